@@ -1,0 +1,1 @@
+"""The MapReduceJob resource and its status."""

@@ -1,0 +1,57 @@
+"""What `status.history` holds: the job's past, thinned to a fixed size, for the status page."""
+
+from enum import StrEnum
+
+from msgspec import Struct, field
+
+from mapreduce.protocol.work import AttemptId
+from mapreduce_operator.api.packing import pack_text, unpack_text
+
+HISTORY_VERSION = 1
+
+
+class Ending(StrEnum):
+    RUNNING = "running"
+    WON = "won"
+    STOPPED = "stopped"
+    FAILED = "failed"
+    LOST = "lost"
+
+
+class Sample(Struct, frozen=True, array_like=True):
+    """Bytes so far, work that was done twice included. Rates are differences between samples."""
+
+    time: int
+    input_bytes: int
+    shuffled_bytes: int
+    output_bytes: int
+
+
+class Span(Struct, frozen=True, array_like=True):
+    """One attempt on the timeline."""
+
+    attempt: AttemptId
+    worker: str
+    start: int
+    end: int
+    ending: Ending
+    backup: bool
+
+
+class History(Struct):
+    origin: float = 0.0
+    """A Unix time. Every other time is in milliseconds since then."""
+    samples: list[Sample] = field(default_factory=list)
+    spans: list[Span] = field(default_factory=list)
+    spans_dropped: int = 0
+    partition_bytes: list[int] = field(default_factory=list)
+    """The input of the latest stage's reduce tasks, 0 until they finish. With many partitions,
+    each entry is the largest of `partitions_per_entry` neighbours."""
+    partitions_per_entry: int = 1
+
+    def pack(self) -> str:
+        return pack_text(self, HISTORY_VERSION)
+
+    @classmethod
+    def unpack(cls, text: str) -> "History":
+        return unpack_text(text, cls, HISTORY_VERSION) if text else cls()

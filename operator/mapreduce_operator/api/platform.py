@@ -1,0 +1,61 @@
+"""What a master and the place where its workers run tell each other."""
+
+from dataclasses import dataclass, field
+
+from mapreduce.protocol.work import Topology
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """Why the job cannot go on as asked. It may go away."""
+
+    reason: str
+    """One CamelCase word, for the condition and the Event."""
+    message: str
+
+
+@dataclass(frozen=True)
+class Observation:
+    """Everything the platform sees now. Each one replaces the one before."""
+
+    topology: Topology | None = None
+    """None until it is known; planning waits for it."""
+    started: frozenset[str] = frozenset()
+    """Workers whose process is running. A new master waits for these before it hands out tasks."""
+    starting: frozenset[str] = frozenset()
+    """Workers that exist and have yet to run."""
+    gone: dict[str, str] = field(default_factory=dict)
+    """Workers that have ended, and how. One that is in none of these three has vanished."""
+    zones: dict[str, str] = field(default_factory=dict)
+    """The zone of each node."""
+    down_nodes: frozenset[str] = frozenset()
+    """Nodes that are known to take no workers now, so that planning need not wait for them."""
+    obstacles: tuple[Obstacle, ...] = ()
+    refusal: Obstacle | None = None
+    """Why the job can never run here. It fails."""
+
+
+@dataclass(frozen=True)
+class Demand:
+    """The workers that the master wants. Each one replaces the one before."""
+
+    epoch: int
+    """Workers are named `EPOCH-N`, so that no name is used twice."""
+    count: int
+    """Start workers until this many exist that are not dismissed. Never remove one to match it:
+    the master dismisses them once their output is not needed. 0 removes them all."""
+    dismissed: frozenset[str] = frozenset()
+    avoided_nodes: frozenset[str] = frozenset()
+    input_bytes_by_node: dict[str, int] = field(default_factory=dict)
+    """How much of the current stage's input each node holds. Empty until it is planned."""
+    planned: bool = False
+    """Whether a stage has been planned, so that `input_bytes_by_node` can be trusted."""
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something worth an Event, passed on once the status that shows it is stored."""
+
+    reason: str
+    message: str
+    warning: bool = False

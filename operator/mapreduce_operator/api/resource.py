@@ -1,0 +1,53 @@
+"""The MapReduceJob as a whole."""
+
+from typing import Any, Literal
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from mapreduce.spec import JobSpec
+from mapreduce.spec.base import Model
+from mapreduce_operator.api.status import JobStatus
+
+GROUP = "mapreduce.dev"
+VERSION = "v1"
+PLURAL = "mapreducejobs"
+
+
+class ManifestError(ValueError):
+    """A manifest is wrong. The message names each field at fault."""
+
+
+class Metadata(Model):
+    model_config = ConfigDict(extra="allow")
+
+    name: str = Field(pattern=r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$", max_length=253)
+    namespace: str | None = None
+    uid: str | None = None
+
+
+class MapReduceJob(Model):
+    """A MapReduce computation: map and reduce functions, their input, and an output folder."""
+
+    api_version: Literal["mapreduce.dev/v1"] = "mapreduce.dev/v1"
+    kind: Literal["MapReduceJob"] = "MapReduceJob"
+    metadata: Metadata
+    spec: JobSpec
+    status: JobStatus | None = None
+
+    @classmethod
+    def from_manifest(cls, manifest: Any) -> "MapReduceJob":
+        try:
+            # Only the API server's spelling, so that what runs here is accepted there.
+            return cls.model_validate(manifest, by_name=False)
+        except ValidationError as error:
+            raise ManifestError(describe(error)) from None
+
+
+def describe(error: ValidationError) -> str:
+    lines = []
+    for problem in error.errors():
+        field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
+        unknown = problem["type"] == "extra_forbidden"
+        reason = "unknown field" if unknown else problem["msg"].removeprefix("Value error, ")
+        lines.append(f"{field.lstrip('.') or 'manifest'}: {reason}")
+    return "\n".join(lines)

@@ -1,0 +1,152 @@
+"""The `status` of a MapReduceJob: what users watch, and the checkpoint a new master resumes."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field
+
+from mapreduce.spec.base import Model
+
+Phase = Literal["Pending", "Running", "Suspended", "Succeeded", "Failed"]
+# Without these, the API server records an owner for every key and item.
+_ATOMIC_MAP = Field(json_schema_extra={"x-kubernetes-map-type": "atomic"})
+
+
+class StatusModel(Model):
+    # An older command line must be able to read what a newer operator wrote.
+    model_config = ConfigDict(extra="ignore")
+
+
+class Condition(StatusModel):
+    type: str
+    """`Complete`, `Failed`, `Suspended`, `Stuck` or `Warning`."""
+    status: Literal["True", "False"]
+    """Whether it holds."""
+    reason: str
+    """The cause, as one word."""
+    message: str = ""
+    """The cause, for people."""
+    last_transition_time: datetime
+    """When `status` last changed."""
+
+
+class TaskTally(StatusModel):
+    total: int = 0
+    """Tasks in this phase."""
+    completed: int = 0
+    """Tasks that are done."""
+    running: int = 0
+    """Tasks with an attempt in progress."""
+    failed: int = 0
+    """Attempts that failed or were lost."""
+    backups: int = 0
+    """Backup attempts that were started."""
+
+
+class Statistics(StatusModel):
+    """The built-in counters. Each task counts once."""
+
+    input_records: int = 0
+    """Records that mappers were given."""
+    input_bytes: int = 0
+    """Bytes of input, as stored."""
+    local_bytes: int = 0
+    """Input read from the worker's own node or from a mounted claim."""
+    remote_bytes: int = 0
+    """Input read from another node or from an object store."""
+    map_output_records: int = 0
+    """Pairs that mappers gave, before any combiner."""
+    intermediate_bytes: int = 0
+    """Bytes that map tasks wrote for the shuffle."""
+    shuffled_bytes: int = 0
+    """Bytes that reduce tasks read."""
+    reduce_groups: int = 0
+    """Keys that reducers were given."""
+    output_records: int = 0
+    """Pairs written as output."""
+    output_bytes: int = 0
+    """Bytes written as output."""
+    skipped_records: int = 0
+    """Records skipped under `faults.maxSkippedRecords`."""
+
+
+class StepStatus(StatusModel):
+    name: str
+    """The step's name."""
+    round: int = 0
+    """The current or last round, from 0."""
+    map: TaskTally = Field(default_factory=TaskTally)
+    """That round's map tasks."""
+    reduce: TaskTally = Field(default_factory=TaskTally)
+    """That round's reduce tasks."""
+    planned_bytes: int = 0
+    """The size of that round's input."""
+    statistics: Statistics = Field(default_factory=Statistics)
+    """Totals over the step's rounds."""
+
+
+class FailureRecord(StatusModel):
+    time: datetime
+    """When the master learned of it."""
+    cause: str
+    """`exception`, `crash`, `timeout`, `fatal`, `infrastructure`, `damaged` or `worker-lost`."""
+    message: str
+    """What went wrong, with the traceback if there is one."""
+    worker: str
+    """The worker."""
+    node: str = ""
+    """The worker's node."""
+    tasks: list[str] = Field(default_factory=list)
+    """The task that failed, or those that a lost worker was running."""
+    attempt: int | None = None
+    """The attempt's number."""
+    log: str = ""
+    """The last lines that the attempt printed."""
+
+
+class WorkersStatus(StatusModel):
+    ready: int = 0
+    """Workers that are connected to the master."""
+    lost: int = 0
+    """Workers that have died."""
+    avoided_nodes: list[str] = Field(default_factory=list)
+    """Nodes that get no more tasks, because tasks kept failing there."""
+
+
+class JobStatus(StatusModel):
+    """How far the job is. Only its master writes this."""
+
+    phase: Phase = "Pending"
+    """Where the job is in its life."""
+    message: str = ""
+    """What the job is doing, why it is stuck, or why it failed."""
+    conditions: list[Condition] = Field(default_factory=list)
+    """Standard conditions, for `kubectl wait`."""
+    start_time: datetime | None = None
+    """When the job started or was last resumed."""
+    completion_time: datetime | None = None
+    """When the job succeeded or failed."""
+    maps: str = ""
+    """The current step's map tasks, as `completed/total`."""
+    reduces: str = ""
+    """The current step's reduce tasks, as `completed/total`."""
+    counters: Annotated[dict[str, int], _ATOMIC_MAP] = Field(default_factory=dict)
+    """The job's own counters, from `task.count`."""
+    statistics: Statistics = Field(default_factory=Statistics)
+    """The built-in counters, summed over all steps."""
+    steps: list[StepStatus] = Field(default_factory=list)
+    """One entry for each step."""
+    workers: WorkersStatus = Field(default_factory=WorkersStatus)
+    """The workers."""
+    failures: list[FailureRecord] = Field(default_factory=list)
+    """The most recent failures, oldest first."""
+    epoch: int = 0
+    """How many masters the job has had."""
+    history: str = ""
+    """Rates, attempts and partition sizes for the status page, packed."""
+    checkpoint: str = ""
+    """Which tasks are done and where, packed."""
+
+    @property
+    def ended(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")

@@ -1,0 +1,33 @@
+"""The ways a task can fail. The class decides what the master does next."""
+
+
+class JobError(Exception):
+    """Something no retry can mend. The job fails at once with this message."""
+
+
+class RecordError(JobError):
+    """One record cannot be read or written. `faults.maxSkippedRecords` may skip it."""
+
+
+class UserCodeError(Exception):
+    """The job's own code failed, which costs one attempt. The message holds its traceback."""
+
+
+class InfrastructureError(Exception):
+    """A disk, a store or a peer failed. The task runs again without using up an attempt."""
+
+
+class DamagedMapOutputError(InfrastructureError):
+    """A map task's output does not match its checksum, so that map task must run again."""
+
+    def __init__(self, map_index: int) -> None:
+        super().__init__(f"the output of map task {map_index} is damaged")
+        self.map_index = map_index
+
+
+class OutputOwnedError(JobError):
+    """Another job holds the output folder. `owner` is the content of its claim."""
+
+    def __init__(self, message: str, owner: bytes) -> None:
+        super().__init__(message)
+        self.owner = owner

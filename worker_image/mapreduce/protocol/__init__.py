@@ -1,0 +1,1 @@
+"""What the master and the workers say to each other, and the plans they share."""

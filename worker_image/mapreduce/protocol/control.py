@@ -1,0 +1,88 @@
+"""The messages on the one stream between a worker and the master.
+
+A stream is ordered and reliable, so nothing is acknowledged. When it breaks, the worker opens
+another and repeats everything it knows of the stage: `Hello`, then reports until one is `complete`.
+"""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from mapreduce.protocol.work import Assignment, AttemptId, Name, Natural, Outcome
+
+PROTOCOL_VERSION = 1
+
+Seconds = Annotated[float, Meta(ge=0, le=1e9)]
+
+
+class Hello(Struct, frozen=True, tag=True):
+    worker: Name
+    node: Name
+    address: Name
+    slots: Annotated[int, Meta(ge=1, le=256)]
+    writes_output: bool
+    highest_epoch: Natural = 0
+    """The newest master that this worker has obeyed."""
+
+
+class Running(Struct, frozen=True, array_like=True):
+    attempt: AttemptId
+    fetching: bool = False
+    """A reduce attempt whose input is not yet local. It holds no slot."""
+    seconds: Seconds = 0.0
+    """Time spent in a slot."""
+    fraction: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    stalled_seconds: Seconds = 0.0
+    fetched_bytes: Natural = 0
+
+
+class Finished(Struct, frozen=True, array_like=True):
+    attempt: AttemptId
+    outcome: Outcome
+    seconds: Seconds = 0.0
+
+
+class Report(Struct, frozen=True, omit_defaults=True, tag=True):
+    """Sent when something finishes, and otherwise as a heartbeat."""
+
+    running: Annotated[list[Running], Meta(max_length=1024)] = []
+    finished: Annotated[list[Finished], Meta(max_length=1024)] = []
+    unreachable: Annotated[list[Name], Meta(max_length=2048)] = []
+    """Workers whose map output this one has needed and failed to reach for `workerTimeout`."""
+    complete: bool = True
+    """False while more of what happened before this stream is to follow."""
+
+
+class Peer(Struct, frozen=True, array_like=True):
+    worker: str
+    node: str
+    address: str
+
+
+class Briefing(Struct, frozen=True):
+    """The state of the job, sent when a worker joins and whenever it changes."""
+
+    epoch: int
+    spec: bytes
+    """The job's `spec`, as JSON."""
+    stage: int
+    job_plan: str = ""
+    stage_plan: str = ""
+    """The plans' names, by which workers fetch them. Empty until they are made."""
+    map_tasks: int = 0
+
+
+class Orders(Struct, omit_defaults=True):
+    """Applied in the order of these fields. An empty one is the master's heartbeat."""
+
+    briefing: Briefing | None = None
+    peers_joined: list[Peer] = []
+    """After a briefing on a new stream, all of them."""
+    peers_left: list[str] = []
+    discard: list[AttemptId] = []
+    """Stop these attempts, or forget their results."""
+    serve: list[AttemptId] = []
+    """Map attempts that won."""
+    start: list[Assignment] = []
+    dismissed: bool = False
+    """The worker is to exit."""

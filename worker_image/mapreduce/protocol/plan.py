@@ -1,0 +1,98 @@
+"""What planning fixes. These are the bodies of stored plans, so they change only by addition."""
+
+import zlib
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from mapreduce.errors import JobError
+
+PLAN_VERSION = 1
+
+Body = TypeVar("Body", bound=Struct)
+
+
+class Block(Struct, frozen=True, array_like=True):
+    offset: int
+    length: int
+    nodes: tuple[str, ...]
+
+
+class InputFile(Struct, frozen=True, omit_defaults=True):
+    path: str
+    """As the manifest would name it."""
+    size: int
+    version: str = ""
+    """A modification time or an ETag."""
+    fingerprint: int = 0
+    """Of the first and last 4 KiB, to tell a file that grew from one that changed."""
+    nodes: tuple[str, ...] = ()
+    """The only nodes that have it. Empty when every worker can open it."""
+    blocks: tuple[Block, ...] = ()
+
+
+class Piece(Struct, frozen=True, array_like=True):
+    """The records of one file that start in `[start, end)`."""
+
+    file: int
+    """An index into `StagePlan.files`."""
+    start: int
+    end: int
+    context: bytes = b""
+    """Whatever else the format needs to start there, such as a CSV header."""
+
+
+class Split(Struct, frozen=True, array_like=True):
+    """One map task's input: part of a large file, or several small files."""
+
+    input: int
+    """An index into `StagePlan.inputs`."""
+    pieces: list[Piece]
+
+
+class JobCode(Struct, frozen=True):
+    module: str = ""
+    """What to import. Empty when the job has no code."""
+    sources: dict[str, bytes] = {}
+    requirements: list[str] = []
+    """With every version pinned."""
+
+
+class JobPlan(Struct, frozen=True):
+    code: JobCode
+    steps: list[dict[str, Any]]
+    """Each step as in a manifest, the default step included."""
+    inputs: dict[str, list[InputFile]]
+    """The files of each input, in input order, by its field's name such as `inputs[0]`."""
+    files: dict[str, list[InputFile]] = {}
+    """What each of `spec.files` names."""
+    output_node: str = ""
+    """Set when the output is on a claim that only one node mounts."""
+
+
+class StagePlan(Struct, frozen=True):
+    stage: int
+    step: int
+    round: int
+    inputs: list[dict[str, Any]]
+    """Each input as in a manifest. A step's output has `format: pairs`."""
+    files: list[InputFile]
+    splits: list[Split]
+    partitions: int
+    """0 for a map-only stage."""
+    boundaries: list[bytes] = []
+    """For the range partitioner, the first sort key of each partition but the first."""
+    previous_counters: dict[str, int] = {}
+
+
+def pack(body: Struct) -> bytes:
+    return bytes([PLAN_VERSION]) + zlib.compress(msgspec.msgpack.encode(body), 1)
+
+
+def unpack(data: bytes, kind: type[Body]) -> Body:
+    if data[0] != PLAN_VERSION:
+        raise JobError(
+            f"the job's plan has version {data[0]}, and this release reads version {PLAN_VERSION}"
+        )
+    return msgspec.msgpack.decode(zlib.decompress(data[1:]), type=kind)

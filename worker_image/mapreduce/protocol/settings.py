@@ -1,0 +1,40 @@
+"""What a worker is told when it starts, as JSON in one environment variable."""
+
+from msgspec import Struct
+
+from mapreduce.protocol.work import JobIdentity
+
+SETTINGS_VARIABLE = "MAPREDUCE_WORKER"
+# These come from the downward API or from a Secret, so they cannot be part of the JSON.
+NODE_VARIABLE = "MAPREDUCE_NODE"
+ADDRESS_VARIABLE = "MAPREDUCE_ADDRESS"
+SECRET_VARIABLE = "MAPREDUCE_SECRET"
+
+
+class Mounts(Struct, frozen=True):
+    """Where the manifest's paths are in this worker's file system."""
+
+    base: str
+    """What relative plain paths start from."""
+    claims: dict[str, str] = {}
+    node_roots: dict[str, str] = {}
+    """A folder of the node, and where it is mounted."""
+    code: str = ""
+    """The folder with the keys of `code.configMap`."""
+
+
+class WorkerSettings(Struct, frozen=True):
+    job: JobIdentity
+    worker: str
+    master: str
+    """`host:port`. Every address of the host is tried."""
+    scratch: str
+    mounts: Mounts
+    slots: int = 1
+    writes_output: bool = True
+    port: int = 0
+    """For other workers. 0 takes a free one."""
+    tls_folder: str = ""
+    """Holds `ca.crt`, `tls.crt` and `tls.key`. Empty on one machine, where gRPC is on loopback."""
+    memory_limit: int = 0
+    """Bytes for the whole worker, or 0 for no limit."""

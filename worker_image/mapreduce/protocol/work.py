@@ -1,0 +1,191 @@
+"""The tasks a master hands out, and what comes back.
+
+A job is planned once. Each round of each step is then a *stage*: planned, mapped, reduced unless it
+is map-only, and sealed. Sealing the last stage commits the job's output.
+"""
+
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+MAX_MAP_TASKS = 200_000
+MAX_COUNTERS = 200
+MAX_COUNTER_NAME = 100
+
+Name = Annotated[str, Meta(max_length=253)]
+Natural = Annotated[int, Meta(ge=0)]
+Text = Annotated[str, Meta(max_length=16_384)]
+
+
+class JobIdentity(Struct, frozen=True):
+    namespace: Name
+    """Empty for a job on one machine."""
+    name: Name
+    uid: Name
+    home: Text = ""
+    """On one machine, `host:folder` of the job's state."""
+
+
+class Topology(Struct, frozen=True):
+    """Which nodes hold the inputs that are not reachable everywhere."""
+
+    input_nodes: dict[str, list[str]] = {}
+    """For each `node://` input, by its field's name such as `inputs[0]`."""
+    claim_nodes: dict[str, str] = {}
+    """For each claim that only one node can mount."""
+    host_nodes: dict[str, str] = {}
+    """The node behind a host name or address, for matching DataNodes."""
+
+
+class PlanJob(Struct, frozen=True, tag=True):
+    """Check the code, list the inputs and claim the output."""
+
+    topology: Topology
+    live_nodes: list[str]
+    ended_owner: str = ""
+    """The UID of a job that has ended, whose claim on the output may be taken."""
+
+
+class PlanStage(Struct, frozen=True, tag=True):
+    """Cut a stage's input into splits, and choose R and the range boundaries."""
+
+    step: int
+    round: int
+    """From 0."""
+    previous_counters: dict[str, int]
+
+
+class Map(Struct, frozen=True, tag=True):
+    index: int
+
+
+class Reduce(Struct, frozen=True, tag=True):
+    index: int
+
+
+class Seal(Struct, frozen=True, tag=True):
+    """Fix which attempts' files are a stage's output. For the last stage, commit them."""
+
+    winners: list[str]
+    """The worker that won each task that wrote output."""
+    input_digest: int
+    last: bool
+
+
+class Abandon(Struct, frozen=True, tag=True):
+    """Remove the job's temporary files and give up its claim on the output."""
+
+    keep_sealed: bool
+    """Keep finished stages, for a retry."""
+
+
+Work = PlanJob | PlanStage | Map | Reduce | Seal | Abandon
+
+
+class TaskKind(StrEnum):
+    PLAN_JOB = "plan"
+    PLAN_STAGE = "split"
+    MAP = "map"
+    REDUCE = "reduce"
+    SEAL = "commit"
+    ABANDON = "cleanup"
+
+
+class AttemptId(Struct, frozen=True, array_like=True):
+    stage: Natural
+    kind: TaskKind
+    index: Natural
+    number: Natural
+
+    @property
+    def task_name(self) -> str:
+        """What `task.id`, the logs and the status call the task."""
+        if self.kind in (TaskKind.MAP, TaskKind.REDUCE):
+            return f"s{self.stage}-{self.kind}-{self.index:05d}"
+        return f"s{self.stage}-{self.kind}"
+
+
+class Assignment(Struct, frozen=True):
+    attempt: AttemptId
+    work: Work
+    after_crash: bool = False
+    """An earlier attempt killed its process, so look for the records that do that."""
+
+
+class Counts(Struct, omit_defaults=True):
+    """The built-in counters."""
+
+    input_records: Natural = 0
+    input_bytes: Natural = 0
+    local_bytes: Natural = 0
+    """The part of `input_bytes` that came from the worker's own node, or from a mounted claim."""
+    remote_bytes: Natural = 0
+    map_output_records: Natural = 0
+    intermediate_bytes: Natural = 0
+    """Written by map tasks."""
+    shuffled_bytes: Natural = 0
+    """Read by reduce tasks."""
+    reduce_groups: Natural = 0
+    output_records: Natural = 0
+    output_bytes: Natural = 0
+    skipped_records: Natural = 0
+
+
+class StageOutline(Struct, frozen=True):
+    """All that the master needs to know of a stage's plan."""
+
+    partitions: Annotated[int, Meta(ge=0, le=50_000)]
+    """0 for a map-only stage."""
+    split_bytes: Annotated[list[Natural], Meta(max_length=MAX_MAP_TASKS)]
+    split_replicas: Annotated[list[Natural], Meta(max_length=MAX_MAP_TASKS)]
+    """For each split, an index into `replica_sets`."""
+    replica_sets: list["ReplicaSet"]
+
+
+class ReplicaSet(Struct, frozen=True):
+    nodes: tuple[Name, ...] = ()
+    """Where a split is local. Empty when it is as near to one node as to another."""
+    served_by_workers: bool = False
+    """It can be read only while a worker runs on one of `nodes`."""
+
+
+class Plan(Struct, frozen=True):
+    """A job's or a stage's plan as it is stored. Only workers open `body`."""
+
+    body: bytes
+    outline: StageOutline | None = None
+
+
+class Success(Struct, frozen=True, omit_defaults=True, tag=True):
+    counts: Counts | None = None
+    counters: Annotated[
+        dict[Annotated[str, Meta(max_length=MAX_COUNTER_NAME)], int], Meta(max_length=MAX_COUNTERS)
+    ] = {}
+    digest: Natural = 0
+    """A map task's checksum of its output; a reduce task's sum of those that it read."""
+    key_types: Annotated[dict[Natural, list[Name]], Meta(max_length=32)] = {}
+    """The kinds of key that a map task gave, by input, to notice a join that cannot match."""
+    plan: Plan | None = None
+    warnings: Annotated[list[Text], Meta(max_length=8)] = []
+
+
+class Cause(StrEnum):
+    FATAL = "fatal"
+    OUTPUT_OWNED = "output-owned"
+    EXCEPTION = "exception"
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    INFRASTRUCTURE = "infrastructure"
+    DAMAGED = "damaged"
+
+
+class Failure(Struct, frozen=True, omit_defaults=True, tag=True):
+    cause: Cause
+    message: Text
+    log_tail: Text = ""
+    damaged_map: Natural | None = None
+    owner: JobIdentity | None = None
+
+
+Outcome = Success | Failure

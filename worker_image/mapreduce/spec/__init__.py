@@ -1,0 +1,25 @@
+"""The job's models: the one definition of a manifest, from which the CRD is generated."""
+
+from mapreduce.spec.data import Column, Folder, Input, Output
+from mapreduce.spec.functions import Code, ConfigMapReference, Function, Mapper, Partitioner
+from mapreduce.spec.job import JobSpec
+from mapreduce.spec.steps import Repeat, Step
+from mapreduce.spec.workers import Faults, Scratch, Workers
+
+__all__ = [
+    "Code",
+    "Column",
+    "ConfigMapReference",
+    "Faults",
+    "Folder",
+    "Function",
+    "Input",
+    "JobSpec",
+    "Mapper",
+    "Output",
+    "Partitioner",
+    "Repeat",
+    "Scratch",
+    "Step",
+    "Workers",
+]

@@ -1,0 +1,108 @@
+"""A job's code, and the ways a step names a piece of it."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from mapreduce.spec.base import Model, PathText, PythonName, rules
+
+
+def _exactly_one(*fields: str) -> tuple[str, str]:
+    present = ", ".join(f"has(self.{field})" for field in fields)
+    return f"[{present}].exists_one(x, x)", f"set exactly one of {', '.join(fields)}"
+
+
+def _require_exactly_one(**fields: object) -> None:
+    if sum(value is not None for value in fields.values()) != 1:
+        raise ValueError(f"set exactly one of {', '.join(fields)}")
+
+
+class ConfigMapReference(Model):
+    name: str = Field(min_length=1, max_length=253)
+    """The ConfigMap's name, in the job's namespace."""
+
+
+class Code(Model):
+    """Where the job's Python comes from."""
+
+    model_config = rules(
+        (
+            "!has(self.file)",
+            "code.file names a file on your machine: use `mapreduce submit` or "
+            "`mapreduce render`, which pack it",
+        ),
+        _exactly_one("inline", "configMap", "module", "file"),
+    )
+
+    inline: str | None = Field(None, max_length=80_000)
+    """The source itself."""
+    config_map: ConfigMapReference | None = None
+    """A ConfigMap whose `job.py` is the source. Its other keys can be imported."""
+    module: PythonName | None = None
+    """A module in the workers' image."""
+    file: PathText | None = None
+    """A file beside the manifest. The command line packs it; the API server refuses it."""
+    requirements: list[Annotated[str, Field(max_length=512)]] | None = Field(None, max_length=100)
+    """Packages that each worker installs, written as for pip."""
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        _require_exactly_one(
+            inline=self.inline, configMap=self.config_map, module=self.module, file=self.file
+        )
+        return self
+
+
+class Function(Model):
+    """A combiner or reducer."""
+
+    model_config = rules(_exactly_one("function", "builtin", "command"))
+
+    function: PythonName | None = None
+    """A function or class in the job's code."""
+    builtin: Literal["identity", "sum", "min", "max"] | None = None
+    """A function that needs no code."""
+    command: str | None = Field(None, min_length=1, max_length=8192)
+    """Shell text that follows the Hadoop Streaming protocol."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        _require_exactly_one(function=self.function, builtin=self.builtin, command=self.command)
+        return self
+
+
+class Mapper(Function):
+    """A mapper."""
+
+    model_config = rules(
+        _exactly_one("function", "builtin", "command"),
+        ("!has(self.batchSize) || has(self.function)", "batchSize needs a function"),
+        ("!has(self.builtin) || self.builtin == 'identity'", "the only builtin mapper is identity"),
+    )
+
+    batch_size: int | None = Field(None, ge=1, le=10_000_000)
+    """Call the function with a `pyarrow.RecordBatch` of at most this many rows."""
+
+    @model_validator(mode="after")
+    def _fits_a_mapper(self) -> Self:
+        if self.batch_size is not None and self.function is None:
+            raise ValueError("batchSize needs a function")
+        if self.builtin not in (None, "identity"):
+            raise ValueError("the only builtin mapper is identity")
+        return self
+
+
+class Partitioner(Model):
+    """Chooses the reduce task for a key."""
+
+    model_config = rules(_exactly_one("function", "builtin"))
+
+    function: PythonName | None = None
+    """A function of the key and the number of partitions that returns an int."""
+    builtin: Literal["hash", "range"] | None = None
+    """`hash`, or `range`, which samples the keys so that the parts concatenate in key order."""
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        _require_exactly_one(function=self.function, builtin=self.builtin)
+        return self

@@ -1,0 +1,64 @@
+"""One step of a job: a map phase, and unless it is map-only, a shuffle and a reduce phase."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from mapreduce.spec.base import Model, rules
+from mapreduce.spec.data import Input
+from mapreduce.spec.functions import Function, Mapper, Partitioner
+
+MAX_PARTITIONS = 50_000
+_SHUFFLE_FIELDS = ("combiner", "partitioner", "groupBy", "order", "partitions")
+_NEEDS_REDUCER = (
+    f"{', '.join(_SHUFFLE_FIELDS)} need a shuffle, which a map-only step lacks: "
+    "add reducer: {builtin: identity}"
+)
+
+
+class Repeat(Model):
+    max: int = Field(ge=1, le=10_000)
+    """The most rounds to run."""
+    while_: str | None = Field(None, alias="while", min_length=1, max_length=100)
+    """A counter. The step ends after a round that leaves it at zero."""
+
+
+class Step(Model):
+    """One MapReduce."""
+
+    model_config = rules(
+        (
+            "has(self.reducer) || !("
+            + " || ".join(f"has(self.{field})" for field in _SHUFFLE_FIELDS)
+            + ")",
+            _NEEDS_REDUCER,
+        )
+    )
+
+    name: str | None = Field(None, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$", max_length=63)
+    """What `step://NAME` and the status call this step. `step-1`, `step-2` and so on by default."""
+    inputs: list[Input] | None = Field(None, min_length=1, max_length=32)
+    """By default the step before this one, and for the first step the job's inputs."""
+    mapper: Mapper | None = None
+    """Identity by default."""
+    combiner: Function | None = None
+    """Shrinks a map task's output. It runs zero or more times and must keep its key."""
+    reducer: Function | None = None
+    """Without one the step is map-only."""
+    partitioner: Partitioner | None = None
+    """`{builtin: hash}` by default."""
+    group_by: int | None = Field(None, ge=1, le=32)
+    """Group by this many leading items of tuple keys. Values come in the whole key's order."""
+    order: list[Literal["asc", "desc"]] | None = Field(None, min_length=1, max_length=32)
+    """The direction for each item of the key."""
+    partitions: int | None = Field(None, ge=1, le=MAX_PARTITIONS)
+    """The number of reduce tasks."""
+    repeat: Repeat | None = None
+    """Feed the step its own output."""
+
+    @model_validator(mode="after")
+    def _shuffle_settings_need_a_reducer(self) -> Self:
+        settings = (self.combiner, self.partitioner, self.group_by, self.order, self.partitions)
+        if self.reducer is None and any(setting is not None for setting in settings):
+            raise ValueError(_NEEDS_REDUCER)
+        return self

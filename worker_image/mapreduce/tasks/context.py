@@ -1,0 +1,40 @@
+"""What a task is given besides its assignment."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from mapreduce.protocol.plan import JobPlan, StagePlan
+from mapreduce.protocol.remote import RemoteFiles
+from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.spec import JobSpec
+
+
+class Progress:
+    """A task says how to read its position, and another thread asks a few times a second.
+
+    Asking, not telling, keeps the per-record loops free of bookkeeping.
+    """
+
+    def __init__(self) -> None:
+        self.position: Callable[[], tuple[int, float]] = lambda: (0, 0.0)
+        """Any number that changes whenever the task advances, and the fraction that is done."""
+        self.ticks = 0
+
+    def tick(self) -> None:
+        """Say that the task is alive, where there is no position to show it."""
+        self.ticks += 1
+
+
+@dataclass
+class TaskContext:
+    settings: WorkerSettings
+    node: str
+    spec: JobSpec
+    job_plan: JobPlan | None
+    stage_plan: StagePlan | None
+    remote: RemoteFiles
+    progress: Progress
+    attempt_folder: Path
+    """On the scratch volume, for this attempt alone, and not yet created. A map attempt's output
+    stays here; the worker removes the folder."""

@@ -1,0 +1,20 @@
+"""From a mapper's pairs to a reducer's groups: partition, sort, combine, spill and merge."""
+
+from mapreduce.shuffle.collecting import collect_block, collect_blocks
+from mapreduce.shuffle.kernel import COMPILED
+from mapreduce.shuffle.keys import KeyOrder
+from mapreduce.shuffle.limits import Limits
+from mapreduce.shuffle.map_output import MapOutputWriter
+from mapreduce.shuffle.merged_input import MergedInput
+from mapreduce.shuffle.partitioning import range_boundaries
+
+__all__ = [
+    "COMPILED",
+    "KeyOrder",
+    "Limits",
+    "MapOutputWriter",
+    "MergedInput",
+    "collect_block",
+    "collect_blocks",
+    "range_boundaries",
+]

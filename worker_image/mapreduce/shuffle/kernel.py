@@ -1,0 +1,16 @@
+"""The per-pair loops: compiled where the module was built, and otherwise in Python."""
+
+import os
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.shuffle._native"))
+
+if COMPILED and not TYPE_CHECKING:
+    from mapreduce.shuffle._native import Blocks, Merge, PairBuffer
+else:
+    from mapreduce.shuffle.portable.blocks import Blocks
+    from mapreduce.shuffle.portable.buffer import PairBuffer
+    from mapreduce.shuffle.portable.merge import Merge
+
+__all__ = ["COMPILED", "Blocks", "Merge", "PairBuffer"]

@@ -1,0 +1,32 @@
+"""How much the shuffle holds in memory.
+
+These are constants rather than shares of the machine's memory, because they decide where a
+combiner runs, and so can decide the bytes of the output.
+"""
+
+import os
+from dataclasses import dataclass
+
+LIMITS_VARIABLE = "MAPREDUCE_SHUFFLE_LIMITS"
+
+
+@dataclass(frozen=True)
+class Limits:
+    spill_bytes: int = 128 << 20
+    """A map task spills when its pairs weigh this much."""
+    block_bytes: int = 1 << 20
+    """Output is handed on when it weighs this much."""
+    read_bytes: int = 64 << 10
+    """The buffer for each run in a merge."""
+    fan_in: int = 256
+    """The most runs in one merge."""
+
+    def __post_init__(self) -> None:
+        if min(self.spill_bytes, self.block_bytes, self.read_bytes) < 1 or self.fan_in < 2:
+            raise ValueError(f"sizes must be positive, and fan_in at least 2: {self}")
+
+    @classmethod
+    def from_environment(cls) -> "Limits":
+        """The defaults, or a test's overrides such as `spill_bytes=500,fan_in=2`."""
+        settings = (item.split("=") for item in os.getenv(LIMITS_VARIABLE, "").split(",") if item)
+        return cls(**{name: int(value) for name, value in settings})

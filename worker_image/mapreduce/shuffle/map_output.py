@@ -1,0 +1,129 @@
+"""One map task's output: pairs are buffered, combined, sorted, spilled and merged into one file."""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from mapreduce.protocol.intermediates import MapOutput
+from mapreduce.shuffle import kernel
+from mapreduce.shuffle.columns import column_slices
+from mapreduce.shuffle.keys import KeyOrder, type_name
+from mapreduce.shuffle.limits import Limits
+from mapreduce.shuffle.partitioning import checked_partitioner
+from mapreduce.shuffle.runs import Run, merging
+from mapreduce.shuffle.segment_file import SegmentWriter
+
+_EMPTY_CHECKSUM = xxhash.xxh3_64_intdigest(b"")
+
+
+class MapOutputWriter:
+    def __init__(
+        self,
+        folder: Path,
+        order: KeyOrder,
+        partitions: int,
+        partitioner: list[bytes] | Callable[[Any, int], Any] | None = None,
+        combiner: str | Callable[[Any, Any], Any] | None = None,
+        tick: Callable[[], None] = lambda: None,
+        limits: Limits | None = None,
+    ) -> None:
+        self._folder = folder
+        self._partitions = partitions
+        self._partitioner = (
+            checked_partitioner(partitioner, partitions) if callable(partitioner) else partitioner
+        )
+        self._combiner = combiner
+        self._tick = tick
+        self._limits = limits or Limits.from_environment()
+        self._spill_path = folder / "spills"
+        self._spills: list[NDArray[np.uint64]] = []
+        # While a function combines, a key's values are held twice, and its results beside them.
+        room = self._limits.spill_bytes // (3 if callable(combiner) else 1)
+        builtin = combiner if isinstance(combiner, str) else None
+        self._buffer = kernel.PairBuffer(order, builtin, room)
+
+    @property
+    def pairs(self) -> int:
+        return self._buffer.pairs
+
+    @property
+    def key_types(self) -> set[str]:
+        return set(map(type_name, self._buffer.first_bytes()))
+
+    def map_block(
+        self, mapper: Callable[[Any, Any], Any], keys: Iterable[Any], values: Iterable[Any]
+    ) -> None:
+        self._buffer.map_block(mapper, keys, values, self._spill)
+
+    def add_pairs(self, pairs: Iterable[Any] | None) -> None:
+        self._buffer.add_pairs(pairs, self._spill)
+
+    def add_columns(self, keys: Any, values: Any) -> None:
+        """Add pairs from two lists or Arrow arrays of one length."""
+        for key_slice, value_slice in column_slices(keys, values):
+            self._buffer.add_columns(key_slice, value_slice, self._spill)
+
+    def finish(self, last_pairs: Callable[[], Iterable[Any] | None] | None = None) -> MapOutput:
+        """Write the file. `last_pairs`, a combiner's `close`, is called after it has last run."""
+        self._combine()
+        if last_pairs is not None:
+            if callable(self._combiner):
+                self._combiner = None
+            self.add_pairs(last_pairs())
+        if self._spills:
+            self._write_spill()
+        self._folder.mkdir(parents=True, exist_ok=True)
+        path = self._folder / "map-output"
+        with path.open("wb") as file:
+            writer = SegmentWriter(file, self._tick)
+            if self._spills:
+                self._merge_spills(writer)
+            else:
+                self._buffer.drain(self._partitions, self._partitioner, writer.write)
+            return self._indexed(path, writer.finish())
+
+    def _combine(self) -> None:
+        if self._combiner is not None:
+            self._buffer.combine(self._combiner, self._tick)
+
+    def _spill(self) -> None:
+        self._combine()
+        self._write_spill()
+
+    def _write_spill(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with self._spill_path.open("ab" if self._spills else "wb") as file:
+            writer = SegmentWriter(file, self._tick)
+            self._buffer.drain(self._partitions, self._partitioner, writer.write)
+            self._spills.append(writer.finish())
+
+    def _merge_spills(self, writer: SegmentWriter) -> None:
+        segments = np.concatenate(self._spills)
+        segments = segments[np.argsort(segments[:, 0], kind="stable")]
+        path = str(self._spill_path)
+        rows = (row.tolist() for row in segments)
+        for partition, spilled in itertools.groupby(rows, operator.itemgetter(0)):
+            runs = [Run(path, offset, length) for _, offset, length, _ in spilled]
+            with merging(runs, self._folder, self._limits, self._tick) as merge:
+                merge.copy_to(functools.partial(writer.write, partition))
+        self._spill_path.unlink()
+
+    def _indexed(self, path: Path, segments: NDArray[np.uint64]) -> MapOutput:
+        partitions = segments[:, 0].astype(np.intp)
+        lengths = np.zeros(self._partitions + 1, np.uint64)
+        lengths[partitions + 1] = segments[:, 2]
+        checksums = np.full(self._partitions, _EMPTY_CHECKSUM, "<u8")
+        checksums[partitions] = segments[:, 3]
+        return MapOutput(
+            path=str(path),
+            offsets=lengths.cumsum().astype("<u8").tobytes(),
+            checksums=checksums.tobytes(),
+            digest=xxhash.xxh3_64_intdigest(segments.astype("<u8").tobytes()),
+        )

@@ -1,0 +1,95 @@
+"""One reduce task's input: its segments, verified and merged into groups."""
+
+import itertools
+import operator
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import xxhash
+
+from mapreduce.errors import DamagedMapOutputError
+from mapreduce.protocol.intermediates import Segment
+from mapreduce.shuffle import kernel
+from mapreduce.shuffle.collecting import Block
+from mapreduce.shuffle.keys import KeyOrder
+from mapreduce.shuffle.limits import Limits
+from mapreduce.shuffle.runs import Run, merging
+
+_VERIFY_BYTES = 1 << 18
+
+
+class MergedInput:
+    """Each call of `groups` or `reduce_blocks` reads the segments from their start."""
+
+    def __init__(
+        self,
+        segments: Sequence[Segment],
+        order: KeyOrder,
+        folder: Path,
+        tick: Callable[[], None] = lambda: None,
+        limits: Limits | None = None,
+    ) -> None:
+        self.order = order
+        self._segments = [segment for segment in segments if segment.length]
+        self._folder = folder
+        self._tick = tick
+        self._limits = limits or Limits.from_environment()
+        self._merge = kernel.Merge([], 1)
+        self._blocks = kernel.Blocks("identity", (), None, 1)
+
+    @property
+    def current_key(self) -> Any:
+        return self._merge.current_key
+
+    @property
+    def group_count(self) -> int:
+        """The groups begun so far."""
+        return self._merge.group_count
+
+    def position(self) -> tuple[int, float]:
+        """A number that changes as values are read or pairs yielded, and the fraction read."""
+        merge = self._merge
+        fraction = merge.bytes_done / merge.bytes_total if merge.bytes_total else 0.0
+        return merge.bytes_done + merge.steps + self._blocks.pairs, fraction
+
+    def groups(self) -> Iterator[tuple[Any, Iterator[Any]]]:
+        with self._merging() as merge:
+            yield from merge
+
+    def reduce_blocks(self, reducer: str | Callable[[Any, Any], Any]) -> Iterator[Block]:
+        with self._merging() as merge:
+            self._blocks = kernel.Blocks(reducer, merge, None, self._limits.block_bytes)
+            yield from self._blocks
+
+    @contextmanager
+    def _merging(self) -> Iterator[kernel.Merge]:
+        self._verify()
+        runs = [Run(segment.path, segment.offset, segment.length) for segment in self._segments]
+        with merging(runs, self._folder, self._limits, self._tick) as self._merge:
+            yield self._merge
+
+    def _verify(self) -> None:
+        """Check every segment first, so that no damaged byte is ever decoded."""
+        for path, in_file in itertools.groupby(self._segments, operator.attrgetter("path")):
+            segments = list(in_file)
+            try:
+                descriptor = os.open(path, os.O_RDONLY)
+            except FileNotFoundError:
+                raise DamagedMapOutputError(segments[0].map_index) from None
+            try:
+                for segment in segments:
+                    if self._checksum(descriptor, segment) != segment.checksum:
+                        raise DamagedMapOutputError(segment.map_index)
+            finally:
+                os.close(descriptor)
+
+    def _checksum(self, descriptor: int, segment: Segment) -> int:
+        checksum = xxhash.xxh3_64()
+        end = segment.offset + segment.length
+        for offset in range(segment.offset, end, _VERIFY_BYTES):
+            checksum.update(os.pread(descriptor, min(_VERIFY_BYTES, end - offset), offset))
+            self._tick()
+        return checksum.intdigest()

@@ -1,0 +1,28 @@
+"""A run is a series of entries, each a sort key with some of its values.
+
+An entry is four varints and then three strings of bytes:
+
+    len(sort key), len(sort key) - len(group key), len(stored key), len(values)
+    sort key, stored key, values
+
+The stored key is the group's key as a value. Only the first entry of a group has one, and only
+if the group key cannot be decoded into it.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from mapreduce.shuffle.value_codec import Read, read_value, varint
+
+WRITE_BYTES = 1 << 18
+
+
+def entry_head(sort_key: bytes, group_length: int, stored_key: bytes, values_length: int) -> bytes:
+    lengths = (len(sort_key), len(sort_key) - group_length, len(stored_key), values_length)
+    encoded = bytes(lengths) if max(lengths) < 128 else b"".join(map(varint, lengths))
+    return encoded + sort_key + stored_key
+
+
+def read_values(read: Read) -> Iterator[Any]:
+    while tag := read(1):
+        yield read_value(tag[0], read)

@@ -1,0 +1,161 @@
+"""Merging runs by sort key, with ties going to the earlier run."""
+
+import heapq
+import io
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from mapreduce.shuffle.keys import decode_plain
+from mapreduce.shuffle.portable.entries import WRITE_BYTES, entry_head, read_values
+from mapreduce.shuffle.portable.stream import Values
+from mapreduce.shuffle.value_codec import Read, decode_value, read_varint
+
+
+class _FileRange(io.RawIOBase):
+    def __init__(self, descriptor: int, start: int, end: int) -> None:
+        self._descriptor, self._position, self._end = descriptor, start, end
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        wanted = memoryview(buffer)[: self._end - self._position]
+        count = os.preadv(self._descriptor, [wanted], self._position) if wanted else 0
+        if wanted and not count:
+            raise OSError("an intermediate file ends early")
+        self._position += count
+        return count
+
+
+class _Cursor:
+    """One run, at an entry whose values are not yet in memory."""
+
+    def __init__(self, descriptor: int, offset: int, length: int, read_bytes: int) -> None:
+        self._descriptor, self._end = descriptor, offset + length
+        self._read_bytes = min(read_bytes, length) or 1
+        self._window, self._window_start = b"", offset
+        self.position = offset
+        """Where the next entry starts."""
+
+    def advance(self) -> bool:
+        if self.position == self._end:
+            return False
+        lengths = self._read(4)
+        if max(lengths) < 128:
+            key_length, tail_length, stored_length, self.values_length = lengths
+        else:
+            self.position -= 4
+            key_length, tail_length, stored_length, self.values_length = (
+                read_varint(self._read) for _ in range(4)
+            )
+        self.sort_key = self._read(key_length)
+        self.group = self.sort_key[: key_length - tail_length]
+        self.stored_key = self._read(stored_length) if stored_length else b""
+        self.position += self.values_length
+        return True
+
+    def open_values(self) -> Read:
+        start = self.position - self.values_length
+        if self.values_length <= self._read_bytes:
+            self.position = start
+            return io.BytesIO(self._read(self.values_length)).read
+        return io.BufferedReader(_FileRange(self._descriptor, start, self.position)).read
+
+    def _read(self, size: int) -> bytes:
+        start = self.position - self._window_start
+        if start < 0 or start + size > len(self._window):
+            self._window = os.pread(self._descriptor, max(size, self._read_bytes), self.position)
+            self._window_start, start = self.position, 0
+            if len(self._window) < size:
+                raise OSError("an intermediate file ends early")
+        self.position += size
+        return self._window[start : start + size]
+
+
+class Merge:
+    """The groups in some runs, each a file descriptor, an offset and a length."""
+
+    def __init__(self, runs: Sequence[tuple[int, int, int]], read_bytes: int) -> None:
+        self.current_key: Any = None
+        self.group_count = self.steps = self.bytes_done = 0
+        self.bytes_total = sum(length for _, _, length in runs)
+        self._group = b""
+        self._values: Values | None = None
+        self._heap: list[tuple[bytes, int, _Cursor]] = []
+        for index, run in enumerate(runs):
+            cursor = _Cursor(*run, read_bytes)
+            if self._advance(cursor):
+                heapq.heappush(self._heap, (cursor.sort_key, index, cursor))
+
+    def __iter__(self) -> "Merge":
+        return self
+
+    def __next__(self) -> tuple[Any, Values]:
+        if self._values is not None:
+            self._values.expire()
+        while self._in_group():
+            self._next_entry()
+        if not self._heap:
+            raise StopIteration
+        stored_key = self._begin_group()
+        self.current_key = decode_value(stored_key) if stored_key else decode_plain(self._group)
+        self.group_count += 1
+        self._values = Values(self._group_values())
+        return self.current_key, self._values
+
+    def copy_to(self, write: Callable[[bytes], None]) -> None:
+        """Write all the entries as one run."""
+        run = bytearray()
+        while self._heap:
+            stored_key = b"" if self._in_group() else self._begin_group()
+            cursor = self._heap[0][2]
+            run += entry_head(cursor.sort_key, len(cursor.group), stored_key, cursor.values_length)
+            read = cursor.open_values()
+            while data := read(WRITE_BYTES):
+                run += data
+                if len(run) >= WRITE_BYTES:
+                    write(bytes(run))
+                    run.clear()
+            self._next_entry()
+        if run:
+            write(bytes(run))
+
+    def close(self) -> None:
+        if self._values is not None:
+            self._values.expire()
+        self._heap, self._values = [], None
+
+    def _in_group(self) -> bool:
+        return bool(self._heap) and self._heap[0][2].group == self._group
+
+    def _begin_group(self) -> bytes:
+        """Start the next group. Its key is the one in the earliest run that has the group."""
+        self._group = self._heap[0][2].group
+        _, earliest, cursor = self._heap[0]
+        if cursor.sort_key == self._group:
+            return cursor.stored_key
+        for _, index, other in self._heap:
+            if index < earliest and other.group == self._group:
+                earliest, cursor = index, other
+        return cursor.stored_key
+
+    def _group_values(self) -> Iterator[Any]:
+        while self._in_group():
+            for value in read_values(self._heap[0][2].open_values()):
+                self.steps += 1
+                yield value
+            self._next_entry()
+
+    def _next_entry(self) -> None:
+        _, index, cursor = self._heap[0]
+        if self._advance(cursor):
+            heapq.heapreplace(self._heap, (cursor.sort_key, index, cursor))
+        else:
+            heapq.heappop(self._heap)
+
+    def _advance(self, cursor: _Cursor) -> bool:
+        before = cursor.position
+        found = cursor.advance()
+        self.bytes_done += cursor.position - before
+        return found

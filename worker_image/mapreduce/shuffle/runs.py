@@ -1,0 +1,75 @@
+"""Runs of sorted entries on disk, and merging any number of them a few at a time."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from mapreduce.shuffle import kernel
+from mapreduce.shuffle.limits import Limits
+
+
+class Run(NamedTuple):
+    path: str
+    offset: int
+    length: int
+
+
+@contextmanager
+def merging(
+    runs: Sequence[Run], folder: Path, limits: Limits, tick: Callable[[], None]
+) -> Iterator[kernel.Merge]:
+    """One merge of all the runs, in which equal keys keep the order of their runs."""
+    with ExitStack() as cleanup:
+        passes: list[Path] = []
+        while len(runs) > limits.fan_in:
+            folder.mkdir(parents=True, exist_ok=True)
+            passes.append(folder / f"merge-{len(passes)}")
+            cleanup.callback(passes[-1].unlink, missing_ok=True)
+            runs = _merge_pass(runs, passes[-1], limits, tick)
+            in_use = {run.path for run in runs}
+            for path in passes:
+                if str(path) not in in_use:
+                    path.unlink(missing_ok=True)
+        yield cleanup.enter_context(_opened(runs, limits))
+
+
+def _merge_pass(
+    runs: Sequence[Run], path: Path, limits: Limits, tick: Callable[[], None]
+) -> list[Run]:
+    """Merge neighbouring runs, but no more of them than the last merge needs."""
+    merged: list[Run] = []
+    start = 0
+    with path.open("wb") as file:
+
+        def write(data: bytes) -> None:
+            file.write(data)
+            tick()
+
+        while start < len(runs) and (excess := len(merged) + len(runs) - start - limits.fan_in) > 0:
+            batch = runs[start : start + min(limits.fan_in, excess + 1)]
+            offset = file.tell()
+            with _opened(batch, limits) as merge:
+                merge.copy_to(write)
+            merged.append(Run(str(path), offset, file.tell() - offset))
+            start += len(batch)
+    return [*merged, *runs[start:]]
+
+
+@contextmanager
+def _opened(runs: Sequence[Run], limits: Limits) -> Iterator[kernel.Merge]:
+    descriptors: dict[str, int] = {}
+    try:
+        for run in runs:
+            if run.path not in descriptors:
+                descriptors[run.path] = os.open(run.path, os.O_RDONLY)
+        ranges = [(descriptors[path], offset, length) for path, offset, length in runs]
+        merge = kernel.Merge(ranges, limits.read_bytes)
+        try:
+            yield merge
+        finally:
+            merge.close()
+    finally:
+        for descriptor in descriptors.values():
+            os.close(descriptor)

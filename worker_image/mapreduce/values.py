@@ -1,0 +1,157 @@
+"""What user code may yield: pairs, keys and values."""
+
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import date, datetime
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+
+from mapreduce.errors import JobError
+
+MAX_DEPTH = 200
+
+_SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, Decimal})
+_RULES = {
+    "key": "None, bools, ints, floats, strings, bytes, dates, datetimes, decimals, "
+    "or tuples of these",
+    "value": "None, bools, ints, floats, strings, bytes, dates, datetimes, decimals, "
+    "tuples, lists, dicts, sets or numpy arrays",
+}
+_OBJECT_WEIGHT = 32
+
+
+def as_pair(item: Any) -> tuple[Any, Any]:
+    if isinstance(item, (tuple, list)) and len(item) == 2:
+        return item[0], item[1]
+    raise JobError(f"expected a (key, value) pair, but got {describe(item)}")
+
+
+def iterate_result(result: Any) -> Iterator[Any]:
+    """The items that one call of a mapper, combiner or reducer yielded or returned."""
+    if result is None:
+        return iter(())
+    if isinstance(result, (str, bytes, Mapping)) or not isinstance(result, Iterable):
+        raise JobError(
+            f"expected (key, value) pairs or None, but the function returned {describe(result)}"
+        )
+    return iter(result)
+
+
+def check_key(key: Any, depth: int = 0) -> Any:
+    """The key in built-in types alone: a list becomes a tuple, a numpy scalar its value."""
+    if type(key) in _SCALARS:
+        return key
+    if isinstance(key, (tuple, list)):
+        check_depth(depth)
+        return tuple([check_key(item, depth + 1) for item in key])
+    if isinstance(key, datetime):
+        # pandas' timestamps hold more than a datetime can, and different keys must stay apart.
+        if getattr(key, "nanosecond", 0) != 0:
+            raise _finer_than_datetime(key, "key")
+        return datetime.combine(key.date(), key.timetz())
+    return _builtin_scalar(key, "key")
+
+
+def capture(value: Any, depth: int = 0) -> Any:
+    """A copy that later changes to `value` cannot reach, with subclasses as their base types."""
+    if type(value) in _SCALARS or isinstance(value, datetime):
+        return value
+    if not isinstance(value, (dict, list, tuple, set, frozenset, np.ndarray)):
+        return _builtin_scalar(value, "value")
+    check_depth(depth)
+    depth += 1
+    if isinstance(value, dict):
+        return {capture(name, depth): capture(item, depth) for name, item in value.items()}
+    if isinstance(value, np.ndarray):
+        return _capture_array(value, depth)
+    items = [capture(item, depth) for item in value]
+    if isinstance(value, list):
+        return items
+    if isinstance(value, tuple):
+        return tuple(items)
+    return set(items) if isinstance(value, set) else frozenset(items)
+
+
+def weigh(value: Any) -> int:
+    """Roughly the bytes that a captured value holds, the same in every process."""
+    if isinstance(value, (str, bytes)):
+        return _OBJECT_WEIGHT + len(value)
+    if isinstance(value, (tuple, list, set, frozenset)):
+        return _OBJECT_WEIGHT + sum(map(weigh, value))
+    if isinstance(value, dict):
+        return _OBJECT_WEIGHT + sum(map(weigh, value)) + sum(map(weigh, value.values()))
+    if isinstance(value, np.ndarray):
+        held = sum(map(weigh, value.flat)) if value.dtype == object else value.nbytes
+        return _OBJECT_WEIGHT + held
+    if isinstance(value, int) and value.bit_length() > 64:
+        return _OBJECT_WEIGHT + value.bit_length() // 8
+    return _OBJECT_WEIGHT
+
+
+def check_depth(depth: int) -> None:
+    if depth >= MAX_DEPTH:
+        raise JobError(f"a key or value contains itself, or is nested more than {MAX_DEPTH} deep")
+
+
+def describe(value: Any) -> str:
+    """A value's type and its start, for an error message."""
+    kind = type(value)
+    name = kind.__name__ if kind.__module__ == "builtins" else f"{kind.__module__}.{kind.__name__}"
+    try:
+        return f"{name} {reprlib.repr(value)}"
+    except ValueError:  # An int with more digits than Python will print.
+        return name
+
+
+def _builtin_scalar(value: Any, role: str) -> Any:
+    if isinstance(value, np.datetime64):
+        return _numpy_datetime(value, role)
+    if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
+        item = value.item()
+        if type(item) in _SCALARS:
+            return item
+    # The base type's own method, because an enum or another subclass may override it.
+    elif isinstance(value, str):
+        return str.__str__(value)
+    elif isinstance(value, int):
+        return int.__int__(value)
+    elif isinstance(value, float):
+        return float.__float__(value)
+    elif isinstance(value, bytes):
+        return bytes(memoryview(value))
+    elif isinstance(value, Decimal):
+        return Decimal(value)
+    elif isinstance(value, date):
+        return date(value.year, value.month, value.day)
+    raise JobError(f"unsupported {role}: {describe(value)}. {role.title()}s are {_RULES[role]}")
+
+
+def _numpy_datetime(value: np.datetime64, role: str) -> Any:
+    item = value.item()
+    if isinstance(item, int):  # What numpy gives for a unit finer than microseconds.
+        rounded = value.astype("datetime64[us]")
+        item = rounded.item()
+        if rounded != value or isinstance(item, int):
+            raise _finer_than_datetime(value, role)
+    return item
+
+
+def _finer_than_datetime(value: Any, role: str) -> JobError:
+    return JobError(
+        f"unsupported {role}: {describe(value)} does not fit a datetime. "
+        "Round it to microseconds, or use an int"
+    )
+
+
+def _capture_array(array: np.ndarray[Any, Any], depth: int) -> np.ndarray[Any, Any]:
+    if type(array) not in (np.ndarray, np.memmap, np.recarray):
+        raise JobError(f"unsupported value: {describe(array)}. Use a plain numpy array")
+    copy = np.array(array, order="C")
+    if copy.dtype == object:
+        for index in np.ndindex(copy.shape):
+            copy[index] = capture(copy[index], depth)
+    elif copy.dtype.kind == "V" and copy.dtype.hasobject:
+        raise JobError(f"unsupported value: a numpy array with objects in its fields {copy.dtype}")
+    return copy

@@ -1,0 +1,78 @@
+"""Bytes to text, and what to tell the user when the stated encoding does not fit."""
+
+import codecs
+import re
+from collections.abc import Callable
+
+from mapreduce.formats.piece import OpenPiece
+
+# Read as UTF-8, these would give nonsense or an error far from the cause.
+_OTHER_CONTENT = {
+    rb"\xff\xfe\0\0|\0\0\xfe\xff": "UTF-32: set encoding: utf-32",
+    rb"\xff\xfe|\xfe\xff": "UTF-16: set encoding: utf-16",
+    rb"(?:[\t\r -~]\0){4}|(?:[\t -~]\0)+[\r\n]\0": "UTF-16: set encoding: utf-16-le",
+    rb"(?:\0[\t\r\n -~]){4}": "UTF-16: set encoding: utf-16-be",
+    rb"\x1f\x8b\x08": "gzip: set compression: gzip",
+    rb"BZh[1-9]1AY&SY": "bzip2: set compression: bzip2",
+    rb"\xfd7zXZ\0": "xz: set compression: xz",
+    rb"\x28\xb5\x2f\xfd": "zstd: set compression: zstd",
+    rb"PAR1\x15": "Parquet: set format: parquet",
+    rb"\x89PAIRS": "pairs: set format: pairs",
+    rb"PK\x03\x04": "a zip archive or a spreadsheet: unpack or export it, or set reader",
+}
+_SIGNATURES = re.compile(b"|".join(b"(%s)" % signature for signature in _OTHER_CONTENT))
+
+
+def refuse_other_content(piece: OpenPiece, head: bytes) -> None:
+    """Check a file's first bytes. A stated `encoding` is believed, unless a BOM contradicts it."""
+    if piece.layout.options.encoding is None:
+        if (match := _SIGNATURES.match(head)) and match.lastindex:
+            advice = list(_OTHER_CONTENT.values())[match.lastindex - 1]
+            raise piece.bad_file("offset 0", f"this is not UTF-8 text, and looks like {advice}")
+    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise piece.bad_file("offset 0", "the file starts with a UTF-16 BOM: set encoding: utf-16")
+    elif head.startswith(codecs.BOM_UTF8) and piece.layout.encoding not in ("utf-8", "iso8859-1"):
+        raise piece.bad_file("offset 0", "the file starts with a UTF-8 BOM: remove encoding")
+
+
+def decode_record(piece: OpenPiece, record: bytes, offset: int) -> str | None:
+    """The record as text, or None if it is bad and was skipped."""
+    try:
+        return record.decode(piece.layout.encoding, piece.layout.errors)
+    except UnicodeDecodeError as error:
+        byte = f"byte 0x{record[error.start]:02x} at offset {offset + error.start}"
+        piece.bad_record(f"offset {offset}", _undecodable(byte, piece.layout.encoding))
+        return None
+
+
+def transcoding(piece: OpenPiece, read: Callable[[int], bytes]) -> Callable[[int], bytes]:
+    """`read`, giving UTF-8 in place of the file's own encoding."""
+    encoding = piece.layout.transcoded_from
+    decoder = codecs.getincrementaldecoder(encoding)(piece.layout.options.errors or "strict")
+    position = 0
+
+    def read_utf8(size: int) -> bytes:
+        nonlocal position
+        while True:
+            data = read(size)
+            position += len(data)
+            try:
+                text = decoder.decode(data, final=not data and not piece.grew())
+            except UnicodeDecodeError as error:
+                offset = position - len(error.object) + error.start
+                problem = _undecodable(f"the text ({error.reason})", encoding)
+                raise piece.bad_file(f"offset {offset}", problem) from None
+            except UnicodeError as error:
+                problem = f"{error}: set encoding to {encoding}-le or {encoding}-be"
+                raise piece.bad_file("offset 0", problem) from None
+            if text or not data:
+                return text.encode("utf-8", "surrogatepass")
+
+    return read_utf8
+
+
+def _undecodable(what: str, encoding: str) -> str:
+    return (
+        f"{what} is not valid {encoding}: set encoding to the file's own (such as cp1252), "
+        "or set errors: replace"
+    )

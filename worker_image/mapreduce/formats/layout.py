@@ -1,0 +1,111 @@
+"""How one input file holds its records: the manifest's options, completed from its extension."""
+
+import codecs
+from dataclasses import dataclass
+from functools import cache
+
+from pydantic.alias_generators import to_camel
+
+from mapreduce.errors import JobError
+from mapreduce.formats.compression import compression_of
+from mapreduce.spec import Input
+from mapreduce.spec.data import FORMATS_WITH_OPTION
+
+_FORMAT_OF_EXTENSION = {
+    "csv": "csv",
+    "tsv": "csv",
+    "jsonl": "jsonl",
+    "ndjson": "jsonl",
+    "json": "jsonl",
+    "parquet": "parquet",
+    "pairs": "pairs",
+}
+
+
+@dataclass(frozen=True)
+class Layout:
+    options: Input
+    format: str
+    """An input format, or `reader`."""
+    compression: str
+    delimiter: str
+    encoding: str
+    """Of the bytes that the format sees: UTF-8 when the file is transcoded."""
+    errors: str
+    transcoded_from: str
+    """The file's own encoding, if its line ends and quotes cannot be found as ASCII bytes."""
+
+    @property
+    def splittable(self) -> bool:
+        whole = self.format in ("file", "reader") or self.transcoded_from
+        return self.compression == "none" and not whole
+
+
+class Layouts:
+    """The layout of each of an input's files."""
+
+    def __init__(self, source: Input) -> None:
+        self._source = source
+        self._known: dict[tuple[str, str], Layout] = {}
+
+    def of(self, path: str) -> Layout:
+        compression, stem = compression_of(path)
+        _, dot, extension = stem.rpartition(".")
+        extension = extension.lower()
+        key = (extension if dot and extension in _FORMAT_OF_EXTENSION else "", compression)
+        if key not in self._known:
+            self._known[key] = _choose(self._source, path, *key)
+        return self._known[key]
+
+
+def _choose(source: Input, path: str, extension: str, compression: str) -> Layout:
+    name = source.format or _FORMAT_OF_EXTENSION.get(extension, "text")
+    for option, formats in FORMATS_WITH_OPTION.items():
+        if getattr(source, option) is not None and name not in formats:
+            raise JobError(
+                f"{to_camel(option)} applies only to format {', '.join(formats)}, but by its "
+                f"extension {path} is {name}: set format, or narrow the path"
+            )
+    encoding = _codec_name(source.encoding or "utf-8")
+    errors = source.errors or "strict"
+    transcoded = not _keeps_ascii(encoding)
+    layout = Layout(
+        options=source,
+        format="reader" if source.reader else name,
+        compression=source.compression or compression,
+        delimiter=source.delimiter or ("\t" if extension == "tsv" else ","),
+        encoding="utf-8" if transcoded else encoding,
+        errors="surrogatepass" if transcoded else errors,
+        transcoded_from=encoding if transcoded else "",
+    )
+    if layout.delimiter in '"\r\n' or not layout.delimiter.encode(layout.encoding, "ignore"):
+        raise JobError(f"delimiter {layout.delimiter!r} cannot separate fields in {encoding}")
+    if source.columns and len(set(source.columns)) < len(source.columns):
+        raise JobError(f"columns names a column twice: {source.columns}")
+    return layout
+
+
+def _codec_name(encoding: str) -> str:
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise JobError(
+            f"encoding {encoding!r} is not a text encoding; use a name such as cp1252 or utf-16"
+        ) from None
+    return codecs.lookup(encoding).name.removesuffix("-sig")
+
+
+@cache
+def _keeps_ascii(encoding: str) -> bool:
+    """Whether a byte below 128 always stands for that ASCII character."""
+    if encoding == "utf-8":
+        return True
+    decoder = codecs.getincrementaldecoder(encoding)
+    try:
+        characters = [decoder("replace").decode(bytes([byte])) for byte in range(256)]
+    except UnicodeError:
+        return False
+    return all(
+        character == chr(byte) if byte < 128 else len(character) == 1 and not character.isascii()
+        for byte, character in enumerate(characters)
+    )

@@ -1,0 +1,180 @@
+"""Whole lines from a range of a file, in chunks. Text, CSV and JSON Lines are all read this way.
+
+A line ends at LF, CRLF or CR, and belongs to the piece in which its first byte lies.
+"""
+
+import codecs
+import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mapreduce.formats import piece as limits
+from mapreduce.formats.compression import TruncatedArchiveError
+from mapreduce.formats.decoding import refuse_other_content, transcoding
+from mapreduce.formats.piece import OpenPiece
+
+Offsets = NDArray[np.intp]
+
+LF, CR = 10, 13
+_LINE_END = re.compile(rb"\r\n?|\n")
+_TAIL_BYTES = 4096
+
+
+class Chunk(NamedTuple):
+    offset: int
+    data: bytes
+    """Whole lines with their endings, which only a file's last line may lack."""
+    bom: int = 0
+    """The length of a BOM that lay before `data`, and counts as part of its first line."""
+
+    def places(self, ends: Offsets) -> Offsets:
+        """Where in the file each record starts, given where in `data` each one ends."""
+        places = np.empty_like(ends)
+        places[:1] = self.offset - self.bom
+        np.add(ends[:-1], self.offset, out=places[1:])
+        return places
+
+
+def line_ends(data: bytes) -> Offsets:
+    """The index after each line and its ending."""
+    view = np.frombuffer(data, np.uint8)
+    is_end = view == LF
+    if CR in data:
+        lone = view == CR
+        lone[:-1] &= ~is_end[1:]
+        is_end |= lone
+    is_end[-1:] = True
+    ends = is_end.nonzero()[0]
+    ends += 1
+    return ends
+
+
+def with_lf(data: bytes) -> bytes:
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if CR in data else data
+
+
+def line_chunks(piece: OpenPiece, *, skip_rows: bool = True) -> Iterator[Chunk]:
+    rows = piece.layout.options.skip_rows
+    if not rows or not skip_rows:
+        return _chunks(piece, piece.start)
+    after_skipped = _without_first(rows, _chunks(piece, 0))
+    if piece.start == 0:
+        return after_skipped
+    first = next(after_skipped, None)
+    return _chunks(piece, max(piece.start, first.offset)) if first else iter(())
+
+
+def _without_first(rows: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    for chunk in chunks:
+        ends = line_ends(chunk.data)
+        if rows < len(ends):
+            cut = int(ends[rows - 1]) if rows else 0
+            yield Chunk(chunk.offset + cut, chunk.data[cut:])
+            yield from chunks
+            return
+        rows -= len(ends)
+
+
+def _chunks(piece: OpenPiece, start: int) -> Iterator[Chunk]:
+    # From one byte earlier, the first line end found is the one before the piece's first line.
+    mid_line = start > 0
+    offset = start - mid_line
+    if piece.layout.splittable:
+        piece.file.seek(offset)
+    for chunk in _Lines(piece, offset, mid_line):
+        if chunk.offset == 0:
+            refuse_other_content(piece, chunk.data)
+            if chunk.data.startswith(codecs.BOM_UTF8):
+                chunk = Chunk(3, chunk.data[3:], bom=3)
+        if chunk.data:
+            yield chunk
+
+
+class _Lines:
+    """Joins reads into whole lines, and never holds more than one record's limit."""
+
+    def __init__(self, piece: OpenPiece, offset: int, mid_line: bool) -> None:
+        self._piece = piece
+        self._offset = offset
+        """Of the first byte that is neither given out nor dropped."""
+        self._end = piece.end
+        self._dropping = mid_line
+        """In a line that is another piece's, or too long."""
+
+    def __iter__(self) -> Iterator[Chunk]:
+        unfinished: list[bytes | memoryview] = []
+        held = 0
+        try:
+            for data in self._reads():
+                if not self._dropping and held + len(data) > limits.MAX_RECORD_BYTES:
+                    match = _LINE_END.search(data)
+                    if held + (match.start() if match else len(data)) > limits.MAX_RECORD_BYTES:
+                        self._refuse_long_line()
+                        self._offset += held
+                        unfinished, held, self._dropping = [], 0, True
+                if self._dropping:
+                    data = self._drop_to_line_end(data)
+                if self._offset >= self._end:
+                    return
+                cut = self._last_line_end(data, self._end - self._offset - held)
+                if cut:
+                    lines = b"".join([*unfinished, memoryview(data)[:cut]])
+                    unfinished, held = [], 0
+                    yield Chunk(self._offset, lines)
+                    self._offset += len(lines)
+                    if self._offset >= self._end:
+                        return
+                if cut < len(data):
+                    unfinished.append(data[cut:])
+                    held += len(data) - cut
+        except TruncatedArchiveError as error:
+            if not self._piece.grew():
+                self._piece.bad_record(f"offset {self._offset}", error.problem)
+            return
+        if held and not self._piece.grew():
+            yield Chunk(self._offset, b"".join(unfinished))
+
+    def _reads(self) -> Iterator[bytes]:
+        """The file's bytes, cut anywhere but inside a CRLF."""
+        piece = self._piece
+        # read1 gives what precedes the end of a truncated archive, where read would lose it.
+        plain = piece.layout.compression == "none"
+        read: Callable[[int], bytes] = getattr(piece.file, "read" if plain else "read1")
+        if piece.layout.transcoded_from:
+            read = transcoding(piece, read)
+        position, carried = self._offset, b""
+        while data := read(min(piece.block_bytes, abs(self._end - position) + _TAIL_BYTES)):
+            piece.tick()
+            position += len(data)
+            data = carried + data
+            data, carried = (data[:-1], b"\r") if data[-1] == CR else (data, b"")
+            yield data
+        yield carried
+
+    def _drop_to_line_end(self, data: bytes) -> bytes:
+        match = _LINE_END.search(data) if LF in data or CR in data else None
+        dropped = match.end() if match else len(data)
+        self._offset += dropped
+        self._dropping = match is None
+        return data[dropped:]
+
+    @staticmethod
+    def _last_line_end(data: bytes, wanted: int) -> int:
+        """The end of the last whole line that starts before `wanted`, or 0."""
+        if wanted <= len(data) and (match := _LINE_END.search(data, max(wanted - 1, 0))):
+            return match.end()
+        last_lf = data.rfind(b"\n")
+        return max(last_lf, data.rfind(b"\r", last_lf + 1)) + 1
+
+    def _refuse_long_line(self) -> None:
+        position = f"offset {self._offset}"
+        problem = (
+            f"the line is longer than {limits.MAX_RECORD_BYTES >> 20} MiB, the limit for one "
+            "record; if the file is not made of lines, set format or reader"
+        )
+        if self._piece.layout.format == "csv":  # Its quotes decide where the next rows start.
+            raise self._piece.bad_file(position, problem)
+        self._piece.bad_record(position, problem)

@@ -1,0 +1,64 @@
+"""What every input format is given, and what it gives back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, BinaryIO
+
+from mapreduce.errors import JobError, RecordError
+from mapreduce.formats.layout import Layout
+
+MAX_RECORD_BYTES = 64 * 2**20
+MAX_FILE_RECORD_BYTES = 256 * 2**20
+BLOCK_BYTES = 128 * 1024
+BATCH_BYTES = 2**20
+
+OnBad = Callable[[str, str, str], None]
+"""Takes a bad record's file, its position and what is wrong with it."""
+
+
+@dataclass(slots=True)
+class RecordBlock:
+    path: str
+    keys: Sequence[Any]
+    values: Sequence[Any]
+    places: Sequence[Any]
+    unit: str = "offset"
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def position(self, index: int) -> str:
+        return f"{self.unit} {self.places[index]}"
+
+
+@dataclass(slots=True)
+class OpenPiece:
+    """The records of one file that start in `[start, end)`."""
+
+    file: BinaryIO
+    """Decompressed. It can seek only if the layout is splittable."""
+    path: str
+    layout: Layout
+    start: int
+    end: int
+    context: bytes = b""
+    grew: Callable[[], bool] = lambda: False
+    """The file is longer than planned, so a last record that looks cut short is not yet whole."""
+    on_bad: OnBad | None = None
+    block_bytes: int = BLOCK_BYTES
+    tick: Callable[[], None] = lambda: None
+    """Shows progress where there are no records to show it."""
+
+    def bad_record(self, position: str, problem: str) -> None:
+        if self.on_bad is None:
+            raise RecordError(f"{self.path}, {position}: {problem}")
+        self.on_bad(self.path, position, problem)
+
+    def bad_file(self, position: str, problem: str) -> JobError:
+        """For faults that leave the rest of the file in doubt, which skipping cannot mend."""
+        return JobError(f"{self.path}, {position}: {problem}")
+
+
+def excerpt(record: bytes | str) -> str:
+    text = record[:81].decode("utf-8", "replace") if isinstance(record, bytes) else record
+    return repr(text.rstrip("\r\n")[:80]) + ("..." if len(record) > 81 else "")

@@ -1,0 +1,107 @@
+"""The way in to every input format.
+
+A format is a module with `blocks(piece)`. It may add `batches(piece)`, to go straight to Arrow, and
+`boundaries(piece)`, if a reader cannot find where records start from the middle of a file.
+"""
+
+import sys
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from importlib import import_module
+from types import ModuleType
+from typing import Any, BinaryIO
+
+from mapreduce.errors import JobError
+from mapreduce.formats.batches import records_to_batch, resized
+from mapreduce.formats.compression import DamagedArchiveError, decompressing
+from mapreduce.formats.layout import Layout, Layouts
+from mapreduce.formats.piece import BATCH_BYTES, OnBad, OpenPiece, RecordBlock
+from mapreduce.protocol.plan import Piece
+
+__all__ = [
+    "Layout",
+    "Layouts",
+    "OnBad",
+    "OpenPiece",
+    "Reader",
+    "RecordBlock",
+    "align",
+    "needs_aligning",
+    "open_piece",
+    "read_batches",
+    "read_blocks",
+]
+
+Reader = Callable[[BinaryIO], Any]
+
+
+def _module(layout: Layout) -> ModuleType:
+    """Imported on demand, so that a job pays only for the formats it reads."""
+    name = "pairs" if layout.format == "pairs" else f"{layout.format}_input"
+    return sys.modules.get(f"{__package__}.{name}") or import_module(f"{__package__}.{name}")
+
+
+def open_piece(file: BinaryIO, path: str, layout: Layout, piece: Piece) -> OpenPiece:
+    end = piece.end if layout.splittable or piece.end == 0 else sys.maxsize
+    content = decompressing(file, layout.compression) if end else file
+    return OpenPiece(content, path, layout, piece.start, end, piece.context)
+
+
+def read_blocks(
+    piece: OpenPiece, reader: Reader | None = None, *, as_bytes: bool = False
+) -> Iterator[RecordBlock]:
+    module, name = _module(piece.layout), piece.layout.format
+    if piece.end == 0 and name not in ("file", "reader"):
+        return
+    with _naming_the_archive(piece):
+        if name == "reader":
+            yield from module.blocks(piece, reader)
+        elif name == "text" and as_bytes:
+            yield from filter(len, module.byte_blocks(piece))
+        else:
+            yield from filter(len, module.blocks(piece))
+
+
+def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> Iterator[Any]:
+    module = _module(piece.layout)
+    piece.block_bytes = BATCH_BYTES
+    if not hasattr(module, "batches"):
+        yield from resized(map(records_to_batch, read_blocks(piece, reader)), rows)
+    elif piece.end:
+        with _naming_the_archive(piece):
+            yield from resized(module.batches(piece), rows)
+
+
+def needs_aligning(layout: Layout) -> bool:
+    return hasattr(_module(layout), "boundaries")
+
+
+def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
+    """Move each cut on to where a record starts. Gives those starts, each with its context.
+
+    The file's first record needs no cut before it, and several cuts may become one.
+    """
+    whole.block_bytes = BATCH_BYTES
+    aligned: list[tuple[int, bytes]] = []
+    waiting = None
+    for starts, context in _module(whole.layout).boundaries(whole):
+        if waiting is None and len(starts):
+            waiting = bisect_left(cuts, starts[0] + 1)
+        while waiting is not None and waiting < len(cuts) and len(starts):
+            if cuts[waiting] > starts[-1]:
+                break
+            start = int(starts[bisect_left(starts, cuts[waiting])])
+            aligned.append((start, context))
+            waiting = bisect_left(cuts, start + 1)
+        if waiting == len(cuts):
+            break
+    return aligned
+
+
+@contextmanager
+def _naming_the_archive(piece: OpenPiece) -> Iterator[None]:
+    try:
+        yield
+    except DamagedArchiveError as error:
+        raise JobError(f"{piece.path}, {error}") from None

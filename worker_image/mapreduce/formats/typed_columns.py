@@ -1,0 +1,156 @@
+"""Lists of Python values as MessagePack, with every type kept. Part of the stored `pairs` format.
+
+MessagePack alone would turn tuples into lists. So a list of values becomes a *column*,
+`[kind, ...]`, in which containers are flattened into further columns. That also keeps the work per
+value inside C.
+"""
+
+import datetime as dt
+from collections.abc import Callable, Iterator, Sequence
+from decimal import Decimal
+from itertools import chain, islice, repeat
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import msgspec
+import numpy as np
+
+from mapreduce.errors import JobError
+
+Column = list[Any]
+
+_PLAIN = {type(None), bool, int, float, str, bytes}
+_CONTAINERS: dict[str, Any] = {"tuple": tuple, "list": list, "set": set, "frozenset": frozenset}
+_KINDS: dict[type, str] = {
+    **dict.fromkeys(_PLAIN, "plain"),
+    **{container: kind for kind, container in _CONTAINERS.items()},
+    dict: "dict",
+    dt.datetime: "datetime",
+    dt.date: "date",
+    Decimal: "decimal",
+    np.ndarray: "array",
+    np.generic: "numpy",
+}
+_MICROSECOND = dt.timedelta(microseconds=1)
+
+
+def to_column(values: Sequence[Any]) -> Column:
+    types = set(map(type, values))
+    if types <= _PLAIN:
+        try:
+            return ["plain", msgspec.Raw(msgspec.msgpack.encode(values))]
+        except (OverflowError, UnicodeEncodeError):
+            return _mixed(values, list(map(_scalar_kind, values)))
+    kinds = {each: _kind_of(each) for each in types}
+    if len(set(kinds.values())) > 1:
+        return _mixed(values, list(map(kinds.__getitem__, map(type, values))))
+    return _column_of(kinds.popitem()[1], values)
+
+
+def from_column(column: Column) -> list[Any]:
+    kind, *parts = column
+    if kind == "plain":
+        return list(parts[0])
+    if kind == "mixed":
+        choices, columns = parts
+        sources = [iter(from_column(each)) for each in columns]
+        return list(map(next, map(sources.__getitem__, choices)))
+    if kind == "dict":
+        lengths, keys, values = parts
+        items = zip(from_column(keys), from_column(values), strict=True)
+        return list(map(dict, _runs(items, lengths)))
+    if kind in _CONTAINERS:
+        return list(map(_CONTAINERS[kind], _runs(iter(from_column(parts[1])), parts[0])))
+    return list(map(_CONVERSIONS[kind][1], from_column(parts[0])))
+
+
+def _kind_of(value_type: type) -> str:
+    if issubclass(value_type, np.generic):
+        return "numpy"
+    for base in value_type.__mro__:
+        if base in _KINDS:
+            return "subclass" if base in _PLAIN and base is not value_type else _KINDS[base]
+    raise JobError(f"a value of type {value_type.__name__} cannot be stored as pairs")
+
+
+def _scalar_kind(value: Any) -> str:
+    if type(value) is int and not -(2**63) <= value < 2**64:
+        return "bigint"
+    return "surrogates" if type(value) is str and not value.isascii() else "plain"
+
+
+def _mixed(values: Sequence[Any], kinds: list[str]) -> Column:
+    groups: dict[str, list[Any]] = {kind: [] for kind in kinds}
+    for kind, value in zip(kinds, values, strict=True):
+        groups[kind].append(value)
+    numbers = {kind: number for number, kind in enumerate(groups)}
+    columns = [_column_of(kind, group) for kind, group in groups.items()]
+    return ["mixed", bytes(map(numbers.__getitem__, kinds)), columns]
+
+
+def _column_of(kind: str, values: Sequence[Any]) -> Column:
+    if kind == "plain":
+        return to_column(values)
+    if kind == "subclass":
+        return to_column(list(map(_as_base_type, values)))
+    if kind in _CONVERSIONS:
+        return [kind, to_column(list(map(_CONVERSIONS[kind][0], values)))]
+    if kind in ("set", "frozenset"):  # Their own order may differ from process to process.
+        values = [sorted(each, key=repr) for each in values]
+    column = [kind, list(map(len, values)), to_column(list(chain.from_iterable(values)))]
+    if kind == "dict":
+        column.append(to_column(list(chain.from_iterable(each.values() for each in values))))
+    return column
+
+
+def _runs(items: Iterator[Any], lengths: list[int]) -> Iterator[Any]:
+    if lengths and lengths[0] and lengths.count(lengths[0]) == len(lengths):
+        return zip(*[items] * lengths[0], strict=True)
+    return map(islice, repeat(items), lengths)
+
+
+def _as_base_type(value: Any) -> Any:
+    if isinstance(value, str):
+        return str.__str__(value)
+    return next(base(value) for base in (int, float, bytes) if isinstance(value, base))
+
+
+def _from_datetime(value: dt.datetime) -> tuple[Any, ...]:
+    offset = value.utcoffset()
+    zone = getattr(value.tzinfo, "key", None) or (
+        None if offset is None else offset // _MICROSECOND
+    )
+    return dt.datetime.isoformat(value.replace(tzinfo=None)), zone, value.fold
+
+
+def _to_datetime(stored: tuple[Any, ...]) -> dt.datetime:
+    text, zone, fold = stored
+    if zone is not None:
+        zone = ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(zone * _MICROSECOND)
+    return dt.datetime.fromisoformat(text).replace(tzinfo=zone, fold=fold)
+
+
+def _from_array(value: Any) -> tuple[Any, ...]:
+    array = np.asarray(value)
+    if array.dtype.hasobject:
+        raise JobError(f"a numpy array of dtype {array.dtype} cannot be stored as pairs")
+    return np.lib.format.dtype_to_descr(array.dtype), array.shape, array.tobytes()
+
+
+def _to_array(stored: tuple[Any, ...]) -> Any:
+    description, shape, data = stored
+    return np.frombuffer(data, np.lib.format.descr_to_dtype(description)).reshape(shape).copy()
+
+
+_CONVERSIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "bigint": (hex, lambda text: int(text, 16)),
+    "surrogates": (
+        lambda text: text.encode("utf-8", "surrogatepass"),
+        lambda data: data.decode("utf-8", "surrogatepass"),
+    ),
+    "date": (dt.date.toordinal, dt.date.fromordinal),
+    "datetime": (_from_datetime, _to_datetime),
+    "decimal": (str, Decimal),
+    "array": (_from_array, _to_array),
+    "numpy": (_from_array, lambda stored: _to_array(stored)[()]),
+}

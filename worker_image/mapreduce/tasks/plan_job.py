@@ -1,0 +1,93 @@
+"""A job's first task: fix its code and its input, and claim its output."""
+
+from collections.abc import Iterator
+
+from mapreduce.errors import JobError
+from mapreduce.formats.reading import Layouts
+from mapreduce.protocol.plan import InputFile, JobPlan, pack
+from mapreduce.protocol.work import Plan, PlanJob, Success
+from mapreduce.spec import Input, JobSpec
+from mapreduce.storage import Storage
+from mapreduce.tasks.claim import claim_output
+from mapreduce.tasks.code import fix_code, resolve_steps
+from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.listing import Listing
+
+
+def plan_job(work: PlanJob, context: TaskContext) -> Success:
+    spec = context.spec
+    storage = Storage(
+        context.settings.mounts, context.node, context.remote, work.topology.host_nodes
+    )
+    listing = Listing(work, context, storage)
+    output = spec.locate(spec.output.path)
+
+    inputs = {}
+    for field, path, source in _stored_inputs(spec):
+        if storage.overlaps(path, str(output)):
+            raise JobError(
+                f"{field}.path ({path}) and output.path ({output}) may not contain each other"
+            )
+        inputs[field] = listing.input_files(field, path, source.copies)
+        _check_input(field, path, source, inputs[field])
+        context.progress.tick()
+
+    files = {}
+    for name, path in _side_files(spec):
+        files[name] = listing.side_files(f"files.{name}", path)
+        if not files[name]:
+            raise _no_files(f"files.{name}", path)
+
+    code = fix_code(context)
+    steps = [step.to_manifest() for step in resolve_steps(context, code, files)]
+    bound_to = work.topology.claim_nodes.get(output.authority, "") if output.scheme == "pvc" else ""
+    plan = pack(JobPlan(code, steps, inputs, files, output_node=bound_to))
+    # Last, so that a job that cannot start leaves no trace.
+    claim_output(context, storage, work.ended_owner)
+    return Success(plan=Plan(plan))
+
+
+def changed_input(spec: JobSpec, job_plan: JobPlan, storage: Storage) -> str | None:
+    """On one machine, the path of an input or side file that is not as it was planned."""
+    planned = [(path, job_plan.inputs.get(field, [])) for field, path, _ in _stored_inputs(spec)]
+    planned += [(path, job_plan.files.get(name, [])) for name, path in _side_files(spec)]
+    for path, files in planned:
+        if list(map(_identity, storage.list(path))) != list(map(_identity, files)):
+            return path
+    return None
+
+
+def _identity(file: InputFile) -> tuple[str, int, str, int]:
+    return file.path, file.size, file.version, file.fingerprint
+
+
+def _stored_inputs(spec: JobSpec) -> Iterator[tuple[str, str, Input]]:
+    for field, _, source in spec.all_inputs():
+        location = spec.locate(source.path)
+        if location.scheme != "step":
+            yield field, str(location), source
+
+
+def _side_files(spec: JobSpec) -> Iterator[tuple[str, str]]:
+    return ((name, str(spec.locate(path))) for name, path in (spec.files or {}).items())
+
+
+def _check_input(field: str, path: str, source: Input, files: list[InputFile]) -> None:
+    """Refuse now what a later step would otherwise find only after hours of work."""
+    if not path.startswith("node://") and (source.nodes or source.node_selector or source.copies):
+        raise JobError(f"{field}: nodes, nodeSelector and copies apply only to node:// paths")
+    if not files:
+        raise _no_files(f"{field}.path", path)
+    layouts = Layouts(source)
+    try:
+        for file in files:
+            layouts.of(file.path)
+    except JobError as error:
+        raise JobError(f"{field}: {error}") from None
+
+
+def _no_files(field: str, path: str) -> JobError:
+    return JobError(
+        f"{field}: no files found at {path}: it does not exist, is empty, or holds only names "
+        "that start with _ or ., which are skipped"
+    )

@@ -1,0 +1,68 @@
+"""Plans one round of one step: its splits, its number of partitions and its range boundaries."""
+
+from msgspec.structs import replace
+
+from mapreduce.protocol.plan import StagePlan, pack
+from mapreduce.protocol.work import AttemptId, Plan, PlanStage, ReplicaSet, StageOutline, Success
+from mapreduce.spec import Input, Step
+from mapreduce.storage import Storage
+from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.seal import sealed_files
+from mapreduce.tasks.splitting import StageInput, default_partitions, make_splits, replicas_of
+
+
+def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Success:
+    assert context.job_plan is not None
+    step = Step.model_validate(context.job_plan.steps[work.step])
+    storage = Storage(context.settings.mounts, context.node, context.remote)
+    inputs = _stage_inputs(work, context, storage)
+    plan = StagePlan(
+        stage=attempt.stage,
+        step=work.step,
+        round=work.round,
+        inputs=[each.source.to_manifest() for each in inputs],
+        files=[file for each in inputs for file in each.files],
+        splits=make_splits(inputs, storage, context.progress.tick),
+        partitions=(step.partitions or default_partitions(inputs)) if step.reducer else 0,
+        previous_counters=work.previous_counters,
+    )
+    if step.partitioner and step.partitioner.builtin == "range" and plan.partitions > 1:
+        from mapreduce.tasks.sampling import sample_boundaries
+
+        plan = replace(plan, boundaries=sample_boundaries(context, plan))
+    return Success(plan=Plan(pack(plan), _outline(plan)))
+
+
+def _stage_inputs(work: PlanStage, context: TaskContext, storage: Storage) -> list[StageInput]:
+    assert context.job_plan is not None
+    spec, names = context.spec, context.spec.step_names()
+    inputs: list[StageInput] = []
+    for field, step, source in spec.all_inputs():
+        if step != work.step:
+            continue
+        if work.round > 0 and not inputs:
+            # A mapper of the input's own reads the first round's records, not the step's output.
+            source = Input(path=f"step://{names[step]}", split_size=source.split_size)
+        location = spec.locate(source.path)
+        if location.scheme == "step":
+            files = sealed_files(context, storage, names.index(location.authority))
+            source = source.model_copy(update={"format": "pairs", "compression": "none"})
+        else:
+            files = context.job_plan.inputs[field]
+        inputs.append(StageInput(field, source, files))
+    return inputs
+
+
+def _outline(plan: StagePlan) -> StageOutline:
+    numbers: dict[ReplicaSet, int] = {}
+    split_replicas = []
+    for split in plan.splits:
+        first = split.pieces[0] if split.pieces else None
+        replicas = replicas_of(plan.files[first.file], first) if first else ReplicaSet()
+        split_replicas.append(numbers.setdefault(replicas, len(numbers)))
+    return StageOutline(
+        partitions=plan.partitions,
+        split_bytes=[sum(each.end - each.start for each in split.pieces) for split in plan.splits],
+        split_replicas=split_replicas,
+        replica_sets=list(numbers),
+    )

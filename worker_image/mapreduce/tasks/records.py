@@ -1,0 +1,71 @@
+"""The records of one split, as blocks or as Arrow batches."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, BinaryIO, TypeVar, cast
+
+from mapreduce.formats.reading import (
+    Layouts,
+    OnBad,
+    OpenPiece,
+    Reader,
+    RecordBlock,
+    open_piece,
+    read_batches,
+    read_blocks,
+)
+from mapreduce.protocol.plan import Split
+from mapreduce.spec import Input
+from mapreduce.storage import Storage
+from mapreduce.tasks.context import TaskContext
+
+__all__ = ["RecordBlock", "SplitReader"]
+
+Item = TypeVar("Item")
+
+
+class SplitReader:
+    """A record that cannot be parsed raises `RecordError`, or goes to `on_bad` and is left out."""
+
+    def __init__(
+        self, context: TaskContext, split: Split, storage: Storage, reader: Reader | None = None
+    ) -> None:
+        assert context.stage_plan is not None
+        self.source = Input.model_validate(context.stage_plan.inputs[split.input])
+        self.bytes_total = sum(piece.end - piece.start for piece in split.pieces)
+        self.bytes_done = 0
+        self._files = context.stage_plan.files
+        self._pieces = split.pieces
+        self._storage = storage
+        self._reader = reader
+        self._tick = context.progress.tick
+
+    def blocks(self, on_bad: OnBad | None = None, as_bytes: bool = False) -> Iterator[RecordBlock]:
+        """Blocks are never empty. `as_bytes` leaves the lines of `text` undecoded."""
+        return self._read(lambda piece: read_blocks(piece, self._reader, as_bytes=as_bytes), on_bad)
+
+    def batches(self, rows: int, on_bad: OnBad | None = None) -> Iterator[tuple[str, Any]]:
+        """Each `pyarrow.RecordBatch` with the path of its file."""
+        return self._read(
+            lambda piece: ((piece.path, each) for each in read_batches(piece, rows, self._reader)),
+            on_bad,
+        )
+
+    def _read(
+        self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
+    ) -> Iterator[Item]:
+        layouts = Layouts(self.source)
+        self.bytes_done = 0
+        for piece in self._pieces:
+            file, before, size = self._files[piece.file], self.bytes_done, piece.end - piece.start
+            with self._storage.open(file) as stored:
+                opened = open_piece(cast(BinaryIO, stored), file.path, layouts.of(file.path), piece)
+                opened.grew = partial(getattr, stored, "grew")
+                opened.on_bad, opened.tick = on_bad, self._tick
+                for item in read(opened):
+                    # A custom reader may have closed the file.
+                    done = size if stored.closed else stored.tell() - piece.start
+                    self.bytes_done = max(self.bytes_done, before + min(done, size))
+                    yield item
+            self.bytes_done = before + size
+            self._tick()

@@ -1,1 +1,4 @@
-"""What job authors import, and what runs in a worker."""
+"""What job authors import, and what runs in a worker.
+
+`from mapreduce import task` is for a job's code, and `from mapreduce import testing` for its tests.
+"""

@@ -1,0 +1,40 @@
+"""What a batch mapper yields: pairs, and Arrow batches whose rows stand for pairs."""
+
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from mapreduce.errors import JobError
+from mapreduce.values import iterate_result
+
+
+def sort_output(output: Any) -> Iterator[tuple[bool, Iterable[Any]]]:
+    """Runs of batches (True) and of pairs (False), in the order in which they were yielded."""
+    import pyarrow as pa
+
+    kinds = (pa.RecordBatch, pa.Table)
+    items = [output] if isinstance(output, kinds) else iterate_result(output)
+    for is_batch, run in itertools.groupby(items, lambda item: type(item) in kinds):
+        yield is_batch, _record_batches(run) if is_batch else run
+
+
+def _record_batches(run: Iterable[Any]) -> Iterator[Any]:
+    for item in run:
+        names = item.schema.names
+        if len(set(names)) < len(names):
+            raise JobError(f"the mapper yielded a batch with repeated column names: {names}")
+        yield from item.to_batches() if hasattr(item, "to_batches") else [item]
+
+
+def batch_columns(batch: Any) -> tuple[Any, Any]:
+    """The keys and values: `key` if there is one, and `value` or else a dict of the other columns."""
+    import pyarrow as pa
+
+    names = batch.schema.names
+    keys = batch.column("key") if "key" in names else pa.nulls(batch.num_rows)
+    others = [name for name in names if name != "key"]
+    if not others:
+        return keys, pa.nulls(batch.num_rows)
+    if others == ["value"]:
+        return keys, batch.column("value")
+    return keys, batch.select(others).to_struct_array()

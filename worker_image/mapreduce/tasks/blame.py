@@ -1,0 +1,116 @@
+"""Turns an exception into the error that the user reads: their frames, and the record at fault."""
+
+import errno
+import reprlib
+import traceback
+from pathlib import Path
+
+import mapreduce
+from mapreduce.errors import InfrastructureError, JobError, UserCodeError
+
+_ENGINE = f"{Path(mapreduce.__file__).parent}/"
+_LONGEST_SUMMARY = 1000
+_LONGEST_TRACEBACK = 3000
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 160
+_brief.maxdict = _brief.maxlist = _brief.maxtuple = 12
+_brief.maxlevel = 3
+
+
+def brief(value: object) -> str:
+    """A repr that stays short, and cheap, however large the value is."""
+    try:
+        return _shorten(_brief.repr(value[:200] if isinstance(value, bytes) else value), 400)
+    except ValueError:  # Python refuses to print an int of thousands of digits.
+        return f"<{type(value).__name__}>"
+
+
+def summary(error: BaseException) -> str:
+    if isinstance(error, SystemExit):
+        text = f"SystemExit: sys.exit({error.code!r}) was called"
+    elif isinstance(error, JobError):
+        text = str(error)
+    elif isinstance(error, SyntaxError):
+        text = f"{type(error).__name__}: {error.msg}"
+    else:
+        text = "".join(traceback.format_exception_only(error)).strip()
+    return _shorten(text, _LONGEST_SUMMARY)
+
+
+def _shorten(text: str, length: int) -> str:
+    """Also escapes lone surrogates, which no message could carry."""
+    if len(text) > length:
+        text = f"{text[: length // 3]} ... {text[-2 * length // 3 :]}"
+    return text.encode(errors="backslashreplace").decode()
+
+
+class ExplainedError(JobError):
+    """Already says where it happened."""
+
+
+class Blame:
+    """Knows which files are the user's."""
+
+    def __init__(self, folder: str = "") -> None:
+        self._folder = folder and f"{folder}/"
+        self._files: set[str] = set()
+
+    def add_file(self, name: str) -> None:
+        """Count a file outside the code's folder as the user's."""
+        self._files.add(name)
+
+    def is_users(self, error: BaseException) -> bool:
+        """False when a disk, a store or the engine failed, even beneath a call by the user."""
+        if isinstance(
+            error, KeyboardInterrupt | GeneratorExit | InfrastructureError | UserCodeError
+        ):
+            return False
+        if not isinstance(error, OSError):
+            return not isinstance(error, ExplainedError)
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            return False
+        files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
+        known = [name for name in files if self._owns(name) or name.startswith(_ENGINE)]
+        return bool(known) and self._owns(known[-1])
+
+    def explain(self, error: BaseException, place: str) -> BaseException:
+        """The error to raise in place of `error`. `place` is such as "in the mapper, at ..."."""
+        if not self.is_users(error):
+            return error
+        kind = ExplainedError if isinstance(error, JobError) else UserCodeError
+        return kind(self.describe(error, place))
+
+    def describe(self, error: BaseException, place: str) -> str:
+        lines = [summary(error), _shorten(place, 2000), self.traceback(error)]
+        return "\n".join(filter(None, lines))
+
+    def traceback(self, error: BaseException) -> str:
+        report = traceback.TracebackException.from_exception(error)
+        self._keep_users_frames(report)
+        if not report.stack and not isinstance(error, SyntaxError):
+            if isinstance(error, JobError):
+                return ""
+            # No line of the user's is at fault, so the engine's lines are the only clue.
+            report = traceback.TracebackException.from_exception(error)
+        text = "".join(report.format()).rstrip()
+        return _shorten(text.replace(self._folder, ""), _LONGEST_TRACEBACK)
+
+    def _owns(self, name: str) -> bool:
+        return name in self._files or bool(self._folder and name.startswith(self._folder))
+
+    def _keep_users_frames(self, report: traceback.TracebackException) -> None:
+        """Keep the user's frames and those of the libraries that they call."""
+        kept = []
+        inside = False
+        for frame in report.stack:
+            if self._owns(frame.filename):
+                inside = True
+            elif frame.filename.startswith(_ENGINE):
+                inside = False
+            if inside and not frame.filename.startswith("<frozen importlib"):
+                kept.append(frame)
+        report.stack[:] = kept
+        for linked in (report.__cause__, report.__context__, *(report.exceptions or ())):
+            if linked is not None:
+                self._keep_users_frames(linked)

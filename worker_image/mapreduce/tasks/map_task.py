@@ -1,0 +1,109 @@
+"""A map task: read a split, call the mapper, and write what it yields."""
+
+import os
+from functools import partial
+
+import msgspec
+
+from mapreduce import counting
+from mapreduce.protocol.intermediates import MapOutput
+from mapreduce.protocol.plan import Split
+from mapreduce.protocol.work import Assignment, Counts, Map, Success
+from mapreduce.shuffle import KeyOrder, MapOutputWriter
+from mapreduce.storage import Storage
+from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.functions import Functions, user_code
+from mapreduce.tasks.mapping import Mapping, add_output
+from mapreduce.tasks.sinks import PartSink, ShuffleSink, Sink, add_pairs, open_part
+from mapreduce.tasks.skipped import SkippedRecords
+from mapreduce.tasks.skipping import Crashes, HoldingGuard
+
+
+def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapOutput | None]:
+    plan = context.stage_plan
+    assert plan is not None and isinstance(assignment.work, Map)
+    split = plan.splits[assignment.work.index]
+    with user_code(context, plan, assignment.attempt) as functions:
+        crashes: Crashes = {}
+        if assignment.after_crash and context.spec.faults.max_skipped_records:
+            crashes = _scout(context, functions, split)
+        if plan.partitions:
+            return _map_to_shuffle(context, functions, split, crashes)
+        with open_part(context, functions, assignment.attempt) as part:
+            counts, skipped = _map(context, functions, split, crashes, PartSink(part))
+            counts.output_records, counts.output_bytes = part.finish(0, skipped)
+            functions.close_the_rest()
+        return Success(counts, counting.totals()), None
+
+
+def _map_to_shuffle(
+    context: TaskContext, functions: Functions, split: Split, crashes: Crashes
+) -> tuple[Success, MapOutput]:
+    plan, step = context.stage_plan, functions.step
+    assert plan is not None
+    by_range = step.partitioner is not None and step.partitioner.builtin == "range"
+    context.attempt_folder.mkdir(parents=True, exist_ok=True)
+    writer = MapOutputWriter(
+        context.attempt_folder,
+        KeyOrder(step.group_by, step.order),
+        plan.partitions,
+        plan.boundaries if by_range else functions.partitioner(),
+        functions.combiner(),
+        context.progress.tick,
+    )
+    counts, skipped = _map(context, functions, split, crashes, ShuffleSink(writer))
+    with functions.blaming(lambda: ""):
+        output = writer.finish(functions.closer("combiner"))
+    output = msgspec.structs.replace(output, skipped=skipped)
+    functions.close_the_rest()
+    counts.intermediate_bytes = os.path.getsize(output.path)
+    joins = len(plan.inputs) > 1 and writer.key_types
+    key_types = {split.input: sorted(writer.key_types)} if joins else {}
+    return Success(counts, counting.totals(), output.digest, key_types), output
+
+
+def _map(
+    context: TaskContext, functions: Functions, split: Split, crashes: Crashes, sink: Sink
+) -> tuple[Counts, bytes]:
+    storage = Storage(context.settings.mounts, context.node, context.remote)
+    mapping = Mapping(context, functions, split, storage)
+    skipped = SkippedRecords(context, functions.blame)
+    guard = HoldingGuard(
+        crashes, functions.blame, context.attempt_folder, sink.add_columns, sink.add_batch
+    )
+
+    def position() -> tuple[int, float]:
+        steps, fraction = mapping.position()
+        read = storage.local_bytes + storage.remote_bytes
+        return steps + read + sink.pairs + guard.steps + counting.calls, fraction
+
+    context.progress.position = position
+    if context.spec.faults.max_skipped_records:
+        mapping.run_guarded(guard, sink, skipped)
+    else:
+        mapping.run(sink)
+    functions.close("mapper", partial(add_output if mapping.batch_size else add_pairs, sink))
+
+    # Readers look past the ends of their split, so the bytes read give only the proportion.
+    size = mapping.reader.bytes_total
+    remote = size * storage.remote_bytes // max(1, storage.local_bytes + storage.remote_bytes)
+    counts = Counts(
+        input_records=mapping.records,
+        input_bytes=size,
+        local_bytes=size - remote,
+        remote_bytes=remote,
+        map_output_records=sink.pairs,
+        skipped_records=len(skipped),
+    )
+    return counts, skipped.as_json_lines()
+
+
+def _scout(context: TaskContext, functions: Functions, split: Split) -> Crashes:
+    from mapreduce.tasks.scouting import Scout
+
+    storage = Storage(context.settings.mounts, context.node, context.remote)
+    scout, mapping = Scout(), Mapping(context, functions, split, storage)
+    context.progress.position = lambda: (scout.steps + mapping.reader.bytes_done, 0.0)
+    mapping.run_guarded(scout, None, SkippedRecords(context, functions.blame))
+    counting.restore({})
+    return scout.crashes

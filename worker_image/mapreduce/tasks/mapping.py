@@ -1,0 +1,151 @@
+"""One pass of a mapper over a split."""
+
+import pickle
+from collections.abc import Iterator
+from functools import partial
+from operator import length_hint
+from typing import Any
+
+from mapreduce import task
+from mapreduce.protocol.plan import Split
+from mapreduce.spec import Input
+from mapreduce.storage import Storage
+from mapreduce.tasks.batches import sort_output
+from mapreduce.tasks.blame import brief
+from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.functions import Functions, UserFunction
+from mapreduce.tasks.records import RecordBlock, SplitReader
+from mapreduce.tasks.sinks import Sink, add_pairs
+from mapreduce.tasks.skipped import Fault, SkippedRecords
+from mapreduce.tasks.skipping import Arguments, Guard
+
+
+def identity(key: Any, value: Any) -> tuple[tuple[Any, Any]]:
+    return ((key, value),)
+
+
+class Mapping:
+    def __init__(
+        self, context: TaskContext, functions: Functions, split: Split, storage: Storage
+    ) -> None:
+        assert context.stage_plan is not None
+        source = Input.model_validate(context.stage_plan.inputs[split.input])
+        chosen = source.mapper or functions.step.mapper
+        mapper = functions.choose("mapper", chosen)
+        self.reader = SplitReader(context, split, storage, functions.reader(source.reader))
+        self.mapper: UserFunction = mapper if callable(mapper) else identity
+        self.batch_size = chosen.batch_size if chosen else None
+        self.records = 0
+        # What a custom reader yields is checked as a mapper's output is.
+        self._copies_blocks = not callable(mapper) and source.reader is None
+        self._functions = functions
+        self._block_size = 0
+        self._block_bytes = (0, 0)
+        self._cursor: Iterator[Any] = iter(())
+
+    def position(self) -> tuple[int, float]:
+        """Read off the iterator that the hot loop is draining, so it costs the loop nothing."""
+        waiting = length_hint(self._cursor)
+        start, end = self._block_bytes
+        done = end - (end - start) * min(1, (waiting + 1) / max(1, self._block_size))
+        steps = self.records - waiting + self.reader.bytes_done
+        return steps, min(1.0, done / max(1, self.reader.bytes_total))
+
+    def run(self, sink: Sink) -> None:
+        if self.batch_size:
+            for path, batch in self.reader.batches(self.batch_size):
+                self._enter(path, batch.num_rows)
+                self.map_batch(sink, batch)
+            return
+        for block in self.reader.blocks():
+            self._enter(block.path, len(block.values))
+            if self._copies_blocks:
+                sink.add_columns(_as_list(block.keys), _as_list(block.values))
+            else:
+                self._map_block(sink, block)
+
+    def run_guarded(self, guard: Guard, sink: Sink | None, skipped: SkippedRecords) -> None:
+        """As `run`, skipping bad records. A scout has no sink."""
+        if self.batch_size:
+            for path, batch in self.reader.batches(self.batch_size, skipped.add_record):
+                self._enter(path, batch.num_rows)
+                skip = partial(_skip, skipped, path, self._row_position)
+                with self._functions.blaming(partial(self._batch_place, batch)):
+                    guard.call_batch(self.mapper, batch, skip)
+            return
+        for block in self.reader.blocks(skipped.add_record):
+            self._enter(block.path, len(block.values))
+            if not self._copies_blocks:
+                self._cursor = iter(range(len(block.values)))
+                skip = partial(_skip, skipped, block.path, block.position)
+                with self._functions.blaming(lambda: f"in the mapper, on {task.input_path}"):
+                    guard.call_each(self.mapper, _arguments(block), self._cursor, skip)
+            elif sink is not None:
+                sink.add_columns(_as_list(block.keys), _as_list(block.values))
+
+    def _enter(self, path: str, size: int) -> None:
+        task.input_path = path
+        self.records += size
+        self._block_size = size
+        self._block_bytes = (self._block_bytes[1], self.reader.bytes_done)
+
+    def _map_block(self, sink: Sink, block: RecordBlock) -> None:
+        values = _as_list(block.values)
+        self._cursor = iter(values)
+
+        def place() -> str:
+            index = len(values) - length_hint(self._cursor) - 1
+            where = f"{block.path}, {block.position(index)}"
+            return f"in the mapper, at {where}: {brief(values[index])}"
+
+        with self._functions.blaming(place):
+            sink.map_block(self.mapper, iter(block.keys), self._cursor)
+
+    def map_batch(self, sink: Sink, batch: Any) -> None:
+        with self._functions.blaming(partial(self._batch_place, batch)):
+            add_output(sink, self.mapper(batch))
+
+    def _row_position(self, index: int) -> str:
+        return f"record {self.records - self._block_size + index + 1} of the split"
+
+    def _batch_place(self, batch: Any) -> str:
+        rows = f"the {batch.num_rows} rows from {self._row_position(0)}"
+        return f"in the mapper, at {task.input_path}, on {rows}"
+
+
+def add_output(sink: Sink, output: Any) -> None:
+    """Take what a batch mapper yields."""
+    for is_batch, run in sort_output(output):
+        if is_batch:
+            for batch in run:
+                sink.add_batch(batch)
+        else:
+            add_pairs(sink, run)
+
+
+def _as_list(column: Any) -> list[Any]:
+    return column if type(column) is list else list(column)
+
+
+def _skip(skipped: SkippedRecords, path: str, position: Any, index: int, fault: Fault) -> None:
+    skipped.add_record(path, position(index), fault)
+
+
+def _arguments(block: RecordBlock) -> Arguments:
+    """A mapper may change its record before it fails, so a second try needs a copy from before."""
+    keys, values = _as_list(block.keys), _as_list(block.values)
+    try:
+        unchanging = set(map(type, values)) <= {str, bytes}
+        saved = None if unchanging else pickle.dumps(values, pickle.HIGHEST_PROTOCOL)
+    except Exception:
+        saved = None  # A custom reader may yield objects that cannot be copied.
+    copies: list[Any] = []
+
+    def arguments(index: int, again: bool) -> tuple[Any, Any]:
+        if not again or saved is None:
+            return keys[index], values[index]
+        if not copies:
+            copies.extend(pickle.loads(saved))
+        return keys[index], copies[index]
+
+    return arguments

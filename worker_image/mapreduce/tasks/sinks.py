@@ -1,0 +1,88 @@
+"""Where a mapper's pairs go: into the shuffle, or in a map-only step straight to a part."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Protocol
+
+from mapreduce.errors import JobError
+from mapreduce.protocol.work import AttemptId
+from mapreduce.shuffle import MapOutputWriter, collect_blocks
+from mapreduce.storage import Storage
+from mapreduce.tasks.batches import batch_columns
+from mapreduce.tasks.blame import ExplainedError
+from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.functions import Functions, UserFunction
+from mapreduce.tasks.parts import PartWriter
+
+
+class Sink(Protocol):
+    @property
+    def pairs(self) -> int:
+        """How many it has taken."""
+
+    def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
+        """Call the mapper for each record."""
+
+    def add_columns(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+        """Take valid pairs that nothing will change."""
+
+    def add_batch(self, batch: Any) -> None:
+        """Take the rows of a `pyarrow.RecordBatch`."""
+
+
+def add_pairs(sink: Sink, pairs: Iterable[Any]) -> None:
+    """Take pairs as a mapper yields them."""
+    sink.map_block(lambda _key, _value: pairs, iter([None]), iter([None]))
+
+
+class ShuffleSink:
+    def __init__(self, writer: MapOutputWriter) -> None:
+        self._writer = writer
+
+    @property
+    def pairs(self) -> int:
+        return self._writer.pairs
+
+    def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
+        self._writer.map_block(mapper, keys, values)
+
+    def add_columns(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+        self._writer.add_columns(keys, values)
+
+    def add_batch(self, batch: Any) -> None:
+        self._writer.add_columns(*batch_columns(batch))
+
+
+class PartSink:
+    def __init__(self, part: PartWriter) -> None:
+        self._part = part
+        self.pairs = 0
+
+    def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
+        for block in collect_blocks(mapper, keys, values):
+            try:
+                self.add_columns(*block)
+            except JobError as error:
+                # The block's pairs come from many records, so the current one is not to blame.
+                raise ExplainedError(str(error)) from None
+
+    def add_columns(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+        if keys:
+            self._part.write(keys, values)
+            self.pairs += len(keys)
+
+    def add_batch(self, batch: Any) -> None:
+        self._part.write_batch(batch)
+        self.pairs += batch.num_rows
+
+
+def open_part(context: TaskContext, functions: Functions, attempt: AttemptId) -> PartWriter:
+    assert context.stage_plan is not None
+    output = context.spec.output
+    last = context.stage_plan.step == len(context.spec.step_names()) - 1
+    return PartWriter(
+        context,
+        attempt,
+        Storage(context.settings.mounts, context.node, context.remote),
+        writer=functions.writer(output.writer if last else None),
+        folder=functions.folder(output.folder.function if last and output.folder else None),
+    )

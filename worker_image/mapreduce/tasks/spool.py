@@ -1,0 +1,50 @@
+"""A list of blocks that moves to the scratch volume when it grows, and can be read many times."""
+
+import os
+import pickle
+import tempfile
+from pathlib import Path
+from typing import IO, Any
+
+_MEMORY = 8 << 20
+
+
+class Spool:
+    """Each read gives a fresh copy, which the reader may change."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._file: IO[bytes] | None = None
+        self._blocks: list[bytes | tuple[int, int]] = []
+        self.size = 0
+
+    def __len__(self) -> int:
+        return len(self._blocks)
+
+    def append(self, block: Any) -> None:
+        data = pickle.dumps(block, pickle.HIGHEST_PROTOCOL)
+        self.size += len(data)
+        if self.size <= _MEMORY:
+            self._blocks.append(data)
+            return
+        if self._file is None:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        self._blocks.append((self._file.tell(), len(data)))
+        self._file.write(data)
+        self._file.flush()
+
+    def read(self, index: int) -> Any:
+        block = self._blocks[index]
+        if isinstance(block, tuple):
+            assert self._file is not None
+            # By position, because forked scouts share the file's offset.
+            block = os.pread(self._file.fileno(), block[1], block[0])
+        return pickle.loads(block)
+
+    def clear(self) -> None:
+        if self._file is not None:
+            self._file.close()
+            self._file = None
+        self._blocks.clear()
+        self.size = 0

@@ -1,0 +1,167 @@
+"""Runs a mapper and a reducer over a list, in this process, for a job's unit tests.
+
+The pairs go through the engine's own shuffle, so keys group and sort, and bad pairs are refused,
+exactly as in a job. Exceptions are not wrapped: a test sees the one that its code raised.
+"""
+
+import inspect
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from types import MappingProxyType
+from typing import Any, TypeAlias
+
+from mapreduce import counting, task
+from mapreduce.protocol.intermediates import MapOutput, Segment
+from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
+from mapreduce.values import as_pair
+
+__all__ = ["Result", "lines", "run", "running"]
+
+Pair: TypeAlias = tuple[Any, Any]
+Function: TypeAlias = Callable[..., Any] | str
+"""A function, a class, or the name of a builtin."""
+
+_BUILTINS = ("identity", "sum", "min", "max")
+
+
+@dataclass(frozen=True)
+class Result:
+    pairs: list[Pair]
+    """The output: in key order after a reducer, and otherwise in input order."""
+    counters: dict[str, int]
+
+
+def lines(text: str) -> list[tuple[int, str]]:
+    """The records that the `text` format makes of this text: byte offsets, and lines."""
+    records, offset = [], 0
+    for line in text.encode().splitlines(keepends=True):
+        records.append((offset, line.rstrip(b"\r\n").decode()))
+        offset += len(line)
+    return records
+
+
+@contextmanager
+def running(
+    *,
+    params: Mapping[str, str] | None = None,
+    input_path: str | None = None,
+    round: int = 0,
+    previous: Mapping[str, int] | None = None,
+) -> Iterator[dict[str, int]]:
+    """Set `task` as a job would, for code that a test calls or imports itself.
+
+    Gives a dict that holds the counters once the block ends.
+    """
+    settings = {
+        "params": MappingProxyType(dict(task.params if params is None else params)),
+        "input_path": input_path,
+        "id": "test",
+        "attempt": 0,
+        "round": round,
+        "previous": Counter(previous),
+    }
+    settings_before = {name: getattr(task, name) for name in settings}
+    counters_before = dict(counting.counters)
+    counters: dict[str, int] = {}
+    vars(task).update(settings)
+    counting.restore({})
+    try:
+        yield counters
+        counters.update(counting.totals())
+    finally:
+        vars(task).update(settings_before)
+        counting.restore(counters_before)
+
+
+def run(
+    records: Iterable[Pair],
+    mapper: Function | None = None,
+    reducer: Function | None = None,
+    *,
+    combiner: Function | None = None,
+    group_by: int | None = None,
+    order: Sequence[str] | None = None,
+    batch_size: int | None = None,
+    params: Mapping[str, str] | None = None,
+    input_path: str = "input",
+    round: int = 0,
+    previous: Mapping[str, int] | None = None,
+) -> Result:
+    """One step, with one map task and one partition. With no reducer it is map-only."""
+    if reducer is None and (combiner or group_by or order):
+        raise ValueError('combiner, group_by and order need a reducer, such as "identity"')
+    with running(params=params, input_path=input_path, round=round, previous=previous) as counters:
+        pairs = _map([as_pair(record) for record in records], mapper, batch_size)
+        if reducer is not None:
+            pairs = _shuffle_and_reduce(pairs, combiner, reducer, KeyOrder(group_by, order))
+    return Result(pairs, counters)
+
+
+def _start(function: Function | None) -> tuple[Any, Callable[[], Any]]:
+    """What to call, and what closes it."""
+    if isinstance(function, str) and function not in _BUILTINS:
+        raise ValueError(f"{function!r} is not one of the builtins: {', '.join(_BUILTINS)}")
+    if not inspect.isclass(function):
+        return function or "identity", lambda: None
+    instance = function()
+    return instance, getattr(instance, "close", lambda: None)
+
+
+def _collect(output: Any) -> list[Pair]:
+    return list(zip(*collect_block(lambda _key, _value: output, [None], [None]), strict=True))
+
+
+def _map(records: list[Pair], function: Function | None, batch_size: int | None) -> list[Pair]:
+    mapper, close = _start(function)
+    if mapper == "identity":
+        return _collect(records)
+    if isinstance(mapper, str):
+        raise ValueError("the only builtin mapper is identity")
+    keys, values = [key for key, _ in records], [value for _, value in records]
+    if batch_size is None:
+        return [*zip(*collect_block(mapper, keys, values), strict=True), *_collect(close())]
+
+    from mapreduce.formats.batches import records_to_batch, resized
+    from mapreduce.formats.piece import RecordBlock
+
+    block = RecordBlock("the records", keys, values, range(len(keys)), "index")
+    batches = resized([records_to_batch(block)] if records else [], batch_size)
+    pairs = [pair for batch in batches for pair in _batch_pairs(mapper(batch))]
+    return [*pairs, *_batch_pairs(close())]
+
+
+def _batch_pairs(output: Any) -> Iterator[Pair]:
+    from mapreduce.tasks.batches import batch_columns, sort_output
+
+    for is_batch, items in sort_output(output):
+        if not is_batch:
+            yield from _collect(items)
+            continue
+        for keys, values in map(batch_columns, items):
+            yield from _collect(zip(keys.to_pylist(), values.to_pylist(), strict=True))
+
+
+def _shuffle_and_reduce(
+    pairs: list[Pair], combining: Function | None, reducing: Function, order: KeyOrder
+) -> list[Pair]:
+    combiner, close_combiner = _start(combining)
+    with tempfile.TemporaryDirectory() as folder:
+        writer = MapOutputWriter(
+            Path(folder), order, 1, None, None if combiner == "identity" else combiner
+        )
+        writer.add_pairs(pairs)
+        merged = MergedInput([_only_segment(writer.finish(close_combiner))], order, Path(folder))
+        task.input_path = None
+        reducer, close = _start(reducing)
+        blocks = merged.reduce_blocks(reducer)
+        reduced = [pair for block in blocks for pair in zip(*block, strict=True)]
+    return [*reduced, *_collect(close())]
+
+
+def _only_segment(output: MapOutput) -> Segment:
+    length = int.from_bytes(output.offsets[8:], "little")
+    return Segment(0, output.path, 0, length, int.from_bytes(output.checksums, "little"))

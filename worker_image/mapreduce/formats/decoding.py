@@ -40,13 +40,17 @@ def decode_record(piece: OpenPiece, record: bytes, offset: int) -> str | None:
     try:
         return record.decode(piece.layout.encoding, piece.layout.errors)
     except UnicodeDecodeError as error:
-        byte = f"byte 0x{record[error.start]:02x} at offset {offset + error.start}"
-        piece.bad_record(f"offset {offset}", _undecodable(byte, piece.layout.encoding))
+        piece.bad_record(f"offset {offset}", undecodable_byte(piece, error, offset))
         return None
 
 
-def transcoding(piece: OpenPiece, read: Callable[[int], bytes]) -> Callable[[int], bytes]:
-    """`read`, giving UTF-8 in place of the file's own encoding."""
+def undecodable_byte(piece: OpenPiece, error: UnicodeDecodeError, offset: int) -> str:
+    byte = f"byte 0x{error.object[error.start]:02x} at offset {offset + error.start}"
+    return _undecodable(byte, piece.layout.encoding)
+
+
+def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
+    """`piece.read_some`, giving UTF-8 in place of the file's own encoding."""
     encoding = piece.layout.transcoded_from
     decoder = codecs.getincrementaldecoder(encoding)(piece.layout.options.errors or "strict")
     position = 0
@@ -54,7 +58,7 @@ def transcoding(piece: OpenPiece, read: Callable[[int], bytes]) -> Callable[[int
     def read_utf8(size: int) -> bytes:
         nonlocal position
         while True:
-            data = read(size)
+            data = piece.read_some(size)
             position += len(data)
             try:
                 text = decoder.decode(data, final=not data and not piece.grew())

@@ -11,6 +11,9 @@ from mapreduce.formats.compression import compression_of
 from mapreduce.spec import Input
 from mapreduce.spec.data import FORMATS_WITH_OPTION
 
+MAX_RECORD_BYTES = 64 * 2**20
+MAX_FILE_RECORD_BYTES = 256 * 2**20
+
 _FORMAT_OF_EXTENSION = {
     "csv": "csv",
     "tsv": "csv",
@@ -80,6 +83,8 @@ def _choose(source: Input, path: str, extension: str, compression: str) -> Layou
     )
     if layout.delimiter in '"\r\n' or not layout.delimiter.encode(layout.encoding, "ignore"):
         raise JobError(f"delimiter {layout.delimiter!r} cannot separate fields in {encoding}")
+    if (source.record_size or 0) > MAX_RECORD_BYTES:
+        raise JobError(f"recordSize is over {MAX_RECORD_BYTES >> 20} MiB, the limit for one record")
     if source.columns and len(set(source.columns)) < len(source.columns):
         raise JobError(f"columns names a column twice: {source.columns}")
     return layout

@@ -5,15 +5,15 @@ A line ends at LF, CRLF or CR, and belongs to the piece in which its first byte 
 
 import codecs
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mapreduce.formats import piece as limits
 from mapreduce.formats.compression import TruncatedArchiveError
 from mapreduce.formats.decoding import refuse_other_content, transcoding
+from mapreduce.formats.layout import MAX_RECORD_BYTES
 from mapreduce.formats.piece import OpenPiece
 
 Offsets = NDArray[np.intp]
@@ -109,9 +109,9 @@ class _Lines:
         held = 0
         try:
             for data in self._reads():
-                if not self._dropping and held + len(data) > limits.MAX_RECORD_BYTES:
+                if not self._dropping and held + len(data) > MAX_RECORD_BYTES:
                     match = _LINE_END.search(data)
-                    if held + (match.start() if match else len(data)) > limits.MAX_RECORD_BYTES:
+                    if held + (match.start() if match else len(data)) > MAX_RECORD_BYTES:
                         self._refuse_long_line()
                         self._offset += held
                         unfinished, held, self._dropping = [], 0, True
@@ -140,11 +140,7 @@ class _Lines:
     def _reads(self) -> Iterator[bytes]:
         """The file's bytes, cut anywhere but inside a CRLF."""
         piece = self._piece
-        # read1 gives what precedes the end of a truncated archive, where read would lose it.
-        plain = piece.layout.compression == "none"
-        read: Callable[[int], bytes] = getattr(piece.file, "read" if plain else "read1")
-        if piece.layout.transcoded_from:
-            read = transcoding(piece, read)
+        read = transcoding(piece) if piece.layout.transcoded_from else piece.read_some
         position, carried = self._offset, b""
         while data := read(min(piece.block_bytes, abs(self._end - position) + _TAIL_BYTES)):
             piece.tick()
@@ -172,7 +168,7 @@ class _Lines:
     def _refuse_long_line(self) -> None:
         position = f"offset {self._offset}"
         problem = (
-            f"the line is longer than {limits.MAX_RECORD_BYTES >> 20} MiB, the limit for one "
+            f"the line is longer than {MAX_RECORD_BYTES >> 20} MiB, the limit for one "
             "record; if the file is not made of lines, set format or reader"
         )
         if self._piece.layout.format == "csv":  # Its quotes decide where the next rows start.

@@ -12,7 +12,8 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from mapreduce.errors import JobError
-from mapreduce.formats.piece import MAX_FILE_RECORD_BYTES, OpenPiece, RecordBlock
+from mapreduce.formats.layout import MAX_FILE_RECORD_BYTES
+from mapreduce.formats.piece import OpenPiece, RecordBlock
 from mapreduce.formats.typed_columns import from_column, to_column
 
 SIGNATURE = b"\x89PAIRS\n"

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, BinaryIO
+from io import BufferedReader
+from typing import Any, BinaryIO, cast
+
+from numpy.typing import NDArray
 
 from mapreduce.errors import JobError, RecordError
 from mapreduce.formats.layout import Layout
 
-MAX_RECORD_BYTES = 64 * 2**20
-MAX_FILE_RECORD_BYTES = 256 * 2**20
 BLOCK_BYTES = 128 * 1024
 BATCH_BYTES = 2**20
 
@@ -21,7 +22,7 @@ class RecordBlock:
     path: str
     keys: Sequence[Any]
     values: Sequence[Any]
-    places: Sequence[Any]
+    places: Sequence[int] | NDArray[Any]
     unit: str = "offset"
 
     def __len__(self) -> int:
@@ -46,8 +47,21 @@ class OpenPiece:
     """The file is longer than planned, so a last record that looks cut short is not yet whole."""
     on_bad: OnBad | None = None
     block_bytes: int = BLOCK_BYTES
+    scratch: str | None = None
+    """A folder for temporary files."""
     tick: Callable[[], None] = lambda: None
     """Shows progress where there are no records to show it."""
+
+    def read_some(self, size: int) -> bytes:
+        if self.layout.compression == "none":
+            return self.file.read(size)
+        # Where `read` would lose what precedes the end of a truncated archive.
+        return cast(BufferedReader, self.file).read1(size)
+
+    def refuse_growth(self) -> None:
+        """For formats in which the end of the last whole record cannot be found."""
+        if self.grew():
+            raise JobError(f"{self.path} grew after the job was planned, and is read only whole")
 
     def bad_record(self, position: str, problem: str) -> None:
         if self.on_bad is None:

@@ -116,6 +116,8 @@ def _as_base_type(value: Any) -> Any:
 
 
 def _from_datetime(value: dt.datetime) -> tuple[Any, ...]:
+    if getattr(value, "nanosecond", 0) != 0:
+        raise JobError(f"{value!r} does not fit a datetime, so it cannot be stored as pairs")
     offset = value.utcoffset()
     zone = getattr(value.tzinfo, "key", None) or (
         None if offset is None else offset // _MICROSECOND
@@ -132,6 +134,8 @@ def _to_datetime(stored: tuple[Any, ...]) -> dt.datetime:
 
 def _from_array(value: Any) -> tuple[Any, ...]:
     array = np.asarray(value)
+    if array.dtype == object:
+        return None, array.shape, list(array.flat)
     if array.dtype.hasobject:
         raise JobError(f"a numpy array of dtype {array.dtype} cannot be stored as pairs")
     return np.lib.format.dtype_to_descr(array.dtype), array.shape, array.tobytes()
@@ -139,6 +143,9 @@ def _from_array(value: Any) -> tuple[Any, ...]:
 
 def _to_array(stored: tuple[Any, ...]) -> Any:
     description, shape, data = stored
+    if description is None:
+        return np.fromiter(data, object, len(data)).reshape(shape)
+    # frombuffer, unlike ndarray(), refuses a dtype that would take the bytes for pointers.
     return np.frombuffer(data, np.lib.format.descr_to_dtype(description)).reshape(shape).copy()
 
 

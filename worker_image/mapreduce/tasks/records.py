@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, BinaryIO, TypeVar, cast
 
+from mapreduce import task
 from mapreduce.formats.reading import (
     Layouts,
     OnBad,
@@ -39,6 +40,7 @@ class SplitReader:
         self._storage = storage
         self._reader = reader
         self._tick = context.progress.tick
+        self._scratch = context.settings.scratch
 
     def blocks(self, on_bad: OnBad | None = None, as_bytes: bool = False) -> Iterator[RecordBlock]:
         """Blocks are never empty. `as_bytes` leaves the lines of `text` undecoded."""
@@ -61,7 +63,8 @@ class SplitReader:
             with self._storage.open(file) as stored:
                 opened = open_piece(cast(BinaryIO, stored), file.path, layouts.of(file.path), piece)
                 opened.grew = partial(getattr, stored, "grew")
-                opened.on_bad, opened.tick = on_bad, self._tick
+                opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch
+                task.input_path = file.path  # A custom reader runs before any block exists.
                 for item in read(opened):
                     # A custom reader may have closed the file.
                     done = size if stored.closed else stored.tell() - piece.start

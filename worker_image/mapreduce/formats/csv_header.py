@@ -1,0 +1,115 @@
+"""What a CSV file's first row says about the rest, and the signs that it is not a header."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from mapreduce.formats.csv_rows import delimiter_bytes
+from mapreduce.formats.decoding import undecodable_byte
+from mapreduce.formats.dict_rows import dict_builder
+from mapreduce.formats.layout import MAX_RECORD_BYTES
+from mapreduce.formats.piece import OpenPiece, excerpt
+
+SKIP_ROWS_ADVICE = "if there is a title above the header, set skipRows"
+_OTHER_DELIMITERS = ";\t|,"
+
+csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
+
+
+def parse_row(text: str, delimiter: str) -> list[str]:
+    if '"' not in text:
+        return text.rstrip("\r\n").split(delimiter)
+    return next(csv.reader([text], delimiter=delimiter))
+
+
+class Header:
+    """With `header: false`, the first row gives only the number of columns."""
+
+    def __init__(self, piece: OpenPiece, row: bytes, offset: int) -> None:
+        self._piece = piece
+        self._position = f"offset {offset}"
+        options = piece.layout.options
+        self.row = row.rstrip(b"\r\n")
+        self.is_data = options.header is False
+        text = self._decode(offset)
+        fields = parse_row(text, piece.layout.delimiter)
+        self._check_delimiter(text, len(fields))
+        if self.is_data:
+            fields = options.columns or [f"column{n}" for n in range(1, len(fields) + 1)]
+        self.width = len(fields)
+        self.named = self.width
+        """Spreadsheets save empty columns after the last one with a name."""
+        while self.named > 1 and not fields[self.named - 1]:
+            self.named -= 1
+        self.names = options.columns or fields[: self.named]
+        self._check_names(fields[: self.named])
+        places = {name: index for index, name in enumerate(fields[: self.named])}
+        self.indices = [places[name] for name in self.names]
+        self.to_dicts = dict_builder(tuple(self.names), tuple(self.indices), self.width)
+        self._delimiter = delimiter_bytes(piece)
+
+    def is_blank(self, row: bytes) -> bool:
+        """A spreadsheet saves a blank row as delimiters alone. Quotes make it a record."""
+        if not row.replace(self._delimiter, b"").strip(b"\r\n"):
+            return True
+        return self.width > 1 and row.isspace() and self._delimiter not in row
+
+    def misfit(self, fields: Sequence[str]) -> str | None:
+        """Why a row does not fit under this header."""
+        if len(fields) != self.width:
+            if not self.is_data:
+                expected = f"the header, {excerpt(self.row)}, has {self.width}"
+            elif self._piece.layout.options.columns:
+                expected = f"columns names {self.width}"
+            else:
+                expected = f"the first row has {self.width}"
+            return f"has {len(fields)} field{'s' * (len(fields) != 1)}, but {expected}"
+        if any(fields[self.named :]):
+            return f"has a value in a column that the header, {excerpt(self.row)}, does not name"
+        return None
+
+    def _decode(self, offset: int) -> str:
+        layout = self._piece.layout
+        try:
+            # A row of data is judged later, when it can be skipped.
+            return self.row.decode(layout.encoding, "replace" if self.is_data else layout.errors)
+        except UnicodeDecodeError as error:
+            problem = undecodable_byte(self._piece, error, offset)
+            raise self._piece.bad_file(self._position, problem) from None
+
+    def _check_delimiter(self, text: str, width: int) -> None:
+        layout = self._piece.layout
+        if re.fullmatch(r'"?sep=."?', text):
+            raise self._piece.bad_file(
+                self._position,
+                f"{text!r} is a note for spreadsheets, not a row: set skipRows: 1 and delimiter",
+            )
+        if layout.options.delimiter is not None or (self.is_data and width > 1):
+            return
+        unquoted = re.sub(r'"[^"]*"', "", text)
+        likeliest = max(_OTHER_DELIMITERS, key=unquoted.count)
+        if unquoted.count(likeliest) > unquoted.count(layout.delimiter):
+            shown = likeliest.replace("\t", r"\t")
+            raise self._piece.bad_file(
+                self._position,
+                f"the fields of {excerpt(text)} seem not to be separated by {layout.delimiter!r}: "
+                f'set delimiter: "{shown}", or state the delimiter that is right',
+            )
+
+    def _check_names(self, fields: Sequence[str]) -> None:
+        counts = Counter(fields)
+        for name in self.names:
+            if counts[name] > 1:
+                raise self._piece.bad_file(
+                    self._position,
+                    f"the header, {excerpt(self.row)}, repeats the column name {name!r}: set "
+                    "columns to read only others, or name them all with columns, header: false "
+                    f"and skipRows: 1; {SKIP_ROWS_ADVICE}",
+                )
+            if counts[name] == 0:
+                raise self._piece.bad_file(
+                    self._position,
+                    f"columns names {name!r}, which is not in the header, {excerpt(self.row)}; "
+                    f"if the file has no header, set header: false; {SKIP_ROWS_ADVICE}",
+                )

@@ -1,0 +1,151 @@
+"""`parquet`: `None`, and a row as a dict. A row group belongs to the piece in which it starts."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mapreduce.errors import JobError
+from mapreduce.formats.dict_rows import dict_builder
+from mapreduce.formats.piece import OpenPiece, RecordBlock
+
+_BUFFER_BYTES = 2**20
+_MAX_BLOCK_ROWS = 4096
+_MAX_BATCH_ROWS = 65_536
+
+
+def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
+    for first_row, batch in _numbered_batches(piece, _MAX_BLOCK_ROWS):
+        numbers = range(first_row, first_row + batch.num_rows)
+        rows = _to_dicts(piece, batch, first_row)
+        yield RecordBlock(piece.path, [None] * len(rows), rows, numbers, "row")
+
+
+def batches(piece: OpenPiece) -> Iterator[Any]:
+    return (batch for _, batch in _numbered_batches(piece, _MAX_BATCH_ROWS))
+
+
+def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
+    with _opened(piece) as parquet:
+        yield [start for start in _group_starts(parquet.metadata) if start < piece.end], b""
+
+
+def _numbered_batches(piece: OpenPiece, most_rows: int) -> Iterator[tuple[int, Any]]:
+    with _opened(piece) as parquet:
+        columns = _checked_columns(piece, parquet.schema_arrow.names)
+        row = 1
+        for index, start in enumerate(_group_starts(parquet.metadata)):
+            group = parquet.metadata.row_group(index)
+            if not piece.start <= start < piece.end or not group.num_rows:
+                row += group.num_rows
+                continue
+            fitting = group.num_rows * 4 * piece.block_bytes // max(1, group.total_byte_size)
+            rows = max(1, min(fitting, most_rows))
+            for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
+                yield row, batch.select(columns) if columns else batch
+                row += batch.num_rows
+
+
+def _group_starts(metadata: Any) -> list[int]:
+    """Sums of sizes, since writers disagree on what the offsets in the metadata mean."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    sizes = (
+        sum(group.column(index).total_compressed_size for index in range(group.num_columns))
+        for group in groups
+    )
+    return list(accumulate(sizes, initial=0))[:-1]
+
+
+@contextmanager
+def _opened(piece: OpenPiece) -> Iterator[Any]:
+    with ExitStack() as stack:
+        file: BinaryIO = piece.file
+        if piece.layout.compression != "none":  # Parquet is read from its end.
+            file = stack.enter_context(tempfile.TemporaryFile(dir=piece.scratch))
+            shutil.copyfileobj(piece.file, file)
+        watched = _Watched(file)
+        try:
+            yield pq.ParquetFile(
+                pa.PythonFile(watched, "r"),
+                buffer_size=_BUFFER_BYTES,
+                pre_buffer=False,
+                page_checksum_verification=True,
+            )
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if watched.failed or isinstance(error, MemoryError):
+                raise
+            raise JobError(
+                f"{piece.path} is damaged, truncated or not Parquet: {str(error).strip()}"
+            ) from None
+
+
+class _Watched:
+    """Arrow reports a damaged page as an OSError. This tells that from a failing disk."""
+
+    closed = failed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.seek, self.tell = file.seek, file.tell
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._file.read(size)
+        except OSError:
+            self.failed = True
+            raise
+
+    def close(self) -> None:
+        pass
+
+
+def _checked_columns(piece: OpenPiece, present: list[str]) -> list[str] | None:
+    wanted, counts = piece.layout.options.columns, Counter(present)
+    for name in wanted or present:
+        if counts[name] == 0:
+            raise JobError(
+                f"{piece.path}: columns names {name!r}, but it has only {present!s:.500}"
+            )
+        if counts[name] > 1:
+            raise JobError(
+                f"{piece.path} repeats the column name {name!r}: set columns to read only others"
+            )
+    return wanted
+
+
+def _to_dicts(piece: OpenPiece, batch: Any, first_row: int) -> list[dict[str, Any]]:
+    names = batch.schema.names
+    columns = []
+    for name, column in zip(names, batch.columns, strict=True):
+        try:
+            kind = _in_microseconds(column.type)
+            columns.append((column if kind == column.type else column.cast(kind)).to_pylist())
+        except (ValueError, OverflowError, pa.ArrowException) as error:
+            raise piece.bad_file(
+                f"rows {first_row} to {first_row + batch.num_rows - 1}",
+                f"column {name!r} ({column.type}) has a value that Python cannot hold ({error}): "
+                "set columns to leave it out, or batchSize to read it as Arrow",
+            ) from None
+    to_dicts = dict_builder(tuple(names), tuple(range(len(names))), len(names))
+    return to_dicts(zip(*columns, strict=True))
+
+
+def _in_microseconds(kind: Any) -> Any:
+    """Nanoseconds would become pandas' types where pandas is installed, and fail elsewhere."""
+    if pa.types.is_timestamp(kind) and kind.unit == "ns":
+        return pa.timestamp("us", kind.tz)
+    if pa.types.is_duration(kind) and kind.unit == "ns":
+        return pa.duration("us")
+    if pa.types.is_time64(kind):
+        return pa.time64("us")
+    if pa.types.is_list(kind):
+        return pa.list_(kind.value_field.with_type(_in_microseconds(kind.value_type)))
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+    return kind

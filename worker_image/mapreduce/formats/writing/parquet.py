@@ -1,0 +1,147 @@
+"""Parquet output. Row groups depend on the rows alone, not on the blocks in which they came."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from mapreduce.errors import JobError
+from mapreduce.formats.writing.format import Format, Sink
+from mapreduce.formats.writing.rows import as_columns, batch_names
+from mapreduce.formats.writing.schema import DeclaredSchema, batch_of, conform, family, infer, unify
+
+_GROUP_BYTES = 16 * 1024 * 1024
+_FIRST_STRIDE, _LONGEST_STRIDE = 16, 8192
+
+
+def _weight(array: Any) -> int:
+    """Unlike `nbytes`, the same however the rows were cut and joined."""
+    match family(array.type):
+        case "text" | "bytes" if not pa.types.is_string_view(array.type):
+            content = pc.sum(pc.binary_length(array)).as_py() or 0
+        case "list":
+            content = _weight(array.flatten())
+        case "struct":
+            content = sum(map(_weight, array.flatten()))
+        case "map":
+            content = _weight(array.cast(pa.list_(array.type.field(0))))
+        case _:
+            content = 0
+    return int(8 * len(array) + content)
+
+
+class _RowGroups:
+    """Weighs a group at fixed row counts, and writes it once it is heavy enough."""
+
+    def __init__(self, writer: Any, schema: Any) -> None:
+        self._writer = writer
+        self._schema = schema
+        self._start_group()
+
+    def _start_group(self) -> None:
+        self._batches: list[Any] = []
+        self._rows = self._bytes = 0
+        self._next_weighing = _FIRST_STRIDE
+
+    def add(self, batch: Any) -> None:
+        batch = conform(batch, self._schema)
+        while batch.num_rows:
+            piece = batch.slice(0, self._next_weighing - self._rows)
+            batch = batch.slice(piece.num_rows)
+            self._batches.append(piece)
+            self._rows += piece.num_rows
+            self._bytes += sum(map(_weight, piece.columns))
+            if self._rows == self._next_weighing:
+                self._next_weighing += min(self._rows, _LONGEST_STRIDE)
+                if self._bytes >= _GROUP_BYTES:
+                    self.flush()
+
+    def flush(self) -> None:
+        if self._rows:
+            group = pa.Table.from_batches(self._batches, self._schema).combine_chunks()
+            self._writer.write_table(group, row_group_size=self._rows)
+            self._start_group()
+
+
+def _load(schema: bytes) -> Any:
+    return pa.ipc.read_schema(pa.py_buffer(schema)) if schema else pa.schema([])
+
+
+def _settled(schema: Any) -> Any:
+    """Readers refuse a file with no columns, and some a column with no type."""
+    kinds = {f.name: pa.string() if pa.types.is_null(f.type) else f.type for f in schema}
+    return pa.schema(kinds or {"key": pa.string(), "value": pa.string()})
+
+
+def _has_empty_struct(kind: Any) -> bool:
+    inner = [kind.field(number).type for number in range(kind.num_fields)]
+    return any(map(_has_empty_struct, inner)) if inner else bool(pa.types.is_struct(kind))
+
+
+def _without_empty_structs(schema: Any) -> Any:
+    for field in schema:
+        if _has_empty_struct(field.type):
+            raise JobError(
+                f"Parquet cannot hold the column {field.name!r}, whose dicts are all empty in one "
+                "part: declare its type in output.schema, or set output.format to jsonl"
+            )
+    return schema
+
+
+class ParquetFormat(Format):
+    def __init__(self, extension: str, codec: str, declared: DeclaredSchema | None) -> None:
+        super().__init__(extension)
+        self._codec = codec
+        self._declared = declared
+        self.unifies = declared is None
+        self.streams = not self.unifies
+
+    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Any:
+        columns = as_columns(keys, values)
+        if self._declared:
+            return self._declared.from_columns(columns, len(keys))
+        return batch_of({name: infer(name, column) for name, column in columns.items()}, len(keys))
+
+    def encode_batch(self, batch: Any) -> Any:
+        if self._declared:
+            return self._declared.from_batch(batch)
+        # Copied, since a slice would take its whole parent to the spool.
+        arrays = {
+            name: column.dictionary_decode()
+            if pa.types.is_dictionary(column.type)
+            else pa.concat_arrays([column])
+            for name, column in zip(batch_names(batch), batch.columns, strict=True)
+        }
+        return batch_of(arrays, batch.num_rows)
+
+    @contextmanager
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+        columns = self._declared.arrow if self._declared else _settled(_load(schema))
+        try:
+            writer = pq.ParquetWriter(
+                file, _without_empty_structs(columns), compression=self._codec
+            )
+        except pa.ArrowNotImplementedError as error:
+            raise JobError(f"Parquet cannot hold the output's columns: {error}") from None
+        with writer:
+            groups = _RowGroups(writer, columns)
+            yield groups.add
+            groups.flush()
+
+    def schema_of(self, chunk: Any) -> bytes:
+        return bytes(chunk.schema.serialize())
+
+    def unify(self, schemas: Iterable[bytes]) -> bytes:
+        return bytes(unify(map(_load, schemas)).serialize())
+
+    def same_layout(self, schema: bytes, unified: bytes) -> bool:
+        return schema == unified or bool(_settled(_load(schema)).equals(_settled(_load(unified))))
+
+    def read_back(self, file: io.BufferedReader) -> Iterator[Any]:
+        parquet = pq.ParquetFile(file, pre_buffer=False)
+        for group in range(parquet.num_row_groups):
+            yield from parquet.read_row_group(group, use_threads=False).to_batches()

@@ -1,0 +1,98 @@
+"""Commit on a store that can rename.
+
+Every move goes into or out of a folder that is renamed as soon as its step is over, so a worker
+that wakes up late finds no such folder and moves nothing. The gate folder's name is the state:
+
+    retiring    old files move into it
+    publishing  new files move to the output or, once the stage is being undone, into it
+    restoring   old files move back to the output
+"""
+
+from collections.abc import Callable, Iterable
+from pathlib import PurePosixPath
+from posixpath import dirname
+
+from mapreduce.storage.commit.committer import COMMIT, Committer, load, new_token
+from mapreduce.storage.commit.records import Commit, StagedFile
+from mapreduce.storage.store import RenamingStore
+
+_UNDONE = ".undone-"
+
+
+def _folders_of(names: Iterable[str]) -> set[str]:
+    direct = {dirname(name) for name in names} - {""}
+    return direct | {str(above) for name in direct for above in PurePosixPath(name).parents[:-1]}
+
+
+class RenameCommitter(Committer[RenamingStore]):
+    def open_gate(self, stage: str) -> str:
+        gate = new_token()
+        self.store.make_folder(f"{stage}/{gate}.retiring")
+        return gate
+
+    def commit(self, stage: str, commit: Commit) -> None:
+        gate = f"{stage}/{commit.gate}"
+        for number, name in enumerate(commit.old):
+            self.store.move(self.final(name), f"{gate}.retiring/old-{number}")
+            self.tick()
+        if commit.old:
+            self.store.sync_folder(f"{gate}.retiring")
+            self._sync(commit.old)
+        self.store.move(f"{gate}.retiring", f"{gate}.publishing")
+        self.store.sync_folder(stage)
+        if f"{commit.gate}.publishing" not in self.store.names(stage):
+            return
+        names = [file.name for file in commit.new]
+        for folder in sorted(_folders_of(names)):
+            self.store.make_folder(self.final(folder))
+        self.each(lambda file: self._publish(stage, file), commit.new)
+        self._remove_empty(_folders_of(commit.old) - _folders_of(names))
+        self._sync(names)
+        self._publish(stage, commit.success)
+        self.store.sync_folder(self.output)
+
+    def _publish(self, stage: str, file: StagedFile) -> None:
+        if not self.store.move(f"{stage}/{file.token}", self.final(file.name)):
+            found = self.store.stat(self.final(file.name))
+            if found is None or found.size != file.size:
+                raise self.lost(stage, file)
+
+    def _sync(self, names: Iterable[str]) -> None:
+        self.each(self.store.sync_folder, {dirname(self.final(name)) for name in names})
+
+    def _remove_empty(self, folders: set[str]) -> None:
+        for folder in sorted(folders, reverse=True):
+            self.store.remove_if_empty(self.final(folder))
+
+    def undo(self, stage: str, committed: Callable[[], bool]) -> None:
+        parent, _, name = stage.rpartition("/")
+        stage_name = name.partition(_UNDONE)[0]
+        if name == stage_name:
+            self.store.move(stage, f"{stage}{_UNDONE}{new_token()}")
+        # Another worker may have renamed it, so look for it rather than trust our own name.
+        for name in self.store.names(parent):
+            if name.startswith(stage_name + _UNDONE):
+                commit = load(self.store, f"{parent}/{name}/{COMMIT}", Commit)
+                if commit and not committed():
+                    self._roll_back(f"{parent}/{name}", commit)
+                self.store.remove(f"{parent}/{name}", [COMMIT])
+                self.store.remove(parent, [name])
+
+    def _roll_back(self, stage: str, commit: Commit) -> None:
+        gate = f"{stage}/{commit.gate}"
+        present = set(self.store.names(stage))
+        if f"{commit.gate}.publishing" in present:
+            for file in commit.new:
+                if file.token not in present:
+                    self.store.move(self.final(file.name), f"{gate}.publishing/{file.token}")
+                    self.tick()
+        for state in ("retiring", "publishing"):
+            self.store.move(f"{gate}.{state}", f"{gate}.restoring")
+        retired = set(self.store.names(f"{gate}.restoring"))
+        for number, name in reversed(list(enumerate(commit.old))):
+            if f"old-{number}" in retired:
+                self.store.make_folders(dirname(self.final(name)))
+                self.store.move(f"{gate}.restoring/old-{number}", self.final(name))
+                self.tick()
+        self._remove_empty(_folders_of(file.name for file in commit.new) - _folders_of(commit.old))
+        self._sync(commit.old)

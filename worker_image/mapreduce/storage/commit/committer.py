@@ -1,0 +1,104 @@
+"""The part of the commit that differs from store to store."""
+
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable
+from typing import Generic, TypeVar
+
+from mapreduce.errors import JobError
+from mapreduce.storage.commit.records import Commit, Record, StagedFile, decode
+from mapreduce.storage.store import Item, NewFile, Result, Store
+
+SUCCESS = "_SUCCESS"
+COMMIT = "commit"
+
+StoreKind = TypeVar("StoreKind", bound=Store, covariant=True)
+
+
+def new_token() -> str:
+    return secrets.token_hex(12)
+
+
+def load(store: Store, path: str, kind: type[Record]) -> Record | None:
+    data = store.get(path)
+    return None if data is None else decode(data, kind, store.name(path))
+
+
+class Draft:
+    """A file that an attempt is writing."""
+
+    def __init__(self, file: NewFile, token: str, name: str) -> None:
+        self.file = file
+        self.token = token
+        self.name = name
+
+    def finish(self) -> StagedFile:
+        self.file.finish()
+        return StagedFile(self.token, self.file.size, self.name)
+
+    def discard(self) -> None:
+        self.file.discard()
+
+
+class Committer(ABC, Generic[StoreKind]):
+    """Each method can be repeated after a crash, and run by two workers at once.
+
+    `stage` is the path of a stage's folder.
+    """
+
+    parts_are_readable = True
+
+    def __init__(self, store: StoreKind, output: str, tick: Callable[[], None]) -> None:
+        self.store = store
+        self.output = output
+        self.tick = tick
+
+    def final(self, name: str) -> str:
+        return f"{self.output}/{name}"
+
+    def each(self, action: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        results = []
+        for result in self.store.each(action, items):
+            self.tick()
+            results.append(result)
+        return results
+
+    def start(self, stage: str, name: str = "") -> Draft:
+        """Begin a file that will be `name` in the output or, with no name, only read back."""
+        token = new_token()
+        return Draft(self.store.create(f"{stage}/{token}"), token, name)
+
+    def check(self, stage: str, files: Iterable[StagedFile]) -> None:
+        """Fail unless each file is there, whole."""
+
+        def check_one(file: StagedFile) -> None:
+            if not self.is_staged(stage, file):
+                raise self.lost(stage, file)
+
+        self.each(check_one, files)
+
+    def is_staged(self, stage: str, file: StagedFile) -> bool:
+        found = self.store.stat(f"{stage}/{file.token}")
+        return found is not None and found.size == file.size
+
+    def lost(self, stage: str, file: StagedFile) -> JobError:
+        return JobError(
+            f"{file.name or 'a file'} that the job wrote under {self.store.name(stage)} "
+            "was removed or changed before the commit"
+        )
+
+    def prune(self, stage: str, keep: Collection[str]) -> None:
+        """Remove all but the named files from a stage's folder."""
+        self.store.remove(stage, [name for name in self.store.names(stage) if name not in keep])
+
+    @abstractmethod
+    def open_gate(self, stage: str) -> str:
+        """Make what `Commit.gate` names."""
+
+    @abstractmethod
+    def commit(self, stage: str, commit: Commit) -> None:
+        """Put the new files in place of the old, `_SUCCESS` last, unless `undo` got there first."""
+
+    @abstractmethod
+    def undo(self, stage: str, committed: Callable[[], bool]) -> None:
+        """Stop any commit of the stage, leave the output whole, and remove the stage's folder."""

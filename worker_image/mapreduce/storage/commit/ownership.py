@@ -1,0 +1,153 @@
+"""Taking an output folder, and giving it up."""
+
+from contextlib import suppress
+from posixpath import dirname
+
+import msgspec
+
+from mapreduce.errors import InfrastructureError, JobError, OutputOwnedError
+from mapreduce.protocol.work import JobIdentity
+from mapreduce.storage.commit.existing import require_empty
+from mapreduce.storage.commit.folder import CLAIM, KEPT, MADE, SEALED, OutputFolder
+from mapreduce.storage.commit.records import Claim, encode
+
+_CLAIM_TRIES = 5
+
+
+def take(
+    output: OutputFolder, job: JobIdentity, retry: int, *, must_be_empty: bool, ended_owner: str
+) -> None:
+    store = output.store
+    if output.is_committed():
+        return
+    if output.path and store.stat(output.path):
+        raise JobError(f"output.path must be a folder, and {output.name} is a file")
+    made = _become_owner(output, job, ended_owner)
+    # Listed before the claim is read: what a repeat of this task finds later is not left over.
+    leftovers = _unsealed_stages(output)
+    others = [output.as_seen_by(uid) for uid in _workspaces(output) if uid != output.uid]
+    claim = output.claim()
+    if claim is None:
+        _undo(output, leftovers)
+        for other in others:
+            _stop(other)
+        try:
+            if output.is_committed():
+                _release(output, made)
+                return
+            if must_be_empty:
+                require_empty(store, output.path)
+        except JobError:
+            if output.claim() is None:
+                _release(output, made)
+                raise
+        store.make_folder(output.workspace)
+        made = max([made, *map(_folders_made, others)])
+        if made:
+            store.put(f"{output.workspace}/{MADE}", b"%d" % made)
+        for other in others:
+            _remove_workspace(other)
+    if claim is None or claim.retry < retry:
+        store.put(f"{output.workspace}/{CLAIM}", encode(Claim(retry)))
+
+
+def _become_owner(output: OutputFolder, job: JobIdentity, ended_owner: str) -> int:
+    """Return how many folders had to be made on the way to the output."""
+    store, identity, made = output.store, msgspec.json.encode(job), 0
+    for _ in range(_CLAIM_TRIES):
+        # The last owner may be removing its `_temporary` at this moment.
+        with suppress(FileNotFoundError):
+            made = max(made, store.make_folders(output.temporary) - 1)
+            found = output.owner()
+            if found is None:
+                if store.put_new(output.owner_path, identity):
+                    return made
+                continue
+            owner, content = found
+            if owner.uid == job.uid:
+                return made
+            if owner.uid != ended_owner and not output.as_seen_by(owner.uid).is_committed():
+                name = f"{owner.namespace}/{owner.name}".lstrip("/")
+                raise OutputOwnedError(
+                    f"the job {name} is writing to {output.name}: "
+                    "wait for it to end, or choose another output.path",
+                    content,
+                )
+            if store.swap(output.owner_path, content, identity):
+                return made
+    raise InfrastructureError(f"could not create {store.name(output.owner_path)}")
+
+
+def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
+    """Remove what the job wrote and did not commit, and free the folder for others."""
+    owner = output.owner()
+    if owner and owner[0].uid != output.uid:
+        return
+    claim = output.claim()
+    if claim and claim.retry > retry:
+        return
+    made = _folders_made(output)
+    _stop(output)
+    if keep_sealed and (lists := output.stage_lists()):
+        for listed in lists:
+            sealed = output.sealed(listed)
+            if sealed and listed.state == SEALED:
+                kept = listed._replace(state=KEPT)
+                output.store.put(f"{output.workspace}/{kept.name}", encode(sealed))
+                output.store.remove(output.workspace, [listed.name])
+        _release(output, 0)
+    else:
+        _remove_workspace(output)
+        _release(output, made)
+
+
+def _workspaces(output: OutputFolder) -> list[str]:
+    """The UIDs with a folder here. Hadoop and Spark use `_temporary/0`, which is not ours."""
+    return [
+        uid
+        for uid in output.store.names(output.temporary)
+        if not uid.startswith(".")
+        and any(
+            name.startswith((CLAIM, MADE, SEALED, KEPT, "stage-"))
+            for name in output.store.names(f"{output.temporary}/{uid}")
+        )
+    ]
+
+
+def _folders_made(output: OutputFolder) -> int:
+    return int(output.store.get(f"{output.workspace}/{MADE}") or 0)
+
+
+def _stages(output: OutputFolder) -> list[str]:
+    names = output.store.names(output.workspace)
+    return [f"{output.workspace}/{name}" for name in names if name.startswith("stage-")]
+
+
+def _unsealed_stages(output: OutputFolder) -> list[str]:
+    sealed = {output.stage_folder(listed.stage) for listed in output.stage_lists()}
+    return [stage for stage in _stages(output) if stage not in sealed]
+
+
+def _undo(output: OutputFolder, stages: list[str]) -> None:
+    for stage in stages:
+        output.committer.undo(stage, output.is_committed)
+
+
+def _stop(output: OutputFolder) -> None:
+    output.store.remove(output.workspace, [CLAIM])
+    _undo(output, _unsealed_stages(output))
+
+
+def _remove_workspace(output: OutputFolder) -> None:
+    _undo(output, _stages(output))
+    output.store.remove(output.temporary, [output.uid])
+
+
+def _release(output: OutputFolder, folders_made: int) -> None:
+    owner = output.owner()
+    if owner and owner[0].uid == output.uid:
+        output.store.swap(output.owner_path, owner[1], None)
+    folder = output.temporary
+    for _ in range(folders_made + 1):
+        output.store.remove_if_empty(folder)
+        folder = dirname(folder)

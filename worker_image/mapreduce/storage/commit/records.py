@@ -1,0 +1,68 @@
+"""What is stored in `_temporary`. These change only by addition."""
+
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from mapreduce.errors import JobError
+
+RECORD_VERSION = 1
+
+Record = TypeVar("Record", bound=Struct)
+
+
+class StagedFile(Struct, frozen=True, omit_defaults=True):
+    token: str
+    """Its random name in the stage's folder."""
+    size: int
+    name: str = ""
+    """Its path in the output once it is committed. Empty for a file that is never published."""
+    upload: str = ""
+    """The multipart upload that holds it, which cannot be read before it is completed."""
+    etags: list[str] = []
+
+
+class Part(Struct, frozen=True, omit_defaults=True):
+    file: StagedFile
+    schema: bytes = b""
+    """Set when the part's columns are not declared, and so must be unified with the others'."""
+    readable: StagedFile | None = None
+    """The same bytes, for rewriting them with more columns."""
+
+
+class Receipt(Struct, frozen=True, omit_defaults=True):
+    parts: list[Part] = []
+    pairs: StagedFile | None = None
+    skipped: StagedFile | None = None
+
+
+class SealedStage(Struct, frozen=True):
+    pairs: list[StagedFile]
+    skipped: StagedFile | None
+
+
+class Commit(Struct, frozen=True):
+    gate: str
+    """A random name, with which committers and clean-up shut each other out."""
+    new: list[StagedFile]
+    success: StagedFile
+    old: dict[str, str]
+    """The version of each file to retire, `_SUCCESS` first."""
+
+
+class Claim(Struct, frozen=True):
+    retry: int
+
+
+def encode(record: Struct) -> bytes:
+    return bytes([RECORD_VERSION]) + msgspec.msgpack.encode(record)
+
+
+def decode(data: bytes, kind: type[Record], name: str) -> Record:
+    if data and data[0] != RECORD_VERSION:
+        raise JobError(f"{name} has version {data[0]}, and this release reads {RECORD_VERSION}")
+    try:
+        return msgspec.msgpack.decode(data[1:], type=kind)
+    except msgspec.DecodeError as error:
+        raise JobError(f"{name} is damaged: {error}") from None

@@ -1,0 +1,301 @@
+"""The file system: a claim, a node's own disk, or a plain path."""
+
+import errno
+import fcntl
+import os
+import secrets
+import shutil
+import stat
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+from mapreduce.errors import JobError
+from mapreduce.storage.store import Entry, NewFile, OpenFile, RenamingStore, Wanted
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+_LASTING_ERRORS = {
+    errno.EACCES,
+    errno.EPERM,
+    errno.EROFS,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.ENAMETOOLONG,
+    errno.ELOOP,
+    errno.EXDEV,
+}
+_ABSENT = (FileNotFoundError, NotADirectoryError)
+
+
+def is_within(path: str, folder: str) -> bool:
+    return (path + "/").startswith(folder.rstrip("/") + "/")
+
+
+class _OpenFile(OpenFile):
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def read(self, offset: int, length: int) -> bytes:
+        data = os.pread(self._descriptor, length, offset)
+        while len(data) < length and (
+            more := os.pread(self._descriptor, length - len(data), offset + len(data))
+        ):
+            data += more
+        return data
+
+    def state(self) -> tuple[int, str]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, str(status.st_mtime_ns)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+class _NewFile(NewFile):
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._file = open(path, "xb")  # noqa: SIM115
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        written = self._file.write(data)
+        self.size += written
+        return written
+
+    def finish(self) -> None:
+        with self._file:
+            self._file.flush()
+            if self.size:
+                os.fsync(self._file.fileno())
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+        with suppress(FileNotFoundError):
+            os.unlink(self._path)
+
+
+class FileStore(RenamingStore):
+    is_local = True
+    files_can_grow = True
+
+    def __init__(self, prefix: str, mount: str, root: str = "", *, confined: bool = False) -> None:
+        """Paths that start with `root` are found under `mount`; `confined` keeps links in it."""
+        super().__init__(prefix)
+        self._mount = os.path.realpath(mount)
+        self._root = root
+        self._confined = confined and self._mount != "/"
+
+    def real_path(self, path: str) -> str:
+        if not self.prefix:
+            return os.path.join(self._mount, path)
+        return os.path.join(self._mount, path.removeprefix(self._root).lstrip("/"))
+
+    def _beneath(self, path: str) -> str:
+        if not self._confined:
+            return self.real_path(path)
+        resolved = os.path.realpath(self.real_path(path))
+        if not is_within(resolved, self._mount):
+            raise JobError(
+                f"{self.name(path)} is a link that leads out of {self.name(self._root or '/')}"
+            )
+        return resolved
+
+    @contextmanager
+    def _naming(self, verb: str, path: str) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if error.errno in _LASTING_ERRORS:
+                raise JobError(f"cannot {verb} {self.name(path)}: {error.strerror}") from None
+            raise
+
+    def _entry(self, path: str, shown: str, status: os.stat_result) -> Entry:
+        if not stat.S_ISREG(status.st_mode):
+            raise JobError(f"{self.name(path)} is not a regular file")
+        return Entry(shown, status.st_size, str(status.st_mtime_ns))
+
+    def stat(self, path: str) -> Entry | None:
+        with self._naming("read", path), suppress(*_ABSENT):
+            status = os.stat(self._beneath(path))
+            return None if stat.S_ISDIR(status.st_mode) else self._entry(path, path, status)
+        return None
+
+    def walk(self, folder: str, wanted: Wanted, *, follow_links: bool = True) -> Iterator[Entry]:
+        start = os.path.join(folder, "")
+        pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
+        while pending:
+            below, ancestors = pending.pop()
+            here = os.path.realpath(self._beneath(start + below))
+            if here in ancestors:
+                raise JobError(f"{self.name(start + below)} is a link to a folder that holds it")
+            for child in self._children(start + below, here):
+                relative = below + child.name
+                if not follow_links and child.is_symlink():
+                    if wanted(relative, False):
+                        yield Entry(relative, 0, "")
+                elif os.path.isdir(child) if child.is_symlink() else child.is_dir():
+                    if wanted(relative, True):
+                        pending.append((relative + "/", (*ancestors, here)))
+                elif wanted(relative, False) and (status := self._status(start + relative, child)):
+                    yield self._entry(start + relative, relative, status)
+
+    def _children(self, folder: str, real: str) -> list[os.DirEntry[str]]:
+        # Only root may list this folder, which is at the top of every ext4 volume.
+        if os.path.basename(real) == "lost+found" and not os.access(real, os.R_OK):
+            return []
+        with self._naming("list", folder), suppress(*_ABSENT), os.scandir(real) as children:
+            return list(children)
+        return []
+
+    def _status(self, path: str, child: os.DirEntry[str]) -> os.stat_result | None:
+        if child.is_symlink():
+            self._beneath(path)
+        try:
+            return child.stat()
+        except OSError:
+            if child.is_symlink() and not os.path.exists(child):
+                raise JobError(f"{self.name(path)} is a link that leads nowhere") from None
+            with self._naming("read", path), suppress(FileNotFoundError):
+                raise
+            return None
+
+    def open(self, planned: Entry) -> OpenFile:
+        path = planned.path
+        with self._naming("read", path):
+            descriptor = os.open(self._beneath(path), os.O_RDONLY | os.O_NONBLOCK)
+        try:
+            # A link may have been put in the way between resolving and opening.
+            if self._confined and not os.path.samestat(
+                os.fstat(descriptor), os.lstat(self._beneath(path))
+            ):
+                raise JobError(f"{self.name(path)} was replaced while it was being opened")
+        except BaseException:
+            os.close(descriptor)
+            raise
+        return _OpenFile(descriptor)
+
+    def names(self, folder: str) -> list[str]:
+        return [child.name for child in self._children(folder, self.real_path(folder))]
+
+    def get(self, path: str) -> bytes | None:
+        with self._naming("read", path), suppress(*_ABSENT), open(self.real_path(path), "rb") as f:
+            return f.read()
+        return None
+
+    def create(self, path: str) -> NewFile:
+        with self._naming("write", path):
+            return _NewFile(self.real_path(path))
+
+    @contextmanager
+    def _draft(self, path: str, data: bytes) -> Iterator[str]:
+        """A synced file beside `path` that holds `data`."""
+        folder = os.path.dirname(path)
+        draft = self.real_path(os.path.join(folder, f".draft-{secrets.token_hex(8)}"))
+        with self._naming("write", path):
+            file = _NewFile(draft)
+            try:
+                file.write(data)
+                file.finish()
+                yield draft
+            finally:
+                file.discard()
+        self.sync_folder(folder)
+
+    def put(self, path: str, data: bytes) -> None:
+        with self._draft(path, data) as draft:
+            os.rename(draft, self.real_path(path))
+
+    def put_new(self, path: str, data: bytes) -> bool:
+        target = self.real_path(path)
+        with self._draft(path, data) as draft:
+            try:
+                os.link(draft, target)
+            except FileExistsError:
+                return False
+            except OSError as error:
+                if error.errno not in (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS):
+                    raise
+                # SMB shares and many FUSE mounts have no hard links.
+                with _locked(os.path.dirname(target), os.O_RDONLY):
+                    if os.path.lexists(target):
+                        return False
+                    os.rename(draft, target)
+        return True
+
+    def swap(self, path: str, expected: bytes, data: bytes | None) -> bool:
+        real = self.real_path(path)
+        with self._naming("write", path), suppress(FileNotFoundError), _locked(real, os.O_RDWR):
+            if self.get(path) == expected:
+                if data is None:
+                    os.unlink(real)
+                else:
+                    self.put(path, data)
+                return True
+        return False
+
+    def remove(self, folder: str, names: Iterable[str]) -> None:
+        for name in names:
+            path = f"{folder}/{name}"
+            real = self.real_path(path)
+            with self._naming("remove", path):
+                # Another worker may be removing it too, or a late attempt writing into it.
+                while os.path.lexists(real):
+                    try:
+                        shutil.rmtree(real) if os.path.isdir(real) else os.unlink(real)
+                    except OSError as error:
+                        if error.errno in (errno.ENOTEMPTY, errno.EBUSY) and _only_in_use(real):
+                            break
+                        if error.errno not in (errno.ENOENT, errno.ENOTEMPTY):
+                            raise
+
+    def make_folder(self, path: str) -> bool:
+        with self._naming("make the folder", path):
+            try:
+                os.mkdir(self.real_path(path))
+            except FileExistsError:
+                if os.path.isfile(self.real_path(path)):
+                    raise JobError(f"{self.name(path)} is a file, not a folder") from None
+                return False
+        self.sync_folder(os.path.dirname(path))
+        return True
+
+    def remove_if_empty(self, folder: str) -> None:
+        with suppress(OSError):
+            os.rmdir(self.real_path(folder))
+
+    def move(self, source: str, target: str) -> bool:
+        with self._naming(f"move {self.name(source)} to", target), suppress(FileNotFoundError):
+            os.rename(self.real_path(source), self.real_path(target))
+            return True
+        return False
+
+    def sync_folder(self, folder: str) -> None:
+        with suppress(FileNotFoundError, PermissionError):
+            descriptor = os.open(self.real_path(folder), os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            except OSError as error:
+                if error.errno not in (errno.EINVAL, errno.EOPNOTSUPP):
+                    raise
+            finally:
+                os.close(descriptor)
+
+
+def _only_in_use(path: str) -> bool:
+    """NFS keeps a removed file under a `.nfs` name for as long as a process has it open."""
+    names = [os.path.basename(path), *(name for _, _, files in os.walk(path) for name in files)]
+    return any(name.startswith(".nfs") for name in names)
+
+
+@contextmanager
+def _locked(path: str, mode: int) -> Iterator[None]:
+    descriptor = os.open(path, mode)
+    try:
+        # Where a mount has no locks, the commit's own check of the owner still holds.
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,174 @@
+"""From a manifest's paths to stores and files."""
+
+import heapq
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import closing, suppress
+from pathlib import Path
+from posixpath import join, normpath
+
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.protocol.plan import InputFile
+from mapreduce.protocol.remote import RemoteFiles
+from mapreduce.protocol.settings import Mounts
+from mapreduce.spec.paths import Location
+from mapreduce.storage.files import FileStore, is_within
+from mapreduce.storage.globs import Glob
+from mapreduce.storage.source import PeerRanges, PlannedRanges, SourceFile, fingerprint
+from mapreduce.storage.store import Entry, Store
+
+# Opening each of 100,000 files would take longer than the job. Only the newest are likely to grow.
+MAX_FINGERPRINTS = 2000
+
+Files = list[InputFile]
+
+
+class Storage:
+    """Every store, as one worker sees it."""
+
+    def __init__(
+        self,
+        mounts: Mounts,
+        node: str,
+        remote: RemoteFiles | None = None,
+        host_nodes: Mapping[str, str] = {},
+    ) -> None:
+        self._mounts = mounts
+        self._node = node
+        self._remote = remote
+        self._host_nodes = host_nodes
+        self._stores: dict[tuple[str, str], Store] = {}
+        self.local_bytes = 0
+        self.remote_bytes = 0
+
+    def locate(self, path: str) -> tuple[Store, str]:
+        """The store that an expanded path names, and the path within it."""
+        location = _parse(path)
+        area = self._node_root(location) if location.scheme == "node" else location.authority
+        key = (location.scheme, area)
+        if key not in self._stores:
+            self._stores[key] = self._connect(*key, path)
+        return self._stores[key], location.path or "/"
+
+    def _node_root(self, location: Location) -> str:
+        roots = [root for root in self._mounts.node_roots if is_within(location.path, root)]
+        if not roots:
+            raise JobError(f"{location} is not under a folder that is mounted from the node")
+        return max(roots, key=len)
+
+    def _connect(self, scheme: str, area: str, path: str) -> Store:
+        match scheme:
+            case "":
+                return FileStore("", self._mounts.base)
+            case "node":
+                mount = self._mounts.node_roots[area]
+                return FileStore("node://", mount, area.rstrip("/"), confined=True)
+            case "pvc" if area in self._mounts.claims:
+                return FileStore(f"pvc://{area}", self._mounts.claims[area])
+            case "pvc":
+                raise JobError(f"{path}: the claim {area} is not mounted on this worker")
+            case "s3":
+                from mapreduce.storage.s3 import S3Store
+
+                return S3Store(area)
+        raise JobError(f"{path}: {scheme}:// does not name a store")
+
+    def list(self, path: str) -> Files:
+        """The files that a file's name, a folder or a glob stands for, in path order."""
+        store, inner = self.locate(path)
+        glob = Glob(inner)
+        if not glob.has_wildcard and (single := store.stat(inner)):
+            entries = [single]
+        else:
+            start = join(glob.folder, "")
+            entries = sorted(
+                Entry(start + relative, size, version)
+                for relative, size, version in store.walk(glob.folder, glob.wants)
+            )
+        nodes = (self._node,) if store.prefix == "node://" else ()
+        # Planning compares replicas by their fingerprints, so on a node every file has one.
+        marked = entries if nodes else _newest(entries) if store.files_can_grow else []
+        fingerprints = {entry.path: fingerprint(store, entry) for entry in marked if entry.size}
+        return [
+            InputFile(
+                _storable(store.name(name)),
+                size,
+                version,
+                fingerprints.get(name, 0),
+                nodes,
+                store.blocks(name),
+            )
+            for name, size, version in entries
+        ]
+
+    def read_here(self, file: InputFile, offset: int, length: int) -> bytes:
+        """Bytes for a peer. There are some past the planned size only if the file grew."""
+        with closing(PlannedRanges(*self.locate(file.path), file)) as ranges:
+            return ranges.read(offset, max(0, min(length, file.size + 1 - offset)))
+
+    def open(self, file: InputFile) -> SourceFile:
+        if file.nodes and self._node not in file.nodes:
+            if self._remote is None:
+                raise InfrastructureError(f"{file.path} is only on {', '.join(file.nodes)}")
+            return SourceFile(PeerRanges(self._remote, file), file, self._count_remote, local=False)
+        store, path = self.locate(file.path)
+        count = self._count_local if store.is_local else self._count_remote
+        return SourceFile(PlannedRanges(store, path, file), file, count, local=store.is_local)
+
+    def _count_local(self, length: int) -> None:
+        self.local_bytes += length
+
+    def _count_remote(self, length: int) -> None:
+        self.remote_bytes += length
+
+    def fetch(self, file: InputFile, destination: Path) -> None:
+        """Copy a file to this worker's disk. It appears there whole or not at all."""
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        draft = destination.with_name(f".fetching-{os.getpid()}")
+        try:
+            with self.open(file) as source, draft.open("wb") as copy:
+                shutil.copyfileobj(source, copy, 1024 * 1024)
+            draft.replace(destination)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def overlaps(self, input_path: str, output_path: str) -> bool:
+        """Whether the output folder holds the input, or lies where the input looks for files."""
+        glob = Glob(input_path)
+        source, output = self._canonical(glob.folder), self._canonical(output_path)
+        if is_within(source, output):
+            return True
+        if not is_within(output, source):
+            return False
+        return not glob.has_wildcard or glob.wants(output[len(source) :].strip("/"), True)
+
+    def _canonical(self, path: str) -> str:
+        location = _parse(path)
+        if location.scheme in ("", "pvc", "node"):
+            # What is not mounted here can still be compared by name.
+            with suppress(JobError):
+                store, _ = self.locate(path)
+                assert isinstance(store, FileStore)
+                return os.path.realpath(store.real_path(location.path))
+        return f"{location.scheme}://{location.authority}{normpath('/' + location.path.strip('/'))}"
+
+
+def _parse(path: str) -> Location:
+    try:
+        return Location.parse(path)
+    except ValueError as error:
+        raise JobError(str(error)) from None
+
+
+def _storable(name: str) -> str:
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise JobError(f"the file name {os.fsencode(name)!r} is not UTF-8: rename it") from None
+    return name
+
+
+def _newest(entries: list[Entry]) -> list[Entry]:
+    # Versions are times in decimal, so a longer one is later.
+    return heapq.nlargest(MAX_FINGERPRINTS, entries, key=lambda e: (len(e.version), e.version))

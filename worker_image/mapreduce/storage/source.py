@@ -1,0 +1,196 @@
+"""Reading an input file as it was when the job was planned."""
+
+import io
+import os
+from collections.abc import Callable
+from contextlib import closing
+from typing import TYPE_CHECKING, Protocol
+
+import xxhash
+
+from mapreduce.errors import JobError
+from mapreduce.protocol.plan import InputFile
+from mapreduce.protocol.remote import RemoteFiles
+from mapreduce.storage.store import Entry, OpenFile, Store, VersionError
+
+if TYPE_CHECKING:
+    from _typeshed import WriteableBuffer
+
+_EDGE = 4096
+_LOCAL_BUFFER = 64 * 1024
+_FIRST_REQUEST = 128 * 1024
+_LARGEST_REQUEST = 8 * 1024 * 1024
+_LARGEST_PEER_REQUEST = 2 * 1024 * 1024
+
+
+def _edges_hash(file: OpenFile, size: int) -> int:
+    edges = file.read(0, min(size, _EDGE))
+    if size > _EDGE:
+        edges += file.read(size - _EDGE, _EDGE)
+    return xxhash.xxh3_64_intdigest(edges) >> 1 or 1
+
+
+def fingerprint(store: Store, entry: Entry) -> int:
+    with closing(store.open(entry)) as file:
+        return _edges_hash(file, entry.size)
+
+
+class Ranges(Protocol):
+    def read(self, offset: int, length: int) -> bytes: ...
+    def grew(self) -> bool: ...
+    def close(self) -> None: ...
+
+
+class PlannedRanges:
+    """Reads from a store, and fails when the planned bytes may be different now."""
+
+    def __init__(self, store: Store, path: str, planned: InputFile) -> None:
+        self._planned = planned
+        self._verified: tuple[int, str] | None = None
+        try:
+            self._file = store.open(Entry(path, planned.size, planned.version))
+        except FileNotFoundError:
+            raise self._changed("was removed") from None
+        try:
+            self._verify()
+        except BaseException:
+            self.close()
+            raise
+
+    def _changed(self, how: str = "changed") -> JobError:
+        return JobError(f"{self._planned.path} {how} after the job was planned")
+
+    def _verify(self) -> None:
+        state = size, version = self._file.state()
+        if state == self._verified:
+            return
+        planned = self._planned
+        if size < planned.size:
+            raise self._changed(f"shrank from {planned.size} to {size} bytes")
+        if size > planned.size:
+            intact = planned.size == 0 or self._edges_match()
+        else:
+            # A replicated file has a version for each replica.
+            intact = not planned.version or version in planned.version.split(",")
+        if not intact:
+            raise self._changed()
+        self._verified = state
+
+    def _edges_match(self) -> bool:
+        return _edges_hash(self._file, self._planned.size) == self._planned.fingerprint
+
+    def read(self, offset: int, length: int) -> bytes:
+        try:
+            data = self._file.read(offset, length)
+        except FileNotFoundError:
+            raise self._changed("was removed") from None
+        except VersionError:
+            raise self._changed() from None
+        self._verify()
+        return data
+
+    def grew(self) -> bool:
+        return self._verified is not None and self._verified[0] > self._planned.size
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class PeerRanges:
+    """Reads through a worker on a node that has the file."""
+
+    def __init__(self, remote: RemoteFiles, planned: InputFile) -> None:
+        self._remote = remote
+        self._planned = planned
+
+    def read(self, offset: int, length: int) -> bytes:
+        end = offset + length
+        return b"".join(
+            self._remote.read(self._planned, start, min(_LARGEST_PEER_REQUEST, end - start))
+            for start in range(offset, end, _LARGEST_PEER_REQUEST)
+        )
+
+    def grew(self) -> bool:
+        return bool(self._remote.read(self._planned, self._planned.size, 1))
+
+    def close(self) -> None:
+        pass
+
+
+class _RawSource(io.RawIOBase):
+    def __init__(
+        self, ranges: Ranges, planned: InputFile, count: Callable[[int], None], read_ahead: bool
+    ) -> None:
+        self.name = planned.path
+        self._ranges = ranges
+        self._size = planned.size
+        self._count = count
+        self._read_ahead = read_ahead
+        self._position = 0
+        self._held = memoryview(b"")
+        self._held_from = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
+        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        if origin + offset < 0:
+            raise ValueError(f"cannot seek before the start of {self.name}")
+        self._position = origin + offset
+        return self._position
+
+    def _fetch(self, length: int) -> bytes:
+        length = min(length, self._size - self._position)
+        if length <= 0:
+            return b""
+        data = self._ranges.read(self._position, length)
+        if len(data) != length:
+            raise JobError(f"{self.name} shrank after the job was planned")
+        self._count(length)
+        return data
+
+    def readall(self) -> bytes:
+        data = self._fetch(self._size)
+        self._position += len(data)
+        return data
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        target = memoryview(buffer).cast("B")
+        start = self._position - self._held_from
+        if not 0 <= start < len(self._held):
+            length = len(target)
+            if self._read_ahead:
+                # Requests are slow, so they double for as long as reading is sequential.
+                doubled = 2 * start if start == len(self._held) else 0
+                length = max(length, _FIRST_REQUEST, min(doubled, _LARGEST_REQUEST))
+            self._held, self._held_from, start = memoryview(self._fetch(length)), self._position, 0
+        data = self._held[start : start + len(target)]
+        target[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def close(self) -> None:
+        if not self.closed:
+            self._ranges.close()
+        super().close()
+
+
+class SourceFile(io.BufferedReader):
+    """A seekable binary file that ends at its planned size."""
+
+    def __init__(
+        self, ranges: Ranges, planned: InputFile, count: Callable[[int], None], *, local: bool
+    ) -> None:
+        raw = _RawSource(ranges, planned, count, read_ahead=not local)
+        super().__init__(raw, min(_LOCAL_BUFFER, planned.size + 1))
+        self._ranges = ranges
+        self.size = planned.size
+
+    @property
+    def grew(self) -> bool:
+        """Whether more has been appended, so that the last planned record may be cut short."""
+        return self._ranges.grew()

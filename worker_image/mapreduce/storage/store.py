@@ -1,0 +1,172 @@
+"""What a store must do. A path here is the part of a manifest's path after the authority."""
+
+import io
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+from mapreduce.protocol.plan import Block
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+Wanted = Callable[[str, bool], bool]
+"""Whether to take a file, or to enter a folder (when the flag is set), by its relative path."""
+
+
+class Entry(NamedTuple):
+    path: str
+    size: int
+    version: str
+
+
+class VersionError(Exception):
+    """The file is no longer the version that was asked for."""
+
+
+class OpenFile(ABC):
+    @abstractmethod
+    def read(self, offset: int, length: int) -> bytes:
+        """Fewer than `length` bytes only at the end of the file."""
+
+    @abstractmethod
+    def state(self) -> tuple[int, str]:
+        """The size and the version, as of now."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class NewFile(io.RawIOBase):
+    """A file being written from start to end. Closing it does nothing: users' writers may."""
+
+    size = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self.size
+
+    def close(self) -> None:
+        pass
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Make what was written durable."""
+
+    @abstractmethod
+    def discard(self) -> None:
+        """Leave nothing behind, finished or not."""
+
+
+class Tee(io.RawIOBase):
+    """Writes the same bytes to two files."""
+
+    def __init__(self, first: NewFile, second: NewFile) -> None:
+        self._first, self._second = first, second
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._first.size
+
+    def write(self, data: "ReadableBuffer", /) -> int | None:
+        self._first.write(data)
+        return self._second.write(data)
+
+
+class Store(ABC):
+    """Errors that no retry can mend are `JobError`s that name the path."""
+
+    def __init__(self, prefix: str) -> None:
+        self.prefix = prefix
+        """The scheme and authority, such as `s3://bucket`."""
+
+    is_local = False
+    files_can_grow = False
+
+    def name(self, path: str) -> str:
+        """What a manifest would call `path`."""
+        return self.prefix + path
+
+    def blocks(self, path: str) -> tuple[Block, ...]:
+        """Which nodes hold which ranges of a file, where the store knows."""
+        return ()
+
+    def each(self, action: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+        """Like `map`. A store with slow requests runs several at once."""
+        return map(action, items)
+
+    @abstractmethod
+    def stat(self, path: str) -> Entry | None:
+        """None unless `path` is a file."""
+
+    @abstractmethod
+    def walk(self, folder: str, wanted: Wanted, *, follow_links: bool = True) -> Iterator[Entry]:
+        """The wanted files below `folder`, in any order, with relative paths."""
+
+    @abstractmethod
+    def open(self, planned: Entry) -> OpenFile:
+        """It, or its reads, raise `FileNotFoundError` when the file is gone."""
+
+    @abstractmethod
+    def names(self, folder: str) -> list[str]:
+        """The files and folders directly in `folder`. Empty when there is no such folder."""
+
+    @abstractmethod
+    def get(self, path: str) -> bytes | None:
+        """All of a small file, or None when there is none."""
+
+    @abstractmethod
+    def create(self, path: str) -> NewFile:
+        """Like `put` and `put_new`, this makes no folder, and may raise `FileNotFoundError`."""
+
+    @abstractmethod
+    def put(self, path: str, data: bytes) -> None:
+        """Write a small file atomically and durably."""
+
+    @abstractmethod
+    def put_new(self, path: str, data: bytes) -> bool:
+        """Like `put`, but false, with nothing changed, when the file exists."""
+
+    @abstractmethod
+    def swap(self, path: str, expected: bytes, data: bytes | None) -> bool:
+        """Replace a small file, or with None remove it, only if it holds `expected`."""
+
+    @abstractmethod
+    def remove(self, folder: str, names: Iterable[str]) -> None:
+        """Remove files or whole folders in `folder`, if they exist."""
+
+    @abstractmethod
+    def make_folder(self, path: str) -> bool:
+        """True if it was made. Raises `FileNotFoundError` when its parent is missing."""
+
+    @abstractmethod
+    def remove_if_empty(self, folder: str) -> None: ...
+
+    def make_folders(self, path: str) -> int:
+        """Make a folder and its parents, and say how many were missing."""
+        try:
+            return int(self.make_folder(path))
+        except FileNotFoundError:
+            parent = path.rpartition("/")[0]
+            if not parent:
+                raise
+            return self.make_folders(parent) + self.make_folder(path)
+
+
+class RenamingStore(Store):
+    """A store with real folders and an atomic rename."""
+
+    @abstractmethod
+    def move(self, source: str, target: str) -> bool:
+        """Rename a file or folder. False when it, or the folder of `target`, is missing."""
+
+    @abstractmethod
+    def sync_folder(self, folder: str) -> None:
+        """Make the moves into and out of `folder` durable."""

@@ -1,0 +1,240 @@
+"""Writing one attempt's output, and the receipt with which a commit finds it."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from posixpath import join
+from types import TracebackType
+from typing import Any, BinaryIO, Self, cast
+
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.formats.writing import Format, PairsFormat, Writer
+from mapreduce.formats.writing.folders import FolderFunction, FolderSorter
+from mapreduce.formats.writing.rows import batch_pairs
+from mapreduce.formats.writing.spool import Spool
+from mapreduce.protocol.work import AttemptId
+from mapreduce.storage import Storage
+from mapreduce.storage.commit.committer import Draft
+from mapreduce.storage.commit.folder import OutputFolder
+from mapreduce.storage.commit.records import Part, Receipt, StagedFile, encode
+from mapreduce.storage.store import Tee
+from mapreduce.tasks.claim import output_folder, output_format
+from mapreduce.tasks.context import TaskContext
+
+# Names sort in task order only while they are equally long.
+_DIGITS = 5
+
+
+def part_name(index: int, tasks: int, extension: str) -> str:
+    return f"part-{index:0{max(_DIGITS, len(str(tasks - 1)))}d}{extension}"
+
+
+class StageFiles:
+    """The files that one attempt puts in its stage's folder."""
+
+    def __init__(self, output: OutputFolder, stage: int) -> None:
+        self._committer = output.committer
+        self._folder = output.stage_folder(stage)
+        self._drafts: list[Draft] = []
+        try:
+            output.store.make_folder(self._folder)
+        except FileNotFoundError:
+            raise output.claim_lost() from None
+
+    def start(self, name: str = "") -> Draft:
+        self._drafts.append(self._committer.start(self._folder, name))
+        return self._drafts[-1]
+
+    def put(self, pieces: Iterable[bytes], name: str = "") -> StagedFile:
+        draft = self.start(name)
+        for piece in pieces:
+            draft.file.write(piece)
+        return draft.finish()
+
+    def write_part(
+        self, name: str, form: Format, chunks: Iterable[Any], schema: bytes, *, final: bool = False
+    ) -> Part:
+        """Unless its columns are `final`, the part must be readable, for the seal to add more."""
+        draft = self.start(name)
+        needs_spare = form.unifies and not final and not self._committer.parts_are_readable
+        spare = self.start() if needs_spare else None
+        file = Tee(draft.file, spare.file) if spare else draft.file
+        form.write(cast(BinaryIO, file), self._ticking(chunks), schema)
+        return Part(draft.finish(), schema, spare.finish() if spare else None)
+
+    def _ticking(self, chunks: Iterable[Any]) -> Iterator[Any]:
+        for chunk in chunks:
+            self._committer.tick()
+            yield chunk
+        self._committer.tick()
+
+    def discard(self) -> None:
+        for draft in self._drafts:
+            # The stage's seal, or the job's clean-up, removes what cannot be removed now.
+            with suppress(OSError, InfrastructureError, JobError):
+                draft.discard()
+
+
+class _Parts:
+    """An attempt's files in one format: one file, or one in each subfolder."""
+
+    def __init__(
+        self,
+        files: StageFiles,
+        form: Format,
+        name: str,
+        folder: FolderFunction | None,
+        scratch: Path,
+        opened: ExitStack,
+    ) -> None:
+        self._files, self._format, self._name = files, form, name
+        self._sorter = FolderSorter(folder) if folder else None
+        self._open = opened.enter_context(ExitStack())
+        self._draft: Draft | None = None
+        self._add: Callable[[Any], object]
+        if form.streams and not folder:
+            self._draft = files.start(name)
+            self._add = self._open.enter_context(form.open(cast(BinaryIO, self._draft.file)))
+        else:
+            self._spool = Spool(form, scratch)
+            opened.callback(self._spool.close)
+            self._add = lambda chunk: self._spool.add("", chunk)
+
+    def write(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+        if self._sorter is None:
+            self._add(self._format.encode(keys, values))
+            return
+        self._sorter.add(keys, values)
+        if self._sorter.is_full:
+            self._spool_sorted(self._sorter)
+
+    def _spool_sorted(self, sorter: FolderSorter) -> None:
+        for folder, keys, values in sorter.drain():
+            self._spool.add(folder, self._format.encode(keys, values))
+
+    def write_batch(self, batch: Any) -> None:
+        if self._sorter:
+            self.write(*batch_pairs(batch))
+        else:
+            self._add(self._format.encode_batch(batch))
+
+    def write_lines(self, data: bytes) -> None:
+        if self._sorter:
+            self.write(*self._format.line_pairs(data))
+        else:
+            self._add(self._format.encode_lines(data))
+
+    def finish(self) -> list[Part]:
+        if self._draft:
+            self._open.close()
+            return [Part(self._draft.finish())]
+        if self._sorter:
+            self._spool_sorted(self._sorter)
+        spool = self._spool
+        return [
+            self._files.write_part(
+                join(folder, self._name), self._format, spool.chunks(folder), spool.schema
+            )
+            for folder in (spool.folders if self._sorter else [""])
+        ]
+
+
+def _what_stage_writes(context: TaskContext) -> tuple[bool, bool]:
+    """Whether a later stage may read this one, and whether this one may be the job's last."""
+    plan, steps = context.stage_plan, context.spec.steps
+    assert plan is not None
+    if steps and plan.step < len(steps) - 1:
+        return True, False
+    repeat = steps[-1].repeat if steps else None
+    if repeat is None:
+        return False, True
+    return True, repeat.while_ is not None or plan.round >= repeat.max - 1
+
+
+class PartWriter:
+    """A context manager that leaves nothing behind unless `finish` was reached."""
+
+    def __init__(
+        self,
+        context: TaskContext,
+        attempt: AttemptId,
+        storage: Storage,
+        *,
+        writer: Writer | None = None,
+        folder: FolderFunction | None = None,
+    ) -> None:
+        assert context.stage_plan is not None
+        self._attempt = attempt
+        self._worker = context.settings.worker
+        self._output = output_folder(context, storage)
+        self._files = StageFiles(self._output, attempt.stage)
+        self._records = 0
+        self._finished = False
+        self._pairs = self._parts = None
+        is_read_later, may_be_last = _what_stage_writes(context)
+        scratch = context.attempt_folder
+        with ExitStack() as opened:
+            opened.callback(self._discard_unless_finished)
+            if is_read_later:
+                self._pairs = _Parts(self._files, PairsFormat(), "", None, scratch, opened)
+            if may_be_last:
+                form = output_format(context, writer)
+                tasks = context.stage_plan.partitions or len(context.stage_plan.splits)
+                name = part_name(attempt.index, tasks, form.extension)
+                self._parts = _Parts(self._files, form, name, folder, scratch, opened)
+            self._opened = opened.pop_all()
+        self._targets = [target for target in (self._pairs, self._parts) if target]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._opened.__exit__(kind, error, traceback)
+
+    def _discard_unless_finished(self) -> None:
+        if not self._finished:
+            self._files.discard()
+
+    def write(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+        if len(keys):
+            self._records += len(keys)
+            keys, values = _as_list(keys), _as_list(values)
+            for target in self._targets:
+                target.write(keys, values)
+
+    def write_batch(self, batch: Any) -> None:
+        if batch.num_rows:
+            self._records += batch.num_rows
+            for target in self._targets:
+                target.write_batch(batch)
+
+    def write_lines(self, data: bytes, records: int) -> None:
+        """Finished text lines. Other formats take the text before a line's first tab as its key."""
+        if data:
+            self._records += records
+            for target in self._targets:
+                target.write_lines(data)
+
+    def finish(self, input_digest: int, skipped: bytes = b"") -> tuple[int, int]:
+        """Sync the files and leave the receipt. Returns the records and the bytes written."""
+        receipt = Receipt(
+            parts=self._parts.finish() if self._parts else [],
+            pairs=self._pairs.finish()[0].file if self._pairs else None,
+            skipped=self._files.put([skipped]) if skipped else None,
+        )
+        attempt = self._attempt
+        path = self._output.receipt_path(attempt.stage, attempt.index, self._worker, input_digest)
+        self._output.leave_receipt(path, encode(receipt))
+        self._finished = True
+        if self._parts is None and receipt.pairs:
+            return self._records, receipt.pairs.size
+        return self._records, sum(part.file.size for part in receipt.parts)
+
+
+def _as_list(column: Sequence[Any]) -> list[Any]:
+    return column if type(column) is list else list(column)

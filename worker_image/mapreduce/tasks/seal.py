@@ -1,0 +1,223 @@
+"""Ending a stage: fix which attempts' files are its output, and for the last stage commit them.
+
+Any of this may be cut short, repeated, or run by two workers at once. So a list of files is
+created exclusively before anything moves, and everyone acts on the list that got there first.
+"""
+
+from collections.abc import Iterator
+from posixpath import dirname
+
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.formats.writing import Format
+from mapreduce.protocol.plan import InputFile
+from mapreduce.protocol.work import Abandon, AttemptId, Seal, Success
+from mapreduce.storage import Storage
+from mapreduce.storage.commit import ownership
+from mapreduce.storage.commit.committer import COMMIT, SUCCESS, load
+from mapreduce.storage.commit.existing import SKIPPED, files_to_retire
+from mapreduce.storage.commit.folder import KEPT, OutputFolder, StageList
+from mapreduce.storage.commit.records import Commit, Part, Receipt, SealedStage, StagedFile, encode
+from mapreduce.tasks.claim import output_folder, output_format
+from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.parts import StageFiles, part_name
+
+_FAILURES = (JobError, InfrastructureError, OSError)
+
+
+def _storage(context: TaskContext) -> Storage:
+    return Storage(context.settings.mounts, context.node)
+
+
+def seal(attempt: AttemptId, work: Seal, context: TaskContext) -> Success:
+    sealing = _Sealing(attempt.stage, work, context)
+    output = sealing.output
+    try:
+        if not output.is_committed():
+            sealing.commit() if work.last else sealing.keep_for_later_stages()
+    except _FAILURES:
+        # Another worker may have finished, and removed what this one was reading.
+        if not output.is_committed():
+            raise
+    if work.last:
+        if not output.is_committed():
+            raise output.claim_lost()
+        ownership.give_up(output, context.spec.retry, keep_sealed=False)
+    return Success()
+
+
+def abandon(work: Abandon, context: TaskContext) -> Success:
+    output = output_folder(context, _storage(context))
+    ownership.give_up(output, context.spec.retry, keep_sealed=work.keep_sealed)
+    return Success()
+
+
+def sealed_files(
+    context: TaskContext, storage: Storage, step: int, *, before_stage: int | None = None
+) -> list[InputFile]:
+    """The `pairs` files of a step's latest sealed round, in part order.
+
+    A retry may plan again a stage whose seal the master never heard of. `before_stage` keeps that
+    stage from reading its own output.
+    """
+    output = output_folder(context, storage)
+    rounds = [
+        listed
+        for listed in output.stage_lists()
+        if listed.step == step and (before_stage is None or listed.stage < before_stage)
+    ]
+    sealed = output.sealed(rounds[-1]) if rounds else None
+    if sealed is None:
+        raise JobError(
+            f"the output of the step {context.spec.step_names()[step]} is no longer in "
+            f"{output.store.name(output.workspace)}: run the job afresh"
+        )
+    folder = output.store.name(output.stage_folder(rounds[-1].stage))
+    node = context.job_plan.output_node if context.job_plan else ""
+    nodes = (node,) if node else ()
+    return [InputFile(f"{folder}/{file.token}", file.size, nodes=nodes) for file in sealed.pairs]
+
+
+class _Sealing:
+    def __init__(self, stage: int, work: Seal, context: TaskContext) -> None:
+        self._stage, self._work, self._context = stage, work, context
+        self._storage = _storage(context)
+        self.output: OutputFolder = output_folder(context, self._storage)
+        self._store, self._committer = self.output.store, self.output.committer
+        self._folder = self.output.stage_folder(stage)
+
+    def _receipts(self) -> list[Receipt]:
+        def read(task: int) -> Receipt:
+            worker = self._work.winners[task]
+            path = self.output.receipt_path(self._stage, task, worker, self._work.input_digest)
+            receipt = load(self._store, path, Receipt)
+            if receipt is None:
+                raise JobError(
+                    f"what {worker} wrote for task {task} was removed before the commit: "
+                    f"{self._store.name(path)} is missing"
+                )
+            return receipt
+
+        return self._committer.each(read, range(len(self._work.winners)))
+
+    def _input(self, stage: int, file: StagedFile) -> InputFile:
+        path = f"{self.output.stage_folder(stage)}/{file.token}"
+        return InputFile(self._store.name(path), file.size)
+
+    def _contents(self, stage: int, files: list[StagedFile]) -> Iterator[bytes]:
+        for file in files:
+            with self._storage.open(self._input(stage, file)) as source:
+                yield from iter(lambda: source.read(1 << 20), b"")
+            self._context.progress.tick()
+
+    def keep_for_later_stages(self) -> None:
+        plan = self._context.stage_plan
+        assert plan is not None
+        self.output.require_claim()
+        listed = StageList(self._stage, plan.step, plan.round)
+        if self.output.sealed(listed) is None:
+            try:
+                self._store.put_new(
+                    f"{self.output.workspace}/{listed.name}", encode(self._list_pairs(listed))
+                )
+            except _FAILURES:
+                if self.output.sealed(listed) is None:
+                    raise
+        sealed = self.output.sealed(listed)
+        if sealed is None:
+            raise self.output.claim_lost()
+        self._committer.prune(self._folder, _tokens([*sealed.pairs, sealed.skipped]))
+        self._remove_superseded(listed)
+
+    def _list_pairs(self, listed: StageList) -> SealedStage:
+        try:
+            receipts = self._receipts()
+        except JobError:
+            # A retry that repeats only the seal: the receipts went when the list was first fixed.
+            if kept := self.output.sealed(listed._replace(state=KEPT)):
+                return kept
+            raise
+        pairs = [receipt.pairs for receipt in receipts if receipt.pairs]
+        assert len(pairs) == len(receipts), "the job's last stage must be sealed as the last"
+        self._committer.check(self._folder, pairs)
+        skipped = [receipt.skipped for receipt in receipts if receipt.skipped]
+        files = StageFiles(self.output, self._stage)
+        return SealedStage(
+            pairs, files.put(self._contents(self._stage, skipped)) if skipped else None
+        )
+
+    def _remove_superseded(self, latest: StageList) -> None:
+        """A master that resumes may still need the previous round, but none before it."""
+        for listed in self.output.stage_lists():
+            if listed.step != latest.step or listed.round != latest.round - 2:
+                continue
+            if sealed := self.output.sealed(listed):
+                folder = self.output.stage_folder(listed.stage)
+                self._committer.prune(folder, _tokens([sealed.skipped]))
+
+    def commit(self) -> None:
+        path = f"{self._folder}/{COMMIT}"
+        self.output.require_claim()
+        if (commit := load(self._store, path, Commit)) is None:
+            files = StageFiles(self.output, self._stage)
+            try:
+                commit = self._list_parts(files)
+            except _FAILURES:
+                files.discard()
+                # The files that are missing or in the way may be another committer's doing.
+                if self._store.get(path) is None:
+                    raise
+            if commit is None or not self._store.put_new(path, encode(commit)):
+                files.discard()
+                commit = load(self._store, path, Commit)
+        self.output.require_claim()
+        if commit:
+            self._committer.commit(self._folder, commit)
+
+    def _list_parts(self, files: StageFiles) -> Commit:
+        spec = self._context.spec.output
+        gate = self._committer.open_gate(self._folder)
+        receipts = self._receipts()
+        parts = [part for receipt in receipts for part in receipt.parts]
+        self._committer.check(self._folder, [part.file for part in parts])
+        form = output_format(self._context)
+        if not receipts and not spec.folder and not spec.writer:
+            parts = [files.write_part(part_name(0, 1, form.extension), form, [], form.unify([]))]
+        if form.unifies:
+            parts = self._unified(parts, form, files)
+        new = [part.file for part in parts]
+        written = {dirname(file.name) for file in new}
+        old = files_to_retire(self._store, self.output.path, spec.if_exists, written)
+        new += self._skipped(receipts, files)
+        return Commit(gate, new, files.put([self.output.success_content()], SUCCESS), old)
+
+    def _unified(self, parts: list[Part], form: Format, files: StageFiles) -> list[Part]:
+        schemas = dict.fromkeys(part.schema for part in parts)
+        unified = form.unify(schemas)
+        differing = {schema for schema in schemas if not form.same_layout(schema, unified)}
+
+        def rewritten(part: Part) -> Part:
+            with self._storage.open(self._input(self._stage, part.readable or part.file)) as source:
+                chunks = form.read_back(source)
+                return files.write_part(part.file.name, form, chunks, unified, final=True)
+
+        return [rewritten(part) if part.schema in differing else part for part in parts]
+
+    def _skipped(self, receipts: list[Receipt], files: StageFiles) -> list[StagedFile]:
+        """One file for each stage that skipped anything."""
+        by_stage = {
+            listed.stage: [sealed.skipped]
+            for listed in self.output.stage_lists()
+            if listed.stage < self._stage
+            and (sealed := self.output.sealed(listed))
+            and sealed.skipped
+        }
+        by_stage[self._stage] = [receipt.skipped for receipt in receipts if receipt.skipped]
+        return [
+            files.put(self._contents(stage, lists), f"{SKIPPED}/part-{stage:05d}.jsonl")
+            for stage, lists in by_stage.items()
+            if lists
+        ]
+
+
+def _tokens(files: list[StagedFile | None]) -> set[str]:
+    return {file.token for file in files if file}

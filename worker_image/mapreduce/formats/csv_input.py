@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from mapreduce.formats.batches import records_to_batch
+from mapreduce.formats.batches import Batch, records_to_batch
 from mapreduce.formats.compression import Members
 from mapreduce.formats.csv_header import SKIP_ROWS_ADVICE, Header, parse_row
 from mapreduce.formats.csv_rows import QUOTE, Rows, delimiter_bytes, row_chunks
@@ -27,11 +27,12 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
         yield _block(piece, header, rows)
 
 
-def batches(piece: OpenPiece) -> Iterator[Any]:
+def batches(piece: OpenPiece) -> Iterator[Batch]:
     for header, rows in _data_rows(piece):
         table = _arrow_table(piece, header, rows) if _ordinary(piece, header, rows) else None
         if table is not None:
-            yield from table.rename_columns(header.names).to_batches()
+            (records,) = table.rename_columns(header.names).combine_chunks().to_batches()
+            yield Batch(records, rows.chunk.places(rows.ends))
         elif block := _block(piece, header, rows):
             yield records_to_batch(block)
 

@@ -6,11 +6,12 @@ from collections.abc import Callable
 
 from mapreduce.formats.piece import OpenPiece
 
+_UTF16_BOM = rb"(?:\xff\xfe|\xfe\xff)[^\0\r\n]*\0"
 # Read as UTF-8, these would give nonsense or an error far from the cause.
 _OTHER_CONTENT = {
     rb"\xff\xfe\0\0|\0\0\xfe\xff": "UTF-32: set encoding: utf-32",
-    rb"\xff\xfe|\xfe\xff": "UTF-16: set encoding: utf-16",
-    rb"(?:[\t\r -~]\0){4}|(?:[\t -~]\0)+[\r\n]\0": "UTF-16: set encoding: utf-16-le",
+    _UTF16_BOM: "UTF-16: set encoding: utf-16",
+    rb"(?:[\t\r -~]\0){4}|(?:[\t -~]\0){2,}[\r\n]": "UTF-16: set encoding: utf-16-le",
     rb"(?:\0[\t\r\n -~]){4}": "UTF-16: set encoding: utf-16-be",
     rb"\x1f\x8b\x08": "gzip: set compression: gzip",
     rb"BZh[1-9]1AY&SY": "bzip2: set compression: bzip2",
@@ -29,9 +30,9 @@ def refuse_other_content(piece: OpenPiece, head: bytes) -> None:
         if (match := _SIGNATURES.match(head)) and match.lastindex:
             advice = list(_OTHER_CONTENT.values())[match.lastindex - 1]
             raise piece.bad_file("offset 0", f"this is not UTF-8 text, and looks like {advice}")
-    elif head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    elif re.match(_UTF16_BOM, head):
         raise piece.bad_file("offset 0", "the file starts with a UTF-16 BOM: set encoding: utf-16")
-    elif head.startswith(codecs.BOM_UTF8) and piece.layout.encoding not in ("utf-8", "iso8859-1"):
+    elif head.startswith(codecs.BOM_UTF8) and piece.layout.encoding != "utf-8":
         raise piece.bad_file("offset 0", "the file starts with a UTF-8 BOM: remove encoding")
 
 
@@ -67,7 +68,7 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
                 problem = _undecodable(f"the text ({error.reason})", encoding)
                 raise piece.bad_file(f"offset {offset}", problem) from None
             except UnicodeError as error:
-                problem = f"{error}: set encoding to {encoding}-le or {encoding}-be"
+                problem = f"{error}: if the file is {encoding}, set encoding: {encoding}-le or -be"
                 raise piece.bad_file("offset 0", problem) from None
             if text or not data:
                 return text.encode("utf-8", "surrogatepass")

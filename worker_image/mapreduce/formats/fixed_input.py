@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mapreduce.formats.batches import Batch
 from mapreduce.formats.compression import TruncatedArchiveError
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 
@@ -17,7 +18,7 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
         yield RecordBlock(piece.path, _to_list(keys), _to_list(values), places)
 
 
-def batches(piece: OpenPiece) -> Iterator[Any]:
+def batches(piece: OpenPiece) -> Iterator[Batch]:
     import pyarrow as pa
 
     def column(records: Records) -> Any:
@@ -26,8 +27,9 @@ def batches(piece: OpenPiece) -> Iterator[Any]:
         data = pa.py_buffer(records.tobytes())
         return pa.Array.from_buffers(pa.binary(), count, [None, bounds, data])
 
-    for _, keys, values in _chunks(piece):
-        yield pa.RecordBatch.from_arrays([column(keys), column(values)], ["key", "value"])
+    for places, keys, values in _chunks(piece):
+        records = pa.RecordBatch.from_arrays([column(keys), column(values)], ["key", "value"])
+        yield Batch(records, places)
 
 
 def _to_list(records: Records) -> list[bytes]:

@@ -47,7 +47,7 @@ def line_ends(data: bytes) -> Offsets:
         lone[:-1] &= ~is_end[1:]
         is_end |= lone
     is_end[-1:] = True
-    ends = is_end.nonzero()[0]
+    ends: Offsets = is_end.nonzero()[0]
     ends += 1
     return ends
 
@@ -56,15 +56,17 @@ def with_lf(data: bytes) -> bytes:
     return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if CR in data else data
 
 
-def line_chunks(piece: OpenPiece, *, skip_rows: bool = True) -> Iterator[Chunk]:
+def line_chunks(
+    piece: OpenPiece, *, skip_rows: bool = True, as_text: bool = True
+) -> Iterator[Chunk]:
     rows = piece.layout.options.skip_rows
     if not rows or not skip_rows:
-        return _chunks(piece, piece.start)
-    after_skipped = _without_first(rows, _chunks(piece, 0))
+        return _chunks(piece, piece.start, as_text)
+    after_skipped = _without_first(rows, _chunks(piece, 0, as_text))
     if piece.start == 0:
         return after_skipped
     first = next(after_skipped, None)
-    return _chunks(piece, max(piece.start, first.offset)) if first else iter(())
+    return _chunks(piece, max(piece.start, first.offset), as_text) if first else iter(())
 
 
 def _without_first(rows: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
@@ -78,7 +80,7 @@ def _without_first(rows: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
         rows -= len(ends)
 
 
-def _chunks(piece: OpenPiece, start: int) -> Iterator[Chunk]:
+def _chunks(piece: OpenPiece, start: int, as_text: bool) -> Iterator[Chunk]:
     # From one byte earlier, the first line end found is the one before the piece's first line.
     mid_line = start > 0
     offset = start - mid_line
@@ -86,7 +88,8 @@ def _chunks(piece: OpenPiece, start: int) -> Iterator[Chunk]:
         piece.file.seek(offset)
     for chunk in _Lines(piece, offset, mid_line):
         if chunk.offset == 0:
-            refuse_other_content(piece, chunk.data)
+            if as_text:
+                refuse_other_content(piece, chunk.data)
             if chunk.data.startswith(codecs.BOM_UTF8):
                 chunk = Chunk(3, chunk.data[3:], bom=3)
         if chunk.data:

@@ -104,6 +104,8 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
         numbers = range(before + 1, before + 1 + len(keys))
         yield RecordBlock(piece.path, keys, from_column(values), numbers, "pair")
         offset += _HEADER.size + len(body)
+    if not piece.file.read(1):
+        raise _damaged(piece, offset)
 
 
 def boundaries(piece: OpenPiece) -> Iterator[tuple[Sequence[int], bytes]]:

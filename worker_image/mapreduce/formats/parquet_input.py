@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mapreduce.errors import JobError
+from mapreduce.formats.batches import Batch
 from mapreduce.formats.dict_rows import dict_builder
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 
@@ -21,14 +22,13 @@ _MAX_BATCH_ROWS = 65_536
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    for first_row, batch in _numbered_batches(piece, _MAX_BLOCK_ROWS):
-        numbers = range(first_row, first_row + batch.num_rows)
-        rows = _to_dicts(piece, batch, first_row)
-        yield RecordBlock(piece.path, [None] * len(rows), rows, numbers, "row")
+    for records, numbers, unit in _batches(piece, _MAX_BLOCK_ROWS):
+        rows = _to_dicts(piece, records, numbers[0])
+        yield RecordBlock(piece.path, [None] * len(rows), rows, numbers, unit)
 
 
-def batches(piece: OpenPiece) -> Iterator[Any]:
-    return (batch for _, batch in _numbered_batches(piece, _MAX_BATCH_ROWS))
+def batches(piece: OpenPiece) -> Iterator[Batch]:
+    return _batches(piece, _MAX_BATCH_ROWS)
 
 
 def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
@@ -36,7 +36,7 @@ def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
         yield [start for start in _group_starts(parquet.metadata) if start < piece.end], b""
 
 
-def _numbered_batches(piece: OpenPiece, most_rows: int) -> Iterator[tuple[int, Any]]:
+def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
     with _opened(piece) as parquet:
         columns = _checked_columns(piece, parquet.schema_arrow.names)
         row = 1
@@ -48,7 +48,8 @@ def _numbered_batches(piece: OpenPiece, most_rows: int) -> Iterator[tuple[int, A
             fitting = group.num_rows * 4 * piece.block_bytes // max(1, group.total_byte_size)
             rows = max(1, min(fitting, most_rows))
             for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
-                yield row, batch.select(columns) if columns else batch
+                numbers = range(row, row + batch.num_rows)
+                yield Batch(batch.select(columns) if columns else batch, numbers, "row")
                 row += batch.num_rows
 
 

@@ -13,6 +13,7 @@ from mapreduce.formats.layout import Layout
 BLOCK_BYTES = 128 * 1024
 BATCH_BYTES = 2**20
 
+Places = Sequence[int] | NDArray[Any]
 OnBad = Callable[[str, str, str], None]
 """Takes a bad record's file, its position and what is wrong with it."""
 
@@ -22,7 +23,7 @@ class RecordBlock:
     path: str
     keys: Sequence[Any]
     values: Sequence[Any]
-    places: Sequence[int] | NDArray[Any]
+    places: Places
     unit: str = "offset"
 
     def __len__(self) -> int:

@@ -13,7 +13,7 @@ from types import ModuleType
 from typing import Any, BinaryIO
 
 from mapreduce.errors import JobError
-from mapreduce.formats.batches import records_to_batch, resized
+from mapreduce.formats.batches import SizedBatch, records_to_batch, resized
 from mapreduce.formats.compression import DamagedArchiveError, decompressing
 from mapreduce.formats.layout import Layout, Layouts
 from mapreduce.formats.piece import BATCH_BYTES, OnBad, OpenPiece, RecordBlock
@@ -26,6 +26,7 @@ __all__ = [
     "OpenPiece",
     "Reader",
     "RecordBlock",
+    "SizedBatch",
     "align",
     "needs_aligning",
     "open_piece",
@@ -63,7 +64,7 @@ def read_blocks(
             yield from filter(len, module.blocks(piece))
 
 
-def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> Iterator[Any]:
+def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> Iterator[SizedBatch]:
     module = _module(piece.layout)
     piece.block_bytes = BATCH_BYTES
     if not hasattr(module, "batches"):

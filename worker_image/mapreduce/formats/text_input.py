@@ -2,11 +2,10 @@
 
 import codecs
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 
-from mapreduce.formats.batches import pairs_to_batch
+from mapreduce.formats.batches import Batch, pairs_to_batch
 from mapreduce.formats.decoding import decode_record
 from mapreduce.formats.lines import LF, Chunk, Offsets, line_chunks, line_ends, with_lf
 from mapreduce.formats.piece import OpenPiece, RecordBlock
@@ -24,14 +23,14 @@ def byte_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
             block.values = [line.encode("utf-8", "surrogateescape") for line in block.values]
             yield block
         return
-    for chunk, places in _located_chunks(piece):
-        offsets = places.tolist()
+    for chunk in line_chunks(piece, as_text=False):
+        offsets = chunk.places(line_ends(chunk.data)).tolist()
         lines = with_lf(chunk.data).split(b"\n")
         del lines[len(offsets) :]
         yield RecordBlock(piece.path, offsets, lines, offsets)
 
 
-def batches(piece: OpenPiece) -> Iterator[Any]:
+def batches(piece: OpenPiece) -> Iterator[Batch]:
     import pyarrow as pa
 
     for chunk, places in _located_chunks(piece):
@@ -50,7 +49,7 @@ def batches(piece: OpenPiece) -> Iterator[Any]:
         characters = pa.py_buffer(data.replace(b"\n", b""))
         keys = pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(places)])
         lines = pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(bounds), characters])
-        yield pa.RecordBatch.from_arrays([keys, lines], ["key", "value"])
+        yield Batch(pa.RecordBatch.from_arrays([keys, lines], ["key", "value"]), places)
 
 
 def _is_utf8(data: bytes, encoding: str) -> bool:

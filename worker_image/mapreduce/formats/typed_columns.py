@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 
 from mapreduce.errors import JobError
+from mapreduce.values import capture
 
 Column = list[Any]
 
@@ -92,7 +93,7 @@ def _column_of(kind: str, values: Sequence[Any]) -> Column:
     if kind == "plain":
         return to_column(values)
     if kind == "subclass":
-        return to_column(list(map(_as_base_type, values)))
+        return to_column(list(map(capture, values)))
     if kind in _CONVERSIONS:
         return [kind, to_column(list(map(_CONVERSIONS[kind][0], values)))]
     if kind in ("set", "frozenset"):  # Their own order may differ from process to process.
@@ -107,12 +108,6 @@ def _runs(items: Iterator[Any], lengths: list[int]) -> Iterator[Any]:
     if lengths and lengths[0] and lengths.count(lengths[0]) == len(lengths):
         return zip(*[items] * lengths[0], strict=True)
     return map(islice, repeat(items), lengths)
-
-
-def _as_base_type(value: Any) -> Any:
-    if isinstance(value, str):
-        return str.__str__(value)
-    return next(base(value) for base in (int, float, bytes) if isinstance(value, base))
 
 
 def _from_datetime(value: dt.datetime) -> tuple[Any, ...]:

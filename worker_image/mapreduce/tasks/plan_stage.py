@@ -15,7 +15,7 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
     assert context.job_plan is not None
     step = Step.model_validate(context.job_plan.steps[work.step])
     storage = Storage(context.settings.mounts, context.node, context.remote)
-    inputs = _stage_inputs(work, context, storage)
+    inputs = _stage_inputs(attempt.stage, work, context, storage)
     plan = StagePlan(
         stage=attempt.stage,
         step=work.step,
@@ -33,7 +33,9 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
     return Success(plan=Plan(pack(plan), _outline(plan)))
 
 
-def _stage_inputs(work: PlanStage, context: TaskContext, storage: Storage) -> list[StageInput]:
+def _stage_inputs(
+    stage: int, work: PlanStage, context: TaskContext, storage: Storage
+) -> list[StageInput]:
     assert context.job_plan is not None
     spec, names = context.spec, context.spec.step_names()
     inputs: list[StageInput] = []
@@ -45,7 +47,9 @@ def _stage_inputs(work: PlanStage, context: TaskContext, storage: Storage) -> li
             source = Input(path=f"step://{names[step]}", split_size=source.split_size)
         location = spec.locate(source.path)
         if location.scheme == "step":
-            files = sealed_files(context, storage, names.index(location.authority))
+            files = sealed_files(
+                context, storage, names.index(location.authority), before_stage=stage
+            )
             source = source.model_copy(update={"format": "pairs", "compression": "none"})
         else:
             files = context.job_plan.inputs[field]

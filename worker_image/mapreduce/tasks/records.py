@@ -11,6 +11,7 @@ from mapreduce.formats.reading import (
     OpenPiece,
     Reader,
     RecordBlock,
+    SizedBatch,
     open_piece,
     read_batches,
     read_blocks,
@@ -35,6 +36,10 @@ class SplitReader:
         self.source = Input.model_validate(context.stage_plan.inputs[split.input])
         self.bytes_total = sum(piece.end - piece.start for piece in split.pieces)
         self.bytes_done = 0
+        """Includes the latest block or batch."""
+        self.path = ""
+        """The file that is being read."""
+        self._batch: SizedBatch | None = None
         self._files = context.stage_plan.files
         self._pieces = split.pieces
         self._storage = storage
@@ -48,10 +53,14 @@ class SplitReader:
 
     def batches(self, rows: int, on_bad: OnBad | None = None) -> Iterator[tuple[str, Any]]:
         """Each `pyarrow.RecordBatch` with the path of its file."""
-        return self._read(
-            lambda piece: ((piece.path, each) for each in read_batches(piece, rows, self._reader)),
-            on_bad,
-        )
+        for batch in self._read(lambda piece: read_batches(piece, rows, self._reader), on_bad):
+            self._batch = batch
+            yield self.path, batch.records
+
+    def batch_position(self, index: int) -> str:
+        """Where a row of the latest batch is in its file."""
+        assert self._batch is not None
+        return self._batch.position(index)
 
     def _read(
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
@@ -60,11 +69,12 @@ class SplitReader:
         self.bytes_done = 0
         for piece in self._pieces:
             file, before, size = self._files[piece.file], self.bytes_done, piece.end - piece.start
+            # A custom reader runs before any block could tell its path.
+            self.path = task.input_path = file.path
             with self._storage.open(file) as stored:
                 opened = open_piece(cast(BinaryIO, stored), file.path, layouts.of(file.path), piece)
                 opened.grew = partial(getattr, stored, "grew")
                 opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch
-                task.input_path = file.path  # A custom reader runs before any block exists.
                 for item in read(opened):
                     # A custom reader may have closed the file.
                     done = size if stored.closed else stored.tell() - piece.start

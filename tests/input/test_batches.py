@@ -1,0 +1,42 @@
+import pyarrow as pa
+import pytest
+
+from mapreduce.errors import JobError
+from tests.input.harness import Planned, planned
+
+
+def test_batches_are_full_and_come_from_one_file(tmp_path):
+    (tmp_path / "a").write_bytes((b"x" * 99 + b"\n") * 25_000)
+    (tmp_path / "b").write_bytes(b"y\n")
+    (reader,) = Planned(tmp_path, "*", splitSize="10Mi").readers()
+    seen = []
+    for path, batch in reader.batches(12_000):
+        batch.validate(full=True)
+        assert batch.schema == pa.schema({"key": pa.int64(), "value": pa.string()})
+        seen.append((path, batch.num_rows, reader.batch_position(batch.num_rows - 1)))
+    assert seen == [
+        ("a", 12_000, "offset 1199900"),
+        ("a", 12_000, "offset 2399900"),
+        ("a", 1000, "offset 2499900"),
+        ("b", 1, "offset 0"),
+    ]
+    assert reader.bytes_done == reader.bytes_total == 2_500_002
+
+
+def test_json_objects_become_columns_and_text_stays_text(tmp_path):
+    plan = planned(tmp_path, "a.jsonl", b'{"day": "2004-12-06", "n": 1}\n{"n": 2.5, "new": [1]}\n')
+    assert plan.batch_rows() == [
+        {"day": "2004-12-06", "n": 1.0, "new": None},
+        {"day": None, "n": 2.5, "new": [1]},
+    ]
+
+
+def test_other_json_values_become_key_and_value(tmp_path):
+    assert planned(tmp_path, "a.jsonl", b"[1]\n").batch_rows() == [{"key": None, "value": [1]}]
+
+
+@pytest.mark.parametrize("other", ['"1"', "true", str(2**53 + 1), str(2**70)])
+def test_values_that_one_column_would_change_are_refused(tmp_path, other):
+    plan = planned(tmp_path, "a.jsonl", f'{{"n": 1.5}}\n{{"n": {other}}}\n'.encode())
+    with pytest.raises(JobError, match=r"a\.jsonl, from offset 0: 'n' does not fit .* batchSize"):
+        plan.batches()

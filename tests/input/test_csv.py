@@ -1,0 +1,153 @@
+import codecs
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+from mapreduce.errors import JobError, RecordError
+from tests.input.harness import Planned, planned
+
+SPECTRUM = Path(__file__).parents[3] / "shared/data/csv-spectrum"
+CLEAN = 'name,city\nZoë,"Oslo, NO"\nAl,"two\nlines"\n'
+ROWS = [{"name": "Zoë", "city": "Oslo, NO"}, {"name": "Al", "city": "two\nlines"}]
+SPLIT_SIZES = [1, 2, 7, 16, 1000]
+
+
+def assert_reads(folder, name, data, expected, **options):
+    for size in SPLIT_SIZES:
+        plan = planned(folder, name, data, splitSize=size, **options)
+        assert plan.values() == expected
+        assert plan.batch_rows() == expected
+
+
+@pytest.mark.skipif(not SPECTRUM.exists(), reason="csv-spectrum is not beside the checkout")
+def test_csv_spectrum(tmp_path):
+    cases = sorted(SPECTRUM.glob("csvs/*.csv"))
+    assert cases
+    for case in cases:
+        expected = json.loads((SPECTRUM / "json" / f"{case.stem}.json").read_text("utf-8"))
+        for size in range(1, case.stat().st_size + 2):
+            assert Planned(tmp_path, str(case), splitSize=size).values() == expected, (case, size)
+
+
+SAVED = {
+    "bom": ("a.csv", codecs.BOM_UTF8 + CLEAN.encode(), {}),
+    "crlf": ("a.csv", b'name,city\r\nZo\xc3\xab,"Oslo, NO"\r\nAl,"two\nlines"\r\n', {}),
+    "cr": ("a.csv", b'name,city\rZo\xc3\xab,"Oslo, NO"\rAl,"two\nlines"\r', {}),
+    "no last newline": ("a.csv", CLEAN.rstrip().encode(), {}),
+    "blank lines": ("a.csv", f"\n\n{CLEAN}\n  \n".replace("\nAl", "\n\r\nAl").encode(), {}),
+    "blank spreadsheet rows": ("a.csv", f",\n{CLEAN},\n,".replace("\nAl", "\n,\nAl").encode(), {}),
+    "empty last columns": ("a.csv", b'name,city,,\nZo\xc3\xab,"Oslo, NO",,\nAl,"two\nlines",,', {}),
+    "upper case": ("A.CSV.GZ", gzip.compress(CLEAN.encode()), {}),
+    "odd name": ("é [1]: a b.csv", CLEAN.encode(), {}),
+    "tsv": ("a.tsv", 'name\tcity\nZoë\tOslo, NO\nAl\t"two\nlines"'.encode(), {}),
+    "semicolons": (
+        "a.csv",
+        'name;city\nZoë;Oslo, NO\nAl;"two\nlines"'.encode(),
+        {"delimiter": ";"},
+    ),
+    "title": ("a.csv", f'A 5" report,"\n\n{CLEAN}'.encode(), {"skipRows": 1}),
+    "cp1252": ("a.csv", CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
+    "utf-16": ("a.csv", CLEAN.encode("utf-16"), {"encoding": "UTF-16"}),
+    "utf-16-be": ("a.csv", f"\ufeff{CLEAN}".encode("utf-16-be"), {"encoding": "utf-16-be"}),
+    "no header": ("a.csv", CLEAN[10:].encode(), {"header": False, "columns": ["name", "city"]}),
+    "joined archives": (
+        "a.csv.gz",
+        gzip.compress(CLEAN[:25].encode()) + gzip.compress((CLEAN[:10] + CLEAN[25:]).encode()),
+        {},
+    ),
+    "joined, with boms": (
+        "a.csv",
+        f"\ufeff{CLEAN[:25]}\ufeff{CLEAN[:10]}{CLEAN[25:]}".encode(),
+        {},
+    ),
+}
+
+
+@pytest.mark.parametrize(("name", "data", "options"), SAVED.values(), ids=SAVED)
+def test_files_as_people_save_them(tmp_path, name, data, options):
+    assert_reads(tmp_path, name, data, ROWS, **options)
+
+
+MEANINGS = {
+    "header only": ("a,b\n", {}, []),
+    "empty": ("", {}, []),
+    "a quote inside a field": ('a,b\n5" nail,x\ny,3"\n', {}, [('5" nail', "x"), ("y", '3"')]),
+    "text after a quote": ('a,b\n"Ace" Jones,x\n', {}, [("Ace Jones", "x")]),
+    "quoted empty fields": ('a,b\n"",\n', {}, [("", "")]),
+    "strings stay strings": ("a,b\n007,NULL\n", {}, [("007", "NULL")]),
+    "rows inside a field": ('a,b\n1,"2,3\n4,5\n"\n6,7', {}, [("1", "2,3\n4,5\n"), ("6", "7")]),
+    "chosen columns": ("b,c,c,a\n1,2,3,4\n", {"columns": ["a", "b"]}, [("4", "1")]),
+    "the header as data": ("a,b\na,b\n", {"header": True}, [("a", "b")]),
+    "other line separators": ("a,b\n1\u2028\x0c,\x002\n", {}, [("1\u2028\x0c", "\x002")]),
+}
+
+
+@pytest.mark.parametrize(("text", "options", "rows"), MEANINGS.values(), ids=MEANINGS)
+def test_what_a_file_means(tmp_path, text, options, rows):
+    assert_reads(tmp_path, "a.csv", text.encode(), [{"a": a, "b": b} for a, b in rows], **options)
+
+
+def test_one_column(tmp_path):
+    rows = [{"word": "word"}, {"word": ""}, {"word": " "}, {"word": "a;b"}]
+    assert_reads(tmp_path, "a.csv", b'word\nword\n\n""\n \na;b\n', rows)
+
+
+def test_columns_are_numbered_without_a_header(tmp_path):
+    rows = [{"column1": "1", "column2": "2"}] * 2
+    assert_reads(tmp_path, "a.csv", b"1,2\n1,2\n", rows, header=False)
+
+
+def test_each_file_has_its_own_header(tmp_path):
+    (tmp_path / "1.csv").write_text("a,b\n1,2\n")
+    (tmp_path / "2.csv").write_text("b,a\n4,3\n")
+    assert Planned(tmp_path, "*.csv").values() == [{"a": "1", "b": "2"}, {"a": "3", "b": "4"}]
+
+
+def test_a_field_may_be_longer_than_a_block(tmp_path):
+    field = 'say "hi"\n' * 60_000
+    data = 'a,b\n1,"{}"\n2,3\n'.format(field.replace('"', '""')).encode()
+    plan = planned(tmp_path, "a.csv", data, splitSize=1000)
+    assert plan.values() == [{"a": "1", "b": field}, {"a": "2", "b": "3"}]
+
+
+UNREADABLE = {
+    "semicolons": ("a;b\n1;2\n", {}, 'offset 0: .*set delimiter: ";"'),
+    "semicolons, quoted": ('"a";"b"\n"1";"2"\n', {}, 'set delimiter: ";"'),
+    "semicolons and commas": ("a;b, kg;c\n1;2,5;3\n", {}, 'set delimiter: ";"'),
+    "tabs": ("a\tb\n1\t2\n", {}, r'set delimiter: "\\t"'),
+    "sep line": ("sep=,\na,b\n1,2\n", {}, "skipRows: 1"),
+    "title": ("Report\n\na,b\n1,2\n", {}, "offset 8: .*set skipRows"),
+    "padded title": ("Report,\na,b\n1,2\n", {}, "offset 8: .*set skipRows"),
+    "repeated name": ("a,b,a\n1,2,3\n", {}, "offset 0: .*repeats the column name 'a'"),
+    "missing column": ("a,b\n1,2\n", {"columns": ["c"]}, "columns names 'c'"),
+    "open quote": ('a,b\n1,"2\n3,4\n', {}, "offset 4: a quote is not closed"),
+    "runaway quote": ('a,b\n1,"2\n3,4\n5,"6"\n', {}, "offset 4: .*quote is probably missing"),
+}
+
+
+@pytest.mark.parametrize(("text", "options", "message"), UNREADABLE.values(), ids=UNREADABLE)
+def test_skipping_does_not_hide_an_unreadable_file(tmp_path, text, options, message):
+    for size in SPLIT_SIZES:
+        with pytest.raises(JobError, match=message) as caught:
+            planned(tmp_path, "a.csv", text.encode(), splitSize=size, **options).skipping()
+        assert str(caught.value).startswith("a.csv, offset")
+
+
+BAD_ROWS = {
+    "short": (b"3\n5,6\n", "has 1 field, but the header, 'a,b', has 2"),
+    "long": (b"3,4,\n5,6\n", "has 3 fields"),
+    "second header": (b"a,b\n5,6\n", "repeats the header"),
+    "undecodable": (b"3,\xe9\n5,6\n", "byte 0xe9 at offset 10 .* set encoding"),
+}
+
+
+@pytest.mark.parametrize(("rest", "message"), BAD_ROWS.values(), ids=BAD_ROWS)
+def test_a_bad_row_fails_or_is_skipped(tmp_path, rest, message):
+    for size in SPLIT_SIZES:
+        plan = planned(tmp_path, "a.csv", b"a,b\n1,2\n" + rest, splitSize=size)
+        for read in (plan.values, plan.batches):
+            with pytest.raises(RecordError, match=f"a.csv, offset 8: .*{message}"):
+                read()
+        assert plan.skipping() == ([{"a": "1", "b": "2"}, {"a": "5", "b": "6"}], ["offset 8"])

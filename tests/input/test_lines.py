@@ -1,0 +1,123 @@
+"""Text and JSON Lines: encodings, long lines, broken lines and files that grow."""
+
+import gzip
+import math
+import tracemalloc
+
+import pytest
+
+from mapreduce.errors import JobError, RecordError
+from tests.input.harness import planned
+
+MIB = 2**20
+
+
+@pytest.mark.parametrize(
+    "encoding", ["cp1252", "utf-16", "utf-16-le", "utf-32", "cp037", "gb18030"]
+)
+def test_offsets_count_the_bytes_of_the_stated_encoding(tmp_path, encoding):
+    data = "title\ncafé\r\nb".encode(encoding)
+    plan = planned(tmp_path, "a.txt", data, encoding=encoding, splitSize=3, skipRows=1)
+    offsets = [len(before.encode(encoding)) for before in ("title\n", "title\ncafé\r\n")]
+    assert plan.pairs() == list(zip(offsets, ["café", "b"], strict=True))
+    assert plan.batch_rows() == [{"key": key, "value": value} for key, value in plan.pairs()]
+    assert plan.values(as_bytes=True) == ["café".encode(), b"b"]
+
+
+def test_a_newline_byte_inside_a_utf16_character_ends_no_line(tmp_path):
+    plan = planned(tmp_path, "a.txt", "上\u0d0a\n".encode("utf-16"), encoding="utf-16", splitSize=1)
+    assert plan.values() == ["上\u0d0a"]
+
+
+def test_undecodable_bytes(tmp_path):
+    data = b"good\ncaf\xe9\nlast"
+    plan = planned(tmp_path, "a.txt", data)
+    for read in (plan.values, plan.batches):
+        with pytest.raises(RecordError, match=r"a.txt, offset 5: byte 0xe9 at offset 8 .*encoding"):
+            read()
+    assert plan.skipping() == (["good", "last"], ["offset 5"])
+    assert plan.values(as_bytes=True) == [b"good", b"caf\xe9", b"last"]
+    assert planned(tmp_path, "a.txt", data, errors="replace").values()[1] == "caf\ufffd"
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "advice"),
+    [
+        ("one\ntwo".encode("utf-16"), {}, "set encoding: utf-16"),
+        ("one\ntwo".encode("utf-16"), {"encoding": "latin-1"}, "set encoding: utf-16"),
+        ("one\ntwo".encode("utf-16-le"), {}, "set encoding: utf-16-le"),
+        ("one\ntwo".encode("utf-16-be"), {}, "set encoding: utf-16-be"),
+        ("é".encode("utf-8-sig"), {"encoding": "cp1252"}, "remove encoding"),
+        ("ab".encode("utf-16")[:-1], {"encoding": "utf-16"}, "offset 4: .*not valid utf-16"),
+        (gzip.compress(b"one", mtime=0), {"errors": "replace"}, "set compression: gzip"),
+        (b"", {"encoding": "utf-9"}, "'utf-9' is not a text encoding"),
+        (b"", {"encoding": "hex"}, "'hex' is not a text encoding"),
+        (b"", {"delimiter": ";"}, "delimiter applies only to format csv, .* a.txt is text"),
+    ],
+)
+def test_a_file_that_is_not_what_the_manifest_says(tmp_path, data, options, advice):
+    with pytest.raises(JobError, match=advice):
+        planned(tmp_path, "a.txt", data, **options).skipping()
+
+
+def test_a_line_longer_than_splits_and_blocks(tmp_path):
+    lines = ["a", "x" * 300_000, "b"]
+    assert planned(tmp_path, "a", "\n".join(lines).encode(), splitSize="50k").values() == lines
+
+
+def test_a_line_past_the_limit_is_refused_in_bounded_memory(tmp_path):
+    data = gzip.compress(b"a\n") + gzip.compress(b"x" * MIB) * 160 + gzip.compress(b"\nb\n")
+    plan = planned(tmp_path, "a.gz", data)
+    tracemalloc.start()
+    try:
+        assert plan.skipping() == (["a", "b"], ["offset 2"])
+        assert tracemalloc.get_traced_memory()[1] < 70 * MIB
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(RecordError, match="offset 2: the line is longer than 64 MiB"):
+        plan.values()
+
+
+def test_an_open_quote_is_refused_at_the_limit(tmp_path):
+    data = gzip.compress(b'a,b\n1,"') + gzip.compress((b"x" * 1023 + b"\n") * 1024) * 160
+    with pytest.raises(JobError, match="offset 4: the row is longer than 64 MiB"):
+        planned(tmp_path, "a.csv.gz", data).skipping()
+
+
+def test_json_values_are_exact(tmp_path):
+    data = b'123456789012345678901234567890\n\n1.0\n \t\n"\\ud800"\n-Infinity\nnull\n{"a":NaN}\n'
+    *values, last = planned(tmp_path, "a.ndjson", data).values()
+    assert repr(values) == repr([123456789012345678901234567890, 1.0, "\ud800", -math.inf, None])
+    assert math.isnan(last["a"])
+
+
+@pytest.mark.parametrize(
+    "line", [b'{"a":', b"1 2", b"{'a': 1}", b'"\xff"', b"[" * 100_000], ids=len
+)
+def test_broken_json_fails_or_is_skipped(tmp_path, line):
+    plan = planned(tmp_path, "a.jsonl", b"1\n" + line + b"\n2\n")
+    with pytest.raises(RecordError, match=r"a\.jsonl, offset 2: "):
+        plan.values()
+    assert plan.skipping() == ([1, 2], ["offset 2"])
+
+
+@pytest.mark.parametrize("split_size", [1, 1000])
+@pytest.mark.parametrize(
+    ("name", "planned_bytes", "options", "expected"),
+    [
+        ("a.txt", b"one\ntw", {}, ["one"]),
+        ("a.txt", b"one\ntwo\n", {}, ["one", "two"]),
+        ("a.jsonl", b"1\n23", {}, [1]),
+        ("a.csv", b'a\n1\n"2\n', {}, [{"a": "1"}]),
+        ("a.gz", gzip.compress(b"one\n") + gzip.compress(b"two\n")[:12], {}, ["one"]),
+        ("a.bin", b"aabbc", {"format": "fixed", "recordSize": 2}, [b"aa", b"bb"]),
+    ],
+    ids=["text", "text ending in a newline", "jsonl", "csv", "gzip", "fixed"],
+)
+def test_a_file_that_grew_is_read_to_its_last_whole_planned_record(
+    tmp_path, name, planned_bytes, options, expected, split_size
+):
+    plan = planned(tmp_path, name, planned_bytes, splitSize=split_size, **options)
+    with (tmp_path / name).open("ab") as file:
+        file.write(b"4\n5\n")
+    assert plan.values() == expected

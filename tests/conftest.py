@@ -1,6 +1,9 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests.support.jobs import Jobs
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
@@ -12,3 +15,14 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_run_folders(tmp_path_factory):
+    os.environ["MAPREDUCE_HOME"] = str(tmp_path_factory.mktemp("mapreduce-home"))
+
+
+@pytest.fixture
+def jobs(tmp_path):
+    with Jobs(tmp_path) as jobs:
+        yield jobs

@@ -1,5 +1,7 @@
 """Map output as files on a worker's scratch volume, and as frames between workers."""
 
+import struct
+
 from msgspec import Struct
 
 
@@ -15,6 +17,13 @@ class MapOutput(Struct, frozen=True):
     """Of the whole output: equal for two attempts only if they gave the same pairs."""
     skipped: bytes = b""
     """The records it skipped, as JSON Lines. They reach the output by way of partition 0."""
+
+    def locate(self, map_index: int, partition: int) -> tuple[int, "Entry"]:
+        """Where a partition's segment starts in the file, and what it is."""
+        start, end = struct.unpack_from("<QQ", self.offsets, 8 * partition)
+        (checksum,) = struct.unpack_from("<Q", self.checksums, 8 * partition)
+        skipped = self.skipped if partition == 0 else b""
+        return start, Entry(map_index, end - start, checksum, self.digest, skipped)
 
 
 class Segment(Struct, frozen=True, array_like=True):
@@ -33,3 +42,61 @@ class ReduceInput(Struct, frozen=True):
     digest: int
     """The sum of the map outputs' digests, modulo 2 ** 64."""
     skipped: bytes = b""
+
+
+class FetchRequest(Struct, frozen=True):
+    stage: int
+    partition: int
+    cursor: int
+    """How many of the worker's winning map outputs the reducer already has."""
+
+
+class Entry(Struct, frozen=True, array_like=True):
+    map_index: int
+    length: int
+    checksum: int
+    digest: int
+    skipped: bytes = b""
+
+
+class Frame(Struct, frozen=True, array_like=True):
+    """The frames' data is one run of bytes. Each entry is in the frame where its segment ends."""
+
+    data: memoryview
+    entries: list[Entry]
+    cursor: int
+    damaged_map: int | None = None
+
+
+class Gathering:
+    """One partition's segments so far. The first copy of each map task's counts."""
+
+    def __init__(self, map_tasks: int) -> None:
+        self.bytes = 0
+        self._missing = map_tasks
+        self._have = bytearray(map_tasks)
+        self._segments: list[Segment] = []
+        self._skipped: dict[int, bytes] = {}
+        self._digest = 0
+
+    @property
+    def complete(self) -> bool:
+        return self._missing == 0
+
+    def add(self, entry: Entry, path: str, offset: int) -> None:
+        if self._have[entry.map_index]:
+            return
+        self._have[entry.map_index] = 1
+        self._missing -= 1
+        self._digest += entry.digest
+        self.bytes += entry.length
+        if entry.skipped:
+            self._skipped[entry.map_index] = entry.skipped
+        if entry.length:
+            segment = Segment(entry.map_index, path, offset, entry.length, entry.checksum)
+            self._segments.append(segment)
+
+    def result(self) -> ReduceInput:
+        segments = sorted(self._segments, key=lambda segment: segment.map_index)
+        skipped = b"".join(lines for _, lines in sorted(self._skipped.items()))
+        return ReduceInput(segments, self._digest % 2**64, skipped)

@@ -2,7 +2,33 @@
 
 from typing import Protocol
 
+from msgspec import Struct
+
+from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import InputFile
+
+
+class ListRequest(Struct, frozen=True, tag=True):
+    node: str
+    path: str
+
+
+class ReadRequest(Struct, frozen=True, tag=True):
+    file: InputFile
+    offset: int
+    length: int
+
+
+class Reply(Struct, frozen=True, tag=True):
+    files: list[InputFile] = []
+    data: bytes = b""
+    error: str = ""
+    fatal: bool = False
+
+    def checked(self) -> "Reply":
+        if self.error:
+            raise (JobError if self.fatal else InfrastructureError)(self.error)
+        return self
 
 
 class RemoteFiles(Protocol):

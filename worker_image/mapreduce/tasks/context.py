@@ -4,7 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from mapreduce.protocol.plan import JobPlan, StagePlan
+from mapreduce.errors import InfrastructureError
+from mapreduce.protocol.plan import InputFile, JobPlan, StagePlan
 from mapreduce.protocol.remote import RemoteFiles
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.spec import JobSpec
@@ -24,6 +25,16 @@ class Progress:
     def tick(self) -> None:
         """Say that the task is alive, where there is no position to show it."""
         self.ticks += 1
+
+
+class NoRemoteFiles:
+    """For a task that runs with no other workers about."""
+
+    def list(self, node: str, path: str) -> list[InputFile]:
+        raise InfrastructureError(f"no worker on {node} can list {path}")
+
+    def read(self, file: InputFile, offset: int, length: int) -> bytes:
+        raise InfrastructureError(f"no worker can read {file.path}")
 
 
 @dataclass

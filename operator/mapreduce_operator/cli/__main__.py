@@ -1,0 +1,3 @@
+from mapreduce_operator.cli import main
+
+main()

@@ -1,0 +1,69 @@
+"""The process that forks a run's workers.
+
+This module imports little, so that a command can start the nursery first and let the two
+processes load their libraries at the same time.
+"""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from typing import Any, Self
+
+
+class Nursery:
+    def __init__(self) -> None:
+        # Its own session keeps Ctrl-C from it. It ends every worker when this process is gone.
+        self._process = subprocess.Popen(
+            [sys.executable, "-m", "mapreduce.worker", "--nursery"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env={"GRPC_VERBOSITY": "NONE", **os.environ, "PYTHONHASHSEED": "0"},
+            start_new_session=True,
+            bufsize=0,
+        )
+        assert self._process.stdin is not None and self._process.stdout is not None
+        self._requests, self._news = self._process.stdin, self._process.stdout
+        self._partial, self._used = b"", False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def fileno(self) -> int:
+        """Readable when `exits` has something."""
+        return self._news.fileno()
+
+    def start(self, worker: str, environment: dict[str, str], log: str) -> None:
+        self._used = True
+        self._send({"worker": worker, "environment": environment, "log": log})
+
+    def kill(self, worker: str) -> None:
+        self._send({"worker": worker})
+
+    def exits(self) -> Iterator[tuple[str, int]]:
+        data = self._news.read(65536)
+        if not data:
+            raise EOFError("the process that starts workers has ended")
+        *lines, self._partial = (self._partial + data).split(b"\n")
+        for news in map(json.loads, lines):
+            yield news["worker"], news["status"]
+
+    def close(self) -> None:
+        """Returns when every worker and task process is gone."""
+        if self._requests.closed:
+            return
+        if not self._used:
+            self._process.kill()
+        self._requests.close()
+        with self._news:
+            self._news.read()
+        self._process.wait()
+
+    def _send(self, request: dict[str, Any]) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            self._requests.write(json.dumps(request).encode() + b"\n")

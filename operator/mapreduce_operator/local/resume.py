@@ -1,0 +1,90 @@
+"""Whether an interrupted run may go on, or what has changed that it must start afresh."""
+
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+import msgspec
+
+from mapreduce.errors import JobError
+from mapreduce.protocol.plan import JobPlan, unpack
+from mapreduce.protocol.work import Plan
+from mapreduce.spec import JobSpec
+from mapreduce.storage import Storage
+from mapreduce.storage.commit.folder import OutputFolder
+from mapreduce.tasks.code import config_map_sources, read_sources
+from mapreduce.tasks.plan_job import changed_input
+from mapreduce_operator.api.packing import UnknownVersionError
+from mapreduce_operator.api.resource import MapReduceJob
+from mapreduce_operator.local.request import NODE, LocalRequest
+from mapreduce_operator.local.state import RunFolder
+from mapreduce_operator.master.checkpoint import Checkpoint
+
+
+def reason_to_start_afresh(
+    request: LocalRequest, earlier: MapReduceJob, folder: RunFolder
+) -> str | None:
+    spec = request.job.spec
+    if _what_is_computed(spec, "code") != _what_is_computed(earlier.spec, "code"):
+        return "the manifest has changed"
+    if spec.code != earlier.spec.code:
+        return "the code has changed"
+    try:
+        return _stale_plan(request, earlier, folder)
+    except (UnknownVersionError, JobError, OSError, msgspec.DecodeError) as error:
+        return str(error)
+
+
+def may_retry(spec: JobSpec, earlier: MapReduceJob) -> bool:
+    failed = earlier.status is not None and earlier.status.phase == "Failed"
+    mendable = "code", "faults"
+    same = _what_is_computed(spec, *mendable) == _what_is_computed(earlier.spec, *mendable)
+    return failed and same
+
+
+def _what_is_computed(spec: JobSpec, *apart_from: str) -> tuple[object, ...]:
+    ignored = {"workers", "retry", "suspend", "active_deadline_seconds", *apart_from}
+    return spec.model_dump(exclude=ignored), spec.workers.env
+
+
+def _stale_plan(request: LocalRequest, earlier: MapReduceJob, folder: RunFolder) -> str | None:
+    assert earlier.status is not None and earlier.metadata.uid is not None
+    spec, course = request.job.spec, Checkpoint.unpack(earlier.status.checkpoint).course
+    if course.failure_reason:
+        return "the last run failed"
+    if not course.job_plan:
+        return None
+    plan_file = folder.plans / course.job_plan
+    stored = msgspec.msgpack.decode(plan_file.read_bytes(), type=Plan)
+    plan, storage = unpack(stored.body, JobPlan), Storage(request.mounts, NODE)
+    if _code_has_changed(request, plan, plan_file.stat().st_mtime):
+        return "the code has changed"
+    if path := changed_input(spec, plan, storage):
+        return f"the input has changed ({path})"
+    store, path = storage.locate(str(spec.locate(spec.output.path)))
+    output = OutputFolder(store, path, earlier.metadata.uid, lambda: None)
+    if output.claim() is None and not output.is_committed():
+        return "the unfinished output is gone"
+    return None
+
+
+def _code_has_changed(request: LocalRequest, plan: JobPlan, planned_at: float) -> bool:
+    code = request.job.spec.code
+    if code is not None and code.file:
+        return read_sources(Path(request.base, code.file)) != plan.code.sources
+    if code is not None and code.config_map:
+        return config_map_sources(code.config_map.name, request.mounts.code) != plan.code.sources
+    if code is not None and code.module:
+        files = _files_of_package(code.module.partition(".")[0])
+        return any(file.stat().st_mtime > planned_at for file in files)
+    return False
+
+
+def _files_of_package(name: str) -> list[Path]:
+    """Found as a worker would find it, and without importing it."""
+    found = PathFinder.find_spec(name, [str(Path.cwd()), *sys.path])
+    if found is None:
+        return []
+    folders = found.submodule_search_locations or []
+    inside = [file for folder in folders for file in Path(folder).rglob("*.py")]
+    return inside or [Path(found.origin or "")]

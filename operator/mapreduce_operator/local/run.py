@@ -1,0 +1,91 @@
+"""Runs one job on this machine to its end, going on from an interrupted run where it can."""
+
+import asyncio
+import contextlib
+import shutil
+import uuid
+
+from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.local.logs import LogFollower
+from mapreduce_operator.local.nursery import Nursery
+from mapreduce_operator.local.platform import LocalPlatform, identity_of
+from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.state import RunFolder, forget_old_runs
+from mapreduce_operator.service.driver import JobDriver
+from mapreduce_operator.service.server import MasterServer
+
+PROGRESS_INTERVAL = 0.2
+
+
+def run_here(
+    request: LocalRequest, watcher: Watcher, nursery: Nursery | None = None
+) -> MapReduceJob:
+    """Returns the final resource. It starts an event loop, so the calling thread must have none."""
+    folder = RunFolder.of(request.job, request.base)
+    with folder.locked():
+        job = _resumed_or_new(request, folder, watcher)
+        if request.sequential:
+            # Only here does this process need the libraries that tasks use.
+            from mapreduce_operator.local.sequential import SequentialRun
+
+            job.status = SequentialRun(request, job, folder, watcher).run()
+            folder.save(job)
+        else:
+            with nursery or Nursery() as started:
+                job.status = asyncio.run(_drive(request, job, folder, started, watcher))
+        for scratch in folder.scratch.iterdir():
+            shutil.rmtree(scratch, ignore_errors=True)
+    forget_old_runs()
+    return job
+
+
+def _resumed_or_new(request: LocalRequest, folder: RunFolder, watcher: Watcher) -> MapReduceJob:
+    job, earlier = request.job.model_copy(deep=True), folder.load()
+    # Nothing here could resume a suspended job, so asking to run it means running it.
+    job.spec.suspend, job.spec.workers.count = False, request.worker_count
+    job.metadata.uid, job.status = str(uuid.uuid4()), None
+    if request.retry or (earlier and earlier.status and not earlier.status.ended):
+        from mapreduce_operator.local.resume import may_retry, reason_to_start_afresh
+
+        if earlier is None or (request.retry and not may_retry(job.spec, earlier)):
+            raise ManifestError("there is no failed run of this job, with only its code changed")
+        reason = None if request.retry else reason_to_start_afresh(request, earlier, folder)
+        if request.sequential and not request.retry:
+            reason = "--sequential does not resume"
+        if reason is None:
+            watcher.note("retrying the failed run" if request.retry else "resuming the last run")
+            job.spec.retry = earlier.spec.retry + request.retry
+            job.metadata.uid, job.status = earlier.metadata.uid, earlier.status
+            assert job.status is not None
+            job.status.start_time = None
+            return job
+        watcher.note(f"starting afresh: {reason}")
+    folder.reset()
+    return job
+
+
+async def _drive(
+    request: LocalRequest, job: MapReduceJob, folder: RunFolder, nursery: Nursery, watcher: Watcher
+) -> JobStatus:
+    platform = LocalPlatform(request, job, folder, nursery, watcher)
+    driver = JobDriver(identity_of(job, folder), job.spec, job.status, platform)
+    logs, server = LogFollower(folder.logs, from_start=False), MasterServer(tls=None)
+
+    def show() -> None:
+        if lines := logs.new_lines():
+            watcher.printed(lines)
+        watcher.progress(driver.live_status())
+
+    port = await server.start("127.0.0.1:0")
+    with server.serving(driver, platform.secret), contextlib.closing(platform):
+        platform.open(f"127.0.0.1:{port}", driver.observe)
+        running = asyncio.create_task(driver.run())
+        try:
+            while not running.done():
+                await asyncio.wait([running], timeout=PROGRESS_INTERVAL)
+                show()
+            return running.result()
+        finally:
+            running.cancel()
+            await server.stop(grace=0)

@@ -1,0 +1,129 @@
+"""Runs every task in this process, in the order that the real master hands them out."""
+
+import os
+import shutil
+import time
+from collections import deque
+from unittest import mock
+
+import msgspec
+
+from mapreduce.protocol.control import Briefing, Finished, Hello, Report
+from mapreduce.protocol.intermediates import Gathering, MapOutput, ReduceInput
+from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
+from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.protocol.work import Assignment, AttemptId, Plan, Reduce
+from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.tasks.run import run_task
+from mapreduce_operator.api.platform import Observation
+from mapreduce_operator.api.resource import MapReduceJob
+from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.local.platform import has_ended, identity_of
+from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
+from mapreduce_operator.local.state import RunFolder
+from mapreduce_operator.master.machine import TICK, Master
+
+WORKER = "1-0"
+
+
+class SequentialRun:
+    def __init__(
+        self, request: LocalRequest, job: MapReduceJob, folder: RunFolder, watcher: Watcher
+    ) -> None:
+        self._request, self._job, self._folder, self._watcher = request, job, folder, watcher
+        self._settings = WorkerSettings(
+            identity_of(job, folder), WORKER, "", str(folder.scratch / WORKER), request.mounts
+        )
+        self._master = Master(job.spec, job.status, {}, time.time())
+        self._briefing = Briefing(0, b"", stage=-1)
+        self._job_plan: JobPlan | None = None
+        self._stage_plan: StagePlan | None = None
+        self._assignments: deque[Assignment] = deque()
+        self._outputs: dict[AttemptId, MapOutput] = {}
+
+    def run(self) -> JobStatus:
+        master = self._master
+        master.observe(Observation(topology=self._request.topology), time.time())
+        master.join(Hello(WORKER, NODE, "here", slots=1, writes_output=True), time.time())
+        with mock.patch.dict(os.environ, self._request.environment):
+            while True:
+                master.report(WORKER, Report(), time.time())
+                master.tick(time.time())
+                if master.job.rival:
+                    master.settle_rival(has_ended(master.job.rival[0], self._folder), time.time())
+                if master.must_store:
+                    status = self._store()
+                    if status.ended:
+                        return status
+                self._take_orders()
+                self._run_next()
+
+    def _store(self) -> JobStatus:
+        snapshot = self._master.snapshot(time.time())
+        self._master.stored(snapshot, time.time())
+        for notice in self._master.take_notices(snapshot):
+            if notice.warning and not snapshot.status.ended:
+                self._watcher.note(notice.message)
+        return snapshot.status
+
+    def _take_orders(self) -> None:
+        orders = self._master.take_orders().get(WORKER)
+        if orders is None:
+            return
+        if orders.briefing is not None:
+            self._take_briefing(orders.briefing)
+        for attempt in orders.discard:
+            self._outputs.pop(attempt, None)
+        self._assignments = deque(
+            assignment
+            for assignment in (*self._assignments, *orders.start)
+            if assignment.attempt not in orders.discard
+        )
+
+    def _take_briefing(self, briefing: Briefing) -> None:
+        def body(name: str) -> bytes:
+            return msgspec.msgpack.decode(self._master.job.plans[name], type=Plan).body
+
+        if briefing.stage != self._briefing.stage:
+            self._outputs.clear()
+            shutil.rmtree(self._folder.scratch / "attempts", ignore_errors=True)
+        if briefing.job_plan != self._briefing.job_plan:
+            self._job_plan = unpack(body(briefing.job_plan), JobPlan)
+        name = briefing.stage_plan
+        self._briefing, self._stage_plan = briefing, unpack(body(name), StagePlan) if name else None
+
+    def _run_next(self) -> None:
+        maps_done = len(self._outputs) == self._briefing.map_tasks
+        runnable = (a for a in self._assignments if maps_done or not isinstance(a.work, Reduce))
+        assignment = next(runnable, None)
+        if assignment is None:
+            # A task that was lost waits a moment before it runs again.
+            time.sleep(TICK / 10)
+            return
+        self._assignments.remove(assignment)
+        attempt, began = assignment.attempt, time.monotonic()
+        context = TaskContext(
+            self._settings,
+            NODE,
+            self._job.spec,
+            self._job_plan,
+            self._stage_plan,
+            NoRemoteFiles(),
+            Progress(),
+            self._folder.scratch / "attempts" / f"{attempt.task_name}.{attempt.number}",
+        )
+        fetched = self._gather(attempt.index) if isinstance(assignment.work, Reduce) else None
+        outcome, output = run_task(assignment, context, fetched)
+        if output is not None:
+            self._outputs[attempt] = output
+        else:
+            shutil.rmtree(context.attempt_folder, ignore_errors=True)
+        finished = Finished(attempt, outcome, time.monotonic() - began)
+        self._master.report(WORKER, Report(finished=[finished]), time.time())
+
+    def _gather(self, partition: int) -> ReduceInput:
+        gathering = Gathering(len(self._outputs))
+        for attempt, output in self._outputs.items():
+            offset, entry = output.locate(attempt.index, partition)
+            gathering.add(entry, output.path, offset)
+        return gathering.result()

@@ -1,0 +1,123 @@
+"""Where a run on one machine keeps its resource, plans, logs and intermediate data."""
+
+import contextlib
+import fcntl
+import hashlib
+import os
+import shutil
+import socket
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from mapreduce_operator.api.resource import MapReduceJob
+
+RUNS_KEPT = 50
+
+
+class AlreadyRunningError(Exception):
+    pass
+
+
+def runs_folder() -> Path:
+    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+    return Path(os.environ.get("MAPREDUCE_HOME") or state / "mapreduce").absolute() / "runs"
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def of(cls, job: MapReduceJob, base: Path) -> "RunFolder":
+        """A run is the same as an earlier one if it has the same name, folder and output."""
+        output = job.spec.locate(job.spec.output.path)
+        key = hashlib.sha256(os.fsencode(f"{base}\0{output}")).hexdigest()[:8]
+        return cls(runs_folder() / f"{job.metadata.name[:100]}-{key}")
+
+    @classmethod
+    def from_home(cls, home: str) -> "RunFolder | None":
+        host, _, path = home.partition(":")
+        return cls(Path(path)) if host == socket.gethostname() else None
+
+    @classmethod
+    def all(cls) -> list["RunFolder"]:
+        """The latest first."""
+        found = []
+        for resource in runs_folder().glob("*/job.json"):
+            with contextlib.suppress(FileNotFoundError):
+                found.append((resource.stat().st_mtime, resource.parent))
+        return [cls(path) for _, path in sorted(found, reverse=True)]
+
+    @property
+    def home(self) -> str:
+        return f"{socket.gethostname()}:{self.path}"
+
+    @property
+    def plans(self) -> Path:
+        return self.path / "plans"
+
+    @property
+    def scratch(self) -> Path:
+        return self.path / "scratch"
+
+    @property
+    def logs(self) -> Path:
+        """Holds `WORKER.log` for each worker."""
+        return self.path / "logs"
+
+    def load(self) -> MapReduceJob | None:
+        try:
+            return MapReduceJob.model_validate_json((self.path / "job.json").read_bytes())
+        except FileNotFoundError:
+            return None
+
+    def save(self, job: MapReduceJob) -> None:
+        write_whole(self.path / "job.json", job.model_dump_json(exclude_none=True).encode())
+
+    def is_running(self) -> bool:
+        try:
+            with open(self.path / "lock", "rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True, mode=0o700)
+        with open(self.path / "lock", "wb") as lock:
+            # `is_running` holds the lock for an instant.
+            for _ in range(20):
+                with contextlib.suppress(BlockingIOError):
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                time.sleep(0.01)
+            else:
+                raise AlreadyRunningError("this job is already running on this machine")
+            yield
+
+    def reset(self) -> None:
+        (self.path / "job.json").unlink(missing_ok=True)
+        for folder in (self.plans, self.scratch, self.logs):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(exist_ok=True)
+
+    def remove(self) -> None:
+        with self.locked():
+            shutil.rmtree(self.path)
+
+
+def forget_old_runs() -> None:
+    for run in RunFolder.all()[RUNS_KEPT:]:
+        with contextlib.suppress(AlreadyRunningError, FileNotFoundError):
+            run.remove()
+
+
+def write_whole(path: Path, data: bytes) -> None:
+    partial = path.with_name(f".{path.name}.partial")
+    partial.write_bytes(data)
+    partial.replace(path)

@@ -1,0 +1,93 @@
+"""The state that a new master resumes from, packed into `status.checkpoint`.
+
+Attempts in progress are not here: workers report those to the new master.
+"""
+
+import operator
+
+from msgspec import Struct
+
+from mapreduce_operator.api.packing import pack_text, unpack_text
+from mapreduce_operator.master.course import Course
+from mapreduce_operator.master.tasks import TaskTable, Trouble
+from mapreduce_operator.master.totals import Totals
+
+CHECKPOINT_VERSION = 1
+TROUBLES_KEPT = 2048
+
+
+class StoredTrouble(Struct, frozen=True, array_like=True):
+    index: int
+    started: int
+    failures: int
+    losses: int
+    crashed: bool
+
+
+class StoredTasks(Struct, frozen=True):
+    winners: list[str]
+    winner_planes: list[bytes]
+    """For each task, 0 or its winner's place in `winners` from 1, a byte of it in each plane.
+    The high planes compress far better apart from the low one."""
+    counted_but_lost: bytes
+    troubles: list[StoredTrouble]
+    totals: Totals
+    failed: int
+    backups: int
+
+
+class Checkpoint(Struct, frozen=True):
+    course: Course
+    workers: dict[str, str] = {}
+    """Each live worker's node."""
+    maps: StoredTasks | None = None
+    reduces: StoredTasks | None = None
+    reduced_digest: int = 0
+
+    def pack(self) -> str:
+        return pack_text(self, CHECKPOINT_VERSION)
+
+    @classmethod
+    def unpack(cls, text: str) -> "Checkpoint":
+        return unpack_text(text, cls, CHECKPOINT_VERSION)
+
+    @property
+    def plans(self) -> list[str]:
+        return [name for name in (self.course.job_plan, self.course.stage_plan) if name]
+
+
+def store_tasks(table: TaskTable) -> StoredTasks:
+    names = sorted(name for name in set(table.winners) if name is not None)
+    places: dict[str | None, int] = {None: 0} | {name: n for n, name in enumerate(names, 1)}
+    numbers = [places[winner] for winner in table.winners]
+    shifts = range(0, len(names).bit_length(), 8)
+    unfinished = sorted(
+        (entry for entry in table.troubles.items() if table.winners[entry[0]] is None),
+        key=lambda entry: -entry[1].failures - entry[1].losses,
+    )
+    return StoredTasks(
+        winners=names,
+        winner_planes=[bytes([number >> shift & 255 for number in numbers]) for shift in shifts],
+        counted_but_lost=bytes(map(operator.gt, table.counted, numbers)),
+        troubles=[
+            StoredTrouble(index, table.started[index], t.failures, t.losses, t.crashed)
+            for index, t in unfinished[:TROUBLES_KEPT]
+        ],
+        totals=table.totals,
+        failed=table.failed,
+        backups=table.backups,
+    )
+
+
+def restore_tasks(table: TaskTable, stored: StoredTasks) -> None:
+    names = [None, *stored.winners]
+    for index, digits in enumerate(zip(*stored.winner_planes, strict=True)):
+        table.winners[index] = names[int.from_bytes(digits, "little")]
+    for index, winner in enumerate(table.winners):
+        table.completed += winner is not None
+        if winner is not None or stored.counted_but_lost[index]:
+            table.counted[index] = table.started[index] = 1
+    for trouble in stored.troubles:
+        table.started[trouble.index] = trouble.started
+        table.troubles[trouble.index] = Trouble(trouble.failures, trouble.losses, trouble.crashed)
+    table.totals, table.failed, table.backups = stored.totals, stored.failed, stored.backups

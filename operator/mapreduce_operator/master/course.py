@@ -1,0 +1,81 @@
+"""Where a job is on its way from the plan to the commit.
+
+PLANNING_JOB -> PLANNING_STAGE -> RUNNING -> SEALING -> SUCCEEDED
+                      ^                         |
+                      +--- next round or step --+
+
+any of these -> ABANDONING -> FAILED -> PLANNING_JOB, on a retry
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct, field
+
+from mapreduce.protocol.work import Counts
+from mapreduce.spec import JobSpec
+from mapreduce_operator.master.totals import Totals
+
+
+class Activity(StrEnum):
+    PLANNING_JOB = "planning-job"
+    PLANNING_STAGE = "planning-stage"
+    RUNNING = "running"
+    SEALING = "sealing"
+    ABANDONING = "abandoning"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+
+
+class Course(Struct):
+    activity: Activity = Activity.PLANNING_JOB
+    stage: int = 0
+    step: int = 0
+    round: int = 0
+    retry: int = 0
+    job_plan: str = ""
+    stage_plan: str = ""
+    sealed: Totals = field(default_factory=Totals)
+    """Over every sealed stage."""
+    unsealed: Totals = field(default_factory=Totals)
+    """Over the stage in which the job failed."""
+    earlier_rounds: Counts = field(default_factory=Counts)
+    """Over the sealed rounds of the current step."""
+    previous_counters: dict[str, int] = field(default_factory=dict)
+    failure_reason: str = ""
+    failure_message: str = ""
+    warnings: dict[str, str] = field(default_factory=dict)
+    """Each message, and its reason."""
+
+    @property
+    def ended(self) -> bool:
+        return self.activity in (Activity.SUCCEEDED, Activity.FAILED)
+
+    def repeats(self, spec: JobSpec, counters: dict[str, int]) -> bool:
+        repeat = spec.steps[self.step].repeat if spec.steps else None
+        if repeat is None or self.round + 1 >= repeat.max:
+            return False
+        return repeat.while_ is None or counters.get(repeat.while_, 0) != 0
+
+    def is_last_stage(self, spec: JobSpec, counters: dict[str, int]) -> bool:
+        return self.step + 1 == len(spec.step_names()) and not self.repeats(spec, counters)
+
+    def seal(self, spec: JobSpec, stage: Totals) -> None:
+        self.sealed.add(stage.counters, stage.counts)
+        self.stage_plan = ""
+        if self.is_last_stage(spec, stage.counters):
+            self.activity = Activity.SUCCEEDED
+            return
+        if self.repeats(spec, stage.counters):
+            rounds = Totals(counts=self.earlier_rounds)
+            rounds.add({}, stage.counts)
+            self.round, self.earlier_rounds = self.round + 1, rounds.counts
+        else:
+            self.step, self.round, self.earlier_rounds = self.step + 1, 0, Counts()
+        self.activity, self.stage = Activity.PLANNING_STAGE, self.stage + 1
+        self.previous_counters = stage.counters
+
+    def start_retry(self, retry: int) -> None:
+        """The stage gets a new number, so nothing the failed one left can be taken for its."""
+        self.activity, self.stage, self.retry = Activity.PLANNING_JOB, self.stage + 1, retry
+        self.job_plan = self.stage_plan = self.failure_reason = self.failure_message = ""
+        self.unsealed = Totals()

@@ -1,0 +1,217 @@
+"""Moves a job along its course: which chore or stage is on the board, and what follows it."""
+
+import hashlib
+from collections.abc import Mapping
+
+import msgspec
+
+from mapreduce.protocol.work import (
+    Abandon,
+    JobIdentity,
+    Plan,
+    PlanStage,
+    Seal,
+    Success,
+    TaskKind,
+    Work,
+)
+from mapreduce.spec import JobSpec
+from mapreduce_operator.master.board import Board
+from mapreduce_operator.master.checkpoint import Checkpoint, restore_tasks, store_tasks
+from mapreduce_operator.master.course import Activity, Course
+from mapreduce_operator.master.journal import Journal, shorten
+from mapreduce_operator.master.retries import JobFailedError
+from mapreduce_operator.master.roster import Roster
+from mapreduce_operator.master.stage import Stage
+from mapreduce_operator.master.steps import StepLedger
+from mapreduce_operator.master.totals import Totals, excess, total_of
+
+ABANDON_LIMIT = 15.0
+MAX_WARNINGS = 8
+
+_CHORES = {
+    Activity.PLANNING_JOB: TaskKind.PLAN_JOB,
+    Activity.PLANNING_STAGE: TaskKind.PLAN_STAGE,
+    Activity.SEALING: TaskKind.SEAL,
+    Activity.ABANDONING: TaskKind.ABANDON,
+}
+
+
+class Job:
+    def __init__(
+        self, spec: JobSpec, board: Board, roster: Roster, journal: Journal, steps: StepLedger
+    ) -> None:
+        self.spec, self.steps = spec, steps
+        self._board, self._roster, self._journal = board, roster, journal
+        self.course = Course(retry=spec.retry)
+        self.stage: Stage | None = None
+        self.plans: dict[str, bytes] = {}
+        self.decisions = 1
+        """Counts what must be stored before anything acts on it. The first is the epoch."""
+        self.rival: tuple[JobIdentity, str] | None = None
+        """A job that has claimed the output, and the error to give unless it has ended."""
+        self.ended_rival = ""
+        self._abandon_by = ABANDON_LIMIT
+
+    def resume(self, checkpoint: Checkpoint, plans: Mapping[str, bytes]) -> None:
+        course = self.course = checkpoint.course
+        if course.activity is Activity.FAILED and self.spec.retry > course.retry:
+            course.start_retry(self.spec.retry)
+            return
+        for name, node in checkpoint.workers.items():
+            self._roster.expect(name, node, 0.0)
+        self.plans = dict(plans)
+        if checkpoint.maps is not None and checkpoint.reduces is not None:
+            self.stage = self._stage_from(
+                msgspec.msgpack.decode(plans[course.stage_plan], type=Plan)
+            )
+            restore_tasks(self.stage.maps, checkpoint.maps)
+            restore_tasks(self.stage.reduces, checkpoint.reduces)
+            self.stage.reduced_digest = checkpoint.reduced_digest
+
+    def lay_out_board(self) -> None:
+        if self.course.activity is Activity.RUNNING:
+            assert self.stage is not None
+            self._board.open_stage(self.stage)
+            if self.stage.shuffles:
+                for index, winner in enumerate(self.stage.maps.winners):
+                    if winner is not None:
+                        self._roster.workers[winner].held[index] = -1
+        elif self.course.ended:
+            self._board.clear()
+        else:
+            self._board.open_chore(self.course.stage, _CHORES[self.course.activity])
+
+    def checkpoint(self) -> Checkpoint:
+        workers = {worker.name: worker.node for worker in self._roster.workers.values()}
+        if self.stage is None:
+            return Checkpoint(self.course, workers)
+        maps, reduces = store_tasks(self.stage.maps), store_tasks(self.stage.reduces)
+        return Checkpoint(self.course, workers, maps, reduces, self.stage.reduced_digest)
+
+    @property
+    def totals(self) -> Totals:
+        return total_of(
+            self.course.sealed, self.stage.totals if self.stage else self.course.unsealed
+        )
+
+    @property
+    def is_committing(self) -> bool:
+        """A commit that has begun is not interrupted, so that no output is left half replaced."""
+        return self.course.activity is Activity.SEALING and any(self._board.attempts())
+
+    def chore(self) -> Work:
+        """The work for any activity but running a stage or planning the job."""
+        course, stage = self.course, self.stage
+        if course.activity is Activity.PLANNING_STAGE:
+            return PlanStage(course.step, course.round, course.previous_counters)
+        if course.activity is Activity.ABANDONING:
+            return Abandon(keep_sealed=course.step > 0 or course.round > 0)
+        assert stage is not None
+        winners = [winner for winner in stage.writers.winners if winner is not None]
+        last = course.is_last_stage(self.spec, stage.totals.counters)
+        return Seal(winners, stage.reduced_digest, last)
+
+    def check(self, success: Success) -> None:
+        """Refuse a result that takes the job past one of its limits."""
+        for message in success.warnings:
+            self.warn("TaskWarning", message)
+        skipped = success.counts.skipped_records if success.counts else 0
+        if not success.counters and not skipped:
+            return
+        totals, limit = self.totals, self.spec.faults.max_skipped_records
+        if problem := excess(totals, success.counters):
+            raise JobFailedError("CounterLimit", problem)
+        if totals.counts.skipped_records + skipped > limit:
+            raise JobFailedError(
+                "TooManyBadRecords",
+                f"{totals.counts.skipped_records + skipped} records failed, and "
+                f"faults.maxSkippedRecords is {limit}",
+            )
+
+    def warn(self, reason: str, message: str) -> None:
+        message, warnings = shorten(message, 500), self.course.warnings
+        if message not in warnings and len(warnings) < MAX_WARNINGS:
+            warnings[message] = reason
+            self._journal.announce(reason, message, warning=True)
+
+    def advance(self) -> None:
+        """Take every step along the course that finished work allows."""
+        course, stage, result = self.course, self.stage, self._board.chore_result
+        if course.activity is Activity.RUNNING:
+            assert stage is not None
+            if stage.writers.done:
+                if mismatch := stage.unmatched_keys():
+                    self.warn("KeysNeverMeet", f"in {self.steps.name(course)}, {mismatch}")
+                self._decide(Activity.SEALING)
+        elif course.activity is Activity.ABANDONING:
+            if result is not None or self._board.clock >= self._abandon_by:
+                self._end(Activity.FAILED)
+        elif result is not None:
+            self._finish_chore(result)
+
+    def fail(self, reason: str, message: str, *, clean_up: bool = True) -> None:
+        course = self.course
+        if course.ended:
+            return
+        if course.activity is Activity.ABANDONING:
+            self._end(Activity.FAILED)
+            return
+        course.failure_reason, course.failure_message = reason, shorten(message, 8000)
+        self.rival, self._abandon_by = None, self._board.clock + ABANDON_LIMIT
+        if clean_up and (course.job_plan or self._roster.workers):
+            self._decide(Activity.ABANDONING)
+        else:
+            self._end(Activity.FAILED)
+
+    def _finish_chore(self, result: Success) -> None:
+        course = self.course
+        if course.activity is Activity.SEALING:
+            assert self.stage is not None
+            self.steps.update(course, self.stage, sealed=True)
+            self.plans.pop(course.stage_plan, None)
+            course.seal(self.spec, self.stage.totals)
+            self.stage = None
+            if course.ended:
+                self._end(Activity.SUCCEEDED)
+            else:
+                self.lay_out_board()
+            return
+        if result.plan is None:
+            raise JobFailedError("Error", "a worker finished planning and gave no plan")
+        data = msgspec.msgpack.encode(result.plan)
+        name = hashlib.sha256(data).hexdigest()[:16]
+        if course.activity is Activity.PLANNING_JOB:
+            self.plans[name], course.job_plan = data, name
+            self._decide(Activity.PLANNING_STAGE)
+            return
+        self.stage = self._stage_from(result.plan)
+        self.plans[name], course.stage_plan = data, name
+        if self.stage.shuffles:
+            self._journal.start_partitions(self.stage.reduces.total)
+        self._decide(Activity.RUNNING)
+        self.advance()
+
+    def _stage_from(self, plan: Plan) -> Stage:
+        outline = plan.outline
+        if (
+            outline is None
+            or len(outline.split_bytes) != len(outline.split_replicas)
+            or max(outline.split_replicas, default=-1) >= len(outline.replica_sets)
+        ):
+            raise JobFailedError("Error", "a worker gave a plan whose splits do not add up")
+        return Stage(self.course.stage, outline)
+
+    def _decide(self, activity: Activity) -> None:
+        self.course.activity = activity
+        self.decisions += 1
+        self.lay_out_board()
+
+    def _end(self, activity: Activity) -> None:
+        self._board.clear()
+        if self.stage is not None:
+            self.steps.update(self.course, self.stage, sealed=False)
+            self.course.unsealed = self.stage.totals
+        self.stage, self.plans = None, {}
+        self.course.job_plan = self.course.stage_plan = ""
+        self._decide(activity)

@@ -1,0 +1,132 @@
+"""The job's workers: who is alive, and the orders that wait to be sent to each."""
+
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from mapreduce.protocol.control import Briefing, Hello, Orders, Peer
+from mapreduce.protocol.work import AttemptId, TaskKind
+
+# News of peers goes out at once to this many workers. More wait for the next tick, so that
+# N joins do not cost N * N messages.
+PROMPT_NEWS_LIMIT = 64
+
+
+class Link(Enum):
+    AWAY = auto()
+    CATCHING_UP = auto()
+    READY = auto()
+
+
+@dataclass(eq=False, slots=True)
+class Attempt:
+    id: AttemptId
+    worker: "Worker"
+    assigned_at: float
+    """When the timeline shows it as starting, as a Unix time. The other times are the master's."""
+    began: float
+    advanced: float
+    backup: bool = False
+    fetching: bool = False
+    fraction: float = 0.0
+    fetched_bytes: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class Worker:
+    name: str
+    node: str
+    heard: float
+    address: str = ""
+    slots: int = 0
+    writes_output: bool = False
+    link: Link = Link.AWAY
+    attempts: dict[AttemptId, Attempt] = field(default_factory=dict)
+    held: dict[int, int] = field(default_factory=dict)
+    """The map tasks whose output it serves, and the number of the attempt that won each."""
+    repeated: set[AttemptId] = field(default_factory=set)
+    """What it has mentioned while catching up."""
+    draining: bool = False
+    starved_since: float | None = None
+    """Since when it has wanted a map task and found no local one."""
+
+    @property
+    def free_slots(self) -> int:
+        return self.slots - sum(not attempt.fetching for attempt in self.attempts.values())
+
+    @property
+    def reduces(self) -> int:
+        return sum(attempt.kind is TaskKind.REDUCE for attempt in self.attempts)
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.workers: dict[str, Worker] = {}
+        self.by_node: dict[str, list[Worker]] = {}
+        """Only workers that have said hello to this master."""
+        self.dismissed: set[str] = set()
+        self._briefing: Briefing | None = None
+        self._outbox: dict[str, Orders] = {}
+        self._joined: list[Peer] = []
+        self._left: list[str] = []
+
+    def expect(self, name: str, node: str, now: float) -> Worker:
+        return self.workers.setdefault(name, Worker(name, node, now))
+
+    def admit(self, hello: Hello, now: float) -> Worker:
+        worker = self.expect(hello.worker, hello.node, now)
+        if not worker.address:
+            worker.node = hello.node
+            self.by_node.setdefault(worker.node, []).append(worker)
+        if worker.address != hello.address:
+            self._joined.append(Peer(worker.name, worker.node, hello.address))
+        worker.address, worker.slots = hello.address, hello.slots
+        worker.writes_output, worker.heard = hello.writes_output, now
+        worker.link = Link.CATCHING_UP
+        worker.repeated.clear()
+        peers = [Peer(w.name, w.node, w.address) for w in self.workers.values() if w.address]
+        self._outbox[worker.name] = Orders(briefing=self._briefing, peers_joined=peers)
+        return worker
+
+    def dismiss(self, name: str) -> None:
+        self.dismissed.add(name)
+        self._outbox[name] = Orders(dismissed=True)
+        worker = self.workers.pop(name, None)
+        if worker is None:
+            return
+        worker.link = Link.AWAY
+        if worker.address:
+            self._left.append(name)
+            self.by_node[worker.node].remove(worker)
+            if not self.by_node[worker.node]:
+                del self.by_node[worker.node]
+
+    def ready(self) -> list[Worker]:
+        return [worker for worker in self.workers.values() if worker.link is Link.READY]
+
+    def orders_for(self, worker: Worker) -> Orders:
+        if worker.link is Link.AWAY:
+            # Never sent. Catching up will show what the worker missed.
+            return Orders()
+        if worker.name not in self._outbox:
+            self._outbox[worker.name] = Orders()
+        return self._outbox[worker.name]
+
+    def brief(self, briefing: Briefing) -> None:
+        if briefing != self._briefing:
+            self._briefing = briefing
+            for worker in self.workers.values():
+                self.orders_for(worker).briefing = briefing
+
+    def spread_news(self) -> None:
+        if self._joined or self._left:
+            for worker in self.workers.values():
+                orders = self.orders_for(worker)
+                orders.peers_joined += self._joined
+                orders.peers_left += self._left
+            self._joined, self._left = [], []
+
+    def take_orders(self) -> dict[str, Orders]:
+        if len(self.workers) <= PROMPT_NEWS_LIMIT:
+            self.spread_news()
+        orders, self._outbox = self._outbox, {}
+        return orders

@@ -1,0 +1,92 @@
+"""Gives workers with room the tasks that placement and the backup policy choose."""
+
+from mapreduce.protocol.work import Work
+from mapreduce_operator.master.backups import stragglers
+from mapreduce_operator.master.board import Board
+from mapreduce_operator.master.placement import Placement
+from mapreduce_operator.master.roster import Attempt, Roster, Worker
+from mapreduce_operator.master.stage import Stage
+from mapreduce_operator.master.tasks import TaskTable
+
+# The paper's backups cost a few percent. This bounds them when every task looks slow.
+MAX_BACKUPS_PER_TASK = 2
+
+
+class Scheduler:
+    def __init__(self, board: Board, roster: Roster, placement: Placement) -> None:
+        self._board, self._roster, self._placement = board, roster, placement
+
+    def start_chore(self, work: Work) -> None:
+        (table,) = self._board.tables.values()
+        for worker in self._roster.workers.values():
+            if not table.idle:
+                return
+            if self._placement.may_run(worker, writes=True) and self._choose(table, worker) == 0:
+                self._board.start(table, 0, worker, work)
+
+    def fill(self, stage: Stage, workers: list[Worker]) -> None:
+        """One task for each worker in turn, so that a small job spreads out."""
+        while workers:
+            workers = [worker for worker in workers if self._give_one(stage, worker)]
+
+    def start_backups(self, stage: Stage) -> None:
+        def size(attempt: Attempt) -> int:
+            is_map = attempt.id.kind is stage.maps.kind
+            return stage.split_bytes[attempt.id.index] if is_map else attempt.fetched_bytes
+
+        spare: list[Worker] | None = None
+        for table in (stage.maps, stage.reduces):
+            if table is stage.maps and not stage.needs_maps:
+                continue
+            for straggler in stragglers(table, size, self._board.clock):
+                if spare is None:
+                    spare = [worker for worker in self._roster.ready() if worker.free_slots > 0]
+                if worker := self._stand_in(stage, table, straggler, spare):
+                    self._board.start(table, straggler.id.index, worker)
+
+    def _give_one(self, stage: Stage, worker: Worker) -> bool:
+        maps, reduces = stage.maps, stage.reduces
+        if (
+            maps.idle
+            and worker.free_slots > 0
+            and stage.needs_maps
+            and self._placement.may_run(worker, writes=not stage.shuffles)
+            and (index := self._choose(maps, worker, writes=not stage.shuffles)) is not None
+        ):
+            self._board.start(maps, index, worker)
+            return True
+        if not reduces.idle or not self._placement.may_run(worker, writes=True):
+            return False
+        # Fetching one partition ahead hides the wait, but near the end it would leave others idle.
+        ahead = reduces.idle > 2 * worker.slots * len(self._roster.workers)
+        if worker.reduces < worker.slots + ahead and (
+            (index := self._choose(reduces, worker)) is not None
+        ):
+            self._board.start(reduces, index, worker)
+            return True
+        return False
+
+    def _choose(self, table: TaskTable, worker: Worker, writes: bool = True) -> int | None:
+        return self._placement.choose(table, worker, writes, self._board.clock)
+
+    def _stand_in(
+        self, stage: Stage, table: TaskTable, straggler: Attempt, spare: list[Worker]
+    ) -> Worker | None:
+        index, slow = straggler.id.index, straggler.worker
+        trouble = table.troubles.get(index)
+        setbacks = trouble.failures + trouble.losses if trouble else 0
+        if table.started[index] - setbacks > MAX_BACKUPS_PER_TASK + table.counted[index]:
+            return None
+        if not self._placement.is_readable(table, index):
+            return None
+        writes = table is stage.writers
+        able = [
+            worker
+            for worker in spare
+            if worker is not slow
+            and worker.free_slots > 0
+            and (table is stage.maps or worker.reduces < worker.slots)
+            and self._placement.may_run(worker, writes)
+        ]
+        replicas = table.replicas[index].nodes
+        return max(able, key=lambda w: (w.node != slow.node, w.node in replicas), default=None)

@@ -1,0 +1,95 @@
+"""One round of one step: its map tasks, its reduce tasks, and what ties them together.
+
+A map task that runs twice may give different output. Each reducer therefore reports the sum of the
+digests of what it read, and all winning reducers must have the same sum.
+"""
+
+from array import array
+
+from mapreduce.protocol.work import StageOutline, TaskKind
+from mapreduce_operator.master.tasks import TaskTable
+from mapreduce_operator.master.totals import Totals, total_of
+
+
+class Stage:
+    def __init__(self, number: int, outline: StageOutline) -> None:
+        replicas = [outline.replica_sets[index] for index in outline.split_replicas]
+        self.split_bytes = outline.split_bytes
+        self.planned_bytes = sum(outline.split_bytes)
+        self.maps = TaskTable(number, TaskKind.MAP, len(replicas), replicas)
+        self.reduces = TaskTable(number, TaskKind.REDUCE, outline.partitions)
+        self.reduced_digest = 0
+        """What every completed reduce task read."""
+        self.key_types: dict[int, set[str]] = {}
+        self.bytes_by_node: dict[str, int] = {}
+        for size, replica_set in zip(outline.split_bytes, replicas, strict=True):
+            for node in replica_set.nodes:
+                self.bytes_by_node[node] = self.bytes_by_node.get(node, 0) + size
+        self._digests = array("Q", [0]) * len(replicas)
+        self._served = bytearray(len(replicas))
+        self._served_count = self._served_digest = 0
+
+    @property
+    def shuffles(self) -> bool:
+        return self.reduces.total > 0
+
+    @property
+    def writers(self) -> TaskTable:
+        """The tasks whose output is the stage's."""
+        return self.reduces if self.shuffles else self.maps
+
+    @property
+    def needs_maps(self) -> bool:
+        """Lost map output is made again only while a reduce task may still read it."""
+        return (
+            not self.shuffles
+            or self.reduces.idle > 0
+            or any(attempt.fetching for attempt in self.reduces.attempts())
+        )
+
+    @property
+    def totals(self) -> Totals:
+        return total_of(self.maps.totals, self.reduces.totals)
+
+    def serve(self, index: int, digest: int) -> None:
+        self._forget(index)
+        self._digests[index], self._served[index] = digest, 1
+        self._served_count += 1
+        self._served_digest += digest
+
+    def lose_output(self, index: int) -> None:
+        self._forget(index)
+        self.maps.reopen(index)
+
+    def _forget(self, index: int) -> None:
+        if self._served[index]:
+            self._served[index] = 0
+            self._served_count -= 1
+            self._served_digest -= self._digests[index]
+
+    def agrees(self, digest: int) -> bool:
+        return self.reduces.completed == 0 or digest == self.reduced_digest
+
+    def is_current(self, digest: int) -> bool:
+        """Whether a reducer that started now would read the same."""
+        return self._served_count == self.maps.total and digest == self._served_digest % 2**64
+
+    def reopen_reduces(self) -> None:
+        """They read map output that no longer exists, so what they counted goes too."""
+        for index, winner in enumerate(self.reduces.winners):
+            if winner is not None:
+                self.reduces.reopen(index)
+        self.reduces.counted = bytearray(self.reduces.total)
+        self.reduces.totals = Totals()
+
+    def unmatched_keys(self) -> str | None:
+        """Describe inputs whose keys can never be equal, which is usually a join gone wrong."""
+        seen = {position: kinds for position, kinds in self.key_types.items() if kinds}
+        for position, kinds in sorted(seen.items()):
+            others = set().union(*(seen[other] for other in seen if other != position))
+            if others and not kinds & others:
+                return (
+                    f"the keys of inputs[{position}] ({', '.join(sorted(kinds))}) never meet "
+                    f"those of the other inputs ({', '.join(sorted(others))})"
+                )
+        return None

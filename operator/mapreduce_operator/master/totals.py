@@ -1,0 +1,37 @@
+"""Sums of the user's counters and of the built-in ones."""
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
+
+from mapreduce.protocol.work import MAX_COUNTERS, Counts
+
+# The status holds 64-bit integers, and several totals are added to make it.
+COUNTER_LIMIT = 2**61
+
+
+class Totals(Struct):
+    counters: dict[str, int] = field(default_factory=dict)
+    counts: Counts = field(default_factory=Counts)
+
+    def add(self, counters: dict[str, int], counts: Counts | None) -> None:
+        for name, amount in counters.items():
+            self.counters[name] = self.counters.get(name, 0) + amount
+        if counts is not None:
+            self.counts = Counts(*map(int.__add__, astuple(self.counts), astuple(counts)))
+
+
+def total_of(*parts: Totals) -> Totals:
+    total = Totals()
+    for part in parts:
+        total.add(part.counters, part.counts)
+    return total
+
+
+def excess(so_far: Totals, counters: dict[str, int]) -> str | None:
+    """Why these counters cannot be added to the job's, if they cannot."""
+    if len(so_far.counters.keys() | counters.keys()) > MAX_COUNTERS:
+        return f"the job has more than {MAX_COUNTERS} counters"
+    for name, amount in counters.items():
+        if abs(so_far.counters.get(name, 0) + amount) >= COUNTER_LIMIT:
+            return f"the counter {name!r} passed 2 ** 61"
+    return None

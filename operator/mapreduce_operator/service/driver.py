@@ -1,0 +1,253 @@
+"""Drives one master: gives it the time, delivers its orders, and is the only writer of its status."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import TypeVar
+
+from mapreduce.protocol.control import Hello, Orders, Report
+from mapreduce.protocol.work import JobIdentity
+from mapreduce.spec import JobSpec
+from mapreduce_operator.api.packing import UnknownVersionError
+from mapreduce_operator.api.platform import Demand, Observation, Obstacle
+from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.master.checkpoint import Checkpoint
+from mapreduce_operator.master.conditions import cannot_resume
+from mapreduce_operator.master.machine import TICK, Master, Snapshot
+from mapreduce_operator.service.platform import (
+    PlanMissingError,
+    Platform,
+    StatusTooLargeError,
+    SupersededError,
+)
+
+BYTES_PER_SECOND = 64 * 1024
+SHORTEST_INTERVAL = 1.0
+HEARTBEAT = 1.0
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+Outbox = asyncio.Queue[Orders | None]
+"""A worker's stream. None ends it."""
+
+
+def needs_master(spec: JobSpec, status: JobStatus | None) -> bool:
+    if status is None or not status.ended:
+        return True
+    if status.phase != "Failed" or not status.checkpoint or not spec.retry:
+        return False
+    try:
+        return spec.retry > Checkpoint.unpack(status.checkpoint).course.retry
+    except UnknownVersionError:
+        return False
+
+
+class JobDriver:
+    def __init__(
+        self,
+        job: JobIdentity,
+        spec: JobSpec,
+        status: JobStatus | None,
+        platform: Platform,
+        default_workers: int = 2,
+    ) -> None:
+        self.job, self.default_workers = job, default_workers
+        self.status = status or JobStatus()
+        """As last stored."""
+        self.last_pass = time.monotonic()
+        self._spec, self._platform = spec, platform
+        self._master: Master | None = None
+        self._observation: Observation | None = None
+        self._store_trouble: Obstacle | None = None
+        self._streams: dict[str, Outbox] = {}
+        self._demand: Demand | None = None
+        self._stored_plans: set[str] = set()
+        self._decided = asyncio.Event()
+
+    async def run(self) -> JobStatus:
+        try:
+            master = await self._resume()
+        except (UnknownVersionError, PlanMissingError) as error:
+            return await self._give_up(error)
+        self._master = master
+        self._observe()
+        tasks = [
+            asyncio.create_task(loop(master)) for loop in (self._keep_storing, self._keep_ticking)
+        ]
+        try:
+            done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            done.pop().result()
+        finally:
+            self._master = None
+            for task in tasks:
+                task.cancel()
+            for outbox in self._streams.values():
+                if master.finished:
+                    outbox.put_nowait(Orders(dismissed=True))
+                outbox.put_nowait(None)
+        return self.status
+
+    def live_status(self) -> JobStatus:
+        """Newer than `status`, without the packed fields."""
+        return self._master.status(time.time()) if self._master else self.status
+
+    def observe(self, observation: Observation) -> None:
+        self._observation = observation
+        self._observe()
+
+    def update_spec(self, spec: JobSpec) -> None:
+        self._spec = spec
+        self._apply(lambda master, now: master.update_spec(spec, now))
+
+    def fail(self, reason: str, message: str) -> None:
+        self._apply(lambda master, now: master.fail(reason, message, now))
+
+    def connect(self, hello: Hello) -> Outbox | None:
+        """None when this master is not ready for the worker, or is not its newest."""
+        master = self._master
+        if master is None or not master.accepts_workers or hello.highest_epoch > master.epoch:
+            return None
+        if earlier := self._streams.get(hello.worker):
+            earlier.put_nowait(None)
+        outbox = self._streams[hello.worker] = Outbox()
+        self._apply(lambda master, now: master.join(hello, now))
+        return outbox
+
+    def report(self, worker: str, outbox: Outbox, report: Report) -> None:
+        if self._master is not None and self._streams.get(worker) is outbox:
+            self._master.report(worker, report, time.time())
+            self._deliver(self._master)
+
+    def disconnect(self, worker: str, outbox: Outbox) -> None:
+        if self._streams.get(worker) is outbox:
+            del self._streams[worker]
+            self._apply(lambda master, _: master.disconnect(worker))
+
+    def plan(self, name: str) -> bytes | None:
+        return self._master.job.plans.get(name) if self._master else None
+
+    async def _resume(self) -> Master:
+        stored, plans = self.status.checkpoint, {}
+        for name in Checkpoint.unpack(stored).plans if stored else ():
+            plans[name] = await self._persist(self._platform.load_plan, name)
+        self._stored_plans = set(plans)
+        return Master(self._spec, self.status, plans, time.time())
+
+    async def _give_up(self, error: Exception) -> JobStatus:
+        self.status = cannot_resume(self.status, str(error), time.time())
+        await self._persist(self._platform.store_status, self.status)
+        self._platform.want_workers(Demand(self.status.epoch, count=0))
+        return self.status
+
+    def _observe(self) -> None:
+        if (seen := self._observation) is not None:
+            if self._store_trouble:
+                seen = replace(seen, obstacles=(*seen.obstacles, self._store_trouble))
+            self._apply(lambda master, now: master.observe(seen, now))
+
+    def _apply(self, event: Callable[[Master, float], None]) -> None:
+        if (master := self._master) is None:
+            return
+        master.default_workers = self.default_workers
+        event(master, time.time())
+        self._deliver(master)
+        if master.accepts_workers and (demand := master.demand()) != self._demand:
+            self._demand = demand
+            self._platform.want_workers(demand)
+
+    def _deliver(self, master: Master) -> None:
+        for worker, orders in master.take_orders().items():
+            if outbox := self._streams.get(worker):
+                outbox.put_nowait(orders)
+        if master.must_store or master.job.rival:
+            self._decided.set()
+
+    async def _keep_ticking(self, master: Master) -> None:
+        last_heartbeat = 0.0
+        while True:
+            await asyncio.sleep(TICK)
+            self.last_pass = time.monotonic()
+            self._apply(Master.tick)
+            if self.last_pass - last_heartbeat >= HEARTBEAT:
+                last_heartbeat = self.last_pass
+                for outbox in self._streams.values():
+                    if outbox.empty():
+                        outbox.put_nowait(Orders())
+
+    async def _keep_storing(self, master: Master) -> None:
+        """Decisions are stored at once. Progress waits until earlier writes have been paid for."""
+        paid_until = 0.0
+        while not master.finished:
+            if not master.must_store and not master.job.rival:
+                self._decided.clear()
+                with contextlib.suppress(TimeoutError):
+                    pause = max(SHORTEST_INTERVAL, paid_until - time.monotonic())
+                    await asyncio.wait_for(self._decided.wait(), pause)
+            try:
+                await self._ask_about_rival(master)
+                size = await self._store(master, master.snapshot(time.time()))
+            except SupersededError:
+                raise
+            except StatusTooLargeError as error:
+                self.fail("StatusTooLarge", f"the job's status cannot be stored: {error}")
+                await asyncio.sleep(SHORTEST_INTERVAL)
+            except Exception as error:
+                log.warning("cannot store the status of %s: %s", self.job.name, error)
+                await asyncio.sleep(SHORTEST_INTERVAL)
+            else:
+                paid_until = max(paid_until, time.monotonic()) + size / BYTES_PER_SECOND
+
+    async def _ask_about_rival(self, master: Master) -> None:
+        if master.job.rival:
+            has_ended = await self._platform.job_has_ended(master.job.rival[0])
+            self._apply(lambda master, now: master.settle_rival(has_ended, now))
+
+    async def _store(self, master: Master, snapshot: Snapshot) -> int:
+        status, size = snapshot.status, 0
+        if not await self._store_plans(snapshot):
+            # The checkpoint may not name a plan that is not stored, but users need the reason.
+            waiting = master.status(time.time())
+            shown = {"message": waiting.message, "conditions": waiting.conditions}
+            status = self.status.model_copy(update=shown)
+        if status != self.status:
+            await self._platform.store_status(status)
+            self.status, size = status, len(status.model_dump_json())
+        for notice in master.take_notices(snapshot):
+            self._platform.announce(notice)
+        if status is not snapshot.status:
+            await asyncio.sleep(SHORTEST_INTERVAL)
+            return size
+        self._apply(lambda master, now: master.stored(snapshot, now))
+        if self._stored_plans - snapshot.plans.keys():
+            await self._platform.drop_plans(keep=snapshot.plans.keys())
+            self._stored_plans &= snapshot.plans.keys()
+        return size
+
+    async def _store_plans(self, snapshot: Snapshot) -> bool:
+        trouble = None
+        try:
+            for name in snapshot.plans.keys() - self._stored_plans:
+                await self._platform.store_plan(name, snapshot.plans[name])
+                self._stored_plans.add(name)
+        except SupersededError:
+            raise
+        except Exception as error:
+            trouble = Obstacle("PlanNotStored", f"the job's plan cannot be stored: {error}")
+        if trouble != self._store_trouble:
+            self._store_trouble = trouble
+            self._observe()
+        return trouble is None
+
+    async def _persist(self, call: Callable[..., Awaitable[Result]], argument: object) -> Result:
+        while True:
+            self.last_pass = time.monotonic()
+            try:
+                return await call(argument)
+            except (SupersededError, PlanMissingError):
+                raise
+            except Exception as error:
+                log.warning("cannot resume %s yet: %s", self.job.name, error)
+                await asyncio.sleep(SHORTEST_INTERVAL)

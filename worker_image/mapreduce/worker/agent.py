@@ -1,0 +1,197 @@
+"""Carries out the master's orders. It runs no user code, so nothing a task does can silence it."""
+
+import asyncio
+import os
+import socket
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from mapreduce.errors import InfrastructureError
+from mapreduce.protocol.control import Briefing, Finished, Orders, Running
+from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Reduce
+from mapreduce.tasks.run import failure_from
+from mapreduce.worker.fetch import Fetch
+from mapreduce.worker.identity import Identity
+from mapreduce.worker.job_view import JobView
+from mapreduce.worker.peer_service import PeerService
+from mapreduce.worker.peers import Peers
+from mapreduce.worker.results import Results
+from mapreduce.worker.slot import Slot
+from mapreduce.worker.slot_messages import Done, Run
+
+TICK = 0.2
+
+
+@dataclass
+class Attempt:
+    assignment: Assignment
+    waiting: asyncio.Task[None] | None = None
+    """What to cancel, until the attempt has a slot."""
+    fetch: Fetch | None = None
+    fetching: bool = False
+    slot: Slot | None = None
+    began: float = 0.0
+    fraction: float = 0.0
+    stalled: float = 0.0
+    timed_out: bool = False
+
+    def advanced(self, fraction: float = 0.0) -> None:
+        self.fraction, self.stalled = fraction, 0.0
+
+    def state(self) -> Running:
+        seconds = time.monotonic() - self.began if self.slot else 0.0
+        fetched = self.fetch.gathering.bytes if self.fetch else 0
+        identity = self.assignment.attempt
+        return Running(identity, self.fetching, seconds, self.fraction, self.stalled, fetched)
+
+
+class Agent:
+    def __init__(self, identity: Identity, keepers: list[socket.socket]) -> None:
+        self._identity = identity
+        self._scratch = Path(identity.settings.scratch)
+        self.results = Results(self._scratch)
+        self.view: JobView | None = None
+        self.unreported: list[Finished] = []
+        self.news = asyncio.Event()
+        self._peers = Peers(identity)
+        self._service = PeerService(identity, self.results, lambda: self.view)
+        self._attempts: dict[AttemptId, Attempt] = {}
+        self._unwinding: dict[AttemptId, asyncio.Task[None]] = {}
+        self._free_slots: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()
+        for keeper in keepers:
+            self._free_slots.put_nowait(Slot(keeper, self._peers.relay))
+
+    async def start(self, tasks: asyncio.TaskGroup) -> str:
+        """Returns the address at which peers reach this worker."""
+        self._tasks = tasks
+        tasks.create_task(self._keep_time())
+        return await self._service.start()
+
+    def running(self) -> list[Running]:
+        return [attempt.state() for attempt in self._attempts.values()]
+
+    def unreachable(self) -> list[str]:
+        limit = self._peers.patience
+        fetches = [attempt.fetch for attempt in self._attempts.values() if attempt.fetch]
+        return sorted({peer for f in fetches for peer, gap in f.silence.items() if gap > limit})
+
+    async def obey(
+        self, orders: Orders, fetch_plan: Callable[[str], Awaitable[bytes]], *, first: bool
+    ) -> None:
+        if orders.briefing is not None:
+            await self._take_briefing(orders.briefing, fetch_plan)
+        if first or orders.peers_joined or orders.peers_left:
+            await self._peers.update(orders.peers_joined, orders.peers_left, replace=first)
+        # The master may start an attempt and discard it again before either order has been sent.
+        starting = [start for start in orders.start if start.attempt not in orders.discard]
+        for attempt in orders.discard:
+            self._discard(attempt)
+        for attempt in orders.serve:
+            self.results.serve(attempt)
+        for assignment in starting:
+            self._begin(assignment)
+
+    async def _take_briefing(
+        self, briefing: Briefing, fetch_plan: Callable[[str], Awaitable[bytes]]
+    ) -> None:
+        if self.view is not None and self.view.briefing == briefing:
+            return
+        if self.view is None or self.view.briefing.stage != briefing.stage:
+            for attempt in [a for a in self._attempts if a.stage != briefing.stage]:
+                self._discard(attempt)
+            self.results.keep_only(briefing.stage)
+        view = JobView(briefing, self._scratch)
+        await view.download(fetch_plan)
+        self.view, self._peers.patience = view, view.worker_timeout
+
+    def _begin(self, assignment: Assignment) -> None:
+        identity = assignment.attempt
+        attempt = Attempt(assignment, fetching=isinstance(assignment.work, Reduce))
+        self._attempts[identity] = attempt
+        task = self._tasks.create_task(self._carry_out(attempt, self._unwinding.get(identity)))
+        attempt.waiting = self._unwinding[identity] = task
+
+        def forget(_: object) -> None:
+            if self._unwinding.get(identity) is task:
+                del self._unwinding[identity]
+
+        task.add_done_callback(forget)
+
+    def _discard(self, identity: AttemptId) -> None:
+        self.results.discard(identity)
+        attempt = self._attempts.pop(identity, None)
+        if attempt is not None and attempt.waiting is not None:
+            attempt.waiting.cancel()
+        elif attempt is not None and attempt.slot is not None:
+            attempt.slot.kill()
+
+    async def _carry_out(self, attempt: Attempt, namesake: asyncio.Task[None] | None) -> None:
+        identity = attempt.assignment.attempt
+        if namesake is not None:
+            await asyncio.wait([namesake])
+        try:
+            done = await self._fetch_and_run(attempt, await self.results.fresh_folder(identity))
+        except (InfrastructureError, OSError) as error:
+            done = Done(failure_from(error))
+        except asyncio.CancelledError:
+            self.results.remove_folder(identity)
+            raise
+        if self._attempts.get(identity) is not attempt:
+            self.results.remove_folder(identity)
+            return
+        del self._attempts[identity]
+        finished = Finished(identity, done.outcome, attempt.state().seconds)
+        self.results.add(finished, done.output)
+        self.unreported.append(finished)
+        self.news.set()
+
+    async def _fetch_and_run(self, attempt: Attempt, folder: Path) -> Done:
+        assert self.view is not None
+        fetched = None
+        if attempt.fetching:
+            attempt.fetch = Fetch(
+                self._identity,
+                attempt.assignment.attempt,
+                self.view.briefing.map_tasks,
+                folder,
+                self.results,
+                self._peers,
+                attempt.advanced,
+            )
+            fetched = await attempt.fetch.run()
+            attempt.fetching = False
+        slot = await self._free_slots.get()
+        attempt.waiting, attempt.slot, attempt.began = None, slot, time.monotonic()
+        attempt.advanced()
+        view = self.view
+        files = view.spec_file, view.job_plan_file, view.stage_plan_file
+        try:
+            run = Run(attempt.assignment, str(folder / "task"), *files, fetched)
+            done = await slot.run(run, attempt.advanced)
+            await slot.settle()
+        finally:
+            self._free_slots.put_nowait(slot)
+        if attempt.timed_out and isinstance(done.outcome, Failure):
+            limit = view.spec.faults.task_timeout
+            message = f"the task made no progress for {limit} (faults.taskTimeout)"
+            return Done(Failure(Cause.TIMEOUT, message, done.outcome.log_tail))
+        return done
+
+    async def _keep_time(self) -> None:
+        """Counts ticks, not the clock, so a worker that was frozen blames no one when it wakes."""
+        parent = os.getppid()
+        while True:
+            await asyncio.sleep(TICK)
+            if os.getppid() != parent:
+                os._exit(1)
+            for attempt in self._attempts.values():
+                if attempt.fetch is not None:
+                    for peer in attempt.fetch.silence:
+                        attempt.fetch.silence[peer] += TICK
+                if attempt.slot is not None or attempt.fetching:
+                    attempt.stalled += TICK
+                if attempt.slot and self.view and attempt.stalled > self.view.task_timeout + TICK:
+                    attempt.timed_out = True
+                    attempt.slot.kill()

@@ -1,0 +1,130 @@
+"""Brings one partition of every map task's output to this worker, while maps still run."""
+
+import asyncio
+import os
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+
+import grpc
+import msgspec
+
+from mapreduce.errors import DamagedMapOutputError
+from mapreduce.protocol.channels import WORKER_SERVICE
+from mapreduce.protocol.control import Peer
+from mapreduce.protocol.intermediates import FetchRequest, Frame, Gathering, ReduceInput
+from mapreduce.protocol.work import AttemptId
+from mapreduce.worker.identity import Identity
+from mapreduce.worker.peers import Peers
+from mapreduce.worker.results import Results
+
+RETRY_PAUSE = 0.1
+
+_decode = msgspec.msgpack.Decoder(Frame).decode
+
+
+class Fetch:
+    def __init__(
+        self,
+        identity: Identity,
+        attempt: AttemptId,
+        map_tasks: int,
+        folder: Path,
+        results: Results,
+        peers: Peers,
+        advanced: Callable[[], None],
+    ) -> None:
+        self._identity, self._attempt, self._folder = identity, attempt, folder
+        self._results, self._peers, self._advanced = results, peers, advanced
+        self.gathering = Gathering(map_tasks)
+        self.silence: dict[str, float] = {}
+        """Seconds since each peer was last heard. The agent's clock adds to them."""
+        self._outcome: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def run(self) -> ReduceInput:
+        self._spawn(self._follow_own_output())
+        self._spawn(self._follow_peers())
+        try:
+            await self._outcome
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            self.silence.clear()
+        return self.gathering.result()
+
+    def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
+        def pass_on_error(task: asyncio.Task[None]) -> None:
+            error = None if task.cancelled() else task.exception()
+            if error is not None and not self._outcome.done():
+                self._outcome.set_exception(error)
+
+        task = asyncio.create_task(work)
+        task.add_done_callback(pass_on_error)
+        self._tasks.add(task)
+        return task
+
+    def _note_arrival(self) -> None:
+        self._advanced()
+        if self.gathering.complete and not self._outcome.done():
+            self._outcome.set_result(None)
+
+    async def _follow_own_output(self) -> None:
+        cursor, results = 0, self._results
+        while True:
+            for attempt in results.served[cursor:]:
+                if output := results.served_output(attempt):
+                    offset, entry = output.locate(attempt.index, self._attempt.index)
+                    self.gathering.add(entry, output.path, offset)
+            cursor = len(results.served)
+            self._note_arrival()
+            await results.more_served.wait()
+
+    async def _follow_peers(self) -> None:
+        following: dict[Peer, asyncio.Task[None]] = {}
+        while not self.gathering.complete:
+            present = set(self._peers.by_name.values())
+            for peer in following.keys() - present:
+                following.pop(peer).cancel()
+                self.silence.pop(peer.worker, None)
+            for peer in present - following.keys():
+                self.silence[peer.worker] = 0.0
+                following[peer] = self._spawn(self._follow(peer))
+            await self._peers.changed.wait()
+
+    async def _follow(self, peer: Peer) -> None:
+        path = self._folder / f"from-{peer.worker}-{len(self._tasks)}"
+        cursor = start = 0
+        while True:
+            request = FetchRequest(self._attempt.stage, self._attempt.index, cursor)
+            method = self._peers.channel(peer).unary_stream(f"/{WORKER_SERVICE}/Fetch")
+            call = method(msgspec.msgpack.encode(request), metadata=self._identity.metadata)
+            # A segment that the last stream left unfinished is sent again from its start.
+            end = start
+            try:
+                while message := await call.read():
+                    frame: Frame = _decode(message)
+                    self.silence[peer.worker] = 0.0
+                    if frame.damaged_map is not None:
+                        raise DamagedMapOutputError(frame.damaged_map)
+                    if frame.data:
+                        _write(path, frame.data, end)
+                        end += len(frame.data)
+                    for entry in frame.entries:
+                        self.gathering.add(entry, str(path), start)
+                        start += entry.length
+                    cursor = frame.cursor
+                    if frame.data or frame.entries:
+                        self._note_arrival()
+            except grpc.RpcError:
+                pass
+            finally:
+                call.cancel()
+            await asyncio.sleep(RETRY_PAUSE)
+
+
+def _write(path: Path, data: memoryview, offset: int) -> None:
+    """The file is opened for each frame, since there may be more peers than descriptors."""
+    path.parent.mkdir(exist_ok=True)
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        file.seek(offset)
+        file.write(data)

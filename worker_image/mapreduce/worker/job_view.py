@@ -1,0 +1,64 @@
+"""A worker's copy of what the master has told it about the job."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from mapreduce.protocol.control import Briefing
+from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
+from mapreduce.protocol.work import Plan
+from mapreduce.spec import JobSpec
+from mapreduce.spec.base import to_seconds
+
+
+class JobView:
+    """The spec and the plans are kept as files, so that slots can read them when they need to."""
+
+    def __init__(self, briefing: Briefing, scratch: Path) -> None:
+        self.briefing = briefing
+        self.spec = JobSpec.model_validate_json(briefing.spec)
+        self.worker_timeout = to_seconds(self.spec.faults.worker_timeout)
+        self.task_timeout = to_seconds(self.spec.faults.task_timeout)
+        self._folder = scratch / "plans"
+        self.spec_file = str(self._folder / hashlib.sha256(briefing.spec).hexdigest()[:16])
+        self.job_plan_file, self.stage_plan_file = (
+            str(self._folder / name) if name else ""
+            for name in (briefing.job_plan, briefing.stage_plan)
+        )
+
+    async def download(self, fetch_plan: Callable[[str], Awaitable[bytes]]) -> None:
+        self._folder.mkdir(exist_ok=True)
+        files = [Path(f) for f in (self.spec_file, self.job_plan_file, self.stage_plan_file) if f]
+        for stale in set(self._folder.iterdir()).difference(files):
+            stale.unlink()
+        for file in files:
+            if file.exists():
+                continue
+            data = self.briefing.spec
+            if str(file) != self.spec_file:
+                data = msgspec.msgpack.decode(await fetch_plan(file.name), type=Plan).body
+            partial = file.with_suffix(".partial")
+            partial.write_bytes(data)
+            partial.rename(file)
+
+    @cached_property
+    def manifest_paths(self) -> set[str]:
+        inputs = [source.path for _, _, source in self.spec.all_inputs()]
+        return {
+            str(self.spec.locate(path)) for path in inputs + [*(self.spec.files or {}).values()]
+        }
+
+    @cached_property
+    def planned_paths(self) -> set[str]:
+        paths: set[str] = set()
+        if self.job_plan_file:
+            job = unpack(Path(self.job_plan_file).read_bytes(), JobPlan)
+            for files in (*job.inputs.values(), *job.files.values()):
+                paths.update(file.path for file in files)
+        if self.stage_plan_file:
+            stage = unpack(Path(self.stage_plan_file).read_bytes(), StagePlan)
+            paths.update(file.path for file in stage.files)
+        return paths

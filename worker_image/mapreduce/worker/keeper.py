@@ -1,0 +1,96 @@
+"""Each slot's parent. It forks a fresh slot when asked, and says how each one ended.
+
+It runs no user code and no gRPC, so it can always fork, and always end a slot and everything that
+the slot started, even when the agent has been killed.
+"""
+
+import contextlib
+import os
+import signal
+import socket
+import struct
+import traceback
+from typing import NoReturn
+
+from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.worker.slot_process import run_slot
+
+START, KILL = b"s", b"k"
+EXIT_CODE = struct.Struct("!i")
+
+
+def fork_keepers(settings: WorkerSettings, node: str) -> list[socket.socket]:
+    channels: list[socket.socket] = []
+    for _ in range(settings.slots):
+        ours, theirs = socket.socketpair()
+        channels.append(ours)
+        if os.fork() == 0:
+            for channel in channels:
+                channel.close()
+            try:
+                _keep(theirs, settings, node)
+            finally:
+                os._exit(0)
+        theirs.close()
+    return channels
+
+
+def _keep(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
+    slots: set[int] = set()
+
+    def reap(*_: object) -> None:
+        for pid in list(slots):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if ended:
+                slots.remove(pid)
+                _kill_group(pid)
+                with contextlib.suppress(OSError):
+                    agent.send(EXIT_CODE.pack(os.waitstatus_to_exitcode(status)))
+
+    signal.signal(signal.SIGCHLD, reap)
+    try:
+        while True:
+            request, descriptors, _, _ = socket.recv_fds(agent, 1, 2)
+            if not request:
+                return
+            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
+            if request == START:
+                pid = os.fork() or _become_slot(agent, descriptors, settings, node)
+                with contextlib.suppress(OSError):
+                    os.setpgid(pid, pid)
+                slots.add(pid)
+                for descriptor in descriptors:
+                    os.close(descriptor)
+            else:
+                for pid in slots:
+                    _kill_group(pid)
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
+    finally:
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        for pid in slots:
+            _kill_group(pid)
+            os.waitpid(pid, 0)
+
+
+def _kill_group(leader: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _become_slot(
+    agent: socket.socket, descriptors: list[int], settings: WorkerSettings, node: str
+) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
+        agent.close()
+        control, output = descriptors
+        os.set_inheritable(control, False)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.close(output)
+        run_slot(socket.socket(fileno=control), settings, node)
+    except BaseException:
+        traceback.print_exc()
+    os._exit(1)

@@ -1,0 +1,122 @@
+"""A worker's stream to the master. When it breaks, work goes on while the newest master is found."""
+
+import asyncio
+import contextlib
+import socket
+
+import grpc
+import msgspec
+
+from mapreduce.protocol import channels
+from mapreduce.protocol.control import Hello, Orders, Report
+from mapreduce.worker.agent import Agent
+from mapreduce.worker.identity import Identity
+
+# The master sends something every second.
+SILENCE = 3.0
+RETRY_PAUSE = 0.2
+PLAN_TIMEOUT = 60.0
+RESULTS_PER_REPORT = 256
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Orders).decode
+Call = grpc.aio.StreamStreamCall[bytes, bytes]
+
+
+class RefusedError(Exception):
+    """The master will never take this worker."""
+
+
+class MasterLink:
+    def __init__(self, identity: Identity, agent: Agent, address: str) -> None:
+        self._identity, self._agent, self._address = identity, agent, address
+        self._highest_epoch = 0
+        self._last_tried = ""
+
+    async def attend(self) -> None:
+        """Returns when the master dismisses this worker."""
+        while True:
+            for address in await self._masters():
+                self._last_tried = address
+                try:
+                    if await self._converse(address):
+                        return
+                except grpc.aio.AioRpcError as error:
+                    if error.code() is grpc.StatusCode.FAILED_PRECONDITION:
+                        raise RefusedError(error.details()) from None
+                except TimeoutError:
+                    pass
+            await asyncio.sleep(RETRY_PAUSE)
+
+    async def _masters(self) -> list[str]:
+        host, _, port = self._identity.settings.master.rpartition(":")
+        try:
+            async with asyncio.timeout(SILENCE):
+                loop = asyncio.get_running_loop()
+                found = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        except OSError:
+            # The name service may be down while the master is not.
+            return [self._last_tried] if self._last_tried else []
+        addresses = {channels.host_and_port(str(entry[4][0]), int(port)) for entry in found}
+        return sorted(addresses, key=lambda address: address == self._last_tried)
+
+    async def _converse(self, address: str) -> bool:
+        identity, service = self._identity, channels.MASTER_SERVICE
+        async with channels.dial(address, identity.tls, channels.MASTER_TLS_NAME) as channel:
+
+            async def fetch_plan(name: str) -> bytes:
+                method = channel.unary_unary(f"/{service}/Plan")
+                call = method(name.encode(), metadata=identity.metadata, timeout=PLAN_TIMEOUT)
+                plan: bytes = await call
+                return plan
+
+            call: Call = channel.stream_stream(f"/{service}/Attend")(metadata=identity.metadata)
+            reporter = asyncio.create_task(self._keep_reporting(call))
+            try:
+                first = True
+                while True:
+                    async with asyncio.timeout(SILENCE):
+                        message = await call.read()
+                    if not message:
+                        return False
+                    orders: Orders = _decode(message)
+                    if orders.dismissed:
+                        return True
+                    if orders.briefing is not None:
+                        self._highest_epoch = max(self._highest_epoch, orders.briefing.epoch)
+                    await self._agent.obey(orders, fetch_plan, first=first)
+                    first = False
+            finally:
+                reporter.cancel()
+
+    async def _keep_reporting(self, call: Call) -> None:
+        agent, settings = self._agent, self._identity.settings
+        hello = Hello(
+            settings.worker,
+            self._identity.node,
+            self._address,
+            settings.slots,
+            settings.writes_output,
+            self._highest_epoch,
+        )
+        agent.unreported = [result.finished for result in agent.results.by_attempt.values()]
+        # The reader sees the same error, with its reason.
+        with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
+            await call.write(_encode(hello))
+            while True:
+                agent.news.clear()
+                await call.write(_encode(self._next_report()))
+                if not agent.unreported:
+                    interval = min(1.0, agent.view.worker_timeout / 5) if agent.view else 0.2
+                    with contextlib.suppress(TimeoutError):
+                        async with asyncio.timeout(interval):
+                            await agent.news.wait()
+
+    def _next_report(self) -> Report:
+        agent = self._agent
+        finished = agent.unreported[:RESULTS_PER_REPORT]
+        del agent.unreported[:RESULTS_PER_REPORT]
+        kept = [result for result in finished if result.attempt in agent.results.by_attempt]
+        if agent.unreported:
+            return Report(finished=kept, complete=False)
+        return Report(agent.running(), kept, agent.unreachable())

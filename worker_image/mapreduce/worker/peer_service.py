@@ -1,0 +1,134 @@
+"""What a worker serves to its job's other workers: map output, and input that only its node has."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import Callable, Iterator
+
+import grpc
+import msgspec
+
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.protocol import channels
+from mapreduce.protocol.channels import Context
+from mapreduce.protocol.intermediates import Entry, FetchRequest, Frame
+from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.storage import Storage
+from mapreduce.worker.identity import Identity
+from mapreduce.worker.job_view import JobView
+from mapreduce.worker.results import Results
+
+FRAME_BYTES = 2**20
+ENTRIES_PER_FRAME = 4096
+LONGEST_READ = 32 * 2**20
+KEEPALIVE = 0.5
+
+_encode = msgspec.msgpack.Encoder().encode
+
+
+class PeerService:
+    def __init__(
+        self, identity: Identity, results: Results, view: Callable[[], JobView | None]
+    ) -> None:
+        self._identity, self._results, self._view = identity, results, view
+        self._listed: set[str] = set()
+
+    async def start(self) -> str:
+        identity = self._identity
+        methods = {
+            "Fetch": grpc.unary_stream_rpc_method_handler(self._fetch),
+            "Input": grpc.unary_unary_rpc_method_handler(self._input),
+        }
+        address = channels.host_and_port(identity.host, identity.settings.port)
+        self._server, port = await channels.serve(
+            address, identity.tls, channels.WORKER_SERVICE, methods
+        )
+        return channels.host_and_port(identity.host, port)
+
+    async def _admit(self, context: Context) -> JobView:
+        identity = self._identity
+        uid = identity.settings.job.uid
+        await channels.require_job(context, uid, identity.secret, tls=identity.tls is not None)
+        view = self._view()
+        if view is None:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "this worker has only just started")
+        return view
+
+    async def _fetch(self, message: bytes, context: Context) -> None:
+        """Send a partition's segments, and go on sending as more map tasks win."""
+        await self._admit(context)
+        request = msgspec.msgpack.decode(message, type=FetchRequest)
+        cursor = request.cursor
+        while True:
+            more_served = self._results.more_served
+            for frame in self._frames(request, cursor):
+                cursor = frame.cursor
+                await context.write(_encode(frame))
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(KEEPALIVE):
+                    await more_served.wait()
+
+    def _frames(self, request: FetchRequest, cursor: int) -> Iterator[Frame]:
+        view, served = self._view(), self._results.served
+        in_step = view is not None and view.briefing.stage == request.stage
+        data, entries = bytearray(), list[Entry]()
+        while in_step and cursor < len(served):
+            attempt = served[cursor]
+            if output := self._results.served_output(attempt):
+                start, entry = output.locate(attempt.index, request.partition)
+                position, end = start, start + entry.length
+                while position < end:
+                    chunk = _read(output.path, position, min(end - position, FRAME_BYTES))
+                    if not chunk:
+                        yield Frame(memoryview(b""), [], cursor, damaged_map=attempt.index)
+                        return
+                    position += len(chunk)
+                    data += chunk
+                    if position < end:
+                        yield Frame(memoryview(data), entries, cursor)
+                        data, entries = bytearray(), []
+                entries.append(entry)
+            cursor += 1
+            if len(data) >= FRAME_BYTES or len(entries) >= ENTRIES_PER_FRAME:
+                yield Frame(memoryview(data), entries, cursor)
+                data, entries = bytearray(), []
+        yield Frame(memoryview(data), entries, cursor)
+
+    async def _input(self, message: bytes, context: Context) -> bytes:
+        view = await self._admit(context)
+        request = msgspec.msgpack.decode(message, type=ListRequest | ReadRequest)
+        try:
+            reply = await asyncio.to_thread(self._answer, view, request)
+        except (JobError, InfrastructureError, OSError) as error:
+            text = str(error).encode(errors="backslashreplace").decode()
+            reply = Reply(error=text, fatal=isinstance(error, JobError))
+        return _encode(reply)
+
+    def _answer(self, view: JobView, request: ListRequest | ReadRequest) -> Reply:
+        storage = Storage(self._identity.settings.mounts, self._identity.node)
+        if isinstance(request, ListRequest):
+            if request.path not in view.manifest_paths:
+                raise InfrastructureError(f"{request.path} is not a path of this job")
+            files = storage.list(request.path)
+            self._listed.update(file.path for file in files)
+            return Reply(files=files)
+        path = request.file.path
+        if not (path in self._listed or path in view.planned_paths or self._is_ours(view, path)):
+            raise InfrastructureError(f"{path} is not in this job's plan")
+        length = min(request.length, LONGEST_READ)
+        return Reply(data=storage.read_here(request.file, request.offset, length))
+
+    def _is_ours(self, view: JobView, path: str) -> bool:
+        """An earlier step's output is sampled before the plan that names it exists."""
+        output = str(view.spec.locate(view.spec.output.path)).rstrip("/")
+        folder = f"{output}/_temporary/{self._identity.settings.job.uid}/"
+        return path.startswith(folder) and ".." not in path.split("/")
+
+
+def _read(path: str, offset: int, length: int) -> bytes:
+    """Empty when the file is gone or cut short."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return os.pread(file.fileno(), length, offset)
+    except OSError:
+        return b""

@@ -1,0 +1,100 @@
+"""The agent's side of a slot: it runs one attempt, and survives whatever the process does."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+from collections.abc import Awaitable, Callable
+
+from msgspec.structs import replace
+
+from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.work import Cause, Failure
+from mapreduce.worker import keeper
+from mapreduce.worker.slot_messages import LENGTH, Done, Position, Run, decode_for_agent, framed
+from mapreduce.worker.task_log import TaskLog
+
+Relay = Callable[[ListRequest | ReadRequest], Awaitable[Reply]]
+
+
+class Slot:
+    def __init__(self, keeper_channel: socket.socket, relay: Relay) -> None:
+        self._keeper, self._relay = keeper_channel, relay
+        self._keeper.setblocking(False)
+        self._exit: asyncio.Task[int] | None = None
+
+    async def run(self, run: Run, advanced: Callable[[float], None]) -> Done:
+        if self._exit is not None and self._exit.done():
+            self._close()
+        if self._exit is None:
+            await self._start_process()
+        assert self._exit is not None
+        attempt = run.assignment.attempt
+        self._log.begin(f"{attempt.task_name}.{attempt.number}")
+        try:
+            done = await self._converse(run, advanced)
+        except (asyncio.IncompleteReadError, ConnectionError):
+            self.kill()
+            done = Done(_failure_of_exit(await self._exit))
+        tail = self._log.end()
+        if isinstance(done.outcome, Failure):
+            return Done(replace(done.outcome, log_tail=tail))
+        return done
+
+    def kill(self) -> None:
+        """End the process. `run` then returns a failure."""
+        if self._exit is not None and not self._exit.done():
+            self._keeper.send(keeper.KILL)
+            self._writer.transport.abort()
+
+    async def settle(self) -> None:
+        """Wait out a kill, so that it cannot land on the next attempt."""
+        if self._exit is not None and self._writer.transport.is_closing():
+            await self._exit
+
+    async def _converse(self, run: Run, advanced: Callable[[float], None]) -> Done:
+        self._writer.write(framed(run))
+        while True:
+            (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
+            match message := decode_for_agent(await self._reader.readexactly(length)):
+                case Done():
+                    return message
+                case Position():
+                    advanced(message.fraction)
+                case _:
+                    self._writer.write(framed(await self._relay(message)))
+
+    async def _start_process(self) -> None:
+        ours, theirs = socket.socketpair()
+        log, output = os.pipe()
+        socket.send_fds(self._keeper, [keeper.START], [theirs.fileno(), output])
+        theirs.close()
+        os.close(output)
+        self._log = TaskLog(log)
+        self._reader, self._writer = await asyncio.open_unix_connection(sock=ours, limit=2**22)
+        self._exit = asyncio.create_task(self._wait_for_exit())
+
+    async def _wait_for_exit(self) -> int:
+        data = await asyncio.get_running_loop().sock_recv(self._keeper, keeper.EXIT_CODE.size)
+        if not data:
+            # Without its keeper the slot cannot start again, so the whole worker is replaced.
+            os._exit(1)
+        # The process's own children may hold its socket open.
+        self._writer.transport.abort()
+        (code,) = keeper.EXIT_CODE.unpack(data)
+        return int(code)
+
+    def _close(self) -> None:
+        self._log.close()
+        self._exit = None
+
+
+def _failure_of_exit(code: int) -> Failure:
+    if code == -signal.SIGKILL:
+        message = "the task's process was killed, most likely because it ran out of memory"
+        return Failure(Cause.INFRASTRUCTURE, message)
+    how = f"exited with status {code}"
+    with contextlib.suppress(ValueError):
+        how = f"died of {signal.Signals(-code).name}"
+    return Failure(Cause.CRASH, f"the task's process {how}")

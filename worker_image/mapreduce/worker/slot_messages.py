@@ -1,0 +1,42 @@
+"""What the agent and a slot say to each other. Each message follows its length."""
+
+import struct
+
+import msgspec
+from msgspec import Struct
+
+from mapreduce.protocol.intermediates import MapOutput, ReduceInput
+from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.work import Assignment, Outcome
+
+LENGTH = struct.Struct("!I")
+
+
+class Run(Struct, frozen=True, tag=True):
+    assignment: Assignment
+    folder: str
+    spec: str
+    job_plan: str
+    stage_plan: str
+    """These three name files, which a slot reads only when they change. A plan may be empty."""
+    fetched: ReduceInput | None
+
+
+class Position(Struct, frozen=True, tag=True):
+    """Sent whenever the task has advanced."""
+
+    fraction: float
+
+
+class Done(Struct, frozen=True, tag=True):
+    outcome: Outcome
+    output: MapOutput | None = None
+
+
+decode_for_slot = msgspec.msgpack.Decoder(Run | Reply).decode
+decode_for_agent = msgspec.msgpack.Decoder(Position | Done | ListRequest | ReadRequest).decode
+
+
+def framed(message: Struct) -> bytes:
+    body = msgspec.msgpack.encode(message)
+    return LENGTH.pack(len(body)) + body

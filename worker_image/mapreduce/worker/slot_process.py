@@ -1,0 +1,113 @@
+"""The process in which tasks, and so the user's code, run: one task after another."""
+
+import contextlib
+import faulthandler
+import os
+import socket
+import sys
+import threading
+import time
+from functools import lru_cache
+from pathlib import Path
+
+from msgspec import Struct
+
+from mapreduce.protocol.plan import InputFile, JobPlan, StagePlan, unpack
+from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.spec import JobSpec
+from mapreduce.tasks.context import Progress, TaskContext
+from mapreduce.tasks.run import failure_from, run_task
+from mapreduce.worker.slot_messages import LENGTH, Done, Position, Run, decode_for_slot, framed
+
+POSITION_INTERVAL = 0.2
+
+
+class AgentConnection:
+    """Also a task's `RemoteFiles`: the agent makes the calls, so a slot needs no gRPC or secret."""
+
+    def __init__(self, connection: socket.socket, progress: Progress) -> None:
+        self._socket, self._incoming = connection, connection.makefile("rb")
+        self._progress = progress
+        self._make_locks()
+        os.register_at_fork(after_in_child=self._make_locks)
+
+    def send(self, message: Struct) -> None:
+        with self._sending:
+            self._socket.sendall(framed(message))
+
+    def receive(self) -> Run | Reply:
+        header = self._incoming.read(LENGTH.size)
+        if not header:
+            os._exit(0)
+        message: Run | Reply = decode_for_slot(self._incoming.read(*LENGTH.unpack(header)))
+        return message
+
+    def list(self, node: str, path: str) -> list[InputFile]:
+        return self._ask(ListRequest(node, path)).files
+
+    def read(self, file: InputFile, offset: int, length: int) -> bytes:
+        return self._ask(ReadRequest(file, offset, length)).data
+
+    def _ask(self, request: ListRequest | ReadRequest) -> Reply:
+        with self._asking:
+            self.send(request)
+            reply = self.receive()
+        assert isinstance(reply, Reply)
+        self._progress.tick()
+        return reply.checked()
+
+    def _make_locks(self) -> None:
+        self._sending, self._asking = threading.Lock(), threading.Lock()
+
+
+def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> None:
+    sys.stdout = open(1, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+    sys.stderr = sys.stdout
+    # A crash then shows the user's line in the log.
+    faulthandler.enable(all_threads=False)
+    progress = Progress()
+    agent = AgentConnection(connection, progress)
+    threading.Thread(target=_report_positions, args=(agent, progress), daemon=True).start()
+    while True:
+        run = agent.receive()
+        assert isinstance(run, Run)
+        try:
+            plans = _job_plan(run.job_plan), _stage_plan(run.stage_plan)
+            context = TaskContext(
+                settings, node, _spec(run.spec), *plans, agent, progress, Path(run.folder)
+            )
+        except Exception as error:
+            done = Done(failure_from(error))
+        else:
+            done = Done(*run_task(run.assignment, context, run.fetched))
+        progress.position = Progress().position
+        sys.stdout.flush()
+        agent.send(done)
+
+
+def _report_positions(agent: AgentConnection, progress: Progress) -> None:
+    last = (0, (0, 0.0))
+    while True:
+        time.sleep(POSITION_INTERVAL)
+        # The task's own thread may be changing what the position is read from.
+        with contextlib.suppress(Exception):
+            now = progress.ticks, progress.position()
+            if now != last:
+                last = now
+                agent.send(Position(min(1.0, max(0.0, now[1][1]))))
+
+
+@lru_cache(maxsize=1)
+def _spec(path: str) -> JobSpec:
+    return JobSpec.model_validate_json(Path(path).read_bytes())
+
+
+@lru_cache(maxsize=1)
+def _job_plan(path: str) -> JobPlan | None:
+    return unpack(Path(path).read_bytes(), JobPlan) if path else None
+
+
+@lru_cache(maxsize=1)
+def _stage_plan(path: str) -> StagePlan | None:
+    return unpack(Path(path).read_bytes(), StagePlan) if path else None

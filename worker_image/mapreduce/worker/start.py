@@ -1,0 +1,87 @@
+"""Starts a worker from its environment."""
+
+import asyncio
+import contextlib
+import gc
+import os
+import signal
+import sys
+from pathlib import Path
+
+import msgspec
+
+from mapreduce.protocol import settings as variables
+from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.protocol.work import Abandon
+from mapreduce.spec import JobSpec
+from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.tasks.seal import abandon
+from mapreduce.worker.agent import Agent
+from mapreduce.worker.identity import Identity
+from mapreduce.worker.keeper import fork_keepers
+from mapreduce.worker.link import MasterLink, RefusedError
+
+TERMINATION_LOG = Path("/dev/termination-log")
+
+
+def _settings() -> WorkerSettings:
+    return msgspec.json.decode(os.environ[variables.SETTINGS_VARIABLE], type=WorkerSettings)
+
+
+def prepare_to_fork() -> None:
+    """Do once what every child would do, and keep the collector off the pages that they share."""
+    JobSpec.model_rebuild()
+    gc.freeze()
+
+
+def run_worker() -> int:
+    settings, node = _settings(), os.environ[variables.NODE_VARIABLE]
+    identity = Identity(
+        settings,
+        node,
+        host=os.environ[variables.ADDRESS_VARIABLE],
+        secret=os.environ.pop(variables.SECRET_VARIABLE),
+    )
+    prepare_to_fork()
+    # A process that has used gRPC cannot fork, so whatever will start slots is forked first.
+    keepers = fork_keepers(settings, node)
+    signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
+
+    async def work() -> None:
+        agent = Agent(identity, keepers)
+        async with asyncio.TaskGroup() as tasks:
+            address = await agent.start(tasks)
+            await MasterLink(identity, agent, address).attend()
+            _exit(0)
+
+    try:
+        asyncio.run(work())
+    except* RefusedError as refusals:
+        print(refusals.exceptions[0], flush=True)
+        if TERMINATION_LOG.exists():
+            with contextlib.suppress(OSError):
+                TERMINATION_LOG.write_text(str(refusals.exceptions[0]))
+    return 1
+
+
+def _exit(status: int) -> None:
+    """Nothing is worth an orderly shutdown: the keepers end the slots when the agent is gone."""
+    sys.stdout.flush()
+    os._exit(status)
+
+
+def abandon_output() -> int:
+    """Remove the temporary files of a job that was deleted before it ended."""
+    settings = _settings()
+    context = TaskContext(
+        settings=settings,
+        node=os.environ.get(variables.NODE_VARIABLE, ""),
+        spec=JobSpec.model_validate_json(os.environ["MAPREDUCE_SPEC"]),
+        job_plan=None,
+        stage_plan=None,
+        remote=NoRemoteFiles(),
+        progress=Progress(),
+        attempt_folder=Path(settings.scratch, "abandon"),
+    )
+    abandon(Abandon(keep_sealed=False), context)
+    return 0

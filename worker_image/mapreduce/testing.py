@@ -15,8 +15,11 @@ from types import MappingProxyType
 from typing import Any, TypeAlias
 
 from mapreduce import counting, task
+from mapreduce.formats.batches import records_to_batch
+from mapreduce.formats.piece import RecordBlock
 from mapreduce.protocol.intermediates import MapOutput, Segment
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
+from mapreduce.tasks.batches import batch_columns, sort_output
 from mapreduce.values import as_pair
 
 __all__ = ["Result", "lines", "run", "running"]
@@ -95,9 +98,11 @@ def run(
     if reducer is None and (combiner or group_by or order):
         raise ValueError('combiner, group_by and order need a reducer, such as "identity"')
     with running(params=params, input_path=input_path, round=round, previous=previous) as counters:
-        pairs = _map([as_pair(record) for record in records], mapper, batch_size)
-        if reducer is not None:
-            pairs = _shuffle_and_reduce(pairs, combiner, reducer, KeyOrder(group_by, order))
+        outputs = _map(map(as_pair, records), mapper, batch_size)
+        if reducer is None:
+            pairs = [pair for output in outputs for pair in _collect(output)]
+        else:
+            pairs = _shuffle_and_reduce(outputs, combiner, reducer, KeyOrder(group_by, order))
     return Result(pairs, counters)
 
 
@@ -115,45 +120,51 @@ def _collect(output: Any) -> list[Pair]:
     return list(zip(*collect_block(lambda _key, _value: output, [None], [None]), strict=True))
 
 
-def _map(records: list[Pair], function: Function | None, batch_size: int | None) -> list[Pair]:
+def _map(
+    records: Iterator[Pair], function: Function | None, batch_size: int | None
+) -> Iterator[Any]:
+    """What each call gives. It must be taken before the next call, which may change it."""
     mapper, close = _start(function)
     if mapper == "identity":
-        return _collect(records)
-    if isinstance(mapper, str):
+        yield records
+    elif isinstance(mapper, str):
         raise ValueError("the only builtin mapper is identity")
+    elif batch_size is None:
+        yield from (mapper(key, value) for key, value in records)
+        yield close()
+    else:
+        yield from (_batch_pairs(mapper(batch)) for batch in _batches(list(records), batch_size))
+        yield _batch_pairs(close())
+
+
+def _batches(records: list[Pair], size: int) -> Iterator[Any]:
     keys, values = [key for key, _ in records], [value for _, value in records]
-    if batch_size is None:
-        return [*zip(*collect_block(mapper, keys, values), strict=True), *_collect(close())]
-
-    from mapreduce.formats.batches import records_to_batch, resized
-    from mapreduce.formats.piece import RecordBlock
-
-    block = RecordBlock("the records", keys, values, range(len(keys)), "index")
-    batches = resized([records_to_batch(block)] if records else [], batch_size)
-    pairs = [pair for batch in batches for pair in _batch_pairs(mapper(batch))]
-    return [*pairs, *_batch_pairs(close())]
+    if records:
+        whole = records_to_batch(
+            RecordBlock("the records", keys, values, range(len(keys)), "index")
+        )
+        yield from (whole.records.slice(start, size) for start in range(0, len(records), size))
 
 
 def _batch_pairs(output: Any) -> Iterator[Pair]:
-    from mapreduce.tasks.batches import batch_columns, sort_output
-
     for is_batch, items in sort_output(output):
         if not is_batch:
-            yield from _collect(items)
+            yield from items
             continue
         for keys, values in map(batch_columns, items):
-            yield from _collect(zip(keys.to_pylist(), values.to_pylist(), strict=True))
+            yield from zip(keys.to_pylist(), values.to_pylist(), strict=True)
 
 
 def _shuffle_and_reduce(
-    pairs: list[Pair], combining: Function | None, reducing: Function, order: KeyOrder
+    outputs: Iterator[Any], combining: Function | None, reducing: Function, order: KeyOrder
 ) -> list[Pair]:
     combiner, close_combiner = _start(combining)
     with tempfile.TemporaryDirectory() as folder:
         writer = MapOutputWriter(
             Path(folder), order, 1, None, None if combiner == "identity" else combiner
         )
-        writer.add_pairs(pairs)
+        for output in outputs:
+            writer.add_pairs(output)
         merged = MergedInput([_only_segment(writer.finish(close_combiner))], order, Path(folder))
         task.input_path = None
         reducer, close = _start(reducing)

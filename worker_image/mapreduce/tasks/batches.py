@@ -15,7 +15,7 @@ def sort_output(output: Any) -> Iterator[tuple[bool, Iterable[Any]]]:
     kinds = (pa.RecordBatch, pa.Table)
     items = [output] if isinstance(output, kinds) else iterate_result(output)
     for is_batch, run in itertools.groupby(items, lambda item: type(item) in kinds):
-        yield is_batch, _record_batches(run) if is_batch else run
+        yield is_batch, (_record_batches if is_batch else iter)(run)
 
 
 def _record_batches(run: Iterable[Any]) -> Iterator[Any]:
@@ -27,7 +27,7 @@ def _record_batches(run: Iterable[Any]) -> Iterator[Any]:
 
 
 def batch_columns(batch: Any) -> tuple[Any, Any]:
-    """The keys and values: `key` if there is one, and `value` or else a dict of the other columns."""
+    """Keys from `key`, if there is one. Values from `value`, or as dicts of the other columns."""
     import pyarrow as pa
 
     names = batch.schema.names

@@ -82,24 +82,27 @@ class Blame:
         return kind(self.describe(error, place))
 
     def describe(self, error: BaseException, place: str) -> str:
-        lines = [summary(error), _shorten(place, 2000), self.traceback(error)]
+        lines = [summary(error), _shorten(place, 2000), self._users_traceback(error)]
         return "\n".join(filter(None, lines))
 
-    def traceback(self, error: BaseException) -> str:
+    def _users_traceback(self, error: BaseException) -> str:
         report = traceback.TracebackException.from_exception(error)
         self._keep_users_frames(report)
         if not report.stack and not isinstance(error, SyntaxError):
-            if isinstance(error, JobError):
+            if report.__cause__ is not None and report.__cause__.stack:
+                report = report.__cause__
+            elif isinstance(error, JobError | ImportError):
                 return ""
-            # No line of the user's is at fault, so the engine's lines are the only clue.
-            report = traceback.TracebackException.from_exception(error)
+            else:
+                # No line of the user's is at fault, so the engine's lines are the only clue.
+                report = traceback.TracebackException.from_exception(error)
         text = "".join(report.format()).rstrip()
         return _shorten(text.replace(self._folder, ""), _LONGEST_TRACEBACK)
 
     def _owns(self, name: str) -> bool:
         return name in self._files or bool(self._folder and name.startswith(self._folder))
 
-    def _keep_users_frames(self, report: traceback.TracebackException) -> None:
+    def _keep_users_frames(self, report: "traceback.TracebackException") -> None:
         """Keep the user's frames and those of the libraries that they call."""
         kept = []
         inside = False

@@ -14,7 +14,7 @@ from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.loading import find, load
 from mapreduce.tasks.sources import read_sources
 
-__all__ = ["fix_code", "read_sources", "resolve_steps"]
+__all__ = ["config_map_sources", "fix_code", "read_sources", "resolve_steps"]
 
 MAIN_FILE = "job.py"
 _PARAMETERS = {
@@ -40,14 +40,14 @@ def fix_code(context: TaskContext) -> JobCode:
     elif code.file is not None:
         main, sources = Path(code.file).name, read_sources(Path(mounts.base, code.file))
     elif code.config_map is not None:
-        main, sources = MAIN_FILE, _config_map_sources(code.config_map.name, mounts.code)
+        main, sources = MAIN_FILE, config_map_sources(code.config_map.name, mounts.code)
     else:
         main, sources = code.module or "", {}
     pinned = requirements.pin(context, code.requirements) if code.requirements else []
     return JobCode(main, sources, pinned)
 
 
-def _config_map_sources(name: str, folder: str) -> dict[str, bytes]:
+def config_map_sources(name: str, folder: str) -> dict[str, bytes]:
     if not folder:
         raise JobError(f"code.configMap: the ConfigMap {name} is not here; use code.file")
     # The kubelet keeps its own bookkeeping in names that start with two dots.

@@ -58,14 +58,17 @@ class Functions:
         return call
 
     @contextlib.contextmanager
-    def blaming(self, place: Callable[[], str]) -> Iterator[None]:
+    def blaming(self, place: Callable[[], str] | None = None) -> Iterator[None]:
+        """Explain a failure. With no `place`, explain it only if the combiner was running."""
         try:
             yield
         except BaseException as error:
             if self._combining is not _NO_KEY:
                 where = f"in the combiner, at key {brief(self._combining)}"
-            else:
+            elif place is not None:
                 where = place()
+            else:
+                raise
             raise self.blame.explain(error, where) from None
 
     def closer(self, role: str) -> Callable[[], Any] | None:
@@ -158,5 +161,6 @@ def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iter
     code = load(context, job.code, job.files)
     # After the import, whose counts would depend on the number of slots.
     counting.restore({})
-    with contextlib.chdir(code.working_folder), paced_collector():
-        yield Functions(code, Step.model_validate(job.steps[plan.step]))
+    functions = Functions(code, Step.model_validate(job.steps[plan.step]))
+    with contextlib.chdir(code.working_folder), paced_collector(), functions.blaming():
+        yield functions

@@ -83,7 +83,9 @@ class LoadedCode:
             elif name in sys.stdlib_module_names:
                 raise JobError(f"{source} has the name of a module that the worker uses: rename it")
         # A job.py or a select.py must not replace a module of that name that is already in use.
-        name = path.stem if path.stem not in sys.modules else f"_mapreduce_{path.stem}"
+        name = path.stem.replace(".", "_")
+        if name in sys.modules or name in sys.stdlib_module_names:
+            name = f"_mapreduce_{name}"
         loader = importlib.machinery.SourceFileLoader(name, str(path))
         spec = importlib.util.spec_from_file_location(name, path, loader=loader)
         assert spec is not None

@@ -68,9 +68,7 @@ def _map(
     storage = Storage(context.settings.mounts, context.node, context.remote)
     mapping = Mapping(context, functions, split, storage)
     skipped = SkippedRecords(context, functions.blame)
-    guard = HoldingGuard(
-        crashes, functions.blame, context.attempt_folder, sink.add_columns, sink.add_batch
-    )
+    guard = HoldingGuard(crashes, functions.blame, context.attempt_folder, sink)
 
     def position() -> tuple[int, float]:
         steps, fraction = mapping.position()

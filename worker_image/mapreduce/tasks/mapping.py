@@ -1,17 +1,19 @@
 """One pass of a mapper over a split."""
 
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from operator import length_hint
 from typing import Any
 
 from mapreduce import task
+from mapreduce.formats.reading import Layouts
 from mapreduce.protocol.plan import Split
-from mapreduce.spec import Input
+from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
 from mapreduce.tasks.batches import sort_output
 from mapreduce.tasks.blame import brief
+from mapreduce.tasks.claim import output_format
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, UserFunction
 from mapreduce.tasks.records import RecordBlock, SplitReader
@@ -19,9 +21,30 @@ from mapreduce.tasks.sinks import Sink, add_pairs
 from mapreduce.tasks.skipped import Fault, SkippedRecords
 from mapreduce.tasks.skipping import Arguments, Guard
 
+_COPY_ROWS = 1 << 16
+
 
 def identity(key: Any, value: Any) -> tuple[tuple[Any, Any]]:
     return ((key, value),)
+
+
+def _same_batch(batch: Any) -> Any:
+    return batch
+
+
+def _is_parquet_copy(context: TaskContext, split: Split, source: Input) -> bool:
+    """Such a copy stays in Arrow, since Python's values would lose types such as int32."""
+    plan, steps = context.stage_plan, context.spec.steps or [Step()]
+    assert plan is not None
+    if plan.partitions or plan.step < len(steps) - 1 or steps[-1].repeat:
+        return False
+    layouts = Layouts(source)
+    formats = {layouts.of(plan.files[piece.file].path).format for piece in split.pieces}
+    return (
+        formats == {"parquet"}
+        and context.spec.output.folder is None
+        and output_format(context).extension == ".parquet"
+    )
 
 
 class Mapping:
@@ -35,6 +58,8 @@ class Mapping:
         self.reader = SplitReader(context, split, storage, functions.reader(source.reader))
         self.mapper: UserFunction = mapper if callable(mapper) else identity
         self.batch_size = chosen.batch_size if chosen else None
+        if not callable(mapper) and _is_parquet_copy(context, split, source):
+            self.mapper, self.batch_size = _same_batch, _COPY_ROWS
         self.records = 0
         # What a custom reader yields is checked as a mapper's output is.
         self._copies_blocks = not callable(mapper) and source.reader is None
@@ -53,12 +78,12 @@ class Mapping:
 
     def run(self, sink: Sink) -> None:
         if self.batch_size:
-            for path, batch in self.reader.batches(self.batch_size):
-                self._enter(path, batch.num_rows)
+            for _, batch in self.reader.batches(self.batch_size):
+                self._enter(batch.num_rows)
                 self.map_batch(sink, batch)
             return
         for block in self.reader.blocks():
-            self._enter(block.path, len(block.values))
+            self._enter(len(block.values))
             if self._copies_blocks:
                 sink.add_columns(_as_list(block.keys), _as_list(block.values))
             else:
@@ -68,13 +93,13 @@ class Mapping:
         """As `run`, skipping bad records. A scout has no sink."""
         if self.batch_size:
             for path, batch in self.reader.batches(self.batch_size, skipped.add_record):
-                self._enter(path, batch.num_rows)
-                skip = partial(_skip, skipped, path, self._row_position)
+                self._enter(batch.num_rows)
+                skip = partial(_skip, skipped, path, self.reader.batch_position)
                 with self._functions.blaming(partial(self._batch_place, batch)):
                     guard.call_batch(self.mapper, batch, skip)
             return
         for block in self.reader.blocks(skipped.add_record):
-            self._enter(block.path, len(block.values))
+            self._enter(len(block.values))
             if not self._copies_blocks:
                 self._cursor = iter(range(len(block.values)))
                 skip = partial(_skip, skipped, block.path, block.position)
@@ -83,8 +108,7 @@ class Mapping:
             elif sink is not None:
                 sink.add_columns(_as_list(block.keys), _as_list(block.values))
 
-    def _enter(self, path: str, size: int) -> None:
-        task.input_path = path
+    def _enter(self, size: int) -> None:
         self.records += size
         self._block_size = size
         self._block_bytes = (self._block_bytes[1], self.reader.bytes_done)
@@ -105,11 +129,8 @@ class Mapping:
         with self._functions.blaming(partial(self._batch_place, batch)):
             add_output(sink, self.mapper(batch))
 
-    def _row_position(self, index: int) -> str:
-        return f"record {self.records - self._block_size + index + 1} of the split"
-
     def _batch_place(self, batch: Any) -> str:
-        rows = f"the {batch.num_rows} rows from {self._row_position(0)}"
+        rows = f"the {batch.num_rows} rows from {self.reader.batch_position(0)}"
         return f"in the mapper, at {task.input_path}, on {rows}"
 
 
@@ -127,7 +148,9 @@ def _as_list(column: Any) -> list[Any]:
     return column if type(column) is list else list(column)
 
 
-def _skip(skipped: SkippedRecords, path: str, position: Any, index: int, fault: Fault) -> None:
+def _skip(
+    skipped: SkippedRecords, path: str, position: Callable[[int], str], index: int, fault: Fault
+) -> None:
     skipped.add_record(path, position(index), fault)
 
 

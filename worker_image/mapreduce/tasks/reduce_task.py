@@ -61,9 +61,7 @@ def _reduce(
     """Returns the number of keys."""
     reducer = functions.choose("reducer", functions.step.reducer)
     merged = _merge(context, functions, fetched)
-    guard = HoldingGuard(
-        crashes, functions.blame, context.attempt_folder, sink.add_columns, sink.add_batch
-    )
+    guard = HoldingGuard(crashes, functions.blame, context.attempt_folder, sink)
 
     def position() -> tuple[int, float]:
         steps, fraction = merged.position()

@@ -43,6 +43,9 @@ class KeySample:
         self._keys: list[Any] = []
         self._weights: list[float] = []
 
+    def capture(self, value: Any) -> None:
+        """Only keys matter here."""
+
     def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
         for block in collect_blocks(mapper, keys, values):
             self.add_columns(*block)
@@ -94,9 +97,7 @@ class _InputSampler:
         self._context, self._functions, self._sample = context, functions, sample
         scouts = [Scout()] if context.spec.faults.max_skipped_records and callable(mapper) else []
         crashes = scouts[0].crashes if scouts else {}
-        real = HoldingGuard(
-            crashes, functions.blame, context.attempt_folder, sample.add_columns, sample.add_batch
-        )
+        real = HoldingGuard(crashes, functions.blame, context.attempt_folder, sample)
         self._guards: list[Guard] = [*scouts, real]
 
     def run(self, probes: Iterable[Probe], records: int, chance: random.Random) -> None:

@@ -6,18 +6,25 @@ from typing import Any, Protocol
 from mapreduce.errors import JobError
 from mapreduce.protocol.work import AttemptId
 from mapreduce.shuffle import MapOutputWriter, collect_blocks
+from mapreduce.shuffle.value_codec import decode_value, encode_value
 from mapreduce.storage import Storage
 from mapreduce.tasks.batches import batch_columns
 from mapreduce.tasks.blame import ExplainedError
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, UserFunction
 from mapreduce.tasks.parts import PartWriter
+from mapreduce.values import capture
+
+_COMMON_SCALARS = frozenset({type(None), int, float, str, bytes})
 
 
 class Sink(Protocol):
     @property
     def pairs(self) -> int:
         """How many it has taken."""
+
+    def capture(self, value: Any) -> Any:
+        """Check a value, and copy it as taking it now would."""
 
     def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
         """Call the mapper for each record."""
@@ -42,6 +49,10 @@ class ShuffleSink:
     def pairs(self) -> int:
         return self._writer.pairs
 
+    def capture(self, value: Any) -> Any:
+        # Unlike a part, the shuffle keeps a subclass what it is.
+        return value if type(value) in _COMMON_SCALARS else decode_value(encode_value(value))
+
     def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
         self._writer.map_block(mapper, keys, values)
 
@@ -55,24 +66,33 @@ class ShuffleSink:
 class PartSink:
     def __init__(self, part: PartWriter) -> None:
         self._part = part
-        self.pairs = 0
+        self._written = 0
+        self._collecting: Any = None
+
+    capture = staticmethod(capture)
+
+    @property
+    def pairs(self) -> int:
+        collecting = self._collecting
+        return self._written + (collecting.pairs if collecting else 0)
 
     def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
-        for block in collect_blocks(mapper, keys, values):
+        blocks = self._collecting = collect_blocks(mapper, keys, values)
+        for block in blocks:
             try:
-                self.add_columns(*block)
+                self._part.write(*block)
             except JobError as error:
                 # The block's pairs come from many records, so the current one is not to blame.
                 raise ExplainedError(str(error)) from None
+        self._written, self._collecting = self.pairs, None
 
     def add_columns(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
-        if keys:
-            self._part.write(keys, values)
-            self.pairs += len(keys)
+        self._part.write(keys, values)
+        self._written += len(keys)
 
     def add_batch(self, batch: Any) -> None:
         self._part.write_batch(batch)
-        self.pairs += batch.num_rows
+        self._written += batch.num_rows
 
 
 def open_part(context: TaskContext, functions: Functions, attempt: AttemptId) -> PartWriter:

@@ -13,9 +13,10 @@ from mapreduce import counting
 from mapreduce.tasks.batches import sort_output
 from mapreduce.tasks.blame import Blame
 from mapreduce.tasks.functions import UserFunction
+from mapreduce.tasks.sinks import Sink
 from mapreduce.tasks.skipped import Fault
 from mapreduce.tasks.spool import Spool
-from mapreduce.values import as_pair, capture, check_key, iterate_result
+from mapreduce.values import as_pair, check_key, iterate_result
 
 _BLOCK_PAIRS = 4096
 
@@ -74,13 +75,11 @@ class HoldingGuard(Guard):
         crashes: Crashes,
         blame: Blame,
         folder: Path,
-        write: Callable[[list[Any], list[Any]], None],
-        write_batch: Callable[[Any], None],
+        sink: Sink,
     ) -> None:
         super().__init__(crashes)
         self._blame = blame
-        self._write = write
-        self._write_batch = write_batch
+        self._sink = sink
         self._keys: list[Any] = []
         self._values: list[Any] = []
         self._overflow = Spool(folder)
@@ -95,7 +94,8 @@ class HoldingGuard(Guard):
             if crashes and (death := crashes.get((self._first, 1))):
                 skip(index, death)
             elif (fault := self._try(function, arguments(index, False))) is not None:
-                if self._try(function, arguments(index, True)) is not None:
+                failed_again = self._try(function, arguments(index, True)) is not None
+                if failed_again:
                     skip(index, fault)
             self._first += 1
             if len(self._keys) >= _BLOCK_PAIRS or self._overflow.size:
@@ -104,15 +104,15 @@ class HoldingGuard(Guard):
 
     def _try(self, function: UserFunction, arguments: tuple[Any, Any]) -> Fault | None:
         keys, values, steps = self._keys, self._values, self._steps
-        mark = len(keys)
+        mark, capture = len(keys), self._sink.capture
         steps[0] += 1
         self._remember_counters()
         try:
             if (output := function(*arguments)) is not None:
                 for item in iterate_result(output):
-                    key, value = _captured(item)
-                    keys.append(key)
-                    values.append(value)
+                    key, value = item if type(item) is tuple and len(item) == 2 else as_pair(item)
+                    keys.append(key if type(key) is str else check_key(key))
+                    values.append(capture(value))
                     steps[0] += 1
                     if len(keys) - mark >= _BLOCK_PAIRS:
                         self._overflow.append((keys[mark:], values[mark:]))
@@ -129,9 +129,9 @@ class HoldingGuard(Guard):
     def _release(self) -> None:
         keys, values, self._keys, self._values = self._keys, self._values, [], []
         if keys:
-            self._write(keys, values)
+            self._sink.add_columns(keys, values)
         for index in range(len(self._overflow)):
-            self._write(*self._overflow.read(index))
+            self._sink.add_columns(*self._overflow.read(index))
         self._overflow.clear()
 
     def _try_rows(self, function: UserFunction, rows: Any, first: int) -> Fault | None:
@@ -141,7 +141,7 @@ class HoldingGuard(Guard):
         self.advance()
         try:
             runs = [
-                (is_batch, list(run if is_batch else map(_captured, run)))
+                (is_batch, list(run if is_batch else map(self._captured, run)))
                 for is_batch, run in sort_output(function(rows))
             ]
         except BaseException as error:
@@ -149,9 +149,9 @@ class HoldingGuard(Guard):
         for is_batch, run in runs:
             if is_batch:
                 for batch in run:
-                    self._write_batch(batch)
+                    self._sink.add_batch(batch)
             else:
-                self._write([key for key, _ in run], [value for _, value in run])
+                self._sink.add_columns([key for key, _ in run], [value for _, value in run])
         return None
 
     def _remember_counters(self) -> None:
@@ -164,7 +164,6 @@ class HoldingGuard(Guard):
         counting.restore(self._counters)
         return error
 
-
-def _captured(item: Any) -> tuple[Any, Any]:
-    key, value = as_pair(item)
-    return check_key(key), capture(value)
+    def _captured(self, item: Any) -> tuple[Any, Any]:
+        key, value = as_pair(item)
+        return check_key(key), self._sink.capture(value)

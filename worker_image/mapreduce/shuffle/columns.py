@@ -1,19 +1,64 @@
 """Columns of keys or values, as a batch mapper gives them."""
 
+import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
+
+from mapreduce.shuffle import kernel
 
 _SLICE_ROWS = 1 << 14
 
 
+class _Buffers(NamedTuple):
+    """An Arrow array with no nulls, which native/columns.c reads in place."""
+
+    kind: str
+    length: int
+    width: int
+    data: memoryview
+    offsets: memoryview
+
+
 def column_slices(keys: Any, values: Any) -> Iterator[tuple[Any, Any]]:
-    """Both columns as lists, a few rows at a time."""
+    """Both columns as the buffer takes them, a few rows at a time."""
     if len(keys) != len(values):
         raise ValueError(f"{len(keys)} keys do not match {len(values)} values")
-    for start in range(0, len(keys), _SLICE_ROWS):
-        rows = slice(start, start + _SLICE_ROWS)
-        yield _listed(keys[rows]), _listed(values[rows])
+    cuts = {*range(0, len(keys), _SLICE_ROWS), len(keys), *_chunk_ends(keys), *_chunk_ends(values)}
+    for start, end in itertools.pairwise(sorted(cuts)):
+        yield _readable(keys[start:end]), _readable(values[start:end])
 
 
-def _listed(column: Any) -> Any:
-    return column.to_pylist() if hasattr(column, "to_pylist") else column
+def _chunk_ends(column: Any) -> Iterator[int]:
+    return itertools.accumulate(map(len, getattr(column, "chunks", ())))
+
+
+def _readable(column: Any) -> list[Any] | _Buffers:
+    if not hasattr(column, "to_pylist"):
+        return list(column)
+    array = next(filter(len, column.chunks)) if hasattr(column, "chunks") else column
+    buffers = _buffers(array) if kernel.COMPILED and not array.null_count else None
+    return buffers or array.to_pylist()
+
+
+def _buffers(array: Any) -> _Buffers | None:
+    import pyarrow as pa
+
+    kind = array.type
+    if kind in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+        is_text = kind in (pa.string(), pa.large_string())
+        width = 4 if kind in (pa.string(), pa.binary()) else 8
+        _, offsets, data = (memoryview(buffer or b"") for buffer in array.buffers())
+        first = array.offset * width
+        return _Buffers("s" if is_text else "b", len(array), width, data, offsets[first:])
+    if pa.types.is_fixed_size_binary(kind):
+        return _fixed_width("b", kind.byte_width, array.buffers()[1] or b"", array.offset, array)
+    if kind in (pa.float32(), pa.float64()):
+        return _fixed_width("f", 8, array.to_numpy().astype("float64", copy=False), 0, array)
+    if pa.types.is_integer(kind) and kind != pa.uint64():
+        return _fixed_width("i", 8, array.to_numpy().astype("int64", copy=False), 0, array)
+    return None
+
+
+def _fixed_width(kind: str, width: int, data: Any, first: int, array: Any) -> _Buffers:
+    items = memoryview(data).cast("B")[first * width :]
+    return _Buffers(kind, len(array), width, items, memoryview(b""))

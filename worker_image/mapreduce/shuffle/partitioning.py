@@ -1,10 +1,11 @@
 """Which reduce task gets a group."""
 
-import operator
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Any
+
+import numpy as np
 
 from mapreduce.errors import JobError
 from mapreduce.shuffle.keys import KeyOrder
@@ -21,8 +22,8 @@ def checked_partitioner(
 ) -> Callable[[Any], int]:
     def partition_of(key: Any) -> int:
         partition = partitioner(key, partitions)
-        if hasattr(partition, "__index__") and 0 <= partition < partitions:
-            return operator.index(partition)
+        if isinstance(partition, (int, np.integer)) and 0 <= partition < partitions:
+            return int(partition)
         raise JobError(
             f"the partitioner must return an int from 0 to {partitions - 1}, "
             f"but returned {describe(partition)} for the key {describe(key)}"

@@ -4,6 +4,7 @@ import io
 import pickle
 import struct
 from collections.abc import Callable
+from datetime import UTC, date, datetime
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from mapreduce.errors import JobError
 from mapreduce.values import capture, check_depth, describe
 
-NONE, FALSE, TRUE, INT, FLOAT, STRING, BYTES, TUPLE, LIST, DICT, PICKLE = range(11)
+NONE, FALSE, TRUE, INT, FLOAT, STRING, BYTES, TUPLE, LIST, DICT, PICKLE, DATE, DATETIME = range(13)
 SMALL_INT = 128
 """This tag and those above it are the ints from 0 to 127."""
 INT64 = range(-(1 << 63), 1 << 63)
@@ -20,6 +21,9 @@ Read = Callable[[int], bytes]
 
 _BYTE = [bytes([number]) for number in range(256)]
 _DOUBLE = struct.Struct("<d")
+_DATE = struct.Struct("<HBB")
+_DATETIME = struct.Struct("<HBBBBBIB")
+_IN_UTC = 2
 
 
 def encode_value(value: Any, depth: int = 0) -> bytes:
@@ -44,6 +48,11 @@ def encode_value(value: Any, depth: int = 0) -> bytes:
         items = [part for item in value.items() for part in item] if kind is dict else value
         encoded = [encode_value(item, depth + 1) for item in items]
         return b"".join([_BYTE[tag], varint(len(value)), *encoded])
+    if kind is date:
+        return _BYTE[DATE] + _DATE.pack(value.year, value.month, value.day)
+    if kind is datetime and (value.tzinfo is None or value.tzinfo is UTC):
+        flags = value.fold | (_IN_UTC if value.tzinfo else 0)
+        return _BYTE[DATETIME] + _DATETIME.pack(*value.timetuple()[:6], value.microsecond, flags)
     captured = capture(value, depth)
     if isinstance(value, np.generic):
         return encode_value(captured, depth)
@@ -62,6 +71,11 @@ def read_value(tag: int, read: Read) -> Any:
         return _DOUBLE.unpack(read(8))[0]
     if tag <= TRUE:
         return (None, False, True)[tag]
+    if tag == DATE:
+        return date(*_DATE.unpack(read(_DATE.size)))
+    if tag == DATETIME:
+        *fields, flags = _DATETIME.unpack(read(_DATETIME.size))
+        return datetime(*fields).replace(tzinfo=UTC if flags & _IN_UTC else None, fold=flags & 1)
     size = read_varint(read)
     if tag == STRING:
         return read(size).decode("utf-8", "surrogatepass")

@@ -73,9 +73,9 @@ class PairBuffer:
     def add_pairs(self, pairs: Iterable[Any] | None, spill: Callable[[], None]) -> None:
         for item in iterate_result(pairs):
             key, value = item if type(item) is tuple and len(item) == 2 else as_pair(item)
+            encoded = encode_value(value)
             entry = (self._by_string.get(key) if type(key) is str else None) or self._entry(key)
             if not (self._step and self._fold_number(self._step, entry, value)):
-                encoded = encode_value(value)
                 if (size := len(entry.sort_key) + len(encoded)) > refusals.MAX_PAIR_BYTES:
                     refusals.large_pair(size)
                 entry.values += encoded

@@ -3,7 +3,7 @@
 import heapq
 import io
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from mapreduce.shuffle.keys import decode_plain
@@ -41,6 +41,7 @@ class _Cursor:
     def advance(self) -> bool:
         if self.position == self._end:
             return False
+        self.entry_start = self.position
         lengths = self._read(4)
         if max(lengths) < 128:
             key_length, tail_length, stored_length, self.values_length = lengths
@@ -76,7 +77,7 @@ class _Cursor:
 class Merge:
     """The groups in some runs, each a file descriptor, an offset and a length."""
 
-    def __init__(self, runs: Sequence[tuple[int, int, int]], read_bytes: int) -> None:
+    def __init__(self, runs: list[tuple[int, int, int]], read_bytes: int) -> None:
         self.current_key: Any = None
         self.group_count = self.steps = self.bytes_done = 0
         self.bytes_total = sum(length for _, _, length in runs)
@@ -85,7 +86,7 @@ class Merge:
         self._heap: list[tuple[bytes, int, _Cursor]] = []
         for index, run in enumerate(runs):
             cursor = _Cursor(*run, read_bytes)
-            if self._advance(cursor):
+            if cursor.advance():
                 heapq.heappush(self._heap, (cursor.sort_key, index, cursor))
 
     def __iter__(self) -> "Merge":
@@ -149,13 +150,8 @@ class Merge:
 
     def _next_entry(self) -> None:
         _, index, cursor = self._heap[0]
-        if self._advance(cursor):
+        self.bytes_done += cursor.position - cursor.entry_start
+        if cursor.advance():
             heapq.heapreplace(self._heap, (cursor.sort_key, index, cursor))
         else:
             heapq.heappop(self._heap)
-
-    def _advance(self, cursor: _Cursor) -> bool:
-        before = cursor.position
-        found = cursor.advance()
-        self.bytes_done += cursor.position - before
-        return found

@@ -1,0 +1,246 @@
+/* Merging runs by sort key, with ties going to the earlier run: see ../portable/merge.py. */
+#include "native.h"
+
+#include <structmember.h>
+
+/* One run, at an entry whose head has been read. */
+typedef struct {
+    uint64_t word;           /* The start of the sort key, which settles most comparisons. */
+    const uint8_t *sort_key; /* Followed by the stored key. Valid until a value is read. */
+    uint64_t key_size, group_size, stored_size;
+    uint64_t entry_start, entry_end;
+    Source source;
+} Cursor;
+
+typedef struct {
+    PyObject_HEAD
+    Cursor *cursors, **heap;
+    size_t cursor_count, heap_size;
+    Bytes group;
+    bool in_group; /* Whether the heap's first entry belongs to `group`. */
+    PyObject *current_key, *values;
+    Py_ssize_t group_count, steps, bytes_done, bytes_total;
+} Merge;
+
+/* 1 at the run's next entry, or 0 at its end. */
+static int advance(Cursor *cursor) {
+    Source *source = &cursor->source;
+    source_skip_to(source, cursor->entry_start = cursor->entry_end);
+    if (cursor->entry_end >= source->end_offset) {
+        source_free(source);
+        return 0;
+    }
+    uint64_t tail_size, values_size;
+    if (source_varint(source, &cursor->key_size) < 0 || source_varint(source, &tail_size) < 0 ||
+        source_varint(source, &cursor->stored_size) < 0 ||
+        source_varint(source, &values_size) < 0 ||
+        !(cursor->sort_key = source_take(source, cursor->key_size + cursor->stored_size)))
+        return -1;
+    cursor->group_size = cursor->key_size - tail_size;
+    cursor->entry_end = source_position(source) + values_size;
+    if (tail_size >= cursor->key_size || cursor->entry_end > source->end_offset) {
+        PyErr_SetString(PyExc_OSError, "an intermediate file holds a broken entry");
+        return -1;
+    }
+    cursor->word = sorting_word(cursor->sort_key, cursor->key_size);
+    return 1;
+}
+
+static inline bool precedes(const Cursor *left, const Cursor *right) {
+    if (left->word != right->word) return left->word < right->word;
+    int order = compare_bytes(left->sort_key, left->key_size, right->sort_key, right->key_size);
+    return order ? order < 0 : left < right;
+}
+
+static void sift_down(Merge *self, size_t at) {
+    Cursor **heap = self->heap, *cursor = heap[at];
+    for (size_t child; (child = 2 * at + 1) < self->heap_size; at = child) {
+        child += child + 1 < self->heap_size && precedes(heap[child + 1], heap[child]);
+        if (precedes(cursor, heap[child])) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = cursor;
+}
+
+static inline bool is_in_group(const Merge *self, size_t at) {
+    return at < self->heap_size && self->heap[at]->group_size == self->group.size &&
+           same_padded(self->heap[at]->sort_key, self->group.data, self->group.size);
+}
+
+static void stop(Merge *self) {
+    values_expire(&self->values);
+    self->heap_size = 0;
+    self->in_group = false;
+}
+
+static int next_entry(Merge *self) {
+    Cursor *first = self->heap[0];
+    self->bytes_done += (Py_ssize_t)(first->entry_end - first->entry_start);
+    int status = advance(first);
+    if (status < 0) {
+        stop(self);
+        return -1;
+    }
+    if (!status) self->heap[0] = self->heap[--self->heap_size];
+    sift_down(self, 0);
+    self->in_group = is_in_group(self, 0);
+    return 0;
+}
+
+/* The cursors in the group form the top of the heap. */
+static Cursor *earliest_in_group(const Merge *self, size_t at, Cursor *earliest) {
+    if (!is_in_group(self, at)) return earliest;
+    earliest = earliest_in_group(self, 2 * at + 1, Py_MIN(earliest, self->heap[at]));
+    return earliest_in_group(self, 2 * at + 2, earliest);
+}
+
+/* Start the next group, and give the cursor whose key stands for it. */
+static Cursor *begin_group(Merge *self) {
+    Cursor *first = self->heap[0];
+    self->group.size = 0;
+    if (bytes_put(&self->group, first->sort_key, first->group_size) < 0) return NULL;
+    self->in_group = true;
+    return first->group_size == first->key_size ? first : earliest_in_group(self, 0, first);
+}
+
+static PyObject *next_value(PyObject *owner) {
+    Merge *self = (Merge *)owner;
+    while (self->in_group) {
+        Cursor *first = self->heap[0];
+        if (source_position(&first->source) < first->entry_end) {
+            self->steps++;
+            return read_value(&first->source);
+        }
+        if (next_entry(self) < 0) break;
+    }
+    return NULL;
+}
+
+static PyObject *merge_next(Merge *self) {
+    values_expire(&self->values);
+    while (self->in_group)
+        if (next_entry(self) < 0) return NULL;
+    Cursor *cursor = self->heap_size ? begin_group(self) : NULL;
+    if (!cursor) return NULL;
+    PyObject *key = decode_key(cursor->sort_key, cursor->group_size,
+                               cursor->sort_key + cursor->key_size, cursor->stored_size);
+    if (!key) return NULL;
+    Py_SETREF(self->current_key, key);
+    self->group_count++;
+    self->values = values_open((PyObject *)self, next_value);
+    return self->values ? PyTuple_Pack(2, key, self->values) : NULL;
+}
+
+static int copy_entry(Merge *self, RunWriter *run) {
+    const uint8_t *stored = NULL;
+    size_t stored_size = 0;
+    if (!self->in_group) {
+        Cursor *earliest = begin_group(self);
+        if (!earliest) return -1;
+        stored = earliest->sort_key + earliest->key_size;
+        stored_size = earliest->stored_size;
+    }
+    Cursor *first = self->heap[0];
+    Source *source = &first->source;
+    size_t left = first->entry_end - source_position(source);
+    if (run_put_head(run, first->sort_key, first->key_size, first->group_size, stored, stored_size,
+                     left) < 0)
+        return -1;
+    while (left) {
+        size_t piece = Py_MIN(left, source->read_bytes);
+        const uint8_t *data = source_take(source, piece);
+        if (!data || run_put(run, data, piece) < 0) return -1;
+        left -= piece;
+    }
+    return next_entry(self);
+}
+
+static PyObject *merge_copy_to(Merge *self, PyObject *write) {
+    RunWriter run = {.write = write};
+    int status = 0;
+    while (!status && self->heap_size) status = copy_entry(self, &run);
+    if (!status) status = run_flush(&run);
+    bytes_free(&run.pending);
+    return status < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+static PyObject *merge_close(Merge *self, PyObject *Py_UNUSED(ignored)) {
+    stop(self);
+    Py_RETURN_NONE;
+}
+
+static int open_runs(Merge *self, PyObject *args) {
+    PyObject *runs;
+    Py_ssize_t read_bytes;
+    self->current_key = Py_NewRef(Py_None);
+    if (!PyArg_ParseTuple(args, "O!n", &PyList_Type, &runs, &read_bytes)) return -1;
+    size_t count = (size_t)PyList_GET_SIZE(runs);
+    self->cursors = PyMem_Calloc(count + 1, sizeof *self->cursors);
+    self->heap = PyMem_Calloc(count + 1, sizeof *self->heap);
+    if (!self->cursors || !self->heap) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    self->cursor_count = count;
+    for (size_t i = 0; i < count; i++) {
+        int descriptor;
+        Py_ssize_t offset, length;
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(runs, i), "inn", &descriptor, &offset, &length))
+            return -1;
+        Cursor *cursor = &self->cursors[i];
+        cursor->entry_end = (uint64_t)offset;
+        cursor->source = (Source){.descriptor = descriptor,
+                                  .next_offset = (uint64_t)offset,
+                                  .end_offset = (uint64_t)(offset + length),
+                                  .read_bytes = (size_t)Py_MAX(read_bytes, 1)};
+        self->bytes_total += length;
+        int status = advance(cursor);
+        if (status < 0) return -1;
+        if (status) self->heap[self->heap_size++] = cursor;
+    }
+    for (size_t at = self->heap_size / 2; at--;) sift_down(self, at);
+    return 0;
+}
+
+static PyObject *merge_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
+    PyObject *self = type->tp_alloc(type, 0);
+    if (self && open_runs((Merge *)self, args) < 0) Py_CLEAR(self);
+    return self;
+}
+
+static void merge_dealloc(Merge *self) {
+    stop(self);
+    for (size_t i = 0; i < self->cursor_count; i++) source_free(&self->cursors[i].source);
+    PyMem_Free(self->cursors);
+    PyMem_Free(self->heap);
+    bytes_free(&self->group);
+    Py_XDECREF(self->current_key);
+    Py_TYPE(self)->tp_free(self);
+}
+
+static PyMethodDef methods[] = {
+    {"copy_to", (PyCFunction)merge_copy_to, METH_O, NULL},
+    {"close", (PyCFunction)merge_close, METH_NOARGS, NULL},
+    {0},
+};
+
+static PyMemberDef members[] = {
+    {"current_key", T_OBJECT, offsetof(Merge, current_key), READONLY, NULL},
+    {"group_count", T_PYSSIZET, offsetof(Merge, group_count), READONLY, NULL},
+    {"steps", T_PYSSIZET, offsetof(Merge, steps), READONLY, NULL},
+    {"bytes_done", T_PYSSIZET, offsetof(Merge, bytes_done), READONLY, NULL},
+    {"bytes_total", T_PYSSIZET, offsetof(Merge, bytes_total), READONLY, NULL},
+    {0},
+};
+
+PyTypeObject MergeType = {
+    PyVarObject_HEAD_INIT(NULL, 0)
+    .tp_name = "mapreduce.shuffle._native.Merge",
+    .tp_basicsize = sizeof(Merge),
+    .tp_new = merge_new,
+    .tp_dealloc = (destructor)merge_dealloc,
+    .tp_iter = PyObject_SelfIter,
+    .tp_iternext = (iternextfunc)merge_next,
+    .tp_methods = methods,
+    .tp_members = members,
+};

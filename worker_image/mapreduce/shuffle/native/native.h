@@ -1,0 +1,149 @@
+/* The shuffle's per-pair loops. ../portable/ is the same in Python, and is the specification:
+ * both give the same bytes. Rare types and all messages are left to Python.
+ *
+ * A function that returns int gives -1, and one that returns a pointer NULL, with an exception set.
+ */
+#pragma once
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "the compiled module needs a little-endian machine"
+#endif
+
+#include "bytes.h"
+
+#define MAX_DEPTH 200
+
+/* module.c: what is borrowed from the Python side. */
+typedef struct {
+    PyObject *as_pair, *iterate_result, *check_key, *capture, *weigh;
+    PyObject *encode_item, *encode_value, *unpickle, *fold_steps;
+    PyObject *changed_key, *large_pair, *second_pass, *stale_values;
+    PyObject *date, *datetime, *decimal;
+} Python;
+extern Python python;
+
+/* Append the bytes that `function(object, depth)` returns. */
+int put_from_python(Bytes *out, PyObject *function, PyObject *object, int depth);
+
+/* pairs.c */
+PyObject *iterate_result(PyObject *result);
+/* 1 and new references to the next pair's halves, or 0 at the end. */
+int next_pair(PyObject *iterator, PyObject **key, PyObject **value);
+/* 1 and new references to the next item of each iterator, or 0 at the end of either. */
+int next_record(PyObject *keys, PyObject *values, PyObject **key, PyObject **value);
+PyObject *check_key(PyObject *key, int depth);
+PyObject *capture(PyObject *value, int depth, size_t *weight);
+
+/* text.c */
+int put_escaped(Bytes *out, const uint8_t *data, size_t size);
+int put_escaped_text(Bytes *out, PyObject *text);
+int put_sized_text(Bytes *out, PyObject *text);
+
+/* keys.c */
+enum { KEY_END, KEY_NONE, KEY_NUMBER, KEY_STRING, KEY_BYTES, KEY_DATE, KEY_NAIVE, KEY_AWARE,
+       KEY_TUPLE };
+
+typedef struct {
+    PyObject *object; /* The KeyOrder. */
+    Py_ssize_t group_by;
+    uint64_t descending;
+} Order;
+
+typedef struct {
+    size_t group_size;
+    bool plain;
+} KeyFacts;
+
+int put_sort_key(Bytes *out, PyObject *checked_key, const Order *order, KeyFacts *facts);
+PyObject *decode_plain(const uint8_t *sort_key, size_t size);
+
+/* source.c: bytes to decode, all in memory or read from a range of a file as they are needed. */
+typedef struct {
+    const uint8_t *at, *end;
+    int descriptor;
+    uint64_t next_offset, end_offset; /* The part of the file that is not yet read. */
+    uint8_t *window;
+    size_t window_size, read_bytes;
+} Source;
+
+int source_refill(Source *source, size_t size);
+void source_skip_to(Source *source, uint64_t position);
+void source_free(Source *source);
+int source_long_varint(Source *source, uint64_t *number);
+
+static inline Source memory_source(const uint8_t *data, size_t size) {
+    return (Source){.at = data, .end = data + size};
+}
+
+static inline uint64_t source_position(const Source *source) {
+    return source->next_offset - (uint64_t)(source->end - source->at);
+}
+
+/* The next `size` bytes, which stay valid until more are taken. */
+static inline const uint8_t *source_take(Source *source, size_t size) {
+    if ((size_t)(source->end - source->at) < size && source_refill(source, size) < 0) return NULL;
+    source->at += size;
+    return source->at - size;
+}
+
+static inline int source_varint(Source *source, uint64_t *number) {
+    if (source->at == source->end || *source->at >= 128) return source_long_varint(source, number);
+    *number = *source->at++;
+    return 0;
+}
+
+/* values.c */
+enum { VALUE_NONE, VALUE_FALSE, VALUE_TRUE, VALUE_INT, VALUE_FLOAT, VALUE_STRING, VALUE_BYTES,
+       VALUE_TUPLE, VALUE_LIST, VALUE_DICT, VALUE_PICKLE, VALUE_DATE, VALUE_DATETIME,
+       VALUE_SMALL_INT = 128 };
+
+int put_int_value(Bytes *out, int64_t number);
+int put_float_value(Bytes *out, double number);
+int put_sized_value(Bytes *out, uint8_t tag, const void *data, size_t size);
+int put_value(Bytes *out, PyObject *value, int depth);
+PyObject *read_value(Source *source);
+/* An entry's key: the stored one if there is one, and otherwise the sort key's. */
+PyObject *decode_key(const uint8_t *sort_key, size_t size, const uint8_t *stored,
+                     size_t stored_size);
+
+/* dates.c */
+int dates_import(void);
+int put_date_key(Bytes *out, PyObject *date);
+int put_datetime_key(Bytes *out, PyObject *moment);
+int put_date_value(Bytes *out, PyObject *date);
+bool is_naive_or_utc(PyObject *moment);
+int put_datetime_value(Bytes *out, PyObject *moment);
+PyObject *read_date_value(Source *source);
+PyObject *read_datetime_value(Source *source);
+
+/* stream.c: the `values` of one call. `next` gives NULL with no exception at their end. */
+typedef PyObject *(*NextValue)(PyObject *owner);
+extern PyTypeObject ValuesType, PassType;
+PyObject *values_open(PyObject *owner, NextValue next);
+/* Cut `*values` off from its owner, and drop the reference. */
+void values_expire(PyObject **values);
+
+/* folds.c */
+typedef enum { FOLD_NONE, FOLD_SUM, FOLD_MIN, FOLD_MAX } Fold;
+int parse_fold(PyObject *name, Fold *fold);
+PyObject *fold_values(Fold fold, PyObject *iterator);
+
+/* runs.c: writing entries, as portable/entries.py lays them out. */
+typedef struct {
+    Bytes pending;
+    PyObject *write;
+    PyObject *partition; /* When set, it is `write`'s first argument. */
+} RunWriter;
+
+int run_put_head(RunWriter *run, const uint8_t *sort_key, size_t size, size_t group_size,
+                 const uint8_t *stored, size_t stored_size, size_t values_size);
+int run_put(RunWriter *run, const uint8_t *data, size_t size);
+int run_flush(RunWriter *run);
+
+extern PyTypeObject PairBufferType, MergeType, BlocksType;

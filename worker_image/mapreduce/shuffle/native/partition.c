@@ -1,0 +1,67 @@
+/* Which partition gets an entry: see ../partitioning.py. */
+#include "buffer.h"
+
+/* zlib's CRC-32, eight bytes at a time. */
+static uint32_t crc_table[8][256];
+
+void crc_prepare(void) {
+    for (uint32_t byte = 0; byte < 256; byte++) {
+        uint32_t crc = byte;
+        for (int slice = 0; slice < 8; slice++) {
+            for (int bit = 0; bit < 8; bit++) crc = crc >> 1 ^ (crc & 1 ? 0xEDB88320u : 0);
+            crc_table[slice][byte] = crc;
+        }
+    }
+}
+
+static uint32_t crc_of(const uint8_t *data, size_t size) {
+    uint32_t crc = UINT32_MAX;
+    for (; size >= 8; data += 8, size -= 8) {
+        uint64_t word = load_word(data) ^ crc;
+        crc = 0;
+        for (int i = 0; i < 8; i++) crc ^= crc_table[7 - i][word >> 8 * i & 0xFF];
+    }
+    while (size--) crc = crc >> 8 ^ crc_table[0][(crc ^ *data++) & 0xFF];
+    return ~crc;
+}
+
+static Py_ssize_t range_partition(const Entry *entry, PyObject *boundaries) {
+    Py_ssize_t low = 0, high = PyList_GET_SIZE(boundaries);
+    while (low < high) {
+        Py_ssize_t middle = (low + high) / 2, size;
+        char *boundary;
+        if (PyBytes_AsStringAndSize(PyList_GET_ITEM(boundaries, middle), &boundary, &size) < 0)
+            return -1;
+        if (compare_bytes(entry->bytes, entry->group_size, (uint8_t *)boundary, (size_t)size) < 0)
+            high = middle;
+        else
+            low = middle + 1;
+    }
+    return low;
+}
+
+PyObject *group_of(const PairBuffer *self, const Entry *entry) {
+    PyObject *key = entry_key(entry);
+    if (key && self->order.group_by) Py_SETREF(key, PyTuple_GetSlice(key, 0, self->order.group_by));
+    return key;
+}
+
+Py_ssize_t partition_of(const PairBuffer *self, const Entry *entry, Py_ssize_t partitions,
+                        PyObject *partitioner) {
+    if (partitioner == Py_None) {
+        uint32_t hash = crc_of(entry->bytes, entry->group_size) * 0x9E3779B1u;
+        return (Py_ssize_t)(hash * (uint64_t)partitions >> 32);
+    }
+    Py_ssize_t partition = -1;
+    if (PyList_Check(partitioner)) {
+        partition = range_partition(entry, partitioner);
+    } else {
+        PyObject *result = group_of(self, entry);
+        if (result) Py_SETREF(result, PyObject_CallOneArg(partitioner, result));
+        if (result) partition = PyLong_AsSsize_t(result);
+        Py_XDECREF(result);
+    }
+    if (partition >= 0 && partition < partitions) return partition;
+    if (!PyErr_Occurred()) PyErr_Format(PyExc_ValueError, "there is no partition %zd", partition);
+    return -1;
+}

@@ -1,0 +1,199 @@
+/* The hash table that files each pair under its sort key. */
+#include "buffer.h"
+
+#define FIRST_SLOT_COUNT 1024
+#define MAX_CHUNK_GROWTH 32768
+
+static inline uint64_t mix(uint64_t word) {
+    __uint128_t product = (__uint128_t)word * UINT64_C(0x9E3779B97F4A7C15);
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+static inline uint32_t hash_key(const uint8_t *key, size_t size) {
+    uint64_t hash = UINT64_C(0xA0761D6478BD642F);
+    for (; size > 8; key += 8, size -= 8) hash = mix(hash ^ load_word(key));
+    return (uint32_t)mix(mix(hash ^ load_partial_word(key, size)));
+}
+
+static int grow_slots(Table *table) {
+    size_t count = Py_MAX(2 * table->slot_count, FIRST_SLOT_COUNT);
+    Slot *slots = PyMem_RawCalloc(count, sizeof *slots);
+    if (!slots) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    for (size_t i = 0; i < table->slot_count; i++) {
+        if (!table->slots[i].entry) continue;
+        size_t at = table->slots[i].hash & (count - 1);
+        while (slots[at].entry) at = (at + 1) & (count - 1);
+        slots[at] = table->slots[i];
+    }
+    PyMem_RawFree(table->slots);
+    table->slots = slots;
+    table->slot_count = count;
+    return 0;
+}
+
+/* 0 on failure. */
+static Ref allocate(Bytes *arena, size_t size) {
+    size_t words = whole_words(size), ref = arena->size / 8 + 1;
+    if (ref + words > UINT32_MAX) {
+        PyErr_NoMemory();
+        return 0;
+    }
+    if (!bytes_reserve(arena, 8 * words)) return 0;
+    arena->size += 8 * words;
+    return (Ref)ref;
+}
+
+int append_values(Table *table, Entry *entry, const uint8_t *data, size_t size) {
+    size_t capacity = 20;
+    if (entry->last_chunk) {
+        Chunk *last = chunk_at(table, entry->last_chunk);
+        size_t fits = Py_MIN(size, last->capacity - last->size);
+        memcpy(last->bytes + last->size, data, fits);
+        last->size += (uint32_t)fits;
+        if (fits == size) return 0;
+        data += fits;
+        size -= fits;
+        /* Slow growth leaves at most about a fifth of the chunks' room unused. */
+        capacity += Py_MIN(last->capacity + last->capacity / 4, MAX_CHUNK_GROWTH);
+    }
+    capacity = Py_MAX(capacity, size);
+    Ref ref = allocate(&table->chunks, sizeof(Chunk) + capacity);
+    if (!ref) return -1;
+    Chunk *chunk = chunk_at(table, ref);
+    *chunk = (Chunk){.next = ref, .size = (uint32_t)size, .capacity = (uint32_t)capacity};
+    memcpy(chunk->bytes, data, size);
+    if (entry->last_chunk) {
+        Chunk *last = chunk_at(table, entry->last_chunk);
+        chunk->next = last->next;
+        last->next = ref;
+    }
+    entry->last_chunk = ref;
+    return 0;
+}
+
+static int add_entry(PairBuffer *self, Slot *slot, const Staged *pair, PyObject *key_to_store) {
+    Table *table = &self->table;
+    Bytes *stored = &self->scratch;
+    stored->size = 0;
+    if (key_to_store && put_value(stored, key_to_store, 0) < 0) return -1;
+    size_t size = pair->key_size + stored->size + pair->value_size;
+    Ref ref = allocate(&table->entries, sizeof(Entry) + size);
+    if (!ref) return -1;
+    Entry *entry = entry_at(table, ref);
+    *entry = (Entry){.number = pair->number,
+                     .number_kind = (uint8_t)pair->number_kind,
+                     .key_size = (uint32_t)pair->key_size,
+                     .group_size = (uint32_t)pair->group_size,
+                     .stored_size = (uint32_t)stored->size,
+                     .first_size = (uint32_t)pair->value_size};
+    const uint8_t *key = self->staging.data + pair->start;
+    if (stored->size) {
+        memcpy(entry->bytes, key, pair->key_size);
+        memcpy(entry->bytes + pair->key_size, stored->data, stored->size);
+        memcpy(entry->bytes + pair->key_size + stored->size, key + pair->key_size, pair->value_size);
+    } else {
+        memcpy(entry->bytes, key, size);
+    }
+    *slot = (Slot){pair->hash, ref};
+    table->entry_count++;
+    table->weight += ENTRY_WEIGHT + size;
+    table->first_bytes[key[0]] = true;
+    return 0;
+}
+
+/* Whether the pair's number could be folded into the entry's own. */
+static inline bool fold_number(Fold fold, Entry *entry, const Staged *pair) {
+    if (has_encoded_values(entry) || entry->number_kind != pair->number_kind) return false;
+    if (pair->number_kind == INT_NUMBER) {
+        int64_t held = entry->number.integer, value = pair->number.integer;
+        if (fold == FOLD_SUM && __builtin_add_overflow(held, value, &value)) return false;
+        if (fold == FOLD_SUM || (fold == FOLD_MIN ? value < held : value > held))
+            entry->number.integer = value;
+    } else {
+        double held = entry->number.real, value = pair->number.real;
+        if (fold == FOLD_SUM)
+            entry->number.real = held + value;
+        else if (fold == FOLD_MIN ? !isnan(value) && (isnan(held) || value < held)
+                                  : !isnan(held) && (isnan(value) || value > held))
+            entry->number.real = value;
+    }
+    return true;
+}
+
+static inline int add_to_entry(PairBuffer *self, Entry *entry, const Staged *pair) {
+    const uint8_t *value = self->staging.data + pair->start + pair->key_size;
+    size_t size = pair->value_size;
+    if (pair->number_kind) {
+        if (fold_number(self->fold, entry, pair)) return 0;
+        self->scratch.size = 0;
+        if (put_number(&self->scratch, pair->number_kind, pair->number) < 0) return -1;
+        value = self->scratch.data;
+        size = self->scratch.size;
+    }
+    self->table.weight += size;
+    return append_values(&self->table, entry, value, size);
+}
+
+static inline int file_pair(PairBuffer *self, const Staged *pair, PyObject *key_to_store) {
+    Table *table = &self->table;
+    const uint8_t *key = self->staging.data + pair->start;
+    size_t mask = table->slot_count - 1;
+    for (size_t at = pair->hash & mask;; at = (at + 1) & mask) {
+        Slot *slot = &table->slots[at];
+        if (!slot->entry) return add_entry(self, slot, pair, key_to_store);
+        if (slot->hash != pair->hash) continue;
+        Entry *entry = entry_at(table, slot->entry);
+        if (entry->key_size == pair->key_size && same_padded(entry->bytes, key, pair->key_size))
+            return add_to_entry(self, entry, pair);
+    }
+}
+
+/* Fetch the staged pairs' slots, then their entries, then their chunks, each all at once. */
+static void hash_and_prefetch(PairBuffer *self) {
+    const Table *table = &self->table;
+    size_t mask = table->slot_count - 1, found_count = 0;
+    const Entry *found[STAGE_PAIRS];
+    Staged *end = self->staged + self->staged_count;
+    for (Staged *pair = self->staged; pair < end; pair++) {
+        pair->hash = hash_key(self->staging.data + pair->start, pair->key_size);
+        __builtin_prefetch(&table->slots[pair->hash & mask]);
+    }
+    for (Staged *pair = self->staged; pair < end; pair++) {
+        Slot slot = table->slots[pair->hash & mask];
+        if (!slot.entry || slot.hash != pair->hash) continue;
+        const Entry *entry = found[found_count++] = entry_at(table, slot.entry);
+        __builtin_prefetch(entry);
+        __builtin_prefetch(entry->bytes + 8);
+    }
+    for (size_t i = 0; !self->fold && i < found_count; i++)
+        if (found[i]->last_chunk) __builtin_prefetch(chunk_at(table, found[i]->last_chunk));
+}
+
+int file_staged(PairBuffer *self, PyObject *key_to_store) {
+    Table *table = &self->table;
+    size_t count = self->staged_count;
+    int status = 0;
+    if (count && 2 * (table->entry_count + count) > table->slot_count) status = grow_slots(table);
+    if (!status) hash_and_prefetch(self);
+    for (size_t i = 0; !status && i < count; i++)
+        status = file_pair(self, &self->staged[i], i + 1 == count ? key_to_store : NULL);
+    self->staged_count = self->staging.size = 0;
+    if (self->staging.capacity > 64 * STAGE_BYTES) bytes_free(&self->staging);
+    return status;
+}
+
+void table_forget_slots(Table *table) {
+    PyMem_RawFree(table->slots);
+    table->slots = NULL;
+    table->slot_count = 0;
+}
+
+void table_clear(Table *table) {
+    table_forget_slots(table);
+    bytes_free(&table->entries);
+    bytes_free(&table->chunks);
+    table->entry_count = table->weight = 0;
+}

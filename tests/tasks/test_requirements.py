@@ -100,3 +100,13 @@ def test_one_slot_fills_a_folder_while_the_others_wait(tmp_path):
         slot.join()
     assert len(fills) == 1
     assert os.listdir(tmp_path / "packages") == ["whole"]
+
+
+def test_real_workers_install_them(jobs, index):
+    jobs.write({"in/a": "a\nb\n"})
+    result = jobs.run(
+        {"inline": SOURCE, "requirements": ["greeting"]},
+        processes=2,
+        inputs=[{"path": "in", "splitSize": 2}],
+    )
+    assert result.succeeded().lines == ["2.0\t0.3"] * 2

@@ -40,3 +40,23 @@ def test_values_that_one_column_would_change_are_refused(tmp_path, other):
     plan = planned(tmp_path, "a.jsonl", f'{{"n": 1.5}}\n{{"n": {other}}}\n'.encode())
     with pytest.raises(JobError, match=r"a\.jsonl, from offset 0: 'n' does not fit .* batchSize"):
         plan.batches()
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        (b'{"x": 2, "s": "2004-12-06"}', {"x": 2.0, "s": "2004-12-06"}),
+        (b'{"x": 9007199254740993}', {"x": 2**53 + 1}),
+        (b'{"s": 1}', {"s": 1}),
+        (b'{"new": 1}', {"new": 1}),
+        (b"null", {"key": None, "value": None}),
+        (b'{"s": "\xff"}', None),
+        (b"{} {}", None),
+    ],
+)
+def test_later_json_lines_need_not_fit_the_first_ones_columns(tmp_path, line, expected):
+    first = b'{"x": 0.5, "s": "%s"}\n' % (b"a" * 2**20)
+    plan = planned(tmp_path, "a.jsonl", first + line, splitSize="2Mi")
+    bad = []
+    rows = plan.batch_rows(on_bad=lambda path, position, problem: bad.append(position))[1:]
+    assert (rows, bad) == (([expected], []) if expected else ([], [f"offset {len(first)}"]))

@@ -10,10 +10,12 @@ from unittest.mock import patch
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from mapreduce.errors import JobError
+from mapreduce.formats import text_input
 from mapreduce.formats.pairs import PairsWriter
 from mapreduce.formats.piece import OpenPiece
 from tests.input.harness import planned
@@ -30,14 +32,15 @@ def reads_of(size):
         yield
 
 
+@pytest.mark.parametrize("compiled", sorted({False, text_input.COMPILED}))
 @given(st.text("ab é\u2028\x0b\x85\r\n", max_size=40), boms, sizes, sizes, st.integers(0, 2))
-def test_text(folder, text, bom, split_size, read_size, skip):
+def test_text(folder, compiled, text, bom, split_size, read_size, skip):
     data = text.encode()
     lines = [
         (match.start() and match.start() + len(bom), match[1].decode())
         for match in re.finditer(rb"(?!\Z)([^\r\n]*)(?:\r\n|\r|\n|\Z)", data)
     ][skip:]
-    with reads_of(read_size):
+    with reads_of(read_size), patch.object(text_input, "COMPILED", compiled):
         plan = planned(folder, "a.txt", bom + data, splitSize=split_size, skipRows=skip)
         assert plan.pairs() == lines
         assert plan.pairs(as_bytes=True) == [(offset, line.encode()) for offset, line in lines]

@@ -6,7 +6,7 @@ A chunk of ordinary rows is parsed in one call. One with anything unusual goes r
 import csv
 import io
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 from typing import Any
 
@@ -18,7 +18,7 @@ from mapreduce.formats.csv_header import SKIP_ROWS_ADVICE, Header, parse_row
 from mapreduce.formats.csv_rows import QUOTE, Rows, delimiter_bytes, row_chunks
 from mapreduce.formats.decoding import decode_record
 from mapreduce.formats.dict_rows import Row
-from mapreduce.formats.lines import CR, LF, Offsets, with_lf
+from mapreduce.formats.lines import CR, LF, Offsets
 from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 
 
@@ -29,10 +29,11 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 
 def batches(piece: OpenPiece) -> Iterator[Batch]:
     for header, rows in _data_rows(piece):
-        table = _arrow_table(piece, header, rows) if _ordinary(piece, header, rows) else None
-        if table is not None:
+        places = _ordinary_places(piece, header, rows)
+        table = None if places is None else _arrow_table(piece, header, rows.chunk.data)
+        if places is not None and table and table.num_rows == len(places):
             (records,) = table.rename_columns(header.names).combine_chunks().to_batches()
-            yield Batch(records, rows.chunk.places(rows.ends))
+            yield Batch(records, places)
         elif block := _block(piece, header, rows):
             yield records_to_batch(block)
 
@@ -73,24 +74,28 @@ def _refuse_title(piece: OpenPiece, header: Header, first_row: bytes, offset: in
         raise piece.bad_file(f"offset {offset}", problem)
 
 
-def _ordinary(piece: OpenPiece, header: Header, rows: Rows) -> bool:
-    """Whether there is surely no blank row and no second header."""
+def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> Offsets | None:
+    """Where the rows start, but for empty lines. None if one may be blank or a second header."""
     data, delimiter = rows.chunk.data, delimiter_bytes(piece)
     if not header.is_data and header.row in data:
-        return False
-    lengths = rows.ends.copy()
-    lengths[1:] -= rows.ends[:-1]
-    short = lengths <= (header.width - 1) * len(delimiter) + 2
-    if not short.any():
-        return True
-    firsts = np.frombuffer(data, np.uint8)[(rows.ends - lengths)[short]].tobytes()
-    return not (LF in firsts or CR in firsts or delimiter[0] in firsts)
+        return None
+    places = rows.chunk.places(rows.ends)
+    starts = places - rows.chunk.offset
+    starts[0] = 0
+    firsts = np.frombuffer(data, np.uint8).take(starts)
+    if delimiter[0] in firsts.tobytes():
+        short = rows.ends - starts <= (header.width - 1) * len(delimiter) + 2
+        if (short & (firsts == delimiter[0])).any():
+            return None
+    filled: Offsets = places[(firsts != LF) & (firsts != CR)]
+    return filled
 
 
 def _block(piece: OpenPiece, header: Header, rows: Rows) -> RecordBlock:
-    values = _all_at_once(piece, header, rows) if _ordinary(piece, header, rows) else None
-    if values is not None:
-        return RecordBlock(piece.path, [None] * len(values), values, rows.chunk.places(rows.ends))
+    if (places := _ordinary_places(piece, header, rows)) is not None:
+        values = _all_at_once(piece, header, rows.chunk.data)
+        if values is not None and len(values) == len(places):
+            return RecordBlock(piece.path, [None] * len(values), values, places)
     found = {
         offset: fields
         for offset, row in rows.each()
@@ -99,24 +104,23 @@ def _block(piece: OpenPiece, header: Header, rows: Rows) -> RecordBlock:
     return RecordBlock(piece.path, [None] * len(found), header.to_dicts(found.values()), [*found])
 
 
-def _all_at_once(piece: OpenPiece, header: Header, rows: Rows) -> list[Row] | None:
-    layout, data = piece.layout, rows.chunk.data
-    fields: Any
+def _all_at_once(piece: OpenPiece, header: Header, data: bytes) -> list[Row] | None:
+    layout = piece.layout
+    fields: Iterable[list[str]]
     try:
         if QUOTE in data:
             text = io.StringIO(data.decode(layout.encoding, layout.errors), newline="")
-            fields = csv.reader(text, delimiter=layout.delimiter)
+            fields = filter(None, csv.reader(text, delimiter=layout.delimiter))
         else:
-            lines = with_lf(data).decode(layout.encoding, layout.errors).split("\n")
-            fields = map(str.split, lines[: len(rows.ends)], repeat(layout.delimiter))
+            lines = data.replace(b"\r", b"\n").decode(layout.encoding, layout.errors).split("\n")
+            fields = map(str.split, filter(None, lines), repeat(layout.delimiter))
         if header.named < header.width:
             fields = list(fields)
             if any(map(header.misfit, fields)):
                 return None
-        values = header.to_dicts(fields)
+        return header.to_dicts(fields)
     except (ValueError, csv.Error):
         return None
-    return values if len(values) == len(rows.ends) else None
 
 
 def _checked_fields(piece: OpenPiece, header: Header, row: bytes, offset: int) -> list[str] | None:
@@ -158,19 +162,19 @@ def _member_starts(piece: OpenPiece) -> set[int]:
     return stream.starts if isinstance(stream, Members) else set()
 
 
-def _arrow_table(piece: OpenPiece, header: Header, rows: Rows) -> Any:
+def _arrow_table(piece: OpenPiece, header: Header, data: bytes) -> Any:
     """None where Arrow might read the rows differently from Python, or finds a bad one."""
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    layout, data = piece.layout, rows.chunk.data
+    layout = piece.layout
     if header.named < header.width or data.startswith(BOM_UTF8) or b"\0" in data:
         return None
     if not layout.delimiter.isascii() or not (layout.encoding == "utf-8" or data.isascii()):
         return None
     numbers = [str(index) for index in range(header.width)]
     try:
-        table = arrow_csv.read_csv(
+        return arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(
                 use_threads=False, block_size=len(data) + 1, column_names=numbers
@@ -183,4 +187,3 @@ def _arrow_table(piece: OpenPiece, header: Header, rows: Rows) -> Any:
         )
     except pa.ArrowInvalid:
         return None
-    return table if table.num_rows == len(rows.ends) else None

@@ -84,7 +84,7 @@ def _chunks(piece: OpenPiece, start: int, as_text: bool) -> Iterator[Chunk]:
     # From one byte earlier, the first line end found is the one before the piece's first line.
     mid_line = start > 0
     offset = start - mid_line
-    if piece.layout.splittable:
+    if mid_line:
         piece.file.seek(offset)
     for chunk in _Lines(piece, offset, mid_line):
         if chunk.offset == 0:
@@ -151,7 +151,8 @@ class _Lines:
             data = carried + data
             data, carried = (data[:-1], b"\r") if data[-1] == CR else (data, b"")
             yield data
-        yield carried
+        if carried:
+            yield carried
 
     def _drop_to_line_end(self, data: bytes) -> bytes:
         match = _LINE_END.search(data) if LF in data or CR in data else None

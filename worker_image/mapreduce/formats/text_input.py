@@ -1,19 +1,38 @@
 """`text`: a line's byte offset, and the line without its ending."""
 
 import codecs
+import os
 from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
 
 from mapreduce.formats.batches import Batch, pairs_to_batch
 from mapreduce.formats.decoding import decode_record
-from mapreduce.formats.lines import LF, Chunk, Offsets, line_chunks, line_ends, with_lf
+from mapreduce.formats.lines import Chunk, Offsets, line_chunks, line_ends, with_lf
 from mapreduce.formats.piece import OpenPiece, RecordBlock
+
+COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.formats._native"))
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    for chunk, places in _located_chunks(piece):
-        yield _decode(piece, chunk, places)
+    if COMPILED and piece.layout.encoding == "utf-8" and not piece.layout.transcoded_from:
+        return _compiled_blocks(piece)
+    return (_decode(piece, chunk, places) for chunk, places in _located_chunks(piece))
+
+
+def _compiled_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
+    from mapreduce.formats._native import split_lines
+
+    for chunk in line_chunks(piece):
+        try:
+            offsets, lines = split_lines(chunk.data, chunk.offset)
+        except UnicodeDecodeError:
+            yield _decode(piece, chunk, chunk.places(line_ends(chunk.data)))
+        else:
+            offsets[0] -= chunk.bom
+            yield RecordBlock(piece.path, offsets, lines, offsets)
 
 
 def byte_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
@@ -33,23 +52,34 @@ def byte_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 def batches(piece: OpenPiece) -> Iterator[Batch]:
     import pyarrow as pa
 
-    for chunk, places in _located_chunks(piece):
-        data = with_lf(chunk.data)
-        if not _is_utf8(data, piece.layout.encoding):
+    for chunk, places, bounds, characters in _packed_chunks(piece):
+        if not _is_utf8(chunk.data, piece.layout.encoding):
             yield pairs_to_batch(_decode(piece, chunk, places))
             continue
-        count = len(places)
-        bounds = np.zeros(count + 1, np.int32)
-        if len(data) == len(chunk.data) and not piece.layout.transcoded_from:
-            bounds[1:-1] = places[1:] - chunk.offset
-        else:
-            bounds[1:] = line_ends(data)
-        bounds -= np.arange(count + 1, dtype=np.int32)
-        bounds[-1] = len(data) - count + (data[-1] != LF)
-        characters = pa.py_buffer(data.replace(b"\n", b""))
-        keys = pa.Array.from_buffers(pa.int64(), count, [None, pa.py_buffer(places)])
-        lines = pa.Array.from_buffers(pa.string(), count, [None, pa.py_buffer(bounds), characters])
+        keys = pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)])
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(characters)]
+        lines = pa.Array.from_buffers(pa.string(), len(places), buffers)
         yield Batch(pa.RecordBatch.from_arrays([keys, lines], ["key", "value"]), places)
+
+
+def _packed_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets, Any, bytes]]:
+    """Each chunk with its lines' offsets, and with its lines as the buffers of an Arrow array."""
+    if COMPILED and not piece.layout.transcoded_from:
+        from mapreduce.formats._native import pack_lines
+
+        for chunk in line_chunks(piece):
+            offsets, packed_bounds, characters = pack_lines(chunk.data, chunk.offset)
+            places = np.frombuffer(offsets, np.int64)
+            places[0] -= chunk.bom
+            yield chunk, places, packed_bounds, characters
+        return
+    for chunk, places in _located_chunks(piece):
+        data = with_lf(chunk.data)
+        characters = data.replace(b"\n", b"")
+        bounds = np.zeros(len(places) + 1, np.int32)
+        bounds[1:] = line_ends(data) - np.arange(1, len(bounds))
+        bounds[-1] = len(characters)
+        yield chunk, places, bounds, characters
 
 
 def _is_utf8(data: bytes, encoding: str) -> bool:

@@ -1,1 +1,39 @@
-"""The master, and the two places it runs jobs: a Kubernetes cluster and one machine."""
+"""MapReduce on a Kubernetes cluster and on one machine. From Python, use `run` or `submit`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from mapreduce.spec import JobSpec as JobSpec
+    from mapreduce_operator.api.resource import ManifestError as ManifestError
+    from mapreduce_operator.api.resource import MapReduceJob as MapReduceJob
+    from mapreduce_operator.api.resource import Metadata as Metadata
+    from mapreduce_operator.api.status import JobStatus as JobStatus
+    from mapreduce_operator.cli.errors import CommandError as CommandError
+    from mapreduce_operator.cli.library import JobFailed as JobFailed
+    from mapreduce_operator.cli.library import run as run
+    from mapreduce_operator.cli.library import submit as submit
+
+# Loaded on first use, since every command and the operator import this package.
+_HOMES = {
+    "CommandError": "mapreduce_operator.cli.errors",
+    "JobFailed": "mapreduce_operator.cli.library",
+    "JobSpec": "mapreduce.spec",
+    "JobStatus": "mapreduce_operator.api.status",
+    "ManifestError": "mapreduce_operator.api.resource",
+    "MapReduceJob": "mapreduce_operator.api.resource",
+    "Metadata": "mapreduce_operator.api.resource",
+    "run": "mapreduce_operator.cli.library",
+    "submit": "mapreduce_operator.cli.library",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

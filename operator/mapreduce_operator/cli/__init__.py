@@ -1,7 +1,32 @@
-"""The `mapreduce` command."""
+"""The `mapreduce` command, and the Python functions that do the same.
+
+`commands/` declares the flags and imports nothing heavy, because every command pays for it.
+"""
+
+import contextlib
+import gc
+import os
+import sys
+
+from mapreduce_operator.local.nursery import Nursery
 
 
 def main() -> None:
-    from mapreduce_operator.cli.app import app
+    words = sys.argv[1:]
+    flags = {word.partition("=")[0] for word in words}
+    in_this_process = bool(flags & {"--sequential", "--sample"})
+    if in_this_process and os.environ.get("PYTHONHASHSEED") != "0":
+        # Workers have this seed, and only a new interpreter can take it.
+        os.execve(sys.executable, sys.orig_argv, {**os.environ, "PYTHONHASHSEED": "0"})
+    # Started first, the workers' parent loads its libraries while this process loads its own.
+    needs_workers = words[:1] == ["run"] and not in_this_process
+    with Nursery() if needs_workers else contextlib.nullcontext() as nursery:
+        # Loading libraries makes many objects and no garbage.
+        gc.set_threshold(50_000)
+        from mapreduce_operator.cli.app import app
 
-    app()
+        try:
+            app(obj=nursery)
+        finally:
+            # Spares the interpreter a walk through every object on its way out.
+            gc.freeze()

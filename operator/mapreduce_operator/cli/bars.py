@@ -1,0 +1,54 @@
+"""Progress bars, for a terminal."""
+
+from typing import Self
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.segment import Segment, Segments
+from rich.table import Table
+from rich.text import Text
+
+from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.local.request import Watcher
+from mapreduce_operator.ui.words import tally_remarks
+
+STEPS_SHOWN = 8
+
+
+class ProgressBars(Watcher):
+    def __init__(self) -> None:
+        self._live = Live(
+            console=Console(stderr=True),
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+
+    def __enter__(self) -> Self:
+        self._live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._live.stop()
+
+    def progress(self, status: JobStatus) -> None:
+        bars = Table.grid(padding=(0, 1))
+        for step in [step for step in status.steps if step.map.total][-STEPS_SHOWN:]:
+            for phase, tally in (("map", step.map), ("reduce", step.reduce)):
+                if tally.total:
+                    bars.add_row(
+                        Text(f"{step.name} {phase}" if len(status.steps) > 1 else phase),
+                        ProgressBar(tally.total, tally.completed, width=30),
+                        Text(f"{tally.completed:,}/{tally.total:,}", justify="right"),
+                        Text(tally_remarks(tally), "dim"),
+                    )
+        self._live.update(Group(bars, Text(status.message)), refresh=True)
+
+    def note(self, message: str) -> None:
+        self.printed(message + "\n")
+
+    def printed(self, lines: str) -> None:
+        # As a segment, the text is neither wrapped nor taken for markup.
+        self._live.console.print(Segments([Segment(lines)]), crop=False)

@@ -1,0 +1,1 @@
+"""Each command's flags and help. The work is imported only when a command is called."""

@@ -1,0 +1,50 @@
+"""Runs a job for someone at a terminal or in a script: progress, a summary and an exit code."""
+
+import contextlib
+import sys
+import time
+from typing import NoReturn
+
+import typer
+
+from mapreduce_operator.api.manifest import Manifest
+from mapreduce_operator.api.resource import MapReduceJob
+from mapreduce_operator.cli.errors import FAILED, INTERRUPTED
+from mapreduce_operator.cli.here import RunSettings, run_locally
+from mapreduce_operator.cli.options import Format
+from mapreduce_operator.cli.printing import print_resource, summary
+from mapreduce_operator.cli.progress import PlainProgress, showing_progress
+from mapreduce_operator.local.nursery import Nursery
+
+
+def run_manifest(
+    manifest: Manifest,
+    settings: RunSettings,
+    output: Format | None = None,
+    nursery: Nursery | None = None,
+) -> NoReturn:
+    """All of `mapreduce run`, once the manifest is read."""
+    began = time.monotonic()
+    try:
+        with contextlib.ExitStack() as stack:
+            if settings.sequential:
+                from mapreduce_operator.cli.debugging import tasks_in_this_process
+
+                stack.enter_context(tasks_in_this_process())
+            watcher = (
+                PlainProgress() if settings.sequential else stack.enter_context(showing_progress())
+            )
+            job = run_locally(manifest, settings, watcher, nursery)
+    except KeyboardInterrupt:
+        advice = "" if settings.sequential else " Run the same command to resume."
+        print(f"Interrupted.{advice}", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    exit_with_result(job, output, time.monotonic() - began)
+
+
+def exit_with_result(job: MapReduceJob, output: Format | None, seconds: float | None) -> NoReturn:
+    assert job.status is not None
+    print(summary(job.status, seconds), file=sys.stderr)
+    if output:
+        print_resource(job.to_manifest(), output)
+    raise typer.Exit(0 if job.status.phase == "Succeeded" else FAILED)

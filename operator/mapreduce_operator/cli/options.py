@@ -1,0 +1,76 @@
+"""Arguments and flags that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+class Format(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+def _assignments(texts: list[str] | None) -> list[str] | None:
+    for text in texts or []:
+        name, equals, _ = text.partition("=")
+        if not name or not equals:
+            raise typer.BadParameter(f"{text!r} is not NAME=VALUE")
+    return texts
+
+
+def as_dict(assignments: list[str] | None) -> dict[str, str]:
+    return dict(text.split("=", 1) for text in assignments or [])
+
+
+def as_volumes(assignments: list[str] | None) -> dict[str, Path]:
+    return {claim: Path(folder).expanduser() for claim, folder in as_dict(assignments).items()}
+
+
+ManifestFile = Annotated[
+    Path, typer.Argument(metavar="JOB.yaml", help="The manifest.", show_default=False)
+]
+Output = Annotated[
+    Format | None, typer.Option("--output", "-o", help="Print the resource on stdout.")
+]
+Params = Annotated[
+    list[str] | None,
+    typer.Option("--param", "-p", metavar="K=V", callback=_assignments, help="Set a parameter."),
+]
+Volumes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--volume",
+        metavar="CLAIM=DIR",
+        callback=_assignments,
+        help="The folder that stands for pvc://CLAIM. By default, CLAIM beside the manifest.",
+    ),
+]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        "--workers",
+        min=1,
+        max=2000,
+        metavar="N",
+        help="Worker processes. By default the cores, or workers.count if fewer.",
+    ),
+]
+Sequential = Annotated[
+    bool,
+    typer.Option("--sequential", help="Run every task in this process, where breakpoint() works."),
+]
+Namespace = Annotated[
+    str | None, typer.Option("--namespace", "-n", help="By default, the context's namespace.")
+]
+AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every namespace.")]
+Context = Annotated[str | None, typer.Option("--context", help="The kubeconfig context to use.")]
+Kubeconfig = Annotated[
+    Path | None, typer.Option("--kubeconfig", help="By default $KUBECONFIG, or ~/.kube/config.")
+]
+Local = Annotated[
+    bool,
+    typer.Option("--local", help="Runs on this machine. The default when there is no kubeconfig."),
+]
+Wait = Annotated[bool, typer.Option("--wait", help="Show progress, and exit with the result.")]

@@ -1,0 +1,77 @@
+"""Resources, tables and results as text."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+
+from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.cli.options import Format
+from mapreduce_operator.ui.words import counted, duration, size
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes code as a block, so that a rendered manifest can be read and compared."""
+
+    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
+        # YAML reads U+0085 in a block as a line feed, and only double quotes can escape it.
+        style = '"' if "\x85" in value else "|" if "\n" in value else style
+        return super().represent_scalar(tag, value, style)
+
+
+def as_yaml(*resources: Mapping[str, Any]) -> str:
+    return yaml.dump_all(resources, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def as_list(resources: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    return {"apiVersion": "v1", "kind": "List", "items": resources}
+
+
+def print_resource(resource: Mapping[str, Any], output: Format) -> None:
+    if output is Format.JSON:
+        print(json.dumps(resource, indent=2, default=str), flush=True)
+    else:
+        print(as_yaml(resource), end="", flush=True)
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join((indent + "   ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
+
+
+def summary(status: JobStatus, seconds: float | None) -> str:
+    """How a job ended."""
+    took = "" if seconds is None else f" in {duration(seconds)}"
+    lines = [f"{status.phase}{took}: {status.message}"]
+    if status.phase == "Succeeded":
+        lines.append(totals(status))
+    elif "BdbQuit" in status.message:
+        lines.append("To stop at a breakpoint(), use mapreduce run --sequential.")
+    return "\n".join(lines)
+
+
+def totals(status: JobStatus) -> str:
+    built_in = status.statistics
+    rows = [("input", f"{counted(built_in.input_records, 'record')}, {size(built_in.input_bytes)}")]
+    if built_in.shuffled_bytes:
+        keys = counted(built_in.reduce_groups, "key")
+        rows.append(("shuffle", f"{keys}, {size(built_in.shuffled_bytes)}"))
+    written = counted(built_in.output_records, "record")
+    rows.append(("output", f"{written}, {size(built_in.output_bytes)}"))
+    if built_in.skipped_records:
+        skipped = counted(built_in.skipped_records, "record")
+        rows.append(("skipped", f"{skipped}, listed in the output's _skipped folder"))
+    failed = sum(step.map.failed + step.reduce.failed for step in status.steps)
+    if failed or status.workers.lost:
+        lost = counted(status.workers.lost, "worker")
+        rows.append(("failures", f"{counted(failed, 'attempt')}, {lost}"))
+    lines = [table(rows, "  ")]
+    if status.counters:
+        counters = [(_printable(name), f"{count:,}") for name, count in status.counters.items()]
+        lines += ["Counters:", table(counters, "  ")]
+    return "\n".join(lines)
+
+
+def _printable(text: str) -> str:
+    return text if text.isprintable() else repr(text)

@@ -1,0 +1,45 @@
+"""Shows a job's progress on stderr."""
+
+import sys
+import time
+from contextlib import AbstractContextManager, nullcontext
+
+from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.local.request import Watcher
+
+QUIET_SECONDS = 5.0
+
+
+def showing_progress() -> AbstractContextManager[Watcher]:
+    if not sys.stderr.isatty():
+        return nullcontext(PlainProgress())
+    from mapreduce_operator.cli.bars import ProgressBars
+
+    return ProgressBars()
+
+
+class PlainProgress(Watcher):
+    """A line when the job turns to something else, and now and then while tasks finish."""
+
+    def __init__(self) -> None:
+        self._message = self._line = ""
+        self._shown_at = 0.0
+
+    def progress(self, status: JobStatus) -> None:
+        if status.ended or not status.message:
+            return
+        line, now = status.message, time.monotonic()
+        if status.maps not in ("", "0/0"):
+            line += f": maps {status.maps}"
+            line += f", reduces {status.reduces}" if status.reduces != "0/0" else ""
+        is_due = line != self._line and now - self._shown_at >= QUIET_SECONDS
+        if status.message != self._message or is_due:
+            self._message, self._line, self._shown_at = status.message, line, now
+            self.note(line)
+
+    def note(self, message: str) -> None:
+        self.printed(message + "\n")
+
+    def printed(self, lines: str) -> None:
+        sys.stderr.write(lines)
+        sys.stderr.flush()

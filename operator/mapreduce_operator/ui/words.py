@@ -1,0 +1,36 @@
+"""Numbers as people read them."""
+
+from mapreduce_operator.api.status import TaskTally
+
+
+def size(count: float) -> str:
+    from humanize import naturalsize
+
+    return naturalsize(count).replace("Bytes", "B").replace("Byte", "B")
+
+
+def duration(seconds: float) -> str:
+    """In kubectl's manner: the two largest units."""
+    if seconds < 10:
+        return f"{max(seconds, 0):.1f}".removesuffix(".0") + "s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    days, hours = divmod(hours, 24)
+    if days:
+        return f"{days}d{hours}h"
+    if hours:
+        return f"{hours}h{minutes}m"
+    return f"{minutes}m{rest}s" if minutes else f"{rest}s"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tally_remarks(tally: TaskTally) -> str:
+    remarks = [
+        tally.running and f"{tally.running:,} running",
+        tally.failed and f"{tally.failed:,} failed",
+        tally.backups and counted(tally.backups, "backup"),
+    ]
+    return ", ".join(remark for remark in remarks if remark)

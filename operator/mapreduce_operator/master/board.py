@@ -98,6 +98,9 @@ class Board:
 
     def finish(self, worker: Worker, finished: Finished) -> None:
         outcome = finished.outcome
+        if self._table_of(finished.attempt) is None:
+            # Left with the worker: the decision that ended its phase may yet die with this master.
+            return
         if isinstance(outcome, Success) and self._confirm_winner(worker, finished, outcome):
             return
         attempt = self._find(worker, finished.attempt)
@@ -169,10 +172,8 @@ class Board:
         return None
 
     def _confirm_winner(self, worker: Worker, finished: Finished, success: Success) -> bool:
-        attempt, table = finished.attempt, self._table_of(finished.attempt)
-        if worker.link is not Link.CATCHING_UP or table is None:
-            return False
-        if table.winners[attempt.index] != worker.name:
+        attempt, table = finished.attempt, self.tables[finished.attempt.kind]
+        if worker.link is not Link.CATCHING_UP or table.winners[attempt.index] != worker.name:
             return False
         table.note(attempt)
         worker.repeated.add(attempt)

@@ -3,7 +3,7 @@
 Attempts in progress are not here: workers report those to the new master.
 """
 
-import operator
+from operator import gt
 
 from msgspec import Struct
 
@@ -68,7 +68,7 @@ def store_tasks(table: TaskTable) -> StoredTasks:
     return StoredTasks(
         winners=names,
         winner_planes=[bytes([number >> shift & 255 for number in numbers]) for shift in shifts],
-        counted_but_lost=bytes(map(operator.gt, table.counted, numbers)),
+        counted_but_lost=bytes(map(gt, table.counted, numbers)),
         troubles=[
             StoredTrouble(index, table.started[index], t.failures, t.losses, t.crashed)
             for index, t in unfinished[:TROUBLES_KEPT]

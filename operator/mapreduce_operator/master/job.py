@@ -26,6 +26,8 @@ from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.steps import StepLedger
 from mapreduce_operator.master.totals import Totals, excess, total_of
 
+# Workers take this long to give up on a master that froze, which is not their silence.
+RECONNECT_ALLOWANCE = 5.0
 ABANDON_LIMIT = 15.0
 MAX_WARNINGS = 8
 
@@ -59,7 +61,7 @@ class Job:
             course.start_retry(self.spec.retry)
             return
         for name, node in checkpoint.workers.items():
-            self._roster.expect(name, node, 0.0)
+            self._roster.expect(name, node, RECONNECT_ALLOWANCE)
         self.plans = dict(plans)
         if checkpoint.maps is not None and checkpoint.reduces is not None:
             self.stage = self._stage_from(
@@ -140,7 +142,7 @@ class Job:
         course, stage, result = self.course, self.stage, self._board.chore_result
         if course.activity is Activity.RUNNING:
             assert stage is not None
-            if stage.writers.done:
+            if stage.done:
                 if mismatch := stage.unmatched_keys():
                     self.warn("KeysNeverMeet", f"in {self.steps.name(course)}, {mismatch}")
                 self._decide(Activity.SEALING)

@@ -23,7 +23,7 @@ from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.conditions import Conditions, message_of, phase_of
 from mapreduce_operator.master.course import Activity
 from mapreduce_operator.master.health import NodeHealth
-from mapreduce_operator.master.job import Job
+from mapreduce_operator.master.job import RECONNECT_ALLOWANCE, Job
 from mapreduce_operator.master.journal import Journal, timestamp
 from mapreduce_operator.master.placement import Placement
 from mapreduce_operator.master.retries import JobFailedError
@@ -244,7 +244,7 @@ class Master:
     def _hand_out(self, worker: Worker | None) -> None:
         course, board = self.job.course, self._board
         if self._gathering and self._observed:
-            waited = board.clock > self._staffing.timeout
+            waited = board.clock > RECONNECT_ALLOWANCE + self._staffing.timeout
             self._gathering = not (waited or self._staffing.all_have_caught_up())
         if not self.must_store:
             maps = self.job.stage.maps.total if self.job.stage else 0

@@ -67,7 +67,7 @@ class Staffing:
         )
 
     def retire_surplus(self, wanted: int) -> None:
-        """Drain workers beyond `wanted` and those on avoided nodes; dismiss each once it is empty."""
+        """Drain the workers beyond `wanted`, and dismiss each once it holds nothing."""
         workers = list(self._roster.workers.values())
         surplus, avoided = len(workers) - wanted, self._health.avoided
         topology = self.observation.topology or Topology()

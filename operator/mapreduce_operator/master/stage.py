@@ -39,12 +39,18 @@ class Stage:
         return self.reduces if self.shuffles else self.maps
 
     @property
+    def done(self) -> bool:
+        """Reducers can finish on map output whose counters died with an earlier master."""
+        return self.writers.done and 0 not in self.maps.counted
+
+    @property
     def needs_maps(self) -> bool:
-        """Lost map output is made again only while a reduce task may still read it."""
+        """Lost map output is made again only if a reducer may read it or it was never counted."""
         return (
             not self.shuffles
             or self.reduces.idle > 0
             or any(attempt.fetching for attempt in self.reduces.attempts())
+            or 0 in self.maps.counted
         )
 
     @property

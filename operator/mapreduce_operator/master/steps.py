@@ -1,4 +1,4 @@
-"""`status.steps`: the current step's figures come from its stage, and finished steps keep theirs."""
+"""`status.steps`: the current step's figures come from its stage; finished steps keep theirs."""
 
 from msgspec.structs import asdict
 

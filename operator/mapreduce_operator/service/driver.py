@@ -1,4 +1,4 @@
-"""Drives one master: gives it the time, delivers its orders, and is the only writer of its status."""
+"""Drives one master: gives it the time, delivers its orders, and alone writes its status."""
 
 import asyncio
 import contextlib

@@ -24,7 +24,11 @@ class Platform(Protocol):
     """Any error but those above is taken to be passing: it is shown, and the call is repeated."""
 
     async def store_status(self, status: JobStatus) -> None:
-        """Replace the status, unless a master with another epoch has written since."""
+        """Replace the status, unless another master has written since this one read or wrote it.
+
+        Comparing epochs is not enough: a master that takes over must not overwrite what its
+        predecessor decided after the takeover began.
+        """
 
     async def store_plan(self, name: str, data: bytes) -> None:
         """`name` is 16 hex digits of a hash of `data`, so storing it twice is harmless."""

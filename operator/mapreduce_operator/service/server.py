@@ -25,7 +25,7 @@ class MasterServer:
         self._server: grpc.aio.Server | None = None
 
     async def start(self, address: str) -> int:
-        methods = {
+        methods: channels.Methods = {
             "Attend": grpc.stream_stream_rpc_method_handler(self._attend),
             "Plan": grpc.unary_unary_rpc_method_handler(self._plan),
         }

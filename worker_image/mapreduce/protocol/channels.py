@@ -37,6 +37,7 @@ _SERVER_OPTIONS: list[tuple[str, Any]] = [
 ]
 
 Context = grpc.aio.ServicerContext[bytes, bytes]
+Methods = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -67,8 +68,13 @@ def dial(address: str, tls: TlsIdentity | None, expected_name: str) -> grpc.aio.
     return grpc.aio.secure_channel(address, credentials, options)
 
 
+def method(channel: grpc.aio.Channel, kind: str, service: str, name: str) -> Any:
+    """A method that takes and gives bytes. `kind` is, for one, `unary_stream`."""
+    return getattr(channel, kind)(f"/{service}/{name}")
+
+
 async def serve(
-    address: str, tls: TlsIdentity | None, service: str, methods: dict[str, Any]
+    address: str, tls: TlsIdentity | None, service: str, methods: Methods
 ) -> tuple[grpc.aio.Server, int]:
     handler = grpc.method_handlers_generic_handler(service, methods)
     server = grpc.aio.server(handlers=[handler], options=_OPTIONS + _SERVER_OPTIONS)

@@ -9,7 +9,7 @@ import grpc
 import msgspec
 
 from mapreduce.errors import DamagedMapOutputError
-from mapreduce.protocol.channels import WORKER_SERVICE
+from mapreduce.protocol.channels import WORKER_SERVICE, method
 from mapreduce.protocol.control import Peer
 from mapreduce.protocol.intermediates import FetchRequest, Frame, Gathering, ReduceInput
 from mapreduce.protocol.work import AttemptId
@@ -96,8 +96,8 @@ class Fetch:
         cursor = start = 0
         while True:
             request = FetchRequest(self._attempt.stage, self._attempt.index, cursor)
-            method = self._peers.channel(peer).unary_stream(f"/{WORKER_SERVICE}/Fetch")
-            call = method(msgspec.msgpack.encode(request), metadata=self._identity.metadata)
+            fetch = method(self._peers.channel(peer), "unary_stream", WORKER_SERVICE, "Fetch")
+            call = fetch(msgspec.msgpack.encode(request), metadata=self._identity.metadata)
             # A segment that the last stream left unfinished is sent again from its start.
             end = start
             try:

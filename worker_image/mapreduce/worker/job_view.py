@@ -46,10 +46,9 @@ class JobView:
 
     @cached_property
     def manifest_paths(self) -> set[str]:
-        inputs = [source.path for _, _, source in self.spec.all_inputs()]
-        return {
-            str(self.spec.locate(path)) for path in inputs + [*(self.spec.files or {}).values()]
-        }
+        paths = [source.path for _, _, source in self.spec.all_inputs()]
+        paths += (self.spec.files or {}).values()
+        return {str(self.spec.locate(path)) for path in paths}
 
     @cached_property
     def planned_paths(self) -> set[str]:

@@ -1,4 +1,4 @@
-"""A worker's stream to the master. When it breaks, work goes on while the newest master is found."""
+"""A worker's stream to the master. When it breaks, work goes on until a master is found."""
 
 import asyncio
 import contextlib
@@ -65,12 +65,13 @@ class MasterLink:
         async with channels.dial(address, identity.tls, channels.MASTER_TLS_NAME) as channel:
 
             async def fetch_plan(name: str) -> bytes:
-                method = channel.unary_unary(f"/{service}/Plan")
+                method = channels.method(channel, "unary_unary", service, "Plan")
                 call = method(name.encode(), metadata=identity.metadata, timeout=PLAN_TIMEOUT)
                 plan: bytes = await call
                 return plan
 
-            call: Call = channel.stream_stream(f"/{service}/Attend")(metadata=identity.metadata)
+            attend = channels.method(channel, "stream_stream", service, "Attend")
+            call = attend(metadata=identity.metadata)
             reporter = asyncio.create_task(self._keep_reporting(call))
             try:
                 first = True

@@ -35,7 +35,7 @@ class PeerService:
 
     async def start(self) -> str:
         identity = self._identity
-        methods = {
+        methods: channels.Methods = {
             "Fetch": grpc.unary_stream_rpc_method_handler(self._fetch),
             "Input": grpc.unary_unary_rpc_method_handler(self._input),
         }

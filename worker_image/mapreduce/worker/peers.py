@@ -59,7 +59,9 @@ class Peers:
         return reply
 
     async def _ask(self, peer: Peer, request: bytes, timeout: float) -> Reply | None:
-        method = self.channel(peer).unary_unary(f"/{channels.WORKER_SERVICE}/Input")
+        method = channels.method(
+            self.channel(peer), "unary_unary", channels.WORKER_SERVICE, "Input"
+        )
         call = method(request, metadata=self._identity.metadata, timeout=timeout)
         # Closing the channel of a peer that has left cancels the call, which must not cancel us.
         await asyncio.wait([answer := asyncio.ensure_future(call)])

@@ -1,0 +1,76 @@
+import shutil
+import signal
+
+import pytest
+
+from tests.faults.stagecraft import is_gone
+from tests.support.waiting import wait_until
+
+
+def interrupt(craft, task, how=signal.SIGKILL):
+    craft.hold(task)
+    running = craft.start(processes=1)
+    craft.reached(task)
+    wait_until(lambda: running.status.workers.ready, "a checkpoint")
+    family = running.descendants()
+    running.process.send_signal(how)
+    running.process.wait()
+    wait_until(lambda: all(map(is_gone, family)), "every process to end")
+    craft.release()
+    assert not (craft.folder / "out/_SUCCESS").exists()
+    return running
+
+
+@pytest.mark.parametrize(
+    ("task", "how"), [("map-00004", signal.SIGINT), ("reduce-00002", signal.SIGKILL)]
+)
+def test_an_interrupted_run_leaves_no_process_and_resumes(craft, task, how):
+    assert "Traceback" not in interrupt(craft, task, how).log
+    result = craft.start().wait()
+    assert craft.assert_clean(result).epoch == 2
+    assert "resuming" in result.log
+    assert [name for name, times in craft.times_run().items() if times > 1] == [task]
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("code", "the code has changed"),
+        ("manifest", "the manifest has changed"),
+        ("input", "the input has changed"),
+        ("output", "the unfinished output is gone"),
+    ],
+)
+def test_a_changed_job_starts_afresh_and_says_why(craft, change, reason):
+    interrupt(craft, "map-00002")
+    if change == "input":
+        (craft.folder / "in/0.txt").write_bytes((craft.folder / "in/0.txt").read_bytes())
+    if change == "output":
+        shutil.rmtree(craft.folder / "out")
+    code = "# changed" if change == "code" else ""
+    result = craft.start(code, 1, **({"maxAttempts": 3} if change == "manifest" else {})).wait()
+    craft.assert_clean(result)
+    assert f"starting afresh: {reason}" in result.log
+    assert craft.times_run()["map-00000"] == 2
+
+
+def test_time_that_the_master_was_frozen_is_not_held_against_workers(craft):
+    craft.hold("map-00002")
+    running = craft.start(workerTimeout="2s")
+    craft.reached("map-00002")
+    running.process.send_signal(signal.SIGSTOP)
+    with pytest.raises(Exception, match="timed out"):
+        running.process.wait(timeout=4)
+    running.process.send_signal(signal.SIGCONT)
+    craft.release()
+    assert craft.assert_clean(running.wait()).workers.lost == 0
+    assert set(craft.times_run().values()) == {1}
+
+
+def test_two_jobs_cannot_share_an_output(craft):
+    craft.hold("map-00000")
+    first = craft.start(processes=1)
+    craft.reached("map-00000")
+    craft.jobs.run("mapper = lambda k, v: None", name="second").failed("the job test is writing")
+    craft.release()
+    craft.assert_clean(first.wait())

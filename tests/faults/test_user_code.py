@@ -1,0 +1,61 @@
+import psutil
+import pytest
+
+from tests.faults.stagecraft import is_gone
+
+FAULTS = """
+    def on_entry():
+        print("entering", NAME())
+        if task.attempt == 0:
+            if NAME() == "map-00000":
+                raise ValueError("bad luck")
+            if NAME() == "map-00001":
+                os.kill(os.getpid(), signal.SIGSEGV)
+            if NAME() == "map-00002":
+                os._exit(0)
+            if NAME() == "reduce-00001":
+                time.sleep(600)
+"""
+
+
+def test_raising_crashing_exiting_and_hanging_each_cost_one_attempt(craft):
+    result = craft.start(FAULTS, maxAttempts=2, taskTimeout="2s").wait()
+    failures = {failure.tasks[0]: failure for failure in craft.assert_clean(result).failures}
+    assert {task: failure.cause for task, failure in failures.items()} == {
+        "s0-map-00000": "exception",
+        "s0-map-00001": "crash",
+        "s0-map-00002": "crash",
+        "s0-reduce-00001": "timeout",
+    }
+    assert "SIGSEGV" in failures["s0-map-00001"].message
+    assert "in on_entry" in failures["s0-map-00001"].log
+    assert failures["s0-reduce-00001"].log == "entering reduce-00001\n"
+    assert "[s0-map-00004.0] entering map-00004" in result.log
+
+
+def test_the_timeout_counts_only_time_without_progress(jobs):
+    jobs.write({"in": "line\n" * 30})
+    slow = """
+        import time
+
+        def mapper(offset, line):
+            time.sleep(0.1)
+            yield offset, line
+    """
+    result = jobs.run(slow, processes=1, faults={"taskTimeout": "1500ms", "maxAttempts": 1})
+    assert len(result.succeeded().lines) == 30
+
+
+@pytest.mark.parametrize("ending", ["pass", "os._exit(3)"])
+def test_what_a_task_started_does_not_outlive_the_job(jobs, ending):
+    jobs.write({"in": "line\n"})
+    code = f"""
+        import os, subprocess
+
+        def mapper(offset, line):
+            print(subprocess.Popen(["sleep", "600"]).pid)
+            {ending}
+    """
+    result = jobs.run(code, processes=1, faults={"maxAttempts": 1})
+    pid = int(result.log.split()[1])
+    assert not psutil.pid_exists(pid) or is_gone(psutil.Process(pid))

@@ -1,0 +1,89 @@
+"""SIMULATION_SEEDS=10000 runs the full set."""
+
+import os
+
+import pytest
+
+from mapreduce_operator.master import checkpoint
+from mapreduce_operator.master.board import Board
+from mapreduce_operator.master.machine import Master
+from mapreduce_operator.master.roster import Link
+from mapreduce_operator.master.staffing import Staffing
+from mapreduce_operator.master.stage import Stage
+from mapreduce_operator.master.tasks import TaskTable
+from tests.simulation.world import World
+
+SEEDS = int(os.environ.get("SIMULATION_SEEDS", "200"))
+BATCH = 100
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
+def test_every_storm_ends_in_the_right_result(first):
+    for seed in range(first, first + BATCH):
+        try:
+            World(seed).run()
+        except Exception as error:
+            error.add_note(f"seed {seed}")
+            raise
+
+
+def count_every_completion(patch):
+    complete = TaskTable.complete
+
+    def forgetful(table, index, *rest):
+        table.counted[index] = 0
+        complete(table, index, *rest)
+
+    patch.setattr(TaskTable, "complete", forgetful)
+
+
+def leave_counted_bits_out_of_the_checkpoint(patch):
+    patch.setattr(checkpoint, "gt", lambda *_: False)
+
+
+def ignore_changed_map_output(patch):
+    patch.setattr(Stage, "agrees", lambda *_: True)
+
+
+def act_before_storing(patch):
+    patch.setattr(Master, "_may_hand_out", property(lambda master: not master.job.course.ended))
+
+
+def trust_that_orders_arrived(patch):
+    patch.setattr(Board, "catch_up", lambda _, worker: setattr(worker, "link", Link.READY))
+
+
+def keep_a_dead_workers_output(patch):
+    patch.setattr(Stage, "lose_output", lambda *_: None)
+
+
+def ignore_broken_links(patch):
+    patch.setattr(Staffing, "cut_off", lambda *_: None)
+
+
+def hand_out_before_hearing_from_workers(patch):
+    patch.setattr(Staffing, "all_have_caught_up", lambda _: True)
+
+
+@pytest.mark.parametrize(
+    ("plant", "symptom"),
+    [
+        (count_every_completion, "not counted exactly once"),
+        (leave_counted_bits_out_of_the_checkpoint, "not counted exactly once"),
+        (ignore_changed_map_output, "left no such output"),
+        (act_before_storing, "before the decision was stored"),
+        (trust_that_orders_arrived, "no end"),
+        (keep_a_dead_workers_output, "no end"),
+        (ignore_broken_links, "no end"),
+        (hand_out_before_hearing_from_workers, "ran a task again"),
+    ],
+)
+def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):
+    plant(monkeypatch)
+    for seed in range(1000):
+        try:
+            World(seed).run()
+        except Exception as error:
+            if symptom in str(error):
+                return
+    pytest.fail("no seed showed the bug")

@@ -1,0 +1,131 @@
+"""A model of a worker: it obeys the protocol as the agent does, and its tasks only take time."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from mapreduce.protocol.control import Finished, Hello, Report, Running
+from mapreduce.protocol.work import Assignment, Cause, Failure, Reduce, Success
+
+
+@dataclass(eq=False)
+class Stream:
+    """Ordered, slow at times, and able to break with messages still inside."""
+
+    process: object
+    worker: "ModelWorker"
+    to_master: deque = field(default_factory=deque)
+    to_worker: deque = field(default_factory=deque)
+    heard: float = 0.0
+    greeted: bool = False
+
+
+@dataclass
+class Task:
+    assignment: Assignment
+    needs: float
+    fetching: bool
+    spent: float = 0.0
+    has_slot: bool = False
+    fetched: dict = field(default_factory=dict)
+    silence: dict = field(default_factory=dict)
+
+
+class ModelWorker:
+    def __init__(self, world, name, node):
+        self.world, self.name, self.node = world, name, node
+        self.slots, self.speed = world.slots, 1.0
+        self.frozen_until = 0.0
+        self.stream, self.briefing, self.highest_epoch = None, None, 0
+        self.peers, self.tasks, self.results, self.served = set(), {}, {}, {}
+        self.damaged, self.unreported = set(), []
+
+    @property
+    def awake(self):
+        return self.world.now >= self.frozen_until
+
+    def open(self, process):
+        self.stream = Stream(process, self, heard=self.world.now)
+        writes = self.node in self.world.writer_nodes
+        hello = Hello(self.name, self.node, self.name, self.slots, writes, self.highest_epoch)
+        self.stream.to_master.append(hello)
+        self.unreported = list(self.results.values())
+
+    def obey(self, orders):
+        if orders.dismissed:
+            self.world.end_worker(self, "exited")
+            return
+        if orders.briefing:
+            self.briefing = orders.briefing
+            self.highest_epoch = max(self.highest_epoch, orders.briefing.epoch)
+            for attempt in [*self.tasks, *self.results]:
+                if attempt.stage != orders.briefing.stage:
+                    self.discard(attempt)
+        if not self.stream.greeted:
+            self.stream.greeted, self.peers = True, set()
+        self.peers |= {peer.worker for peer in orders.peers_joined}
+        self.peers -= set(orders.peers_left)
+        for attempt in orders.discard:
+            self.discard(attempt)
+        for attempt in orders.serve:
+            if attempt in self.results:
+                self.served[attempt] = self.results[attempt].outcome.digest
+        for start in orders.start:
+            if start.attempt not in orders.discard:
+                assert start.attempt not in self.tasks and start.attempt not in self.results
+                needs = self.world.job.duration(start)
+                self.tasks[start.attempt] = Task(start, needs, isinstance(start.work, Reduce))
+
+    def discard(self, attempt):
+        for held in (self.tasks, self.results, self.served):
+            held.pop(attempt, None)
+        self.damaged.discard(attempt)
+
+    def work(self, seconds):
+        for task in list(self.tasks.values()):
+            if task.fetching:
+                self.fetch(task, seconds)
+            elif task.has_slot or sum(t.has_slot for t in self.tasks.values()) < self.slots:
+                task.has_slot = True
+                task.spent += seconds
+                if task.spent * self.speed >= task.needs:
+                    self.finish(task, self.world.job.outcome(self, task))
+
+    def fetch(self, task, seconds):
+        task.silence = {name: gap for name, gap in task.silence.items() if name in self.peers}
+        for name in sorted(self.peers | {self.name}):
+            peer = self.world.workers.get(name)
+            if peer is None or not self.world.can_reach(self, peer):
+                task.silence[name] = task.silence.get(name, 0.0) + seconds
+                continue
+            task.silence[name] = 0.0
+            for attempt, digest in peer.served.items():
+                if attempt.stage != self.briefing.stage or attempt.index in task.fetched:
+                    continue
+                if attempt in peer.damaged:
+                    self.finish(task, Failure(Cause.DAMAGED, "damaged", damaged_map=attempt.index))
+                    return
+                task.fetched[attempt.index] = digest
+        if len(task.fetched) == self.briefing.map_tasks:
+            task.fetching, task.silence = False, {}
+
+    def finish(self, task, outcome: Success | Failure):
+        attempt = task.assignment.attempt
+        del self.tasks[attempt]
+        self.results[attempt] = Finished(attempt, outcome, task.spent)
+        self.unreported.append(self.results[attempt])
+
+    def report(self):
+        batch = self.world.random.choice([2, 100])
+        finished = [f for f in self.unreported[:batch] if f.attempt in self.results]
+        del self.unreported[:batch]
+        if self.unreported:
+            return Report(finished=finished, complete=False)
+        running = [
+            Running(attempt, t.fetching, t.spent, min(1.0, t.spent * self.speed / t.needs))
+            for attempt, t in self.tasks.items()
+        ]
+        limit = self.world.worker_timeout
+        silent = {
+            name for t in self.tasks.values() for name, gap in t.silence.items() if gap > limit
+        }
+        return Report(running, finished, sorted(silent))

@@ -1,0 +1,156 @@
+"""A seeded cluster in which everything goes wrong for a while, and then the job must end right."""
+
+import random
+from collections import Counter
+
+from mapreduce.protocol.work import Cause, Topology
+from mapreduce_operator.api.platform import Observation
+from mapreduce_operator.api.status import JobStatus
+from tests.simulation.job import ModelJob
+from tests.simulation.operators import OperatorProcess
+from tests.simulation.workers import ModelWorker
+
+STEP = 0.25
+CALM_LIMIT = 300
+# Few enough that no task can be lost ten times, so the job has to succeed.
+WORKER_FAULTS = 6
+
+
+class World:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.now, self.worker_timeout = 1000.0, 3
+        self.nodes = ["a", "b", "c"]
+        self.writer_nodes = self.random.choice([self.nodes, self.nodes, ["b"]])
+        self.slots = self.random.choice([1, 1, 2])
+        self.job = ModelJob(self)
+        self.status, self.plans = JobStatus(), {}
+        self.workers, self.pods, self.gone, self.names = {}, {}, {}, Counter()
+        self.processes = [OperatorProcess(self)]
+        self.api_away_until = self.resume_at = 0.0
+        self.cut = None
+        self.storm_ends = self.now + self.random.uniform(5, 40)
+        self.only_the_master_fails = self.random.random() < 0.15
+        self.worker_faults = 0 if self.only_the_master_fails else WORKER_FAULTS
+
+    @property
+    def stormy(self):
+        return self.now < self.storm_ends
+
+    def run(self):
+        while not self.status.ended:
+            self.now += STEP
+            assert self.now < self.storm_ends + CALM_LIMIT, f"no end: {self.status.message}"
+            if self.stormy and self.random.random() < 0.15:
+                self.break_something()
+            if self.job.spec.suspend and self.now > self.resume_at:
+                self.edit(suspend=False)
+            if not self.processes:
+                self.processes.append(OperatorProcess(self))
+            for process in list(self.processes):
+                process.step()
+            for worker in list(self.workers.values()):
+                if worker.awake:
+                    self.step_worker(worker)
+        self.job.check(self.status)
+        if self.only_the_master_fails and not self.job.doomed and not self.status.workers.lost:
+            self.check_that_nothing_was_redone()
+
+    def check_that_nothing_was_redone(self):
+        if not self.job.spec.faults.backup_tasks:
+            assert set(self.job.runs.values()) <= {1}, "a new master ran a task again"
+
+    def step_worker(self, worker):
+        stream = worker.stream
+        if stream and (stream.process not in self.processes or self.now - stream.heard > 3):
+            worker.stream = stream = None
+        if stream is None and self.processes:
+            worker.open(self.random.choice(self.processes))
+        while stream and stream.to_worker and self.message_is_on_time():
+            stream.heard = self.now
+            worker.obey(stream.to_worker.popleft())
+            if worker.name not in self.workers:
+                return
+        worker.work(STEP)
+        if worker.stream:
+            worker.stream.to_master.append(worker.report())
+
+    def message_is_on_time(self):
+        return not self.stormy or self.random.random() < 0.8
+
+    def can_reach(self, worker, peer):
+        return peer.awake and {worker.node, peer.node} != self.cut
+
+    def observation(self):
+        return Observation(Topology(), frozenset(self.pods), gone=dict(self.gone))
+
+    def provide(self, demand):
+        for name in sorted(self.pods.keys() if demand.count == 0 else demand.dismissed):
+            self.pods.pop(name, None)
+            self.gone.pop(name, None)
+            # A pod on a node that is out of touch goes on running after it is deleted.
+            if name in self.workers and self.workers[name].awake:
+                self.workers.pop(name).stream = None
+        if len(self.pods) < demand.count and self.random.random() < 0.5:
+            name = f"{demand.epoch}-{self.names[demand.epoch]}"
+            self.names[demand.epoch] += 1
+            self.pods[name] = node = self.choose_node(demand)
+            self.workers[name] = ModelWorker(self, name, node)
+
+    def choose_node(self, demand):
+        pods_on = Counter(self.pods.values())
+        needed = self.nodes if self.job.on_replicas else self.writer_nodes[:1]
+        uncovered = [node for node in needed if not pods_on[node]]
+        allowed = [node for node in self.nodes if node not in demand.avoided_nodes]
+        return min(uncovered or allowed, key=pods_on.__getitem__)
+
+    def end_worker(self, worker, how):
+        del self.workers[worker.name]
+        worker.stream = None
+        if how and self.pods.pop(worker.name, None):
+            self.gone[worker.name] = how
+
+    def edit(self, **changes):
+        self.job.spec = self.job.spec.model_copy(update=changes)
+
+    def break_something(self):
+        if self.worker_faults and self.workers and self.random.random() < 0.5:
+            self.worker_faults -= 1
+            self.break_worker(self.random.choice(list(self.workers.values())))
+            return
+        match self.random.randrange(4 if self.only_the_master_fails else 7):
+            case 0:
+                self.processes.clear()
+            case 1 if self.processes:
+                self.processes[0].stalled_until = self.now + self.random.uniform(1, 15)
+            case 2:
+                self.api_away_until = self.now + self.random.uniform(1, 10)
+            case 3 if self.workers:
+                self.random.choice(list(self.workers.values())).stream = None
+            case 4 if len(self.processes) == 1:
+                self.processes.append(OperatorProcess(self))
+            case 5:
+                self.edit(suspend=True)
+                self.resume_at = self.now + self.random.uniform(0, 5)
+            case 6:
+                count = self.random.randint(3, 6)
+                self.edit(workers=self.job.spec.workers.model_copy(update={"count": count}))
+
+    def break_worker(self, worker):
+        match self.random.randrange(7):
+            case 0:
+                self.end_worker(worker, "was evicted")
+            case 1:
+                self.end_worker(worker, None)  # Its node died, and nobody says so.
+            case 2:
+                worker.frozen_until = self.now + self.random.uniform(1, 12)
+            case 3:
+                worker.speed = 0.1
+            case 4 if worker.served:
+                worker.damaged.add(self.random.choice(list(worker.served)))
+            case 5 if self.cut is None:
+                self.cut = set(self.random.sample(self.nodes, 2))
+                self.worker_faults = min(self.worker_faults, 2)
+            case 6:
+                causes = [Cause.EXCEPTION, Cause.CRASH, Cause.TIMEOUT, Cause.INFRASTRUCTURE]
+                self.job.next_outcome = self.random.choice(causes)

@@ -122,7 +122,9 @@ class FileStore(RenamingStore):
             return None if stat.S_ISDIR(status.st_mode) else self._entry(path, path, status)
         return None
 
-    def walk(self, folder: str, wanted: Wanted, *, follow_links: bool = True) -> Iterator[Entry]:
+    def walk(
+        self, folder: str, wanted: Wanted, *, starting: str = "", follow_links: bool = True
+    ) -> Iterator[Entry]:
         start = os.path.join(folder, "")
         pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
         while pending:

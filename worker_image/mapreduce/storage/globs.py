@@ -19,6 +19,7 @@ class Glob:
         self.has_wildcard = "*" in path
         cut = path.rfind("/", 0, path.index("*")) + 1 if self.has_wildcard else len(path)
         self.folder = path[:cut]
+        self.starting = path[cut:].partition("*")[0]
         names = [name for name in path[cut:].split("/") if name not in ("", ".")]
         self._spelled_out = {name for name in names if "*" not in name}
         # Matched against a path and a slash, as a prefix: a matching folder brings all below it.

@@ -82,10 +82,8 @@ class Storage:
             entries = [single]
         else:
             start = join(glob.folder, "")
-            entries = sorted(
-                Entry(start + relative, size, version)
-                for relative, size, version in store.walk(glob.folder, glob.wants)
-            )
+            found = store.walk(glob.folder, glob.wants, starting=glob.starting)
+            entries = sorted(Entry(start + below, size, version) for below, size, version in found)
         nodes = (self._node,) if store.prefix == "node://" else ()
         # Planning compares replicas by their fingerprints, so on a node every file has one.
         marked = entries if nodes else _newest(entries) if store.files_can_grow else []

@@ -107,8 +107,13 @@ class Store(ABC):
         """None unless `path` is a file."""
 
     @abstractmethod
-    def walk(self, folder: str, wanted: Wanted, *, follow_links: bool = True) -> Iterator[Entry]:
-        """The wanted files below `folder`, in any order, with relative paths."""
+    def walk(
+        self, folder: str, wanted: Wanted, *, starting: str = "", follow_links: bool = True
+    ) -> Iterator[Entry]:
+        """The wanted files below `folder`, in any order, with relative paths.
+
+        `starting` is a hint: every wanted path starts with it.
+        """
 
     @abstractmethod
     def open(self, planned: Entry) -> OpenFile:

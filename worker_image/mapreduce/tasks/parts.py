@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from posixpath import join
+from posixpath import basename, dirname, join
 from types import TracebackType
 from typing import Any, BinaryIO, Self, cast
 
@@ -229,8 +229,14 @@ class PartWriter:
         )
         attempt = self._attempt
         path = self._output.receipt_path(attempt.stage, attempt.index, self._worker, input_digest)
-        self._output.leave_receipt(path, encode(receipt))
+        # From here a receipt may name the files, even if writing it seems to fail.
         self._finished = True
+        self._output.store.put(path, encode(receipt))
+        if self._output.claim() is None:
+            # On a store without folders, a late attempt can write after the clean-up.
+            self._files.discard()
+            self._output.store.remove(dirname(path), [basename(path)])
+            raise self._output.claim_lost()
         if self._parts is None and receipt.pairs:
             return self._records, receipt.pairs.size
         return self._records, sum(part.file.size for part in receipt.parts)

@@ -5,6 +5,7 @@ created exclusively before anything moves, and everyone acts on the list that go
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from posixpath import dirname
 
 from mapreduce.errors import InfrastructureError, JobError
@@ -32,12 +33,17 @@ def seal(attempt: AttemptId, work: Seal, context: TaskContext) -> Success:
     sealing = _Sealing(attempt.stage, work, context)
     output = sealing.output
     try:
-        if not output.is_committed():
-            sealing.commit() if work.last else sealing.keep_for_later_stages()
+        if not work.last:
+            sealing.keep_for_later_stages()
+        elif not output.is_committed():
+            sealing.commit()
     except _FAILURES:
         # Another worker may have finished, and removed what this one was reading.
         if not output.is_committed():
             raise
+    finally:
+        with suppress(*_FAILURES):
+            sealing.withdraw_if_late()
     if work.last:
         if not output.is_committed():
             raise output.claim_lost()
@@ -84,6 +90,16 @@ class _Sealing:
         self.output: OutputFolder = output_folder(context, self._storage)
         self._store, self._committer = self.output.store, self.output.committer
         self._folder = self.output.stage_folder(stage)
+        self._fixed: StageList | None = None
+
+    def withdraw_if_late(self) -> None:
+        """Clean-up has passed, and will not come back for what this worker wrote since."""
+        if self.output.claim() is not None:
+            return
+        if self._work.last:
+            self._committer.undo(self._folder, self.output.is_committed)
+        elif self._fixed:
+            self._store.remove(self.output.workspace, [self._fixed.name])
 
     def _receipts(self) -> list[Receipt]:
         def read(task: int) -> Receipt:
@@ -116,9 +132,9 @@ class _Sealing:
         listed = StageList(self._stage, plan.step, plan.round)
         if self.output.sealed(listed) is None:
             try:
-                self._store.put_new(
-                    f"{self.output.workspace}/{listed.name}", encode(self._list_pairs(listed))
-                )
+                content = encode(self._list_pairs(listed))
+                if self._store.put_new(f"{self.output.workspace}/{listed.name}", content):
+                    self._fixed = listed
             except _FAILURES:
                 if self.output.sealed(listed) is None:
                     raise

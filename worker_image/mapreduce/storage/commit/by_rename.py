@@ -40,16 +40,21 @@ class RenameCommitter(Committer[RenamingStore]):
             self._sync(commit.old)
         self.store.move(f"{gate}.retiring", f"{gate}.publishing")
         self.store.sync_folder(stage)
-        if f"{commit.gate}.publishing" not in self.store.names(stage):
+        if not self._is_publishing(stage, commit):
             return
         names = [file.name for file in commit.new]
-        for folder in sorted(_folders_of(names)):
-            self.store.make_folder(self.final(folder))
+        made = {f for f in sorted(_folders_of(names)) if self.store.make_folder(self.final(f))}
+        if not self._is_publishing(stage, commit):
+            self._remove_empty(made)
+            return
         self.each(lambda file: self._publish(stage, file), commit.new)
         self._remove_empty(_folders_of(commit.old) - _folders_of(names))
         self._sync(names)
         self._publish(stage, commit.success)
         self.store.sync_folder(self.output)
+
+    def _is_publishing(self, stage: str, commit: Commit) -> bool:
+        return f"{commit.gate}.publishing" in self.store.names(stage)
 
     def _publish(self, stage: str, file: StagedFile) -> None:
         if not self.store.move(f"{stage}/{file.token}", self.final(file.name)):

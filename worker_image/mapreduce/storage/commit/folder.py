@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from posixpath import basename, dirname
 from typing import NamedTuple
 
 import msgspec
@@ -71,13 +70,6 @@ class OutputFolder:
 
     def receipt_path(self, stage: int, task: int, worker: str, input_digest: int) -> str:
         return f"{self.stage_folder(stage)}/receipt-{task}-{worker}-{input_digest:x}"
-
-    def leave_receipt(self, path: str, receipt: bytes) -> None:
-        self.store.put(path, receipt)
-        # A store without folders lets a late attempt write after the clean-up.
-        if self.claim() is None:
-            self.store.remove(dirname(path), [basename(path)])
-            raise self.claim_lost()
 
     def owner(self) -> tuple[JobIdentity, bytes] | None:
         data = self.store.get(self.owner_path)

@@ -1,5 +1,6 @@
 """Taking an output folder, and giving it up."""
 
+import re
 from contextlib import suppress
 from posixpath import dirname
 
@@ -18,7 +19,8 @@ def take(
     output: OutputFolder, job: JobIdentity, retry: int, *, must_be_empty: bool, ended_owner: str
 ) -> None:
     store = output.store
-    if output.is_committed():
+    # A job can fail after its commit. Its retry needs a claim, and its last seal finds it done.
+    if output.is_committed() and not retry:
         return
     if output.path and store.stat(output.path):
         raise JobError(f"output.path must be a folder, and {output.name} is a file")
@@ -32,10 +34,11 @@ def take(
         for other in others:
             _stop(other)
         try:
-            if output.is_committed():
+            committed = output.is_committed()
+            if committed and not retry:
                 _release(output, made)
                 return
-            if must_be_empty:
+            if must_be_empty and not committed:
                 require_empty(store, output.path)
         except JobError:
             if output.claim() is None:
@@ -103,15 +106,8 @@ def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
 
 def _workspaces(output: OutputFolder) -> list[str]:
     """The UIDs with a folder here. Hadoop and Spark use `_temporary/0`, which is not ours."""
-    return [
-        uid
-        for uid in output.store.names(output.temporary)
-        if not uid.startswith(".")
-        and any(
-            name.startswith((CLAIM, MADE, SEALED, KEPT, "stage-"))
-            for name in output.store.names(f"{output.temporary}/{uid}")
-        )
-    ]
+    names = output.store.names(output.temporary)
+    return [name for name in names if not re.fullmatch(r"owner|[._].*|[0-9]{1,3}", name)]
 
 
 def _folders_made(output: OutputFolder) -> int:

@@ -1,0 +1,191 @@
+"""Stops a real commit or clean-up before each of its changes to the store, one after another."""
+
+import itertools
+
+import pytest
+
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.storage.files import FileStore
+from mapreduce.storage.s3 import S3Store
+from mapreduce.storage.s3_upload import Upload
+from tests.output.jobs import DiskFolder, Job
+
+OLD = {"_SUCCESS": b"", "gone/part-00005": b"old 5", "kept/part-00000": b"old 0", "notes": b"n"}
+NEW = {"fresh/part-00001": b"fresh\t2\n", "kept/part-00000": b"kept\t1\n", "notes": b"n"}
+CHANGES = {
+    FileStore: ["put", "put_new", "swap", "remove", "move", "make_folder", "remove_if_empty"],
+    S3Store: ["put_new", "swap", "remove"],
+    Upload: ["complete"],
+}
+
+
+class Killed(BaseException):
+    pass
+
+
+def die():
+    raise Killed
+
+
+class Interrupter:
+    def __init__(self, monkeypatch):
+        self._countdown = None
+        for kind, names in CHANGES.items():
+            for name in names:
+                monkeypatch.setattr(kind, name, self._counted(getattr(kind, name)))
+        monkeypatch.setattr(S3Store, "each", lambda _, action, items: map(action, items))
+
+    def _counted(self, change):
+        def counted(*arguments, **options):
+            if self._countdown is not None:
+                self._countdown -= 1
+                if self._countdown < 0:
+                    self._countdown = None
+                    self._interruption()
+            return change(*arguments, **options)
+
+        return counted
+
+    def run(self, task, changes, interruption):
+        """Whether the task got as far as the interruption. Only then may it fail."""
+        self._countdown, self._interruption = changes, interruption
+        try:
+            task()
+        except (Killed, JobError, InfrastructureError, OSError):
+            if self._countdown is not None:
+                raise
+        interrupted, self._countdown = self._countdown is None, None
+        return interrupted
+
+
+@pytest.fixture
+def interrupter(monkeypatch):
+    return Interrupter(monkeypatch)
+
+
+@pytest.fixture
+def ready_jobs(folder, tmp_path):
+    """Endless jobs, numbered, each about to commit to a folder of its own."""
+
+    def make(old=OLD):
+        for number in itertools.count():
+            own = (
+                DiskFolder(folder.root / str(number))
+                if isinstance(folder, DiskFolder)
+                else folder / str(number)
+            )
+            own.write(old)
+            job = Job(own, tmp_path, ifExists="replace", sort_into=lambda key, _: key)
+            yield number, job.stage_parts([("kept", 1)], [("fresh", 2)])
+
+    return make
+
+
+def visible(job):
+    return {name: data for name, data in job.folder.read().items() if "_temporary" not in name}
+
+
+def assert_success_means_whole(job, old=OLD):
+    files = visible(job)
+    if "_SUCCESS" in files and files != old:
+        assert job.uid.encode() in files.pop("_SUCCESS") and files == NEW
+
+
+def assert_old_or_new(job, old=OLD):
+    assert job.folder.read() == old or job.committed() == NEW
+    assert not job.folder.leftovers()
+
+
+def test_a_killed_commit_is_finished_by_its_repeat(ready_jobs, interrupter):
+    for changes, job in ready_jobs():
+        if not interrupter.run(lambda job=job: job.seal(2), changes, die):
+            break
+        assert_success_means_whole(job)
+        job.seal(2)
+        assert job.committed() == NEW
+    assert changes > 8
+
+
+def test_a_committer_that_wakes_up_late_changes_nothing(ready_jobs, interrupter):
+    for changes, job in ready_jobs():
+        if not interrupter.run(lambda job=job: job.seal(2), changes, lambda job=job: job.seal(2)):
+            break
+        assert job.committed() == NEW
+
+
+@pytest.mark.parametrize("old", [OLD, {"notes": b"n"}], ids=["replacing", "first"])
+def test_clean_up_during_a_commit_leaves_one_whole_output(ready_jobs, interrupter, old):
+    outcomes = set()
+    for changes, job in ready_jobs(old):
+        if not interrupter.run(lambda job=job: job.seal(2), changes, job.abandon):
+            break
+        assert_old_or_new(job, old)
+        outcomes.add(visible(job) == old)
+    assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("folder", ["disk"], indirect=True)
+class TestOnAFileSystem:
+    def test_clean_up_restores_the_old_parts_until_success_is_written(
+        self, ready_jobs, interrupter
+    ):
+        for changes, job in ready_jobs():
+            interrupter.run(lambda job=job: job.seal(2), changes, die)
+            if job.uid.encode() in visible(job).get("_SUCCESS", b""):
+                break
+            job.abandon(keep_sealed=True)
+            assert job.folder.read() == OLD
+            assert job.retried().run([("kept", 1)], [("fresh", 2)]) == NEW
+
+    def test_a_late_committer_leaves_the_next_jobs_output_alone(self, ready_jobs, interrupter):
+        for changes, job in ready_jobs():
+            heir = Job(job.folder, job.scratch, ifExists="replace", sort_into=lambda key, _: key)
+
+            def take_over(job=job, heir=heir):
+                heir.claim(job.uid).run([("kept", 3)], [("fresh", 4)], [("gone", 5)])
+
+            if not interrupter.run(lambda job=job: job.seal(2), changes, take_over):
+                break
+            assert list(heir.committed().values()) == [
+                b"fresh\t4\n",
+                b"gone\t5\n",
+                b"kept\t3\n",
+                b"n",
+            ]
+
+    def test_two_committers_in_step_agree(self, ready_jobs, interrupter):
+        """One pauses, the other gets a little further and dies, and the first goes on."""
+        jobs = ready_jobs()
+        for pause, lead in itertools.product(range(3, 16), range(5, 16, 2)):
+            _, job = next(jobs)
+
+            def overtake(job=job, lead=lead):
+                interrupter.run(lambda: job.seal(2), lead, die)
+
+            interrupter.run(lambda job=job: job.seal(2), pause, overtake)
+            assert job.committed() == NEW
+
+    @pytest.mark.parametrize("second_worker", [False, True])
+    def test_an_interrupted_roll_back_still_restores_the_old_parts(
+        self, ready_jobs, interrupter, monkeypatch, second_worker
+    ):
+        move = FileStore.move
+        monkeypatch.setattr(
+            FileStore,
+            "move",
+            lambda store, source, target: (
+                die()
+                if target.endswith("_SUCCESS") and "restoring" not in source
+                else move(store, source, target)
+            ),
+        )
+        for changes, job in ready_jobs():
+            with pytest.raises(Killed):
+                job.seal(2)
+            assert visible(job) == NEW
+            if not interrupter.run(job.abandon, changes, job.abandon if second_worker else die):
+                break
+            assert_success_means_whole(job)
+            job.abandon()
+            assert job.folder.read() == OLD and not job.folder.leftovers()
+        assert changes > 8

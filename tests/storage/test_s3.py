@@ -1,0 +1,99 @@
+import os
+import random
+import socket
+
+import pytest
+
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.storage import s3_upload
+from mapreduce.storage.s3_client import client
+from tests.output.jobs import Job
+from tests.support.s3 import READER
+
+
+@pytest.fixture
+def events(bucket):
+    """Registers a boto3 event handler for the length of a test."""
+    emitter, registered = client().meta.events, []
+
+    def register(event, handler):
+        emitter.register(event, handler)
+        registered.append((event, handler))
+
+    yield register
+    for event, handler in registered:
+        emitter.unregister(event, handler)
+
+
+def test_listings_are_paged_and_folder_markers_are_not_files(storage, bucket, events):
+    names = [f"{number}.txt" for number in range(7)]
+    bucket.write(dict.fromkeys([*names, "marker/", "old_$folder$"], b""))
+    events("provide-client-params.s3.ListObjectsV2", lambda params, **_: params.update(MaxKeys=2))
+    assert [file.path for file in storage.list(bucket.path)] == [
+        f"{bucket.path}/{n}" for n in names
+    ]
+
+
+def test_a_commit_moves_no_data_however_large_the_parts(bucket, tmp_path, events, monkeypatch):
+    monkeypatch.setattr(s3_upload, "PIECE_BYTES", 5 * 1024 * 1024)
+    data = random.Random(1).randbytes(6 * 1024 * 1024)
+    job = Job(bucket, tmp_path, format="raw", steps=[{}, {}]).stage_parts([(None, data)])
+    job.seal(1, last=False)
+    assert data in job.sealed(0)[0]
+    job.at(1, 1).write(0, [(None, data)])
+    calls = []
+
+    def record(model, http_response, parsed, **_):
+        calls.append((model.name, parsed.get("ContentLength", 0) * (model.name == "GetObject")))
+
+    events("after-call.s3", record)
+    job.seal(1)
+    assert not [name for name, _ in calls if "Copy" in name]
+    assert 0 < sum(size for _, size in calls) < 10_000
+    assert job.committed() == {"part-00000": data}
+
+
+def test_a_missing_bucket_is_named(storage, bucket, tmp_path):
+    with pytest.raises(JobError, match=r"s3://absent/in.*NoSuchBucket"):
+        storage.list("s3://absent/in")
+
+
+def test_a_removed_object_is_named(storage, bucket):
+    bucket.write({"file": b"x"})
+    (file,) = storage.list(bucket.path)
+    bucket.client.delete_object(Bucket=bucket.bucket, Key=f"{bucket.prefix}/file")
+    with pytest.raises(JobError, match="file was removed"), storage.open(file) as source:
+        source.read()
+
+
+def test_credentials_that_may_not_write_fail_the_claim(bucket, s3_server, tmp_path, monkeypatch):
+    for name, value in s3_server.environment(READER).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(JobError, match=f"cannot write {bucket.path}/.*AccessDenied"):
+        Job(bucket, tmp_path).claim()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"AWS_SECRET_ACCESS_KEY": "wrong"}, "SignatureDoesNotMatch"),
+        ({"AWS_SECRET_ACCESS_KEY": "", "AWS_ACCESS_KEY_ID": ""}, "no credentials"),
+        ({"AWS_ENDPOINT_URL": "no scheme"}, "settings for S3 are wrong"),
+    ],
+)
+def test_wrong_settings_fail_the_job(storage, bucket, monkeypatch, change, message):
+    for name in ("AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE", "BOTO_CONFIG"):
+        monkeypatch.setenv(name, os.devnull)
+    for name, value in change.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(JobError, match=message):
+        storage.list(bucket.path)
+
+
+def test_a_server_that_is_down_is_not_the_jobs_fault(storage, bucket, monkeypatch):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+        with pytest.raises(InfrastructureError, match=bucket.path):
+            storage.list(bucket.path)

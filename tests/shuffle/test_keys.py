@@ -1,4 +1,5 @@
 import enum
+import itertools
 import math
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal, localcontext
@@ -53,7 +54,7 @@ def test_sort_keys_compare_as_their_keys(order):
     random = Random(0)
     sort_key = KeyOrder(None, order).sort_key
     keys = sorted((generators.key(random) for _ in range(3000)), key=sort_key)
-    for left, right in zip(keys, keys[1:], strict=False):
+    for left, right in itertools.pairwise(keys):
         assert min(compare(right, left, order), 1) == (sort_key(left) != sort_key(right))
 
 

@@ -153,3 +153,16 @@ def test_a_broken_rule_fails_the_job_at_the_record(stage, shuffles, body, messag
 def test_a_counter_must_fit_in_the_status(stage):
     source = "from mapreduce import task\ndef mapper(k, v): task.count('big', 2**63)"
     assert "'big' does not fit" in failure(stage(source), JobError)
+
+
+def test_a_record_is_shown_with_its_key_when_that_says_more(stage):
+    inputs = [{"path": "in", "format": "fixed", "recordSize": 2, "keySize": 1}]
+    text = failure(stage("def mapper(k, v): 1 / 0", "kv", inputs=inputs))
+    assert "offset 0: (b'k', b'v')" in text
+
+
+@pytest.mark.parametrize("skips", [0, 1])
+def test_quitting_the_debugger_stops_the_run(stage, skips):
+    source = "import bdb\ndef mapper(k, v): raise bdb.BdbQuit"
+    with pytest.raises(KeyboardInterrupt):
+        stage(source, faults={"maxSkippedRecords": skips}).run()

@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mapreduce import task
+from mapreduce.formats.pairs import PairsWriter
 
 PARTITIONS = 5
 KEYS = [f"{number:07d}" for number in range(40_000)]
@@ -33,6 +34,15 @@ def parquet(keys):
     return file.getvalue()
 
 
+def pairs(keys):
+    file = io.BytesIO()
+    writer = PairsWriter(file)
+    for start in range(0, len(keys), 200):
+        writer.write([None] * 200, keys[start : start + 200])
+    writer.close()
+    return file.getvalue()
+
+
 def assert_sorted_evenly(job, keys):
     assert job.run() == keys
     sizes = [len(part) for part in job.parts()]
@@ -42,21 +52,33 @@ def assert_sorted_evenly(job, keys):
 @pytest.mark.parametrize(
     "given",
     [
-        lambda: {"in/a": text(KEYS)},
         lambda: {"in/a": text(random.Random(1).sample(KEYS, len(KEYS)))},
         lambda: {"in/a.gz": gzip.compress(text(KEYS, 0).encode(), 1)},
-        lambda: {"in/a.csv": "k\n" + text(KEYS, 0)},
         lambda: {"in/a.parquet": parquet(KEYS)},
         lambda: {f"in/{n:03d}": text(KEYS[n * 200 : n * 200 + 200]) for n in range(200)},
         lambda: {f"in/{n}": text(KEYS[n::3]) for n in range(3)},
     ],
-    ids=["sorted", "shuffled", "gzip", "csv", "parquet", "small files", "each file sorted"],
+    ids=["shuffled", "gzip", "parquet", "small files", "each file sorted"],
 )
 def test_parts_are_even_however_the_input_lies(stage, given):
     job = stage(BY_VALUE, given(), steps=sorting())
     assert job.planned.counters == {}
     assert_sorted_evenly(job, KEYS)
     assert job.counter("records") == len(KEYS)
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        lambda: {"in/a": text(KEYS)},
+        lambda: {"in/a.csv": "k,padding\n" + text(f"{key}," for key in KEYS)},
+        lambda: {"in/a.pairs": pairs([key + "." * 40 for key in KEYS])},
+    ],
+    ids=["text", "csv", "pairs"],
+)
+def test_a_file_that_splits_is_probed_without_scanning_it(stage, monkeypatch, given):
+    monkeypatch.setattr("mapreduce.tasks.probes._MAX_SCANNED_RECORDS", 0)
+    assert_sorted_evenly(stage(BY_VALUE, given(), steps=sorting()), KEYS)
 
 
 def test_a_batch_mapper_is_sampled_in_descending_order(stage):

@@ -180,3 +180,15 @@ def test_a_task_past_the_limit_fails_with_the_last_error(stage, fault):
 def test_what_is_not_a_records_fault_is_not_skipped(stage, source, kind, message):
     with pytest.raises(kind, match=message):
         stage(IMPORTS + source, faults=SKIPS).run()
+
+
+def test_a_held_batch_is_as_it_was_when_yielded(stage):
+    source = """
+        import numpy as np, pyarrow as pa
+        def f(batch):
+            reused = np.zeros(1, int)
+            for reused[0] in (1, 2):
+                yield pa.record_batch({"value": reused})
+        """
+    steps = [{"mapper": {"function": "f", "batchSize": 1}}]
+    assert stage(source, steps=steps, faults=SKIPS).run() == ["1", "2"]

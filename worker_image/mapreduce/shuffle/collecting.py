@@ -1,7 +1,7 @@
 """A mapper's pairs as blocks, for a step with no shuffle."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from mapreduce.shuffle import kernel
@@ -22,6 +22,6 @@ def collect_blocks(
     keys: Iterable[Any],
     values: Iterable[Any],
     limits: Limits | None = None,
-) -> Iterator[Block]:
-    """The same in blocks of bounded size, however much one record yields."""
+) -> kernel.Blocks:
+    """The same in blocks of bounded size, however much one record yields. `.pairs` counts."""
     return kernel.Blocks(mapper, keys, values, (limits or Limits.from_environment()).block_bytes)

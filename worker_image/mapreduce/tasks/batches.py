@@ -38,3 +38,11 @@ def batch_columns(batch: Any) -> tuple[Any, Any]:
     if others == ["value"]:
         return keys, batch.column("value")
     return keys, batch.select(others).to_struct_array()
+
+
+def copy_batch(batch: Any) -> Any:
+    """A batch may lie on a numpy array that the mapper goes on to change."""
+    import pyarrow as pa
+
+    columns = [pa.concat_arrays([column]) for column in batch.columns]
+    return pa.RecordBatch.from_arrays(columns, schema=batch.schema) if columns else batch

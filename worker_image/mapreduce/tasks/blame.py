@@ -1,5 +1,6 @@
 """Turns an exception into the error that the user reads: their frames, and the record at fault."""
 
+import bdb
 import errno
 import reprlib
 import traceback
@@ -49,6 +50,16 @@ class ExplainedError(JobError):
     """Already says where it happened."""
 
 
+_PASSED_ON = (
+    KeyboardInterrupt,
+    bdb.BdbQuit,
+    GeneratorExit,
+    InfrastructureError,
+    UserCodeError,
+    ExplainedError,
+)
+
+
 class Blame:
     """Knows which files are the user's."""
 
@@ -61,13 +72,11 @@ class Blame:
         self._files.add(name)
 
     def is_users(self, error: BaseException) -> bool:
-        """False when a disk, a store or the engine failed, even beneath a call by the user."""
-        if isinstance(
-            error, KeyboardInterrupt | GeneratorExit | InfrastructureError | UserCodeError
-        ):
+        """False for an error that is already explained, and for a disk's or a store's."""
+        if isinstance(error, _PASSED_ON):
             return False
         if not isinstance(error, OSError):
-            return not isinstance(error, ExplainedError)
+            return True
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return False
         files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
@@ -76,6 +85,8 @@ class Blame:
 
     def explain(self, error: BaseException, place: str) -> BaseException:
         """The error to raise in place of `error`. `place` is such as "in the mapper, at ..."."""
+        if isinstance(error, bdb.BdbQuit):
+            return KeyboardInterrupt()  # Quitting the debugger stops the run, and is no failure.
         if not self.is_users(error):
             return error
         kind = ExplainedError if isinstance(error, JobError) else UserCodeError

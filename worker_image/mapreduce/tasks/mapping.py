@@ -42,7 +42,7 @@ def _is_parquet_copy(context: TaskContext, split: Split, source: Input) -> bool:
     formats = {layouts.of(plan.files[piece.file].path).format for piece in split.pieces}
     return (
         formats == {"parquet"}
-        and context.spec.output.folder is None
+        and not (context.spec.output.folder or context.spec.output.writer)
         and output_format(context).extension == ".parquet"
     )
 
@@ -110,7 +110,7 @@ class Mapping:
 
     def _enter(self, size: int) -> None:
         self.records += size
-        self._block_size = size
+        self._block_size = 1 if self.batch_size else size
         self._block_bytes = (self._block_bytes[1], self.reader.bytes_done)
 
     def _map_block(self, sink: Sink, block: RecordBlock) -> None:
@@ -119,8 +119,10 @@ class Mapping:
 
         def place() -> str:
             index = len(values) - length_hint(self._cursor) - 1
-            where = f"{block.path}, {block.position(index)}"
-            return f"in the mapper, at {where}: {brief(values[index])}"
+            key, position = block.keys[index], block.position(index)
+            says_nothing = key is None or position == f"offset {brief(key)}"
+            record = brief(values[index] if says_nothing else (key, values[index]))
+            return f"in the mapper, at {block.path}, {position}: {record}"
 
         with self._functions.blaming(place):
             sink.map_block(self.mapper, iter(block.keys), self._cursor)

@@ -5,20 +5,22 @@ of equal size instead, and each is probed at one place.
 """
 
 import heapq
-import itertools
+import math
 import random
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import Any
 
-from mapreduce.formats.reading import Layouts, needs_aligning
-from mapreduce.protocol.plan import Piece, Split, StagePlan
+from mapreduce.formats.reading import Layout, Layouts, needs_aligning
+from mapreduce.protocol.plan import Piece, Split
 from mapreduce.spec import Input
 from mapreduce.storage import Storage
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import UserFunction
 from mapreduce.tasks.records import SplitReader
+from mapreduce.tasks.splitting import cut_file
 
 _STRATA_PER_PARTITION = 32
 _MIN_STRATA, _MAX_STRATA = 128, 16_384
@@ -27,41 +29,63 @@ _MAX_SCANNED_RECORDS = 4_000_000
 """Over all probes. It binds only for input that must be read from its start."""
 
 
+class Reach(Enum):
+    """How much of its piece a probe reads."""
+
+    WINDOW = auto()
+    """A little, from anywhere."""
+    FIRST_BLOCK = auto()
+    WHOLE = auto()
+
+
 @dataclass(frozen=True)
 class Probe:
     input: int
     piece: Piece
     share: float
     """The part of the whole input that this probe stands for."""
-    narrow: bool = False
-    """Reading may start anywhere in the piece."""
+    reach: Reach = Reach.WHOLE
 
 
-def choose_probes(plan: StagePlan, chance: random.Random) -> Iterator[Probe]:
-    pieces = [(split.input, piece) for split in plan.splits for piece in split.pieces]
-    pieces = [(number, piece) for number, piece in pieces if piece.end > piece.start]
-    total = sum(piece.end - piece.start for _, piece in pieces)
+def choose_probes(context: TaskContext, chance: random.Random) -> Iterator[Probe]:
+    plan = context.stage_plan
+    assert plan is not None
+    input_of = {piece.file: split.input for split in plan.splits for piece in split.pieces}
+    total = sum(file.size for file in plan.files) or 1
     strata = max(_MIN_STRATA, min(_STRATA_PER_PARTITION * plan.partitions, _MAX_STRATA))
-    layouts = [Layouts(Input.model_validate(source)) for source in plan.inputs]
     marks = [(stratum + chance.random()) * total / strata for stratum in range(strata)]
+    layouts = [Layouts(Input.model_validate(source)) for source in plan.inputs]
     passed = 0
-    for number, piece in pieces:
-        size = piece.end - piece.start
-        passed += size
-        if size * strata < total and len(pieces) > strata:
+    for index, number in input_of.items():
+        file = plan.files[index]
+        whole = Piece(index, 0, file.size)
+        passed += file.size
+        if file.size * strata < total and len(input_of) > strata:
             # Of many small files, read those in which a mark falls.
-            if hits := bisect_left(marks, passed) - bisect_left(marks, passed - size):
-                yield Probe(number, piece, hits / strata)
-            continue
-        layout = layouts[number].of(plan.files[piece.file].path)
-        parts = min(size * strata // total, size // _WINDOW)
-        if parts < 1 or not layout.splittable or needs_aligning(layout):
-            yield Probe(number, piece, size / total)
-            continue
-        edges = [piece.start + size * part // parts for part in range(parts + 1)]
-        for start, end in itertools.pairwise(edges):
-            stratum = Piece(piece.file, start, end, piece.context)
-            yield Probe(number, stratum, (end - start) / total, narrow=True)
+            if hits := bisect_left(marks, passed) - bisect_left(marks, passed - file.size):
+                yield Probe(number, whole, hits / strata)
+        elif file.size:
+            parts = min(file.size * strata // total, file.size // _WINDOW)
+            for piece, reach in _strata(context, layouts[number].of(file.path), whole, parts):
+                yield Probe(number, piece, (piece.end - piece.start) / total, reach)
+
+
+def _strata(
+    context: TaskContext, layout: Layout, whole: Piece, parts: int
+) -> Iterator[tuple[Piece, Reach]]:
+    if parts < 2 or not layout.splittable:
+        yield whole, Reach.WHOLE
+        return
+    assert context.stage_plan is not None
+    size = math.ceil(whole.end / parts)
+    storage = Storage(context.settings.mounts, context.node, context.remote)
+    file, starts = context.stage_plan.files[whole.file], [range(0, whole.end, size)]
+    for piece in cut_file(whole.file, file, layout, starts, storage, context.progress.tick):
+        if not needs_aligning(layout):
+            yield piece, Reach.WINDOW
+        else:
+            # A row group may span many strata, and then its start cannot stand for it.
+            yield piece, Reach.FIRST_BLOCK if piece.end - piece.start <= 2 * size else Reach.WHOLE
 
 
 @dataclass
@@ -81,10 +105,10 @@ class Prober:
     def draw(self, probe: Probe, count: int, chance: random.Random) -> Draw:
         """At most `count` records. Bad ones are left for the map task to report."""
         piece = probe.piece
-        if probe.narrow:
+        if probe.reach is Reach.WINDOW:
             start = chance.randint(piece.start, max(piece.start, piece.end - _WINDOW))
             window = Piece(piece.file, start, min(start + _WINDOW, piece.end), piece.context)
-            # Where records or blocks are long, none may start in the window.
+            # Where records are long, none may start in the window.
             if (drawn := self._scan(probe, window, count, chance)).seen:
                 return drawn
         return self._scan(probe, piece, count, chance)
@@ -108,7 +132,7 @@ class Prober:
                     add = heapq.heappush if len(kept) < count else heapq.heapreplace
                     add(kept, (ticket, seen + index, self._record(block, index)))
             seen += len(block)
-            if seen > _MAX_SCANNED_RECORDS * probe.share:
+            if probe.reach is Reach.FIRST_BLOCK or seen > _MAX_SCANNED_RECORDS * probe.share:
                 break
         return Draw([record for _, _, record in sorted(kept)], seen)
 

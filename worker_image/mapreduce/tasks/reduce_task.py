@@ -20,7 +20,7 @@ from mapreduce.tasks.spool import Spool
 
 _BLOCK_KEYS = 4096
 _BLOCK_BYTES = 1 << 20
-_BLOCK_VALUES = 256
+_FIRST_VALUES, _MOST_VALUES = 16, 8192
 
 
 def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInput) -> Success:
@@ -122,9 +122,7 @@ def _reduce_guarded(
 
     try:
         for key, values in merged.groups():
-            remaining = iter(values)
-            while block := list(itertools.islice(remaining, _BLOCK_VALUES)):
-                spool.append(block)
+            _set_aside(iter(values), spool)
             keys.append(key)
             starts.append(len(spool))
             if len(keys) >= _BLOCK_KEYS or spool.size >= _BLOCK_BYTES:
@@ -132,6 +130,14 @@ def _reduce_guarded(
         reduce_block()
     finally:
         spool.clear()
+
+
+def _set_aside(values: Iterator[Any], spool: Spool) -> None:
+    count = _FIRST_VALUES
+    while block := list(itertools.islice(values, count)):
+        before = spool.size
+        spool.append(block)
+        count = max(1, min(count * _BLOCK_BYTES // (spool.size - before), 4 * count, _MOST_VALUES))
 
 
 def _scout(context: TaskContext, functions: Functions, fetched: ReduceInput) -> Crashes:

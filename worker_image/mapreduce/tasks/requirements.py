@@ -12,7 +12,8 @@ from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.once import fill_once, fingerprint
 
 # A slot runs on these, so a job cannot have other versions of them.
-_ENGINE_PACKAGES = ("msgspec", "numpy", "pyarrow", "pydantic", "pydantic-core", "xxhash")
+_ENGINE_PACKAGES = ("msgspec", "numpy", "pyarrow", "pydantic", "xxhash")
+_THEIR_DEPENDENCIES = ("annotated-types", "pydantic-core", "typing-extensions", "typing-inspection")
 # uv reads none of pip's variables. For each: uv's name for it, and what separates its items.
 _PIP_VARIABLES = {
     "PIP_INDEX_URL": ("UV_INDEX_URL", " "),
@@ -31,7 +32,10 @@ def pin(context: TaskContext, requirements: list[str]) -> list[str]:
                 f"code.requirements: {line!r} is not one package; "
                 "to choose an index, set UV_INDEX_URL in workers.env"
             )
-    engine = [f"{name}=={importlib.metadata.version(name)}" for name in _ENGINE_PACKAGES]
+    engine = [
+        f"{name}=={importlib.metadata.version(name)}"
+        for name in _ENGINE_PACKAGES + _THEIR_DEPENDENCIES
+    ]
     Path(context.settings.scratch).mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile("w", dir=context.settings.scratch) as constraints:
         constraints.write("\n".join(engine))

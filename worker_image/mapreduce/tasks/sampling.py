@@ -77,7 +77,7 @@ def sample_boundaries(context: TaskContext, plan: StagePlan) -> list[bytes]:
     records = min(_RECORDS_PER_PARTITION * plan.partitions, _MAX_RECORDS)
     sample = KeySample(2 * records, chance)
     with user_code(context, plan, AttemptId(plan.stage, TaskKind.PLAN_STAGE, 0, 0)) as functions:
-        probes = list(choose_probes(plan, chance))
+        probes = list(choose_probes(context, chance))
         for number, of_input in itertools.groupby(probes, lambda probe: probe.input):
             source = Input.model_validate(plan.inputs[number])
             _InputSampler(context, functions, source, sample).run(of_input, records, chance)

@@ -10,15 +10,16 @@ from pathlib import Path
 from typing import Any
 
 from mapreduce import counting
-from mapreduce.tasks.batches import sort_output
+from mapreduce.tasks.batches import copy_batch, sort_output
 from mapreduce.tasks.blame import Blame
 from mapreduce.tasks.functions import UserFunction
 from mapreduce.tasks.sinks import Sink
 from mapreduce.tasks.skipped import Fault
 from mapreduce.tasks.spool import Spool
-from mapreduce.values import as_pair, check_key, iterate_result
+from mapreduce.values import as_pair, check_key, iterate_result, weigh
 
-_BLOCK_PAIRS = 4096
+_BLOCK_BYTES = 1 << 20
+_PAIR_BYTES = 128
 
 Arguments = Callable[[int, bool], tuple[Any, Any]]
 """A block's record by its index. True asks for an unchanged copy, for a second try."""
@@ -70,18 +71,13 @@ class Guard(ABC):
 class HoldingGuard(Guard):
     """The real run. It leaves out the records that a scout saw crash."""
 
-    def __init__(
-        self,
-        crashes: Crashes,
-        blame: Blame,
-        folder: Path,
-        sink: Sink,
-    ) -> None:
+    def __init__(self, crashes: Crashes, blame: Blame, folder: Path, sink: Sink) -> None:
         super().__init__(crashes)
         self._blame = blame
         self._sink = sink
         self._keys: list[Any] = []
         self._values: list[Any] = []
+        self._weight = 0
         self._overflow = Spool(folder)
         self._counters: dict[str, int] = {}
         self._counted_at = -1
@@ -98,13 +94,14 @@ class HoldingGuard(Guard):
                 if failed_again:
                     skip(index, fault)
             self._first += 1
-            if len(self._keys) >= _BLOCK_PAIRS or self._overflow.size:
+            if self._weight >= _BLOCK_BYTES or self._overflow.size:
                 self._release()
         self._release()
 
     def _try(self, function: UserFunction, arguments: tuple[Any, Any]) -> Fault | None:
         keys, values, steps = self._keys, self._values, self._steps
         mark, capture = len(keys), self._sink.capture
+        weight = 0
         steps[0] += 1
         self._remember_counters()
         try:
@@ -112,9 +109,11 @@ class HoldingGuard(Guard):
                 for item in iterate_result(output):
                     key, value = item if type(item) is tuple and len(item) == 2 else as_pair(item)
                     keys.append(key if type(key) is str else check_key(key))
-                    values.append(capture(value))
+                    values.append(value := capture(value))
+                    weight += _PAIR_BYTES if type(value) is int else _PAIR_BYTES + weigh(value)
                     steps[0] += 1
-                    if len(keys) - mark >= _BLOCK_PAIRS:
+                    if weight >= _BLOCK_BYTES:
+                        weight = 0
                         self._overflow.append((keys[mark:], values[mark:]))
                         del keys[mark:], values[mark:]
         except BaseException as error:
@@ -124,9 +123,11 @@ class HoldingGuard(Guard):
         if self._overflow.size:
             self._overflow.append((keys[mark:], values[mark:]))
             del keys[mark:], values[mark:]
+        self._weight += weight
         return None
 
     def _release(self) -> None:
+        self._weight = 0
         keys, values, self._keys, self._values = self._keys, self._values, [], []
         if keys:
             self._sink.add_columns(keys, values)
@@ -141,7 +142,7 @@ class HoldingGuard(Guard):
         self.advance()
         try:
             runs = [
-                (is_batch, list(run if is_batch else map(self._captured, run)))
+                (is_batch, list(map(copy_batch if is_batch else self._captured, run)))
                 for is_batch, run in sort_output(function(rows))
             ]
         except BaseException as error:

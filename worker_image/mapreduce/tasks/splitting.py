@@ -82,7 +82,9 @@ def make_splits(
                 splits.append(Split(number, whole))
                 continue
             file, layout = each.files[group.files[0]], each.layouts[group.files[0]]
-            pieces = _cut(first_file + group.files[0], file, layout, group.ranges, storage, tick)
+            pieces = cut_file(
+                first_file + group.files[0], file, layout, group.ranges, storage, tick
+            )
             splits += [Split(number, [piece]) for piece in pieces]
         first_file += len(each.files)
     return splits or [Split(0, [])]
@@ -174,7 +176,7 @@ def _too_many(largest: StageInput, count: int) -> JobError:
     )
 
 
-def _cut(
+def cut_file(
     number: int,
     file: InputFile,
     layout: Layout,

@@ -42,7 +42,7 @@ int end_pair(PairBuffer *self, Staged *pair, PyObject *key_to_store, PyObject *s
     self->pairs++;
 
     /* Near a spill each pair is filed at once, so that staging cannot move the spill. */
-    size_t most_added = self->staging.size + STAGE_PAIRS * (ENTRY_WEIGHT + 1 + MAX_VARINT_BYTES);
+    size_t most_added = 2 * self->staging.size + STAGE_PAIRS * ENTRY_WEIGHT;
     if (!key_to_store && self->staged_count < STAGE_PAIRS && self->staging.size < STAGE_BYTES &&
         self->table.weight + most_added < self->room)
         return 0;

@@ -138,7 +138,7 @@ PyObject *finish_adding(PairBuffer *self, int status);
 /* table.c */
 /* File the staged pairs. `key_to_store` is the last one's key, if that is not plain. */
 int file_staged(PairBuffer *self, PyObject *key_to_store);
-int append_values(Table *table, Entry *entry, const uint8_t *data, size_t size);
+int append_values(Table *table, Entry *entry, const uint8_t *padded_data, size_t size);
 void table_forget_slots(Table *table);
 void table_clear(Table *table);
 

@@ -12,6 +12,8 @@ typedef struct {
 
 int bytes_grow(Bytes *bytes, size_t more);
 void bytes_free(Bytes *bytes);
+/* Ask for huge pages, which spare a large block most of its page faults and TLB misses. */
+void prefer_huge_pages(void *block, size_t size);
 
 /* Make room for `more` bytes, and give the place where they go. */
 static inline uint8_t *bytes_reserve(Bytes *bytes, size_t more) {

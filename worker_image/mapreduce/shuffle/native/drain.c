@@ -19,6 +19,8 @@ static int partition_entries(Drain *self, Py_ssize_t partitions, PyObject *parti
     self->spare = PyMem_RawMalloc(table->entry_count * sizeof(SortItem));
     int status = starts && self->items && self->spare ? 0 : -1;
     if (status < 0) PyErr_NoMemory();
+    prefer_huge_pages(self->items, table->entry_count * sizeof(SortItem));
+    prefer_huge_pages(self->spare, table->entry_count * sizeof(SortItem));
     for (Ref ref = first_entry(table); !status && ref; ref = entry_after(table, ref)) {
         const Entry *entry = entry_at(table, ref);
         __builtin_prefetch((const char *)entry + 1024);

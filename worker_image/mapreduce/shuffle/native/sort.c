@@ -55,7 +55,8 @@ static int divide(const Table *table, SortItem *all, SortItem *spare, Range rang
         ends[digit] = start;
         start += count;
     }
-    for (size_t i = 0; i < range.count; i++) spare[ends[items[i].word >> shift & 0xFF]++] = items[i];
+    for (size_t i = 0; i < range.count; i++)
+        spare[ends[items[i].word >> shift & 0xFF]++] = items[i];
     memcpy(items, spare, range.count * sizeof *items);
 
     start = 0;

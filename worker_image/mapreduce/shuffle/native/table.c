@@ -3,6 +3,9 @@
 
 #define FIRST_SLOT_COUNT 1024
 #define MAX_CHUNK_GROWTH 32768
+/* An arena that outgrows the first size takes the second at once. Only what it uses is resident. */
+#define SMALL_ARENA ((size_t)1 << 20)
+#define LARGE_ARENA ((size_t)160 << 20)
 
 static inline uint64_t mix(uint64_t word) {
     __uint128_t product = (__uint128_t)word * UINT64_C(0x9E3779B97F4A7C15);
@@ -22,6 +25,7 @@ static int grow_slots(Table *table) {
         PyErr_NoMemory();
         return -1;
     }
+    prefer_huge_pages(slots, count * sizeof *slots);
     for (size_t i = 0; i < table->slot_count; i++) {
         if (!table->slots[i].entry) continue;
         size_t at = table->slots[i].hash & (count - 1);
@@ -41,6 +45,10 @@ static Ref allocate(Bytes *arena, size_t size) {
         PyErr_NoMemory();
         return 0;
     }
+    if (arena->size + size > SMALL_ARENA && arena->capacity < LARGE_ARENA) {
+        if (!bytes_reserve(arena, LARGE_ARENA)) return 0;
+        prefer_huge_pages(arena->data, arena->capacity);
+    }
     if (!bytes_reserve(arena, 8 * words)) return 0;
     arena->size += 8 * words;
     return (Ref)ref;
@@ -51,12 +59,16 @@ int append_values(Table *table, Entry *entry, const uint8_t *data, size_t size) 
     if (entry->last_chunk) {
         Chunk *last = chunk_at(table, entry->last_chunk);
         size_t fits = Py_MIN(size, last->capacity - last->size);
-        memcpy(last->bytes + last->size, data, fits);
+        /* A short value is copied as one word, which saves a call. */
+        if (size <= 8 && last->size + 8 <= last->capacity)
+            memcpy(last->bytes + last->size, data, 8);
+        else
+            memcpy(last->bytes + last->size, data, fits);
         last->size += (uint32_t)fits;
         if (fits == size) return 0;
         data += fits;
         size -= fits;
-        /* Slow growth leaves at most about a fifth of the chunks' room unused. */
+        /* Slow growth leaves little room unused. */
         capacity += Py_MIN(last->capacity + last->capacity / 4, MAX_CHUNK_GROWTH);
     }
     capacity = Py_MAX(capacity, size);
@@ -93,7 +105,7 @@ static int add_entry(PairBuffer *self, Slot *slot, const Staged *pair, PyObject 
     if (stored->size) {
         memcpy(entry->bytes, key, pair->key_size);
         memcpy(entry->bytes + pair->key_size, stored->data, stored->size);
-        memcpy(entry->bytes + pair->key_size + stored->size, key + pair->key_size, pair->value_size);
+        memcpy((uint8_t *)first_value(entry), key + pair->key_size, pair->value_size);
     } else {
         memcpy(entry->bytes, key, size);
     }
@@ -133,7 +145,7 @@ static inline int add_to_entry(PairBuffer *self, Entry *entry, const Staged *pai
         value = self->scratch.data;
         size = self->scratch.size;
     }
-    self->table.weight += size;
+    self->table.weight += size + size / 2; /* Chunks have headers and spare room. */
     return append_values(&self->table, entry, value, size);
 }
 

@@ -7,6 +7,16 @@ static inline bool has_byte_below_two(uint64_t word) {
     return (word - EACH_BYTE(2)) & ~word & EACH_BYTE(0x80);
 }
 
+/* From 1 to 8 bytes that have no padding after them, by loads that overlap. */
+static inline uint64_t load_short(const uint8_t *data, size_t size) {
+    if (size < 4)
+        return data[0] | data[size / 2] << 8 * (size / 2) | data[size - 1] << 8 * (size - 1);
+    uint32_t first, last;
+    memcpy(&first, data, sizeof first);
+    memcpy(&last, data + size - 4, sizeof last);
+    return first | (uint64_t)last << 8 * (size - 4);
+}
+
 static inline uint8_t *write_escaped(uint8_t *at, uint8_t byte) {
     if (byte < 2) {
         *at++ = 1;
@@ -39,9 +49,15 @@ static inline uint8_t *write_utf8(uint8_t *at, Py_UCS4 point) {
 int put_escaped(Bytes *out, const uint8_t *data, size_t size) {
     uint8_t *at = bytes_reserve(out, 2 * size + 1);
     if (!at) return -1;
-    for (; size >= 8 && !has_byte_below_two(load_word(data)); at += 8, data += 8, size -= 8)
+    for (; size > 8 && !has_byte_below_two(load_word(data)); at += 8, data += 8, size -= 8)
         memcpy(at, data, 8);
-    while (size--) at = write_escaped(at, *data++);
+    uint64_t last = size && size <= 8 ? load_short(data, size) : 0;
+    if (last && !has_byte_below_two(last | ~(UINT64_MAX >> (64 - 8 * size)))) {
+        memcpy(at, &last, sizeof last);
+        at += size;
+    } else {
+        while (size--) at = write_escaped(at, *data++);
+    }
     *at++ = KEY_END;
     out->size = (size_t)(at - out->data);
     return 0;

@@ -17,7 +17,8 @@ from mapreduce.shuffle.value_codec import INT64, decode_value, encode_value
 from mapreduce.values import as_pair, check_key, iterate_result
 
 ENTRY_WEIGHT = 88
-"""What the compiled buffer spends on a key. Both count it, so that both spill at one point."""
+"""What the compiled buffer spends on a key. It also spends half as much again on each value but
+a key's first. Both buffers count the same, so that both spill at the same pair."""
 
 
 @dataclass(slots=True)
@@ -78,8 +79,9 @@ class PairBuffer:
             if not (self._step and self._fold_number(self._step, entry, value)):
                 if (size := len(entry.sort_key) + len(encoded)) > refusals.MAX_PAIR_BYTES:
                     refusals.large_pair(size)
+                is_first = not entry.values and entry.number is None
+                self._weight += len(encoded) if is_first else len(encoded) * 3 // 2
                 entry.values += encoded
-                self._weight += len(encoded)
             self.pairs += 1
             if self._weight >= self._room:
                 spill()

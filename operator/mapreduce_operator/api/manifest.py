@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import yaml
+from pydantic import ValidationError
 
-from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.api.resource import ManifestError, MapReduceJob, Metadata, describe
 
 CONFIG_MAP_KEY = re.compile(r"(?!\.\.|\.$)[-._a-zA-Z0-9]{1,253}")
 
@@ -50,6 +51,20 @@ _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_st
 
 
 def read_manifest(path: Path, params: Mapping[str, str]) -> Manifest:
+    job, others = _read_documents(path)
+    return Manifest(job_with_params(job, params), path.absolute().parent, others)
+
+
+def read_metadata(path: Path) -> Metadata:
+    """Which job a manifest names. Its spec may lack parameters that were given as flags."""
+    job, _ = _read_documents(path)
+    try:
+        return Metadata.model_validate(job.get("metadata"))
+    except ValidationError as error:
+        raise ManifestError(f"metadata.{describe(error)}") from None
+
+
+def _read_documents(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     if path.suffix == ".py":
         raise ManifestError(f"{path} is code: name it in a manifest (mapreduce init writes one)")
     try:
@@ -67,7 +82,7 @@ def read_manifest(path: Path, params: Mapping[str, str]) -> Manifest:
         naming = _field(other, "apiVersion"), _field(other, "kind"), _field(other, "metadata.name")
         if not all(isinstance(text, str) for text in naming):
             raise ManifestError(f"each document in {path} needs apiVersion, kind and metadata.name")
-    return Manifest(job_with_params(jobs[0], params), path.absolute().parent, others)
+    return jobs[0], others
 
 
 def job_with_params(manifest: Mapping[str, Any], params: Mapping[str, str]) -> MapReduceJob:

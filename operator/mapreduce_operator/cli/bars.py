@@ -34,6 +34,8 @@ class ProgressBars(Watcher):
         self._live.stop()
 
     def progress(self, status: JobStatus) -> None:
+        if status.ended:
+            return
         bars = Table.grid(padding=(0, 1))
         for step in [step for step in status.steps if step.map.total][-STEPS_SHOWN:]:
             for phase, tally in (("map", step.map), ("reduce", step.reduce)):

@@ -5,9 +5,5 @@ BAD_USAGE = 2
 INTERRUPTED = 130
 
 
-class CommandError(Exception):
+class CommandError(OSError):
     """Something outside the job is wrong, such as a cluster that is away or a name unknown."""
-
-
-class NotFoundError(CommandError):
-    pass

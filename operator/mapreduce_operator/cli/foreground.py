@@ -8,11 +8,10 @@ from typing import NoReturn
 import typer
 
 from mapreduce_operator.api.manifest import Manifest
-from mapreduce_operator.api.resource import MapReduceJob
-from mapreduce_operator.cli.errors import FAILED, INTERRUPTED
+from mapreduce_operator.cli.errors import INTERRUPTED
 from mapreduce_operator.cli.here import RunSettings, run_locally
 from mapreduce_operator.cli.options import Format
-from mapreduce_operator.cli.printing import print_resource, summary
+from mapreduce_operator.cli.printing import exit_with_result
 from mapreduce_operator.cli.progress import PlainProgress, showing_progress
 from mapreduce_operator.local.nursery import Nursery
 
@@ -39,12 +38,5 @@ def run_manifest(
         advice = "" if settings.sequential else " Run the same command to resume."
         print(f"Interrupted.{advice}", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
-    exit_with_result(job, output, time.monotonic() - began)
-
-
-def exit_with_result(job: MapReduceJob, output: Format | None, seconds: float | None) -> NoReturn:
     assert job.status is not None
-    print(summary(job.status, seconds), file=sys.stderr)
-    if output:
-        print_resource(job.to_manifest(), output)
-    raise typer.Exit(0 if job.status.phase == "Succeeded" else FAILED)
+    exit_with_result(job.to_manifest(), job.status, output, time.monotonic() - began)

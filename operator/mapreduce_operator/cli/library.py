@@ -12,6 +12,7 @@ from mapreduce_operator.api.manifest import Manifest, job_with_params, read_mani
 from mapreduce_operator.api.resource import MapReduceJob, Metadata
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.cli.here import RunSettings, run_locally
+from mapreduce_operator.cli.place import Place
 from mapreduce_operator.cli.progress import PlainProgress
 
 AnyPath = str | os.PathLike[str]
@@ -63,13 +64,42 @@ def run(
     folders = {claim: Path(folder) for claim, folder in (volumes or {}).items()}
     settings = RunSettings(folders, workers, sequential)
     if sequential:
-        return _result(run_locally(manifest, settings, listener))
+        return _result(run_locally(manifest, settings, listener).status)
     # The master needs an event loop, and the caller's thread may have one, as in a notebook.
     with ThreadPoolExecutor(1, "mapreduce") as thread:
         try:
-            return _result(thread.submit(run_locally, manifest, settings, listener).result())
+            return _result(thread.submit(run_locally, manifest, settings, listener).result().status)
         finally:
             listener.stopping.set()
+
+
+def submit(
+    job: AnyJob,
+    *,
+    params: Mapping[str, str] | None = None,
+    namespace: str | None = None,
+    context: str | None = None,
+    kubeconfig: AnyPath | None = None,
+    wait: bool = True,
+    replace: bool = False,
+    progress: bool = False,
+) -> JobStatus:
+    """Run a job on a cluster, and return its final status, or without `wait` its first.
+
+    `job` is as for `run`. A job of the same name that has ended is replaced, and with `replace` so
+    is one that has not. Raises `ManifestError`, `JobFailed` or `CommandError`.
+    """
+    from mapreduce_operator.cli.cluster.submitting import submit_to_cluster
+
+    manifest, listener = _manifest_of(job, params or {}), _Listener(progress)
+    place = Place(namespace, context, Path(kubeconfig) if kubeconfig else None)
+    jobs = place.for_job(manifest.job.metadata).cluster()
+    submitted, _ = submit_to_cluster(jobs, manifest, replace)
+    if not wait:
+        return submitted.status
+    for latest in jobs.watch(submitted):
+        listener.progress(latest.status)
+    return _result(latest.status)
 
 
 def _manifest_of(job: AnyJob, params: Mapping[str, str]) -> Manifest:
@@ -81,8 +111,8 @@ def _manifest_of(job: AnyJob, params: Mapping[str, str]) -> Manifest:
     return Manifest(job_with_params(body, params), Path.cwd(), [])
 
 
-def _result(job: MapReduceJob) -> JobStatus:
-    status = job.status or JobStatus()
+def _result(status: JobStatus | None) -> JobStatus:
+    assert status is not None
     if status.phase == "Failed":
         raise JobFailed(status)
     return status

@@ -74,3 +74,31 @@ Local = Annotated[
     typer.Option("--local", help="Runs on this machine. The default when there is no kubeconfig."),
 ]
 Wait = Annotated[bool, typer.Option("--wait", help="Show progress, and exit with the result.")]
+Image = Annotated[
+    str | None,
+    typer.Option(
+        "--image", help="For the pod that mounts the claim. By default, the workers' image."
+    ),
+]
+
+
+def _job_names(ctx: typer.Context, incomplete: str) -> list[str]:
+    from mapreduce_operator.cli.place import Place
+
+    flag = ctx.params.get
+    place = Place(flag("namespace"), flag("context"), flag("kubeconfig"), bool(flag("local")))
+    try:
+        jobs = place.source().jobs()
+    except (OSError, ValueError):
+        return []
+    return sorted({job.name for job in jobs if job.name.startswith(incomplete)})
+
+
+Job = Annotated[
+    str,
+    typer.Argument(metavar="JOB", help="A job's name or manifest.", autocompletion=_job_names),
+]
+Jobs = Annotated[
+    list[str],
+    typer.Argument(metavar="JOB...", help="Names or manifests.", autocompletion=_job_names),
+]

@@ -1,12 +1,15 @@
 """Resources, tables and results as text."""
 
 import json
+import sys
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
+import typer
 import yaml
 
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.cli.errors import FAILED
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.ui.words import counted, duration, size
 
@@ -38,6 +41,15 @@ def print_resource(resource: Mapping[str, Any], output: Format) -> None:
 def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join((indent + "   ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
+
+
+def exit_with_result(
+    resource: Mapping[str, Any], status: JobStatus, output: Format | None, seconds: float | None
+) -> NoReturn:
+    print(summary(status, seconds), file=sys.stderr)
+    if output:
+        print_resource(resource, output)
+    raise typer.Exit(0 if status.phase == "Succeeded" else FAILED)
 
 
 def summary(status: JobStatus, seconds: float | None) -> str:

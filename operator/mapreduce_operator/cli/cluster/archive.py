@@ -1,0 +1,103 @@
+"""Files as a tar stream, for both ends of a copy.
+
+A pod runs this very source, perhaps in a plain Python image, so it uses only the standard library.
+"""
+
+import fcntl
+import os
+import secrets
+import shutil
+import sys
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import IO
+
+BUSY_FILE = "/dev/shm/busy"
+"""Locked during a copy. The pod ends by itself when it has been free for a while."""
+
+
+def pack(source: Path, stream: IO[bytes], *, only_data: bool = False) -> None:
+    """A file goes under its own name, and a folder's contents under `.`.
+
+    `only_data` leaves out names that start with `_` or `.`, apart from a leading `_SUCCESS`.
+    """
+    source.stat()
+    with tarfile.open(fileobj=stream, mode="w|") as archive:
+        for path in _below(source, only_data, ()) if source.is_dir() else [source]:
+            entry = tarfile.TarInfo(str(path.relative_to(source)))
+            if path.is_dir():
+                entry.type = tarfile.DIRTYPE
+                archive.addfile(entry)
+                continue
+            if not path.is_file():
+                raise OSError(f"{path} is neither a file nor a folder")
+            entry.name = source.name if path == source else entry.name
+            with path.open("rb") as file:
+                status = os.fstat(file.fileno())
+                entry.size, entry.mode = status.st_size, status.st_mode & 0o777
+                archive.addfile(entry, file)
+
+
+def _below(folder: Path, only_data: bool, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+    if folder.resolve() in ancestors:
+        raise OSError(f"{folder} is a link to a folder that holds it")
+    yield folder
+    names = sorted(set(os.listdir(folder)) - {"lost+found"})
+    marker = ["_SUCCESS"] if "_SUCCESS" in names else []
+    names = [name for name in names if name != "_SUCCESS"]
+    # In a copy the marker comes last, so that one cut short does not look complete.
+    for name in marker + [n for n in names if n[0] not in "_."] if only_data else names + marker:
+        if (folder / name).is_dir():
+            yield from _below(folder / name, only_data, (*ancestors, folder.resolve()))
+        else:
+            yield folder / name
+
+
+def unpack(stream: IO[bytes], destination: str) -> tuple[int, int]:
+    """Returns how many files and bytes it wrote. Each file appears whole or not at all."""
+    files = size = 0
+    into_folder = destination.endswith("/") or os.path.isdir(destination)
+    with tarfile.open(fileobj=stream, mode="r|") as archive:
+        for entry in archive:
+            name = PurePosixPath(entry.name)
+            if name.is_absolute() or ".." in name.parts or not (entry.isdir() or entry.isfile()):
+                raise OSError(f"refusing to write {entry.name!r}")
+            into_folder |= entry.isdir()
+            target = Path(destination, name) if into_folder else Path(destination)
+            (target if entry.isdir() else target.parent).mkdir(parents=True, exist_ok=True)
+            if content := archive.extractfile(entry):
+                _write_whole(content, target, executable=bool(entry.mode & 0o100))
+                files, size = files + 1, size + entry.size
+    return files, size
+
+
+def _write_whole(content: IO[bytes], target: Path, executable: bool) -> None:
+    draft = target.with_name(f".copying-{secrets.token_hex(4)}")
+    try:
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
+        with open(os.open(draft, flags, 0o777 if executable else 0o666), "wb") as file:
+            shutil.copyfileobj(content, file)
+        draft.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(target)) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _serve(action: str, path: str) -> None:
+    with open(BUSY_FILE, "w") as busy:
+        fcntl.flock(busy, fcntl.LOCK_SH)
+        if action == "put":
+            print(*unpack(sys.stdin.buffer, path))
+        else:
+            pack(Path(path), sys.stdout.buffer, only_data=action == "data")
+
+
+if __name__ == "__main__":
+    try:
+        _serve(*sys.argv[1:])
+    except (OSError, tarfile.TarError) as problem:
+        sys.exit(str(problem))

@@ -1,0 +1,135 @@
+"""Puts a job on a cluster, or has a failed one run again."""
+
+import time
+
+from mapreduce.spec import JobSpec
+from mapreduce_operator.api.manifest import Manifest
+from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.cli.cluster.connection import ClusterError, Connection, Json, address
+from mapreduce_operator.cli.cluster.jobs import ClusterJobs, has_ended, jobs_address, view_of
+from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.cli.packing import Packed, pack
+from mapreduce_operator.ui.source import JobView
+
+DELETION_SECONDS = 30
+_CODE_SOURCES = ("inline", "configMap", "module", "requirements")
+# These say how a job runs, not what it computes, and other commands change them.
+_ADJUSTABLE = {
+    "suspend": True,
+    "retry": True,
+    "active_deadline_seconds": True,
+    "ttl_seconds_after_finished": True,
+    "workers": {"count"},
+}
+
+
+def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> tuple[JobView, str]:
+    """Also says what was done: `created`, `replaced` or `unchanged`."""
+    packed = pack(manifest, jobs.namespace)
+    earlier = jobs.find(manifest.job.metadata.name)
+    if earlier and not has_ended(earlier) and not replace:
+        if _same_work(earlier.resource, packed.job) and _same_code_map(jobs, manifest):
+            return earlier, "unchanged"
+        raise CommandError(
+            f"{earlier.name} is {earlier.phase.lower()} with another manifest or other code: "
+            "add --replace to stop it and start afresh"
+        )
+    # Nothing is changed for the sake of a job that would be refused.
+    _create(jobs, packed.job, dryRun="All")
+    _apply_all(jobs.connection, packed)
+    if earlier:
+        _delete_and_wait(jobs, earlier)
+    created = _create(jobs, packed.job)
+    assert created is not None
+    _give_code_to(jobs.connection, packed, created)
+    return created, "replaced" if earlier else "created"
+
+
+def retry_on_cluster(jobs: ClusterJobs, job: JobView, manifest: Manifest | None) -> JobView:
+    if job.phase != "Failed" or not has_ended(job):
+        raise CommandError(f"only a failed job can be retried, and {job.name} has not failed")
+    change: Json = {"retry": job.spec.get("retry", 0) + 1}
+    if manifest is None:
+        return jobs.change(job, change)
+    packed = pack(manifest, job.namespace)
+    if not _same_work(job.resource, packed.job, "code"):
+        raise ManifestError("a retry may change only the code: use mapreduce submit for the rest")
+    if code := packed.job["spec"].get("code"):
+        change["code"] = dict.fromkeys(_CODE_SOURCES) | code
+    _apply_all(jobs.connection, packed)
+    _give_code_to(jobs.connection, packed, job)
+    return jobs.change(job, change)
+
+
+def _same_work(stored: Json, wanted: Json, *apart_from: str) -> bool:
+    def work(resource: Json) -> object:
+        spec: JobSpec = MapReduceJob.from_manifest(resource).spec
+        return spec.model_dump(exclude=_ADJUSTABLE | dict.fromkeys(apart_from, True))  # type: ignore[arg-type]
+
+    return work(stored) == work(wanted)
+
+
+def _same_code_map(jobs: ClusterJobs, manifest: Manifest) -> bool:
+    """Whether the manifest's own ConfigMap, if it has one, holds what the cluster's does."""
+    code, wanted = manifest.job.spec.code, manifest.config_map_sources()
+    if wanted is None or code is None or code.config_map is None:
+        return True
+    stored = jobs.connection.get(address("v1", jobs.namespace, "configmaps", code.config_map.name))
+    others = [stored] if stored else []
+    return Manifest(manifest.job, manifest.base, others).config_map_sources() == wanted
+
+
+def _create(jobs: ClusterJobs, body: Json, **query: str) -> JobView | None:
+    path = jobs_address(jobs.namespace)
+    try:
+        return view_of(
+            jobs.connection.call("POST", path, body, "json", fieldValidation="Strict", **query)
+        )
+    except ClusterError as error:
+        if error.code in (400, 422):
+            raise ManifestError(str(error)) from None
+        # The name is looked at last, so a dry run that gets this far has passed every check.
+        if error.code == 409 and query:
+            return None
+        raise
+
+
+def _delete_and_wait(jobs: ClusterJobs, job: JobView) -> None:
+    jobs.delete(job)
+    deadline = time.monotonic() + DELETION_SECONDS
+    while (found := jobs.find(job.key)) and found.uid == job.uid:
+        if time.monotonic() > deadline:
+            raise CommandError(f"a finalizer keeps the earlier {job.name} from being deleted")
+        time.sleep(0.2)
+
+
+def _apply_all(connection: Connection, packed: Packed) -> None:
+    """This also takes the code from an earlier job, which would delete it as it goes."""
+    for resource in packed.resources[:-1]:
+        _apply(connection, resource)
+
+
+def _give_code_to(connection: Connection, packed: Packed, job: JobView) -> None:
+    if packed.code:
+        owner = {key: job.resource[key] for key in ("apiVersion", "kind")}
+        owners = {"ownerReferences": [owner | {"name": job.name, "uid": job.uid}]}
+        _apply(connection, packed.code | {"metadata": packed.code["metadata"] | owners})
+
+
+def _apply(connection: Connection, resource: Json) -> None:
+    version, kind, metadata = resource["apiVersion"], resource["kind"], resource["metadata"]
+    served = connection.call("GET", address(version, "", "").rstrip("/"))["resources"]
+    found = next(
+        (each for each in served if each["kind"] == kind and "/" not in each["name"]), None
+    )
+    if found is None:
+        raise ManifestError(f"the cluster has no kind {kind} in {version}")
+    namespace = metadata["namespace"] if found["namespaced"] else ""
+    path = address(version, namespace, found["name"], metadata["name"])
+    try:
+        options = {"fieldManager": "mapreduce", "force": "true", "fieldValidation": "Strict"}
+        connection.call("PATCH", path, resource, "apply-patch+yaml", **options)
+    except ClusterError as error:
+        if error.code in (400, 422):
+            raise ManifestError(str(error)) from None
+        raise

@@ -1,0 +1,75 @@
+"""Commands that read and write data."""
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mapreduce_operator.cli import options
+
+
+def cat(
+    job: Annotated[
+        str,
+        typer.Argument(
+            metavar="JOB|PATH",
+            help="A job's name or manifest, or a path such as pvc://data/out or ./out.",
+        ),
+    ],
+    image: options.Image = None,
+    local: options.Local = False,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Print a job's output, in any format, from wherever it is."""
+    from mapreduce_operator.cli.output import files_at, files_of_job
+    from mapreduce_operator.cli.parts import print_parts
+    from mapreduce_operator.cli.place import Place, names_a_manifest
+
+    place = Place(namespace, context, kubeconfig, local)
+    find = files_at if "/" in job and not names_a_manifest(job) else files_of_job
+    with contextlib.closing(find(place, job, image)) as files:
+        print_parts(files, sys.stdout.buffer)
+
+
+def cp(
+    source: Annotated[str, typer.Argument(help="A file or folder, here or on pvc://CLAIM/.")],
+    destination: Annotated[
+        str, typer.Argument(help="The other side. A folder's contents go directly in it.")
+    ],
+    create: Annotated[
+        str | None,
+        typer.Option(metavar="SIZE", help="Make the claim, with this size, if it is missing."),
+    ] = None,
+    image: options.Image = None,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Copy files to or from a claim. Files of the same name are replaced."""
+    from mapreduce_operator.cli.output import location_of
+    from mapreduce_operator.cli.place import Place
+    from mapreduce_operator.ui.words import counted, size
+
+    origin, target = location_of(source), location_of(destination)
+    if {origin.scheme, target.scheme} != {"", "pvc"}:
+        raise typer.BadParameter("one side must be pvc://CLAIM/..., and the other a path here")
+    if not origin.scheme and not Path(source).exists():
+        raise typer.BadParameter(f"{source} does not exist")
+    from mapreduce_operator.cli.cluster.archive import unpack
+    from mapreduce_operator.cli.cluster.claim_files import ClaimFiles
+    from mapreduce_operator.cli.cluster.claim_pod import create_claim
+
+    jobs = Place(namespace, context, kubeconfig).cluster()
+    claim = ClaimFiles(jobs.connection, jobs.namespace, image)
+    if origin.scheme:
+        with claim.reading(origin) as stream:
+            files, total = unpack(stream, destination)
+    else:
+        if create:
+            create_claim(jobs.connection, jobs.namespace, target.authority, create)
+        files, total = claim.upload(Path(source), target)
+    print(f"copied {counted(files, 'file')}, {size(total)}", file=sys.stderr)

@@ -1,0 +1,122 @@
+"""Commands that show jobs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from mapreduce_operator.cli import options
+
+
+def list_jobs(
+    all_namespaces: options.AllNamespaces = False,
+    output: options.Output = None,
+    local: options.Local = False,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """List jobs, the latest first."""
+    from mapreduce_operator.cli.describing import job_table
+    from mapreduce_operator.cli.place import Place
+    from mapreduce_operator.cli.printing import as_list, print_resource
+
+    place = Place(namespace, context, kubeconfig, local, all_namespaces)
+    source = place.source()
+    jobs = source.jobs()
+    if output:
+        print_resource(as_list([job.resource for job in jobs]), output)
+    elif jobs:
+        print(job_table(jobs, all_namespaces))
+    else:
+        where = "on this machine" if place.is_local else f"in {source.title}"
+        print(f"No jobs {where}.", file=sys.stderr)
+
+
+def status(
+    job: options.Job,
+    watch: Annotated[
+        bool, typer.Option("--watch", "-w", help="Show progress, and exit with the result.")
+    ] = False,
+    output: options.Output = None,
+    local: options.Local = False,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Show a job's progress, totals, counters and failures."""
+    from mapreduce_operator.cli.describing import status_text
+    from mapreduce_operator.cli.place import Place
+    from mapreduce_operator.cli.printing import print_resource
+    from mapreduce_operator.cli.remote import wait_for
+
+    source, found = Place(namespace, context, kubeconfig, local).find(job)
+    if watch:
+        wait_for(source.watch(found), output)
+    if output:
+        print_resource(found.resource, output)
+    else:
+        print(status_text(found))
+
+
+def logs(
+    job: options.Job,
+    task: Annotated[
+        str, typer.Argument(help="Such as map-3, reduce, or s0-map-00003.1 for one attempt.")
+    ] = "",
+    worker: Annotated[str, typer.Option(help="Only this worker, such as 1-0.")] = "",
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until the job ends.")
+    ] = False,
+    local: options.Local = False,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Show what tasks printed, and then each failure with its traceback."""
+    from mapreduce_operator.cli.describing import failure_reports
+    from mapreduce_operator.cli.place import Place
+    from mapreduce_operator.ui.source import LogFilter
+
+    try:
+        wanted = LogFilter(task, worker)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+    source, found = Place(namespace, context, kubeconfig, local).find(job)
+    printed = False
+    for line in (source.follow_log if follow else source.log_lines)(found, wanted):
+        printed = True
+        print(line, flush=follow)
+    if follow:
+        found = source.find(found.key, found.namespace) or found
+    for report in failure_reports(filter(wanted.takes_failure, found.status.failures)):
+        printed = True
+        print(report)
+    if not printed:
+        gone = found.namespace and found.status.ended
+        why = "The job's pods have gone, and their logs" if gone else "Nothing was printed"
+        print(f"{why}. No failure is recorded.", file=sys.stderr)
+
+
+def ui(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
+    all_namespaces: options.AllNamespaces = False,
+    local: Annotated[bool, typer.Option("--local", help="Leave out the cluster.")] = False,
+    namespace: options.Namespace = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Serve the status page on loopback, for the cluster and for runs on this machine."""
+    from mapreduce_operator.cli.errors import CommandError
+    from mapreduce_operator.cli.local_runs import LocalRuns
+    from mapreduce_operator.cli.place import Place
+    from mapreduce_operator.ui.server import serve
+
+    place, cluster = Place(namespace, context, kubeconfig, local, all_namespaces), None
+    try:
+        cluster = None if place.is_local else place.cluster()
+    except CommandError as error:
+        if place != Place():
+            raise
+        print(f"Showing only runs on this machine: {error}", file=sys.stderr)
+    serve(LocalRuns(), cluster, port)

@@ -1,0 +1,57 @@
+"""Commands for writing a job. None needs a cluster."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from mapreduce_operator.cli import options
+
+
+def init(
+    folder: Annotated[Path, typer.Argument(metavar="NAME", help="The folder to write in.")],
+) -> None:
+    """Write a small working project: code, a manifest, sample data and a test."""
+    from mapreduce_operator.cli.starter import write_project
+
+    files = write_project(folder)
+    print(
+        f"Wrote {', '.join(files)}.\n\n"
+        "On this machine:\n"
+        f"  cd {shlex.quote(str(folder))}\n"
+        "  mapreduce run job.yaml\n"
+        "  mapreduce cat job.yaml --local\n\n"
+        "On a cluster:\n"
+        "  mapreduce cp data/input pvc://data/input --create 1Gi\n"
+        "  mapreduce submit job.yaml --wait\n"
+        "  mapreduce cat job.yaml"
+    )
+
+
+def validate(
+    file: options.ManifestFile, volume: options.Volumes = None, param: options.Params = None
+) -> None:
+    """Check a manifest and import its code, offline."""
+    from mapreduce_operator.api.manifest import read_manifest
+    from mapreduce_operator.cli import validating
+    from mapreduce_operator.cli.here import RunSettings
+
+    manifest = read_manifest(file, options.as_dict(param))
+    unchecked = validating.validate(manifest, RunSettings(options.as_volumes(volume)))
+    print(f"{file} is valid" + (f", but its code is unchecked: {unchecked}" if unchecked else ""))
+
+
+def render(
+    file: options.ManifestFile,
+    param: options.Params = None,
+    output: options.Output = None,
+    namespace: Annotated[
+        str | None, typer.Option("--namespace", "-n", help="Set metadata.namespace.")
+    ] = None,
+) -> None:
+    """Print plain manifests, with local code packed, for kubectl apply and GitOps."""
+    from mapreduce_operator.api.manifest import read_manifest
+    from mapreduce_operator.cli.remote import print_manifest
+
+    print_manifest(read_manifest(file, options.as_dict(param)), namespace, output)

@@ -1,0 +1,103 @@
+"""Finds the files of a job's output, wherever they are."""
+
+import sys
+import tarfile
+from collections.abc import Generator
+from pathlib import Path, PurePosixPath
+from posixpath import join
+from typing import IO, TYPE_CHECKING, cast
+
+from mapreduce.protocol.settings import Mounts
+from mapreduce.spec.paths import Location
+from mapreduce.storage import Storage
+from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.cli.local_runs import LocalRuns
+from mapreduce_operator.cli.origin import Origin
+from mapreduce_operator.cli.place import Place
+from mapreduce_operator.local.request import NODE
+
+if TYPE_CHECKING:
+    from mapreduce_operator.cli.cluster.claim_files import ClaimFiles
+
+Files = Generator[tuple[str, IO[bytes]], None, None]
+
+
+def location_of(text: str) -> Location:
+    try:
+        return Location.parse(text)
+    except ValueError as error:
+        raise ManifestError(str(error)) from None
+
+
+def files_of_job(place: Place, name: str, image: str | None) -> Files:
+    source, job = place.find(name)
+    if job.phase != "Succeeded":
+        raise CommandError(f"{job.name} has no output, because it is {job.phase.lower()}")
+    spec = MapReduceJob.from_manifest(job.resource).spec
+    output = spec.locate(spec.output.path)
+    if isinstance(source, LocalRuns):
+        origin = Origin.of(job.resource) or Origin(str(Path.cwd()), {})
+        return files_here(Mounts(origin.base, origin.claims), output, is_output=True)
+    if not output.scheme:
+        raise CommandError(f"{output} is inside the job's pods, where this command cannot read")
+    if output.scheme != "pvc":
+        return files_here(Mounts(str(Path.cwd())), output, is_output=True)
+    from mapreduce_operator.cli.cluster.claim_files import ClaimFiles
+
+    claim = ClaimFiles(source.connection, job.namespace, image, spec.workers)
+    return _files_on_claim(claim, output, is_output=True)
+
+
+def files_at(place: Place, path: str, image: str | None) -> Files:
+    location = location_of(path)
+    if location.scheme != "pvc" or place.is_local:
+        claims = {location.authority: str(Path.cwd() / location.authority)}
+        return files_here(Mounts(str(Path.cwd()), claims, {"/": "/"}), location, is_output=False)
+    from mapreduce_operator.cli.cluster.claim_files import ClaimFiles
+
+    jobs = place.cluster()
+    claim = ClaimFiles(jobs.connection, jobs.namespace, image)
+    return _files_on_claim(claim, location, is_output=False)
+
+
+def files_here(mounts: Mounts, location: Location, *, is_output: bool) -> Files:
+    storage = Storage(mounts, NODE)
+    store, inner = storage.locate(str(location))
+    files = storage.list(str(location))
+    if not files and not is_output:
+        raise CommandError(f"no files found at {location}")
+    is_folder = "*" not in inner and store.stat(inner) is None
+    if is_folder and store.stat(join(inner, "_SUCCESS")) is None:
+        _report_incomplete(location, is_output)
+    for file in files:
+        if not is_output or _is_part(file.path):
+            with storage.open(file) as content:
+                yield file.path, cast(IO[bytes], content)
+
+
+def _files_on_claim(claim: "ClaimFiles", location: Location, *, is_output: bool) -> Files:
+    with (
+        claim.reading(location, only_data=True) as stream,
+        tarfile.open(fileobj=stream, mode="r|") as archive,
+    ):
+        entry = archive.next()
+        if entry is not None and entry.isdir():
+            entry = archive.next()
+            if entry is None or entry.name != "_SUCCESS":
+                _report_incomplete(location, is_output)
+        while entry is not None:
+            wanted = _is_part(entry.name) if is_output else not entry.name.endswith("_SUCCESS")
+            if wanted and (content := archive.extractfile(entry)):
+                yield entry.name, content
+            entry = archive.next()
+
+
+def _is_part(path: str) -> bool:
+    return PurePosixPath(path).name.startswith("part-")
+
+
+def _report_incomplete(location: Location, is_output: bool) -> None:
+    if is_output:
+        raise CommandError(f"{location} has no _SUCCESS: it was removed, or is being replaced")
+    print(f"note: {location} has no _SUCCESS, so it may be incomplete", file=sys.stderr)

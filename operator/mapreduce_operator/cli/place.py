@@ -1,0 +1,80 @@
+"""Which cluster and namespace a command means, or that it means the runs on this machine."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mapreduce_operator.api.manifest import read_metadata
+from mapreduce_operator.api.resource import ManifestError, Metadata
+from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.cli.local_runs import LocalRuns
+from mapreduce_operator.ui.source import JobView
+
+if TYPE_CHECKING:
+    from mapreduce_operator.cli.cluster.jobs import ClusterJobs
+
+
+def names_a_manifest(argument: str) -> bool:
+    return argument.endswith((".yaml", ".yml", ".json")) and os.path.isfile(argument)
+
+
+@dataclass(frozen=True)
+class Place:
+    namespace: str | None = None
+    context: str | None = None
+    kubeconfig: Path | None = None
+    local: bool = False
+    all_namespaces: bool = False
+
+    @property
+    def is_local(self) -> bool:
+        """Never decided by whether a cluster answers, so that a command means one thing."""
+        asks_for_cluster = self.namespace or self.context or self.kubeconfig or self.all_namespaces
+        if self.local and asks_for_cluster:
+            raise ManifestError("--local does not go with -n, -A, --context or --kubeconfig")
+        return self.local or not (asks_for_cluster or _has_cluster())
+
+    def cluster(self) -> "ClusterJobs":
+        from mapreduce_operator.cli.cluster.connection import Connection
+        from mapreduce_operator.cli.cluster.jobs import ClusterJobs
+
+        connection = Connection(self.kubeconfig, self.context)
+        return ClusterJobs(connection, self.namespace or connection.namespace, self.all_namespaces)
+
+    def source(self) -> "LocalRuns | ClusterJobs":
+        return LocalRuns() if self.is_local else self.cluster()
+
+    def for_job(self, metadata: Metadata) -> "Place":
+        stated = metadata.namespace
+        if stated and self.namespace and stated != self.namespace:
+            raise ManifestError(f"metadata.namespace: it is {stated}, not {self.namespace}")
+        return replace(self, namespace=self.namespace or stated)
+
+    def find(
+        self, argument: str, *, has_local_flag: bool = True
+    ) -> "tuple[LocalRuns | ClusterJobs, JobView]":
+        """A job by its name, or by its manifest's path."""
+        source: LocalRuns | ClusterJobs
+        if names_a_manifest(argument):
+            metadata = read_metadata(Path(argument))
+            name, near = metadata.name, Path(argument).absolute().parent
+            source = LocalRuns(near) if self.is_local else self.for_job(metadata).cluster()
+        else:
+            name, source = argument, self.source()
+        try:
+            if job := source.find(name):
+                return source, job
+            where = "on this machine" if self.is_local else f"in {source.title}"
+            problem = f"there is no job named {name} {where}"
+        except CommandError as error:
+            problem = str(error)
+        if has_local_flag and not self.is_local and LocalRuns().find(name):
+            problem += "\nFor the run on this machine, add --local."
+        raise CommandError(problem)
+
+
+def _has_cluster() -> bool:
+    default = os.path.expanduser("~/.kube/config")
+    named = os.environ.get("KUBECONFIG") or os.environ.get("KUBERNETES_SERVICE_HOST")
+    return bool(named) or os.path.exists(default)

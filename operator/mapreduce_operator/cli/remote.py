@@ -1,0 +1,67 @@
+"""Submits, prints or waits for a job, for someone at a terminal or in a script."""
+
+import sys
+from collections.abc import Iterable
+from typing import NoReturn
+
+import typer
+
+from mapreduce_operator.api.manifest import Manifest
+from mapreduce_operator.cli.errors import INTERRUPTED, CommandError
+from mapreduce_operator.cli.options import Format
+from mapreduce_operator.cli.packing import pack
+from mapreduce_operator.cli.place import Place
+from mapreduce_operator.cli.printing import as_list, as_yaml, exit_with_result, print_resource
+from mapreduce_operator.cli.progress import showing_progress
+from mapreduce_operator.ui.source import JobView
+
+
+def print_manifest(
+    manifest: Manifest, namespace: str | None = None, output: Format | None = None
+) -> None:
+    """All of `mapreduce render`, once the manifest is read."""
+    resources = pack(manifest, Place(namespace).for_job(manifest.job.metadata).namespace).resources
+    if output is Format.JSON:
+        print_resource(as_list(resources) if len(resources) > 1 else resources[0], output)
+    else:
+        print(as_yaml(*resources), end="")
+
+
+def submit_manifest(
+    manifest: Manifest,
+    place: Place,
+    *,
+    wait: bool = False,
+    replace: bool = False,
+    output: Format | None = None,
+) -> None:
+    """All of `mapreduce submit`, once the manifest is read."""
+    from mapreduce_operator.cli.cluster.submitting import submit_to_cluster
+
+    jobs = place.for_job(manifest.job.metadata).cluster()
+    job, outcome = submit_to_cluster(jobs, manifest, replace)
+    report_change(job, outcome, output, quietly=wait)
+    if wait:
+        wait_for(jobs.watch(job), output)
+
+
+def report_change(
+    job: JobView, what: str, output: Format | None = None, *, quietly: bool = False
+) -> None:
+    """With `quietly`, stdout is left for the result that follows."""
+    print(f"mapreducejob/{job.name} {what}", file=sys.stderr if output else sys.stdout, flush=True)
+    if output and not quietly:
+        print_resource(job.resource, output)
+
+
+def wait_for(states: Iterable[JobView], output: Format | None) -> NoReturn:
+    try:
+        with showing_progress() as watcher:
+            for job in states:
+                watcher.progress(job.status)
+    except KeyboardInterrupt:
+        print("Stopped watching. The job goes on.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    if job.interrupted:
+        raise CommandError(f"{job.name} was interrupted: {job.message}")
+    exit_with_result(job.resource, job.status, output, job.seconds)

@@ -1,0 +1,73 @@
+"""Checks a job's code as planning would, without a cluster, a store or a package index."""
+
+import importlib.util
+import os
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from mapreduce.errors import JobError
+from mapreduce.formats.writing.choice import choose_format
+from mapreduce.protocol.plan import InputFile
+from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.protocol.work import JobIdentity
+from mapreduce.storage import Storage
+from mapreduce.tasks.code import fix_code, resolve_steps
+from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
+from mapreduce_operator.api.manifest import Manifest
+from mapreduce_operator.api.resource import ManifestError
+from mapreduce_operator.cli.debugging import tasks_in_this_process
+from mapreduce_operator.cli.here import RunSettings, local_request
+from mapreduce_operator.local.request import NODE, LocalRequest
+
+
+def validate(manifest: Manifest, settings: RunSettings) -> str | None:
+    """Raises `ManifestError`, or returns why the code could not be checked in full."""
+    spec = manifest.job.spec
+    with (
+        local_request(manifest, settings) as request,
+        tempfile.TemporaryDirectory(prefix="mapreduce-validate-") as scratch,
+        mock.patch.dict(os.environ, request.environment),
+        tasks_in_this_process(),
+    ):
+        try:
+            choose_format(spec.output, str(spec.locate(spec.output.path)))
+            return _check_code(request, scratch)
+        except JobError as error:
+            raise ManifestError(str(error)) from None
+
+
+def _check_code(request: LocalRequest, scratch: str) -> str | None:
+    spec, code = request.job.spec.model_copy(deep=True), request.job.spec.code
+    if code is None or spec.code is None:
+        return None
+    if code.config_map and not request.mounts.code:
+        return f"the ConfigMap {code.config_map.name} is not in the manifest"
+    if code.module and not importlib.util.find_spec(code.module.partition(".")[0]):
+        return f"the module {code.module} is not installed here"
+    spec.code.requirements = None
+    settings = WorkerSettings(JobIdentity("", "validate", scratch), "", "", scratch, request.mounts)
+    context = TaskContext(
+        settings, NODE, spec, None, None, NoRemoteFiles(), Progress(), Path(scratch, "attempt")
+    )
+    files = _side_files_here(request)
+    try:
+        resolve_steps(context, fix_code(context), files)
+    except JobError as error:
+        cause = str(error).partition("\n")[0]
+        if cause.startswith("ModuleNotFoundError") and (code.requirements or spec.workers.image):
+            return f"it needs packages that are not installed here ({cause})"
+        if len(files) < len(spec.files or {}) and "No such file" in cause:
+            return f"it needs files that are not here ({cause})"
+        raise
+    return None
+
+
+def _side_files_here(request: LocalRequest) -> dict[str, list[InputFile]]:
+    spec, storage = request.job.spec, Storage(request.mounts, NODE)
+    locations = {name: spec.locate(path) for name, path in (spec.files or {}).items()}
+    return {
+        name: found
+        for name, location in locations.items()
+        if location.scheme in ("", "pvc", "node") and (found := storage.list(str(location)))
+    }

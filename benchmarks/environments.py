@@ -1,0 +1,48 @@
+"""The peers' own virtual environment, and the variables that every engine runs with."""
+
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+HERE = Path(__file__).parent
+ROOT = HERE.parent
+REQUIREMENTS = HERE / "requirements.txt"
+MAPREDUCE = str(Path(sys.executable).with_name("mapreduce"))
+
+
+@functools.cache
+def peers_python() -> str:
+    """Installs the peers on first use. They get the same Python as we do."""
+    folder = ROOT / ".venv-benchmarks"
+    python, installed = folder / "bin/python", folder / REQUIREMENTS.name
+    if not installed.exists() or installed.read_text() != REQUIREMENTS.read_text():
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        if not python.exists():
+            subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
+        install = ["pip", "install", "--compile-bytecode", "--python", str(python)]
+        subprocess.run([*uv, *install, "-r", REQUIREMENTS], check=True)
+        installed.write_text(REQUIREMENTS.read_text())
+    return str(python)
+
+
+def variables(scratch: Path) -> dict[str, str]:
+    """Every engine keeps its temporary files in `scratch`, and so on the same disk."""
+    return {
+        **os.environ,
+        "MAPREDUCE_HOME": str(scratch / "home"),
+        "SPARK_LOCAL_DIRS": str(scratch),
+        "DASK_TEMPORARY_DIRECTORY": str(scratch),
+        "SPARK_LOCAL_IP": "127.0.0.1",
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "AWS_EC2_METADATA_DISABLED": "true",
+    }
+
+
+def peer_variables(scratch: Path) -> dict[str, str]:
+    return variables(scratch) | {
+        "PYTHONPATH": str(ROOT),
+        "PYSPARK_PYTHON": peers_python(),
+        "RAY_TMPDIR": str(scratch),
+    }

@@ -1,0 +1,9 @@
+# Both are empty here and filled by the operator. So it needs no right to create them, an upgrade
+# leaves their contents alone, and an uninstall removes them.
+apiVersion: v1
+kind: Secret
+metadata: {{- include "mapreduce.metadata" . | nindent 2 }}
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata: {{- include "mapreduce.metadata" . | nindent 2 }}

@@ -1,0 +1,14 @@
+"""The labels and names by which a job's pods and other objects are found."""
+
+JOB_LABEL = "mapreduce.dev/job"
+"""The job's name, shortened to fit. For people: programs select by `JOB_UID_LABEL`."""
+JOB_UID_LABEL = "mapreduce.dev/job-uid"
+WORKER_LABEL = "mapreduce.dev/worker"
+PLAN_LABEL = "mapreduce.dev/plan"
+SCHEDULE_LABEL = "mapreduce.dev/schedule"
+WORKER_CONTAINER = "worker"
+
+
+def shortened(name: str, length: int = 63) -> str:
+    """The start of an object's name that is still a valid name, and a valid label value."""
+    return name[:length].rstrip(".-")

@@ -1,0 +1,87 @@
+"""A job's pod template, laid over the chart's, laid over settings that pass Pod Security."""
+
+import functools
+from typing import Any
+
+from mapreduce.spec import Workers
+from mapreduce_operator.api.labels import WORKER_CONTAINER
+from mapreduce_operator.kube.client import Json
+from mapreduce_operator.kube.config import WorkerDefaults
+
+# Lists whose items are matched by a key. Any other list replaces the one beneath it.
+_MERGE_KEYS = {
+    "containers": "name",
+    "initContainers": "name",
+    "volumes": "name",
+    "env": "name",
+    "imagePullSecrets": "name",
+    "volumeMounts": "mountPath",
+}
+_RESTRICTED_POD = {
+    "automountServiceAccountToken": False,
+    "enableServiceLinks": False,
+    "terminationGracePeriodSeconds": 5,
+    "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+}
+
+
+def overlay(base: Any, top: Any, field: str = "") -> Any:
+    """Neither argument is changed. A null in `top` says nothing."""
+    if isinstance(top, dict):
+        below = base if isinstance(base, dict) else {}
+        return below | {
+            name: overlay(below.get(name), value, name)
+            for name, value in top.items()
+            if value is not None
+        }
+    if not isinstance(top, list):
+        return top
+    if field not in _MERGE_KEYS:
+        return [overlay(None, item) for item in top]
+    key = _MERGE_KEYS[field]
+    items = {item[key]: item for item in base or []}
+    for item in top:
+        # A variable or a volume has one source, so two are never blended.
+        blended = items.get(item[key]) if field in ("containers", "initContainers") else None
+        items[item[key]] = overlay(blended, item)
+    return list(items.values())
+
+
+def with_worker(container: Json, **pod_spec: Any) -> Json:
+    return {"spec": {"containers": [{"name": WORKER_CONTAINER} | container], **pod_spec}}
+
+
+def worker_of(template: Json) -> Json:
+    containers: list[Json] = template["spec"]["containers"]
+    return next(each for each in containers if each["name"] == WORKER_CONTAINER)
+
+
+def containers_of(pod_spec: Json) -> list[Json]:
+    return [*pod_spec.get("initContainers", []), *pod_spec.get("containers", [])]
+
+
+def asked_template(workers: Workers) -> Json:
+    """What the job itself asks for. This is what the chart's policy judges."""
+    fields = {"image": workers.image, "resources": workers.resources, "env": workers.env}
+    asked: Json = overlay(overlay(None, workers.template or {}), with_worker(fields))
+    return asked
+
+
+def full_template(workers: Workers, defaults: WorkerDefaults) -> Json:
+    index = [{"name": "PIP_INDEX_URL", "value": defaults.package_index}]
+    container = {
+        "image": defaults.image,
+        "command": ["python", "-m", "mapreduce.worker"],
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        "env": [*(index if defaults.package_index else []), *defaults.env],
+    }
+    layers = [with_worker(container, **_RESTRICTED_POD), defaults.template, asked_template(workers)]
+    template: Json = functools.reduce(overlay, layers, {})
+    # Whole or not at all: a default request above the job's limit would be refused.
+    worker_of(template).setdefault("resources", defaults.resources)
+    for each in containers_of(template["spec"]):
+        context = each.setdefault("securityContext", {})
+        if not context.get("privileged"):
+            context.setdefault("allowPrivilegeEscalation", False)
+            context.setdefault("capabilities", {}).setdefault("drop", ["ALL"])
+    return template

@@ -1,4 +1,4 @@
-"""Compile the shuffle's optional C module. Without a compiler, the install goes on without it."""
+"""Compile the optional C modules. Without a compiler, the install goes on without them."""
 
 import os
 import shutil
@@ -10,27 +10,30 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from setuptools import Distribution, Extension
 from setuptools.errors import CCompilerError, ExecError, PlatformError
 
-SHUFFLE = Path("worker_image/mapreduce/shuffle")
+SOURCE_ROOT = "worker_image"
+PACKAGES = ("mapreduce/shuffle", "mapreduce/formats")
+"""Each one's `native/*.c` become its module `_native`."""
 
 
 class CompiledModuleHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         self._folder = tempfile.TemporaryDirectory()
-        shuffle = Path(self.root, SHUFFLE)
-        try:
-            module = compile_module(shuffle / "native", Path(self._folder.name))
-        except (CCompilerError, ExecError, PlatformError) as error:
-            if os.getenv("MAPREDUCE_REQUIRE_COMPILED"):
-                raise
-            self.app.display_warning(f"Jobs will be slower: the C module did not compile: {error}")
-            return
-        if version == "editable":
-            # A new file, because running processes have the old one mapped.
-            staged = shutil.copy(module, shuffle / f"new{module.name}")
-            os.replace(staged, shuffle / module.name)
-        else:
-            build_data["force_include"][str(module)] = f"mapreduce/shuffle/{module.name}"
-            build_data.update(pure_python=False, infer_tag=True)
+        for package in PACKAGES:
+            home = Path(self.root, SOURCE_ROOT, package)
+            try:
+                module = compile_module(home / "native", Path(self._folder.name, package))
+            except (CCompilerError, ExecError, PlatformError) as error:
+                if os.getenv("MAPREDUCE_REQUIRE_COMPILED"):
+                    raise
+                self.app.display_warning(f"Jobs will be slower: {package} has no C module: {error}")
+                continue
+            if version == "editable":
+                # A new file, because running processes have the old one mapped.
+                staged = shutil.copy(module, home / f"new{module.name}")
+                os.replace(staged, home / module.name)
+            else:
+                build_data["force_include"][str(module)] = f"{package}/{module.name}"
+                build_data.update(pure_python=False, infer_tag=True)
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._folder.cleanup()

@@ -44,10 +44,10 @@ int end_pair(PairBuffer *self, Staged *pair, PyObject *key_to_store, PyObject *s
     /* Near a spill each pair is filed at once, so that staging cannot move the spill. */
     size_t most_added = 2 * self->staging.size + STAGE_PAIRS * ENTRY_WEIGHT;
     if (!key_to_store && self->staged_count < STAGE_PAIRS && self->staging.size < STAGE_BYTES &&
-        self->table.weight + most_added < self->room)
+        self->table.weight + most_added < self->table.room)
         return 0;
     if (file_staged(self, key_to_store) < 0) return -1;
-    if (self->table.weight < self->room) return 0;
+    if (self->table.weight < self->table.room) return 0;
     PyObject *result = PyObject_CallNoArgs(spill);
     Py_XDECREF(result);
     return result ? 0 : -1;
@@ -135,7 +135,7 @@ static int configure(PairBuffer *self, PyObject *args) {
         return -1;
     self->order.object = Py_NewRef(order);
     self->order.group_by = (Py_ssize_t)group_by;
-    self->room = (size_t)room;
+    self->table.room = (size_t)room;
     return builtin == Py_None ? 0 : parse_fold(builtin, &self->fold);
 }
 

@@ -49,7 +49,8 @@ typedef struct {
 typedef struct {
     Bytes entries, chunks; /* Entries lie in the order in which their keys first came. */
     Slot *slots;
-    size_t slot_count, entry_count, weight;
+    size_t slot_count, entry_count;
+    size_t weight, room; /* It is spilled when the first reaches the second. */
     bool first_bytes[256];
 } Table;
 
@@ -65,7 +66,6 @@ typedef struct {
     PyObject_HEAD
     Order order;
     Fold fold;
-    size_t room;
     Py_ssize_t pairs;
     Table table;
     Bytes staging, scratch;

@@ -3,9 +3,8 @@
 
 #define FIRST_SLOT_COUNT 1024
 #define MAX_CHUNK_GROWTH 32768
-/* An arena that outgrows the first size takes the second at once. Only what it uses is resident. */
+/* An arena that outgrows this takes the table's whole room at once. Only what it uses is resident. */
 #define SMALL_ARENA ((size_t)1 << 20)
-#define LARGE_ARENA ((size_t)160 << 20)
 
 static inline uint64_t mix(uint64_t word) {
     __uint128_t product = (__uint128_t)word * UINT64_C(0x9E3779B97F4A7C15);
@@ -39,14 +38,14 @@ static int grow_slots(Table *table) {
 }
 
 /* 0 on failure. */
-static Ref allocate(Bytes *arena, size_t size) {
+static Ref allocate(const Table *table, Bytes *arena, size_t size) {
     size_t words = whole_words(size), ref = arena->size / 8 + 1;
     if (ref + words > UINT32_MAX) {
         PyErr_NoMemory();
         return 0;
     }
-    if (arena->size + size > SMALL_ARENA && arena->capacity < LARGE_ARENA) {
-        if (!bytes_reserve(arena, LARGE_ARENA)) return 0;
+    if (arena->size + size > SMALL_ARENA && arena->capacity < table->room) {
+        if (!bytes_reserve(arena, table->room + table->room / 4)) return 0;
         prefer_huge_pages(arena->data, arena->capacity);
     }
     if (!bytes_reserve(arena, 8 * words)) return 0;
@@ -72,7 +71,7 @@ int append_values(Table *table, Entry *entry, const uint8_t *data, size_t size) 
         capacity += Py_MIN(last->capacity + last->capacity / 4, MAX_CHUNK_GROWTH);
     }
     capacity = Py_MAX(capacity, size);
-    Ref ref = allocate(&table->chunks, sizeof(Chunk) + capacity);
+    Ref ref = allocate(table, &table->chunks, sizeof(Chunk) + capacity);
     if (!ref) return -1;
     Chunk *chunk = chunk_at(table, ref);
     *chunk = (Chunk){.next = ref, .size = (uint32_t)size, .capacity = (uint32_t)capacity};
@@ -92,7 +91,7 @@ static int add_entry(PairBuffer *self, Slot *slot, const Staged *pair, PyObject 
     stored->size = 0;
     if (key_to_store && put_value(stored, key_to_store, 0) < 0) return -1;
     size_t size = pair->key_size + stored->size + pair->value_size;
-    Ref ref = allocate(&table->entries, sizeof(Entry) + size);
+    Ref ref = allocate(table, &table->entries, sizeof(Entry) + size);
     if (!ref) return -1;
     Entry *entry = entry_at(table, ref);
     *entry = (Entry){.number = pair->number,

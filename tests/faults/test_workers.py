@@ -36,10 +36,21 @@ def test_finished_reduces_outlive_their_worker(craft):
 def test_a_frozen_worker_is_declared_dead(craft):
     craft.hold("map-00003.0")
     running = craft.start(workerTimeout="2s")
-    for process in worker_of(craft.reached("map-00003")):
+    frozen = worker_of(craft.reached("map-00003"))
+    for process in frozen:
         process.suspend()
     status = craft.assert_clean(running.wait())
     assert "no heartbeat for 2s" in status.failures[0].message
+    assert all(map(is_gone, frozen))
+
+
+def test_a_worker_that_loses_a_keeper_is_replaced(craft):
+    craft.hold("map-00003.0")
+    running = craft.start()
+    agent, keeper, slot = worker_of(craft.reached("map-00003"))
+    keeper.kill()
+    assert craft.assert_clean(running.wait()).workers.lost == 1
+    assert is_gone(agent) and is_gone(slot)
 
 
 def test_a_busy_interpreter_does_not_silence_its_worker(craft):

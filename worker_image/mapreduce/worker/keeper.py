@@ -48,6 +48,8 @@ def _keep(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
                     agent.send(EXIT_CODE.pack(os.waitstatus_to_exitcode(status)))
 
     signal.signal(signal.SIGCHLD, reap)
+    # The kernel hangs up on a stopped process whose parent dies, and slots would then be left.
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)
     try:
         while True:
             request, descriptors, _, _ = socket.recv_fds(agent, 1, 2)
@@ -82,6 +84,7 @@ def _become_slot(
 ) -> NoReturn:
     try:
         os.setpgid(0, 0)
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
         agent.close()

@@ -25,6 +25,7 @@ def run_nursery() -> int:
         for pid in list(workers):
             ended, status = os.waitpid(pid, os.WNOHANG)
             if ended:
+                _wake_keepers(pid)
                 line = {"worker": workers.pop(pid), "status": os.waitstatus_to_exitcode(status)}
                 with contextlib.suppress(BrokenPipeError):
                     os.write(news, json.dumps(line).encode() + b"\n")
@@ -44,11 +45,19 @@ def run_nursery() -> int:
         os.kill(pid, signal.SIGKILL)
     for pid in workers:
         os.waitpid(pid, 0)
+        _wake_keepers(pid)
     os._exit(0)
+
+
+def _wake_keepers(worker: int) -> None:
+    """They end the worker's slots, which they cannot do if they were stopped along with it."""
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(worker, signal.SIGCONT)
 
 
 def _become_worker(request: dict[str, Any]) -> NoReturn:
     try:
+        os.setpgid(0, 0)
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
         log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)

@@ -3,6 +3,7 @@
 import contextlib
 import faulthandler
 import os
+import signal
 import socket
 import sys
 import threading
@@ -87,9 +88,11 @@ def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> 
 
 
 def _report_positions(agent: AgentConnection, progress: Progress) -> None:
-    last = (0, (0, 0.0))
+    last, keeper = (0, (0, 0.0)), os.getppid()
     while True:
         time.sleep(POSITION_INTERVAL)
+        if os.getppid() != keeper:
+            os.killpg(0, signal.SIGKILL)
         # The task's own thread may be changing what the position is read from.
         with contextlib.suppress(Exception):
             now = progress.ticks, progress.position()

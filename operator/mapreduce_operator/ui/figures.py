@@ -122,17 +122,26 @@ class Figures:
         return f"about {duration(max(1, round(seconds)))}{scope}"
 
     @cached_property
-    def skew(self) -> str | None:
+    def median_partition(self) -> int:
         sizes, step = self.history.partition_bytes, self.step
         if step and step.reduce.completed < step.reduce.total:
             sizes = [each for each in sizes if each]
-        if not sizes or max(sizes) < max(SMALLEST_SKEW_BYTES, SKEW_FACTOR * median_low(sizes)):
+        return median_low(sizes or [0])
+
+    @property
+    def skewed_from(self) -> int:
+        """The size at which a partition is too large beside the others."""
+        return max(SMALLEST_SKEW_BYTES, SKEW_FACTOR * self.median_partition)
+
+    @property
+    def skew(self) -> str | None:
+        sizes = self.history.partition_bytes
+        if (largest := max(sizes, default=0)) < self.skewed_from:
             return None
-        largest = self.history.partition_bytes.index(max(sizes))
         return (
-            f"Partitions are skewed: {self.partition_name(largest)} has {size(max(sizes))}, and "
-            f"the median is {size(median_low(sizes))}. A combiner, or spreading the hottest keys, "
-            "would even them out."
+            f"Partitions are skewed: {self.partition_name(sizes.index(largest))} has "
+            f"{size(largest)}, and the median is {size(self.median_partition)}. A combiner, or "
+            "spreading the hottest keys, would even them out."
         )
 
     def partition_name(self, entry: int) -> str:
@@ -141,10 +150,17 @@ class Figures:
             return f"partition {entry}"
         return f"the largest of partitions {entry * width} to {(entry + 1) * width - 1}"
 
+    def _messages(self, condition: str) -> list[str]:
+        holding = [each for each in self._status.conditions if each.status == "True"]
+        return [each.message for each in holding if each.type == condition]
+
+    @property
+    def is_stuck(self) -> bool:
+        return bool(self._messages("Stuck"))
+
     @property
     def warnings(self) -> list[str]:
-        holding = [each for each in self._status.conditions if each.status == "True"]
-        found = [each.message for each in holding if each.type == "Warning"]
+        found = self._messages("Warning")
         if avoided := self._status.workers.avoided_nodes:
             found.append(f"Tasks kept failing on these nodes, now avoided: {', '.join(avoided)}")
         return [*found, *([self.skew] if self.skew else [])]

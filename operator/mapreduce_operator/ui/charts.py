@@ -1,0 +1,100 @@
+"""Rates and partition sizes, as the figures that plotly.js draws.
+
+The browser adds what depends on its theme. The colours here suit both light and dark.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mapreduce_operator.api.history import History
+from mapreduce_operator.ui.figures import Figures
+from mapreduce_operator.ui.words import duration, size
+
+Chart = dict[str, Any]
+
+BLUE, PURPLE, GREEN = "#3b82d6", "#9168d6", "#1f9d7a"
+AMBER, RED, GREY = "#e8a013", "#e0413a", "#9aa3af"
+RATE_COLOURS = {"input": BLUE, "shuffle": PURPLE, "output": GREEN}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """The time axis, which all of a job's charts share."""
+
+    seconds: float
+
+    @classmethod
+    def of(cls, history: History) -> "Clock":
+        ends = [span.end for span in history.spans] + [each.time for each in history.samples]
+        return cls(max([1, *ends]) / 1000)
+
+    @property
+    def unit(self) -> tuple[int, str]:
+        if self.seconds < 5 * 60:
+            return 1, "s"
+        return (60, "m") if self.seconds < 5 * 3600 else (3600, "h")
+
+    def place(self, seconds: float) -> float:
+        return seconds / self.unit[0]
+
+    def axis(self) -> Chart:
+        return {
+            "ticksuffix": self.unit[1],
+            # Unlike a range that changes, this leaves the reader's zoom alone.
+            "autorangeoptions": {"minallowed": 0, "maxallowed": self.place(self.seconds) * 1.02},
+            "uirevision": self.unit[1],
+        }
+
+
+def rates(figures: Figures) -> dict[str, Chart]:
+    if not figures.rates:
+        return {}
+    clock = Clock.of(figures.history)
+    times = [figures.history.samples[0].time / 1000, *(each.time for each in figures.rates)]
+    return {name: _rate(figures, name, clock, times) for name in RATE_COLOURS}
+
+
+def _rate(figures: Figures, name: str, clock: Clock, times: list[float]) -> Chart:
+    # A rate holds until its time, so the first is repeated to give its step a left edge.
+    values = [round(getattr(each, name)) for each in [figures.rates[0], *figures.rates]]
+    labels = [f"{size(rate)}/s at {duration(at)}" for rate, at in zip(values, times, strict=True)]
+    line = {
+        "x": list(map(clock.place, times)),
+        "y": values,
+        "hovertext": labels,
+        "hoverinfo": "text",
+        "mode": "lines",
+        "line": {"color": RATE_COLOURS[name], "shape": "vh", "width": 1.5},
+        "fill": "tozeroy",
+        "fillcolor": RATE_COLOURS[name] + "33",
+    }
+    axes = {"xaxis": clock.axis(), "yaxis": _byte_axis("B/s", max(values))}
+    return {"data": [line], "layout": {"height": 150, "hovermode": "x", **axes}}
+
+
+def partitions(figures: Figures) -> Chart | None:
+    sizes, width = figures.history.partition_bytes, figures.history.partitions_per_entry
+    if not any(sizes):
+        return None
+    bars = {
+        "type": "bar",
+        "x": [entry * width for entry in range(len(sizes))],
+        "y": sizes,
+        "hovertext": [f"{figures.partition_name(n)}: {size(each)}" for n, each in enumerate(sizes)],
+        "hoverinfo": "text",
+        "marker": {"color": [AMBER if each >= figures.skewed_from else PURPLE for each in sizes]},
+    }
+    layout = {
+        "height": 200,
+        "hovermode": "x",
+        "bargap": 0.2 if len(sizes) < 100 else 0,
+        "xaxis": {"showgrid": False, "tickformat": ",d", "dtick": 1 if len(sizes) < 12 else None},
+        "yaxis": _byte_axis("B", max(sizes)),
+    }
+    return {"data": [bars], "layout": layout}
+
+
+def _byte_axis(suffix: str, largest: int) -> Chart:
+    # Ten bytes at the least, or the ticks would be in millibytes.
+    top = max(10, largest * 1.1)
+    return {"tickformat": "~s", "ticksuffix": suffix, "range": [0, top], "fixedrange": True}

@@ -1,0 +1,114 @@
+"""The addresses of the status page, and what each template is given."""
+
+from collections.abc import Callable
+from itertools import chain, islice
+from typing import Any
+
+from flask import Flask, Response, abort, render_template, request, url_for
+
+from mapreduce_operator.ui import charts
+from mapreduce_operator.ui.attempts import SELECTIONS, attempts_of
+from mapreduce_operator.ui.figures import Figures
+from mapreduce_operator.ui.log_tail import LogTail
+from mapreduce_operator.ui.source import JobSource, JobView, LogFilter
+from mapreduce_operator.ui.timeline import timeline
+
+# Each pod's log is a request to the cluster.
+MOST_PODS_READ = 50
+
+
+def job_url(page: str, job: JobView, **query: str | None) -> str:
+    given: dict[str, Any] = {name: value for name, value in query.items() if value}
+    return url_for(page, namespace=job.namespace or None, key=job.key, **given)
+
+
+class Pages:
+    def __init__(self, local: JobSource, cluster: JobSource | None) -> None:
+        self._local, self._cluster = local, cluster
+
+    def add_to(self, app: Flask) -> None:
+        app.add_url_rule("/", view_func=self.index)
+        app.add_url_rule("/cluster/", view_func=self.cluster)
+        views: dict[str, Callable[..., str | Response]] = {
+            "": self.job,
+            "attempts": self.attempts,
+            "log": self.log,
+            "log.txt": self.whole_log,
+        }
+        for ending, view in views.items():
+            app.add_url_rule(f"/cluster/<namespace>/<key>/{ending}", view_func=view)
+            app.add_url_rule(f"/local/<key>/{ending}", view_func=view)
+
+    def index(self) -> str:
+        """The browser asks for the cluster's jobs apart, so a slow cluster holds nothing up."""
+        # Not by their last change, or running jobs would keep trading places.
+        runs = sorted(self._local.jobs(), key=lambda job: (job.created, job.key), reverse=True)
+        return render_template("index.html", local=self._local, runs=runs, cluster=self._cluster)
+
+    def cluster(self) -> str:
+        cluster = self._connected()
+        return render_template("cluster.html", cluster=cluster, jobs=cluster.jobs())
+
+    def job(self, key: str, namespace: str = "") -> str:
+        _, job = self._find(key, namespace)
+        figures = Figures(job)
+        attempts = attempts_of(job, figures.history)
+        return render_template(
+            "job.html",
+            job=job,
+            figures=figures,
+            running=list(filter(SELECTIONS["running"], attempts)),
+            rates=charts.rates(figures),
+            partitions=charts.partitions(figures),
+            timeline=timeline(attempts, job.status.failures, figures.history),
+        )
+
+    def attempts(self, key: str, namespace: str = "") -> str:
+        _, job = self._find(key, namespace)
+        history, chosen = Figures(job).history, request.args.get("show", "all")
+        if chosen not in SELECTIONS:
+            abort(400, f"show is one of {', '.join(SELECTIONS)}, not {chosen!r}")
+        attempts = attempts_of(job, history)
+        groups = {name: list(filter(takes, attempts)) for name, takes in SELECTIONS.items()}
+        return render_template(
+            "attempts.html", job=job, groups=groups, chosen=chosen, dropped=history.spans_dropped
+        )
+
+    def log(self, key: str, namespace: str = "") -> str:
+        (source, job), wanted = self._find(key, namespace), _log_filter()
+        too_many = namespace and not wanted.worker and job.status.workers.ready > MOST_PODS_READ
+        tail, problem = LogTail(), ""
+        if too_many:
+            problem = "This job has too many pods to read at once. Choose a worker."
+        else:
+            try:
+                tail = LogTail.of(source.log_lines(job, wanted))
+            except OSError as error:
+                # One who may not read pods' logs can still see the failures in the status.
+                problem = f"The log cannot be read: {error}"
+        failures = list(filter(wanted.takes_failure, job.status.failures))
+        return render_template(
+            "log.html", job=job, wanted=wanted, tail=tail, problem=problem, failures=failures
+        )
+
+    def whole_log(self, key: str, namespace: str = "") -> Response:
+        source, job = self._find(key, namespace)
+        lines = source.log_lines(job, _log_filter())
+        # Read before the answer begins, while a refusal can still be shown as one.
+        first = list(islice(lines, 1))
+        return Response((f"{line}\n" for line in chain(first, lines)), mimetype="text/plain")
+
+    def _connected(self) -> JobSource:
+        return self._cluster or abort(404, "This page was started without a cluster.")
+
+    def _find(self, key: str, namespace: str) -> tuple[JobSource, JobView]:
+        source = self._connected() if namespace else self._local
+        where = f"in namespace {namespace}" if namespace else "on this machine"
+        return source, source.find(key, namespace) or abort(404, f"There is no job {key} {where}.")
+
+
+def _log_filter() -> LogFilter:
+    try:
+        return LogFilter(*(request.args.get(name, "").strip() for name in ("task", "worker")))
+    except ValueError as error:
+        abort(400, str(error))

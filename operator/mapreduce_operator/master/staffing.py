@@ -58,7 +58,6 @@ class Staffing:
             return
         blamed = self._health.blame(reducer, holder)
         other = holder if blamed is reducer else reducer
-        self._health.avoid(blamed.node)
         self._board.remove_worker(blamed, f"and worker {other.name} cannot reach each other")
 
     def all_have_caught_up(self) -> bool:

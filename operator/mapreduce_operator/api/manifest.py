@@ -1,17 +1,22 @@
-"""Reads a manifest file: one MapReduceJob, and perhaps the ConfigMap that holds its code."""
+"""Reads a manifest file: one job or schedule, and perhaps the ConfigMap that holds its code."""
 
 import base64
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import yaml
 from pydantic import ValidationError
 
+from mapreduce_operator.api.documents import field_of, read_documents
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob, Metadata, describe
 
+if TYPE_CHECKING:
+    from mapreduce_operator.api.schedule import ScheduledMapReduceJob
+
+SCHEDULE_KIND = "ScheduledMapReduceJob"
 CONFIG_MAP_KEY = re.compile(r"(?!\.\.|\.$)[-._a-zA-Z0-9]{1,253}")
 
 
@@ -22,6 +27,8 @@ class Manifest:
     """The folder that relative paths start from."""
     others: list[dict[str, Any]]
     """The file's other resources."""
+    schedule: "ScheduledMapReduceJob | None" = None
+    """If the file holds one, `job` is what it would make now."""
 
     def config_map_sources(self) -> dict[str, bytes] | None:
         """The keys of `code.configMap`, if that ConfigMap is in the same file."""
@@ -34,55 +41,61 @@ class Manifest:
         return None
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads as kubectl does: a date is a string, and a key may not be given twice."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in seen:
-                problem = f"{key.value} is given twice"
-                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
-            seen.add(key.value)
-        return super().construct_mapping(node, deep)
-
-
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
-
-
 def read_manifest(path: Path, params: Mapping[str, str]) -> Manifest:
-    job, others = _read_documents(path)
-    return Manifest(job_with_params(job, params), path.absolute().parent, others)
+    main, others = _read_resources(path)
+    base = folder_of(path)
+    if main["kind"] == SCHEDULE_KIND:
+        return _scheduled(main, params, base, others)
+    return Manifest(job_with_params(main, params), base, others)
+
+
+def folder_of(manifest: Path) -> Path:
+    """The same however the path is spelled, since it tells one run from another."""
+    return manifest.absolute().parent.resolve()
 
 
 def read_metadata(path: Path) -> Metadata:
     """Which job a manifest names. Its spec may lack parameters that were given as flags."""
-    job, _ = _read_documents(path)
+    main, _ = _read_resources(path)
     try:
-        return Metadata.model_validate(job.get("metadata"))
+        return Metadata.model_validate(main.get("metadata") or {})
     except ValidationError as error:
         raise ManifestError(f"metadata.{describe(error)}") from None
 
 
-def _read_documents(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+def _read_resources(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     if path.suffix == ".py":
         raise ManifestError(f"{path} is code: name it in a manifest (mapreduce init writes one)")
-    try:
-        with path.open("rb") as file:
-            documents = [document for document in yaml.load_all(file, _Loader) if document]
-    except OSError as error:
-        raise ManifestError(f"cannot read {path}: {error.strerror}") from None
-    except yaml.YAMLError as error:
-        raise ManifestError(f"{path} is not valid YAML: {error}") from None
-    jobs = [each for each in documents if _field(each, "kind") == "MapReduceJob"]
+    documents = read_documents(path)
+    jobs = [each for each in documents if field_of(each, "kind") in ("MapReduceJob", SCHEDULE_KIND)]
     if len(jobs) != 1:
         raise ManifestError(f"kind: {path} must hold one MapReduceJob, and holds {len(jobs)}")
     others = [each for each in documents if each is not jobs[0]]
     for other in others:
-        naming = _field(other, "apiVersion"), _field(other, "kind"), _field(other, "metadata.name")
+        naming = (field_of(other, name) for name in ("apiVersion", "kind", "metadata.name"))
         if not all(isinstance(text, str) for text in naming):
             raise ManifestError(f"each document in {path} needs apiVersion, kind and metadata.name")
     return jobs[0], others
+
+
+def _scheduled(
+    resource: dict[str, Any], params: Mapping[str, str], base: Path, others: list[dict[str, Any]]
+) -> Manifest:
+    from mapreduce_operator.api.schedule import ScheduledMapReduceJob
+
+    try:
+        schedule = ScheduledMapReduceJob.model_validate(resource, by_name=False)
+    except ValidationError as error:
+        raise ManifestError(describe(error)) from None
+    template = schedule.spec.job_template.spec
+    if not isinstance(template.get("params", {}), dict):
+        raise ManifestError("spec.jobTemplate.spec.params: must be a mapping")
+    due = {"metadata": resource["metadata"], "spec": schedule.spec.job_spec(datetime.now(UTC))}
+    try:
+        job = job_with_params(due, params)
+    except ManifestError as error:
+        raise ManifestError(re.sub("(?m)^spec", "spec.jobTemplate.spec", str(error))) from None
+    return Manifest(job, base, others, schedule)
 
 
 def job_with_params(manifest: Mapping[str, Any], params: Mapping[str, str]) -> MapReduceJob:
@@ -90,12 +103,6 @@ def job_with_params(manifest: Mapping[str, Any], params: Mapping[str, str]) -> M
     if params and isinstance(spec, dict) and isinstance(spec.get("params") or {}, dict):
         manifest = {**manifest, "spec": spec | {"params": {**(spec.get("params") or {}), **params}}}
     return MapReduceJob.from_manifest({k: v for k, v in manifest.items() if k != "status"})
-
-
-def _field(document: Any, path: str) -> Any:
-    for name in path.split("."):
-        document = document.get(name) if isinstance(document, dict) else None
-    return document
 
 
 def _keys_of(config_map: dict[str, Any], section: str) -> dict[str, bytes]:

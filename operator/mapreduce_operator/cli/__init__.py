@@ -5,7 +5,9 @@
 
 import contextlib
 import gc
+import io
 import os
+import shlex
 import sys
 
 from mapreduce_operator.local.nursery import Nursery
@@ -18,6 +20,9 @@ def main() -> None:
     if in_this_process and os.environ.get("PYTHONHASHSEED") != "0":
         # Workers have this seed, and only a new interpreter can take it.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, "PYTHONHASHSEED": "0"})
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A manifest is UTF-8 whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8")
     # Started first, the workers' parent loads its libraries while this process loads its own.
     needs_workers = words[:1] == ["run"] and not in_this_process
     with Nursery() if needs_workers else contextlib.nullcontext() as nursery:
@@ -30,3 +35,13 @@ def main() -> None:
         finally:
             # Spares the interpreter a walk through every object on its way out.
             gc.freeze()
+
+
+def complete_for_kubectl() -> None:
+    """kubectl runs `kubectl_complete-mapreduce` with the words so far, and reads a choice a line."""
+    from mapreduce_operator.cli.app import app
+
+    os.environ["_MAPREDUCE_COMPLETE"] = "complete_bash"
+    os.environ["COMP_WORDS"] = shlex.join(["mapreduce", *sys.argv[1:]])
+    os.environ["COMP_CWORD"] = str(len(sys.argv) - 1)
+    app(prog_name="mapreduce")

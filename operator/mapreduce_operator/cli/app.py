@@ -1,6 +1,7 @@
 """The list of commands, and how their errors end the program."""
 
-import sys
+import re
+from collections.abc import Callable
 from typing import Annotated, Any
 
 import typer
@@ -10,31 +11,61 @@ from mapreduce.errors import InfrastructureError, JobError
 from mapreduce_operator.cli import options
 from mapreduce_operator.cli.commands import files, starting, steering, watching, writing
 from mapreduce_operator.cli.errors import BAD_USAGE, FAILED
+from mapreduce_operator.cli.terminal import say, show
+
+_SECTIONS: dict[str, dict[str, Callable[..., None]]] = {
+    "Write a job": {"init": writing.init, "validate": writing.validate, "render": writing.render},
+    "Run it": {"run": starting.run, "submit": starting.submit, "retry": starting.retry},
+    "Watch it": {
+        "list": watching.list_jobs,
+        "status": watching.status,
+        "logs": watching.logs,
+        "ui": watching.ui,
+    },
+    "Move data": {"cat": files.cat, "cp": files.cp},
+    "Change it": {
+        "suspend": steering.suspend,
+        "resume": steering.resume,
+        "scale": steering.scale,
+        "delete": steering.delete,
+    },
+}
 
 
 class _Commands(TyperGroup):
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        for title, names in _SECTIONS.items():
+            rows = [(name.ljust(9), self.commands[name].get_short_help_str(100)) for name in names]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        # kubectl takes `-n=team`, where the parser here would keep the `=` in the value.
+        return super().parse_args(ctx, [re.sub("^(-[nop])=(?=.)", r"\1", word) for word in args])
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # The reader, such as `head`, has had enough. Typer exits quietly.
         except (JobError, InfrastructureError, OSError) as error:
-            print(f"error: {error}", file=sys.stderr)
+            say(f"error: {error}")
             raise typer.Exit(FAILED) from None
         except ValueError as error:
             from mapreduce_operator.api.resource import ManifestError
 
             if not isinstance(error, ManifestError):
                 raise
-            print(f"error: {error}", file=sys.stderr)
+            say(f"error: {error}")
             raise typer.Exit(BAD_USAGE) from None
 
 
 app = typer.Typer(
     cls=_Commands,
     no_args_is_help=True,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
 
@@ -42,7 +73,7 @@ def _print_version(asked: bool) -> None:
     if asked:
         from importlib.metadata import version
 
-        print(version("mapreduce-operator"))
+        show(version("mapreduce-operator"))
         raise typer.Exit
 
 
@@ -63,19 +94,6 @@ def mapreduce(
     invocation.default_map = {invocation.invoked_subcommand or "": defaults}
 
 
-app.command(rich_help_panel="Write")(writing.init)
-app.command(rich_help_panel="Write")(writing.validate)
-app.command(rich_help_panel="Write")(writing.render)
-app.command(rich_help_panel="Run")(starting.run)
-app.command(rich_help_panel="Run")(starting.submit)
-app.command(rich_help_panel="Run")(starting.retry)
-app.command("list", rich_help_panel="Watch")(watching.list_jobs)
-app.command(rich_help_panel="Watch")(watching.status)
-app.command(rich_help_panel="Watch")(watching.logs)
-app.command(rich_help_panel="Watch")(watching.ui)
-app.command(rich_help_panel="Data")(files.cat)
-app.command(rich_help_panel="Data")(files.cp)
-app.command(rich_help_panel="Change")(steering.suspend)
-app.command(rich_help_panel="Change")(steering.resume)
-app.command(rich_help_panel="Change")(steering.scale)
-app.command(rich_help_panel="Change")(steering.delete)
+for _commands in _SECTIONS.values():
+    for _name, _function in _commands.items():
+        app.command(_name)(_function)

@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.cli.terminal import inert
 from mapreduce_operator.local.request import Watcher
 from mapreduce_operator.ui.words import tally_remarks
 
@@ -46,11 +47,11 @@ class ProgressBars(Watcher):
                         Text(f"{tally.completed:,}/{tally.total:,}", justify="right"),
                         Text(tally_remarks(tally), "dim"),
                     )
-        self._live.update(Group(bars, Text(status.message)), refresh=True)
+        self._live.update(Group(bars, Text(inert(status.message))), refresh=True)
 
     def note(self, message: str) -> None:
         self.printed(message + "\n")
 
     def printed(self, lines: str) -> None:
         # As a segment, the text is neither wrapped nor taken for markup.
-        self._live.console.print(Segments([Segment(lines)]), crop=False)
+        self._live.console.print(Segments([Segment(inert(lines))]), crop=False)

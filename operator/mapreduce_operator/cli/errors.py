@@ -7,3 +7,7 @@ INTERRUPTED = 130
 
 class CommandError(OSError):
     """Something outside the job is wrong, such as a cluster that is away or a name unknown."""
+
+
+class NoSuchJobError(CommandError):
+    pass

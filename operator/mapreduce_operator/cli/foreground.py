@@ -1,7 +1,6 @@
 """Runs a job for someone at a terminal or in a script: progress, a summary and an exit code."""
 
 import contextlib
-import sys
 import time
 from typing import NoReturn
 
@@ -13,6 +12,7 @@ from mapreduce_operator.cli.here import RunSettings, run_locally
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.cli.printing import exit_with_result
 from mapreduce_operator.cli.progress import PlainProgress, showing_progress
+from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.local.nursery import Nursery
 
 
@@ -36,7 +36,7 @@ def run_manifest(
             job = run_locally(manifest, settings, watcher, nursery)
     except KeyboardInterrupt:
         advice = "" if settings.sequential else " Run the same command to resume."
-        print(f"Interrupted.{advice}", file=sys.stderr)
+        say(f"Interrupted.{advice}")
         raise typer.Exit(INTERRUPTED) from None
     assert job.status is not None
     exit_with_result(job.to_manifest(), job.status, output, time.monotonic() - began)

@@ -64,8 +64,7 @@ class LocalRuns:
             raise CommandError(f"{job.name} is running: stop it with Ctrl-C first") from None
 
     def _is_near(self, job: JobView) -> bool:
-        origin = Origin.of(job.resource)
-        return origin is not None and origin.base == self._near
+        return Origin.of(job.resource).base == self._near
 
 
 def _folder(job: JobView) -> RunFolder:

@@ -32,7 +32,8 @@ ManifestFile = Annotated[
     Path, typer.Argument(metavar="JOB.yaml", help="The manifest.", show_default=False)
 ]
 Output = Annotated[
-    Format | None, typer.Option("--output", "-o", help="Print the resource on stdout.")
+    Format | None,
+    typer.Option("--output", "-o", metavar="json|yaml", help="Print the resource on stdout."),
 ]
 Params = Annotated[
     list[str] | None,
@@ -62,12 +63,16 @@ Sequential = Annotated[
     typer.Option("--sequential", help="Run every task in this process, where breakpoint() works."),
 ]
 Namespace = Annotated[
-    str | None, typer.Option("--namespace", "-n", help="By default, the context's namespace.")
+    str | None,
+    typer.Option("--namespace", "-n", metavar="NAME", help="By default, the context's namespace."),
 ]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every namespace.")]
-Context = Annotated[str | None, typer.Option("--context", help="The kubeconfig context to use.")]
+Context = Annotated[
+    str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context to use.")
+]
 Kubeconfig = Annotated[
-    Path | None, typer.Option("--kubeconfig", help="By default $KUBECONFIG, or ~/.kube/config.")
+    Path | None,
+    typer.Option("--kubeconfig", metavar="FILE", help="By default $KUBECONFIG, or ~/.kube/config."),
 ]
 Local = Annotated[
     bool,
@@ -77,15 +82,18 @@ Wait = Annotated[bool, typer.Option("--wait", help="Show progress, and exit with
 Image = Annotated[
     str | None,
     typer.Option(
-        "--image", help="For the pod that mounts the claim. By default, the workers' image."
+        "--image",
+        metavar="IMAGE",
+        help="For the pod that mounts the claim. By default, the workers' image.",
     ),
 ]
 
 
-def _job_names(ctx: typer.Context, incomplete: str) -> list[str]:
+def job_names(ctx: typer.Context, incomplete: str) -> list[str]:
     from mapreduce_operator.cli.place import Place
 
-    flag = ctx.params.get
+    flags = [*ctx.find_root().params.items(), *ctx.params.items()]
+    flag = {name: value for name, value in flags if value}.get
     place = Place(flag("namespace"), flag("context"), flag("kubeconfig"), bool(flag("local")))
     try:
         jobs = place.source().jobs()
@@ -96,9 +104,9 @@ def _job_names(ctx: typer.Context, incomplete: str) -> list[str]:
 
 Job = Annotated[
     str,
-    typer.Argument(metavar="JOB", help="A job's name or manifest.", autocompletion=_job_names),
+    typer.Argument(metavar="JOB", help="A job's name or manifest.", autocompletion=job_names),
 ]
 Jobs = Annotated[
     list[str],
-    typer.Argument(metavar="JOB...", help="Names or manifests.", autocompletion=_job_names),
+    typer.Argument(metavar="JOB", help="Names or manifests.", autocompletion=job_names),
 ]

@@ -16,9 +16,9 @@ class Origin(msgspec.Struct, frozen=True):
     claims: dict[str, str]
 
     @classmethod
-    def of(cls, resource: Mapping[str, Any]) -> "Origin | None":
+    def of(cls, resource: Mapping[str, Any]) -> "Origin":
         text = resource["metadata"].get("annotations", {}).get(ORIGIN_ANNOTATION)
-        return msgspec.json.decode(text, type=cls) if text else None
+        return msgspec.json.decode(text, type=cls) if text else cls(str(Path.cwd()), {})
 
     @property
     def volumes(self) -> dict[str, Path]:

@@ -1,6 +1,6 @@
 """Finds the files of a job's output, wherever they are."""
 
-import sys
+import os
 import tarfile
 from collections.abc import Generator
 from pathlib import Path, PurePosixPath
@@ -11,14 +11,17 @@ from mapreduce.protocol.settings import Mounts
 from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
-from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.cli.errors import CommandError, NoSuchJobError
 from mapreduce_operator.cli.local_runs import LocalRuns
 from mapreduce_operator.cli.origin import Origin
-from mapreduce_operator.cli.place import Place
-from mapreduce_operator.local.request import NODE
+from mapreduce_operator.cli.place import Place, names_a_manifest
+from mapreduce_operator.cli.terminal import say
+from mapreduce_operator.local.request import NODE, LocalRequest
 
 if TYPE_CHECKING:
     from mapreduce_operator.cli.cluster.claim_files import ClaimFiles
+
+_ENDPOINTS = {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}
 
 Files = Generator[tuple[str, IO[bytes]], None, None]
 
@@ -31,22 +34,40 @@ def location_of(text: str) -> Location:
 
 
 def files_of_job(place: Place, name: str, image: str | None) -> Files:
-    source, job = place.find(name)
+    try:
+        source, job = place.find(name)
+    except NoSuchJobError as error:
+        if os.path.exists(name) and not names_a_manifest(name):
+            raise CommandError(f"{error}\nFor the path of that name, write ./{name}") from None
+        raise
     if job.phase != "Succeeded":
-        raise CommandError(f"{job.name} has no output, because it is {job.phase.lower()}")
-    spec = MapReduceJob.from_manifest(job.resource).spec
+        raise CommandError(f"{job.name} has no output, because its phase is {job.phase}")
+    stored = MapReduceJob.from_manifest(job.resource)
+    spec = stored.spec
     output = spec.locate(spec.output.path)
     if isinstance(source, LocalRuns):
-        origin = Origin.of(job.resource) or Origin(str(Path.cwd()), {})
+        origin = Origin.of(job.resource)
+        # The job's own settings say which store it wrote to.
+        os.environ.update(LocalRequest(stored, Path(origin.base)).environment)
         return files_here(Mounts(origin.base, origin.claims), output, is_output=True)
     if not output.scheme:
         raise CommandError(f"{output} is inside the job's pods, where this command cannot read")
     if output.scheme != "pvc":
+        _check_endpoint(stored, output)
         return files_here(Mounts(str(Path.cwd())), output, is_output=True)
     from mapreduce_operator.cli.cluster.claim_files import ClaimFiles
 
     claim = ClaimFiles(source.connection, job.namespace, image, spec.workers)
     return _files_on_claim(claim, output, is_output=True)
+
+
+def _check_endpoint(job: MapReduceJob, output: Location) -> None:
+    """Anyone may have written a job on a cluster, so it never says where credentials are sent."""
+    theirs = {variable.get("name") for variable in job.spec.workers.env or []} & _ENDPOINTS
+    if output.scheme == "s3" and theirs and not (_ENDPOINTS | {"AWS_PROFILE"}) & os.environ.keys():
+        raise CommandError(
+            f"{output} is on the job's own S3 server: set AWS_ENDPOINT_URL to its address from here"
+        )
 
 
 def files_at(place: Place, path: str, image: str | None) -> Files:
@@ -100,4 +121,4 @@ def _is_part(path: str) -> bool:
 def _report_incomplete(location: Location, is_output: bool) -> None:
     if is_output:
         raise CommandError(f"{location} has no _SUCCESS: it was removed, or is being replaced")
-    print(f"note: {location} has no _SUCCESS, so it may be incomplete", file=sys.stderr)
+    say(f"note: {location} has no _SUCCESS, so it may be incomplete")

@@ -4,13 +4,17 @@ import base64
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from mapreduce.errors import JobError
+from mapreduce.spec.base import Model
 from mapreduce.tasks.sources import read_sources
 from mapreduce_operator.api.labels import JOB_LABEL, shortened
 from mapreduce_operator.api.manifest import CONFIG_MAP_KEY, Manifest
 from mapreduce_operator.api.resource import ManifestError
+
+if TYPE_CHECKING:
+    from mapreduce_operator.api.schedule import ScheduleSpec
 
 Json = dict[str, Any]
 
@@ -37,7 +41,7 @@ def pack(manifest: Manifest, namespace: str | None = None) -> Packed:
     manifest.config_map_sources()  # Refuses a malformed one.
     metadata = {k: v for k, v in job.metadata.to_manifest().items() if k in _WRITTEN_METADATA}
     metadata |= {"namespace": namespace} if namespace else {}
-    spec = job.spec.model_dump(mode="json", exclude_none=True, exclude_defaults=True)
+    spec = _as_written(job.spec)
     config_map = None
     if job.spec.code and job.spec.code.file:
         keys = _keys(manifest.base / job.spec.code.file)
@@ -49,7 +53,22 @@ def pack(manifest: Manifest, namespace: str | None = None) -> Packed:
             config_map = _config_map(metadata, keys)
             spec["code"]["configMap"] = {"name": config_map["metadata"]["name"]}
     body = {"apiVersion": job.api_version, "kind": job.kind, "metadata": metadata, "spec": spec}
+    if manifest.schedule:
+        body |= {"kind": manifest.schedule.kind, "spec": _around(spec, manifest.schedule.spec)}
     return Packed(body, config_map, [_beside(metadata, other) for other in manifest.others])
+
+
+def _as_written(model: Model) -> Json:
+    return model.model_dump(mode="json", exclude_none=True, exclude_defaults=True)
+
+
+def _around(job_spec: Json, schedule: "ScheduleSpec") -> Json:
+    """The schedule's spec with this job as its template, less the params that it sets itself."""
+    times = {param.name for param in schedule.time_params}
+    params = {k: v for k, v in job_spec.pop("params", {}).items() if k not in times}
+    spec = _as_written(schedule)
+    spec["jobTemplate"]["spec"] = job_spec | ({"params": params} if params else {})
+    return spec
 
 
 def _keys(file: Path) -> dict[str, bytes]:

@@ -1,6 +1,5 @@
 """Prints output files of any format as one stream."""
 
-import contextlib
 import json
 import shutil
 import sys
@@ -14,37 +13,38 @@ from mapreduce.formats.reading import Layouts, open_piece, read_blocks
 from mapreduce.protocol.plan import Piece
 from mapreduce.spec import Input
 from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.cli.terminal import data_output
 
 Parts = Iterable[tuple[str, IO[bytes]]]
 """Each file's name and content. A file need not be able to seek."""
 
 
-def print_parts(parts: Parts, out: IO[bytes]) -> None:
-    """Text is unchanged, CSV has one header, Parquet is JSON Lines, and pairs are Python's reprs."""
+def print_parts(parts: Parts) -> None:
+    """Text is unchanged, CSV has one header, Parquet is JSON Lines, and pairs are reprs."""
     header = b""
-    for name, stored in parts:
-        compression, stem = compression_of(name)
-        extension = PurePosixPath(stem).suffix.lower()
-        with contextlib.ExitStack() as stack:
-            if compression != "none" or extension in (".parquet", ".pairs"):
-                copy = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(stored, copy)
-                stored, size = copy, copy.tell()
-                copy.seek(0)
-            if extension in (".parquet", ".pairs"):
-                _print_records(name, cast(BinaryIO, stored), size, out)
-                continue
+    with data_output() as out:
+        for name, stored in parts:
             try:
-                content = decompressing(cast(BinaryIO, stored), compression)
-                if extension in (".csv", ".tsv") and (first := _first_row(content)) not in (
-                    b"",
-                    header,
-                ):
-                    out.write(header := first)
-                shutil.copyfileobj(content, out)
+                header = _print_part(name, stored, header, out)
             except DamagedArchiveError as error:
                 raise CommandError(f"{name}, {error}") from None
-    out.flush()
+        out.flush()
+
+
+def _print_part(name: str, stored: IO[bytes], header: bytes, out: IO[bytes]) -> bytes:
+    """Takes and returns the CSV header that was printed last."""
+    compression, stem = compression_of(name)
+    extension = PurePosixPath(stem).suffix.lower()
+    if extension in (".parquet", ".pairs"):
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(stored, copy)
+            _print_records(name, copy, out)
+        return header
+    content = decompressing(cast(BinaryIO, stored), compression)
+    if extension in (".csv", ".tsv") and (first := _first_row(content)) not in (b"", header):
+        out.write(header := first)
+    shutil.copyfileobj(content, out)
+    return header
 
 
 def _first_row(csv: IO[bytes]) -> bytes:
@@ -54,8 +54,9 @@ def _first_row(csv: IO[bytes]) -> bytes:
     return row
 
 
-def _print_records(name: str, file: BinaryIO, size: int, out: IO[bytes]) -> None:
-    layout = Layouts(Input(path="part")).of(name)
+def _print_records(name: str, file: BinaryIO, out: IO[bytes]) -> None:
+    layout, size = Layouts(Input(path="part")).of(name), file.tell()
+    file.seek(0)
     sys.set_int_max_str_digits(0)
     for block in read_blocks(open_piece(file, name, layout, Piece(0, 0, size))):
         if layout.format == "pairs":

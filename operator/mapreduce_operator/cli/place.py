@@ -1,22 +1,30 @@
 """Which cluster and namespace a command means, or that it means the runs on this machine."""
 
 import os
+import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from mapreduce_operator.api.manifest import read_metadata
+from mapreduce_operator.api.manifest import folder_of, read_metadata
 from mapreduce_operator.api.resource import ManifestError, Metadata
-from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.cli.errors import CommandError, NoSuchJobError
 from mapreduce_operator.cli.local_runs import LocalRuns
 from mapreduce_operator.ui.source import JobView
 
 if TYPE_CHECKING:
     from mapreduce_operator.cli.cluster.jobs import ClusterJobs
 
+_AS_KUBECTL_PRINTS = re.compile(r"^(mrj|mapreducejobs?(\.mapreduce\.dev)?)/")
+
 
 def names_a_manifest(argument: str) -> bool:
-    return argument.endswith((".yaml", ".yml", ".json")) and os.path.isfile(argument)
+    return argument.lower().endswith((".yaml", ".yml", ".json")) and os.path.isfile(argument)
+
+
+def names_a_path(argument: str) -> bool:
+    is_job = names_a_manifest(argument) or _AS_KUBECTL_PRINTS.match(argument)
+    return not is_job and ("/" in argument or argument in (".", ".."))
 
 
 @dataclass(frozen=True)
@@ -58,10 +66,10 @@ class Place:
         source: LocalRuns | ClusterJobs
         if names_a_manifest(argument):
             metadata = read_metadata(Path(argument))
-            name, near = metadata.name, Path(argument).absolute().parent
+            name, near = metadata.name, folder_of(Path(argument))
             source = LocalRuns(near) if self.is_local else self.for_job(metadata).cluster()
         else:
-            name, source = argument, self.source()
+            name, source = _AS_KUBECTL_PRINTS.sub("", argument), self.source()
         try:
             if job := source.find(name):
                 return source, job
@@ -71,7 +79,7 @@ class Place:
             problem = str(error)
         if has_local_flag and not self.is_local and LocalRuns().find(name):
             problem += "\nFor the run on this machine, add --local."
-        raise CommandError(problem)
+        raise NoSuchJobError(problem)
 
 
 def _has_cluster() -> bool:

@@ -1,30 +1,17 @@
 """Resources, tables and results as text."""
 
 import json
-import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import typer
-import yaml
 
+from mapreduce_operator.api.documents import as_yaml
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.cli.errors import FAILED
 from mapreduce_operator.cli.options import Format
+from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.ui.words import counted, duration, size
-
-
-class _Dumper(yaml.SafeDumper):
-    """Writes code as a block, so that a rendered manifest can be read and compared."""
-
-    def represent_scalar(self, tag: str, value: Any, style: str | None = None) -> yaml.ScalarNode:
-        # YAML reads U+0085 in a block as a line feed, and only double quotes can escape it.
-        style = '"' if "\x85" in value else "|" if "\n" in value else style
-        return super().represent_scalar(tag, value, style)
-
-
-def as_yaml(*resources: Mapping[str, Any]) -> str:
-    return yaml.dump_all(resources, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
 
 
 def as_list(resources: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
@@ -46,7 +33,7 @@ def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
 def exit_with_result(
     resource: Mapping[str, Any], status: JobStatus, output: Format | None, seconds: float | None
 ) -> NoReturn:
-    print(summary(status, seconds), file=sys.stderr)
+    say(summary(status, seconds))
     if output:
         print_resource(resource, output)
     raise typer.Exit(0 if status.phase == "Succeeded" else FAILED)

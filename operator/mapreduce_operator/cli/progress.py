@@ -5,6 +5,7 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.cli.terminal import inert
 from mapreduce_operator.local.request import Watcher
 
 QUIET_SECONDS = 5.0
@@ -41,5 +42,5 @@ class PlainProgress(Watcher):
         self.printed(message + "\n")
 
     def printed(self, lines: str) -> None:
-        sys.stderr.write(lines)
+        sys.stderr.write(inert(lines))
         sys.stderr.flush()

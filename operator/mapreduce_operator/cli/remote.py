@@ -1,18 +1,20 @@
 """Submits, prints or waits for a job, for someone at a terminal or in a script."""
 
-import sys
 from collections.abc import Iterable
+from functools import partial
 from typing import NoReturn
 
 import typer
 
+from mapreduce_operator.api.documents import as_yaml
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.cli.errors import INTERRUPTED, CommandError
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.cli.packing import pack
 from mapreduce_operator.cli.place import Place
-from mapreduce_operator.cli.printing import as_list, as_yaml, exit_with_result, print_resource
+from mapreduce_operator.cli.printing import as_list, exit_with_result, print_resource
 from mapreduce_operator.cli.progress import showing_progress
+from mapreduce_operator.cli.terminal import say, show
 from mapreduce_operator.ui.source import JobView
 
 
@@ -49,7 +51,8 @@ def report_change(
     job: JobView, what: str, output: Format | None = None, *, quietly: bool = False
 ) -> None:
     """With `quietly`, stdout is left for the result that follows."""
-    print(f"mapreducejob/{job.name} {what}", file=sys.stderr if output else sys.stdout, flush=True)
+    tell = say if output else partial(show, flush=True)
+    tell(f"mapreducejob/{job.name} {what}")
     if output and not quietly:
         print_resource(job.resource, output)
 
@@ -60,7 +63,7 @@ def wait_for(states: Iterable[JobView], output: Format | None) -> NoReturn:
             for job in states:
                 watcher.progress(job.status)
     except KeyboardInterrupt:
-        print("Stopped watching. The job goes on.", file=sys.stderr)
+        say("Stopped watching. The job goes on.")
         raise typer.Exit(INTERRUPTED) from None
     if job.interrupted:
         raise CommandError(f"{job.name} was interrupted: {job.message}")

@@ -11,6 +11,7 @@ from mapreduce_operator.cli.local_runs import LocalRuns
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.cli.origin import Origin
 from mapreduce_operator.cli.remote import report_change, wait_for
+from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.ui.source import JobView
 
 if TYPE_CHECKING:
@@ -27,9 +28,12 @@ def retry_job(
     if job.phase != "Failed":
         raise CommandError(f"only a failed job can be retried, and {job.name} is {job.phase}")
     # Finished steps used these parameters, which may have come from flags.
-    corrected = read_manifest(file, job.spec.get("params", {})) if file else None
+    params = job.spec.get("params", {})
+    corrected = read_manifest(file, params) if file else None
+    if corrected and params:
+        say(f"keeping the failed job's params: {', '.join(map('='.join, params.items()))}")
     if isinstance(source, LocalRuns):
-        origin = Origin.of(job.resource) or Origin(str(Path.cwd()), {})
+        origin = Origin.of(job.resource)
         stored = Manifest(job_with_params(job.resource, {}), Path(origin.base), [])
         workers = stored.job.spec.workers.count
         run_manifest(corrected or stored, RunSettings(origin.volumes, workers, retry=True), output)

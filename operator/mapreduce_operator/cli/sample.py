@@ -1,6 +1,5 @@
 """Tries a job on the first records of each input, with the engine that runs it in full."""
 
-import sys
 import tempfile
 import time
 import uuid
@@ -26,6 +25,7 @@ from mapreduce_operator.cli.output import files_here
 from mapreduce_operator.cli.parts import print_parts
 from mapreduce_operator.cli.printing import summary
 from mapreduce_operator.cli.progress import PlainProgress
+from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.local.sequential import SequentialRun
 from mapreduce_operator.local.state import RunFolder
 from mapreduce_operator.ui.words import counted
@@ -49,11 +49,11 @@ def run_sample(manifest: Manifest, settings: RunSettings, records: int) -> NoRet
             status = SequentialRun(request, job, folder, PlainProgress()).run()
         if status.phase == "Succeeded":
             output = job.spec.locate(job.spec.output.path)
-            print_parts(files_here(request.mounts, output, is_output=True), sys.stdout.buffer)
+            print_parts(files_here(request.mounts, output, is_output=True))
             status.message = (
                 f"tried up to {counted(records, 'record')} of each input, wrote nothing"
             )
-    print(summary(status, time.monotonic() - began), file=sys.stderr)
+    say(summary(status, time.monotonic() - began))
     raise typer.Exit(0 if status.phase == "Succeeded" else FAILED)
 
 

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import sys
 import time
 from collections.abc import Iterator
 
@@ -10,6 +9,7 @@ from mapreduce.spec import Workers
 from mapreduce_operator.cli.cluster.archive import BUSY_FILE
 from mapreduce_operator.cli.cluster.connection import ClusterError, Connection, Json, address
 from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.kube.config import CONFIG_VARIABLE, WorkerDefaults
 from mapreduce_operator.kube.template import full_template, worker_of
 
@@ -141,5 +141,5 @@ def _wait_until_running(connection: Connection, path: str) -> None:
         if status["phase"] != "Pending" or waited > START_SECONDS:
             raise CommandError(f"the pod that mounts the claim does not run: {cause}")
         if waited > 10 and cause != said:
-            print(f"waiting for a pod to mount the claim: {(said := cause)}", file=sys.stderr)
+            say(f"waiting for a pod to mount the claim: {(said := cause)}")
         time.sleep(0.2)

@@ -25,6 +25,8 @@ _ADJUSTABLE = {
 
 def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> tuple[JobView, str]:
     """Also says what was done: `created`, `replaced` or `unchanged`."""
+    if manifest.schedule:
+        raise ManifestError("kind: to put a schedule on a cluster, pipe render to kubectl apply")
     packed = pack(manifest, jobs.namespace)
     earlier = jobs.find(manifest.job.metadata.name)
     if earlier and not has_ended(earlier) and not replace:

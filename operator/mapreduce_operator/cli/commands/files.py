@@ -1,13 +1,13 @@
 """Commands that read and write data."""
 
 import contextlib
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from mapreduce_operator.cli import options
+from mapreduce_operator.cli.terminal import say
 
 
 def cat(
@@ -16,6 +16,7 @@ def cat(
         typer.Argument(
             metavar="JOB|PATH",
             help="A job's name or manifest, or a path such as pvc://data/out or ./out.",
+            autocompletion=options.job_names,
         ),
     ],
     image: options.Image = None,
@@ -27,18 +28,21 @@ def cat(
     """Print a job's output, in any format, from wherever it is."""
     from mapreduce_operator.cli.output import files_at, files_of_job
     from mapreduce_operator.cli.parts import print_parts
-    from mapreduce_operator.cli.place import Place, names_a_manifest
+    from mapreduce_operator.cli.place import Place, names_a_path
 
     place = Place(namespace, context, kubeconfig, local)
-    find = files_at if "/" in job and not names_a_manifest(job) else files_of_job
+    find = files_at if names_a_path(job) else files_of_job
     with contextlib.closing(find(place, job, image)) as files:
-        print_parts(files, sys.stdout.buffer)
+        print_parts(files)
 
 
 def cp(
-    source: Annotated[str, typer.Argument(help="A file or folder, here or on pvc://CLAIM/.")],
+    source: Annotated[
+        str, typer.Argument(metavar="FROM", help="A file or folder, here or on pvc://CLAIM/.")
+    ],
     destination: Annotated[
-        str, typer.Argument(help="The other side. A folder's contents go directly in it.")
+        str,
+        typer.Argument(metavar="TO", help="The other side. A folder's contents go directly in it."),
     ],
     create: Annotated[
         str | None,
@@ -72,4 +76,4 @@ def cp(
         if create:
             create_claim(jobs.connection, jobs.namespace, target.authority, create)
         files, total = claim.upload(Path(source), target)
-    print(f"copied {counted(files, 'file')}, {size(total)}", file=sys.stderr)
+    say(f"copied {counted(files, 'file')}, {size(total)}")

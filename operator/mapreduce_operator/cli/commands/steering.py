@@ -32,7 +32,10 @@ def resume(
 def scale(
     job: options.Job,
     workers: Annotated[
-        int, typer.Option("--workers", "--replicas", min=1, max=2000, help="How many workers.")
+        int,
+        typer.Option(
+            "--workers", "--replicas", min=1, max=2000, metavar="N", help="How many workers."
+        ),
     ],
     namespace: options.Namespace = None,
     context: options.Context = None,

@@ -1,11 +1,11 @@
 """Commands that show jobs."""
 
-import sys
 from typing import Annotated
 
 import typer
 
 from mapreduce_operator.cli import options
+from mapreduce_operator.cli.terminal import say, show
 
 
 def list_jobs(
@@ -27,10 +27,10 @@ def list_jobs(
     if output:
         print_resource(as_list([job.resource for job in jobs]), output)
     elif jobs:
-        print(job_table(jobs, all_namespaces))
+        show(job_table(jobs, all_namespaces))
     else:
         where = "on this machine" if place.is_local else f"in {source.title}"
-        print(f"No jobs {where}.", file=sys.stderr)
+        say(f"No jobs {where}.")
 
 
 def status(
@@ -56,15 +56,18 @@ def status(
     if output:
         print_resource(found.resource, output)
     else:
-        print(status_text(found))
+        show(status_text(found))
 
 
 def logs(
     job: options.Job,
     task: Annotated[
-        str, typer.Argument(help="Such as map-3, reduce, or s0-map-00003.1 for one attempt.")
+        str,
+        typer.Argument(
+            metavar="TASK", help="Such as reduce, map-3, or s0-map-3.1 for one attempt."
+        ),
     ] = "",
-    worker: Annotated[str, typer.Option(help="Only this worker, such as 1-0.")] = "",
+    worker: Annotated[str, typer.Option(metavar="ID", help="Only this worker, such as 1-0.")] = "",
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until the job ends.")
     ] = False,
@@ -86,20 +89,24 @@ def logs(
     printed = False
     for line in (source.follow_log if follow else source.log_lines)(found, wanted):
         printed = True
-        print(line, flush=follow)
+        show(line, flush=follow)
     if follow:
         found = source.find(found.key, found.namespace) or found
     for report in failure_reports(filter(wanted.takes_failure, found.status.failures)):
         printed = True
-        print(report)
-    if not printed:
+        show(report)
+    if found.phase == "Failed" and not found.status.failures:
+        show(f"--- the job failed\n{found.message}")
+    elif not printed:
         gone = found.namespace and found.status.ended
         why = "The job's pods have gone, and their logs" if gone else "Nothing was printed"
-        print(f"{why}. No failure is recorded.", file=sys.stderr)
+        say(f"{why}. No failure is recorded{' there' if task or worker else ''}.")
 
 
 def ui(
-    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes a free one.")] = 8765,
+    port: Annotated[
+        int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
+    ] = 8765,
     all_namespaces: options.AllNamespaces = False,
     local: Annotated[bool, typer.Option("--local", help="Leave out the cluster.")] = False,
     namespace: options.Namespace = None,
@@ -118,5 +125,5 @@ def ui(
     except CommandError as error:
         if place != Place():
             raise
-        print(f"Showing only runs on this machine: {error}", file=sys.stderr)
+        say(f"Showing only runs on this machine: {error}")
     serve(LocalRuns(), cluster, port)

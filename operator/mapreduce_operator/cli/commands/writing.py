@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from mapreduce_operator.cli import options
+from mapreduce_operator.cli.terminal import show
 
 
 def init(
@@ -16,7 +17,7 @@ def init(
     from mapreduce_operator.cli.starter import write_project
 
     files = write_project(folder)
-    print(
+    show(
         f"Wrote {', '.join(files)}.\n\n"
         "On this machine:\n"
         f"  cd {shlex.quote(str(folder))}\n"
@@ -39,7 +40,7 @@ def validate(
 
     manifest = read_manifest(file, options.as_dict(param))
     unchecked = validating.validate(manifest, RunSettings(options.as_volumes(volume)))
-    print(f"{file} is valid" + (f", but its code is unchecked: {unchecked}" if unchecked else ""))
+    show(f"{file} is valid" + (f", but its code is unchecked: {unchecked}" if unchecked else ""))
 
 
 def render(
@@ -47,7 +48,8 @@ def render(
     param: options.Params = None,
     output: options.Output = None,
     namespace: Annotated[
-        str | None, typer.Option("--namespace", "-n", help="Set metadata.namespace.")
+        str | None,
+        typer.Option("--namespace", "-n", metavar="NAME", help="Set metadata.namespace."),
     ] = None,
 ) -> None:
     """Print plain manifests, with local code packed, for kubectl apply and GitOps."""

@@ -1,0 +1,84 @@
+"""YAML and JSON that mean the same here as they do to kubectl, whose dialect is not PyYAML's."""
+
+import json
+import re
+from collections.abc import Hashable, Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mapreduce_operator.api.resource import ManifestError
+
+LARGEST_FILE = 4 * 2**20
+_TAG = "tag:yaml.org,2002:"
+
+
+class _Loader(yaml.SafeLoader):
+    """A date, `12:30` and `=` are strings, and a key may not be given twice."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
+            if key.value in seen:
+                problem = f"{key.value} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+    def construct_int_or_time(self, node: yaml.ScalarNode) -> int | str:
+        return str(node.value) if ":" in node.value else self.construct_yaml_int(node)
+
+
+_Loader.add_constructor(f"{_TAG}timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor(f"{_TAG}value", _Loader.construct_yaml_str)
+_Loader.add_constructor(f"{_TAG}int", _Loader.construct_int_or_time)
+
+# To kubectl `y` and `n` are bools, and `1e3`, `09` and `0o7` are numbers.
+_NO_STRING_TO_KUBECTL = re.compile(r"[yYnN]|[-+]?(0[xXoObB][0-9a-fA-F_]+|[0-9._]+([eE][-+_0-9]+)?)")
+
+
+class _Dumper(yaml.SafeDumper):
+    """Writes code as a block, so that a rendered manifest can be read and compared."""
+
+    def represent_text(self, text: str) -> yaml.ScalarNode:
+        # In a block these would be read as line breaks, and only double quotes can escape them.
+        if re.search("[\x85\u2028\u2029]", text) or _NO_STRING_TO_KUBECTL.fullmatch(text):
+            return self.represent_scalar(f"{_TAG}str", text, '"')
+        return self.represent_scalar(f"{_TAG}str", text, "|" if "\n" in text else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_text)
+
+
+def as_yaml(*resources: Mapping[str, Any]) -> str:
+    return yaml.dump_all(resources, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+
+
+def read_documents(path: Path) -> list[Any]:
+    """A `List` gives its items."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(LARGEST_FILE + 1)
+    except OSError as error:
+        raise ManifestError(f"cannot read {path}: {error.strerror}") from None
+    if len(content) > LARGEST_FILE:
+        raise ManifestError(f"{path} is not a manifest: it holds more than 4 MiB")
+    is_json = path.suffix.lower() == ".json"
+    try:
+        found = [json.loads(content)] if is_json else list(yaml.load_all(content, _Loader))
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        problem = str(error).replace('in "<byte string>", ', "in ")
+        language = "JSON" if is_json else "YAML"
+        raise ManifestError(f"{path} is not valid {language}: {problem}") from None
+    documents = []
+    for document in filter(None, found):
+        items = field_of(document, "items") if field_of(document, "kind") == "List" else None
+        documents += items if isinstance(items, list) else [document]
+    return documents
+
+
+def field_of(document: Any, path: str) -> Any:
+    for name in path.split("."):
+        document = document.get(name) if isinstance(document, dict) else None
+    return document

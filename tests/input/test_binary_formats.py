@@ -134,3 +134,14 @@ def test_a_reader_may_reuse_what_it_yields(tmp_path):
 def test_a_reader_must_yield_pairs(tmp_path):
     with pytest.raises(JobError, match="a, record 1: from the reader, expected a"):
         planned(tmp_path, "a", b"line", iter, reader="reader").values()
+
+
+def test_a_parquet_map_is_a_dict(tmp_path):
+    def read(entries):
+        column = pa.array([entries], pa.map_(pa.string(), pa.int32()))
+        pq.write_table(pa.table({"tags": column}), tmp_path / "a.parquet")
+        return Planned(tmp_path, "a.parquet").values()
+
+    assert read([("a", 1), ("b", 2)]) == [{"tags": {"a": 1, "b": 2}}]
+    with pytest.raises(JobError, match=r"a.parquet, rows 1 to 1: column 'tags'"):
+        read([("a", 1), ("a", 2)])

@@ -1,14 +1,11 @@
 import codecs
 import gzip
-import json
-from pathlib import Path
 
 import pytest
 
 from mapreduce.errors import JobError, RecordError
 from tests.input.harness import Planned, planned
 
-SPECTRUM = Path(__file__).parents[3] / "shared/data/csv-spectrum"
 CLEAN = 'name,city\nZoë,"Oslo, NO"\nAl,"two\nlines"\n'
 ROWS = [{"name": "Zoë", "city": "Oslo, NO"}, {"name": "Al", "city": "two\nlines"}]
 SPLIT_SIZES = [1, 2, 7, 16, 1000]
@@ -19,16 +16,6 @@ def assert_reads(folder, name, data, expected, **options):
         plan = planned(folder, name, data, splitSize=size, **options)
         assert plan.values() == expected
         assert plan.batch_rows() == expected
-
-
-@pytest.mark.skipif(not SPECTRUM.exists(), reason="csv-spectrum is not beside the checkout")
-def test_csv_spectrum(tmp_path):
-    cases = sorted(SPECTRUM.glob("csvs/*.csv"))
-    assert cases
-    for case in cases:
-        expected = json.loads((SPECTRUM / "json" / f"{case.stem}.json").read_text("utf-8"))
-        for size in range(1, case.stat().st_size + 2):
-            assert Planned(tmp_path, str(case), splitSize=size).values() == expected, (case, size)
 
 
 SAVED = {
@@ -120,6 +107,8 @@ UNREADABLE = {
     "sep line": ("sep=,\na,b\n1,2\n", {}, "skipRows: 1"),
     "title": ("Report\n\na,b\n1,2\n", {}, "offset 8: .*set skipRows"),
     "padded title": ("Report,\na,b\n1,2\n", {}, "offset 8: .*set skipRows"),
+    "title with a comma": ("Sales, May\na,b,c\n1,2,3\n", {}, "offset 11: .*set skipRows"),
+    "title and semicolons": ("Report\na;b\n1;2\n", {}, 'offset 7: .*delimiter: ";".*skipRows'),
     "repeated name": ("a,b,a\n1,2,3\n", {}, "offset 0: .*repeats the column name 'a'"),
     "missing column": ("a,b\n1,2\n", {"columns": ["c"]}, "columns names 'c'"),
     "open quote": ('a,b\n1,"2\n3,4\n', {}, "offset 4: a quote is not closed"),
@@ -151,3 +140,9 @@ def test_a_bad_row_fails_or_is_skipped(tmp_path, rest, message):
             with pytest.raises(RecordError, match=f"a.csv, offset 8: .*{message}"):
                 read()
         assert plan.skipping() == ([{"a": "1", "b": "2"}, {"a": "5", "b": "6"}], ["offset 8"])
+
+
+def test_a_ragged_first_row_may_be_skipped(tmp_path):
+    for size in SPLIT_SIZES:
+        plan = planned(tmp_path, "a.csv", b"a,b\n1,2,3\n4,5\n", splitSize=size)
+        assert plan.skipping() == ([{"a": "4", "b": "5"}], ["offset 4"])

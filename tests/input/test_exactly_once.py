@@ -74,7 +74,9 @@ def test_csv_with_stray_quotes_reads_as_in_python(folder, parts, split_size, rea
     expected = [{"x": row[0], "y": row[1]} for row in rows if len(row) == 2 and any(row)]
     try:
         with reads_of(read_size):
-            plan = planned(folder, "a.csv", f"x,y\n{body}".encode(), splitSize=split_size)
+            plan = planned(
+                folder, "a.csv", f"x,y\n{body}".encode(), splitSize=split_size, skipRows=0
+            )
             values, _ = plan.skipping()
             assert plan.batch_rows(on_bad=lambda *_: None) == values
     except JobError as error:

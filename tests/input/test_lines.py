@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import tarfile
 import tracemalloc
 
 import pytest
@@ -50,6 +51,11 @@ def test_undecodable_bytes(tmp_path):
         ("é".encode("utf-8-sig"), {"encoding": "cp1252"}, "remove encoding"),
         ("ab".encode("utf-16")[:-1], {"encoding": "utf-16"}, "offset 4: .*not valid utf-16"),
         (gzip.compress(b"one", mtime=0), {"errors": "replace"}, "set compression: gzip"),
+        (gzip.compress(b"one", mtime=0), {"encoding": "latin-1"}, "set compression: gzip"),
+        (tarfile.TarInfo("a.txt").tobuf(tarfile.GNU_FORMAT), {}, "a tar archive"),
+        (tarfile.TarInfo("a.txt").tobuf(tarfile.PAX_FORMAT), {}, "a tar archive"),
+        (b"\x04\x22\x4d\x18one\ntwo", {}, "LZ4"),
+        (b"Obj\x01\x04\x14avro.codec", {}, "Avro.*set reader"),
         (b"", {"encoding": "utf-9"}, "'utf-9' is not a text encoding"),
         (b"", {"encoding": "hex"}, "'hex' is not a text encoding"),
         (b"", {"delimiter": ";"}, "delimiter applies only to format csv, .* a.txt is text"),
@@ -121,3 +127,12 @@ def test_a_file_that_grew_is_read_to_its_last_whole_planned_record(
     with (tmp_path / name).open("ab") as file:
         file.write(b"4\n5\n")
     assert plan.values() == expected
+
+
+@pytest.mark.parametrize(
+    "text", ['[\n{"a": 1},\n{"a": 2}\n]', '[{"a": 1},\n{"a": 2}\n]', '{"rows": [\n{"a": 1}\n]}']
+)
+def test_skipping_does_not_pick_lines_out_of_a_json_document(tmp_path, text):
+    for size in (1, 1000):
+        with pytest.raises(JobError, match=r"a.json, offset 0: .*set format: file"):
+            planned(tmp_path, "a.json", text.encode(), splitSize=size).skipping()

@@ -128,9 +128,11 @@ def test_raw_joins_bytes_and_refuses_the_rest():
         ((None, None), None),
         ((None, [np.eye(2), {3}, b"\xff"]), [[[1, 0], [0, 1]], [3], "/w=="]),
         (
-            (None, [datetime(2024, 1, 2), Decimal("1.5"), np.nan]),
+            (None, [datetime(2024, 1, 2), Decimal("1.5"), None]),
             ["2024-01-02T00:00:00", 1.5, None],
         ),
+        ((None, [np.inf, {"a": np.array([-np.inf])}, 2**70]), [np.inf, {"a": [-np.inf]}, 2**70]),
+        ((None, ["\ud800", np.inf, np.array([np.inf])]), ["\ud800", np.inf, [np.inf]]),
         ((None, {1: 1, None: 2, False: 3}), {"1": 1, "null": 2, "false": 3}),
         ((None, ["\ud800", date(2024, 1, 2)]), ["\ud800", "2024-01-02"]),
     ],

@@ -50,7 +50,9 @@ def test_a_file_that_changes_while_it_is_read_fails_by_name(storage, folder):
     with storage.open(plan(storage, folder)) as source:
         source.read(1)
         folder.write({"file": DATA[:300_000] + b"edit" + DATA[300_004:]})
-        with pytest.raises(JobError, match=f"{folder.path}/file changed after the job was planned"):
+        with pytest.raises(
+            JobError, match=f"{folder.path}/file .*changed after the job was planned"
+        ):
             source.read()
 
 

@@ -9,6 +9,8 @@ import pytest
     ("code", "phrases"),
     [
         ("def mapper(k, v)\n  pass", ["SyntaxError", 'File "job.py", line 1', "def mapper(k, v)"]),
+        ("import absent", ["No module named 'absent'", "code.requirements"]),
+        ("def mapper(k, v): open('in/a')", ["FileNotFoundError", "list it in files"]),
         ("def maper(k, v): pass", ["mapper", "maper"]),
         ("def mapper(k, v): yield k, int(v)", ["ValueError", "in/a, offset 2: 'x'", "int(v)"]),
         ("def reducer(k, vs): yield k, int(*vs)", ["ValueError", "at key 2", "int(*vs)"]),

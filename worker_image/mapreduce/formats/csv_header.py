@@ -23,6 +23,12 @@ def parse_row(text: str, delimiter: str) -> list[str]:
     return next(csv.reader([text], delimiter=delimiter))
 
 
+def _likelier_delimiter(text: str, delimiter: str) -> str:
+    unquoted = re.sub(r'"[^"]*"', "", text)
+    likeliest = max(_OTHER_DELIMITERS, key=unquoted.count)
+    return likeliest if unquoted.count(likeliest) > unquoted.count(delimiter) else ""
+
+
 class Header:
     """With `header: false`, the first row gives only the number of columns."""
 
@@ -69,6 +75,35 @@ class Header:
             return f"has a value in a column that the header, {excerpt(self.row)}, does not name"
         return None
 
+    def refuse_title(self, first_rows: Sequence[bytes], offset: int) -> None:
+        """Under a title every row is ragged, and skipping them all would hide that.
+
+        `first_rows` are the two that follow, or one where a piece ends after it. Planning has
+        then seen both.
+        """
+        layout = self._piece.layout
+        texts = [row.decode(layout.encoding, "replace") for row in first_rows]
+        rows = [parse_row(text, layout.delimiter) for text in texts]
+        misfits = list(map(self.misfit, rows))
+        alike = len(rows) == 2 and len(rows[0]) == len(rows[1])
+        too_wide = alike and all(misfits) and len(rows[0]) >= self.width
+        if layout.options.skip_rows != 0 and misfits[0] and (self.named == 1 or too_wide):
+            problem = f"the row {excerpt(texts[0])} {misfits[0]}; {SKIP_ROWS_ADVICE} (0 if none)"
+            raise self._piece.bad_file(f"offset {offset}", problem)
+        if alike and self.width == 1 and layout.options.delimiter is None:
+            first, second = (_likelier_delimiter(text, layout.delimiter) for text in texts)
+            if first and first == second:
+                problem = f"{self._wrong_delimiter(texts[0], first)}; {SKIP_ROWS_ADVICE}"
+                raise self._piece.bad_file(f"offset {offset}", problem)
+
+    def _wrong_delimiter(self, text: str, likelier: str) -> str:
+        shown = likelier.replace("\t", r"\t")
+        return (
+            f"the fields of {excerpt(text)} seem not to be separated by "
+            f"{self._piece.layout.delimiter!r}: "
+            f'set delimiter: "{shown}", or state the delimiter that is right'
+        )
+
     def _decode(self, offset: int) -> str:
         layout = self._piece.layout
         try:
@@ -87,15 +122,8 @@ class Header:
             )
         if layout.options.delimiter is not None or (self.is_data and width > 1):
             return
-        unquoted = re.sub(r'"[^"]*"', "", text)
-        likeliest = max(_OTHER_DELIMITERS, key=unquoted.count)
-        if unquoted.count(likeliest) > unquoted.count(layout.delimiter):
-            shown = likeliest.replace("\t", r"\t")
-            raise self._piece.bad_file(
-                self._position,
-                f"the fields of {excerpt(text)} seem not to be separated by {layout.delimiter!r}: "
-                f'set delimiter: "{shown}", or state the delimiter that is right',
-            )
+        if likelier := _likelier_delimiter(text, layout.delimiter):
+            raise self._piece.bad_file(self._position, self._wrong_delimiter(text, likelier))
 
     def _check_names(self, fields: Sequence[str]) -> None:
         counts = Counter(fields)

@@ -7,7 +7,7 @@ import csv
 import io
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -59,19 +59,11 @@ def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
                 if not header.is_data:
                     continue
             if not header.is_blank(row):
-                _refuse_title(piece, header, row, offset)
-                return zip(repeat(header), chain([rows.without_first(index)], chunks))
+                first = rows.without_first(index)
+                filled = (each for _, each in first.each() if not header.is_blank(each))
+                header.refuse_title(list(islice(filled, 2)), offset)
+                return zip(repeat(header), chain([first], chunks))
     return iter(())
-
-
-def _refuse_title(piece: OpenPiece, header: Header, first_row: bytes, offset: int) -> None:
-    """Under a title every row is ragged, and skipping them all would hide that."""
-    if header.named > 1:
-        return
-    fields = parse_row(first_row.decode(piece.layout.encoding, "replace"), piece.layout.delimiter)
-    if misfit := header.misfit(fields):
-        problem = f"the row {excerpt(first_row)} {misfit}; {SKIP_ROWS_ADVICE}"
-        raise piece.bad_file(f"offset {offset}", problem)
 
 
 def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> Offsets | None:

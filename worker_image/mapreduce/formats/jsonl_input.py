@@ -1,6 +1,7 @@
 """`jsonl`: `None`, and the JSON value on each line."""
 
 import json
+import re
 from collections.abc import Iterator
 from itertools import compress
 from typing import Any
@@ -16,6 +17,7 @@ from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 _decode = msgspec.json.Decoder().decode
 _NOT_STRICT_JSON = (msgspec.MsgspecError, ValueError, RecursionError)
 _NOTHING = object()
+_OPENS_DOCUMENT = re.compile(r"\s*(?:[\[{]|\[.*,|[\[{].*[\[{])")
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
@@ -97,9 +99,12 @@ def _parse(piece: OpenPiece, line: bytes, offset: int) -> Any:
         problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
     except (ValueError, RecursionError) as error:
         problem = str(error)
-    piece.bad_record(
-        f"offset {offset}",
+    problem = (
         f"the line {excerpt(text)} is not JSON ({problem}); jsonl needs one whole value on each "
-        "line, so for a document of several lines set format: file or a reader",
+        "line, so for a document of several lines set format: file or a reader"
     )
+    if offset == 0 and _OPENS_DOCUMENT.fullmatch(text):
+        # Skipping would keep those of its lines that happen to be values.
+        raise piece.bad_file("offset 0", problem)
+    piece.bad_record(f"offset {offset}", problem)
     return _NOTHING

@@ -126,8 +126,10 @@ def _to_dicts(piece: OpenPiece, batch: Any, first_row: int) -> list[dict[str, An
     for name, column in zip(names, batch.columns, strict=True):
         try:
             kind = _in_microseconds(column.type)
-            columns.append((column if kind == column.type else column.cast(kind)).to_pylist())
-        except (ValueError, OverflowError, pa.ArrowException) as error:
+            column = column if kind == column.type else column.cast(kind)
+            maps = "strict" if "map<" in str(kind) else None
+            columns.append(column.to_pylist(maps_as_pydicts=maps))
+        except (ValueError, KeyError, OverflowError, pa.ArrowException) as error:
             raise piece.bad_file(
                 f"rows {first_row} to {first_row + batch.num_rows - 1}",
                 f"column {name!r} ({column.type}) has a value that Python cannot hold ({error}): "

@@ -84,8 +84,8 @@ class PlannedRanges:
             data = self._file.read(offset, length)
         except FileNotFoundError:
             raise self._changed("was removed") from None
-        except VersionError:
-            raise self._changed() from None
+        except VersionError:  # Some stores give the same answer for both.
+            raise self._changed("was removed or changed") from None
         self._verify()
         return data
 

@@ -46,6 +46,15 @@ def _shorten(text: str, length: int) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
+def _advice(error: BaseException) -> str:
+    """For code that works in the user's own shell, and so fails for no reason that they can see."""
+    if isinstance(error, ModuleNotFoundError):
+        return "To have workers install a package, list it in code.requirements."
+    if isinstance(error, FileNotFoundError) and not str(error.filename or "/").startswith("/"):
+        return "Tasks run in a folder of their own: to put a file there, list it in files."
+    return ""
+
+
 class ExplainedError(JobError):
     """Already says where it happened."""
 
@@ -93,7 +102,12 @@ class Blame:
         return kind(self.describe(error, place))
 
     def describe(self, error: BaseException, place: str) -> str:
-        lines = [summary(error), _shorten(place, 2000), self._users_traceback(error)]
+        lines = [
+            summary(error),
+            _shorten(place, 2000),
+            _advice(error),
+            self._users_traceback(error),
+        ]
         return "\n".join(filter(None, lines))
 
     def _users_traceback(self, error: BaseException) -> str:

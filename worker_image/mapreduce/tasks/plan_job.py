@@ -90,4 +90,5 @@ def _no_files(field: str, path: str) -> JobError:
     return JobError(
         f"{field}: no files found at {path}: it does not exist, is empty, or holds only names "
         "that start with _ or ., which are skipped"
+        + ("; the only wildcards are * and **" if set(path) & set("?[{") else "")
     )

@@ -16,6 +16,7 @@ _FORMAT_OF_EXTENSION = {
     ".tsv": "csv",
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
+    ".json": "jsonl",
     ".parquet": "parquet",
     ".pairs": "pairs",
 }

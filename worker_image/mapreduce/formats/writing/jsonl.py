@@ -1,7 +1,10 @@
 """JSON Lines output."""
 
 import json
+import math
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -24,28 +27,46 @@ def _plain(value: Any) -> Any:
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
+_packer = msgspec.msgpack.Encoder(enc_hook=_plain)
+_NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
 _REFUSALS = (TypeError, ValueError, msgspec.EncodeError)
 
 
-def _json_keys(value: Any) -> Any:
-    """With every dict key as the string that Python's `json` makes of it."""
+def _lost_a_float(value: Any, encoded: bytes) -> bool:
+    """Whether NaN or an infinity may have become null. MessagePack finds out at C's speed."""
+    try:
+        return b"null" in encoded and bool(_NOT_FINITE.search(_packer.encode(value)))
+    except (OverflowError, *_REFUSALS):
+        return True
+
+
+def _as_python_writes(value: Any) -> Any:
+    """With dict keys, NaN and the infinities as Python's `json` writes them."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
     if isinstance(value, dict):
-        named = {
-            json.dumps(key) if key is None or isinstance(key, bool) else key: _json_keys(item)
-            for key, item in value.items()
-        }
+        named = {_name(key): _as_python_writes(item) for key, item in value.items()}
         if len(named) < len(value):
             raise ValueError("two keys of a dict have the same JSON form")
         return named
-    return [_json_keys(item) for item in value] if isinstance(value, list | tuple) else value
+    if isinstance(value, list | tuple | set | frozenset):
+        return list(map(_as_python_writes, value))
+    if isinstance(value, float) and not math.isfinite(value):
+        return msgspec.Raw(json.dumps(value))
+    return value
+
+
+def _name(key: Any) -> Any:
+    return json.dumps(key) if key is None or isinstance(key, bool) else key
 
 
 def to_json(value: Any) -> bytes:
     try:
         try:
-            return _encoder.encode(value)
-        except TypeError:
-            return _encoder.encode(_json_keys(value))
+            with suppress(TypeError):
+                if not _lost_a_float(value, encoded := _encoder.encode(value)):
+                    return encoded
+            return _encoder.encode(_as_python_writes(value))
         except UnicodeEncodeError:
             # Only escapes can hold a lone surrogate, and msgspec writes none.
             return json.dumps(value, separators=(",", ":"), default=_through_msgspec).encode()
@@ -56,14 +77,14 @@ def to_json(value: Any) -> bytes:
 
 
 def _through_msgspec(value: Any) -> Any:
-    return json.loads(_encoder.encode(value))
+    return json.loads(_encoder.encode(_as_python_writes(value)))
 
 
 def _lines(rows: Sequence[Any]) -> bytes:
-    try:
-        return _encoder.encode_lines(rows)
-    except _REFUSALS:
-        return b"\n".join(map(to_json, rows)) + b"\n"
+    with suppress(*_REFUSALS):
+        if not _lost_a_float(rows, encoded := _encoder.encode_lines(rows)):
+            return encoded
+    return b"\n".join(map(to_json, rows)) + b"\n"
 
 
 class JsonlFormat(BytesFormat):

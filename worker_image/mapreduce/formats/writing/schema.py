@@ -134,23 +134,29 @@ def unify(schemas: Iterable[Any]) -> Any:
             widest = pa.unify_schemas(both, promote_options="permissive").types[0]
         except _REFUSALS:
             widest = None
-        if widest is None or not (_fits(known, widest) and _fits(field.type, widest)):
+        if widest is None or not all(_fits(kind, widest) for kind in (known, field.type)):
             raise _mismatch(field.name, known, field.type)
         types[field.name] = widest
     return pa.schema(types)
 
 
-def _fits(source: Any, target: Any) -> bool:
+def _fits(source: Any, target: Any, *, declared: bool = False) -> bool:
+    """Only a `declared` type may turn decimals into other numbers, or those into decimals."""
     if source == target or pa.types.is_null(source):
         return True
     if not family(source) or family(source) != family(target):
         return False
     match family(source):
+        case "number":
+            return declared or pa.types.is_decimal(source) == pa.types.is_decimal(target)
         case "list":
-            return _fits(source.value_type, target.value_type)
+            return _fits(source.value_type, target.value_type, declared=declared)
         case "struct":
             wanted = {field.name: field.type for field in target}
-            return all(f.name in wanted and _fits(f.type, wanted[f.name]) for f in source)
+            return all(
+                field.name in wanted and _fits(field.type, wanted[field.name], declared=declared)
+                for field in source
+            )
         case "timestamp":
             return bool(source.tz) == bool(target.tz)
     return True
@@ -179,7 +185,7 @@ def _cast(array: Any | None, field: Any, rows: int) -> Any:
             return array.cast(field.type)
         if pa.types.is_integer(array.type) and pa.types.is_decimal(field.type):
             return array.cast(pa.decimal128(20, 0)).cast(field.type)
-        if _fits(array.type, field.type):
+        if _fits(array.type, field.type, declared=True):
             return array.cast(field.type)
     except _REFUSALS as error:
         problem = f" ({error})"

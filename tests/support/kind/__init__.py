@@ -1,0 +1,1 @@
+"""A kind cluster with the operator on it. `python -m tests.support.kind --help` says more."""

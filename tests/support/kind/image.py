@@ -1,0 +1,88 @@
+"""Gets the working tree into the image that a cluster's nodes run."""
+
+import hashlib
+import io
+import json
+import tarfile
+
+from tests.support.kind.commands import REPOSITORY, run
+
+NAME, TAG = "mapreduce-operator", "kind"
+IMAGE = f"{NAME}:{TAG}"
+_CURRENT = f"docker.io/library/{IMAGE}"
+_LOADED = f"{_CURRENT}-loaded"
+_CTR = ("ctr", "--namespace", "k8s.io")
+_PACK_SOURCES = """
+cd /usr/local/lib/python3.12/site-packages
+find mapreduce mapreduce_operator -type f ! -name '*.so' -delete
+for root in /operator /worker_image; do
+    tar -C $root -c --exclude __pycache__ --exclude '*.so' . | tar -x
+done
+python -m compileall -q mapreduce mapreduce_operator >&2
+touch mapreduce/.wh..wh..opq mapreduce_operator/.wh..wh..opq
+tar -C / -c ${PWD#/}/mapreduce ${PWD#/}/mapreduce_operator
+"""
+
+
+def build():
+    run("docker", "build", "--tag", IMAGE, REPOSITORY)
+
+
+def load(cluster):
+    run("kind", "load", "docker-image", "--name", cluster.name, IMAGE)
+    for node in cluster.nodes:
+        node.run(*_CTR, "images", "tag", "--force", _CURRENT, _LOADED)
+    (cluster.folder / "built-from").write_text(_what_needs_a_build())
+
+
+def refresh(cluster):
+    """Loading copies the whole image to each node, so changed Python goes as one small layer."""
+    if (cluster.folder / "built-from").read_text() != _what_needs_a_build():
+        build()
+        load(cluster)
+        return
+    mounts = [f"--volume={REPOSITORY / root}:/{root}:ro" for root in ("operator", "worker_image")]
+    packer = ["docker", "run", "--rm", "--user=0", "--network=none", *mounts, IMAGE]
+    archive = _with_layer(
+        cluster.control_plane, run(*packer, "sh", "-ec", _PACK_SOURCES, text=False)
+    )
+    for node in cluster.nodes:
+        node.run(*_CTR, "images", "import", "--digests", "-", stdin=archive, text=False)
+
+
+def _what_needs_a_build():
+    names = ("Dockerfile", "requirements.lock", "hatch_build.py")
+    files = [*(REPOSITORY / name for name in names), *REPOSITORY.glob("worker_image/**/*.[ch]")]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+
+
+def _with_layer(node, layer):
+    """An OCI archive of the loaded image plus a layer, without the blobs that nodes have."""
+    files = {"oci-layout": b'{"imageLayoutVersion": "1.0.0"}'}
+
+    def stored(digest):
+        return json.loads(node.run(*_CTR, "content", "get", digest))
+
+    def add(content, media_type):
+        digest = hashlib.sha256(content).hexdigest()
+        files[f"blobs/sha256/{digest}"] = content
+        return {"mediaType": media_type, "digest": f"sha256:{digest}", "size": len(content)}
+
+    listing = node.run(*_CTR, "images", "list", f"name=={_LOADED}")
+    _, media_type, digest, *_ = listing.splitlines()[1].split()
+    manifest = stored(digest)
+    config = stored(manifest["config"]["digest"])
+    manifest["layers"].append(add(layer, "application/vnd.oci.image.layer.v1.tar"))
+    config["rootfs"]["diff_ids"].append(manifest["layers"][-1]["digest"])
+    config["history"].append({"created_by": "the working tree"})
+    manifest["config"] = add(json.dumps(config).encode(), manifest["config"]["mediaType"])
+    entry = add(json.dumps(manifest).encode(), media_type)
+    entry["annotations"] = {"io.containerd.image.name": _CURRENT}
+    files["index.json"] = json.dumps({"schemaVersion": 2, "manifests": [entry]}).encode()
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, content in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return archive.getvalue()

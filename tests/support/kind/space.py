@@ -1,0 +1,148 @@
+"""A namespace with a claim named `data`, and the jobs in it."""
+
+import json
+import textwrap
+import time
+import uuid
+
+import yaml
+
+from mapreduce_operator.api.labels import JOB_LABEL, WORKER_LABEL
+from mapreduce_operator.api.stored import StoredStatus
+from tests.support.jobs import Result
+from tests.support.kind.cluster import DISK, SHARED
+from tests.support.kind.installation import RESTRICTED
+
+PATIENCE = 240
+
+
+def eventually(condition, what, timeout=PATIENCE):
+    """Like `wait_until`, for conditions that cost a run of kubectl."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still waiting, after {timeout} s, for {what}"
+        time.sleep(0.5)
+    return value
+
+
+def resource(kind, name, api_version="v1", **fields):
+    return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}} | fields
+
+
+class Space:
+    def __init__(self, cluster, name=None, restricted=True):
+        self.cluster, self.name = cluster, name or f"test-{uuid.uuid4().hex[:8]}"
+        self.folder = cluster.shared / self.name
+        """The claim `data`."""
+        self._labels = {"mapreduce.dev/test-space": self.name}
+        namespace = resource("Namespace", self.name)
+        namespace["metadata"]["labels"] = self._labels | (RESTRICTED if restricted else {})
+        cluster.apply(namespace, *self._claim("data", self.folder, f"{SHARED}/{self.name}"))
+
+    def delete(self):
+        selector = f"--selector=mapreduce.dev/test-space={self.name}"
+        # The namespace alone would take its jobs with it only after some seconds.
+        self.kubectl("delete", "smrj,mrj", "--all", "--wait=false")
+        self.cluster.kubectl("delete", "namespaces,persistentvolumes", selector, "--wait=false")
+
+    def add_claim(self, name, node=None):
+        """Shared by all nodes, or on one node's disk. Returns its folder."""
+        leaf = f"{self.name}-{name}"
+        folder = (node.disk if node else self.cluster.shared) / leaf
+        path = f"{DISK if node else SHARED}/{leaf}"
+        self.cluster.apply(*self._claim(name, folder, path, node))
+        return folder
+
+    def kubectl(self, *arguments, stdin=None):
+        return self.cluster.kubectl("--namespace", self.name, *arguments, stdin=stdin)
+
+    def get(self, *arguments):
+        return self.cluster.get("--namespace", self.name, *arguments)
+
+    def apply(self, *manifests):
+        return self.kubectl("apply", "--filename=-", stdin=yaml.safe_dump_all(manifests))
+
+    def write(self, files):
+        for name, content in files.items():
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def manifest(self, code=None, *, name="test", **spec):
+        """It reads `in` and writes `out-NAME`, in the claim, unless told otherwise."""
+        if isinstance(code, str):
+            code = {"inline": textwrap.dedent(code)}
+        if "inputs" not in (spec.get("steps") or [{}])[0]:
+            spec.setdefault("inputs", [{"path": "pvc://data/in"}])
+        spec["output"] = {"path": f"pvc://data/out-{name}", **spec.get("output", {})}
+        spec = ({"code": code} if code else {}) | spec
+        return resource("MapReduceJob", name, "mapreduce.dev/v1", spec=spec)
+
+    def start(self, code=None, **spec):
+        return self.submit(self.manifest(code, **spec))[0]
+
+    def submit(self, *manifests):
+        self.apply(*manifests)
+        return [Job(self, manifest) for manifest in manifests]
+
+    def describe(self):
+        """What to read when a test fails."""
+        listings = [("get", "mrj,smrj,jobs,pods", "--output=wide"), ("get", "events")]
+        listings.append(("logs", f"--selector={WORKER_LABEL}", "--prefix", "--ignore-errors"))
+        return "\n".join(self.kubectl(*listing) for listing in listings)
+
+    def _claim(self, name, folder, path, node=None):
+        folder.mkdir(exist_ok=True)
+        folder.chmod(0o777)
+        size, volume_name = {"storage": "1Gi"}, f"{self.name}-{name}"
+        terms = {"accessModes": [f"ReadWrite{'Once' if node else 'Many'}"], "storageClassName": ""}
+        claim = resource("PersistentVolumeClaim", name)
+        claim["metadata"]["namespace"] = self.name
+        claim["spec"] = terms | {"volumeName": volume_name, "resources": {"requests": size}}
+        volume = resource("PersistentVolume", volume_name)
+        volume["metadata"]["labels"] = self._labels
+        volume["spec"] = terms | {"capacity": size, "hostPath": {"path": path}}
+        if node:
+            here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node.name]}
+            required = {"nodeSelectorTerms": [{"matchExpressions": [here]}]}
+            volume["spec"]["nodeAffinity"] = {"required": required}
+        return volume, claim
+
+
+class Job:
+    def __init__(self, space, manifest):
+        self.space, self.manifest, self.name = space, manifest, manifest["metadata"]["name"]
+        self.output = space.folder / manifest["spec"]["output"]["path"].removeprefix("pvc://data/")
+
+    @property
+    def status(self):
+        return StoredStatus.model_validate(self.space.get("mrj", self.name).get("status", {}))
+
+    def until(self, condition, what):
+        """The first status that meets the condition. It is an error for the job to end before."""
+
+        def met():
+            status = self.status
+            if condition(status):
+                return status
+            assert not status.ended, f"{self.name} ended before {what}: {status.message}"
+            return None
+
+        return eventually(met, f"{self.name}: {what}")
+
+    def wait(self):
+        return Result(self.until(lambda status: status.ended, "its end"), self.output, "")
+
+    def pods(self):
+        return self.space.get("pods", f"--selector={JOB_LABEL}={self.name},{WORKER_LABEL}")
+
+    def events(self):
+        selector = f"involvedObject.kind=MapReduceJob,involvedObject.name={self.name}"
+        return self.space.get("events", f"--field-selector={selector}")
+
+    def patch(self, **spec):
+        patch = json.dumps({"spec": spec})
+        self.space.kubectl("patch", "mrj", self.name, "--type=merge", "--patch", patch)
+
+    def delete(self):
+        self.space.kubectl("delete", "mrj", self.name, "--timeout=60s")

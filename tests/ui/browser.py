@@ -1,0 +1,70 @@
+"""Headless Chromium, from PATH. Given both programs, Selenium downloads nothing."""
+
+import os
+import shutil
+
+from selenium import webdriver
+from selenium.webdriver.common.by import By
+
+from tests.support.programs import require
+from tests.support.waiting import wait_until
+
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--disable-dev-shm-usage",
+    "--no-proxy-server",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--window-size=1280,900",
+]
+
+
+class Browser:
+    def __init__(self, profile):
+        require("chromium", "chromedriver")
+        options = webdriver.ChromeOptions()
+        options.binary_location = shutil.which("chromium")
+        as_root = ["--no-sandbox"] if os.geteuid() == 0 else []
+        for flag in [*FLAGS, *as_root, f"--user-data-dir={profile}"]:
+            options.add_argument(flag)
+        options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+        self.driver = webdriver.Chrome(
+            options, webdriver.ChromeService(shutil.which("chromedriver"))
+        )
+        self.open, self.run = self.driver.get, self.driver.execute_script
+
+    def find(self, selector):
+        def found():
+            return self.driver.find_elements(By.CSS_SELECTOR, selector)
+
+        return wait_until(found, selector)[0]
+
+    def texts(self, selector):
+        """Read in one step, so that no update comes between finding and reading."""
+        script = "return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent)"
+        return [" ".join(text.split()) for text in self.run(script, selector)]
+
+    def shows(self, selector, phrase):
+        def found():
+            return any(phrase in text for text in self.texts(selector))
+
+        wait_until(found, f"{phrase!r} in {selector}")
+
+    def press(self, *keys):
+        webdriver.ActionChains(self.driver).send_keys(*keys).perform()
+
+    def series(self, chart):
+        """What Plotly has drawn, by the name of each series."""
+        self.find(f"#{chart} .main-svg")
+        drawn = self.run("return arguments[0].data", self.find(f"#{chart} [data-drawn]"))
+        return {each.get("name"): each for each in drawn}
+
+    def errors(self):
+        """Script errors, failed requests and all that the page's security policy has blocked."""
+        entries = self.driver.get_log("browser")
+        return [entry["message"] for entry in entries if entry["level"] == "SEVERE"]

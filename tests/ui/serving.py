@@ -1,0 +1,23 @@
+"""`mapreduce ui`, as a user starts it."""
+
+import contextlib
+import os
+import re
+import subprocess
+
+from tests.support.jobs import MAPREDUCE
+
+
+@contextlib.contextmanager
+def serving(*flags, **environment):
+    """Gives the page's address, without the last slash."""
+    with subprocess.Popen(
+        [*MAPREDUCE, "ui", "--port", "0", *flags],
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | environment,
+    ) as process:
+        try:
+            yield re.search(r"(http://\S+)/", process.stdout.readline())[1]
+        finally:
+            process.terminate()

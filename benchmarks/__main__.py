@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.environments import REQUIREMENTS, ROOT, peers_python
+from benchmarks.environments import REQUIREMENTS, ROOT, compile_bytecode, peers_python
 from benchmarks.kind import Cluster
 from benchmarks.report import report
 from benchmarks.results import Case, Results
@@ -107,6 +107,7 @@ def main() -> int:
 
     runner = Runner(results, cache, options.timeout, cluster)
     peers_python()
+    compile_bytecode()
     for case in cases:
         if case.workload in WORKLOADS:
             runner.prepare(case)

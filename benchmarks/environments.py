@@ -1,5 +1,6 @@
 """The peers' own virtual environment, and the variables that every engine runs with."""
 
+import compileall
 import functools
 import os
 import subprocess
@@ -25,6 +26,12 @@ def peers_python() -> str:
         subprocess.run([*uv, *install, "-r", REQUIREMENTS], check=True)
         installed.write_text(REQUIREMENTS.read_text())
     return str(python)
+
+
+def compile_bytecode() -> None:
+    """As an install does. An editable one may otherwise compile its source at every start."""
+    for folder in ("operator", "worker_image", "benchmarks"):
+        compileall.compile_dir(ROOT / folder, quiet=1)
 
 
 def variables(scratch: Path) -> dict[str, str]:

@@ -1,0 +1,99 @@
+"""Takes the real master through a job of the paper's size: python -m benchmarks.scale
+
+A tenth of the workers die a quarter of the way through the maps, and one map attempt in a thousand
+fails. When the maps are nearly done, and the status is at its largest, a new master takes over.
+"""
+
+import argparse
+import asyncio
+import json
+import resource
+import subprocess
+import time
+from typing import Any
+
+from benchmarks.scale.connections import serve_connections
+from benchmarks.scale.crowd import Crowd
+from benchmarks.scale.pretence import PretendJob
+from mapreduce_operator.api.status import JobStatus
+
+
+def _through_api_server(context: str, job: dict[str, Any]) -> dict[str, Any]:
+    def kubectl(body: dict[str, Any], *arguments: str) -> Any:
+        command = ["kubectl", "--context", context, *arguments, "--filename=-"]
+        return subprocess.run(
+            command, input=json.dumps(body).encode(), stdout=subprocess.PIPE, check=True
+        ).stdout
+
+    created = json.loads(kubectl(job, "create", "--output=json"))
+    try:
+        kubectl(created | {"status": job["status"]}, "replace", "--subresource=status")
+        stored: dict[str, Any] = json.loads(
+            kubectl(job, "get", "--output=json", "--show-managed-fields")
+        )
+        return stored
+    finally:
+        kubectl(job, "delete")
+
+
+def simulate(job: PretendJob, context: str | None = None) -> dict[str, float]:
+    crowd = Crowd(job)
+
+    def maps_done() -> int:
+        stage = crowd.master.job.stage
+        return stage.maps.completed if stage else 0
+
+    crowd.run_until(lambda: maps_done() >= job.maps // 4)
+    crowd.replace_workers(job.workers // 10)
+    crowd.run_until(lambda: maps_done() >= job.maps * 0.98)
+    snapshot = crowd.store()
+    stored = {
+        "apiVersion": "mapreduce.dev/v1",
+        "kind": "MapReduceJob",
+        "metadata": {"name": f"scale-{int(time.time())}"},
+        "spec": job.spec.to_manifest(),
+        "status": snapshot.status.to_manifest(),
+    }
+    stored = _through_api_server(context, stored) if context else stored
+    stage, started, seconds = crowd.master.job.stage, crowd.maps_started, crowd.master_seconds
+    assert stage is not None
+    idle = stage.maps.idle
+    del stage, crowd.master
+    crowd.start_master(JobStatus.model_validate(stored["status"]), snapshot.plans)
+    resuming = crowd.master_seconds - seconds
+    crowd.run_until(lambda: crowd.master.finished)
+    counters = crowd.status.counters
+    if (counters.get("maps"), counters.get("reduces")) != (job.maps, job.partitions):
+        raise RuntimeError(f"the job went wrong: {crowd.status.message}")
+    return {
+        "completions a second": crowd.completions / (crowd.master_seconds - resuming),
+        "longest event, s": crowd.longest_event,
+        "resource, KiB": len(json.dumps(stored, separators=(",", ":"))) / 1024,
+        "resuming, s": resuming,
+        "maps idle at the takeover": idle,
+        "maps started after it": crowd.maps_started - started,
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m benchmarks.scale", description=__doc__)
+    parser.add_argument("--maps", type=int, default=200_000)
+    parser.add_argument("--partitions", type=int, default=5000)
+    parser.add_argument("--workers", type=int, default=2000)
+    parser.add_argument("--connections", type=int, default=200, help="0 leaves gRPC out")
+    parser.add_argument("--context", help="store the job on this cluster: the CRD, no operator")
+    options = parser.parse_args()
+    figures = simulate(
+        PretendJob(options.maps, options.partitions, options.workers), options.context
+    )
+    figures["peak memory, MiB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    if options.connections:
+        job = PretendJob(options.maps // 4, options.partitions // 4, options.connections)
+        rate, cost = asyncio.run(serve_connections(job))
+        figures |= {"over gRPC, completions a second": rate, "over gRPC, ms for each": cost * 1000}
+    for name, value in figures.items():
+        print(f"{name:35}{value:12,.2f}")
+
+
+if __name__ == "__main__":
+    main()

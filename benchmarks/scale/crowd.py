@@ -1,0 +1,169 @@
+"""Drives the real master with simulated workers on a simulated clock, and times only the master.
+
+Every message is encoded and decoded as it would be for gRPC, on the master's time. Workers send a
+heartbeat each second, and a status is made every ten.
+"""
+
+import heapq
+import itertools
+import random
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from msgspec import msgpack
+
+from benchmarks.scale.pretence import PretendJob
+from mapreduce.protocol.control import Finished, Hello, Report, Running
+from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Reduce, Topology
+from mapreduce_operator.api.platform import Observation
+from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.master.machine import TICK, Master, Snapshot
+
+TICKS_PER_HEARTBEAT = 4
+TICKS_PER_STATUS = 40
+FAILURE_RATE = 0.001
+
+_decode = msgpack.Decoder(Report).decode
+
+
+@dataclass(eq=False)
+class PretendWorker:
+    name: str
+    node: str
+    attempts: dict[AttemptId, Assignment] = field(default_factory=dict)
+    fetching: set[AttemptId] = field(default_factory=set)
+    results: dict[AttemptId, Finished] = field(default_factory=dict)
+
+    def running(self) -> list[Running]:
+        return [Running(attempt, attempt in self.fetching) for attempt in self.attempts]
+
+
+class Crowd:
+    def __init__(self, job: PretendJob) -> None:
+        self.job, self.now = job, 1e9
+        self.master_seconds = self.longest_event = 0.0
+        self.completions = self.maps_started = 0
+        self._random = random.Random(0)
+        self._names = itertools.count()
+        self._workers: dict[str, PretendWorker] = {}
+        self._due: list[tuple[float, int, PretendWorker, AttemptId]] = []
+        self._order, self._ticks = itertools.count(), 0
+        for node in range(job.workers):
+            self._hire(job.node(node))
+        self.start_master(None, {})
+
+    def start_master(self, status: JobStatus | None, plans: Mapping[str, bytes]) -> None:
+        with self._timed():
+            self.master = Master(self.job.spec, status, plans, self.now)
+        self.store()
+        self._observe()
+        for worker in self._workers.values():
+            self._join(worker)
+
+    def run_until(self, condition: Callable[[], bool]) -> None:
+        while not condition():
+            self._tick()
+
+    def replace_workers(self, count: int) -> None:
+        doomed = self._random.sample(sorted(self._workers), count)
+        replacements = [self._hire(self._workers.pop(name).node) for name in doomed]
+        self._observe()
+        for worker in replacements:
+            self._join(worker)
+
+    def store(self) -> Snapshot:
+        with self._timed():
+            snapshot = self.master.snapshot(self.now)
+            snapshot.status.model_dump_json()
+            self.master.take_notices(snapshot)
+            self.master.stored(snapshot, self.now)
+        self._deliver()
+        self.status = snapshot.status
+        return snapshot
+
+    def _hire(self, node: str) -> PretendWorker:
+        worker = PretendWorker(f"1-{next(self._names)}", node)
+        self._workers[worker.name] = worker
+        return worker
+
+    def _observe(self) -> None:
+        with self._timed():
+            self.master.observe(Observation(Topology(), frozenset(self._workers)), self.now)
+        self._deliver()
+
+    def _join(self, worker: PretendWorker) -> None:
+        with self._timed():
+            self.master.join(Hello(worker.name, worker.node, worker.name, 1, True), self.now)
+        self._report(worker, list(worker.results.values()))
+
+    def _tick(self) -> None:
+        self.now, self._ticks = self.now + TICK, self._ticks + 1
+        while self._due and self._due[0][0] <= self.now:
+            _, _, worker, attempt = heapq.heappop(self._due)
+            if attempt in worker.attempts and worker.name in self._workers:
+                self._finish(worker, worker.attempts.pop(attempt))
+        stage = self.master.job.stage
+        turn = self._ticks % TICKS_PER_HEARTBEAT
+        for worker in list(self._workers.values())[turn::TICKS_PER_HEARTBEAT]:
+            if stage and stage.maps.done and worker.fetching and not self._is_busy(worker):
+                self._schedule(worker, worker.fetching.pop())
+            self._report(worker, [])
+        with self._timed():
+            self.master.tick(self.now)
+        self._deliver()
+        if self.master.must_store or self._ticks % TICKS_PER_STATUS == 0:
+            self.store()
+
+    def _is_busy(self, worker: PretendWorker) -> bool:
+        return len(worker.attempts) > len(worker.fetching)
+
+    def _finish(self, worker: PretendWorker, assignment: Assignment) -> None:
+        attempt, work = assignment.attempt, assignment.work
+        if isinstance(work, Map) and not attempt.number and self._random.random() < FAILURE_RATE:
+            noise = self._random.randbytes(4000).hex()
+            finished = Finished(attempt, Failure(Cause.EXCEPTION, noise, noise), 1.0)
+        else:
+            finished = Finished(attempt, self.job.outcome(work), 1.0)
+            self.completions += isinstance(work, Map | Reduce)
+        worker.results[attempt] = finished
+        self._report(worker, [finished])
+
+    def _report(self, worker: PretendWorker, finished: list[Finished]) -> None:
+        message = msgpack.encode(Report(worker.running(), finished))
+        with self._timed():
+            self.master.report(worker.name, _decode(message), self.now)
+        self._deliver()
+
+    def _deliver(self) -> None:
+        with self._timed():
+            outgoing = self.master.take_orders()
+            for orders in outgoing.values():
+                msgpack.encode(orders)
+        for name, orders in outgoing.items():
+            if (worker := self._workers.get(name)) is None:
+                continue
+            for attempt in orders.discard:
+                worker.attempts.pop(attempt, None)
+                worker.results.pop(attempt, None)
+                worker.fetching.discard(attempt)
+            for assignment in orders.start:
+                worker.attempts[assignment.attempt] = assignment
+                self.maps_started += isinstance(assignment.work, Map)
+                if isinstance(assignment.work, Reduce):
+                    worker.fetching.add(assignment.attempt)
+                else:
+                    self._schedule(worker, assignment.attempt)
+
+    def _schedule(self, worker: PretendWorker, attempt: AttemptId) -> None:
+        end = self.now + self._random.uniform(0.5, 1.5)
+        heapq.heappush(self._due, (end, next(self._order), worker, attempt))
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        start = time.process_time()
+        yield
+        seconds = time.process_time() - start
+        self.master_seconds += seconds
+        self.longest_event = max(self.longest_event, seconds)

@@ -4,9 +4,46 @@ BIN := .venv/bin
 READY := .venv/.ready
 NATIVE := $(shell find worker_image -name '*.[ch]')
 
-.PHONY: install demo test kind-demo lint generate lock
+.PHONY: install demo kind-demo test test-local test-kind soak lint generate lock
 
 install: $(READY)
+
+demo: $(READY)
+	$(BIN)/mapreduce run examples/wordcount/job.yaml
+	@echo "The commonest words:"
+	@$(BIN)/mapreduce cat examples/wordcount/job.yaml | sort -k2,2nr | head -5
+
+kind-demo: $(READY)
+	$(BIN)/python -m tests.support.kind demo
+
+# One after the other: a cluster needs the cores.
+test: test-local
+	$(MAKE) --no-print-directory test-kind
+
+test-local: $(READY)
+	$(BIN)/pytest -q -m "not kind and not soak" --numprocesses auto --maxprocesses 8 --dist loadgroup
+
+test-kind: $(READY)
+	$(BIN)/pytest -q -m "kind and not soak"
+
+soak: $(READY)
+	$(BIN)/pytest -m soak
+
+lint: $(READY)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m mapreduce_operator.api.generate --check
+	@if command -v helm >/dev/null; then helm lint --strict helm/mapreduce-operator; \
+	else echo "The chart was not checked: that needs helm."; fi
+
+generate: $(READY)
+	$(BIN)/python -m mapreduce_operator.api.generate
+
+lock: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --group dev --universal --python-version 3.11 \
+		--no-header --no-annotate --output-file requirements.lock
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -14,6 +51,5 @@ $(BIN)/uv:
 
 $(READY): $(BIN)/uv requirements.lock pyproject.toml hatch_build.py $(NATIVE)
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode -r requirements.lock
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps \
-		--reinstall --editable .
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --reinstall --editable .
 	touch $@

@@ -14,5 +14,7 @@ def missing(what):
 
 def require(*programs):
     absent = [program for program in programs if not shutil.which(program)]
+    if set(absent) & set(os.environ.get("EXCUSED_PROGRAMS", "").split()):
+        pytest.skip(f"needs {', '.join(absent)}, which this machine cannot run")
     if absent:
         missing(", ".join(absent))

@@ -6,6 +6,7 @@ fails. When the maps are nearly done, and the status is at its largest, a new ma
 
 import argparse
 import asyncio
+import gc
 import json
 import resource
 import subprocess
@@ -59,6 +60,7 @@ def simulate(job: PretendJob, context: str | None = None) -> dict[str, float]:
     assert stage is not None
     idle = stage.maps.idle
     del stage, crowd.master
+    gc.collect()
     crowd.start_master(JobStatus.model_validate(stored["status"]), snapshot.plans)
     resuming = crowd.master_seconds - seconds
     crowd.run_until(lambda: crowd.master.finished)

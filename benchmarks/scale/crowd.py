@@ -16,7 +16,16 @@ from msgspec import msgpack
 
 from benchmarks.scale.pretence import PretendJob
 from mapreduce.protocol.control import Finished, Hello, Report, Running
-from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Reduce, Topology
+from mapreduce.protocol.work import (
+    Assignment,
+    AttemptId,
+    Cause,
+    Failure,
+    Map,
+    Reduce,
+    Topology,
+    Work,
+)
 from mapreduce_operator.api.platform import Observation
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.master.machine import TICK, Master, Snapshot
@@ -34,7 +43,7 @@ class PretendWorker:
     node: str
     attempts: dict[AttemptId, Assignment] = field(default_factory=dict)
     fetching: set[AttemptId] = field(default_factory=set)
-    results: dict[AttemptId, Finished] = field(default_factory=dict)
+    results: dict[AttemptId, Work] = field(default_factory=dict)
 
     def running(self) -> list[Running]:
         return [Running(attempt, attempt in self.fetching) for attempt in self.attempts]
@@ -96,7 +105,7 @@ class Crowd:
     def _join(self, worker: PretendWorker) -> None:
         with self._timed():
             self.master.join(Hello(worker.name, worker.node, worker.name, 1, True), self.now)
-        self._report(worker, list(worker.results.values()))
+        self._report(worker, [self._success(*result) for result in worker.results.items()])
 
     def _tick(self) -> None:
         self.now, self._ticks = self.now + TICK, self._ticks + 1
@@ -125,10 +134,12 @@ class Crowd:
             noise = self._random.randbytes(4000).hex()
             finished = Finished(attempt, Failure(Cause.EXCEPTION, noise, noise), 1.0)
         else:
-            finished = Finished(attempt, self.job.outcome(work), 1.0)
+            finished, worker.results[attempt] = self._success(attempt, work), work
             self.completions += isinstance(work, Map | Reduce)
-        worker.results[attempt] = finished
         self._report(worker, [finished])
+
+    def _success(self, attempt: AttemptId, work: Work) -> Finished:
+        return Finished(attempt, self.job.outcome(work), 1.0)
 
     def _report(self, worker: PretendWorker, finished: list[Finished]) -> None:
         message = msgpack.encode(Report(worker.running(), finished))

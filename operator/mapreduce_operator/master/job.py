@@ -93,9 +93,13 @@ class Job:
 
     @property
     def totals(self) -> Totals:
-        return total_of(
-            self.course.sealed, self.stage.totals if self.stage else self.course.unsealed
-        )
+        return total_of(*self._subtotals)
+
+    @property
+    def _subtotals(self) -> list[Totals]:
+        if self.stage is None:
+            return [self.course.sealed, self.course.unsealed]
+        return [self.course.sealed, self.stage.maps.totals, self.stage.reduces.totals]
 
     @property
     def is_committing(self) -> bool:
@@ -118,18 +122,13 @@ class Job:
         """Refuse a result that takes the job past one of its limits."""
         for message in success.warnings:
             self.warn("TaskWarning", message)
-        skipped = success.counts.skipped_records if success.counts else 0
-        if not success.counters and not skipped:
-            return
-        totals, limit = self.totals, self.spec.faults.max_skipped_records
-        if problem := excess(totals, success.counters):
+        if problem := excess(self._subtotals, success.counters):
             raise JobFailedError("CounterLimit", problem)
-        if totals.counts.skipped_records + skipped > limit:
-            raise JobFailedError(
-                "TooManyBadRecords",
-                f"{totals.counts.skipped_records + skipped} records failed, and "
-                f"faults.maxSkippedRecords is {limit}",
-            )
+        if success.counts and (skipped := success.counts.skipped_records):
+            skipped += sum(part.counts.skipped_records for part in self._subtotals)
+            if skipped > (limit := self.spec.faults.max_skipped_records):
+                message = f"{skipped} records failed, and faults.maxSkippedRecords is {limit}"
+                raise JobFailedError("TooManyBadRecords", message)
 
     def warn(self, reason: str, message: str) -> None:
         message, warnings = shorten(message, 500), self.course.warnings

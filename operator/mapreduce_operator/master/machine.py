@@ -141,8 +141,7 @@ class Master:
             self.job.fail(reason, message)
 
     def tick(self, now: float) -> None:
-        with self._event(now):
-            self._board.freed_tasks = True
+        with self._event(now, ticking=True):
             self._follow_spec(now)
             self._staffing.bury_silent_workers()
             if not self._gathering:
@@ -221,7 +220,9 @@ class Master:
         )
 
     @contextmanager
-    def _event(self, now: float, worker: Worker | None = None) -> Iterator[None]:
+    def _event(
+        self, now: float, worker: Worker | None = None, *, ticking: bool = False
+    ) -> Iterator[None]:
         self._board.clock += min(max(0.0, now - self._journal.now), LONGEST_STEP)
         self._journal.now = now
         try:
@@ -231,7 +232,7 @@ class Master:
             self.job.fail(failure.reason, failure.message)
             if worker is not None and worker.link is Link.CATCHING_UP:
                 worker.link = Link.READY
-        self._hand_out(worker)
+        self._hand_out(worker, ticking or (self._board.freed_tasks and self._roster.is_small))
 
     @property
     def _wanted_workers(self) -> int:
@@ -241,7 +242,7 @@ class Master:
     def _may_hand_out(self) -> bool:
         return self._observed and not (self.must_store or self._gathering or self.job.course.ended)
 
-    def _hand_out(self, worker: Worker | None) -> None:
+    def _hand_out(self, worker: Worker | None, to_all: bool) -> None:
         course, board = self.job.course, self._board
         if self._gathering and self._observed:
             waited = board.clock > RECONNECT_ALLOWANCE + self._staffing.timeout
@@ -253,7 +254,7 @@ class Master:
         if not self._may_hand_out:
             return
         if board.stage is not None:
-            workers = self._roster.ready() if board.freed_tasks else [worker] if worker else []
+            workers = self._roster.ready() if to_all else [worker] if worker else []
             self._scheduler.fill(board.stage, workers)
         elif not any(board.attempts()) and (chore := self._chore()):
             self._scheduler.start_chore(chore)

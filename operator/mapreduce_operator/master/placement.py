@@ -1,6 +1,6 @@
 """Which idle task a worker gets: one whose input is on its node, then in its zone, then any."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
 from mapreduce_operator.api.platform import Observation
@@ -10,7 +10,9 @@ from mapreduce_operator.master.tasks import ANYWHERE, TaskTable
 
 # A short wait usually lets the node that has the input take the task itself.
 LOCALITY_WAIT = 3.0
+# These keep a look at the idle tasks from growing with the cluster.
 RETRIES_CONSIDERED = 32
+NODES_CONSIDERED = 8
 
 
 class Placement:
@@ -38,9 +40,10 @@ class Placement:
             return None
         if worker.starved_since is None:
             worker.starved_since = now
-        waited = now - worker.starved_since >= LOCALITY_WAIT
-        for index in self._remote_tasks(table, worker):
-            if waited or not self._may_become_local(table, index, writes):
+        if now - worker.starved_since >= LOCALITY_WAIT:
+            return next(self._next_tasks(table, worker, table.queues), None)
+        for index in self._next_tasks(table, worker, islice(table.queues, NODES_CONSIDERED)):
+            if not self._may_become_local(table, index, writes):
                 return index
         return None
 
@@ -59,10 +62,11 @@ class Placement:
                     return index
         return None
 
-    def _remote_tasks(self, table: TaskTable, worker: Worker) -> Iterator[int]:
+    def _next_tasks(self, table: TaskTable, worker: Worker, nodes: Iterable[str]) -> Iterator[int]:
+        """The task that each of these nodes would run next, those in the worker's zone first."""
         zones = self.observation.zones
         zone = zones.get(worker.node)
-        for node in sorted(table.queues, key=lambda node: zones.get(node) != zone):
+        for node in sorted(nodes, key=lambda node: zones.get(node) != zone):
             index = table.first_queued(node)
             if index is not None and self.is_readable(table, index):
                 yield index

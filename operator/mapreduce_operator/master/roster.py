@@ -6,9 +6,9 @@ from enum import Enum, auto
 from mapreduce.protocol.control import Briefing, Hello, Orders, Peer
 from mapreduce.protocol.work import AttemptId, TaskKind
 
-# News of peers goes out at once to this many workers. More wait for the next tick, so that
-# N joins do not cost N * N messages.
-PROMPT_NEWS_LIMIT = 64
+# With more workers than this, what concerns them all waits for the next tick, so that N events do
+# not cost N * N steps.
+FEW_WORKERS = 64
 
 
 class Link(Enum):
@@ -51,11 +51,11 @@ class Worker:
 
     @property
     def free_slots(self) -> int:
-        return self.slots - sum(not attempt.fetching for attempt in self.attempts.values())
+        return self.slots - len([held for held in self.attempts.values() if not held.fetching])
 
     @property
     def reduces(self) -> int:
-        return sum(attempt.kind is TaskKind.REDUCE for attempt in self.attempts)
+        return [attempt.kind for attempt in self.attempts].count(TaskKind.REDUCE)
 
 
 class Roster:
@@ -66,8 +66,13 @@ class Roster:
         self.dismissed: set[str] = set()
         self._briefing: Briefing | None = None
         self._outbox: dict[str, Orders] = {}
+        self._peers: dict[str, Peer] = {}
         self._joined: list[Peer] = []
         self._left: list[str] = []
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.workers) <= FEW_WORKERS
 
     def expect(self, name: str, node: str, now: float) -> Worker:
         return self.workers.setdefault(name, Worker(name, node, now))
@@ -78,12 +83,13 @@ class Roster:
             worker.node = hello.node
             self.by_node.setdefault(worker.node, []).append(worker)
         if worker.address != hello.address:
-            self._joined.append(Peer(worker.name, worker.node, hello.address))
+            self._peers[worker.name] = peer = Peer(worker.name, worker.node, hello.address)
+            self._joined.append(peer)
         worker.address, worker.slots = hello.address, hello.slots
         worker.writes_output, worker.heard = hello.writes_output, now
         worker.link = Link.CATCHING_UP
         worker.repeated.clear()
-        peers = [Peer(w.name, w.node, w.address) for w in self.workers.values() if w.address]
+        peers = list(self._peers.values())
         self._outbox[worker.name] = Orders(briefing=self._briefing, peers_joined=peers)
         return worker
 
@@ -95,6 +101,7 @@ class Roster:
             return
         worker.link = Link.AWAY
         if worker.address:
+            del self._peers[name]
             self._left.append(name)
             self.by_node[worker.node].remove(worker)
             if not self.by_node[worker.node]:
@@ -126,7 +133,7 @@ class Roster:
             self._joined, self._left = [], []
 
     def take_orders(self) -> dict[str, Orders]:
-        if len(self.workers) <= PROMPT_NEWS_LIMIT:
+        if self.is_small:
             self.spread_news()
         orders, self._outbox = self._outbox, {}
         return orders

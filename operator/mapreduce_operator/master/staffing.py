@@ -61,9 +61,8 @@ class Staffing:
         self._board.remove_worker(blamed, f"and worker {other.name} cannot reach each other")
 
     def all_have_caught_up(self) -> bool:
-        return not self._never_called(-1) and all(
-            worker.link is Link.READY for worker in self._roster.workers.values()
-        )
+        workers = reversed(self._roster.workers.values())
+        return all(worker.link is Link.READY for worker in workers) and not self._never_called(-1)
 
     def retire_surplus(self, wanted: int) -> None:
         """Drain the workers beyond `wanted`, and dismiss each once it holds nothing."""
@@ -118,10 +117,10 @@ class Staffing:
         return [Obstacle("WorkerCannotConnect", message)]
 
     def _never_called(self, longer_than: float) -> list[str]:
-        return [
+        return sorted(
             name
-            for name, since in sorted(self._silent_since.items())
+            for name, since in self._silent_since.items()
             if name not in self._roster.workers
             and name not in self._roster.dismissed
             and self._board.clock - since > longer_than
-        ]
+        )

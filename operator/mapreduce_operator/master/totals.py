@@ -27,11 +27,12 @@ def total_of(*parts: Totals) -> Totals:
     return total
 
 
-def excess(so_far: Totals, counters: dict[str, int]) -> str | None:
+def excess(so_far: list[Totals], counters: dict[str, int]) -> str | None:
     """Why these counters cannot be added to the job's, if they cannot."""
-    if len(so_far.counters.keys() | counters.keys()) > MAX_COUNTERS:
-        return f"the job has more than {MAX_COUNTERS} counters"
     for name, amount in counters.items():
-        if abs(so_far.counters.get(name, 0) + amount) >= COUNTER_LIMIT:
+        earlier = [part.counters[name] for part in so_far if name in part.counters]
+        if not earlier and len(set(counters).union(*(p.counters for p in so_far))) > MAX_COUNTERS:
+            return f"the job has more than {MAX_COUNTERS} counters"
+        if abs(sum(earlier) + amount) >= COUNTER_LIMIT:
             return f"the counter {name!r} passed 2 ** 61"
     return None

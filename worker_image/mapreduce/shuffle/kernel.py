@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.shuffle._native"))
 
 if COMPILED and not TYPE_CHECKING:
-    from mapreduce.shuffle._native import Blocks, Merge, PairBuffer
+    from mapreduce.shuffle._native import Blocks, Merge, PairBuffer, line_hash, rejoin_lines
 else:
     from mapreduce.shuffle.portable.blocks import Blocks
     from mapreduce.shuffle.portable.buffer import PairBuffer
+    from mapreduce.shuffle.portable.lines import line_hash, rejoin_lines
     from mapreduce.shuffle.portable.merge import Merge
 
-__all__ = ["COMPILED", "Blocks", "Merge", "PairBuffer"]
+__all__ = ["COMPILED", "Blocks", "Merge", "PairBuffer", "line_hash", "rejoin_lines"]

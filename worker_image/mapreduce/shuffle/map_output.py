@@ -29,7 +29,7 @@ class MapOutputWriter:
         folder: Path,
         order: KeyOrder,
         partitions: int,
-        partitioner: list[bytes] | Callable[[Any, int], Any] | None = None,
+        partitioner: str | list[bytes] | Callable[[Any, int], Any] | None = None,
         combiner: str | Callable[[Any, Any], Any] | None = None,
         tick: Callable[[], None] = lambda: None,
         limits: Limits | None = None,
@@ -69,6 +69,10 @@ class MapOutputWriter:
         """Add pairs from two lists or Arrow arrays of one length."""
         for key_slice, value_slice in column_slices(keys, values):
             self._buffer.add_columns(key_slice, value_slice, self._spill)
+
+    def add_lines(self, data: bytes, separator: bytes, key_fields: int) -> None:
+        """Add a pair of bytes for each line. Every line ends with LF."""
+        self._buffer.add_lines(data, separator, key_fields, self._spill)
 
     def finish(self, last_pairs: Callable[[], Iterable[Any] | None] | None = None) -> MapOutput:
         """Write the file. `last_pairs`, a combiner's `close`, is called after it has last run."""

@@ -64,6 +64,12 @@ class MergedInput:
             self._blocks = kernel.Blocks(reducer, merge, None, self._limits.block_bytes)
             yield from self._blocks
 
+    def lines(self, joint: bytes) -> Iterator[bytes]:
+        """Pairs of bytes as blocks of lines, with `joint` after each key."""
+        with self._merging() as merge:
+            while lines := merge.next_lines(joint, self._limits.block_bytes // 4 + 1):
+                yield lines
+
     @contextmanager
     def _merging(self) -> Iterator[kernel.Merge]:
         self._verify()

@@ -157,6 +157,7 @@ static PyMethodDef methods[] = {
     {"map_block", (PyCFunction)buffer_map_block, METH_VARARGS, NULL},
     {"add_pairs", (PyCFunction)buffer_add_pairs, METH_VARARGS, NULL},
     {"add_columns", (PyCFunction)buffer_add_columns, METH_VARARGS, NULL},
+    {"add_lines", (PyCFunction)buffer_add_lines, METH_VARARGS, NULL},
     {"combine", (PyCFunction)buffer_combine, METH_VARARGS, NULL},
     {"drain", (PyCFunction)buffer_drain, METH_VARARGS, NULL},
     {"first_bytes", (PyCFunction)buffer_first_bytes, METH_NOARGS, NULL},

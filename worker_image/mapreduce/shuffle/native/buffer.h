@@ -159,5 +159,6 @@ Py_ssize_t partition_of(const PairBuffer *self, const Entry *entry, Py_ssize_t p
                         PyObject *partitioner);
 
 PyObject *buffer_add_columns(PairBuffer *self, PyObject *args);
+PyObject *buffer_add_lines(PairBuffer *self, PyObject *args);
 PyObject *buffer_combine(PairBuffer *self, PyObject *args);
 PyObject *buffer_drain(PairBuffer *self, PyObject *args);

@@ -164,6 +164,29 @@ static PyObject *merge_copy_to(Merge *self, PyObject *write) {
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
+static int put_next_line(Merge *self, Bytes *out, const char *joint, size_t joint_size) {
+    if (!self->in_group) {
+        if (!begin_group(self)) return -1;
+        self->group_count++;
+    }
+    Cursor *first = self->heap[0];
+    if (put_line_key(out, self->group.data, self->group.size) < 0 ||
+        bytes_put(out, joint, joint_size) < 0 || put_line_value(out, &first->source) < 0)
+        return -1;
+    return source_position(&first->source) < first->entry_end ? 0 : next_entry(self);
+}
+
+static PyObject *merge_next_lines(Merge *self, PyObject *args) {
+    const char *joint;
+    Py_ssize_t joint_size, size;
+    if (!PyArg_ParseTuple(args, "y#n", &joint, &joint_size, &size)) return NULL;
+    Bytes out = {0};
+    int status = bytes_reserve(&out, (size_t)(size + size / 8)) ? 0 : -1;
+    for (; !status && self->heap_size && out.size < (size_t)size; self->steps++)
+        status = put_next_line(self, &out, joint, (size_t)joint_size);
+    return finish_lines(&out, status);
+}
+
 static PyObject *merge_close(Merge *self, PyObject *Py_UNUSED(ignored)) {
     stop(self);
     Py_RETURN_NONE;
@@ -220,6 +243,7 @@ static void merge_dealloc(Merge *self) {
 
 static PyMethodDef methods[] = {
     {"copy_to", (PyCFunction)merge_copy_to, METH_O, NULL},
+    {"next_lines", (PyCFunction)merge_next_lines, METH_VARARGS, NULL},
     {"close", (PyCFunction)merge_close, METH_NOARGS, NULL},
     {0},
 };

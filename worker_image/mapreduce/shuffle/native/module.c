@@ -44,11 +44,18 @@ static int borrow_from_python(void) {
     return 0;
 }
 
+static PyMethodDef functions[] = {
+    {"rejoin_lines", rejoin_lines, METH_VARARGS, NULL},
+    {"line_hash", line_hash, METH_VARARGS, NULL},
+    {0},
+};
+
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "mapreduce.shuffle._native",
     .m_doc = "The shuffle's per-pair loops, compiled.",
     .m_size = -1,
+    .m_methods = functions,
 };
 
 PyMODINIT_FUNC PyInit__native(void) {

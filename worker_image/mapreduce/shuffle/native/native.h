@@ -146,4 +146,12 @@ int run_put_head(RunWriter *run, const uint8_t *sort_key, size_t size, size_t gr
 int run_put(RunWriter *run, const uint8_t *data, size_t size);
 int run_flush(RunWriter *run);
 
+/* lines.c */
+PyObject *rejoin_lines(PyObject *module, PyObject *args);
+PyObject *line_hash(PyObject *module, PyObject *args);
+uint32_t hash_line_key(const uint8_t *sort_key, size_t size);
+int put_line_key(Bytes *out, const uint8_t *sort_key, size_t size);
+int put_line_value(Bytes *out, Source *source);
+PyObject *finish_lines(Bytes *out, int status);
+
 extern PyTypeObject PairBufferType, MergeType, BlocksType;

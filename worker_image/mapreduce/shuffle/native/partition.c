@@ -52,6 +52,8 @@ Py_ssize_t partition_of(const PairBuffer *self, const Entry *entry, Py_ssize_t p
         uint32_t hash = crc_of(entry->bytes, entry->group_size) * 0x9E3779B1u;
         return (Py_ssize_t)(hash * (uint64_t)partitions >> 32);
     }
+    if (PyUnicode_Check(partitioner))
+        return (hash_line_key(entry->bytes, entry->group_size) & INT32_MAX) % (uint32_t)partitions;
     Py_ssize_t partition = -1;
     if (PyList_Check(partitioner)) {
         partition = range_partition(entry, partitioner);

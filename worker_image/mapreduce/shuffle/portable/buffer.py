@@ -12,6 +12,7 @@ from mapreduce.shuffle.folds import STEPS, fold
 from mapreduce.shuffle.keys import KeyOrder, decode_plain, is_plain
 from mapreduce.shuffle.partitioning import hash_partition
 from mapreduce.shuffle.portable.entries import WRITE_BYTES, entry_head, read_values
+from mapreduce.shuffle.portable.lines import line_hash, line_pairs, line_partition
 from mapreduce.shuffle.portable.stream import Values
 from mapreduce.shuffle.value_codec import INT64, decode_value, encode_value
 from mapreduce.values import as_pair, check_key, iterate_result
@@ -71,6 +72,11 @@ class PairBuffer:
     def add_columns(self, keys: Any, values: Any, spill: Callable[[], None]) -> None:
         self.add_pairs(zip(keys, values, strict=True), spill)
 
+    def add_lines(
+        self, data: bytes, separator: bytes, key_fields: int, spill: Callable[[], None]
+    ) -> None:
+        self.add_pairs(line_pairs(data, separator, key_fields), spill)
+
     def add_pairs(self, pairs: Iterable[Any] | None, spill: Callable[[], None]) -> None:
         for item in iterate_result(pairs):
             key, value = item if type(item) is tuple and len(item) == 2 else as_pair(item)
@@ -107,7 +113,7 @@ class PairBuffer:
     def drain(
         self,
         partitions: int,
-        partitioner: list[bytes] | Callable[[Any], int] | None,
+        partitioner: str | list[bytes] | Callable[[Any], int] | None,
         write: Callable[[int, bytes], None],
     ) -> None:
         """Write one run for each partition that has entries, and forget them."""
@@ -117,6 +123,8 @@ class PairBuffer:
                 continue
             if partitioner is None:
                 partition = hash_partition(entry.group(), partitions)
+            elif isinstance(partitioner, str):
+                partition = line_partition(line_hash(entry.key(), 1), partitions)
             elif callable(partitioner):
                 partition = partitioner(self._group_of(entry))
             else:

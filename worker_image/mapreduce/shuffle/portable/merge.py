@@ -83,6 +83,7 @@ class Merge:
         self.bytes_total = sum(length for _, _, length in runs)
         self._group = b""
         self._values: Values | None = None
+        self._pairs = ((key, value) for key, values in self for value in values)
         self._heap: list[tuple[bytes, int, _Cursor]] = []
         for index, run in enumerate(runs):
             cursor = _Cursor(*run, read_bytes)
@@ -121,6 +122,13 @@ class Merge:
             self._next_entry()
         if run:
             write(bytes(run))
+
+    def next_lines(self, joint: bytes, size: int) -> bytes:
+        """Pairs of bytes as lines, until these reach `size` bytes."""
+        lines = bytearray()
+        while len(lines) < size and (pair := next(self._pairs, None)):
+            lines += joint.join(pair) + b"\n"
+        return bytes(lines)
 
     def close(self) -> None:
         if self._values is not None:

@@ -19,7 +19,7 @@ from mapreduce_operator.service.server import MasterServer
 _JOB, _SECRET = JobIdentity("", "scale", "scale"), "secret"
 
 
-class _Nowhere:
+class Nowhere:
     """A platform that keeps nothing, and notes when the tasks began."""
 
     def __init__(self) -> None:
@@ -72,7 +72,7 @@ def _be_workers(job: PretendJob, address: str) -> None:
 
 async def serve_connections(job: PretendJob) -> tuple[float, float]:
     """Task completions a second, and the master's processor seconds for each."""
-    platform, server = _Nowhere(), MasterServer(tls=None)
+    platform, server = Nowhere(), MasterServer(tls=None)
     driver = JobDriver(_JOB, job.spec, None, platform)
     driver.observe(Observation(Topology()))
     address = f"127.0.0.1:{await server.start('127.0.0.1:0')}"

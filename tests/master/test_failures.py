@@ -1,0 +1,85 @@
+import pytest
+
+from mapreduce.protocol.work import Cause, Counts
+from tests.master.bench import Bench
+
+
+def test_a_silent_worker_is_dead_after_the_timeout_and_its_maps_run_again():
+    bench = Bench(["a1", "b1"], 4, partitions=1, faults={"workerTimeout": "5s"})
+    bench.finish("a1")
+    bench.wait(5, silent={"a1"})
+    assert not bench.dismissed
+    bench.wait(0.25, silent={"a1"})
+    assert bench.master.demand().dismissed == {"a1"}
+    assert bench.run_to_end().phase == "Succeeded"
+    assert bench.started.count("s0-map-00000") == 2
+
+
+def test_a_dismissed_worker_that_wakes_up_is_not_taken_back():
+    bench = Bench(["a1", "b1"], 4)
+    bench.wait(11, silent={"a1"})
+    bench.join("a1")
+    assert (list(bench.tasks), bench.status.workers.ready) == (["b1"], 1)
+
+
+def test_attempts_that_failed_are_remembered_by_a_new_master():
+    bench = Bench(["a1"], 1, faults={"maxAttempts": 2})
+    bench.fail("a1", Cause.EXCEPTION)
+    bench.restart()
+    bench.fail("a1", Cause.EXCEPTION)
+    assert bench.status.message == "s0-map-00000 failed 2 times. it broke"
+
+
+def test_lost_workers_use_no_attempts_until_the_tenth():
+    bench = Bench(["a0"], 1, faults={"maxAttempts": 1})
+    for number in range(9):
+        bench.kill(f"a{number}")
+        bench.join(f"a{number + 1}")
+    assert bench.status.message == "mapping step-1"
+    bench.kill("a9")
+    assert "lost 10 times. Last: worker a9 on a was evicted" in bench.status.message
+
+
+def test_a_node_that_keeps_failing_tasks_is_avoided():
+    bench = Bench(["a1", "b1", "c1"], 9)
+    for _ in range(3):
+        bench.fail("a1", Cause.CRASH)
+    assert bench.master.demand().avoided_nodes == {"a"}
+    assert bench.running("a1") == []
+    bench.restart()
+    status = bench.run_to_end()
+    assert (status.phase, status.workers.avoided_nodes) == ("Succeeded", ["a"])
+    assert "NodeAvoided" in [notice.reason for notice in bench.notices]
+
+
+def test_when_every_node_fails_most_stay_in_use():
+    bench = Bench(["a1", "b1", "c1"], 30, faults={"maxAttempts": 100})
+    for worker in ("a1", "b1", "c1"):
+        for _ in range(4):
+            if bench.running(worker):
+                bench.fail(worker, Cause.EXCEPTION)
+    assert bench.status.workers.avoided_nodes == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        (
+            {"counters": {str(n): 1 for n in range(200)}},
+            {"counters": {"0": 1, "one more": 1}},
+            "the job has more than 200 counters",
+        ),
+        ({"counters": {"n": 2**60}}, {"counters": {"n": 2**60}}, "the counter 'n' passed 2 ** 61"),
+        (
+            {"counts": Counts(skipped_records=3)},
+            {"counts": Counts(skipped_records=1)},
+            "4 records failed, and faults.maxSkippedRecords is 3",
+        ),
+    ],
+)
+def test_limits_hold_across_tasks_and_steps(first, second, message):
+    bench = Bench(["a1"], 1, steps=[{}, {}], faults={"maxSkippedRecords": 3})
+    bench.finish("a1", **first)
+    assert bench.status.phase == "Running"
+    bench.finish("a1", **second)
+    assert (bench.status.phase, bench.status.message) == ("Failed", message)

@@ -1,0 +1,51 @@
+from mapreduce_operator.master.placement import LOCALITY_WAIT
+from tests.master.bench import Bench
+
+
+def test_each_worker_starts_with_input_on_its_own_node():
+    bench = Bench(["a1", "b1", "c1"], ["c", "b", "a"])
+    assert [bench.running(worker) for worker in ("a1", "b1", "c1")] == [[2], [1], [0]]
+
+
+def test_a_worker_waits_briefly_before_it_takes_remote_input_and_prefers_its_zone():
+    zones = {"a": "east", "b": "west", "c": "east"}
+    bench = Bench(["a1", "b1", "c1"], ["b", "b", "c", "c"], zones=zones)
+    bench.wait(LOCALITY_WAIT - 1)
+    assert bench.running("a1") == []
+    bench.wait(1)
+    assert bench.running("a1") == [3]
+
+
+def test_input_whose_node_died_is_read_from_the_other_replica():
+    bench = Bench(["a1", "b1"], ["ab", "ab"])
+    bench.kill("a1")
+    assert bench.run_to_end().phase == "Succeeded"
+
+
+def test_input_with_no_live_replica_is_shown_and_then_read():
+    bench = Bench(["a1", "b1"], ["a", "b"])
+    bench.kill("a1")
+    status = bench.run_to_end()
+    assert status.message == "some input is only on a, where no worker is running"
+    assert [c.reason for c in status.conditions if c.type == "Stuck"] == ["InputUnavailable"]
+    bench.join("a2")
+    assert bench.run_to_end().phase == "Succeeded"
+
+
+def test_the_platform_learns_where_the_input_is():
+    bench = Bench(["a1"], ["ab", "ac", "a"], sizes=[1, 10, 100])
+    assert bench.master.demand().input_bytes_by_node == {"a": 111, "b": 1, "c": 10}
+
+
+def test_a_reduce_task_that_is_fetching_does_not_keep_a_lost_map_from_a_slot():
+    bench = Bench(["a1", "b1"], 2, partitions=2)
+    bench.finish("a1")
+    bench.kill("b1")
+    assert (bench.running("a1"), bench.running("a1", "reduce")) == ([1], [0])
+
+
+def test_a_large_cluster_gets_its_tasks_by_the_next_tick():
+    workers = [f"a{number}" for number in range(100)]
+    bench = Bench(workers, 100)
+    bench.wait(0.25)
+    assert sorted(index for worker in workers for index in bench.running(worker)) == [*range(100)]

@@ -1,3 +1,4 @@
+import gzip
 import io
 import random
 
@@ -66,3 +67,9 @@ def test_only_the_last_extension_names_a_compression():
     assert compression_of("a.gz/b.CSV.Zst") == ("zstd", "a.gz/b.CSV")
     assert compression_of("a.gz.parquet") == ("none", "a.gz.parquet")
     assert compression_of("gz") == ("none", "gz")
+
+
+def test_each_joined_archive_may_bring_a_bom(tmp_path):
+    plan = planned(tmp_path, "a.gz", gzip.compress("\ufeffa\n".encode()) * 2)
+    assert plan.pairs() == [(0, "a"), (5, "a")]
+    assert plan.batch_rows() == [{"key": 0, "value": "a"}, {"key": 5, "value": "a"}]

@@ -62,6 +62,7 @@ MEANINGS = {
     "empty": ("", {}, []),
     "a quote inside a field": ('a,b\n5" nail,x\ny,3"\n', {}, [('5" nail', "x"), ("y", '3"')]),
     "text after a quote": ('a,b\n"Ace" Jones,x\n', {}, [("Ace Jones", "x")]),
+    "semicolons in a field": ("a,b\n1,2;3\n", {}, [("1", "2;3")]),
     "quoted empty fields": ('a,b\n"",\n', {}, [("", "")]),
     "strings stay strings": ("a,b\n007,NULL\n", {}, [("007", "NULL")]),
     "rows inside a field": ('a,b\n1,"2,3\n4,5\n"\n6,7', {}, [("1", "2,3\n4,5\n"), ("6", "7")]),
@@ -109,6 +110,9 @@ UNREADABLE = {
     "padded title": ("Report,\na,b\n1,2\n", {}, "offset 8: .*set skipRows"),
     "title with a comma": ("Sales, May\na,b,c\n1,2,3\n", {}, "offset 11: .*set skipRows"),
     "title and semicolons": ("Report\na;b\n1;2\n", {}, 'offset 7: .*delimiter: ";".*skipRows'),
+    "title of several lines": ("Report\nMay\nBy Al\na,b\n1,2\n", {}, "offset 17: .*set skipRows"),
+    "decimal commas": ("item;price, kr\nnail;1,5\n", {}, 'offset 0: .*set delimiter: ";"'),
+    "decimal commas, no header": ("1,5;2\n3,5;4\n", {"header": False}, 'set delimiter: ";"'),
     "repeated name": ("a,b,a\n1,2,3\n", {}, "offset 0: .*repeats the column name 'a'"),
     "missing column": ("a,b\n1,2\n", {"columns": ["c"]}, "columns names 'c'"),
     "open quote": ('a,b\n1,"2\n3,4\n', {}, "offset 4: a quote is not closed"),
@@ -146,3 +150,15 @@ def test_a_ragged_first_row_may_be_skipped(tmp_path):
     for size in SPLIT_SIZES:
         plan = planned(tmp_path, "a.csv", b"a,b\n1,2,3\n4,5\n", splitSize=size)
         assert plan.skipping() == ([{"a": "4", "b": "5"}], ["offset 4"])
+
+
+def test_one_column_may_skip_ragged_rows_once_a_title_is_ruled_out(tmp_path):
+    plan = planned(tmp_path, "a.csv", b"a\n1\n2,3\n", skipRows=0)
+    assert plan.skipping() == ([{"a": "1"}], ["offset 4"])
+
+
+def test_joined_archives_may_not_order_their_columns_differently(tmp_path):
+    plan = planned(tmp_path, "a.csv.gz", gzip.compress(b"a,b\n1,2\n") + gzip.compress(b"b,a\n4,3"))
+    for read in (plan.skipping, plan.batches):
+        with pytest.raises(JobError, match=r"offset 8: .*another order, 'b,a'"):
+            read()

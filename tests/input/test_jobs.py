@@ -5,6 +5,7 @@ import json
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 
 COPY = {"steps": [{}], "output": {"format": "jsonl"}}
 
@@ -79,3 +80,12 @@ def test_a_step_reads_any_earlier_step_even_an_empty_one(jobs):
         {"inputs": [{"path": "step://nothing"}, {"path": "step://lines", "splitSize": 1}]},
     ]
     assert jobs.run("def drop(key, value): pass", steps=steps).succeeded().lines == ["0\tx"]
+
+
+@pytest.mark.parametrize("compression", [None, "zstd"])
+def test_parquet_copies_to_itself_with_its_types(jobs, compression):
+    table = pa.table({"n": pa.array([1, None], pa.int16()), "x": pa.array([0.5, 1], pa.float32())})
+    pq.write_table(table, jobs.folder / "a.parquet")
+    output = {"format": "parquet", "compression": compression}
+    result = jobs.run(inputs=[{"path": "a.parquet"}], steps=[{}], output=output).succeeded()
+    assert pq.read_table(result.output) == table

@@ -222,3 +222,8 @@ def test_a_declared_schema_shapes_text_formats(disk_job, name, expected):
 def test_a_row_that_breaks_the_declared_schema_names_the_column(disk_job, name, kind, row, named):
     with pytest.raises(JobError, match=f"column '{named}'"):
         disk_job(format=name, schema=declare(c=kind)).run(rows(row))
+
+
+def test_a_tuple_of_several_types_suggests_columns(disk_job):
+    with pytest.raises(JobError, match=r"'key' .* a dict with a field for each item"):
+        disk_job(format="parquet").run([(("a", 1), 2)])

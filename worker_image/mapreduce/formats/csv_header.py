@@ -2,9 +2,11 @@
 
 import csv
 import re
+from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Sequence
 
+from mapreduce.errors import JobError
 from mapreduce.formats.csv_rows import delimiter_bytes
 from mapreduce.formats.decoding import undecodable_byte
 from mapreduce.formats.dict_rows import dict_builder
@@ -13,6 +15,7 @@ from mapreduce.formats.piece import OpenPiece, excerpt
 
 SKIP_ROWS_ADVICE = "if there is a title above the header, set skipRows"
 _OTHER_DELIMITERS = ";\t|,"
+_LONGEST_TITLE = 2048
 
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
@@ -23,8 +26,12 @@ def parse_row(text: str, delimiter: str) -> list[str]:
     return next(csv.reader([text], delimiter=delimiter))
 
 
+def _unquoted(text: str) -> str:
+    return re.sub(r'"[^"]*"', "", text)
+
+
 def _likelier_delimiter(text: str, delimiter: str) -> str:
-    unquoted = re.sub(r'"[^"]*"', "", text)
+    unquoted = _unquoted(text)
     likeliest = max(_OTHER_DELIMITERS, key=unquoted.count)
     return likeliest if unquoted.count(likeliest) > unquoted.count(delimiter) else ""
 
@@ -75,6 +82,15 @@ class Header:
             return f"has a value in a column that the header, {excerpt(self.row)}, does not name"
         return None
 
+    def may_be_title(self, up_to: int) -> bool:
+        """A title of several lines passes for a table of one column, until the real one starts."""
+        unsettled = self._piece.layout.options.skip_rows != 0
+        return self.named == 1 and unsettled and up_to < _LONGEST_TITLE
+
+    def title_error(self, text: str, misfit: str, offset: int) -> JobError:
+        problem = f"the row {excerpt(text)} {misfit}; {SKIP_ROWS_ADVICE} (0 if none)"
+        return self._piece.bad_file(f"offset {offset}", problem)
+
     def refuse_title(self, first_rows: Sequence[bytes], offset: int) -> None:
         """Under a title every row is ragged, and skipping them all would hide that.
 
@@ -87,14 +103,24 @@ class Header:
         misfits = list(map(self.misfit, rows))
         alike = len(rows) == 2 and len(rows[0]) == len(rows[1])
         too_wide = alike and all(misfits) and len(rows[0]) >= self.width
-        if layout.options.skip_rows != 0 and misfits[0] and (self.named == 1 or too_wide):
-            problem = f"the row {excerpt(texts[0])} {misfits[0]}; {SKIP_ROWS_ADVICE} (0 if none)"
-            raise self._piece.bad_file(f"offset {offset}", problem)
+        if misfits[0] and (self.may_be_title(0) or (too_wide and layout.options.skip_rows != 0)):
+            raise self.title_error(texts[0], misfits[0], offset)
+        if layout.options.delimiter is None and self.width > 1:
+            self._refuse_decimal_commas(texts[0])
         if alike and self.width == 1 and layout.options.delimiter is None:
             first, second = (_likelier_delimiter(text, layout.delimiter) for text in texts)
             if first and first == second:
                 problem = f"{self._wrong_delimiter(texts[0], first)}; {SKIP_ROWS_ADVICE}"
                 raise self._piece.bad_file(f"offset {offset}", problem)
+
+    def _refuse_decimal_commas(self, first: str) -> None:
+        """Where semicolons separate the fields, rows such as `1,5;2` may split evenly at commas."""
+        header = self.row.decode(self._piece.layout.encoding, "replace")
+        row, names = _unquoted(first), _unquoted(header)
+        if self._piece.layout.delimiter != "," or re.search(r"(?<!\d),|,(?!\d)", row):
+            return
+        if 0 < row.count(";") == names.count(";"):
+            raise self._piece.bad_file(self._position, self._wrong_delimiter(header, ";"))
 
     def _wrong_delimiter(self, text: str, likelier: str) -> str:
         shown = likelier.replace("\t", r"\t")
@@ -103,6 +129,22 @@ class Header:
             f"{self._piece.layout.delimiter!r}: "
             f'set delimiter: "{shown}", or state the delimiter that is right'
         )
+
+    def refuse_reordering(self, row: bytes, offset: int) -> None:
+        """For the first row of a joined archive, which may be another file's header."""
+        layout = self._piece.layout
+        ours, theirs = (
+            parse_row(
+                each.removeprefix(BOM_UTF8).decode(layout.encoding, "replace"), layout.delimiter
+            )
+            for each in (self.row, row)
+        )
+        if not self.is_data and ours != theirs and sorted(ours) == sorted(theirs):
+            raise self._piece.bad_file(
+                f"offset {offset}",
+                f"a joined archive has its columns in another order, {excerpt(row)}: "
+                "read the archives as separate files",
+            )
 
     def _decode(self, offset: int) -> str:
         layout = self._piece.layout

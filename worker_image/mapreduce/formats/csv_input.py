@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from mapreduce.formats.batches import Batch, records_to_batch
-from mapreduce.formats.compression import Members
 from mapreduce.formats.csv_header import SKIP_ROWS_ADVICE, Header, parse_row
 from mapreduce.formats.csv_rows import QUOTE, Rows, delimiter_bytes, row_chunks
 from mapreduce.formats.decoding import decode_record
@@ -23,12 +22,12 @@ from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    for header, rows in _data_rows(piece):
+    for header, rows in _checked_rows(piece):
         yield _block(piece, header, rows)
 
 
 def batches(piece: OpenPiece) -> Iterator[Batch]:
-    for header, rows in _data_rows(piece):
+    for header, rows in _checked_rows(piece):
         places = _ordinary_places(piece, header, rows)
         table = None if places is None else _arrow_table(piece, header, rows.chunk.data)
         if places is not None and table and table.num_rows == len(places):
@@ -43,6 +42,13 @@ def boundaries(piece: OpenPiece) -> Iterator[tuple[Offsets, bytes]]:
     piece.on_bad = lambda *_: None
     for header, rows in _data_rows(piece):
         yield rows.chunk.places(rows.ends), header.row
+
+
+def _checked_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
+    for header, rows in _data_rows(piece):
+        if piece.starts_archive(rows.chunk.offset):
+            header.refuse_reordering(rows.chunk.data[: rows.ends[0]], rows.chunk.offset)
+        yield header, rows
 
 
 def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
@@ -127,6 +133,8 @@ def _checked_fields(piece: OpenPiece, header: Header, row: bytes, offset: int) -
         piece.bad_record(f"offset {offset}", f"the row {excerpt(row)} is not CSV: {error}")
         return None
     if misfit := header.misfit(fields):
+        if header.may_be_title(offset):
+            raise header.title_error(text, misfit, offset)
         advice = f"check its quotes and the delimiter; {SKIP_ROWS_ADVICE}"
         piece.bad_record(f"offset {offset}", f"the row {excerpt(row)} {misfit}: {advice}")
         return None
@@ -137,7 +145,7 @@ def _is_header(piece: OpenPiece, header: Header, row: bytes, offset: int) -> boo
     """Files joined with `cat` bring their headers. A BOM or a new archive member proves that."""
     if header.is_data or row.removeprefix(BOM_UTF8).rstrip(b"\r\n") != header.row:
         return False
-    if row.startswith(BOM_UTF8) or offset in _member_starts(piece):
+    if row.startswith(BOM_UTF8) or piece.starts_archive(offset):
         return True
     if header.width == 1 or piece.layout.options.header:
         return False
@@ -147,11 +155,6 @@ def _is_header(piece: OpenPiece, header: Header, row: bytes, offset: int) -> boo
         "separate files, or set header: true to read this row as data",
     )
     return True
-
-
-def _member_starts(piece: OpenPiece) -> set[int]:
-    stream = getattr(piece.file, "raw", None)
-    return stream.starts if isinstance(stream, Members) else set()
 
 
 def _arrow_table(piece: OpenPiece, header: Header, data: bytes) -> Any:

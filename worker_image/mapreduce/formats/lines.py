@@ -87,13 +87,17 @@ def _chunks(piece: OpenPiece, start: int, as_text: bool) -> Iterator[Chunk]:
     if mid_line:
         piece.file.seek(offset)
     for chunk in _Lines(piece, offset, mid_line):
-        if chunk.offset == 0:
-            if as_text:
-                refuse_other_content(piece, chunk.data)
-            if chunk.data.startswith(codecs.BOM_UTF8):
-                chunk = Chunk(3, chunk.data[3:], bom=3)
+        if chunk.offset == 0 and as_text:
+            refuse_other_content(piece, chunk.data)
+        if chunk.data.startswith(codecs.BOM_UTF8) and _starts_file(piece, chunk.offset):
+            chunk = Chunk(chunk.offset + 3, chunk.data[3:], bom=3)
         if chunk.data:
             yield chunk
+
+
+def _starts_file(piece: OpenPiece, offset: int) -> bool:
+    # The other formats know a later BOM by its place in a record.
+    return offset == 0 or (piece.layout.format == "text" and piece.starts_archive(offset))
 
 
 class _Lines:

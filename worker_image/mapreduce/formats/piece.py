@@ -8,6 +8,7 @@ from typing import Any, BinaryIO, cast
 from numpy.typing import NDArray
 
 from mapreduce.errors import JobError, RecordError
+from mapreduce.formats.compression import Members
 from mapreduce.formats.layout import Layout
 
 BLOCK_BYTES = 128 * 1024
@@ -58,6 +59,11 @@ class OpenPiece:
             return self.file.read(size)
         # Where `read` would lose what precedes the end of a truncated archive.
         return cast(BufferedReader, self.file).read1(size)
+
+    def starts_archive(self, offset: int) -> bool:
+        """Whether one of several archives that were joined with `cat` starts at this offset."""
+        stream = getattr(self.file, "raw", None)
+        return isinstance(stream, Members) and offset in stream.starts
 
     def refuse_growth(self) -> None:
         """For formats in which the end of the last whole record cannot be found."""

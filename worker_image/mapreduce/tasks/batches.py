@@ -13,6 +13,8 @@ def sort_output(output: Any) -> Iterator[tuple[bool, Iterable[Any]]]:
     import pyarrow as pa
 
     kinds = (pa.RecordBatch, pa.Table)
+    if type(output).__name__ == "DataFrame":
+        raise JobError("a batch mapper gives Arrow batches: return pyarrow.table(frame) instead")
     items = [output] if isinstance(output, kinds) else iterate_result(output)
     for is_batch, run in itertools.groupby(items, lambda item: type(item) in kinds):
         yield is_batch, (_record_batches if is_batch else iter)(run)

@@ -43,7 +43,7 @@ def _is_parquet_copy(context: TaskContext, split: Split, source: Input) -> bool:
     return (
         formats == {"parquet"}
         and not (context.spec.output.folder or context.spec.output.writer)
-        and output_format(context).extension == ".parquet"
+        and output_format(context).extension.endswith(".parquet")
     )
 
 

@@ -24,6 +24,7 @@ from mapreduce.spec import Column
 
 _REFUSALS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 _ADVICE = "yield one type in each column, or set output.format to jsonl"
+_TUPLE_ADVICE = "a tuple is stored as a list, so yield None and a dict with a field for each item"
 _FAMILIES = {
     "number": (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal),
     "text": (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view),
@@ -116,8 +117,9 @@ def infer(name: str, values: Sequence[Any]) -> Any:
         array = pa.array(values)
     except _REFUSALS as error:
         kinds = " and ".join(sorted(kind.__name__ for kind in types_in(values) - {type(None)}))
+        advice = _TUPLE_ADVICE if kinds == "tuple" else _ADVICE
         raise JobError(
-            f"the column {name!r} holds {kinds} values that fit no one type ({error}): {_ADVICE}"
+            f"the column {name!r} holds {kinds} values that fit no one type ({error}): {advice}"
         ) from None
     return array.cast(_in_utc(array.type))
 

@@ -3,7 +3,6 @@
 import json
 import math
 import re
-import shutil
 import subprocess
 from collections import Counter
 from pathlib import Path
@@ -13,28 +12,17 @@ import numpy as np
 import pytest
 import yaml
 
-from mapreduce_operator.api.resource import MapReduceJob
-from mapreduce_operator.local.request import LocalRequest, Watcher
-from mapreduce_operator.local.run import run_here
-from tests.support.jobs import MAPREDUCE, Result
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
-
-
-def copy(name, destination):
-    shutil.copytree(EXAMPLES / name, destination / name, ignore=shutil.ignore_patterns("output"))
-    return destination / name
+from tests.support.examples import EXAMPLES, NAMES, copy, run_copy
+from tests.support.jobs import MAPREDUCE
 
 
 @pytest.fixture
-def example(request, tmp_path, jobs, monkeypatch):
+def example(request, tmp_path, monkeypatch):
     """Runs the example that the test is named after, and moves into its `data` folder."""
     name = request.node.name.removeprefix("test_").replace("_", "-")
-    folder = copy(name, tmp_path)
-    job = MapReduceJob.from_manifest(yaml.safe_load((folder / "job.yaml").read_text()))
-    status = run_here(LocalRequest(job, folder, workers=1, sequential=True), Watcher()).status
-    monkeypatch.chdir(folder / "data")
-    return Result(status, folder / "data" / "output" / name, "").succeeded()
+    result = run_copy(name, tmp_path)
+    monkeypatch.chdir(tmp_path / name / "data")
+    return result
 
 
 def text_of(pattern):
@@ -49,9 +37,8 @@ def sql(query):
 
 
 def test_every_example_is_tested_listed_and_fit_for_a_cluster():
-    names = [manifest.parent.name for manifest in EXAMPLES.glob("*/job.yaml")]
-    assert len(names) == 11
-    for name in names:
+    assert len(NAMES) == 11
+    for name in NAMES:
         assert f"test_{name.replace('-', '_')}" in globals()
         assert f"({name}/job.yaml)" in (EXAMPLES / "README.md").read_text()
         spec = yaml.safe_load((EXAMPLES / name / "job.yaml").read_text())["spec"]
@@ -61,7 +48,7 @@ def test_every_example_is_tested_listed_and_fit_for_a_cluster():
         assert spec["output"]["ifExists"] == "replace"
 
 
-def test_the_command_runs_an_example_with_real_workers(tmp_path, jobs):
+def test_the_command_runs_an_example_with_real_workers(tmp_path):
     folder = copy("pagerank", tmp_path)
     command = [*MAPREDUCE, "run", "pagerank/job.yaml", "--param", "damping=0"]
     subprocess.run(command, cwd=tmp_path, check=True)

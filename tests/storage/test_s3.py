@@ -1,12 +1,14 @@
 import os
 import random
 import socket
+import threading
 
 import pytest
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.storage import s3_upload
 from mapreduce.storage.s3_client import client
+from tests.input.harness import Planned
 from tests.output.jobs import Job
 from tests.support.s3 import READER
 
@@ -32,6 +34,13 @@ def test_listings_are_paged_and_folder_markers_are_not_files(storage, bucket, ev
     assert [file.path for file in storage.list(bucket.path)] == [
         f"{bucket.path}/{n}" for n in names
     ]
+
+
+def test_small_objects_are_fetched_together_and_read_in_order(bucket, tmp_path, events):
+    bucket.write({f"{number}.txt": b"%d\n" % number for number in range(6)} | {"empty": b""})
+    plan, everyone = Planned(tmp_path, bucket.path), threading.Barrier(6, timeout=60)
+    events("after-call.s3.GetObject", lambda **_: everyone.wait())
+    assert plan.values() == list("012345")
 
 
 def test_a_commit_moves_no_data_however_large_the_parts(bucket, tmp_path, events, monkeypatch):

@@ -1,6 +1,9 @@
 """Whole jobs of several steps, inputs and rounds."""
 
+import json
 import random
+
+import pytest
 
 SUM, IDENTITY = {"builtin": "sum"}, {"builtin": "identity"}
 
@@ -50,15 +53,25 @@ def test_a_step_reads_any_earlier_one_with_its_types_and_counters(jobs):
     assert warnings(result) == []
 
 
-def test_a_join_whose_key_types_never_meet_warns(jobs):
-    jobs.write({"left.csv": "id\n7\n", "right.jsonl": '{"id": 7}\n'})
+@pytest.mark.parametrize(
+    ("key", "step", "warns"),
+    [
+        ("id", {}, True),
+        ("id and int(id)", {}, False),
+        ("(0, id)", {}, True),
+        ("(0, id and int(id))", {}, False),
+        ("(id, 0)", {"groupBy": 1, "order": ["desc"]}, True),
+        ("(0, id)", {"groupBy": 1}, False),
+    ],
+)
+def test_a_join_warns_if_its_keys_types_never_meet(jobs, key, step, warns):
+    jobs.write({"left.csv": 'id\n7\n""\n', "right.jsonl": '{"id": 7}\n{"id": null}\n'})
     result = jobs.run(
-        "def mapper(_, row): yield row['id'], 1\ndef reducer(k, vs): yield repr(k), sum(vs)",
+        f"def mapper(_, row):\n  id = row['id'] or None\n  yield {key}, 1",
         inputs=[{"path": "left.csv"}, {"path": "right.jsonl"}],
+        steps=[{"mapper": function("mapper"), "reducer": SUM, **step}],
     ).succeeded()
-    assert result.lines == ["7\t1", "'7'\t1"]
-    (warning,) = warnings(result)
-    assert "string" in warning and "number" in warning
+    assert ["string" in each and "number" in each for each in warnings(result)] == [True] * warns
 
 
 def test_secondary_sort_with_ranges_keeps_each_group_whole(jobs):
@@ -106,6 +119,7 @@ def test_repeat_ends_after_a_round_that_counts_nothing(jobs):
     result = jobs.run(HALVING, steps=steps).succeeded()
     assert result.lines == ["8\t1", "2\t1"]
     assert result.status.steps[1].round == 3
+    assert warnings(result) == []
     rounds = ["round 0 after 0", "round 1 after 2", "round 2 after 1", "round 3 after 1"]
     assert result.status.counters == {"halved": 4} | dict.fromkeys(rounds, 2)
 
@@ -129,3 +143,30 @@ def test_params_reach_paths_files_and_code(jobs):
         files={"table": "$(day).table"},
     )
     assert result.succeeded().lines == ["y\tTtuesday"]
+
+
+def test_a_misspelt_counter_in_repeat_warns(jobs):
+    jobs.write({"in/a": "8\n"})
+    steps = [{"mapper": function("parse"), "repeat": {"max": 10, "while": "havled"}}]
+    (warning,) = warnings(jobs.run(HALVING, steps=steps).succeeded())
+    assert "steps[0].repeat.while names the counter havled" in warning
+
+
+def test_a_steps_output_has_the_same_name_in_every_run(jobs):
+    jobs.write({"in/a": "1\nx\n"})
+    result = jobs.run(
+        "from mapreduce import task\ndef parse(_, line): yield task.input_path, int(line)",
+        inputs=[{"path": "in", "splitSize": 2}],
+        steps=[{"name": "lines"}, {"mapper": function("parse")}],
+        faults={"maxSkippedRecords": 1},
+    ).succeeded()
+    assert result.lines == ["step://lines/part-00000\t1"]
+    skipped = json.loads((result.output / "_skipped" / "part-00001.jsonl").read_text())
+    assert (skipped["path"], skipped["position"]) == ("step://lines/part-00001", "pair 1")
+
+
+def test_a_module_in_files_can_be_imported_and_hides_no_library(jobs):
+    jobs.write({"in/a": "x\n", "rates.py": "RATE = 3", "other.py": "raise SystemExit"})
+    code = "import colorsys, rates\ndef mapper(_, line): yield line, rates.RATE"
+    result = jobs.run(code, files={"rates.py": "rates.py", "colorsys.py": "other.py"})
+    assert result.succeeded().lines == ["x\t3"]

@@ -30,6 +30,13 @@ class InputFile(Struct, frozen=True, omit_defaults=True):
     nodes: tuple[str, ...] = ()
     """The only nodes that have it. Empty when every worker can open it."""
     blocks: tuple[Block, ...] = ()
+    label: str = ""
+    """For a step's output, whose path is random: a name that is the same in every run."""
+
+    @property
+    def name(self) -> str:
+        """What the job's code and messages call it."""
+        return self.label or self.path
 
 
 class Piece(Struct, frozen=True, array_like=True):

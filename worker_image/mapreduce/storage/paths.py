@@ -3,7 +3,7 @@
 import heapq
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 from posixpath import join, normpath
@@ -20,6 +20,7 @@ from mapreduce.storage.store import Entry, Store
 
 # Opening each of 100,000 files would take longer than the job. Only the newest are likely to grow.
 MAX_FINGERPRINTS = 2000
+_OPENED_TOGETHER = 128
 
 Files = list[InputFile]
 
@@ -113,6 +114,22 @@ class Storage:
         store, path = self.locate(file.path)
         count = self._count_local if store.is_local else self._count_remote
         return SourceFile(PlannedRanges(store, path, file), file, count, local=store.is_local)
+
+    def open_each(self, files: Files) -> Iterator[SourceFile]:
+        """Files of one store, in order. Where requests are slow, many start to be read at once."""
+        store = self.locate(files[0].path)[0] if len(files) > 1 and not files[0].nodes else None
+        if store is None or not store.has_slow_requests:
+            yield from map(self.open, files)
+            return
+
+        def started(file: InputFile) -> SourceFile:
+            source = self.open(file)
+            source.peek()
+            return source
+
+        for first in range(0, len(files), _OPENED_TOGETHER):
+            # No thread is left running beside the user's code, which may fork.
+            yield from [*store.each(started, files[first : first + _OPENED_TOGETHER])]
 
     def _count_local(self, length: int) -> None:
         self.local_bytes += length

@@ -63,6 +63,8 @@ class _OpenObject(OpenFile):
 
 
 class S3Store(Store):
+    has_slow_requests = True
+
     def __init__(self, bucket: str) -> None:
         super().__init__(f"s3://{bucket}")
         self._bucket = bucket

@@ -89,6 +89,7 @@ class Store(ABC):
 
     is_local = False
     files_can_grow = False
+    has_slow_requests = False
 
     def name(self, path: str) -> str:
         """What a manifest would call `path`."""

@@ -14,7 +14,7 @@ from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.loading import find, load
 from mapreduce.tasks.sources import read_sources
 
-__all__ = ["config_map_sources", "fix_code", "read_sources", "resolve_steps"]
+__all__ = ["config_map_sources", "fix_code", "read_sources", "resolve_steps", "unknown_counters"]
 
 MAIN_FILE = "job.py"
 _PARAMETERS = {
@@ -80,6 +80,20 @@ def resolve_steps(
         if step.reducer
         else step
         for step in steps
+    ]
+
+
+def unknown_counters(spec: JobSpec, code: JobCode) -> list[str]:
+    """A misspelt `repeat.while` is at zero after one round, which would pass for convergence."""
+    if not code.sources or spec.files:  # Some of the code is out of sight.
+        return []
+    written = spec.model_dump_json(include={"params"}).encode() + b"".join(code.sources.values())
+    return [
+        f"steps[{index}].repeat.while names the counter {name}, which the code never mentions"
+        for index, step in enumerate(spec.steps or [])
+        if (name := step.repeat and step.repeat.while_)
+        and name.encode() not in written
+        and '"command":' not in step.model_dump_json(exclude_none=True)
     ]
 
 

@@ -69,8 +69,11 @@ class LoadedCode:
             sys.path.append(str(self._folder))
         if self.packages:
             site.addsitedir(str(self.packages))
-        self._added_paths = [path for path in sys.path if path not in before]
-        sys.path[:] = self._added_paths + before
+        first = [path for path in sys.path if path not in before]
+        # Last, so that no entry of `files` hides a library.
+        last = [str(self.working_folder.absolute())]
+        self._added_paths = first + last
+        sys.path[:] = first + before + last
         importlib.invalidate_caches()
 
     def _import_file(self, path: Path) -> ModuleType:

@@ -9,9 +9,11 @@ from mapreduce.protocol.work import Plan, PlanJob, Success
 from mapreduce.spec import Input, JobSpec
 from mapreduce.storage import Storage
 from mapreduce.tasks.claim import claim_output
-from mapreduce.tasks.code import fix_code, resolve_steps
+from mapreduce.tasks.code import fix_code, resolve_steps, unknown_counters
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.listing import Listing
+
+_MOST_WARNINGS = 4
 
 
 def plan_job(work: PlanJob, context: TaskContext) -> Success:
@@ -44,7 +46,7 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     plan = pack(JobPlan(code, steps, inputs, files, output_node=bound_to))
     # Last, so that a job that cannot start leaves no trace.
     claim_output(context, storage, work.ended_owner)
-    return Success(plan=Plan(plan))
+    return Success(plan=Plan(plan), warnings=unknown_counters(spec, code)[:_MOST_WARNINGS])
 
 
 def changed_input(spec: JobSpec, job_plan: JobPlan, storage: Storage) -> str | None:

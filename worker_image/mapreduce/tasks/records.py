@@ -15,6 +15,7 @@ from mapreduce.formats.reading import (
     open_piece,
     read_batches,
     read_blocks,
+    read_lines,
 )
 from mapreduce.protocol.plan import Split
 from mapreduce.spec import Input
@@ -57,6 +58,10 @@ class SplitReader:
             self._batch = batch
             yield self.path, batch.records
 
+    def lines(self, on_bad: OnBad | None = None) -> Iterator[bytes]:
+        """Blocks of the lines that a command reads."""
+        return self._read(lambda piece: read_lines(piece, self._reader), on_bad)
+
     def batch_position(self, index: int) -> str:
         """Where a row of the latest batch is in its file."""
         assert self._batch is not None
@@ -67,12 +72,14 @@ class SplitReader:
     ) -> Iterator[Item]:
         layouts = Layouts(self.source)
         self.bytes_done = 0
-        for piece in self._pieces:
-            file, before, size = self._files[piece.file], self.bytes_done, piece.end - piece.start
+        files = [self._files[piece.file] for piece in self._pieces]
+        sources = self._storage.open_each(files)
+        for piece, file, stored in zip(self._pieces, files, sources, strict=True):
+            before, size = self.bytes_done, piece.end - piece.start
             # A custom reader runs before any block could tell its path.
-            self.path = task.input_path = file.path
-            with self._storage.open(file) as stored:
-                opened = open_piece(cast(BinaryIO, stored), file.path, layouts.of(file.path), piece)
+            self.path = task.input_path = file.name
+            with stored:
+                opened = open_piece(cast(BinaryIO, stored), file.name, layouts.of(file.path), piece)
                 opened.grew = partial(getattr, stored, "grew")
                 opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch
                 for item in read(opened):

@@ -80,7 +80,16 @@ def sealed_files(
     folder = output.store.name(output.stage_folder(rounds[-1].stage))
     node = context.job_plan.output_node if context.job_plan else ""
     nodes = (node,) if node else ()
-    return [InputFile(f"{folder}/{file.token}", file.size, nodes=nodes) for file in sealed.pairs]
+    source, parts = f"step://{context.spec.step_names()[step]}", len(sealed.pairs)
+    return [
+        InputFile(
+            f"{folder}/{file.token}",
+            file.size,
+            nodes=nodes,
+            label=f"{source}/{part_name(index, parts, '')}",
+        )
+        for index, file in enumerate(sealed.pairs)
+    ]
 
 
 class _Sealing:

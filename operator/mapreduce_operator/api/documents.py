@@ -2,7 +2,9 @@
 
 import json
 import re
+import sys
 from collections.abc import Hashable, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -56,9 +58,9 @@ def as_yaml(*resources: Mapping[str, Any]) -> str:
 
 
 def read_documents(path: Path) -> list[Any]:
-    """A `List` gives its items."""
+    """`-` is standard input. A `List` gives its items."""
     try:
-        with path.open("rb") as file:
+        with nullcontext(sys.stdin.buffer) if str(path) == "-" else path.open("rb") as file:
             content = file.read(LARGEST_FILE + 1)
     except OSError as error:
         raise ManifestError(f"cannot read {path}: {error.strerror}") from None

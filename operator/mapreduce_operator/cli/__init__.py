@@ -38,7 +38,7 @@ def main() -> None:
 
 
 def complete_for_kubectl() -> None:
-    """kubectl runs `kubectl_complete-mapreduce` with the words so far, and reads a choice a line."""
+    """kubectl gives `kubectl_complete-mapreduce` the words so far, and reads a choice a line."""
     from mapreduce_operator.cli.app import app
 
     os.environ["_MAPREDUCE_COMPLETE"] = "complete_bash"

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from mapreduce_operator.api.status import FailureRecord, TaskTally
 from mapreduce_operator.cli.printing import table, totals
-from mapreduce_operator.ui.figures import Figures, failure_title
+from mapreduce_operator.ui.figures import Figures, alike_failures, failure_title
 from mapreduce_operator.ui.source import JobView
 from mapreduce_operator.ui.words import duration, tally_remarks
 
@@ -47,9 +47,10 @@ def status_text(job: JobView) -> str:
         lines += ["", table(rows), "", "Totals:", totals(status)]
     if status.failures:
         lines += ["", "Recent failures (mapreduce logs has them in full):"]
-        for failure in status.failures[-FAILURES_SHOWN:]:
-            cause = failure.message.partition("\n")[0]
-            lines.append(f"  {failure_title(failure)}: {cause}")
+        for latest, *earlier in alike_failures(status.failures)[:FAILURES_SHOWN]:
+            cause = latest.message.partition("\n")[0]
+            again = f" ({len(earlier) + 1} times)" if earlier else ""
+            lines += [f"  {failure_title(latest)}", f"    {cause}{again}"]
     return "\n".join(lines)
 
 

@@ -29,7 +29,8 @@ def as_volumes(assignments: list[str] | None) -> dict[str, Path]:
 
 
 ManifestFile = Annotated[
-    Path, typer.Argument(metavar="JOB.yaml", help="The manifest.", show_default=False)
+    Path,
+    typer.Argument(metavar="JOB.yaml", help="The manifest, or - for stdin.", show_default=False),
 ]
 Output = Annotated[
     Format | None,

@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from mapreduce_operator.cli.cluster.jobs import ClusterJobs
 
 _AS_KUBECTL_PRINTS = re.compile(r"^(mrj|mapreducejobs?(\.mapreduce\.dev)?)/")
+_MANIFEST_ENDINGS = (".yaml", ".yml", ".json")
 
 
 def names_a_manifest(argument: str) -> bool:
-    return argument.lower().endswith((".yaml", ".yml", ".json")) and os.path.isfile(argument)
+    return argument.lower().endswith(_MANIFEST_ENDINGS) and os.path.isfile(argument)
 
 
 def names_a_path(argument: str) -> bool:
@@ -74,7 +75,8 @@ class Place:
             if job := source.find(name):
                 return source, job
             where = "on this machine" if self.is_local else f"in {source.title}"
-            problem = f"there is no job named {name} {where}"
+            nor_file = ", and no such file" if name.lower().endswith(_MANIFEST_ENDINGS) else ""
+            problem = f"there is no job named {name} {where}{nor_file}"
         except CommandError as error:
             problem = str(error)
         if has_local_flag and not self.is_local and LocalRuns().find(name):

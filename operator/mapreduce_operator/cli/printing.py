@@ -52,7 +52,8 @@ def summary(status: JobStatus, seconds: float | None) -> str:
 
 def totals(status: JobStatus) -> str:
     built_in = status.statistics
-    rows = [("input", f"{counted(built_in.input_records, 'record')}, {size(built_in.input_bytes)}")]
+    read = f", {size(built_in.input_bytes)}" if built_in.input_bytes else ""
+    rows = [("input", counted(built_in.input_records, "record") + read)]
     if built_in.shuffled_bytes:
         keys = counted(built_in.reduce_groups, "key")
         rows.append(("shuffle", f"{keys}, {size(built_in.shuffled_bytes)}"))
@@ -63,14 +64,10 @@ def totals(status: JobStatus) -> str:
         rows.append(("skipped", f"{skipped}, listed in the output's _skipped folder"))
     failed = sum(step.map.failed + step.reduce.failed for step in status.steps)
     if failed or status.workers.lost:
-        lost = counted(status.workers.lost, "worker")
-        rows.append(("failures", f"{counted(failed, 'attempt')}, {lost}"))
+        lost = f", {counted(status.workers.lost, 'worker')} lost" if status.workers.lost else ""
+        rows.append(("failed", counted(failed, "attempt") + lost))
     lines = [table(rows, "  ")]
     if status.counters:
-        counters = [(_printable(name), f"{count:,}") for name, count in status.counters.items()]
+        counters = [(name, f"{count:,}") for name, count in status.counters.items()]
         lines += ["Counters:", table(counters, "  ")]
     return "\n".join(lines)
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)

@@ -50,6 +50,7 @@ def run_sample(manifest: Manifest, settings: RunSettings, records: int) -> NoRet
         if status.phase == "Succeeded":
             output = job.spec.locate(job.spec.output.path)
             print_parts(files_here(request.mounts, output, is_output=True))
+            status.statistics.input_bytes = 0  # It counts whole files, however little was read.
             status.message = (
                 f"tried up to {counted(records, 'record')} of each input, wrote nothing"
             )

@@ -1,5 +1,7 @@
 """What can be worked out from a job's status: rates, skew, locality and the time remaining."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -32,6 +34,14 @@ def failure_title(failure: FailureRecord) -> str:
         return f"{worker} was lost, running {', '.join(failure.tasks) or 'nothing'}"
     attempt = "" if failure.attempt is None else f".{failure.attempt}"
     return f"{', '.join(failure.tasks)}{attempt} failed ({failure.cause}), {worker}"
+
+
+def alike_failures(failures: Sequence[FailureRecord]) -> list[list[FailureRecord]]:
+    """The latest first, with a task's attempts together when they failed in the same way."""
+    groups: defaultdict[tuple[str, ...], list[FailureRecord]] = defaultdict(list)
+    for failure in reversed(failures):
+        groups[failure.message, *failure.tasks].append(failure)
+    return list(groups.values())
 
 
 class Figures:

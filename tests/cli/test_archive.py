@@ -1,0 +1,58 @@
+"""The stream that `cp` and `cat` exchange with a pod."""
+
+import io
+import tarfile
+
+import pytest
+
+from mapreduce_operator.cli.cluster.archive import pack, unpack
+
+FILES = {"from/_SUCCESS": "", "from/a b/é: [1].txt": "tide", "from/part-00000": "x" * 100_000}
+
+
+def packed(source):
+    pack(source, stream := io.BytesIO())
+    return stream.getvalue()
+
+
+def files_in(folder):
+    return {str(p.relative_to(folder)): p.read_text() for p in folder.rglob("*") if p.is_file()}
+
+
+def test_a_folder_gives_its_contents(jobs, tmp_path):
+    jobs.write(FILES)
+
+    copied = unpack(io.BytesIO(packed(tmp_path / "from")), str(tmp_path / "to"))
+
+    assert copied == (3, 100_004)
+    assert files_in(tmp_path / "to") == files_in(tmp_path / "from")
+
+
+@pytest.mark.parametrize(("destination", "name"), [("b.txt", "b.txt"), ("new/", "new/a.txt")])
+def test_a_file_goes_into_a_folder_only_after_a_slash(jobs, tmp_path, destination, name):
+    jobs.write({"a.txt": "tide"})
+
+    unpack(io.BytesIO(packed(tmp_path / "a.txt")), f"{tmp_path}/to/{destination}")
+
+    assert files_in(tmp_path / "to") == {name: "tide"}
+
+
+def test_a_copy_cut_short_leaves_no_half_file_and_no_marker(jobs, tmp_path):
+    jobs.write(FILES)
+
+    with pytest.raises(tarfile.TarError):
+        unpack(io.BytesIO(packed(tmp_path / "from")[:50_000]), str(tmp_path / "to"))
+
+    assert files_in(tmp_path / "to") == {"a b/é: [1].txt": "tide"}
+
+
+@pytest.mark.parametrize(("name", "kind"), [("../up", tarfile.REGTYPE), ("link", tarfile.SYMTYPE)])
+def test_nothing_is_written_outside_the_destination(tmp_path, name, kind):
+    entry, stream = tarfile.TarInfo(name), io.BytesIO()
+    entry.type = kind
+    with tarfile.open(fileobj=stream, mode="w") as archive:
+        archive.addfile(entry)
+
+    with pytest.raises(OSError, match="refusing to write"):
+        unpack(io.BytesIO(stream.getvalue()), f"{tmp_path}/to/")
+    assert not list(tmp_path.iterdir())

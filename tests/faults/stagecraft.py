@@ -18,11 +18,14 @@ from mapreduce import task
 HERE = pathlib.Path(task.params["here"])
 NAME = lambda: task.id.removeprefix("s0-")
 
-def enter():
+def pass_gate(name):
     with open(HERE / "runs", "a") as runs:
-        runs.write(f"{NAME()} {task.attempt} {os.getpid()}\\n")
-    while any((HERE / "gates" / gate).exists() for gate in (NAME(), f"{NAME()}.{task.attempt}")):
+        runs.write(f"{name} {task.attempt} {os.getpid()}\\n")
+    while any((HERE / "gates" / gate).exists() for gate in (name, f"{name}.{task.attempt}")):
         time.sleep(0.02)
+
+def enter():
+    pass_gate(NAME())
     on_entry()
 
 def on_entry():

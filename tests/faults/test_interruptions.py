@@ -6,10 +6,19 @@ import pytest
 from tests.faults.stagecraft import is_gone
 from tests.support.waiting import wait_until
 
+HOLD_PLANNING = "pass_gate('plan')"
+HOLD_COMMIT = """
+    def before(event, arguments):
+        if event == "os.rename" and str(arguments[1]).endswith("out/part-00001"):
+            pass_gate("commit")
 
-def interrupt(craft, task, how=signal.SIGKILL):
+    __import__("sys").addaudithook(before)
+"""
+
+
+def interrupt(craft, task, how=signal.SIGKILL, code=""):
     craft.hold(task)
-    running = craft.start(processes=1)
+    running = craft.start(code, processes=1)
     craft.reached(task)
     wait_until(lambda: running.status.workers.ready, "a checkpoint")
     family = running.descendants()
@@ -30,6 +39,18 @@ def test_an_interrupted_run_leaves_no_process_and_resumes(craft, task, how):
     assert craft.assert_clean(result).epoch == 2
     assert "resuming" in result.log
     assert [name for name, times in craft.times_run().items() if times > 1] == [task]
+
+
+def test_a_run_that_is_killed_while_planning_can_be_run_again(craft):
+    interrupt(craft, "plan", code=HOLD_PLANNING)
+    craft.assert_clean(craft.start(HOLD_PLANNING).wait())
+
+
+def test_a_commit_that_is_killed_half_way_is_finished_with_no_task_run_again(craft):
+    interrupt(craft, "commit", code=HOLD_COMMIT)
+    assert (craft.folder / "out/part-00000").exists()
+    craft.assert_clean(craft.start(HOLD_COMMIT).wait())
+    assert set(craft.times_run().values()) == {1}
 
 
 @pytest.mark.parametrize(

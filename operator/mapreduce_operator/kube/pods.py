@@ -20,6 +20,8 @@ from mapreduce_operator.kube.placement import Spot
 from mapreduce_operator.kube.template import overlay, with_worker, worker_of
 
 SPOT_ANNOTATION = "mapreduce.dev/spot"
+NODE_VOLUME_PREFIX = "mapreduce-node-"
+"""How the names of the volumes for `node://` begin."""
 
 
 def identity_of(job: Json) -> JobIdentity:
@@ -79,6 +81,9 @@ class PodMaker:
         if self.identity_secret:
             source = {"secretKeyRef": {"name": self.identity_secret, "key": SECRET_KEY}}
             env.append({"name": settings.SECRET_VARIABLE, "valueFrom": source})
+        if site := self.spec.workers.hadoop_config:
+            folder = volumes.mount("hadoop", {"configMap": {"name": site.name}})
+            env.append(literal("HADOOP_CONF_DIR", folder))
         labels = {JOB_LABEL: shortened(job.name)} | {
             claim_label(claim): "mounted" for claim in layout.roaming_claims
         }

@@ -13,6 +13,7 @@ from mapreduce_operator.kube.client import Json
 from mapreduce_operator.kube.config import Config, Policy
 from mapreduce_operator.kube.layout import locations, root_of
 from mapreduce_operator.kube.plans import PLAN_PREFIX
+from mapreduce_operator.kube.pods import NODE_VOLUME_PREFIX
 from mapreduce_operator.kube.template import (
     asked_template,
     containers_of,
@@ -77,6 +78,11 @@ def _host_paths(pod: Json) -> Iterator[str]:
     for volume in pod.get("volumes", []):
         for source in volume.keys() - _ALLOWED_VOLUMES - {"name"}:
             yield f"the {source} volume {volume['name']}"
+    # A hostPath is read-only only in each mount of it, and the template can add mounts.
+    for container in containers_of(pod):
+        for mount in container.get("volumeMounts", []):
+            if mount["name"].startswith(NODE_VOLUME_PREFIX) and not mount.get("readOnly"):
+                yield f"a writable mount of {mount['name']} in container {container['name']}"
 
 
 def _host_namespaces(pod: Json) -> Iterator[str]:
@@ -84,6 +90,16 @@ def _host_namespaces(pod: Json) -> Iterator[str]:
     for container in containers_of(pod):
         if any(port.get("hostPort") for port in container.get("ports", [])):
             yield f"hostPort in container {container['name']}"
+        # The kubelet makes these calls, from the node's network.
+        hooks = [container.get(f"{kind}Probe", {}) for kind in ("liveness", "readiness", "startup")]
+        hooks += container.get("lifecycle", {}).values()
+        if any(map(_names_a_host, hooks)):
+            yield f"a host in a probe or hook of container {container['name']}"
+
+
+def _names_a_host(hook: Any) -> bool:
+    actions = hook.values() if isinstance(hook, dict) else ()
+    return any(isinstance(action, dict) and action.get("host") for action in actions)
 
 
 def _privileges(template: Json) -> Iterator[str]:

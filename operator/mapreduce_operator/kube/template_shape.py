@@ -44,6 +44,7 @@ class _Container(_Named):
     working_dir: str | None = None
     env: list[_Named] | None = None
     ports: list[Json] | None = None
+    lifecycle: Json | None = None
     resources: _Resources | None = None
     volume_mounts: list[_Mount] | None = None
     security_context: _Security | None = None

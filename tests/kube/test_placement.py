@@ -1,0 +1,72 @@
+"""Which nodes hold a job's files, and where its pods go."""
+
+from collections import Counter
+from itertools import islice
+
+import pytest
+
+from mapreduce_operator.kube.claims import Claim
+from mapreduce_operator.kube.layout import lay_out
+from mapreduce_operator.kube.placement import Ground, Spot, anchors, next_spots
+from tests.kube.objects import node, spec, term
+
+NODES = [node(name, labels={"topology.kubernetes.io/zone": f"zone-{name}"}) for name in "abc"]
+ONCE = frozenset({"ReadWriteOnce"})
+
+
+def layout(claims=(), nodes=NODES, pod_spec=None, **source):
+    job = spec(inputs=[{"path": "node:///data"} | source]) if source else spec()
+    return lay_out(job, pod_spec or {}, claims, nodes, ["/data"])
+
+
+def ground(laid_out, usable="abc", full="", input_bytes=None):
+    nothing = frozenset()
+    return Ground(
+        laid_out, Counter(), nothing, frozenset(usable), nothing, frozenset(full), input_bytes or {}
+    )
+
+
+def spots(where, count):
+    return list(islice(next_spots(where, anchors(where, count)), count))
+
+
+def test_a_node_that_is_down_still_holds_input_but_a_tainted_one_never_did():
+    def tainted(name, key):
+        return node(name, ready=False, taints=[{"key": key, "effect": "NoSchedule"}])
+
+    nodes = [node("a"), tainted("down", "node.kubernetes.io/unreachable"), tainted("gpu", "gpu")]
+    assert layout(nodes=nodes, copies=1).holders == {"a", "down"}
+    tolerant = {"tolerations": [{"key": "gpu", "operator": "Exists"}]}
+    assert layout(nodes=nodes, pod_spec=tolerant, copies=1).holders == {"a", "down", "gpu"}
+
+
+def test_a_selector_that_matches_no_node_is_an_obstacle():
+    [obstacle] = layout(nodeSelector={"disk": "yes"}).obstacles
+    assert obstacle.message == "inputs[0]: no node matches its nodeSelector"
+
+
+@pytest.mark.parametrize(
+    ("copies", "count", "usable", "expected"),
+    [(1, 1, "abc", "abc"), (2, 3, "abc", "abc"), (2, 2, "bc", "bc"), (3, 1, "c", "c")],
+)
+def test_replicas_let_fewer_workers_cover_the_input(copies, count, usable, expected):
+    assert anchors(ground(layout(copies=copies), usable), count) == list(expected)
+
+
+def test_further_pods_go_where_most_input_is_left_unless_there_is_no_room():
+    laid_out, sizes = layout(nodes=NODES[:2], copies=1), {"a": 10, "b": 100}
+    assert [spot.node for spot in spots(ground(laid_out, input_bytes=sizes), 4)] == list("babb")
+    assert spots(ground(laid_out, full="ab"), 3)[2] == Spot(excluded=frozenset("ab"))
+
+
+def test_a_local_volume_pins_the_pod_that_writes_to_it():
+    claim = Claim("out", modes=ONCE, terms=[term("kubernetes.io/hostname", "In", "b")])
+    laid_out = layout([claim])
+    assert spots(ground(laid_out), 1) == [Spot("b")]
+    assert (laid_out.claims_on("b"), laid_out.claims_on("a")) == (["out"], [])
+
+
+def test_a_zonal_disk_takes_all_pods_with_it_unless_they_are_needed_elsewhere():
+    claim = Claim("out", modes=ONCE, terms=[term("topology.kubernetes.io/zone", "In", "zone-b")])
+    assert layout([claim]).roaming_claims == ["out"]
+    assert layout([claim], copies=1).claim_nodes == {"out": "b"}

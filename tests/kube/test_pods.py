@@ -1,0 +1,91 @@
+"""From the chart's defaults and a job's template to a pod."""
+
+import json
+
+from mapreduce_operator.kube.config import WorkerDefaults
+from mapreduce_operator.kube.layout import Holding, Layout
+from mapreduce_operator.kube.nodes import required_terms
+from mapreduce_operator.kube.placement import Spot
+from mapreduce_operator.kube.pods import NODE_VOLUME_PREFIX, PodMaker
+from mapreduce_operator.kube.template import full_template, worker_of
+from tests.kube.objects import JOB, node, pod, spec, term
+
+ANYWHERE = Spot()
+
+
+def make(layout=None, spot=ANYWHERE, defaults=None, job=JOB, **fields):
+    asked = spec(**fields)
+    template = full_template(asked.workers, WorkerDefaults(image="ours:1", **defaults or {}))
+    return PodMaker(job, asked, template, "master:1", "id").worker("1-0", layout or Layout(), spot)
+
+
+def variables(made):
+    return {each["name"]: each for each in worker_of(made)["env"]}
+
+
+def test_every_container_is_restricted_and_has_no_token():
+    made = make(**pod(containers=[{"name": "side"}], initContainers=[{"name": "init"}]))["spec"]
+    assert made["automountServiceAccountToken"] is False
+    assert made["securityContext"]["runAsNonRoot"] is True
+    for container in made["containers"] + made["initContainers"]:
+        assert container["securityContext"] == {
+            "allowPrivilegeEscalation": False,
+            "capabilities": {"drop": ["ALL"]},
+        }
+
+
+def test_a_job_overrides_the_charts_defaults_without_blending():
+    secret = {"name": "A", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}
+    defaults = {
+        "env": [{"name": "A", "value": "chart"}, {"name": "B", "value": "chart"}],
+        "resources": {"requests": {"memory": "512Mi"}},
+    }
+    limits = {"limits": {"memory": "256Mi"}}
+    made = make(defaults=defaults, workers={"env": [secret], "resources": limits})
+    assert variables(made)["A"] == secret
+    assert variables(made)["B"]["value"] == "chart"
+    assert worker_of(made)["resources"] == limits
+    assert json.loads(variables(made)["MAPREDUCE_WORKER"]["value"])["memory_limit"] == 2**28
+    assert worker_of(make(defaults=defaults))["resources"] == defaults["resources"]
+
+
+def test_a_template_cannot_change_whose_pod_it_is():
+    labels = {"mapreduce.dev/job-uid": "another", "team": "a"}
+    template = {"metadata": {"labels": labels}, "spec": {"restartPolicy": "Always"}}
+    made = make(workers={"template": template})
+    assert made["metadata"]["labels"]["mapreduce.dev/job-uid"] == JOB["metadata"]["uid"]
+    assert made["metadata"]["labels"]["team"] == "a"
+    assert made["spec"]["restartPolicy"] == "Never"
+
+
+def test_the_longest_job_name_gives_a_valid_pod():
+    name = "a" * 39 + "." + "b" * 213
+    made = make(job=JOB | {"metadata": JOB["metadata"] | {"name": name}})["metadata"]
+    assert made["name"] == "a" * 39 + "-0123abcd-1-0"
+    assert max(map(len, made["labels"].values())) == 63
+
+
+def test_only_the_output_is_writable_and_only_a_holder_mounts_its_disk():
+    holding = Holding("inputs[0]", frozenset("a"), "/data")
+    layout = Layout([holding], claims=["in", "out"], output_claim="out")
+    made = make(layout, Spot("a"))
+    mounts = worker_of(made)["volumeMounts"]
+    writable = {mount["mountPath"] for mount in mounts if not mount["readOnly"]}
+    assert writable == {"/mapreduce/claims/out", "/mapreduce/scratch"}
+    [disk] = [each for each in made["spec"]["volumes"] if "hostPath" in each]
+    assert disk["name"].startswith(NODE_VOLUME_PREFIX)
+    assert not any("hostPath" in each for each in make(layout)["spec"]["volumes"])
+
+
+def test_a_spot_narrows_each_of_the_templates_own_terms():
+    terms = {"nodeSelectorTerms": [term("pool", "In", "x"), term("pool", "In", "y")]}
+    own = pod(affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}})
+    nodes = [node(name, labels={"pool": pool}) for name, pool in zip("abc", "xyz", strict=True)]
+
+    def fitting(spot):
+        required = required_terms(make(spot=spot, **own)["spec"])
+        return [each.name for each in nodes if each.matches(required)]
+
+    assert fitting(ANYWHERE) == fitting(Spot(preferred="a")) == ["a", "b"]
+    assert fitting(Spot("b")) == fitting(Spot(excluded=frozenset("a"))) == ["b"]
+    assert fitting(Spot("c")) == []

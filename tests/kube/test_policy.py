@@ -1,0 +1,89 @@
+import pytest
+
+from mapreduce_operator.kube.policy import refusal
+from tests.kube.forbidden import NEEDS_A_SETTING, NEVER_ALLOWED, NODE_MOUNT
+from tests.kube.objects import config, pod, spec, volume, worker
+
+EVERYTHING = {setting: True for _, setting in NEEDS_A_SETTING.values()}
+
+
+def judge(fields, namespace="team", **policy):
+    return refusal(spec(**fields), namespace, config(**policy))
+
+
+@pytest.mark.parametrize(("fields", "setting"), NEEDS_A_SETTING.values(), ids=NEEDS_A_SETTING)
+def test_only_its_own_setting_allows_each_grant(fields, setting):
+    refused = judge(fields, **EVERYTHING | {setting: False})
+    assert refused.reason == "Forbidden"
+    assert f"policy.{setting}" in refused.message
+    assert judge(fields, **{setting: True}) is None
+
+
+@pytest.mark.parametrize(("fields", "phrase"), NEVER_ALLOWED.values(), ids=NEVER_ALLOWED)
+def test_no_setting_allows_these(fields, phrase):
+    assert phrase in judge(fields, **EVERYTHING).message
+
+
+def test_a_node_path_cannot_climb_out_of_its_root():
+    with pytest.raises(ValueError, match="may not contain"):
+        judge({"inputs": [{"path": "node:///data/../etc"}]})
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"inputs": [{"path": "node:///data/logs"}]},
+        volume(emptyDir={}, hostPath=None),
+        worker(volumeMounts=[NODE_MOUNT | {"readOnly": True}]),
+        worker(livenessProbe={"tcpSocket": {"port": 7071}}, lifecycle={"stopSignal": "SIGINT"}),
+        pod(securityContext={"runAsUser": 1000}, hostNetwork=False),
+    ],
+)
+def test_ordinary_jobs_pass(fields):
+    assert judge(fields) is None
+
+
+def test_the_operators_namespace_is_closed():
+    assert "own namespace" in judge({}, "system").message
+
+
+def test_lists_limit_images_and_service_accounts():
+    lists = {"images": ["team/*"], "serviceAccounts": ["runner"]}
+    for image in ("ours:1", "team/job:2"):
+        assert judge({"workers": {"image": image}}, **lists) is None
+    assert judge(pod(serviceAccountName="runner"), **lists) is None
+    for fields in (
+        {"workers": {"image": "other"}},
+        pod(initContainers=[{"name": "init", "image": "other"}]),
+        volume(image={"reference": "other"}),
+        pod(serviceAccountName="other"),
+        pod(serviceAccount="other"),
+    ):
+        assert "other is not in the chart's policy" in judge(fields, **lists).message
+
+
+@pytest.mark.parametrize(
+    ("source", "lasts"),
+    [({"persistentVolumeClaim": {"claimName": "c"}}, True), ({"emptyDir": {}}, False)],
+)
+def test_a_plain_output_path_must_be_on_lasting_storage(source, lasts):
+    mount = {"name": "worker", "volumeMounts": [{"name": "disk", "mountPath": "/disk"}]}
+    template = pod(volumes=[{"name": "disk"} | source], containers=[mount])
+    assert (judge(template | {"output": {"path": "/disk/out"}}) is None) == lasts
+    assert "spec.output.path" in judge(template | {"output": {"path": "/disk/../out"}}).message
+
+
+@pytest.mark.parametrize(
+    ("fields", "field"),
+    [
+        (pod(containers=[{"image": "x"}]), "containers[0].name"),
+        (pod(tolerations={}), "tolerations"),
+        (worker(securityContext=[]), "securityContext"),
+        (pod(nodeName="a"), "nodeName"),
+    ],
+)
+def test_a_template_of_the_wrong_shape_is_refused_by_field(fields, field):
+    refused = judge(fields)
+    assert refused.reason == "InvalidSpec"
+    assert field in refused.message

@@ -1,0 +1,71 @@
+from datetime import datetime
+
+import pytest
+from pydantic import ValidationError
+
+from mapreduce_operator.api.schedule import ScheduleSpec
+from mapreduce_operator.kube import timetable
+from tests.kube.objects import JOB
+
+at = datetime.fromisoformat
+
+
+def schedule(cron="@daily", **fields):
+    return ScheduleSpec.model_validate({"schedule": cron, "jobTemplate": {"spec": {}}} | fields)
+
+
+@pytest.mark.parametrize(
+    ("after", "now", "due"),
+    [
+        ("2025-01-01T00:00Z", "2025-01-01T23:59:59Z", None),
+        ("2025-01-01T00:00Z", "2025-01-02T00:00Z", "2025-01-02T00:00Z"),
+        ("2025-01-01T00:00Z", "2025-01-02T00:00:00.3Z", "2025-01-02T00:00Z"),
+        ("2020-01-01T00:00Z", "2025-01-02T12:00Z", "2025-01-02T00:00Z"),
+    ],
+)
+def test_only_the_last_missed_run_is_due(after, now, due):
+    assert timetable.latest_due(schedule(), at(after), at(now)) == (due and at(due))
+
+
+@pytest.mark.parametrize("day", ["2025-03-30", "2025-10-26"])
+def test_a_daily_run_in_the_hour_when_clocks_change_happens_once(day):
+    spec, runs = schedule("30 2 * * *", timeZone="Europe/Oslo"), []
+    last = start = at(f"{day}T00:00Z")
+    for minutes in range(0, 240, 5):
+        now = start.replace(hour=minutes // 60, minute=minutes % 60, second=1)
+        if due := timetable.latest_due(spec, last, now):
+            runs.append(last := due)
+    assert len(runs) == 1
+
+
+@pytest.mark.parametrize(
+    ("offset", "value"), [("-1d", "03-30 00:00"), ("-24h", "03-29 23:00"), ("1h30m", "03-31 01:30")]
+)
+def test_days_follow_the_calendar_and_hours_the_clock(offset, value):
+    param = {"name": "t", "format": "%m-%d %H:%M", "offset": offset}
+    spec = schedule(timeZone="Europe/Oslo", timeParams=[param])
+    job = timetable.job_for(JOB, spec, at("2025-03-31T00:00+02:00"))
+    assert job["spec"]["params"] == {"t": value}
+    assert job["metadata"]["name"] == "job-29056200"
+
+
+def test_the_starting_deadline():
+    spec, due = schedule(startingDeadlineSeconds=10), at("2025-01-01T00:00Z")
+    assert not timetable.is_too_late(spec, due, at("2025-01-01T00:00:10.5Z"))
+    assert timetable.is_too_late(spec, due, at("2025-01-01T00:00:11Z"))
+
+
+def test_history_limits_count_each_ending_apart_and_spare_unfinished_jobs():
+    phases = ["Running", "Failed", "Succeeded", "Succeeded", "Failed"]
+    jobs = [
+        {"metadata": {"name": str(n), "creationTimestamp": str(n)}, "status": {"phase": phase}}
+        for n, phase in enumerate(phases)
+    ]
+    spec = schedule(successfulJobsHistoryLimit=0, failedJobsHistoryLimit=1)
+    assert timetable.beyond_history(spec, jobs) == [jobs[3], jobs[2], jobs[1]]
+
+
+@pytest.mark.parametrize("cron", ["* * * * * *", "61 * * * *", "@often", "0 0 30 2 *"])
+def test_a_wrong_schedule_is_refused(cron):
+    with pytest.raises(ValidationError, match="schedule"):
+        schedule(cron)

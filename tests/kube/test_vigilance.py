@@ -1,0 +1,39 @@
+"""The limits that keep one job, or one stuck loop, from harming the rest."""
+
+import asyncio
+import time
+
+from aiohttp import test_utils
+
+from mapreduce_operator.kube.backoff import StartBackoff
+from mapreduce_operator.kube.events import Allowance
+from mapreduce_operator.kube.probes import application
+
+
+def test_a_flood_of_one_event_is_limited_and_hides_no_other():
+    allowance = Allowance()
+    assert sum(allowance.take("WorkerLost", now / 10) for now in range(3000)) == 5 + 9
+    assert allowance.take("Succeeded", 300)
+
+
+def test_pods_that_keep_dying_are_replaced_ever_more_slowly():
+    backoff, pauses, now = StartBackoff(), [], 0
+    for _ in range(8):
+        for _ in range(3):
+            backoff.died_young(created=now, now=now + 1, cause="exited")
+        pauses.append(next(pause for pause in range(99) if backoff.allows(now + 1 + pause)))
+        now += pauses[-1] + 2
+    assert pauses == [0, 2, 4, 8, 16, 32, 60, 60]
+    backoff.ran_steadily(created=now)
+    assert backoff.obstacle is None
+
+
+def test_the_probe_names_a_loop_that_has_stopped():
+    async def probe(**last_passes):
+        server = test_utils.TestServer(application(last_passes.items))
+        async with test_utils.TestClient(server) as client, client.get("/healthz") as response:
+            return response.status, await response.text()
+
+    now = time.monotonic()
+    assert asyncio.run(probe(lease=now)) == (200, "ok\n")
+    assert asyncio.run(probe(lease=now, master=now - 600)) == (500, "stuck: master\n")

@@ -1,0 +1,34 @@
+name: CI
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_call:
+
+permissions:
+  contents: read
+
+jobs:
+  test:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+      - uses: azure/setup-helm@v4
+      - uses: helm/kind-action@v1
+        with:
+          install_only: true
+          version: v0.31.0
+      # Docker, Chromium with its driver, Java and Maven come with the runner.
+      - name: Install SeaweedFS
+        run: |
+          "$CONDA/bin/conda" create --yes --quiet --prefix "$RUNNER_TEMP/programs" \
+            --override-channels --channel conda-forge seaweedfs
+          echo "$RUNNER_TEMP/programs/bin" >> "$GITHUB_PATH"
+      - run: make lint
+      - run: make test
+        env:
+          REQUIRE_PROGRAMS: "1"

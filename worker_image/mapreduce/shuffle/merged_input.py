@@ -64,6 +64,14 @@ class MergedInput:
             self._blocks = kernel.Blocks(reducer, merge, None, self._limits.block_bytes)
             yield from self._blocks
 
+    def copy_blocks(self, write_text: Callable[[bytes, int], None]) -> Iterator[Block]:
+        """The identity's blocks, after its first pairs have gone to `write_text` as lines."""
+        with self._merging() as merge:
+            while (text := merge.next_text(self._limits.block_bytes // 4 + 1))[1]:
+                write_text(*text)
+            self._blocks = kernel.Blocks("identity", merge, None, self._limits.block_bytes)
+            yield from self._blocks
+
     def lines(self, joint: bytes) -> Iterator[bytes]:
         """Pairs of bytes as blocks of lines, with `joint` after each key."""
         with self._merging() as merge:

@@ -46,6 +46,24 @@ static int append(PyObject *list, PyObject *item) {
     return result;
 }
 
+static int is_ascii(const char *data, Py_ssize_t size) {
+    uint64_t bits = 0, word;
+    for (; size >= 8; data += 8, size -= 8) {
+        memcpy(&word, data, sizeof word);
+        bits |= word;
+    }
+    while (size--)
+        bits |= (uint8_t)*data++;
+    return !(bits & UINT64_C(0x8080808080808080));
+}
+
+static PyObject *ascii_text(const char *line, Py_ssize_t length) {
+    PyObject *text = PyUnicode_New(length, 127);
+    if (text)
+        memcpy(PyUnicode_1BYTE_DATA(text), line, (size_t)length);
+    return text;
+}
+
 static PyObject *split_lines(PyObject *module, PyObject *arguments) {
     const char *data, *line;
     Py_ssize_t size, length;
@@ -56,15 +74,23 @@ static PyObject *split_lines(PyObject *module, PyObject *arguments) {
     PyObject *result = NULL, *offsets = PyList_New(0), *texts = PyList_New(0);
     if (!offsets || !texts)
         goto done;
+    int ascii = is_ascii(data, size);
     for (Lines lines = lines_of(data, size); (line = next_line(&lines, &length));)
         if (append(offsets, PyLong_FromLongLong(offset + (line - data))) < 0 ||
-            append(texts, PyUnicode_DecodeUTF8(line, length, NULL)) < 0)
+            append(texts, ascii ? ascii_text(line, length)
+                                : PyUnicode_DecodeUTF8(line, length, NULL)) < 0)
             goto done;
     result = PyTuple_Pack(2, offsets, texts);
 done:
     Py_XDECREF(offsets);
     Py_XDECREF(texts);
     return result;
+}
+
+static int make_room(PyObject *offsets, PyObject *bounds, Py_ssize_t lines) {
+    if (PyByteArray_Resize(offsets, lines * (Py_ssize_t)sizeof(int64_t)) < 0)
+        return -1;
+    return PyByteArray_Resize(bounds, (lines + 1) * (Py_ssize_t)sizeof(int32_t));
 }
 
 static PyObject *pack_lines(PyObject *module, PyObject *arguments) {
@@ -75,24 +101,25 @@ static PyObject *pack_lines(PyObject *module, PyObject *arguments) {
         return NULL;
     if (size > INT32_MAX)
         return PyErr_Format(PyExc_OverflowError, "%zd bytes do not fit an Arrow string", size);
-    for (Lines lines = lines_of(data, size); next_line(&lines, &length); count++)
-        total += length;
 
-    PyObject *result = NULL;
-    PyObject *offsets = PyByteArray_FromStringAndSize(NULL, count * sizeof(int64_t));
-    PyObject *bounds = PyByteArray_FromStringAndSize(NULL, (count + 1) * sizeof(int32_t));
-    PyObject *characters = PyBytes_FromStringAndSize(NULL, total);
-    if (offsets && bounds && characters) {
-        int64_t *place = (int64_t *)PyByteArray_AS_STRING(offsets);
-        int32_t *bound = (int32_t *)PyByteArray_AS_STRING(bounds);
-        *bound = 0;
-        for (Lines lines = lines_of(data, size); (line = next_line(&lines, &length)); bound++) {
-            *place++ = offset + (line - data);
-            memcpy(PyBytes_AS_STRING(characters) + *bound, line, (size_t)length);
-            bound[1] = *bound + (int32_t)length;
-        }
-        result = PyTuple_Pack(3, offsets, bounds, characters);
+    Py_ssize_t room = size / 64 + 1;
+    PyObject *result = NULL, *characters = PyBytes_FromStringAndSize(NULL, size);
+    PyObject *offsets = PyByteArray_FromStringAndSize(NULL, 0);
+    PyObject *bounds = PyByteArray_FromStringAndSize(NULL, 0);
+    if (!characters || !offsets || !bounds || make_room(offsets, bounds, room) < 0)
+        goto done;
+    *(int32_t *)PyByteArray_AS_STRING(bounds) = 0;
+    for (Lines lines = lines_of(data, size); (line = next_line(&lines, &length)); count++) {
+        if (count == room && make_room(offsets, bounds, room *= 2) < 0)
+            goto done;
+        memcpy(PyBytes_AS_STRING(characters) + total, line, (size_t)length);
+        total += length;
+        ((int64_t *)PyByteArray_AS_STRING(offsets))[count] = offset + (line - data);
+        ((int32_t *)PyByteArray_AS_STRING(bounds))[count + 1] = (int32_t)total;
     }
+    if (make_room(offsets, bounds, count) == 0 && _PyBytes_Resize(&characters, total) == 0)
+        result = PyTuple_Pack(3, offsets, bounds, characters);
+done:
     Py_XDECREF(offsets);
     Py_XDECREF(bounds);
     Py_XDECREF(characters);

@@ -1,7 +1,7 @@
 /* Emptying the buffer: one sorted run for each partition that has entries. */
 #include "buffer.h"
 
-#define PREFETCH_AHEAD 12
+#define PREFETCH_AHEAD 16
 
 typedef struct {
     PairBuffer *buffer;
@@ -89,7 +89,9 @@ static int store_group_key(Drain *self, const Entry *earliest) {
     return status;
 }
 
-static inline void prefetch_entries(const Drain *self, const SortItem *item) {
+/* GCC drops the call of a function that only prefetches, unless it is inlined first. */
+static inline __attribute__((always_inline)) void prefetch_entries(const Drain *self,
+                                                                   const SortItem *item) {
     if (item + PREFETCH_AHEAD >= self->items + self->count) return;
     const Table *table = &self->buffer->table;
     const char *far = (const char *)entry_at(table, item[PREFETCH_AHEAD].entry);

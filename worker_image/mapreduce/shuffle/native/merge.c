@@ -18,6 +18,7 @@ typedef struct {
     size_t cursor_count, heap_size;
     Bytes group;
     bool in_group; /* Whether the heap's first entry belongs to `group`. */
+    bool half_read; /* Whether `next_text` has left some of that group's values. */
     PyObject *current_key, *values;
     Py_ssize_t group_count, steps, bytes_done, bytes_total;
 } Merge;
@@ -70,7 +71,7 @@ static inline bool is_in_group(const Merge *self, size_t at) {
 static void stop(Merge *self) {
     values_expire(&self->values);
     self->heap_size = 0;
-    self->in_group = false;
+    self->in_group = self->half_read = false;
 }
 
 static int next_entry(Merge *self) {
@@ -116,19 +117,26 @@ static PyObject *next_value(PyObject *owner) {
     return NULL;
 }
 
+static PyObject *open_group(Merge *self, PyObject *key) {
+    if (!key) return NULL;
+    Py_SETREF(self->current_key, key);
+    self->values = values_open((PyObject *)self, next_value);
+    return self->values ? PyTuple_Pack(2, key, self->values) : NULL;
+}
+
 static PyObject *merge_next(Merge *self) {
     values_expire(&self->values);
+    if (self->half_read) {
+        self->half_read = false;
+        return open_group(self, decode_plain(self->group.data, self->group.size));
+    }
     while (self->in_group)
         if (next_entry(self) < 0) return NULL;
     Cursor *cursor = self->heap_size ? begin_group(self) : NULL;
     if (!cursor) return NULL;
-    PyObject *key = decode_key(cursor->sort_key, cursor->group_size,
-                               cursor->sort_key + cursor->key_size, cursor->stored_size);
-    if (!key) return NULL;
-    Py_SETREF(self->current_key, key);
     self->group_count++;
-    self->values = values_open((PyObject *)self, next_value);
-    return self->values ? PyTuple_Pack(2, key, self->values) : NULL;
+    return open_group(self, decode_key(cursor->sort_key, cursor->group_size,
+                                       cursor->sort_key + cursor->key_size, cursor->stored_size));
 }
 
 static int copy_entry(Merge *self, RunWriter *run) {
@@ -185,6 +193,33 @@ static PyObject *merge_next_lines(Merge *self, PyObject *args) {
     for (; !status && self->heap_size && out.size < (size_t)size; self->steps++)
         status = put_next_line(self, &out, joint, (size_t)joint_size);
     return finish_lines(&out, status);
+}
+
+/* 1 if the next pair made a line, or 0 if it is not plain. */
+static int put_next_text(Merge *self, Bytes *out) {
+    Cursor *first = self->heap[0];
+    if (!self->in_group) {
+        if (*first->sort_key != KEY_STRING && *first->sort_key != KEY_BYTES) return 0;
+        if (!begin_group(self)) return -1;
+        self->group_count++;
+    }
+    Source *source = &first->source;
+    uint64_t end = first->entry_end;
+    int status = put_plain_line(out, &self->group, source, end - source_position(source));
+    if (status > 0 && source_position(source) == end && next_entry(self) < 0) return -1;
+    self->half_read = self->in_group;
+    return status;
+}
+
+static PyObject *merge_next_text(Merge *self, PyObject *args) {
+    Py_ssize_t size, lines = 0;
+    if (!PyArg_ParseTuple(args, "n", &size)) return NULL;
+    Bytes out = {0};
+    int status = bytes_reserve(&out, (size_t)(size + size / 8)) ? 1 : -1;
+    while (status > 0 && self->heap_size && out.size < (size_t)size)
+        lines += (status = put_next_text(self, &out)) > 0;
+    self->steps += lines;
+    return Py_BuildValue("Nn", finish_lines(&out, status), lines);
 }
 
 static PyObject *merge_close(Merge *self, PyObject *Py_UNUSED(ignored)) {
@@ -244,6 +279,7 @@ static void merge_dealloc(Merge *self) {
 static PyMethodDef methods[] = {
     {"copy_to", (PyCFunction)merge_copy_to, METH_O, NULL},
     {"next_lines", (PyCFunction)merge_next_lines, METH_VARARGS, NULL},
+    {"next_text", (PyCFunction)merge_next_text, METH_VARARGS, NULL},
     {"close", (PyCFunction)merge_close, METH_NOARGS, NULL},
     {0},
 };

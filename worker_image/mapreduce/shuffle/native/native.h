@@ -85,7 +85,12 @@ static inline uint64_t source_position(const Source *source) {
     return source->next_offset - (uint64_t)(source->end - source->at);
 }
 
-/* The next `size` bytes, which stay valid until more are taken. */
+/* The next `size` bytes, which stay valid until more are asked for. */
+static inline const uint8_t *source_peek(Source *source, size_t size) {
+    if ((size_t)(source->end - source->at) < size && source_refill(source, size) < 0) return NULL;
+    return source->at;
+}
+
 static inline const uint8_t *source_take(Source *source, size_t size) {
     if ((size_t)(source->end - source->at) < size && source_refill(source, size) < 0) return NULL;
     source->at += size;
@@ -153,5 +158,8 @@ uint32_t hash_line_key(const uint8_t *sort_key, size_t size);
 int put_line_key(Bytes *out, const uint8_t *sort_key, size_t size);
 int put_line_value(Bytes *out, Source *source);
 PyObject *finish_lines(Bytes *out, int status);
+
+/* plain.c: 1 if the key, a string or bytes, and the next value made a line, or 0 and nothing is taken. */
+int put_plain_line(Bytes *out, const Bytes *sort_key, Source *values, uint64_t values_size);
 
 extern PyTypeObject PairBufferType, MergeType, BlocksType;

@@ -130,6 +130,14 @@ class Merge:
             lines += joint.join(pair) + b"\n"
         return bytes(lines)
 
+    def next_text(self, size: int) -> tuple[bytes, int]:
+        """A short cut that only the compiled merge has: see native/plain.c.
+
+        It gives about `size` bytes of `text` output and their number of lines, and stops before a
+        pair that is not plain. Iteration goes on from that pair.
+        """
+        return b"", 0
+
     def close(self) -> None:
         if self._values is not None:
             self._values.expire()

@@ -1,11 +1,15 @@
 """Turns a model's JSON Schema into the structural schema that a CRD needs."""
 
+import ast
+import inspect
 import re
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, NoDefault
-from pydantic_core.core_schema import WithDefaultSchema
+from pydantic_core.core_schema import ModelSchema, WithDefaultSchema
 
 Schema = dict[str, Any]
 
@@ -13,7 +17,23 @@ Schema = dict[str, Any]
 _CEL_RESERVED = re.compile(r"(?<=[Ss]elf\.)(function|while|namespace|package|import)\b")
 
 
-class _WithNestedDefaults(GenerateJsonSchema):
+def _field_docstrings(model: type) -> Iterator[tuple[str, str]]:
+    """pydantic can find these too, but would parse the models' source at every start."""
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    for statement, following in pairwise(ast.iter_child_nodes(definition)):
+        match statement, following:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                yield name, text
+
+
+class _Generator(GenerateJsonSchema):
+    def model_schema(self, schema: ModelSchema) -> Schema:
+        generated, model = super().model_schema(schema), schema["cls"]
+        for owner in reversed(model.__mro__[: model.__mro__.index(BaseModel)]):
+            for name, text in _field_docstrings(owner):
+                generated["properties"][model.model_fields[name].alias]["description"] = text
+        return generated
+
     def get_default_value(self, schema: WithDefaultSchema) -> Any:
         # The API server fills in an object's defaults only if the object itself has one.
         factory = schema.get("default_factory")
@@ -23,7 +43,7 @@ class _WithNestedDefaults(GenerateJsonSchema):
 
 
 def structural_schema(model: type[BaseModel], *, defaults: bool = True) -> Schema:
-    schema = model.model_json_schema(by_alias=True, schema_generator=_WithNestedDefaults)
+    schema = model.model_json_schema(by_alias=True, schema_generator=_Generator)
     return _convert(schema, schema.pop("$defs", {}), defaults)
 
 

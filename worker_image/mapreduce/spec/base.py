@@ -23,7 +23,6 @@ class Model(BaseModel):
         alias_generator=to_camel,
         validate_by_name=True,
         serialize_by_alias=True,
-        use_attribute_docstrings=True,
         extra="forbid",
         defer_build=True,
     )

@@ -113,6 +113,7 @@ class LocalPlatform:
             master=self._master,
             scratch=str(self._folder.scratch / worker),
             mounts=self._request.mounts,
+            shares_disk=True,
         )
         environment = self._request.environment | {
             variables.SETTINGS_VARIABLE: msgspec.json.encode(settings).decode(),

@@ -49,6 +49,8 @@ class FetchRequest(Struct, frozen=True):
     partition: int
     cursor: int
     """How many of the worker's winning map outputs the reducer already has."""
+    link_bytes: int | None = None
+    """The reducer can reach the worker's files, and will link segments of this size or more."""
 
 
 class Entry(Struct, frozen=True, array_like=True):
@@ -59,6 +61,14 @@ class Entry(Struct, frozen=True, array_like=True):
     skipped: bytes = b""
 
 
+class Link(Struct, frozen=True, array_like=True):
+    """A segment that is not sent, and where it is on the worker's disk."""
+
+    entry: Entry
+    path: str
+    offset: int
+
+
 class Frame(Struct, frozen=True, array_like=True):
     """The frames' data is one run of bytes. Each entry is in the frame where its segment ends."""
 
@@ -66,6 +76,7 @@ class Frame(Struct, frozen=True, array_like=True):
     entries: list[Entry]
     cursor: int
     damaged_map: int | None = None
+    links: list[Link] = []
 
 
 class Gathering:

@@ -36,5 +36,7 @@ class WorkerSettings(Struct, frozen=True):
     """For other workers. 0 takes a free one."""
     tls_folder: str = ""
     """Holds `ca.crt`, `tls.crt` and `tls.key`. Empty on one machine, where gRPC is on loopback."""
+    shares_disk: bool = False
+    """Whether every worker's scratch folder is on one file system, as on one machine."""
     memory_limit: int = 0
     """Bytes for the whole worker, or 0 for no limit."""

@@ -20,6 +20,8 @@ class Limits:
     """The buffer for each run in a merge."""
     fan_in: int = 256
     """The most runs in one merge."""
+    link_bytes: int = 256 << 10
+    """Where workers share a disk, a segment of this size is linked and not sent."""
 
     def __post_init__(self) -> None:
         if min(self.spill_bytes, self.block_bytes, self.read_bytes) < 1 or self.fan_in < 2:

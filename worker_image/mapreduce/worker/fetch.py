@@ -11,8 +11,9 @@ import msgspec
 from mapreduce.errors import DamagedMapOutputError
 from mapreduce.protocol.channels import WORKER_SERVICE, method
 from mapreduce.protocol.control import Peer
-from mapreduce.protocol.intermediates import FetchRequest, Frame, Gathering, ReduceInput
+from mapreduce.protocol.intermediates import FetchRequest, Frame, Gathering, Link, ReduceInput
 from mapreduce.protocol.work import AttemptId
+from mapreduce.shuffle import Limits
 from mapreduce.worker.identity import Identity
 from mapreduce.worker.peers import Peers
 from mapreduce.worker.results import Results
@@ -94,8 +95,10 @@ class Fetch:
     async def _follow(self, peer: Peer) -> None:
         path = self._folder / f"from-{peer.worker}-{len(self._tasks)}"
         cursor = start = 0
+        shares_disk = self._identity.settings.shares_disk
+        link_bytes = Limits.from_environment().link_bytes if shares_disk else None
         while True:
-            request = FetchRequest(self._attempt.stage, self._attempt.index, cursor)
+            request = FetchRequest(self._attempt.stage, self._attempt.index, cursor, link_bytes)
             fetch = method(self._peers.channel(peer), "unary_stream", WORKER_SERVICE, "Fetch")
             call = fetch(msgspec.msgpack.encode(request), metadata=self._identity.metadata)
             # A segment that the last stream left unfinished is sent again from its start.
@@ -106,6 +109,9 @@ class Fetch:
                     self.silence[peer.worker] = 0.0
                     if frame.damaged_map is not None:
                         raise DamagedMapOutputError(frame.damaged_map)
+                    if not all(self._link(link, path) for link in frame.links):
+                        link_bytes = None
+                        break
                     if frame.data:
                         _write(path, frame.data, end)
                         end += len(frame.data)
@@ -113,13 +119,24 @@ class Fetch:
                         self.gathering.add(entry, str(path), start)
                         start += entry.length
                     cursor = frame.cursor
-                    if frame.data or frame.entries:
+                    if frame.data or frame.entries or frame.links:
                         self._note_arrival()
             except grpc.RpcError:
                 pass
             finally:
                 call.cancel()
             await asyncio.sleep(RETRY_PAUSE)
+
+    def _link(self, link: Link, beside: Path) -> bool:
+        """A hard link, which outlives the peer. False if the peer has to send the segment."""
+        path = f"{beside}-map-{link.entry.map_index}"
+        try:
+            beside.parent.mkdir(exist_ok=True)
+            os.link(link.path, path)
+        except OSError:
+            return False
+        self.gathering.add(link.entry, path, link.offset)
+        return True
 
 
 def _write(path: Path, data: memoryview, offset: int) -> None:

@@ -11,7 +11,7 @@ import msgspec
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol import channels
 from mapreduce.protocol.channels import Context
-from mapreduce.protocol.intermediates import Entry, FetchRequest, Frame
+from mapreduce.protocol.intermediates import Entry, FetchRequest, Frame, Link
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.storage import Storage
 from mapreduce.worker.identity import Identity
@@ -76,6 +76,12 @@ class PeerService:
             attempt = served[cursor]
             if output := self._results.served_output(attempt):
                 start, entry = output.locate(attempt.index, request.partition)
+                if request.link_bytes and entry.length >= request.link_bytes:
+                    cursor += 1
+                    link = Link(entry, output.path, start)
+                    yield Frame(memoryview(data), entries, cursor, links=[link])
+                    data, entries = bytearray(), []
+                    continue
                 position, end = start, start + entry.length
                 while position < end:
                     chunk = _read(output.path, position, min(end - position, FRAME_BYTES))

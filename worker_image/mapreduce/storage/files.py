@@ -26,6 +26,7 @@ _LASTING_ERRORS = {
     errno.ELOOP,
     errno.EXDEV,
 }
+_WRITE_BEHIND_BYTES = 4 << 20
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
@@ -57,11 +58,22 @@ class _NewFile(NewFile):
     def __init__(self, path: str) -> None:
         self._path = path
         self._file = open(path, "xb")  # noqa: SIM115
+        self._on_its_way = 0
 
     def write(self, data: "ReadableBuffer", /) -> int:
         written = self._file.write(data)
         self.size += written
+        if self.size - self._on_its_way >= _WRITE_BEHIND_BYTES:
+            self._write_behind()
         return written
+
+    def _write_behind(self) -> None:
+        """On this advice Linux starts to write, so the last `fsync` has little to wait for."""
+        start, self._on_its_way = self._on_its_way, self.size
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError):
+                length = self.size - start
+                os.posix_fadvise(self._file.fileno(), start, length, os.POSIX_FADV_DONTNEED)
 
     def finish(self) -> None:
         with self._file:

@@ -829,6 +829,123 @@ spec:
                               required:
                               - max
                               type: object
+                            streaming:
+                              description: How commands are run, and how their lines are cut, partitioned
+                                and sorted.
+                              properties:
+                                mapOutput:
+                                  default: {}
+                                  description: How the mapper's lines are cut.
+                                  properties:
+                                    separator:
+                                      default: "\t"
+                                      description: What stands between fields. A tab by default.
+                                      maxLength: 32
+                                      minLength: 1
+                                      type: string
+                                    keyFields:
+                                      default: 1
+                                      description: How many fields make the key.
+                                      maximum: 1000000
+                                      minimum: 1
+                                      type: integer
+                                  type: object
+                                reduceInputSeparator:
+                                  default: "\t"
+                                  description: Between key and value in what the combiner and the reducer
+                                    read. A tab by default.
+                                  maxLength: 32
+                                  type: string
+                                reduceOutput:
+                                  default: {}
+                                  description: How the reducer's lines are cut.
+                                  properties:
+                                    separator:
+                                      default: "\t"
+                                      description: What stands between fields. A tab by default.
+                                      maxLength: 32
+                                      minLength: 1
+                                      type: string
+                                    keyFields:
+                                      default: 1
+                                      description: How many fields make the key.
+                                      maximum: 1000000
+                                      minimum: 1
+                                      type: integer
+                                  type: object
+                                outputSeparator:
+                                  default: "\t"
+                                  description: Between key and value in the step's output. A tab by default.
+                                  maxLength: 32
+                                  type: string
+                                partitionBy:
+                                  description: The fields of the key that choose its partition, such as
+                                    `-k1,1`.
+                                  maxLength: 253
+                                  type: string
+                                sortBy:
+                                  description: The order of the keys, such as `-k1,1 -k2,2nr`. By default,
+                                    that of their bytes.
+                                  maxLength: 253
+                                  type: string
+                                keyFieldSeparator:
+                                  default: "\t"
+                                  description: Between the fields that `partitionBy` and `sortBy` count.
+                                    A tab by default.
+                                  maxLength: 32
+                                  minLength: 1
+                                  type: string
+                                ignoreExitStatus:
+                                  default: false
+                                  description: Accept a command that exits with a status other than 0,
+                                    as `grep` may.
+                                  type: boolean
+                                env:
+                                  additionalProperties:
+                                    type: string
+                                  description: Environment variables for the commands alone.
+                                  type: object
+                                archives:
+                                  description: Archives to unpack for the commands.
+                                  items:
+                                    properties:
+                                      file:
+                                        description: 'A zip, jar or tar file: a name in `files`, or a
+                                          file of the job''s code.'
+                                        maxLength: 1024
+                                        minLength: 1
+                                        type: string
+                                      folder:
+                                        description: Where its contents appear in the commands' working
+                                          folder.
+                                        maxLength: 1024
+                                        minLength: 1
+                                        type: string
+                                    required:
+                                    - file
+                                    - folder
+                                    type: object
+                                  maxItems: 100
+                                  type: array
+                                hadoopSplits:
+                                  description: For mappers such as `wc`, whose output depends on where
+                                    their input is cut.
+                                  properties:
+                                    tasks:
+                                      default: 1
+                                      description: Cut the input into about this many splits, if its blocks
+                                        give fewer.
+                                      maximum: 200000
+                                      minimum: 1
+                                      type: integer
+                                    minSize:
+                                      default: 1
+                                      description: Cut no smaller than this.
+                                      minimum: 1
+                                      pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                                      x-kubernetes-int-or-string: true
+                                  type: object
+                              type: object
                           type: object
                           x-kubernetes-validations:
                           - message: 'combiner, partitioner, groupBy, order, partitions need a shuffle,
@@ -888,6 +1005,18 @@ spec:
                                 description: Use an ephemeral claim of this class.
                                 maxLength: 253
                                 type: string
+                            type: object
+                          hadoopConfig:
+                            description: A ConfigMap with `core-site.xml` and `hdfs-site.xml`. On one
+                              machine, `HADOOP_CONF_DIR`.
+                            properties:
+                              name:
+                                description: The ConfigMap's name, in the job's namespace.
+                                maxLength: 253
+                                minLength: 1
+                                type: string
+                            required:
+                            - name
                             type: object
                           template:
                             description: A pod template to start from. The container named `worker` is

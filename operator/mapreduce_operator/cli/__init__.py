@@ -24,7 +24,8 @@ def main() -> None:
         # A manifest is UTF-8 whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8")
     # Started first, the workers' parent loads its libraries while this process loads its own.
-    needs_workers = words[:1] == ["run"] and not in_this_process
+    runs_here = words[:1] in (["run"], ["streaming"]) and not flags & {"--submit", "--render"}
+    needs_workers = runs_here and not in_this_process
     with Nursery() if needs_workers else contextlib.nullcontext() as nursery:
         # Loading libraries makes many objects and no garbage.
         gc.set_threshold(50_000)

@@ -8,14 +8,20 @@ import typer
 from typer.core import TyperGroup
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce_operator.cli import options
+from mapreduce_operator.cli import options, streaming
 from mapreduce_operator.cli.commands import files, starting, steering, watching, writing
 from mapreduce_operator.cli.errors import BAD_USAGE, FAILED
 from mapreduce_operator.cli.terminal import say, show
 
+_ERRNO = re.compile(r"^\[Errno \d+\] ")
 _SECTIONS: dict[str, dict[str, Callable[..., None]]] = {
     "Write a job": {"init": writing.init, "validate": writing.validate, "render": writing.render},
-    "Run it": {"run": starting.run, "submit": starting.submit, "retry": starting.retry},
+    "Run it": {
+        "run": starting.run,
+        "submit": starting.submit,
+        "retry": starting.retry,
+        "streaming": streaming.streaming,
+    },
     "Watch it": {
         "list": watching.list_jobs,
         "status": watching.status,
@@ -49,7 +55,7 @@ class _Commands(TyperGroup):
         except BrokenPipeError:
             raise  # The reader, such as `head`, has had enough. Typer exits quietly.
         except (JobError, InfrastructureError, OSError) as error:
-            say(f"error: {error}")
+            say(f"error: {_ERRNO.sub('', str(error))}")
             raise typer.Exit(FAILED) from None
         except ValueError as error:
             from mapreduce_operator.api.resource import ManifestError
@@ -96,4 +102,5 @@ def mapreduce(
 
 for _commands in _SECTIONS.values():
     for _name, _function in _commands.items():
-        app.command(_name)(_function)
+        _settings = streaming.CONTEXT_SETTINGS if _name == "streaming" else None
+        app.command(_name, context_settings=_settings)(_function)

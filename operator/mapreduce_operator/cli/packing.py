@@ -50,7 +50,7 @@ def pack(manifest: Manifest, namespace: str | None = None) -> Packed:
         if text is not None and len(keys) == 1 and len(keys[MAIN_KEY]) <= INLINE_BYTES:
             spec["code"]["inline"] = text
         else:
-            config_map = _config_map(metadata, keys)
+            config_map = code_config_map(metadata, keys)
             spec["code"]["configMap"] = {"name": config_map["metadata"]["name"]}
     body = {"apiVersion": job.api_version, "kind": job.kind, "metadata": metadata, "spec": spec}
     if manifest.schedule:
@@ -100,7 +100,7 @@ def _text(source: bytes) -> str | None:
         return None
 
 
-def _config_map(job: Json, keys: dict[str, bytes]) -> Json:
+def code_config_map(job: Json, keys: dict[str, bytes]) -> Json:
     """Named by its content, so that changed code never reaches a job that is running."""
     digest = hashlib.sha256(repr((job["name"], sorted(keys.items()))).encode()).hexdigest()[:10]
     metadata = {

@@ -13,6 +13,7 @@ from types import ModuleType
 from typing import Any, BinaryIO
 
 from mapreduce.errors import JobError
+from mapreduce.formats.as_lines import records_as_lines, undecoded_lines
 from mapreduce.formats.batches import SizedBatch, records_to_batch, resized
 from mapreduce.formats.compression import DamagedArchiveError, decompressing
 from mapreduce.formats.layout import Layout, Layouts
@@ -32,6 +33,7 @@ __all__ = [
     "open_piece",
     "read_batches",
     "read_blocks",
+    "read_lines",
 ]
 
 Reader = Callable[[BinaryIO], Any]
@@ -72,6 +74,17 @@ def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> I
     elif piece.end:
         with _naming_the_archive(piece):
             yield from resized(module.batches(piece), rows)
+
+
+def read_lines(piece: OpenPiece, reader: Reader | None = None) -> Iterator[bytes]:
+    """Text is left undecoded, unless the manifest says how to decode it."""
+    layout = piece.layout
+    if layout.format != "text" or layout.options.encoding or layout.options.errors:
+        for block in read_blocks(piece, reader):
+            yield records_as_lines(layout.format, list(block.keys), list(block.values))
+    elif piece.end:
+        with _naming_the_archive(piece):
+            yield from undecoded_lines(piece)
 
 
 def needs_aligning(layout: Layout) -> bool:

@@ -115,6 +115,15 @@ class JobSpec(Model):
         return self
 
     @model_validator(mode="after")
+    def _commands_fit_their_steps(self) -> Self:
+        for index, step in enumerate(self.steps or []):
+            try:
+                step.check_commands(self.step_inputs(index))
+            except ValueError as error:
+                raise ValueError(f"steps[{index}].{error}") from None
+        return self
+
+    @model_validator(mode="after")
     def _functions_have_code(self) -> Self:
         if self.code is not None:
             return self

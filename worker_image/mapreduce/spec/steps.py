@@ -1,5 +1,6 @@
 """One step of a job: a map phase, and unless it is map-only, a shuffle and a reduce phase."""
 
+from collections.abc import Iterable
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,6 +8,7 @@ from pydantic import Field, model_validator
 from mapreduce.spec.base import Model, rules
 from mapreduce.spec.data import Input
 from mapreduce.spec.functions import Function, Mapper, Partitioner
+from mapreduce.spec.streaming import Streaming
 
 MAX_PARTITIONS = 50_000
 _SHUFFLE_FIELDS = ("combiner", "partitioner", "groupBy", "order", "partitions")
@@ -55,6 +57,34 @@ class Step(Model):
     """The number of reduce tasks."""
     repeat: Repeat | None = None
     """Feed the step its own output."""
+    streaming: Streaming | None = None
+    """How commands are run, and how their lines are cut, partitioned and sorted."""
+
+    def mapper_command(self, source: Input) -> str | None:
+        mapper = source.mapper or self.mapper
+        return mapper.command if mapper else None
+
+    def has_command(self, inputs: Iterable[Input]) -> bool:
+        later = (self.combiner, self.reducer)
+        return any(map(self.mapper_command, inputs)) or any(f and f.command for f in later)
+
+    def check_commands(self, inputs: Iterable[Input]) -> None:
+        """Raises a `ValueError` that starts with a field's name."""
+        streaming = self.streaming
+        if not self.has_command(inputs):
+            if streaming:
+                raise ValueError("streaming applies only to a step with a command")
+        elif self.group_by or self.order:
+            field = "groupBy" if self.group_by else "order"
+            raise ValueError(
+                f"{field} does not apply to a command's lines: use streaming.partitionBy and sortBy"
+            )
+        elif streaming and self.partitioner and streaming.partition_by is not None:
+            raise ValueError("partitioner and streaming.partitionBy: set one, not both")
+        elif streaming and not self.reducer and (streaming.partition_by or streaming.sort_by):
+            raise ValueError(
+                "streaming.partitionBy and sortBy need a shuffle: add reducer: {builtin: identity}"
+            )
 
     @model_validator(mode="after")
     def _shuffle_settings_need_a_reducer(self) -> Self:

@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from mapreduce.spec.base import Duration, Model, Quantity, Schemaless
+from mapreduce.spec.functions import ConfigMapReference
 
 
 class Scratch(Model):
@@ -29,6 +30,8 @@ class Workers(Model):
     """Environment variables, as on a container."""
     scratch: Scratch | None = None
     """The volume for intermediate data."""
+    hadoop_config: ConfigMapReference | None = None
+    """A ConfigMap with `core-site.xml` and `hdfs-site.xml`. On one machine, `HADOOP_CONF_DIR`."""
     template: Schemaless | None = None
     """A pod template to start from. The container named `worker` is the worker."""
 

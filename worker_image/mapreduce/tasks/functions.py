@@ -10,7 +10,7 @@ from mapreduce import counting, task
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.work import AttemptId
-from mapreduce.spec import Function, Step
+from mapreduce.spec import Function, Input, Step
 from mapreduce.tasks.blame import brief
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.garbage import paced_collector
@@ -29,8 +29,10 @@ class Functions:
     from deep in the engine, so they come wrapped, to explain their own.
     """
 
-    def __init__(self, code: LoadedCode, step: Step) -> None:
+    def __init__(self, code: LoadedCode, step: Step, plan: StagePlan, attempt: AttemptId) -> None:
         self.step = step
+        self.attempt = attempt
+        self.is_streaming = step.has_command(map(Input.model_validate, plan.inputs))
         self.blame = code.blame
         self._module = code.module
         self._instances: dict[str, Any] = {}
@@ -40,8 +42,7 @@ class Functions:
         """What runs as a step's mapper, combiner or reducer: a callable, or a builtin's name."""
         if chosen is None:
             return "identity"
-        if chosen.command is not None:
-            raise JobError(f"this worker cannot run a command as a {role}")
+        assert chosen.command is None
         return chosen.builtin or self.named(role, chosen.function or "")
 
     def named(self, role: str, name: str) -> UserFunction:
@@ -161,6 +162,6 @@ def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iter
     code = load(context, job.code, job.files)
     # After the import, whose counts would depend on the number of slots.
     counting.restore({})
-    functions = Functions(code, Step.model_validate(job.steps[plan.step]))
+    functions = Functions(code, Step.model_validate(job.steps[plan.step]), plan, attempt)
     with contextlib.chdir(code.working_folder), paced_collector(), functions.blaming():
         yield functions

@@ -10,13 +10,16 @@ from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.plan import Split
 from mapreduce.protocol.work import Assignment, Counts, Map, Success
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
+from mapreduce.spec import Input
 from mapreduce.storage import Storage
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, user_code
+from mapreduce.tasks.join_keys import join_key_types
 from mapreduce.tasks.mapping import Mapping, add_output
 from mapreduce.tasks.sinks import PartSink, ShuffleSink, Sink, add_pairs, open_part
 from mapreduce.tasks.skipped import SkippedRecords
 from mapreduce.tasks.skipping import Crashes, HoldingGuard
+from mapreduce.tasks.streaming.mapping import CommandMapping, LineShuffle
 
 
 def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapOutput | None]:
@@ -43,22 +46,29 @@ def _map_to_shuffle(
     assert plan is not None
     by_range = step.partitioner is not None and step.partitioner.builtin == "range"
     context.attempt_folder.mkdir(parents=True, exist_ok=True)
-    writer = MapOutputWriter(
-        context.attempt_folder,
-        KeyOrder(step.group_by, step.order),
-        plan.partitions,
-        plan.boundaries if by_range else functions.partitioner(),
-        functions.combiner(),
-        context.progress.tick,
-    )
-    counts, skipped = _map(context, functions, split, crashes, ShuffleSink(writer))
+    order = KeyOrder(step.group_by, step.order)
+    writer: MapOutputWriter | LineShuffle
+    sink: Sink
+    if functions.is_streaming:
+        sink = writer = LineShuffle(context, functions, split)
+    else:
+        writer = MapOutputWriter(
+            context.attempt_folder,
+            order,
+            plan.partitions,
+            plan.boundaries if by_range else functions.partitioner(),
+            functions.combiner(),
+            context.progress.tick,
+        )
+        sink = ShuffleSink(writer)
+    counts, skipped = _map(context, functions, split, crashes, sink)
     with functions.blaming(lambda: ""):
         output = writer.finish(functions.closer("combiner"))
     output = msgspec.structs.replace(output, skipped=skipped)
     functions.close_the_rest()
     counts.intermediate_bytes = os.path.getsize(output.path)
-    joins = len(plan.inputs) > 1 and writer.key_types
-    key_types = {split.input: sorted(writer.key_types)} if joins else {}
+    kinds = join_key_types(writer.key_types, output, order) if len(plan.inputs) > 1 else []
+    key_types = {split.input: kinds} if kinds else {}
     return Success(counts, counting.totals(), output.digest, key_types), output
 
 
@@ -66,7 +76,7 @@ def _map(
     context: TaskContext, functions: Functions, split: Split, crashes: Crashes, sink: Sink
 ) -> tuple[Counts, bytes]:
     storage = Storage(context.settings.mounts, context.node, context.remote)
-    mapping = Mapping(context, functions, split, storage)
+    mapping = _mapping(context, functions, split, storage)
     skipped = SkippedRecords(context, functions.blame)
     guard = HoldingGuard(crashes, functions.blame, context.attempt_folder, sink)
 
@@ -96,11 +106,22 @@ def _map(
     return counts, skipped.as_json_lines()
 
 
+def _mapping(
+    context: TaskContext, functions: Functions, split: Split, storage: Storage
+) -> Mapping | CommandMapping:
+    assert context.stage_plan is not None
+    if functions.is_streaming:
+        source = Input.model_validate(context.stage_plan.inputs[split.input])
+        if command := functions.step.mapper_command(source):
+            return CommandMapping(context, functions, split, storage, command)
+    return Mapping(context, functions, split, storage)
+
+
 def _scout(context: TaskContext, functions: Functions, split: Split) -> Crashes:
     from mapreduce.tasks.scouting import Scout
 
     storage = Storage(context.settings.mounts, context.node, context.remote)
-    scout, mapping = Scout(), Mapping(context, functions, split, storage)
+    scout, mapping = Scout(), _mapping(context, functions, split, storage)
     context.progress.position = lambda: (scout.steps + mapping.reader.bytes_done, 0.0)
     mapping.run_guarded(scout, None, SkippedRecords(context, functions.blame))
     counting.restore({})

@@ -9,20 +9,22 @@ from mapreduce.storage import Storage
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.seal import sealed_files
 from mapreduce.tasks.splitting import StageInput, default_partitions, make_splits, replicas_of
+from mapreduce.tasks.streaming.splits import as_commands_read, command_splits
 
 
 def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Success:
     assert context.job_plan is not None
     step = Step.model_validate(context.job_plan.steps[work.step])
     storage = Storage(context.settings.mounts, context.node, context.remote)
-    inputs = _stage_inputs(attempt.stage, work, context, storage)
+    inputs = _stage_inputs(attempt.stage, work, step, context, storage)
+    splits = make_splits(inputs, storage, context.progress.tick)
     plan = StagePlan(
         stage=attempt.stage,
         step=work.step,
         round=work.round,
         inputs=[each.source.to_manifest() for each in inputs],
         files=[file for each in inputs for file in each.files],
-        splits=make_splits(inputs, storage, context.progress.tick),
+        splits=command_splits(step, inputs, splits),
         partitions=(step.partitions or default_partitions(inputs)) if step.reducer else 0,
         previous_counters=work.previous_counters,
     )
@@ -34,7 +36,7 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
 
 
 def _stage_inputs(
-    stage: int, work: PlanStage, context: TaskContext, storage: Storage
+    stage: int, work: PlanStage, planned: Step, context: TaskContext, storage: Storage
 ) -> list[StageInput]:
     assert context.job_plan is not None
     spec, names = context.spec, context.spec.step_names()
@@ -53,7 +55,7 @@ def _stage_inputs(
             source = source.model_copy(update={"format": "pairs", "compression": "none"})
         else:
             files = context.job_plan.inputs[field]
-        inputs.append(StageInput(field, source, files))
+        inputs.append(StageInput(field, as_commands_read(planned, source, files), files))
     return inputs
 
 

@@ -17,6 +17,7 @@ from mapreduce.tasks.sinks import PartSink, add_pairs, open_part
 from mapreduce.tasks.skipped import Fault, SkippedRecords
 from mapreduce.tasks.skipping import Crashes, Guard, HoldingGuard
 from mapreduce.tasks.spool import Spool
+from mapreduce.tasks.streaming.reducing import reduce_lines, streaming_reducer
 
 _BLOCK_KEYS = 4096
 _BLOCK_BYTES = 1 << 20
@@ -44,6 +45,13 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
         return Success(counts, counting.totals(), fetched.digest)
 
 
+def _reducer(functions: Functions) -> UserFunction | str | None:
+    """None when the reducer takes whole blocks of lines."""
+    if functions.is_streaming:
+        return streaming_reducer(functions)
+    return functions.choose("reducer", functions.step.reducer)
+
+
 def _merge(context: TaskContext, functions: Functions, fetched: ReduceInput) -> MergedInput:
     order = KeyOrder(functions.step.group_by, functions.step.order)
     context.attempt_folder.mkdir(parents=True, exist_ok=True)
@@ -59,7 +67,7 @@ def _reduce(
     skipped: SkippedRecords,
 ) -> int:
     """Returns the number of keys."""
-    reducer = functions.choose("reducer", functions.step.reducer)
+    reducer = _reducer(functions)
     merged = _merge(context, functions, fetched)
     guard = HoldingGuard(crashes, functions.blame, context.attempt_folder, sink)
 
@@ -68,7 +76,9 @@ def _reduce(
         return steps + sink.pairs + guard.steps + counting.calls, fraction
 
     context.progress.position = position
-    if context.spec.faults.max_skipped_records and callable(reducer):
+    if reducer is None:
+        reduce_lines(context, functions, merged, sink)
+    elif context.spec.faults.max_skipped_records and callable(reducer):
         with functions.blaming(lambda: "in the reducer"):
             _reduce_guarded(context, merged, reducer, guard, skipped)
     else:
@@ -143,7 +153,7 @@ def _set_aside(values: Iterator[Any], spool: Spool) -> None:
 def _scout(context: TaskContext, functions: Functions, fetched: ReduceInput) -> Crashes:
     from mapreduce.tasks.scouting import Scout
 
-    reducer = functions.choose("reducer", functions.step.reducer)
+    reducer = _reducer(functions)
     if not callable(reducer):
         return {}
     scout, merged = Scout(), _merge(context, functions, fetched)

@@ -25,6 +25,7 @@ from mapreduce.tasks.probes import Probe, Prober, choose_probes
 from mapreduce.tasks.scouting import Scout
 from mapreduce.tasks.sinks import add_pairs
 from mapreduce.tasks.skipping import Guard, HoldingGuard
+from mapreduce.tasks.streaming.sampling import held_keys, printed_for_sample
 
 _RECORDS_PER_PARTITION = 1024
 _FEWEST_PER_PARTITION = 64
@@ -78,11 +79,17 @@ def sample_boundaries(context: TaskContext, plan: StagePlan) -> list[bytes]:
     sample = KeySample(2 * records, chance)
     with user_code(context, plan, AttemptId(plan.stage, TaskKind.PLAN_STAGE, 0, 0)) as functions:
         probes = list(choose_probes(context, chance))
+        printed: list[bytes] = []
         for number, of_input in itertools.groupby(probes, lambda probe: probe.input):
             source = Input.model_validate(plan.inputs[number])
-            _InputSampler(context, functions, source, sample).run(of_input, records, chance)
-        order = KeyOrder(functions.step.group_by, functions.step.order)
-    return range_boundaries(sample.keys(), order, plan.partitions)
+            if functions.step.mapper_command(source):
+                printed += printed_for_sample(context, functions, list(of_input), records, chance)
+            else:
+                _InputSampler(context, functions, source, sample).run(of_input, records, chance)
+        keys, order = sample.keys(), KeyOrder(functions.step.group_by, functions.step.order)
+        if functions.is_streaming:
+            keys, order = held_keys(functions, printed, keys)
+    return range_boundaries(keys, order, plan.partitions)
 
 
 class _InputSampler:
@@ -106,7 +113,7 @@ class _InputSampler:
         self._context.progress.position = self._position
         shares, mapped = 0.0, 0
         for probe in probes:
-            task.input_path = plan.files[probe.piece.file].path
+            task.input_path = plan.files[probe.piece.file].name
             draw = self._prober.draw(probe, math.ceil(records * probe.share), chance)
             # The mapper may be slow, and a small input must not be mapped twice over.
             fewest = math.ceil(_FEWEST_PER_PARTITION * plan.partitions * probe.share)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 from mapreduce.errors import JobError
+from mapreduce.formats.as_lines import count_lines
 from mapreduce.protocol.work import AttemptId
 from mapreduce.shuffle import MapOutputWriter, collect_blocks
 from mapreduce.shuffle.value_codec import decode_value, encode_value
@@ -93,6 +94,11 @@ class PartSink:
     def add_batch(self, batch: Any) -> None:
         self._part.write_batch(batch)
         self._written += batch.num_rows
+
+    def add_lines(self, data: bytes) -> None:
+        lines = count_lines(data)
+        self._part.write_lines(data, lines)
+        self._written += lines
 
 
 def open_part(context: TaskContext, functions: Functions, attempt: AttemptId) -> PartWriter:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import compressing
-from mapreduce.formats.writing.format import ByteLines, Sink, Writer
+from mapreduce.formats.writing.format import Format, Sink, Writer
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Block = tuple[Sequence[Any], Sequence[Any]]
 
 
-class PairsFormat(ByteLines):
+class PairsFormat(Format):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Block:
         return keys, values
 
@@ -50,7 +50,7 @@ class _Lent(io.RawIOBase):
         return len(chunk)
 
 
-class CustomFormat(ByteLines):
+class CustomFormat(Format):
     streams = False
 
     def __init__(self, extension: str, compression: str, writer: Writer | None) -> None:

@@ -1,0 +1,53 @@
+"""Python functions and builtins among a step's commands."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from mapreduce.errors import JobError
+from mapreduce.formats.as_lines import pairs_as_lines
+from mapreduce.shuffle.folds import fold
+from mapreduce.shuffle.portable.stream import Values
+from mapreduce.tasks.blame import brief
+from mapreduce.tasks.functions import UserFunction
+from mapreduce.tasks.streaming.keying import ByteKeys, decoded
+from mapreduce.values import as_pair, iterate_result
+
+
+def as_reducer(keys: ByteKeys, function: UserFunction | str) -> UserFunction:
+    """Takes a group as the shuffle holds it."""
+
+    def reduce(held_key: Any, held_values: Iterable[Any]) -> Any:
+        key, values = keys.group(held_key, held_values)
+        if callable(function):
+            return function(decoded(key), Values(map(decoded, values)))
+        return [(decoded(key), fold(function, map(_number, values)))]
+
+    return reduce
+
+
+def as_combiner(keys: ByteKeys, function: UserFunction | str) -> UserFunction:
+    def combine(held_key: Any, held_values: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+        key, values = keys.group(held_key, held_values)
+        if isinstance(function, str):
+            yield held_key, keys.held_value(key, str(fold(function, map(_number, values))).encode())
+            return
+        given = decoded(key)
+        for pair in iterate_result(function(given, Values(map(decoded, values)))):
+            kept, value = as_pair(pair)
+            if kept != given:
+                raise JobError(f"a combiner must keep its key, but yielded {brief(kept)}")
+            yield held_key, keys.held_value(key, pairs_as_lines([None], [value])[:-1])
+
+    return combine
+
+
+def _number(value: bytes) -> int | float:
+    try:
+        return int(value)
+    except ValueError:
+        try:
+            return float(value)
+        except ValueError:
+            raise JobError(
+                f"builtin sum, min and max take numbers from a command, not {brief(decoded(value))}"
+            ) from None

@@ -8,14 +8,16 @@ RUN pip install --no-cache-dir --constraint /requirements.lock uv
 ENV UV_NO_CACHE=1 UV_SYSTEM_CERTS=1 UV_COMPILE_BYTECODE=1
 
 # Only the list of dependencies goes on, so that other edits leave their layer cached.
+# The status page, which alone draws charts, runs on the user's machine.
 FROM tools AS pins
 COPY pyproject.toml /
 RUN uv pip compile /pyproject.toml --constraints /requirements.lock \
+    --no-emit-package plotly --no-emit-package narwhals \
     --quiet --no-header --no-annotate --output-file /pins.txt
 
 FROM tools AS dependencies
 COPY --from=pins /pins.txt /
-RUN uv pip install --prefix /dependencies --requirements /pins.txt \
+RUN uv pip install --prefix /dependencies --no-deps --requirements /pins.txt \
     && cd /dependencies/lib/python3.12/site-packages \
     && rm -rf pyarrow/include pyarrow/src pyarrow/tests numpy/*/tests
 

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.jobs import Jobs
 from tests.support.kind.cluster import Cluster
 from tests.support.kind.commands import PROGRAMS, CommandError, run
+from tests.support.kind.cues import clean_run
 from tests.support.kind.installation import Installation
 from tests.support.kind.space import Space
 from tests.support.programs import missing, require
@@ -58,6 +60,12 @@ def cluster(tmp_path_factory):
 @pytest.fixture(scope="session")
 def operator(cluster):
     return Installation(cluster)
+
+
+@pytest.fixture(scope="session")
+def clean(tmp_path_factory):
+    """What a `CuedJob` gives on one machine when nothing goes wrong."""
+    return clean_run(Jobs(tmp_path_factory.mktemp("clean")))
 
 
 @pytest.fixture

@@ -4,10 +4,13 @@ import json
 import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 import yaml
+from kubernetes import client, config
 
+from mapreduce_operator.api.resource import GROUP, PLURAL, VERSION
 from tests.support.kind import image
 from tests.support.kind.commands import CommandError, run
 
@@ -33,15 +36,33 @@ class Node:
 
     def processes(self, *texts):
         """The ids of the processes whose command line or environment holds every text."""
+        # On standard input, so that the search does not find itself.
+        search = "grep -lzsF -f - /proc/[0-9]*/cmdline /proc/[0-9]*/environ; true"
         ids = None
         for text in texts:
-            search = 'grep -lzsF -e "$0" /proc/[0-9]*/cmdline /proc/[0-9]*/environ; true'
-            found = {int(line.split("/")[2]) for line in self.run("sh", "-c", search, text).split()}
+            files = self.run("sh", "-c", search, stdin=text).split()
+            found = {int(file.split("/")[2]) for file in files}
             ids = found if ids is None else ids & found
         return sorted(ids)
 
     def signal(self, name, ids):
         self.run("sh", "-c", f"kill -{name} {' '.join(map(str, ids))}")
+
+    @contextmanager
+    def frozen(self, ids):
+        self.signal("STOP", ids)
+        try:
+            yield
+        finally:
+            self.signal("CONT", ids)
+
+    @contextmanager
+    def dead(self):
+        run("docker", "kill", self.name)
+        try:
+            yield
+        finally:
+            run("docker", "start", self.name)
 
 
 class Cluster:
@@ -54,8 +75,8 @@ class Cluster:
 
     @classmethod
     def standing(cls, folder):
-        config = yaml.safe_load(Path(folder, "kubeconfig").read_text())
-        return cls(folder, config["current-context"].removeprefix("kind-"))
+        kubeconfig = yaml.safe_load(Path(folder, "kubeconfig").read_text())
+        return cls(folder, kubeconfig["current-context"].removeprefix("kind-"))
 
     def create(self):
         """With the image built and loaded."""
@@ -93,6 +114,14 @@ class Cluster:
         found = json.loads(self.kubectl("get", *arguments, "--output=json"))
         return found.get("items", found)
 
+    def jobs_in(self, namespace):
+        """Tests poll this, and a run of kubectl takes a tenth of a second of their CPU."""
+        return self._api.list_namespaced_custom_object(GROUP, VERSION, namespace, PLURAL)["items"]
+
+    @cached_property
+    def _api(self):
+        return client.CustomObjectsApi(config.new_client_from_config(str(self.kubeconfig)))
+
     def apply(self, *manifests):
         return self.kubectl("apply", "--filename=-", stdin=yaml.safe_dump_all(manifests))
 
@@ -120,7 +149,7 @@ class Cluster:
             extra = [{"hostPath": str(here), "containerPath": at} for here, at in mounts.items()]
             role = "worker" if node in self.workers else "control-plane"
             nodes.append({"role": role, "extraMounts": extra})
-        config = {
+        layout = {
             "apiVersion": "kind.x-k8s.io/v1alpha4",
             "kind": "Cluster",
             "nodes": nodes,
@@ -129,7 +158,7 @@ class Cluster:
         options = ["--name", self.name, "--kubeconfig", self.kubeconfig, "--config=-"]
         if node_image := os.environ.get("KIND_NODE_IMAGE"):
             options += ["--image", node_image]
-        run("kind", "create", "cluster", *options, stdin=yaml.safe_dump(config))
+        run("kind", "create", "cluster", *options, stdin=yaml.safe_dump(layout))
         # Tests kill the other nodes.
         dns = json.dumps({"spec": {"replicas": 1, "template": {"spec": ON_CONTROL_PLANE}}})
         self.kubectl("patch", "deployment/coredns", "--namespace=kube-system", "--patch", dns)

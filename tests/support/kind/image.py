@@ -12,15 +12,12 @@ IMAGE = f"{NAME}:{TAG}"
 _CURRENT = f"docker.io/library/{IMAGE}"
 _LOADED = f"{_CURRENT}-loaded"
 _CTR = ("ctr", "--namespace", "k8s.io")
-_PACK_SOURCES = """
-cd /usr/local/lib/python3.12/site-packages
-find mapreduce mapreduce_operator -type f ! -name '*.so' -delete
-for root in /operator /worker_image; do
-    tar -C $root -c --exclude __pycache__ --exclude '*.so' . | tar -x
-done
-python -m compileall -q mapreduce mapreduce_operator >&2
-touch mapreduce/.wh..wh..opq mapreduce_operator/.wh..wh..opq
-tar -C / -c ${PWD#/}/mapreduce ${PWD#/}/mapreduce_operator
+_PROJECT = f"{NAME}:project"
+# The marks hide what the loaded image has in these folders.
+_PACK_PROJECT = """
+cd /project
+for package in lib/*/site-packages/mapreduce*; do touch $package/.wh..wh..opq; done
+tar -c --transform 's,^,usr/local/,' bin lib
 """
 
 
@@ -36,24 +33,26 @@ def load(cluster):
 
 
 def refresh(cluster):
-    """Loading copies the whole image to each node, so changed Python goes as one small layer."""
+    """Loading copies the whole image to each node, so the project alone goes as one small layer."""
     if (cluster.folder / "built-from").read_text() != _what_needs_a_build():
         build()
         load(cluster)
         return
-    mounts = [f"--volume={REPOSITORY / root}:/{root}:ro" for root in ("operator", "worker_image")]
-    packer = ["docker", "run", "--rm", "--user=0", "--network=none", *mounts, IMAGE]
-    archive = _with_layer(
-        cluster.control_plane, run(*packer, "sh", "-ec", _PACK_SOURCES, text=False)
-    )
+    run("docker", "build", "--target=project", "--tag", _PROJECT, REPOSITORY)
+    packer = ("docker", "run", "--rm", "--network=none", _PROJECT, "sh", "-ec", _PACK_PROJECT)
+    archive = _with_layer(cluster.control_plane, run(*packer, text=False))
     for node in cluster.nodes:
         node.run(*_CTR, "images", "import", "--digests", "-", stdin=archive, text=False)
 
 
+def name_also(cluster, name):
+    for node in cluster.workers:
+        node.run(*_CTR, "images", "tag", "--force", _CURRENT, name)
+
+
 def _what_needs_a_build():
-    names = ("Dockerfile", "requirements.lock", "hatch_build.py")
-    files = [*(REPOSITORY / name for name in names), *REPOSITORY.glob("worker_image/**/*.[ch]")]
-    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(files))).hexdigest()
+    files = (REPOSITORY / name for name in ("Dockerfile", "requirements.lock"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 def _with_layer(node, layer):

@@ -72,6 +72,14 @@ class Installation:
         self.cluster.control_plane.signal("KILL", self.process_of(pod))
         return pod
 
+    def await_standby(self):
+        """A replica that was killed may be kept waiting by its kubelet; a new pod is not."""
+        for pod in self.pods():
+            name, [container] = pod["metadata"]["name"], pod["status"]["containerStatuses"]
+            if name != self.leader() and not container["ready"]:
+                self.kubectl("delete", "pod", name)
+        self._wait_for_rollout()
+
     def fetch(self, path, pod=None):
         proxy = f"/api/v1/namespaces/{self.namespace}/pods/{pod or self.leader()}:8080/proxy"
         return self.cluster.kubectl("get", "--raw", proxy + path)

@@ -7,22 +7,28 @@ import uuid
 
 import yaml
 
-from mapreduce_operator.api.labels import JOB_LABEL, WORKER_LABEL
+from mapreduce_operator.api.labels import JOB_LABEL, JOB_UID_LABEL, WORKER_LABEL
 from mapreduce_operator.api.stored import StoredStatus
+from mapreduce_operator.kube.client import epoch_seconds
 from tests.support.jobs import Result
 from tests.support.kind.cluster import DISK, SHARED
 from tests.support.kind.installation import RESTRICTED
 
-PATIENCE = 240
+PATIENCE = 120
 
 
-def eventually(condition, what, timeout=PATIENCE):
+def eventually(check, what, timeout=PATIENCE, pause=0.5):
     """Like `wait_until`, for conditions that cost a run of kubectl."""
     deadline = time.monotonic() + timeout
-    while not (value := condition()):
+    while not (value := check()):
         assert time.monotonic() < deadline, f"still waiting, after {timeout} s, for {what}"
-        time.sleep(0.5)
+        time.sleep(pause)
     return value
+
+
+def condition(status, kind):
+    """None unless it holds."""
+    return next((c for c in status.conditions if c.type == kind and c.status == "True"), None)
 
 
 def resource(kind, name, api_version="v1", **fields):
@@ -37,7 +43,8 @@ class Space:
         self._labels = {"mapreduce.dev/test-space": self.name}
         namespace = resource("Namespace", self.name)
         namespace["metadata"]["labels"] = self._labels | (RESTRICTED if restricted else {})
-        cluster.apply(namespace, *self._claim("data", self.folder, f"{SHARED}/{self.name}"))
+        cluster.apply(namespace)
+        self._claim("data", self.folder, f"{SHARED}/{self.name}")
 
     def delete(self):
         selector = f"--selector=mapreduce.dev/test-space={self.name}"
@@ -50,7 +57,7 @@ class Space:
         leaf = f"{self.name}-{name}"
         folder = (node.disk if node else self.cluster.shared) / leaf
         path = f"{DISK if node else SHARED}/{leaf}"
-        self.cluster.apply(*self._claim(name, folder, path, node))
+        self._claim(name, folder, path, node)
         return folder
 
     def kubectl(self, *arguments, stdin=None):
@@ -85,6 +92,29 @@ class Space:
         self.apply(*manifests)
         return [Job(self, manifest) for manifest in manifests]
 
+    def start_all(self, *jobs):
+        self.apply(*(job.manifest for job in jobs))
+        return jobs
+
+    def statuses(self):
+        """Of every job, by its name."""
+        return {
+            job["metadata"]["name"]: StoredStatus.model_validate(job.get("status", {}))
+            for job in self.cluster.jobs_in(self.name)
+        }
+
+    def await_ends(self, timeout=PATIENCE):
+        def ended():
+            statuses = self.statuses()
+            return all(status.ended for status in statuses.values()) and statuses
+
+        return eventually(ended, "every job's end", timeout)
+
+    def leftovers(self):
+        """The names of the objects that the operator made for jobs."""
+        kinds = "pods,configmaps,secrets,jobs"
+        return self.kubectl("get", kinds, f"--selector={JOB_UID_LABEL}", "--output=name").split()
+
     def describe(self):
         """What to read when a test fails."""
         listings = [("get", "mrj,smrj,jobs,pods", "--output=wide"), ("get", "events")]
@@ -97,7 +127,6 @@ class Space:
         size, volume_name = {"storage": "1Gi"}, f"{self.name}-{name}"
         terms = {"accessModes": [f"ReadWrite{'Once' if node else 'Many'}"], "storageClassName": ""}
         claim = resource("PersistentVolumeClaim", name)
-        claim["metadata"]["namespace"] = self.name
         claim["spec"] = terms | {"volumeName": volume_name, "resources": {"requests": size}}
         volume = resource("PersistentVolume", volume_name)
         volume["metadata"]["labels"] = self._labels
@@ -106,7 +135,10 @@ class Space:
             here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node.name]}
             required = {"nodeSelectorTerms": [{"matchExpressions": [here]}]}
             volume["spec"]["nodeAffinity"] = {"required": required}
-        return volume, claim
+        # A claim that comes with its volume can wait 15 s for the binder's next round.
+        self.apply(volume)
+        eventually(lambda: self.get("pv", volume_name)["status"]["phase"] != "Pending", "a volume")
+        self.apply(claim)
 
 
 class Job:
@@ -116,22 +148,31 @@ class Job:
 
     @property
     def status(self):
-        return StoredStatus.model_validate(self.space.get("mrj", self.name).get("status", {}))
+        return self.space.statuses()[self.name]
 
-    def until(self, condition, what):
-        """The first status that meets the condition. It is an error for the job to end before."""
+    def until(self, check, what):
+        """The first status that passes the check. It is an error for the job to end before."""
 
         def met():
             status = self.status
-            if condition(status):
+            if check(status):
                 return status
             assert not status.ended, f"{self.name} ended before {what}: {status.message}"
             return None
 
-        return eventually(met, f"{self.name}: {what}")
+        return eventually(met, f"{self.name}: {what}", pause=0.2)
 
     def wait(self):
         return Result(self.until(lambda status: status.ended, "its end"), self.output, "")
+
+    def stuck(self, reason):
+        """The `Stuck` condition, once it holds for this reason."""
+
+        def shown(status):
+            found = condition(status, "Stuck")
+            return found and found.reason == reason
+
+        return condition(self.until(shown, reason), "Stuck")
 
     def pods(self):
         return self.space.get("pods", f"--selector={JOB_LABEL}={self.name},{WORKER_LABEL}")
@@ -139,6 +180,17 @@ class Job:
     def events(self):
         selector = f"involvedObject.kind=MapReduceJob,involvedObject.name={self.name}"
         return self.space.get("events", f"--field-selector={selector}")
+
+    def event(self, reason):
+        def found():
+            return [event for event in self.events() if event["reason"] == reason]
+
+        return eventually(found, f"the Event {reason} of {self.name}")[0]
+
+    def seconds_until(self, reason):
+        """From the job's creation to its first Event with that reason."""
+        created = self.space.get("mrj", self.name)["metadata"]["creationTimestamp"]
+        return epoch_seconds(self.event(reason)["firstTimestamp"]) - epoch_seconds(created)
 
     def patch(self, **spec):
         patch = json.dumps({"spec": spec})

@@ -1,0 +1,125 @@
+"""What a platform team relies on: upgrades, settings, metrics, logs and the pod template."""
+
+import json
+
+from mapreduce.protocol.control import PROTOCOL_VERSION
+from tests.support.kind import image
+from tests.support.kind.cues import MAPS, CuedJob
+from tests.support.kind.space import condition, eventually, resource
+
+ONE = {"count": 1}
+
+
+def test_an_upgrade_in_the_middle_of_a_job_changes_the_settings_and_loses_nothing(
+    new_space, operator, clean
+):
+    space, limited, unlisted = new_space(), new_space(), new_space()
+    job = CuedJob(space, clean).start()
+    job.halfway_through_maps()
+    with operator.configured(
+        namespaces=[space.name, limited.name],
+        policy={"serviceAccounts": ["runner"], "images": ["team/*"]},
+        workers={"count": 2, "env": [{"name": "FROM_CHART", "value": "$(yes)"}]},
+        networkPolicy={"enabled": True},
+    ):
+        ignored, from_future = unlisted.start_all(
+            *(CuedJob(unlisted, clean, name, workers=ONE) for name in ("ignored", "future"))
+        )
+        newer = json.dumps({"status": {"phase": "Running", "epoch": 1, "checkpoint": "99:"}})
+        unlisted.kubectl("patch", "mrj/future", "--subresource=status", "--type=merge", "-p", newer)
+        job.halfway_through_reduces()
+
+        limited.write({"in/a.txt": "line\n"})
+        limited.apply(resource("ServiceAccount", "runner"))
+        code = "import os\ndef mapper(*_): yield None, os.environ['FROM_CHART']"
+        allowed, account, stranger = limited.submit(
+            *(
+                limited.manifest(code, name=name, workers=ONE | workers)
+                for name, workers in {
+                    "allowed": {"template": {"spec": {"serviceAccountName": "runner"}}},
+                    "account": {"template": {"spec": {"serviceAccountName": "admin"}}},
+                    "image": {"image": "127.0.0.1:1/stranger"},
+                }.items()
+            )
+        )
+        account.wait().failed("policy.serviceAccounts")
+        stranger.wait().failed("policy.images")
+        assert allowed.wait().succeeded().lines == ["$(yes)"]
+        assert len(limited.get("networkpolicies")) == 1
+        assert ignored.status.epoch == 0
+        assert "orbidden" not in operator.logs().replace('"reason": "Forbidden"', "")
+
+    assert job.finish().epoch >= 3
+    assert not job.repeated()
+    ignored.finish()
+    from_future.wait().failed("checkpoint has version 99")
+
+
+def test_metrics_probes_and_logs(space, operator, clean):
+    def of_job(name, **labels):
+        return operator.metric(f"mapreduce_job_{name}", namespace=space.name, **labels)
+
+    operator.await_standby()
+    ended = operator.metric("mapreduce_jobs_ended_total", phase="Succeeded")
+    job = CuedJob(space, clean, workers=ONE).start()
+    job.halfway_through_maps(workers=1)
+    assert of_job("tasks", kind="map", state="completed") == MAPS // 2
+    assert of_job("workers", state="ready") == 1
+    assert operator.metric("mapreduce_jobs", namespace=space.name, phase="Running") == 1
+    replicas = [pod["metadata"]["name"] for pod in operator.pods()]
+    assert sorted(operator.metric("mapreduce_leader", pod=pod) for pod in replicas) == [0, 1]
+    assert {operator.fetch("/healthz", pod) for pod in replicas} == {"ok\n"}
+
+    job.finish()
+    job.event("Succeeded")
+    assert operator.metric("mapreduce_jobs_ended_total", phase="Succeeded") == ended + 1
+    assert of_job("tasks") == 0
+    lines = [json.loads(line) for line in operator.logs().splitlines()]
+    about = [line for line in lines if line.get("object", {}).get("namespace") == space.name]
+    assert [line["reason"] for line in about] == ["Succeeded"]
+
+
+def test_the_template_brings_sidecars_tolerations_devices_and_pull_secrets(space, cluster, clean):
+    node = cluster.control_plane.name
+    sidecar = {"image": image.IMAGE, "command": ["sleep", "infinity"]}
+    spec = {
+        "containers": [{"name": "plain"} | sidecar],
+        "initContainers": [{"name": "native", "restartPolicy": "Always"} | sidecar],
+        "tolerations": [{"key": "node-role.kubernetes.io/control-plane", "operator": "Exists"}],
+        "imagePullSecrets": [{"name": "registry"}],
+    }
+    device = {"resources": {"limits": {"example.com/gpu": 1}}}
+    capacity = json.dumps({"status": {"capacity": {"example.com/gpu": "1"}}})
+    cluster.kubectl("patch", "node", node, "--subresource=status", "--patch", capacity)
+
+    job = CuedJob(space, clean, workers=ONE | device | {"template": {"spec": spec}}).start()
+    assert job.await_runs("map", 1)[0].node == node
+    [pod] = job.pods()
+    assert [each["name"] for each in pod["spec"]["containers"]] == ["worker", "plain"]
+    assert pod["spec"]["imagePullSecrets"] == [{"name": "registry"}]
+    job.finish()
+    eventually(lambda: not job.pods(), "the pod to go, with its sidecars")
+
+
+def test_a_worker_image_of_another_version_is_named_as_such(space):
+    def speaking(name, version):
+        start = (
+            "import runpy, mapreduce.protocol.control as control\n"
+            f"control.PROTOCOL_VERSION = {version}\n"
+            "runpy.run_module('mapreduce.worker', run_name='__main__')"
+        )
+        containers = [{"name": "worker", "command": ["python", "-c", start]}]
+        workers = ONE | {"template": {"spec": {"containers": containers}}}
+        return space.manifest(name=name, steps=[{}], workers=workers)
+
+    old, new = speaking("old", PROTOCOL_VERSION - 1), speaking("new", PROTOCOL_VERSION + 1)
+    for job in space.submit(old, new):
+        status = job.wait().failed(f"the worker image is too {job.name}").status
+        assert condition(status, "Failed").reason == "WorkerVersion"
+
+
+def test_a_failing_job_cannot_flood_the_cluster_with_events(space):
+    space.write({"in/a.txt": "line\n"})
+    job = space.start("def mapper(*_): 1 / 0", workers=ONE, faults={"maxAttempts": 20})
+    job.wait().failed("failed 20 times")
+    assert 1 <= len(eventually(job.events, "its Events")) <= 12

@@ -12,6 +12,7 @@ from mapreduce.formats.writing import Format, PairsFormat, Writer
 from mapreduce.formats.writing.folders import FolderFunction, FolderSorter
 from mapreduce.formats.writing.rows import batch_pairs
 from mapreduce.formats.writing.spool import Spool
+from mapreduce.formats.writing.text import TextFormat
 from mapreduce.protocol.work import AttemptId
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import Draft
@@ -171,6 +172,8 @@ class PartWriter:
         self._records = 0
         self._finished = False
         self._pairs = self._parts = None
+        self.is_only_text = False
+        """Whether `write_lines` writes its lines as they are, and nothing else."""
         is_read_later, may_be_last = _what_stage_writes(context)
         scratch = context.attempt_folder
         with ExitStack() as opened:
@@ -182,6 +185,7 @@ class PartWriter:
                 tasks = context.stage_plan.partitions or len(context.stage_plan.splits)
                 name = part_name(attempt.index, tasks, form.extension)
                 self._parts = _Parts(self._files, form, name, folder, scratch, opened)
+                self.is_only_text = type(form) is TextFormat and not (is_read_later or folder)
             self._opened = opened.pop_all()
         self._targets = [target for target in (self._pairs, self._parts) if target]
 

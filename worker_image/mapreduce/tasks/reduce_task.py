@@ -81,6 +81,9 @@ def _reduce(
     elif context.spec.faults.max_skipped_records and callable(reducer):
         with functions.blaming(lambda: "in the reducer"):
             _reduce_guarded(context, merged, reducer, guard, skipped)
+    elif reducer == "identity" and sink.is_only_text:
+        for keys, values in merged.copy_blocks(sink.add_text):
+            sink.add_columns(keys, values)
     else:
         for keys, values in _explained_blocks(functions, merged, reducer):
             sink.add_columns(keys, values)

@@ -95,8 +95,14 @@ class PartSink:
         self._part.write_batch(batch)
         self._written += batch.num_rows
 
+    @property
+    def is_only_text(self) -> bool:
+        return self._part.is_only_text
+
     def add_lines(self, data: bytes) -> None:
-        lines = count_lines(data)
+        self.add_text(data, count_lines(data))
+
+    def add_text(self, data: bytes, lines: int) -> None:
         self._part.write_lines(data, lines)
         self._written += lines
 

@@ -47,5 +47,5 @@ class TaskContext:
     remote: RemoteFiles
     progress: Progress
     attempt_folder: Path
-    """On the scratch volume, for this attempt alone, and not yet created. A map attempt's output
-    stays here; the worker removes the folder."""
+    """On the scratch volume, for this attempt alone, and perhaps not yet made. A map attempt's
+    output stays here; the worker removes the folder."""

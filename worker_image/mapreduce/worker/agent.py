@@ -168,7 +168,7 @@ class Agent:
         view = self.view
         files = view.spec_file, view.job_plan_file, view.stage_plan_file
         try:
-            run = Run(attempt.assignment, str(folder / "task"), *files, fetched)
+            run = Run(attempt.assignment, str(folder), *files, fetched)
             done = await slot.run(run, attempt.advanced)
             await slot.settle()
         finally:

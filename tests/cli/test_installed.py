@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
-from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from uv import find_uv_bin
@@ -14,9 +13,10 @@ from uv import find_uv_bin
 from tests.cli import starter
 from tests.cli.shell import Shell
 from tests.support.programs import require
+from tests.ui.serving import fetch
 
 REPOSITORY = Path(__file__).parents[2]
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.timeout(900), pytest.mark.xdist_group("installed")]
 
 
 def run(*command, **options):
@@ -64,15 +64,10 @@ def assert_works(venv, folder):
 
     with project.start("ui", "--port=0") as ui:
         site = re.search(r"(http://\S+)/", ui.stdout.readline().decode())[1]
-
-        def fetch(path):
-            with build_opener(ProxyHandler({})).open(site + path) as answer:
-                return answer.read().decode()
-
-        page = fetch(re.search(r'href="(/local/demo[^"]+)"', fetch("/"))[1])
+        page = fetch(site + re.search(r'href="(/local/demo[^"]+)"', fetch(site))[1])
         assert "Succeeded" in page
         assets = re.findall(r'(?:src|href)="([^"]+\.(?:js|css|svg))"', page)
-        assert "/plotly.min.js" in assets and all(map(fetch, assets))
+        assert "/plotly.min.js" in assets and all(fetch(site + asset) for asset in assets)
 
 
 def test_from_the_wheel(source, venv, tmp_path):

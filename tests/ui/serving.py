@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import subprocess
+from urllib.request import ProxyHandler, Request, build_opener
 
 from tests.support.jobs import MAPREDUCE
 
@@ -21,3 +22,8 @@ def serving(*flags, **environment):
             yield re.search(r"(http://\S+)/", process.stdout.readline())[1]
         finally:
             process.terminate()
+
+
+def fetch(address, **headers):
+    with build_opener(ProxyHandler({})).open(Request(address, headers=headers)) as answer:
+        return answer.read().decode()

@@ -32,7 +32,7 @@ class Clock:
     def unit(self) -> tuple[int, str]:
         if self.seconds < 5 * 60:
             return 1, "s"
-        return (60, "m") if self.seconds < 5 * 3600 else (3600, "h")
+        return (60, "min") if self.seconds < 5 * 3600 else (3600, "h")
 
     def place(self, seconds: float) -> float:
         return seconds / self.unit[0]
@@ -47,16 +47,15 @@ class Clock:
 
 
 def rates(figures: Figures) -> dict[str, Chart]:
-    if not figures.rates:
+    if not any(each.input or each.shuffle or each.output for each in figures.rates):
         return {}
     clock = Clock.of(figures.history)
-    times = [figures.history.samples[0].time / 1000, *(each.time for each in figures.rates)]
+    times = [each.time for each in figures.rates]
     return {name: _rate(figures, name, clock, times) for name in RATE_COLOURS}
 
 
 def _rate(figures: Figures, name: str, clock: Clock, times: list[float]) -> Chart:
-    # A rate holds until its time, so the first is repeated to give its step a left edge.
-    values = [round(getattr(each, name)) for each in [figures.rates[0], *figures.rates]]
+    values = [round(getattr(each, name)) for each in figures.rates]
     labels = [f"{size(rate)}/s at {duration(at)}" for rate, at in zip(values, times, strict=True)]
     line = {
         "x": list(map(clock.place, times)),
@@ -64,7 +63,7 @@ def _rate(figures: Figures, name: str, clock: Clock, times: list[float]) -> Char
         "hovertext": labels,
         "hoverinfo": "text",
         "mode": "lines",
-        "line": {"color": RATE_COLOURS[name], "shape": "vh", "width": 1.5},
+        "line": {"color": RATE_COLOURS[name], "width": 2},
         "fill": "tozeroy",
         "fillcolor": RATE_COLOURS[name] + "33",
     }
@@ -97,4 +96,10 @@ def partitions(figures: Figures) -> Chart | None:
 def _byte_axis(suffix: str, largest: int) -> Chart:
     # Ten bytes at the least, or the ticks would be in millibytes.
     top = max(10, largest * 1.1)
-    return {"tickformat": "~s", "ticksuffix": suffix, "range": [0, top], "fixedrange": True}
+    return {
+        "tickformat": "~s",
+        "ticksuffix": suffix,
+        "range": [0, top],
+        "fixedrange": True,
+        "nticks": 4,
+    }

@@ -4,28 +4,40 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
-from statistics import fmean, median_low
+from statistics import median_low
 
-from mapreduce.protocol.work import TaskKind
-from mapreduce_operator.api.history import Ending, History, Sample
+from mapreduce_operator.api.history import History, Sample
 from mapreduce_operator.api.packing import UnknownVersionError
 from mapreduce_operator.api.status import FailureRecord, StepStatus
+from mapreduce_operator.ui.remaining import time_remaining
 from mapreduce_operator.ui.source import JobView
-from mapreduce_operator.ui.words import duration, size
+from mapreduce_operator.ui.words import size
 
+SMOOTHING = 2
 SKEW_FACTOR = 3
 SMALLEST_SKEW_BYTES = 100_000
 
 
 @dataclass(frozen=True)
 class Rates:
-    """Bytes a second, over the interval that ends at `time`."""
+    """Bytes a second."""
 
     time: float
     input: float
     shuffle: float
     output: float
+
+    @classmethod
+    def over(cls, samples: list[Sample], at: Sample) -> "Rates | None":
+        first, last = samples[0], samples[-1]
+        if not (seconds := (last.time - first.time) / 1000):
+            return None
+        return cls(
+            at.time / 1000,
+            (last.input_bytes - first.input_bytes) / seconds,
+            (last.shuffled_bytes - first.shuffled_bytes) / seconds,
+            (last.output_bytes - first.output_bytes) / seconds,
+        )
 
 
 def failure_title(failure: FailureRecord) -> str:
@@ -58,37 +70,30 @@ class Figures:
 
     @cached_property
     def rates(self) -> list[Rates]:
-        return [
-            Rates(
-                after.time / 1000,
-                (after.input_bytes - before.input_bytes) / seconds,
-                (after.shuffled_bytes - before.shuffled_bytes) / seconds,
-                (after.output_bytes - before.output_bytes) / seconds,
-            )
-            for before, after in pairwise(self._spaced_samples())
-            if (seconds := (after.time - before.time) / 1000)
-        ]
-
-    def _spaced_samples(self) -> list[Sample]:
-        """The last sample may follow another at once, and would then show an absurd rate."""
-        samples = list(self.history.samples)
-        while len(samples) > 2 and samples[-1].time - samples[-2].time < 400:
-            del samples[-2]
-        return samples
+        """Each over the samples around it, since bytes are counted in lumps, as tasks report."""
+        samples = self.history.samples
+        around = (
+            Rates.over(samples[max(0, n - SMOOTHING) : n + SMOOTHING + 1], sample)
+            for n, sample in enumerate(samples)
+        )
+        return list(filter(None, around))
 
     @property
     def speed(self) -> Rates | None:
         """Of late while the job runs, and over all of it otherwise."""
         samples = self.history.samples[-6 if self._job.phase == "Running" else 0 :]
-        if not samples or not (seconds := (samples[-1].time - samples[0].time) / 1000):
-            return None
-        first, last = samples[0], samples[-1]
-        return Rates(
-            last.time / 1000,
-            (last.input_bytes - first.input_bytes) / seconds,
-            (last.shuffled_bytes - first.shuffled_bytes) / seconds,
-            (last.output_bytes - first.output_bytes) / seconds,
-        )
+        return Rates.over(samples, samples[-1]) if samples else None
+
+    @property
+    def workers(self) -> tuple[str, int]:
+        """Which workers can be counted, and how many they are."""
+        if not self._status.ended:
+            return "Workers", 0 if self._job.interrupted else self._status.workers.ready
+        seen = len({span.worker for span in self.history.spans})
+        asked = self._job.spec.get("workers", {}).get("count", 0)
+        if self.history.spans_dropped and seen < asked:
+            return "Workers asked for", asked
+        return "Workers used", seen
 
     @property
     def local_share(self) -> float | None:
@@ -103,33 +108,7 @@ class Figures:
 
     @property
     def remaining(self) -> str:
-        """For the phase in hand, since no task says how long those of a later phase will take."""
-        step, spans = self.step, self.history.spans
-        if step is None or not spans:
-            return "not known yet"
-        mapping = step.map.completed < step.map.total or not step.reduce.total
-        kind, tally = (TaskKind.MAP, step.map) if mapping else (TaskKind.REDUCE, step.reduce)
-        stage = max(span.attempt.stage for span in spans)
-        won = [span for span in spans if span.attempt.stage == stage and span.ending is Ending.WON]
-        # A reduce attempt starts early, and waits for the maps.
-        maps_end = max((span.end for span in won if span.attempt.kind is TaskKind.MAP), default=0)
-        times = [
-            span.end - (span.start if mapping else max(span.start, maps_end))
-            for span in won
-            if span.attempt.kind is kind
-        ]
-        left = tally.total - tally.completed
-        if not times or not left:
-            return "not known yet"
-        slots = max(
-            1, self._status.workers.ready * self._job.spec.get("workers", {}).get("slots", 1)
-        )
-        at_once = min(slots, left)
-        seconds = max(fmean(times), 0) / 1000 * (left - at_once / 2) / at_once
-        is_last = step is self._status.steps[-1] and not (mapping and step.reduce.total)
-        repeats = any("repeat" in each for each in self._job.spec.get("steps", []))
-        scope = "" if is_last and not repeats else f" in this {kind} phase"
-        return f"about {duration(max(1, round(seconds)))}{scope}"
+        return time_remaining(self._job, self.step, self.history)
 
     @cached_property
     def median_partition(self) -> int:

@@ -8,6 +8,7 @@ from flask import Flask, Response, abort, render_template, request, url_for
 
 from mapreduce_operator.ui import charts
 from mapreduce_operator.ui.attempts import SELECTIONS, attempts_of
+from mapreduce_operator.ui.definition import definition_of
 from mapreduce_operator.ui.figures import Figures
 from mapreduce_operator.ui.log_tail import LogTail
 from mapreduce_operator.ui.source import JobSource, JobView, LogFilter
@@ -57,6 +58,7 @@ class Pages:
             "job.html",
             job=job,
             figures=figures,
+            definition=definition_of(job),
             running=list(filter(SELECTIONS["running"], attempts)),
             rates=charts.rates(figures),
             partitions=charts.partitions(figures),

@@ -10,7 +10,7 @@ from jinja2 import StrictUndefined
 from werkzeug.exceptions import HTTPException, SecurityError
 
 from mapreduce_operator.ui import words
-from mapreduce_operator.ui.figures import failure_title
+from mapreduce_operator.ui.figures import alike_failures, failure_title
 from mapreduce_operator.ui.pages import Pages, job_url
 from mapreduce_operator.ui.source import JobSource
 
@@ -52,6 +52,7 @@ def make_app(local: JobSource, cluster: JobSource | None) -> Flask:
         counted=words.counted,
         number="{:,}".format,
         failure_title=failure_title,
+        alike_failures=alike_failures,
     )
     Pages(local, cluster).add_to(app)
     app.add_url_rule("/plotly.min.js", "plotly", _plotly)

@@ -61,7 +61,7 @@ def timeline(
     traces = [
         *(_bars(name, attempts, lanes, clock, roomy) for name in BARS),
         _marks("backup", "diamond", AMBER, backups, clock, roomy),
-        _marks("failure", "x", RED, wrong, clock, roomy),
+        _marks("failure", "x", RED, wrong, clock, roomy) | {"showlegend": False},
     ]
     layout = {
         "height": pixels + MARGIN_PIXELS,

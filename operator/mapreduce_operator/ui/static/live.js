@@ -53,7 +53,7 @@ async function follow(region) {
 
 pause.addEventListener("click", () => {
   paused = !paused;
-  pause.textContent = paused ? "Resume updates" : "Pause updates";
+  pause.textContent = paused ? "Paused" : "Live";
   pause.classList.toggle("paused", paused);
 });
 

@@ -1,0 +1,20 @@
+"""What a job reads, runs and writes, in a few lines."""
+
+from mapreduce_operator.api.documents import field_of
+from mapreduce_operator.ui.source import JobView
+
+
+def definition_of(job: JobView) -> dict[str, list[str]]:
+    """From the spec as it is stored, which may be wrong. It never shows `workers.env`."""
+    spec = job.spec
+    inputs = [each for part in (spec, *spec.get("steps", [])) for each in part.get("inputs", [])]
+    code = (field_of(spec, f"code.{name}") for name in ("file", "module", "configMap.name"))
+    found = {
+        "Reads": [each.get("path") for each in inputs],
+        "Writes": [field_of(spec, "output.path")],
+        "Code": [*code, field_of(spec, "code.inline") and "inline"],
+        "Packages": field_of(spec, "code.requirements") or [],
+        "Image": [field_of(spec, "workers.image")],
+        "Params": [f"{name}={value}" for name, value in spec.get("params", {}).items()],
+    }
+    return {name: list(filter(None, texts)) for name, texts in found.items() if any(texts)}

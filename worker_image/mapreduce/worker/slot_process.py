@@ -19,6 +19,7 @@ from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.spec import JobSpec
 from mapreduce.tasks.context import Progress, TaskContext
 from mapreduce.tasks.run import failure_from, run_task
+from mapreduce.worker.allocator import keep_freed_memory
 from mapreduce.worker.slot_messages import LENGTH, Done, Position, Run, decode_for_slot, framed
 
 POSITION_INTERVAL = 0.2
@@ -67,6 +68,7 @@ def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> 
     sys.stderr = sys.stdout
     # A crash then shows the user's line in the log.
     faulthandler.enable(all_threads=False)
+    keep_freed_memory()
     progress = Progress()
     agent = AgentConnection(connection, progress)
     threading.Thread(target=_report_positions, args=(agent, progress), daemon=True).start()

@@ -100,18 +100,21 @@ def test_sample_takes_the_first_records_of_each_input_and_writes_nothing(cli, jo
             yield kind, "+".join(values)
     """
     numbers = "".join(f"{n}\n" for n in range(50_000))
-    jobs.write({"in/a.txt": "a\nb\n", "in/b.txt": "c\nd\n", "in.csv": "n\n" + numbers})
+    jobs.write(
+        {"in/a.txt": "a\nb\n", "in/b.txt": "c\nd\n", "in.csv": "n\n" + numbers, "in.log": numbers}
+    )
     inputs = [
         {"path": "in", "splitSize": 2, "mapper": {"function": "lines"}},
         {"path": "in.csv", "mapper": {"function": "rows", "batchSize": 2}},
+        {"path": "in.log", "mapper": {"command": "sed 's/^/piped\t/'"}},
     ]
     write_job(code, inputs=inputs, steps=[{"reducer": {"function": "gather"}}], partitions=7)
     before = set(cli.folder.rglob("*"))
 
     said = cli("run", "job.yaml", "--sample", 3)
 
-    assert said.lines == ["line\ta+b+c", "row\t0+1+2"]
-    assert said.err.count("noise") == 3 and "input     6 records\n" in said.err
+    assert said.lines == ["line\ta+b+c", "piped\t0+1+2", "row\t0+1+2"]
+    assert said.err.count("noise") == 3 and "input     9 records\n" in said.err
     assert set(cli.folder.rglob("*")) == before
 
 

@@ -1,22 +1,23 @@
 """Tries a job on the first records of each input, with the engine that runs it in full."""
 
+import io
 import tempfile
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any, NoReturn
-from unittest import mock
 
 import typer
 
+from mapreduce.formats.batches import SizedBatch
 from mapreduce.protocol.plan import Split
-from mapreduce.spec import JobSpec
+from mapreduce.spec import Input, JobSpec
 from mapreduce.tasks.context import TaskContext
-from mapreduce.tasks.records import RecordBlock, SplitReader
+from mapreduce.tasks.records import RecordBlock
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.cli.debugging import tasks_in_this_process
 from mapreduce_operator.cli.errors import FAILED
@@ -44,8 +45,8 @@ def run_sample(manifest: Manifest, settings: RunSettings, records: int) -> NoRet
         job.metadata.uid = str(uuid.uuid4())
         _scale_down(job.spec, folder.path / "output")
         folder.reset()
-        request = replace(request, job=job)
-        with tasks_in_this_process(), _first_records(records):
+        request = replace(request, job=job, sieve=_FirstRecords(records))
+        with tasks_in_this_process():
             status = SequentialRun(request, job, folder, PlainProgress()).run()
         if status.phase == "Succeeded":
             output = job.spec.locate(job.spec.output.path)
@@ -70,44 +71,36 @@ def _scale_down(spec: JobSpec, output: Path) -> None:
         source.split_size = _UNSPLIT
 
 
-@contextmanager
-def _first_records(limit: int) -> Iterator[None]:
-    """Within this block, the splits of one stored input give `limit` records between them."""
-    start, blocks, batches = SplitReader.__init__, SplitReader.blocks, SplitReader.batches
-    given: dict[tuple[int, int], dict[int, int]] = {}
-    """For each input of each stage, how many records each split has given."""
-    shares: dict[SplitReader, tuple[dict[int, int], int]] = {}
+class _FirstRecords:
+    """The splits of one stored input give `limit` records between them."""
 
-    def opened(reader: SplitReader, context: TaskContext, split: Split, *rest: Any) -> None:
-        start(reader, context, split, *rest)
-        assert context.stage_plan is not None
-        if context.spec.locate(reader.source.path).scheme != "step":
-            splits = given.setdefault((context.stage_plan.stage, split.input), {})
-            shares[reader] = splits, context.stage_plan.splits.index(split)
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._given: defaultdict[tuple[int, int], dict[int, int]] = defaultdict(dict)
+        """For each input of each stage, how many records each split has given."""
 
-    def limited(reader: SplitReader, items: Iterator[Any]) -> Iterator[Any]:
-        if reader not in shares:
+    def __call__(self, context: TaskContext, split: Split, items: Iterator[Any]) -> Iterator[Any]:
+        plan = context.stage_plan
+        assert plan is not None
+        source = Input.model_validate(plan.inputs[split.input])
+        if context.spec.locate(source.path).scheme == "step":
             yield from items
             return
-        splits, own = shares[reader]
-        splits[own] = 0
-        while (room := limit - sum(splits.values())) and (item := next(items, None)):
+        given, own = self._given[plan.stage, split.input], plan.splits.index(split)
+        given[own] = 0
+        items = filter(None, items)
+        while (room := self._limit - sum(given.values())) and (item := next(items, None)):
             item, size = _first(item, room)
-            splits[own] += size
+            given[own] += size
             yield item
 
-    with mock.patch.multiple(
-        SplitReader,
-        __init__=opened,
-        blocks=lambda reader, *given, **named: limited(reader, blocks(reader, *given, **named)),
-        batches=lambda reader, *given, **named: limited(reader, batches(reader, *given, **named)),
-    ):
-        yield
 
-
-def _first(item: RecordBlock | tuple[str, Any], most: int) -> tuple[Any, int]:
-    if isinstance(item, tuple):
-        batch = item[1].slice(0, most)
-        return (item[0], batch), batch.num_rows
+def _first(item: RecordBlock | SizedBatch | bytes, most: int) -> tuple[Any, int]:
+    if isinstance(item, bytes):
+        lines = list(islice(io.BytesIO(item), most))
+        return b"".join(lines), len(lines)
+    if isinstance(item, SizedBatch):
+        item.records = item.records.slice(0, most)
+        return item, item.records.num_rows
     values = list(islice(item.values, most))
     return replace(item, keys=list(islice(item.keys, most)), values=values), len(values)

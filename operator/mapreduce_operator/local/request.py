@@ -8,6 +8,7 @@ from pathlib import Path
 
 from mapreduce.protocol.settings import Mounts
 from mapreduce.protocol.work import Topology
+from mapreduce.tasks.context import Sieve
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 
@@ -39,6 +40,8 @@ class LocalRequest:
     sequential: bool = False
     retry: bool = False
     """Take up a failed run from its last finished step."""
+    sieve: Sieve | None = None
+    """For a sequential run that reads only some of its input."""
 
     @property
     def worker_count(self) -> int:

@@ -111,6 +111,7 @@ class SequentialRun:
             NoRemoteFiles(),
             Progress(),
             self._folder.scratch / "attempts" / f"{attempt.task_name}.{attempt.number}",
+            self._request.sieve,
         )
         fetched = self._gather(attempt.index) if isinstance(assignment.work, Reduce) else None
         outcome, output = run_task(assignment, context, fetched)

@@ -1,11 +1,12 @@
 """What a task is given besides its assignment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mapreduce.errors import InfrastructureError
-from mapreduce.protocol.plan import InputFile, JobPlan, StagePlan
+from mapreduce.protocol.plan import InputFile, JobPlan, Split, StagePlan
 from mapreduce.protocol.remote import RemoteFiles
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.spec import JobSpec
@@ -37,6 +38,10 @@ class NoRemoteFiles:
         raise InfrastructureError(f"no worker can read {file.path}")
 
 
+Sieve = Callable[["TaskContext", Split, Iterator[Any]], Iterator[Any]]
+"""Takes a split's blocks, batches or lines, and gives those that the task is to see."""
+
+
 @dataclass
 class TaskContext:
     settings: WorkerSettings
@@ -49,3 +54,4 @@ class TaskContext:
     attempt_folder: Path
     """On the scratch volume, for this attempt alone, and perhaps not yet made. A map attempt's
     output stays here; the worker removes the folder."""
+    sieve: Sieve | None = None

@@ -47,6 +47,7 @@ class SplitReader:
         self._reader = reader
         self._tick = context.progress.tick
         self._scratch = context.settings.scratch
+        self._sieve = partial(context.sieve, context, split) if context.sieve else None
 
     def blocks(self, on_bad: OnBad | None = None, as_bytes: bool = False) -> Iterator[RecordBlock]:
         """Blocks are never empty. `as_bytes` leaves the lines of `text` undecoded."""
@@ -68,6 +69,12 @@ class SplitReader:
         return self._batch.position(index)
 
     def _read(
+        self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
+    ) -> Iterator[Item]:
+        items = self._read_pieces(read, on_bad)
+        return self._sieve(items) if self._sieve else items
+
+    def _read_pieces(
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
     ) -> Iterator[Item]:
         layouts = Layouts(self.source)

@@ -61,15 +61,17 @@ def test_however_it_is_saved_it_is_the_same_job(read, name):
 
 
 WRONG = {
-    "must hold one MapReduceJob, and holds 0": "",
-    "must hold one MapReduceJob, and holds 2": f"{CLEAN}---\n{CLEAN}",
+    "must hold one MapReduceJob, and has nothing": "",
+    "and has 'MapreduceJob'": CLEAN.replace("MapReduceJob", "MapreduceJob"),
+    "no-break spaces": CLEAN.replace("Version: ", "Version:\xa0"),
+    "and has 'MapReduceJob', 'MapReduceJob'": f"{CLEAN}---\n{CLEAN}",
     "needs apiVersion, kind and metadata.name": f"{CLEAN}---\nnotes\n",
     r"output is given twice\s+in line 16": CLEAN + "  output: {path: other}\n",
     r"(?s)not valid YAML.*line 4": CLEAN.replace("  name", "\tname"),
     "not valid YAML": CLEAN.encode("cp1252"),
     r"spec\.output\.if_exists: unknown field": CLEAN + "    if_exists: replace\n",
     r"spec\.params\.day: ": CLEAN.replace('"2025-03-01"', "20250301"),
-    r"metadata\.name: ": CLEAN.replace("tides", "Tides"),
+    r"metadata\.name: 'Tides' must be a-z": CLEAN.replace("tides", "Tides"),
     "more than 4 MiB": CLEAN + "#" * 5_000_000,
 }
 

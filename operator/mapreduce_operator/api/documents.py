@@ -71,6 +71,8 @@ def read_documents(path: Path) -> list[Any]:
         found = [json.loads(content)] if is_json else list(yaml.load_all(content, _Loader))
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         problem = str(error).replace('in "<byte string>", ', "in ")
+        if "\N{NO-BREAK SPACE}".encode() in content:
+            problem += "\nIt holds no-break spaces (U+00A0), which only look like spaces."
         language = "JSON" if is_json else "YAML"
         raise ManifestError(f"{path} is not valid {language}: {problem}") from None
     documents = []

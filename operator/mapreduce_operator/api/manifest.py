@@ -69,7 +69,10 @@ def _read_resources(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
     documents = read_documents(path)
     jobs = [each for each in documents if field_of(each, "kind") in ("MapReduceJob", SCHEDULE_KIND)]
     if len(jobs) != 1:
-        raise ManifestError(f"kind: {path} must hold one MapReduceJob, and holds {len(jobs)}")
+        kinds = ", ".join(repr(field_of(each, "kind") or "no kind") for each in documents[:10])
+        raise ManifestError(
+            f"kind: {path} must hold one MapReduceJob, and has {kinds or 'nothing'}"
+        )
     others = [each for each in documents if each is not jobs[0]]
     for other in others:
         naming = (field_of(other, name) for name in ("apiVersion", "kind", "metadata.name"))

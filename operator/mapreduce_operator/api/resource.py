@@ -49,5 +49,7 @@ def describe(error: ValidationError) -> str:
         field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in problem["loc"])
         unknown = problem["type"] == "extra_forbidden"
         reason = "unknown field" if unknown else problem["msg"].removeprefix("Value error, ")
+        if field == ".metadata.name" and problem["type"] == "string_pattern_mismatch":
+            reason = f"{problem['input']!r} must be a-z and 0-9, with only - or . between them"
         lines.append(f"{field.lstrip('.') or 'manifest'}: {reason}")
     return "\n".join(lines)

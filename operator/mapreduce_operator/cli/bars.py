@@ -10,6 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.cli.progress import headline
 from mapreduce_operator.cli.terminal import inert
 from mapreduce_operator.local.request import Watcher
 from mapreduce_operator.ui.words import tally_remarks
@@ -47,7 +48,7 @@ class ProgressBars(Watcher):
                         Text(f"{tally.completed:,}/{tally.total:,}", justify="right"),
                         Text(tally_remarks(tally), "dim"),
                     )
-        self._live.update(Group(bars, Text(inert(status.message))), refresh=True)
+        self._live.update(Group(bars, Text(inert(headline(status)))), refresh=True)
 
     def note(self, message: str) -> None:
         self.printed(message + "\n")

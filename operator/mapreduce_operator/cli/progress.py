@@ -19,6 +19,11 @@ def showing_progress() -> AbstractContextManager[Watcher]:
     return ProgressBars()
 
 
+def headline(status: JobStatus) -> str:
+    """A failing job has its traceback here while it cleans up, and that is shown at its end."""
+    return "failing" if "\n" in status.message else status.message
+
+
 class PlainProgress(Watcher):
     """A line when the job turns to something else, and now and then while tasks finish."""
 
@@ -29,7 +34,7 @@ class PlainProgress(Watcher):
     def progress(self, status: JobStatus) -> None:
         if status.ended or not status.message:
             return
-        line, now = status.message, time.monotonic()
+        line, now = headline(status), time.monotonic()
         if status.maps not in ("", "0/0"):
             line += f": maps {status.maps}"
             line += f", reduces {status.reduces}" if status.reduces != "0/0" else ""

@@ -135,6 +135,8 @@ def _wait_until_running(connection: Connection, path: str) -> None:
         waiting = (status.get("containerStatuses") or [{}])[0].get("state", {}).get("waiting", {})
         causes = [waiting, status, *status.get("conditions", [])]
         cause = next(filter(None, (each.get("message") for each in causes)), status["phase"])
+        if waiting and not waiting.get("message"):
+            cause = waiting.get("reason", cause)
         waited = time.monotonic() - began
         if waiting.get("reason") in _NO_IMAGE:
             raise CommandError(f"{cause}\nName an image that has Python with --image.")

@@ -3,6 +3,7 @@
 import time
 
 from mapreduce.spec import JobSpec
+from mapreduce_operator.api.documents import field_of
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.cli.cluster.connection import ClusterError, Connection, Json, address
@@ -24,14 +25,17 @@ _ADJUSTABLE = {
 
 
 def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> tuple[JobView, str]:
-    """Also says what was done: `created`, `replaced` or `unchanged`."""
+    """Also says what was done: `created`, `replaced`, `configured` or `unchanged`."""
     if manifest.schedule:
         raise ManifestError("kind: to put a schedule on a cluster, pipe render to kubectl apply")
     packed = pack(manifest, jobs.namespace)
     earlier = jobs.find(manifest.job.metadata.name)
     if earlier and not has_ended(earlier) and not replace:
         if _same_work(earlier.resource, packed.job) and _same_code_map(jobs, manifest):
-            return earlier, "unchanged"
+            change = _adjustments(earlier.spec, packed.job["spec"])
+            return (
+                (jobs.change(earlier, change), "configured") if change else (earlier, "unchanged")
+            )
         raise CommandError(
             f"{earlier.name} is {earlier.phase.lower()} with another manifest or other code: "
             "add --replace to stop it and start afresh"
@@ -69,6 +73,20 @@ def _same_work(stored: Json, wanted: Json, *apart_from: str) -> bool:
         return spec.model_dump(exclude=_ADJUSTABLE | dict.fromkeys(apart_from, True))  # type: ignore[arg-type]
 
     return work(stored) == work(wanted)
+
+
+def _adjustments(stored: Json, wanted: Json) -> Json:
+    """What a manifest leaves unsaid stays as `suspend` or `scale` has set it."""
+    names = ("suspend", "activeDeadlineSeconds", "ttlSecondsAfterFinished")
+    change = {
+        name: wanted[name] for name in names if wanted.get(name) not in (None, stored.get(name))
+    }
+    if (count := field_of(wanted, "workers.count")) not in (
+        None,
+        field_of(stored, "workers.count"),
+    ):
+        change["workers"] = {"count": count}
+    return change
 
 
 def _same_code_map(jobs: ClusterJobs, manifest: Manifest) -> bool:

@@ -92,11 +92,14 @@ def logs(
         show(line, flush=follow)
     if follow:
         found = source.find(found.key, found.namespace) or found
-    for report in failure_reports(filter(wanted.takes_failure, found.status.failures)):
+    failures = list(filter(wanted.takes_failure, found.status.failures))
+    for report in failure_reports(failures):
         printed = True
         show(report)
     if found.phase == "Failed" and not found.status.failures:
         show(f"--- the job failed\n{found.message}")
+    elif found.phase == "Succeeded" and failures:
+        say("The job went on to succeed.")
     elif not printed:
         gone = found.namespace and found.status.ended
         why = "The job's pods have gone, and their logs" if gone else "Nothing was printed"

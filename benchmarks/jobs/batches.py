@@ -10,8 +10,8 @@ PATTERN = "xyz"
 
 
 def words(batch: Any) -> Iterator[Any]:
-    counts = pc.value_counts(pc.list_flatten(pc.ascii_split_whitespace(batch["value"])))
-    yield pa.RecordBatch.from_arrays(counts.flatten(), names=["key", "value"])
+    found = pc.list_flatten(pc.ascii_split_whitespace(batch["value"]))
+    yield pa.RecordBatch.from_arrays([found, pa.repeat(1, len(found))], ["key", "value"])
 
 
 def matches(batch: Any) -> Iterator[Any]:

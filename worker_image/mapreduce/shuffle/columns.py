@@ -51,14 +51,16 @@ def _buffers(array: Any) -> _Buffers | None:
         first = array.offset * width
         return _Buffers("s" if is_text else "b", len(array), width, data, offsets[first:])
     if pa.types.is_fixed_size_binary(kind):
-        return _fixed_width("b", kind.byte_width, array.buffers()[1] or b"", array.offset, array)
+        return _fixed_width("b", array)
     if kind in (pa.float32(), pa.float64()):
-        return _fixed_width("f", 8, array.to_numpy().astype("float64", copy=False), 0, array)
+        return _fixed_width("f", array.cast(pa.float64()))
     if pa.types.is_integer(kind) and kind != pa.uint64():
-        return _fixed_width("i", 8, array.to_numpy().astype("int64", copy=False), 0, array)
+        return _fixed_width("i", array.cast(pa.int64()))
     return None
 
 
-def _fixed_width(kind: str, width: int, data: Any, first: int, array: Any) -> _Buffers:
-    items = memoryview(data).cast("B")[first * width :]
+def _fixed_width(kind: str, array: Any) -> _Buffers:
+    # Not by `to_numpy`, which imports pandas where it is installed.
+    width = array.type.byte_width
+    items = memoryview(array.buffers()[1] or b"").cast("B")[array.offset * width :]
     return _Buffers(kind, len(array), width, items, memoryview(b""))

@@ -6,6 +6,7 @@ combiner runs, and so can decide the bytes of the output.
 
 import os
 from dataclasses import dataclass
+from functools import cache
 
 LIMITS_VARIABLE = "MAPREDUCE_SHUFFLE_LIMITS"
 
@@ -30,5 +31,10 @@ class Limits:
     @classmethod
     def from_environment(cls) -> "Limits":
         """The defaults, or a test's overrides such as `spill_bytes=500,fan_in=2`."""
-        settings = (item.split("=") for item in os.getenv(LIMITS_VARIABLE, "").split(",") if item)
-        return cls(**{name: int(value) for name, value in settings})
+        return _parsed(os.getenv(LIMITS_VARIABLE, ""))
+
+
+@cache
+def _parsed(text: str) -> Limits:
+    settings = (item.split("=") for item in text.split(",") if item)
+    return Limits(**{name: int(value) for name, value in settings})

@@ -21,7 +21,9 @@ def time_remaining(job: JobView, step: StepStatus | None, history: History) -> s
     left, times = tally.total - tally.completed, _task_seconds(won, kind)
     if not times or not left:
         return "not known yet"
-    slots = max(1, job.status.workers.ready * job.spec.get("workers", {}).get("slots", 1))
+    # A worker on this machine has one slot, whatever the manifest says.
+    each_has = job.spec.get("workers", {}).get("slots", 1) if job.namespace else 1
+    slots = max(1, job.status.workers.ready * each_has)
     at_once = min(slots, left)
     waves_left = (left - at_once / 2) / at_once
     seconds = fmean(times) * waves_left

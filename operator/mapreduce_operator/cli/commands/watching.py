@@ -76,7 +76,7 @@ def logs(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Show what tasks printed, and then each failure with its traceback."""
+    """Show what tasks printed, and each failure's traceback."""
     from mapreduce_operator.cli.describing import failure_reports
     from mapreduce_operator.cli.place import Place
     from mapreduce_operator.ui.source import LogFilter
@@ -116,7 +116,7 @@ def ui(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Serve the status page on loopback, for the cluster and for runs on this machine."""
+    """Serve the status page on loopback. It shows the cluster and the runs on this machine."""
     from mapreduce_operator.cli.errors import CommandError
     from mapreduce_operator.cli.local_runs import LocalRuns
     from mapreduce_operator.cli.place import Place

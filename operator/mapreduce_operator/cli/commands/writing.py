@@ -13,7 +13,7 @@ from mapreduce_operator.cli.terminal import show
 def init(
     folder: Annotated[Path, typer.Argument(metavar="NAME", help="The folder to write in.")],
 ) -> None:
-    """Write a small working project: code, a manifest, sample data and a test."""
+    """Write a small project: code, a manifest, data and a test."""
     from mapreduce_operator.cli.starter import write_project
 
     files = write_project(folder)
@@ -52,7 +52,7 @@ def render(
         typer.Option("--namespace", "-n", metavar="NAME", help="Set metadata.namespace."),
     ] = None,
 ) -> None:
-    """Print plain manifests, with local code packed, for kubectl apply and GitOps."""
+    """Print plain manifests, with local code packed. For kubectl apply and GitOps."""
     from mapreduce_operator.api.manifest import read_manifest
     from mapreduce_operator.cli.remote import print_manifest
 

@@ -66,9 +66,12 @@ class Bench:
         self.master.update_spec(self.spec, self.now)
         self._settle()
 
-    def restart(self):
+    def restart(self, seconds_to_store=0):
         stored = self._store()
         self.master = Master(self.spec, stored.status, stored.plans, self.now)
+        for _ in range(round(seconds_to_store / TICK)):
+            self.now += TICK
+            self.master.tick(self.now)
         self.join(*self.tasks)
 
     def wait(self, seconds, silent=()):

@@ -1,3 +1,5 @@
+import pytest
+
 from mapreduce.protocol.work import Cause
 from tests.master.bench import Bench
 
@@ -57,9 +59,10 @@ def test_a_retry_starts_from_the_last_finished_step():
     assert bench.started.count("s0-map-00000") == 1
 
 
-def test_a_new_master_adopts_running_tasks():
+@pytest.mark.parametrize("seconds_to_store", [0, 60])
+def test_a_new_master_adopts_running_tasks_however_late_its_epoch_is_stored(seconds_to_store):
     bench = Bench(["a1", "b1"], 4, partitions=2)
     bench.finish("a1")
-    bench.restart()
+    bench.restart(seconds_to_store)
     assert bench.run_to_end().phase == "Succeeded"
     assert len(bench.started) == len(set(bench.started))

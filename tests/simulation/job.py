@@ -35,7 +35,7 @@ class ModelJob:
         self.doomed &= self.stages[-1][2] > 0
         self.spec = JobSpec.model_validate(
             {
-                "inputs": [{"path": "in"}],
+                "inputs": [{"path": "node:///in", "copies": 2}],
                 "output": {"path": "out"},
                 "steps": steps,
                 "workers": {"count": random.randint(3, 5)},

@@ -82,7 +82,8 @@ class World:
         return peer.awake and {worker.node, peer.node} != self.cut
 
     def observation(self):
-        return Observation(Topology(), frozenset(self.pods), gone=dict(self.gone))
+        topology = Topology({"inputs[0]": self.nodes} if self.job.on_replicas else {})
+        return Observation(topology, frozenset(self.pods), gone=dict(self.gone))
 
     def provide(self, demand):
         for name in sorted(self.pods.keys() if demand.count == 0 else demand.dismissed):
@@ -91,18 +92,22 @@ class World:
             # A pod on a node that is out of touch goes on running after it is deleted.
             if name in self.workers and self.workers[name].awake:
                 self.workers.pop(name).stream = None
-        if len(self.pods) < demand.count and self.random.random() < 0.5:
+        short = len(self.pods) < demand.count or (demand.count and self.uncovered_nodes())
+        if short and self.random.random() < 0.5:
             name = f"{demand.epoch}-{self.names[demand.epoch]}"
             self.names[demand.epoch] += 1
             self.pods[name] = node = self.choose_node(demand)
             self.workers[name] = ModelWorker(self, name, node)
 
+    def uncovered_nodes(self):
+        writers = [] if self.writer_nodes == self.nodes else self.writer_nodes
+        needed = self.nodes if self.job.on_replicas else writers
+        return [node for node in needed if node not in self.pods.values()]
+
     def choose_node(self, demand):
         pods_on = Counter(self.pods.values())
-        needed = self.nodes if self.job.on_replicas else self.writer_nodes[:1]
-        uncovered = [node for node in needed if not pods_on[node]]
         allowed = [node for node in self.nodes if node not in demand.avoided_nodes]
-        return min(uncovered or allowed, key=pods_on.__getitem__)
+        return min(self.uncovered_nodes() or allowed, key=pods_on.__getitem__)
 
     def end_worker(self, worker, how):
         del self.workers[worker.name]

@@ -42,8 +42,9 @@ class Demand:
     epoch: int
     """Workers are named `EPOCH-N`, so that no name is used twice."""
     count: int
-    """Start workers until this many exist that are not dismissed. Never remove one to match it:
-    the master dismisses them once their output is not needed. 0 removes them all."""
+    """Start workers until this many exist that are not dismissed, and more if a node that the job
+    needs has none. Never remove one to match it: the master dismisses them once their output is
+    not needed. 0 removes them all."""
     dismissed: frozenset[str] = frozenset()
     avoided_nodes: frozenset[str] = frozenset()
     input_bytes_by_node: dict[str, int] = field(default_factory=dict)

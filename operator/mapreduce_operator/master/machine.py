@@ -223,7 +223,9 @@ class Master:
     def _event(
         self, now: float, worker: Worker | None = None, *, ticking: bool = False
     ) -> Iterator[None]:
-        self._board.clock += min(max(0.0, now - self._journal.now), LONGEST_STEP)
+        # Workers are turned away until the epoch is stored, so that time is not their silence.
+        if self.accepts_workers:
+            self._board.clock += min(max(0.0, now - self._journal.now), LONGEST_STEP)
         self._journal.now = now
         try:
             yield

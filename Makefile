@@ -11,7 +11,7 @@ install: $(READY)
 demo: $(READY)
 	$(BIN)/mapreduce run examples/wordcount/job.yaml
 	@echo "The commonest words:"
-	@$(BIN)/mapreduce cat examples/wordcount/job.yaml | sort -k2,2nr | head -5
+	@$(BIN)/mapreduce cat --local examples/wordcount/job.yaml | sort -k2,2nr | head -5
 
 kind-demo: $(READY)
 	$(BIN)/python -m tests.support.kind demo

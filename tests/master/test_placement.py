@@ -1,3 +1,4 @@
+from mapreduce_operator.api.history import History
 from mapreduce_operator.master.placement import LOCALITY_WAIT
 from tests.master.bench import Bench
 
@@ -49,3 +50,12 @@ def test_a_large_cluster_gets_its_tasks_by_the_next_tick():
     bench = Bench(workers, 100)
     bench.wait(0.25)
     assert sorted(index for worker in workers for index in bench.running(worker)) == [*range(100)]
+
+
+def test_the_timeline_starts_a_task_when_it_gets_its_slot():
+    bench = Bench(["a1"], 1)
+    bench.wait(5)
+    bench.began = dict.fromkeys(bench.began, bench.now)
+    bench.wait(1)
+    [span] = History.unpack(bench.master.snapshot(bench.now).status.history).spans
+    assert (span.start, span.end) == (5000, 6000)

@@ -85,7 +85,7 @@ class Board:
         attempt = self._find(worker, running.attempt)
         if attempt is None:
             return
-        if attempt.fetching and not running.fetching:
+        if not running.fetching:
             attempt.assigned_at = self._journal.now - running.seconds
         attempt.fetching, attempt.fraction = running.fetching, running.fraction
         attempt.fetched_bytes = running.fetched_bytes

@@ -10,6 +10,7 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
+import org.apache.hadoop.hdfs.server.blockmanagement.BlockManagerTestUtil;
 import org.apache.hadoop.hdfs.server.datanode.DataNode;
 import org.apache.hadoop.test.MetricsAsserts;
 
@@ -59,7 +60,13 @@ public class MiniHdfs {
       case "stop":
         stopped.put(subject, cluster.stopDataNode(subject));
         break;
+      case "bury":
+        for (int index = 0; index < 2; index++) {
+          BlockManagerTestUtil.noticeDeadDatanode(cluster.getNameNode(index), subject);
+        }
+        break;
       case "restart":
+        if (stopped.isEmpty()) break;
         for (var node : stopped.values()) cluster.restartDataNode(node, true);
         stopped.clear();
         cluster.waitActive();

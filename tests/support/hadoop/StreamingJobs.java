@@ -21,6 +21,7 @@ public class StreamingJobs extends StreamJob {
       Configuration settings = new Configuration();
       settings.set("hadoop.tmp.dir", arguments[0]);
       settings.set("mapreduce.jobtracker.staging.root.dir", arguments[0] + "/staging");
+      settings.setBoolean("fs.file.impl.disable.cache", true);
       settings.setInt("mapreduce.task.io.sort.mb", 4);
       settings.setInt("mapreduce.client.completion.pollinterval", 20);
       settings.setInt("mapreduce.client.progressmonitor.pollinterval", 20);

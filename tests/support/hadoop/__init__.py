@@ -49,7 +49,7 @@ def classes():
 def java(program, *arguments):
     """The command that runs one of those programs. They are short, so they compile lightly."""
     options = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-    options.append("-Djava.net.preferIPv4Stack=true")
+    options += ["-Djava.net.preferIPv4Stack=true", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
     return [
         "java",
         *options,

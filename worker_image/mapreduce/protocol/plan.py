@@ -17,6 +17,8 @@ class Block(Struct, frozen=True, array_like=True):
     offset: int
     length: int
     nodes: tuple[str, ...]
+    datanodes: tuple[str, ...] = ()
+    """The DataNode on each of `nodes`, and then those that are on no node."""
 
 
 class InputFile(Struct, frozen=True, omit_defaults=True):

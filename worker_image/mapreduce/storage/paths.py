@@ -3,7 +3,7 @@
 import heapq
 import os
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from posixpath import join, normpath
@@ -52,6 +52,10 @@ class Storage:
             self._stores[key] = self._connect(*key, path)
         return self._stores[key], location.path or "/"
 
+    @property
+    def warnings(self) -> Sequence[str]:
+        return [store.warning for store in self._stores.values() if store.warning]
+
     def _node_root(self, location: Location) -> str:
         roots = [root for root in self._mounts.node_roots if is_within(location.path, root)]
         if not roots:
@@ -73,6 +77,10 @@ class Storage:
                 from mapreduce.storage.s3 import S3Store
 
                 return S3Store(area)
+            case "hdfs":
+                from mapreduce.storage.hdfs.store import HdfsStore
+
+                return HdfsStore(area, self._node, self._host_nodes)
         raise JobError(f"{path}: {scheme}:// does not name a store")
 
     def list(self, path: str) -> Files:
@@ -112,8 +120,13 @@ class Storage:
                 raise InfrastructureError(f"{file.path} is only on {', '.join(file.nodes)}")
             return SourceFile(PeerRanges(self._remote, file), file, self._count_remote, local=False)
         store, path = self.locate(file.path)
-        count = self._count_local if store.is_local else self._count_remote
-        return SourceFile(PlannedRanges(store, path, file), file, count, local=store.is_local)
+        ranges = PlannedRanges(store, path, file)
+
+        def count(length: int) -> None:
+            local = store.is_local or ranges.served_locally
+            (self._count_local if local else self._count_remote)(length)
+
+        return SourceFile(ranges, file, count, local=store.is_local)
 
     def open_each(self, files: Files) -> Iterator[SourceFile]:
         """Files of one store, in order. Where requests are slow, many start to be read at once."""
@@ -166,6 +179,9 @@ class Storage:
                 store, _ = self.locate(path)
                 assert isinstance(store, FileStore)
                 return os.path.realpath(store.real_path(location.path))
+        if location.scheme == "hdfs":
+            # One name service has several spellings.
+            location = _parse(self.locate(path)[0].name(location.path))
         return f"{location.scheme}://{location.authority}{normpath('/' + location.path.strip('/'))}"
 
 

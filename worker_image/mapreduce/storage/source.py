@@ -2,6 +2,7 @@
 
 import io
 import os
+from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING, Protocol
@@ -48,7 +49,7 @@ class PlannedRanges:
         self._planned = planned
         self._verified: tuple[int, str] | None = None
         try:
-            self._file = store.open(Entry(path, planned.size, planned.version))
+            self._file = store.open_input(path, planned)
         except FileNotFoundError:
             raise self._changed("was removed") from None
         try:
@@ -89,6 +90,10 @@ class PlannedRanges:
         self._verify()
         return data
 
+    @property
+    def served_locally(self) -> bool:
+        return self._file.served_locally
+
     def grew(self) -> bool:
         return self._verified is not None and self._verified[0] > self._planned.size
 
@@ -124,6 +129,7 @@ class _RawSource(io.RawIOBase):
         self.name = planned.path
         self._ranges = ranges
         self._size = planned.size
+        self._block_ends = [block.offset + block.length for block in planned.blocks]
         self._count = count
         self._read_ahead = read_ahead
         self._position = 0
@@ -167,11 +173,21 @@ class _RawSource(io.RawIOBase):
                 # Requests are slow, so they double for as long as reading is sequential.
                 doubled = 2 * start if start == len(self._held) else 0
                 length = max(length, _FIRST_REQUEST, min(doubled, _LARGEST_REQUEST))
+                length = self._within_block(length, len(target))
             self._held, self._held_from, start = memoryview(self._fetch(length)), self._position, 0
         data = self._held[start : start + len(target)]
         target[: len(data)] = data
         self._position += len(data)
         return len(data)
+
+    def _within_block(self, length: int, wanted: int) -> int:
+        """The next block may be on another node, and a split needs only its first line."""
+        index = bisect_right(self._block_ends, self._position)
+        if index == len(self._block_ends):
+            return length
+        if index and self._position == self._block_ends[index - 1]:
+            length = wanted
+        return min(length, self._block_ends[index] - self._position)
 
     def close(self) -> None:
         if not self.closed:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from mapreduce.protocol.plan import Block
+from mapreduce.protocol.plan import Block, InputFile
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -28,6 +28,9 @@ class VersionError(Exception):
 
 
 class OpenFile(ABC):
+    served_locally = False
+    """The last read came from this node, though the store is not local."""
+
     @abstractmethod
     def read(self, offset: int, length: int) -> bytes:
         """Fewer than `length` bytes only at the end of the file."""
@@ -90,6 +93,8 @@ class Store(ABC):
     is_local = False
     files_can_grow = False
     has_slow_requests = False
+    warning = ""
+    """What the job's owner should know after a listing."""
 
     def name(self, path: str) -> str:
         """What a manifest would call `path`."""
@@ -119,6 +124,9 @@ class Store(ABC):
     @abstractmethod
     def open(self, planned: Entry) -> OpenFile:
         """It, or its reads, raise `FileNotFoundError` when the file is gone."""
+
+    def open_input(self, path: str, planned: InputFile) -> OpenFile:
+        return self.open(Entry(path, planned.size, planned.version))
 
     @abstractmethod
     def names(self, folder: str) -> list[str]:

@@ -46,7 +46,8 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     plan = pack(JobPlan(code, steps, inputs, files, output_node=bound_to))
     # Last, so that a job that cannot start leaves no trace.
     claim_output(context, storage, work.ended_owner)
-    return Success(plan=Plan(plan), warnings=unknown_counters(spec, code)[:_MOST_WARNINGS])
+    warnings = [*storage.warnings, *unknown_counters(spec, code)]
+    return Success(plan=Plan(plan), warnings=warnings[:_MOST_WARNINGS])
 
 
 def changed_input(spec: JobSpec, job_plan: JobPlan, storage: Storage) -> str | None:

@@ -4,7 +4,6 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator
 
-from mapreduce import task
 from mapreduce.errors import JobError, UserCodeError
 from mapreduce.formats.layout import MAX_RECORD_BYTES
 from mapreduce.formats.lines import with_lf
@@ -47,7 +46,7 @@ class Commands:
             yield from whole_lines(self._ticking(process.exchange(source, on_stderr)), name)
         reporter.finish()
         if problem := self._problem(process):
-            where = f", on {task.input_path}" if task.input_path else ""
+            where = f", on {path}" if (path := self.workplace.input_path) else ""
             advice = reporter.last_words or _silent_advice(process.status)
             raise UserCodeError(f"{name} {problem}{where}\n{advice}".rstrip())
         if process.left_children:

@@ -16,27 +16,26 @@ from mapreduce.values import as_pair, iterate_result
 def as_reducer(keys: ByteKeys, function: UserFunction | str) -> UserFunction:
     """Takes a group as the shuffle holds it."""
 
-    def reduce(held_key: Any, held_values: Iterable[Any]) -> Any:
-        key, values = keys.group(held_key, held_values)
+    def reduce(held_key: Any, values: Iterable[bytes]) -> Any:
+        key = decoded(keys.key(held_key))
         if callable(function):
-            return function(decoded(key), Values(map(decoded, values)))
-        return [(decoded(key), fold(function, map(_number, values)))]
+            return function(key, Values(map(decoded, values)))
+        return [(key, fold(function, map(_number, values)))]
 
     return reduce
 
 
 def as_combiner(keys: ByteKeys, function: UserFunction | str) -> UserFunction:
-    def combine(held_key: Any, held_values: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
-        key, values = keys.group(held_key, held_values)
+    def combine(held_key: Any, values: Iterable[bytes]) -> Iterator[tuple[Any, bytes]]:
         if isinstance(function, str):
-            yield held_key, keys.held_value(key, str(fold(function, map(_number, values))).encode())
+            yield held_key, str(fold(function, map(_number, values))).encode()
             return
-        given = decoded(key)
+        given = decoded(keys.key(held_key))
         for pair in iterate_result(function(given, Values(map(decoded, values)))):
             kept, value = as_pair(pair)
             if kept != given:
                 raise JobError(f"a combiner must keep its key, but yielded {brief(kept)}")
-            yield held_key, keys.held_value(key, pairs_as_lines([None], [value])[:-1])
+            yield held_key, pairs_as_lines([None], [value])[:-1]
 
     return combine
 

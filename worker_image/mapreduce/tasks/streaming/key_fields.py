@@ -72,7 +72,6 @@ class FieldOrder:
         for field, is_number in self._fields:
             text = _select(key, words, gap, field)
             if text is None:
-                # Hadoop finds such a key equal to no other.
-                return [*items, None, key]
+                return [*items, None]  # Hadoop looks at no later field.
             items.append(_ordered_number(text) if is_number else text)
         return items

@@ -1,12 +1,10 @@
 """How a streaming step's lines are held in the shuffle."""
 
-import itertools
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from collections.abc import Callable, Iterator
+from typing import Any, TypeAlias, cast
 
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput
 from mapreduce.shuffle.kernel import line_hash
-from mapreduce.shuffle.partitioning import checked_partitioner
 from mapreduce.shuffle.portable.lines import LINE_HASH_PARTITIONER, line_pairs, line_partition
 from mapreduce.spec import Step
 from mapreduce.spec.streaming import LineCut, Streaming, parse_key_fields
@@ -38,71 +36,49 @@ class ByteKeys:
     def held_key(self, key: bytes) -> Any:
         return key
 
-    def held_value(self, key: bytes, value: bytes) -> Any:
-        return value
-
-    def group(self, held_key: Any, held_values: Iterable[Any]) -> tuple[bytes, Iterable[bytes]]:
-        return held_key, held_values
+    def key(self, held_key: Any) -> bytes:
+        return cast(bytes, held_key)
 
 
 class FieldKeys(ByteKeys):
-    """Keys in the order of `sortBy`. As in Hadoop, the first of equal keys stands for them all.
+    """Keys in the order of `sortBy`, held as their fields and then themselves, to break ties."""
 
-    Equal keys may belong to different partitions, so the held key ends with its partition.
-    """
-
-    def __init__(self, fields: FieldOrder, partitioner: Partitioner, partitions: int) -> None:
-        self.order = fields.order
-        self._items = fields.items
-        self._partition: Callable[[bytes], int] = lambda key: 0
+    def __init__(self, fields: FieldOrder, partitioner: Partitioner) -> None:
         if isinstance(partitioner, list):
             super().__init__(partitioner)
-            return
-        super().__init__(lambda held_key, _: held_key[-1])
-        if partitions > 1:
+        else:
             chosen = partitioner if callable(partitioner) else _by_whole_key
-            self._partition = checked_partitioner(chosen, partitions)
+            super().__init__(lambda held_key, partitions: chosen(held_key[-1], partitions))
+        self.order = fields.order
+        self._items = fields.items
 
     def add(self, writer: MapOutputWriter, data: bytes, cut: LineCut) -> None:
         pairs = list(line_pairs(data, cut.separator.encode(), cut.key_fields))
-        held = {key: self.held_key(key) for key in {key for key, _ in pairs}}
-        writer.add_columns([held[key] for key, _ in pairs], pairs)
+        held = {key: self.held_key(key) for key in dict(pairs)}
+        writer.add_columns([held[key] for key, _ in pairs], [value for _, value in pairs])
 
     def lines(self, merged: MergedInput, joint: bytes) -> Iterator[bytes]:
-        def under_first_key(_: Any, pairs: Iterable[Any]) -> Iterator[tuple[None, bytes]]:
-            start = None
-            for key, value in pairs:
-                start = key + joint if start is None else start
-                yield None, start + value
-
-        for _, lines in merged.reduce_blocks(under_first_key):
-            yield b"\n".join([*lines, b""])
+        for keys, values in merged.reduce_blocks("identity"):
+            pairs = zip(keys, values, strict=True)
+            yield b"".join([b"%b%b%b\n" % (key[-1], joint, value) for key, value in pairs])
 
     def held_key(self, key: bytes) -> Any:
-        return (*self._items(key), self._partition(key))
+        return (*self._items(key), key)
 
-    def held_value(self, key: bytes, value: bytes) -> Any:
-        return key, value
-
-    def group(self, held_key: Any, held_values: Iterable[Any]) -> tuple[bytes, Iterable[bytes]]:
-        pairs = iter(held_values)
-        key, first = next(pairs)
-        return key, itertools.chain([first], (value for _, value in pairs))
+    def key(self, held_key: Any) -> bytes:
+        return cast(bytes, held_key[-1])
 
 
 def _by_whole_key(key: bytes, partitions: int) -> int:
     return line_partition(line_hash(key, 1), partitions)
 
 
-def keying(
-    step: Step, partitioner: Partitioner = LINE_HASH_PARTITIONER, count: int = 1
-) -> ByteKeys:
-    """Only a map task needs a partitioner and the count of partitions."""
+def keying(step: Step, partitioner: Partitioner = LINE_HASH_PARTITIONER) -> ByteKeys:
     settings = step.streaming or Streaming()
     if not parse_key_fields(settings.sort_by or ""):
         return ByteKeys(partitioner)
     fields = FieldOrder(settings.sort_by or "", settings.key_field_separator.encode())
-    return FieldKeys(fields, partitioner, count)
+    return FieldKeys(fields, partitioner)
 
 
 def choose_partitioner(functions: Functions, boundaries: list[bytes]) -> Partitioner:

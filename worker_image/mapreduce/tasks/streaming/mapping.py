@@ -94,7 +94,7 @@ class LineShuffle:
         self._context, self._partitions = context, plan.partitions
         self._commands = commands_of(context, functions, split)
         self._settings = self._commands.settings
-        self._keys = keying(step, choose_partitioner(functions, plan.boundaries), plan.partitions)
+        self._keys = keying(step, choose_partitioner(functions, plan.boundaries))
         self._combiner = step.combiner.command if step.combiner else None
         if self._combiner:
             # One sorted run for one process, where Hadoop starts one for each partition and spill.

@@ -50,7 +50,7 @@ def command_splits(step: Step, inputs: Sequence[StageInput], usual: list[Split])
 
 
 def hadoop_range(piece: Piece, file: InputFile) -> tuple[int, int]:
-    """A line that starts exactly where Hadoop's split ends is that split's, so ours end a byte on."""
+    """Hadoop's split owns a line that starts exactly at its end, so ours end a byte later."""
     return max(piece.start - 1, 0), piece.end - (piece.end < file.size)
 
 

@@ -15,7 +15,6 @@ from mapreduce import task
 from mapreduce.errors import JobError
 from mapreduce.protocol.settings import SECRET_VARIABLE, SETTINGS_VARIABLE
 from mapreduce.protocol.work import AttemptId, TaskKind
-from mapreduce.spec.paths import Location
 from mapreduce.spec.streaming import Archive, Streaming
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.loading import load
@@ -46,8 +45,10 @@ class Workplace:
         self._plan = context.job_plan
         self._code = load(context, self._plan.code, self._plan.files)
         self._input: dict[str, object] = {}
+        self.input_path = ""
 
     def set_input(self, path: str, start: int, length: int) -> None:
+        self.input_path = path
         self._input = {
             "mapreduce_map_input_file": self._as_hadoop_names(path),
             "mapreduce_map_input_start": start,
@@ -101,7 +102,7 @@ class Workplace:
         }
 
     def _as_hadoop_names(self, path: str) -> str:
-        if Location.parse(path).scheme:
+        if "://" in path:
             return path
         return "file:" + os.path.normpath(os.path.join(self._context.settings.mounts.base, path))
 

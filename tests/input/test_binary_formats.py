@@ -145,3 +145,12 @@ def test_a_parquet_map_is_a_dict(tmp_path):
     assert read([("a", 1), ("b", 2)]) == [{"tags": {"a": 1, "b": 2}}]
     with pytest.raises(JobError, match=r"a.parquet, rows 1 to 1: column 'tags'"):
         read([("a", 1), ("a", 2)])
+
+
+@pytest.mark.parametrize(("length", "most_rows"), [(100_000, range(1, 30)), (1, [4096])])
+def test_parquet_blocks_are_sized_by_what_their_rows_expand_to(tmp_path, length, most_rows):
+    repeated = pa.DictionaryArray.from_arrays([0] * (500 if length > 1 else 5000), ["x" * length])
+    pq.write_table(pa.table({"text": repeated}), tmp_path / "a.parquet", store_schema=False)
+    (reader,) = Planned(tmp_path, "a.parquet").readers()
+    sizes = list(map(len, reader.blocks()))
+    assert sum(sizes) == len(repeated) and max(sizes) in most_rows

@@ -17,6 +17,7 @@ from mapreduce.formats.dict_rows import dict_builder
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 
 _BUFFER_BYTES = 2**20
+_FIRST_ROWS = 16
 _MAX_BLOCK_ROWS = 4096
 _MAX_BATCH_ROWS = 65_536
 
@@ -39,18 +40,27 @@ def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
 def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
     with _opened(piece) as parquet:
         columns = _checked_columns(piece, parquet.schema_arrow.names)
-        row = 1
+        row, rows = 1, _FIRST_ROWS
         for index, start in enumerate(_group_starts(parquet.metadata)):
             group = parquet.metadata.row_group(index)
             if not piece.start <= start < piece.end or not group.num_rows:
                 row += group.num_rows
                 continue
-            fitting = group.num_rows * 4 * piece.block_bytes // max(1, group.total_byte_size)
-            rows = max(1, min(fitting, most_rows))
+            room = 4 * piece.block_bytes
+            limit = max(1, min(group.num_rows * room // max(1, group.total_byte_size), most_rows))
+            rows = min(rows, limit)
             for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
+                # The metadata counts a repeated value once, so only reading shows the rows' size.
+                rows = max(1, min(batch.num_rows * 4 * room // max(1, _weight(batch)), limit))
+                parquet.reader.set_batch_size(rows)
                 numbers = range(row, row + batch.num_rows)
                 yield Batch(batch.select(columns) if columns else batch, numbers, "row")
                 row += batch.num_rows
+
+
+def _weight(batch: Any) -> int:
+    """A column that stays dictionary-encoded brings its whole dictionary to every batch."""
+    return sum(getattr(column, "indices", column).nbytes for column in batch.columns)
 
 
 def _group_starts(metadata: Any) -> list[int]:

@@ -118,3 +118,18 @@ def test_a_slow_mapper_that_advances_or_counts_is_not_timed_out(jobs):
         faults={"taskTimeout": "2s", "maxAttempts": 1},
     )
     assert result.succeeded().status.counters == {"steps": 25}
+
+
+@pytest.mark.parametrize("reducer", ["", "def reducer(k, vs): yield from ((k, v) for v in vs)"])
+def test_held_back_values_are_as_they_were_when_yielded(jobs, reducer):
+    jobs.write({"in/a": "x\n"})
+    code = f"""
+        def mapper(_, line):
+            inner = [1]
+            row = {{"n": 1}}
+            yield from ((None, value) for value in (inner, row, (inner,), {{"in": inner}}))
+            inner[0] = row["n"] = 2
+        {reducer}
+        """
+    result = jobs.run(code, faults={"maxSkippedRecords": 1}, output={"format": "jsonl"})
+    assert result.succeeded().lines == ["[1]", '{"n":1}', "[[1]]", '{"in":[1]}']

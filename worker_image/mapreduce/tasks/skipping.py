@@ -6,6 +6,9 @@ counts until it returns, try a failed call once more, and skip it if it fails ag
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, MutableSequence
+from datetime import date, datetime
+from decimal import Decimal
+from operator import length_hint
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +22,27 @@ from mapreduce.tasks.spool import Spool
 from mapreduce.values import as_pair, check_key, iterate_result, weigh
 
 _BLOCK_BYTES = 1 << 20
-_PAIR_BYTES = 128
+_PAIR_BYTES, _ITEM_BYTES = 128, 32
+_SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, Decimal})
 
 Arguments = Callable[[int, bool], tuple[Any, Any]]
 """A block's record by its index. True asks for an unchanged copy, for a second try."""
 Skip = Callable[[int, Fault], None]
 Crashes = dict[tuple[int, int], str]
 """How the process dies on a record or on a run of rows, by first number in the task and length."""
+
+
+def _flat_copy(value: Any) -> tuple[Any, int] | None:
+    """A row of scalars with its weight. Most values are such, and need no walk in Python."""
+    if type(value) is dict:
+        items = [*value, *value.values()]
+    elif type(value) is tuple or type(value) is list:
+        items = [*value]
+    else:
+        return None
+    if not _SCALARS.issuperset(map(type, items)):
+        return None
+    return type(value)(value), _ITEM_BYTES * len(items) + sum(map(length_hint, items))
 
 
 class Guard(ABC):
@@ -109,8 +126,11 @@ class HoldingGuard(Guard):
                 for item in iterate_result(output):
                     key, value = item if type(item) is tuple and len(item) == 2 else as_pair(item)
                     keys.append(key if type(key) is str else check_key(key))
-                    values.append(value := capture(value))
-                    weight += _PAIR_BYTES if type(value) is int else _PAIR_BYTES + weigh(value)
+                    if type(value) is not int:
+                        value, size = _flat_copy(value) or (held := capture(value), weigh(held))
+                        weight += size
+                    values.append(value)
+                    weight += _PAIR_BYTES
                     steps[0] += 1
                     if weight >= _BLOCK_BYTES:
                         weight = 0

@@ -4,9 +4,9 @@ import logging
 import socket
 from importlib.resources import files
 
-import waitress
 from flask import Flask, Response, render_template, send_file
 from jinja2 import StrictUndefined
+from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, SecurityError
 
 from mapreduce_operator.ui import words
@@ -36,7 +36,7 @@ def serve(local: JobSource, cluster: JobSource | None, port: int) -> None:
         raise OSError(f"{error.strerror}: choose another --port, or 0 for a free one") from None
     # A browser opens several connections at once, which is no cause for a warning.
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)
-    server = waitress.create_server(make_app(local, cluster), sockets=[listener], threads=16)
+    server = create_server(make_app(local, cluster), sockets=[listener], threads=16)
     print(f"The status page is at http://{LOOPBACK}:{listener.getsockname()[1]}/", flush=True)
     server.run()
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -46,7 +46,7 @@ class Connection:
             self.context, self.namespace = _load(self._settings, kubeconfig, context)
         except (config.ConfigException, yaml.YAMLError) as error:
             raise CommandError(f"cannot use the kubeconfig: {error}") from None
-        self._pool = RESTClientObject(self._settings).pool_manager  # type: ignore[no-untyped-call]
+        self._pool = RESTClientObject(self._settings).pool_manager
 
     def call(
         self, method: str, path: str, body: object = None, kind: str = "json", **query: str
@@ -120,7 +120,7 @@ class Connection:
 
     def _credentials(self) -> dict[str, str]:
         # Asking each time renews a token that has expired.
-        entries = self._settings.auth_settings().values()
+        entries: Iterable[Any] = self._settings.auth_settings().values()
         return {entry["key"]: entry["value"] for entry in entries}
 
     def _no_answer(self, error: Exception) -> ClusterError:

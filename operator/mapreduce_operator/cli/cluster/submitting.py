@@ -60,6 +60,7 @@ def retry_on_cluster(jobs: ClusterJobs, job: JobView, manifest: Manifest | None)
     packed = pack(manifest, job.namespace)
     if not _same_work(job.resource, packed.job, "code"):
         raise ManifestError("a retry may change only the code: use mapreduce submit for the rest")
+    change |= _adjustments(job.spec, packed.job["spec"])
     if code := packed.job["spec"].get("code"):
         change["code"] = dict.fromkeys(_CODE_SOURCES) | code
     _apply_all(jobs.connection, packed)

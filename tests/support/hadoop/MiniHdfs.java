@@ -11,8 +11,6 @@ import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 import org.apache.hadoop.hdfs.server.blockmanagement.BlockManagerTestUtil;
-import org.apache.hadoop.hdfs.server.datanode.DataNode;
-import org.apache.hadoop.test.MetricsAsserts;
 
 /**
  * Two NameNodes and three DataNodes on loopback, which obey one order for each line on stdin.
@@ -50,12 +48,8 @@ public class MiniHdfs {
           answer.add(node.getNameNodeAddress().getPort() + "," + node.getHttpAddress().getPort());
         }
         break;
-      case "served":
-        for (DataNode node : cluster.getDataNodes()) {
-          var metrics = MetricsAsserts.getMetrics(node.getMetrics().name());
-          long bytes = MetricsAsserts.getLongCounter("BytesRead", metrics);
-          answer.add(node.getDatanodeId().getXferAddr() + "=" + bytes);
-        }
+      case "datanodes":
+        for (var node : cluster.getDataNodes()) answer.add(node.getDatanodeId().getXferAddr());
         break;
       case "stop":
         stopped.put(subject, cluster.stopDataNode(subject));

@@ -33,11 +33,6 @@ class MiniHdfs(JavaServer):
         (folder / "hdfs-site.xml").write_text(site_xml(self.properties | changes))
         return str(folder)
 
-    def served(self):
-        """The bytes that each running DataNode has read from its own disk, by its address."""
-        pairs = (word.split("=") for word in self.ask("served").split())
-        return {address: int(count) for address, count in pairs}
-
 
 class HdfsFolder:
     def __init__(self, client, root, authority="site"):

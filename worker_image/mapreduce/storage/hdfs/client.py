@@ -18,7 +18,7 @@ _DEFAULTS = {
 _LASTING = re.compile(
     "AccessControlException|AuthorizationException|QuotaExceededException|InvalidPathException"
     "|ParentNotDirectoryException|PathComponentTooLong|MaxDirectoryItemsExceeded"
-    "|invalid path|invalid argument|failed to parse URL|SASL|GSSAPI|not supported|unsupported"
+    "|^(InvalidPath|InvalidArgument|UrlParseError|Unsupported)|SASL|GSSAPI"
 )
 _connections: dict[tuple[str, str], "Connection"] = {}
 
@@ -51,13 +51,13 @@ def naming(verb: str, name: str) -> Iterator[None]:
     except (FileNotFoundError, FileExistsError):
         raise
     except (RuntimeError, OSError, ValueError) as error:
-        cause = str(error).partition("\n")[0]
+        cause = re.split(r"\n|\\n", str(error))[0]
         if "java.io.FileNotFoundException" in cause:
             raise FileNotFoundError(name) from None
         lasting = isinstance(error, IsADirectoryError | NotImplementedError) or _LASTING.search(
             cause
         )
-        cause = re.sub(r"^(fatal )?RPC error: |\b([a-z]+\.)+(?=\w+Exception)", "", cause)
+        cause = re.sub(r'^\w*RPCError\("[\w.]*?(\w+)", "', r"\1: ", cause).replace('\\"', '"')
         if "Permission denied" in cause:
             cause += "; HADOOP_USER_NAME sets the user"
         raise (JobError if lasting else InfrastructureError)(

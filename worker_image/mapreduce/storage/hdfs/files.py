@@ -78,7 +78,7 @@ class HdfsInput(OpenFile):
                 if "All DataNodes failed" not in str(error):
                     raise
                 self._look()  # The file may be gone altogether.
-                if str(error).endswith("[]"):
+                if "All DataNodes failed: []" in str(error):
                     raise missing_block(self._name, offset) from None
                 raise InfrastructureError(
                     f"{self._name}: no DataNode that has the block at offset {offset} can give it"

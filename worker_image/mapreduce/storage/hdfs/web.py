@@ -52,6 +52,8 @@ class WebHdfs:
 
     def upload(self, path: str, **options: object) -> "Upload":
         """Replace a file through a DataNode. The NameNode may choose one that has just died."""
+        # A standby refuses this, whereas it would redirect the upload, which would then fail.
+        self._ask("GET", path, op="GETFILESTATUS")
         dead: dict[str, str] = {}
         for _ in range(_GATEWAY_TRIES):
             url = self._redirect(
@@ -76,13 +78,14 @@ class WebHdfs:
             method, path, noredirect="true", excludedatanodes=excluded or None, **query
         )
         with _failures("the NameNode"):
-            return str(answer["Location"])
+            # The NameNode's own spelling of the path is not always valid in a URL.
+            return urlsplit(str(answer["Location"]))._replace(path=_url_path(path)).geturl()
 
     def _ask(self, method: str, path: str, **query: object) -> Any:
         if self._user is None:
             raise UnavailableError("WebHDFS with Kerberos is not supported")
         given = {name: value for name, value in query.items() if value is not None}
-        target = f"/webhdfs/v1{quote(path)}?{urlencode(given | {'user.name': self._user})}"
+        target = f"{_url_path(path)}?{urlencode(given | {'user.name': self._user})}"
         problems = []
         for server in self._name_nodes:
             try:
@@ -149,6 +152,10 @@ class Upload:
         self._connection.close()
 
 
+def _url_path(path: str) -> str:
+    return f"/webhdfs/v1{quote(path)}"
+
+
 def _target(url: str) -> str:
     return urlsplit(url)._replace(scheme="", netloc="").geturl()
 
@@ -161,5 +168,11 @@ def _complaint(server: str, status: int, body: bytes) -> str:
 def _failures(server: str) -> Iterator[None]:
     try:
         yield
-    except (OSError, http.client.HTTPException, msgspec.DecodeError, KeyError) as error:
+    except (
+        OSError,
+        http.client.HTTPException,
+        msgspec.DecodeError,
+        KeyError,
+        UnicodeError,
+    ) as error:
         raise UnavailableError(f"{server}: {error}") from None

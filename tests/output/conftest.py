@@ -3,7 +3,7 @@ from functools import partial
 import pytest
 
 from tests.output.jobs import DiskFolder, Job
-from tests.support.s3 import bucket, s3_server  # noqa: F401
+from tests.support.s3 import bucket, pytest_itemcollected, s3_server  # noqa: F401
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@ import pytest
 from mapreduce.protocol.settings import Mounts
 from mapreduce.storage import Storage
 from tests.output.jobs import DiskFolder
-from tests.support.s3 import bucket, s3_server  # noqa: F401
+from tests.support.s3 import bucket, pytest_itemcollected, s3_server  # noqa: F401
 
 
 @pytest.fixture

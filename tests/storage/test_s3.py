@@ -1,9 +1,12 @@
+import io
 import os
 import random
 import socket
 import threading
 
 import pytest
+from botocore.exceptions import ConnectionClosedError
+from botocore.response import StreamingBody
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.storage import s3_upload
@@ -41,6 +44,27 @@ def test_small_objects_are_fetched_together_and_read_in_order(bucket, tmp_path, 
     plan, everyone = Planned(tmp_path, bucket.path), threading.Barrier(6, timeout=60)
     events("after-call.s3.GetObject", lambda **_: everyone.wait())
     assert plan.values() == list("012345")
+
+
+def test_a_request_that_fails_and_a_body_that_breaks_off_are_retried(storage, bucket, events):
+    bucket.write({"a": b"whole"})
+    (file,) = storage.list(bucket.path)
+    requests = []
+
+    def refuse_the_first(request, **_):
+        requests.append(request)
+        if len(requests) == 1:
+            raise ConnectionClosedError(endpoint_url=request.url)
+
+    def cut_the_second(parsed, **_):
+        if len(requests) == 2:
+            parsed["Body"] = StreamingBody(io.BytesIO(b"wh"), 5)
+
+    events("before-send.s3.GetObject", refuse_the_first)
+    events("after-call.s3.GetObject", cut_the_second)
+    with storage.open(file) as source:
+        assert source.read() == b"whole"
+    assert len(requests) == 3
 
 
 def test_a_commit_moves_no_data_however_large_the_parts(bucket, tmp_path, events, monkeypatch):

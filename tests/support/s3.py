@@ -24,6 +24,7 @@ WRITER, READER = "writer", "reader"
 _LOOPBACK = "127.0.0.1"
 _SERVICES = ("master", "volume", "filer", "s3")
 _BUCKET = "tests"
+_SERVER = pytest.StashKey()
 
 
 class S3Server:
@@ -144,10 +145,22 @@ def running_s3(folder, address=_LOOPBACK):
                 leftover.unlink()
 
 
+def pytest_itemcollected(item):
+    """Import this too, so that only one of xdist's processes starts a server."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    if "bucket" in item.fixturenames or parameters.get("folder") == "bucket":
+        item.add_marker(pytest.mark.xdist_group("s3"))
+
+
 @pytest.fixture(scope="session")
-def s3_server(tmp_path_factory):
-    with running_s3(tmp_path_factory.mktemp("s3")) as server:
-        yield server
+def s3_server(pytestconfig, tmp_path_factory):
+    """Each conftest that imports this gets a fixture of its own, and they share the server."""
+    if _SERVER not in pytestconfig.stash:
+        running = ExitStack()
+        pytestconfig.add_cleanup(running.close)
+        folder = tmp_path_factory.mktemp("s3")
+        pytestconfig.stash[_SERVER] = running.enter_context(running_s3(folder))
+    return pytestconfig.stash[_SERVER]
 
 
 @pytest.fixture

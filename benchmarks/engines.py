@@ -1,7 +1,6 @@
 """The command with which each engine runs a workload."""
 
 import json
-import os
 import shlex
 import sys
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 
 from benchmarks import suites
 from benchmarks.environments import HERE, MAPREDUCE, peer_variables, peers_python, variables
+from benchmarks.peers.arguments import CORES
 from benchmarks.results import Case
 from benchmarks.workloads import BUILTINS, STREAMING, WORKLOADS, Workload
 
@@ -68,10 +68,9 @@ def mapreduce_run(spec: dict[str, Any], scratch: Path) -> list[str]:
 def _hadoop(workload: Workload, source: Path, output: Path, scratch: Path) -> list[str]:
     from tests.support.hadoop import classpath
 
-    cores = len(os.sched_getaffinity(0))
     properties = {
-        "mapreduce.local.map.tasks.maximum": cores,
-        "mapreduce.local.reduce.tasks.maximum": cores,
+        "mapreduce.local.map.tasks.maximum": CORES,
+        "mapreduce.local.reduce.tasks.maximum": CORES,
         "mapreduce.client.completion.pollinterval": 50,
         "mapreduce.client.progressmonitor.pollinterval": 50,
         "mapreduce.task.io.sort.mb": 256,
@@ -94,6 +93,9 @@ def command_for(
     if module := PEER_MODULES.get(case.engine):
         program = [peers_python(), "-m", f"benchmarks.peers.{module}"]
         return [*program, case.workload, str(source), str(output)], peer_variables(scratch)
+    if case.engine == suites.FLOOR:
+        floor = [sys.executable, "-m", "benchmarks.floor", case.workload, str(source)]
+        return [*floor, str(case.workers or CORES)], peer_variables(scratch)
     if case.engine == suites.HADOOP:
         return _hadoop(WORKLOADS[case.workload], source, output, scratch), variables(scratch)
     workers = ["--workers", str(case.workers)] if case.workers else []

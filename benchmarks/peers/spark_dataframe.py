@@ -6,7 +6,7 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as sql
 
 from benchmarks.jobs.records import PATTERN
-from benchmarks.peers.arguments import CORES, PARTITIONS, read_arguments
+from benchmarks.peers.arguments import CORES, PARTITIONS, SPARK_SETTINGS, read_arguments
 
 
 def wordcount(lines: Any) -> Any:
@@ -33,7 +33,7 @@ def index(lines: Any) -> Any:
 def session() -> Any:
     return (
         SparkSession.builder.master(f"local[{CORES}]")
-        .config("spark.ui.enabled", "false")
+        .config(map=SPARK_SETTINGS)
         .config("spark.sql.shuffle.partitions", PARTITIONS)
         .getOrCreate()
     )

@@ -11,7 +11,7 @@ from typing import Any
 from pyspark import SparkConf, SparkContext
 
 from benchmarks.jobs import records
-from benchmarks.peers.arguments import CORES, PARTITIONS, read_arguments
+from benchmarks.peers.arguments import CORES, PARTITIONS, SPARK_SETTINGS, read_arguments
 from benchmarks.workloads import WORKLOADS, Workload
 
 
@@ -52,7 +52,7 @@ def map_and_reduce(values: Any, workload: Workload) -> Any:
 
 def main() -> None:
     name, source, output = read_arguments()
-    settings = SparkConf().setMaster(f"local[{CORES}]").set("spark.ui.enabled", "false")
+    settings = SparkConf().setMaster(f"local[{CORES}]").setAll(SPARK_SETTINGS.items())
     with SparkContext(conf=settings) as context:
         values, pattern = read(context, source), records.PATTERN
         if name == "grep":

@@ -52,6 +52,10 @@ class Planned:
     def values(self, **how):
         return [value for _, value in self.pairs(**how)]
 
+    def lines(self):
+        """What a command reads."""
+        return b"".join(block for reader in self.readers() for block in reader.lines())
+
     def batches(self, rows=1000, **how):
         return [batch for reader in self.readers() for _, batch in reader.batches(rows, **how)]
 

@@ -43,7 +43,7 @@ def test_text(folder, compiled, text, bom, split_size, read_size, skip):
     with reads_of(read_size), patch.object(text_input, "COMPILED", compiled):
         plan = planned(folder, "a.txt", bom + data, splitSize=split_size, skipRows=skip)
         assert plan.pairs() == lines
-        assert plan.pairs(as_bytes=True) == [(offset, line.encode()) for offset, line in lines]
+        assert plan.lines() == "".join(f"{line}\n" for _, line in lines).encode()
         assert plan.batch_rows() == [{"key": offset, "value": line} for offset, line in lines]
 
 

@@ -22,7 +22,7 @@ def test_offsets_count_the_bytes_of_the_stated_encoding(tmp_path, encoding):
     offsets = [len(before.encode(encoding)) for before in ("title\n", "title\ncafé\r\n")]
     assert plan.pairs() == list(zip(offsets, ["café", "b"], strict=True))
     assert plan.batch_rows() == [{"key": key, "value": value} for key, value in plan.pairs()]
-    assert plan.values(as_bytes=True) == ["café".encode(), b"b"]
+    assert plan.lines() == "café\nb\n".encode()
 
 
 def test_a_newline_byte_inside_a_utf16_character_ends_no_line(tmp_path):
@@ -37,7 +37,7 @@ def test_undecodable_bytes(tmp_path):
         with pytest.raises(RecordError, match=r"a.txt, offset 5: byte 0xe9 at offset 8 .*encoding"):
             read()
     assert plan.skipping() == (["good", "last"], ["offset 5"])
-    assert plan.values(as_bytes=True) == [b"good", b"caf\xe9", b"last"]
+    assert plan.lines() == b"good\ncaf\xe9\nlast\n"
     assert planned(tmp_path, "a.txt", data, errors="replace").values()[1] == "caf\ufffd"
 
 

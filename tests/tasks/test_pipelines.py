@@ -165,8 +165,9 @@ def test_a_steps_output_has_the_same_name_in_every_run(jobs):
     assert (skipped["path"], skipped["position"]) == ("step://lines/part-00001", "pair 1")
 
 
-def test_a_module_in_files_can_be_imported_and_hides_no_library(jobs):
-    jobs.write({"in/a": "x\n", "rates.py": "RATE = 3", "other.py": "raise SystemExit"})
+def test_a_package_in_files_can_be_imported_and_hides_no_library(jobs):
+    jobs.write({"in/a": "x\n", "other.py": "raise SystemExit"})
+    jobs.write({"lib/__init__.py": "from .table import RATE", "lib/table.py": "RATE = 3"})
     code = "import colorsys, rates\ndef mapper(_, line): yield line, rates.RATE"
-    result = jobs.run(code, files={"rates.py": "rates.py", "colorsys.py": "other.py"})
+    result = jobs.run(code, files={"rates": "lib", "colorsys.py": "other.py"})
     assert result.succeeded().lines == ["x\t3"]

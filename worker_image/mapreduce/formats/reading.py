@@ -51,17 +51,13 @@ def open_piece(file: BinaryIO, path: str, layout: Layout, piece: Piece) -> OpenP
     return OpenPiece(content, path, layout, piece.start, end, piece.context)
 
 
-def read_blocks(
-    piece: OpenPiece, reader: Reader | None = None, *, as_bytes: bool = False
-) -> Iterator[RecordBlock]:
+def read_blocks(piece: OpenPiece, reader: Reader | None = None) -> Iterator[RecordBlock]:
     module, name = _module(piece.layout), piece.layout.format
     if piece.end == 0 and name not in ("file", "reader"):
         return
     with _naming_the_archive(piece):
         if name == "reader":
             yield from module.blocks(piece, reader)
-        elif name == "text" and as_bytes:
-            yield from filter(len, module.byte_blocks(piece))
         else:
             yield from filter(len, module.blocks(piece))
 

@@ -35,20 +35,6 @@ def _compiled_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
             yield RecordBlock(piece.path, offsets, lines, offsets)
 
 
-def byte_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    """Lines as they are in the file, or as UTF-8 if the manifest says how to decode them."""
-    if piece.layout.options.encoding or piece.layout.options.errors:
-        for block in blocks(piece):
-            block.values = [line.encode("utf-8", "surrogateescape") for line in block.values]
-            yield block
-        return
-    for chunk in line_chunks(piece, as_text=False):
-        offsets = chunk.places(line_ends(chunk.data)).tolist()
-        lines = with_lf(chunk.data).split(b"\n")
-        del lines[len(offsets) :]
-        yield RecordBlock(piece.path, offsets, lines, offsets)
-
-
 def batches(piece: OpenPiece) -> Iterator[Batch]:
     import pyarrow as pa
 

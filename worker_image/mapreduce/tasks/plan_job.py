@@ -1,6 +1,7 @@
 """A job's first task: fix its code and its input, and claim its output."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from mapreduce.errors import JobError
 from mapreduce.formats.reading import Layouts
@@ -36,7 +37,7 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
 
     files = {}
     for name, path in _side_files(spec):
-        files[name] = listing.side_files(f"files.{name}", path)
+        files[name] = _with_packages(partial(listing.side_files, f"files.{name}"), path)
         if not files[name]:
             raise _no_files(f"files.{name}", path)
 
@@ -52,12 +53,25 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
 
 def changed_input(spec: JobSpec, job_plan: JobPlan, storage: Storage) -> str | None:
     """On one machine, the path of an input or side file that is not as it was planned."""
-    planned = [(path, job_plan.inputs.get(field, [])) for field, path, _ in _stored_inputs(spec)]
-    planned += [(path, job_plan.files.get(name, [])) for name, path in _side_files(spec)]
-    for path, files in planned:
-        if list(map(_identity, storage.list(path))) != list(map(_identity, files)):
+    for field, path, _ in _stored_inputs(spec):
+        if _differ(storage.list(path), job_plan.inputs.get(field, [])):
+            return path
+    for name, path in _side_files(spec):
+        if _differ(_with_packages(storage.list, path), job_plan.files.get(name, [])):
             return path
     return None
+
+
+def _with_packages(list_files: Callable[[str], list[InputFile]], path: str) -> list[InputFile]:
+    """A folder's listing skips names that start with _, and a package needs its `__init__.py`."""
+    files = list_files(path)
+    if "*" in path or [file.path for file in files] == [path]:
+        return files
+    return files + list_files(f"{path.rstrip('/')}/**/__init__.py")
+
+
+def _differ(now: list[InputFile], planned: list[InputFile]) -> bool:
+    return list(map(_identity, now)) != list(map(_identity, planned))
 
 
 def _identity(file: InputFile) -> tuple[str, int, str, int]:

@@ -49,9 +49,9 @@ class SplitReader:
         self._scratch = context.settings.scratch
         self._sieve = partial(context.sieve, context, split) if context.sieve else None
 
-    def blocks(self, on_bad: OnBad | None = None, as_bytes: bool = False) -> Iterator[RecordBlock]:
-        """Blocks are never empty. `as_bytes` leaves the lines of `text` undecoded."""
-        return self._read(lambda piece: read_blocks(piece, self._reader, as_bytes=as_bytes), on_bad)
+    def blocks(self, on_bad: OnBad | None = None) -> Iterator[RecordBlock]:
+        """Blocks are never empty."""
+        return self._read(lambda piece: read_blocks(piece, self._reader), on_bad)
 
     def batches(self, rows: int, on_bad: OnBad | None = None) -> Iterator[tuple[str, Any]]:
         """Each `pyarrow.RecordBatch` with the path of its file."""

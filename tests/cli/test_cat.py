@@ -49,6 +49,14 @@ def test_pairs_show_their_types(printed):
     assert sorted(printed(format="pairs")) == ["'fog'\t3", "'marée'\t5", "'tide'\t4"]
 
 
+def test_a_folder_of_input_needs_no_marker(jobs, capsys):
+    jobs.write({"in/a.txt": "tide\n"})
+
+    print_parts(files_at(Place(local=True), str(jobs.folder / "in"), None))
+
+    assert capsys.readouterr() == ("tide\n", "")
+
+
 def test_a_damaged_part_is_named():
     with pytest.raises(CommandError, match=r"part-00003\.gz"):
         print_parts([("part-00003.gz", io.BytesIO(b"\x1f\x8b\x08\0\0\0\0\0\0\x03"))])

@@ -1,6 +1,7 @@
 """The command line on a cluster. Data goes in and out only through `cp` and `cat`."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
@@ -115,8 +116,14 @@ def test_a_running_job_is_followed_suspended_scaled_and_resumed(shell, space):
     assert (stored["spec"]["workers"]["count"], stored["status"]["phase"]) == (1, "Suspended")
 
     (gates / "open").touch()
-    shell("resume", "test")
-    assert "Succeeded" in shell("status", "test", "--watch").err
+    with ThreadPoolExecutor() as pool:
+        waiting = pool.submit(mapreduce_operator.submit, manifest, **cluster)
+        try:
+            shell("resume", "test")
+            assert "Succeeded" in shell("status", "test", "--watch").err
+            assert waiting.result(timeout=60).statistics.output_records == 1
+        finally:
+            space.kubectl("delete", "mrj", "test")  # Ends the wait, whatever has happened.
     assert (space.folder / "out-test/part-00000").read_text() == "tide\t1\n"
 
 

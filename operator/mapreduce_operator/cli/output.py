@@ -90,7 +90,7 @@ def files_here(mounts: Mounts, location: Location, *, is_output: bool) -> Files:
         raise CommandError(f"no files found at {location}")
     is_folder = "*" not in inner and store.stat(inner) is None
     if is_folder and store.stat(join(inner, "_SUCCESS")) is None:
-        _report_incomplete(location, is_output)
+        _report_incomplete(location, is_output, files[0].path if files else "")
     for file in files:
         if not is_output or _is_part(file.path):
             with storage.open(file) as content:
@@ -106,7 +106,10 @@ def _files_on_claim(claim: "ClaimFiles", location: Location, *, is_output: bool)
         if entry is not None and entry.isdir():
             entry = archive.next()
             if entry is None or entry.name != "_SUCCESS":
-                _report_incomplete(location, is_output)
+                # The first file's name tells output from a folder of input.
+                while entry is not None and entry.isdir():
+                    entry = archive.next()
+                _report_incomplete(location, is_output, entry.name if entry else "")
         while entry is not None:
             wanted = _is_part(entry.name) if is_output else not entry.name.endswith("_SUCCESS")
             if wanted and (content := archive.extractfile(entry)):
@@ -118,7 +121,8 @@ def _is_part(path: str) -> bool:
     return PurePosixPath(path).name.startswith("part-")
 
 
-def _report_incomplete(location: Location, is_output: bool) -> None:
+def _report_incomplete(location: Location, is_output: bool, first_file: str) -> None:
     if is_output:
         raise CommandError(f"{location} has no _SUCCESS: it was removed, or is being replaced")
-    say(f"note: {location} has no _SUCCESS, so it may be incomplete")
+    if not first_file or _is_part(first_file):
+        say(f"note: {location} has no _SUCCESS, so it may be incomplete")

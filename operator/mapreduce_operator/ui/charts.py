@@ -86,7 +86,8 @@ def partitions(figures: Figures) -> Chart | None:
     layout = {
         "height": 200,
         "hovermode": "x",
-        "bargap": 0.2 if len(sizes) < 100 else 0,
+        # One or two bars would otherwise fill the chart.
+        "bargap": 0 if len(sizes) >= 100 else max(0.2, 1 - len(sizes) / 8),
         "xaxis": {"showgrid": False, "tickformat": ",d", "dtick": 1 if len(sizes) < 12 else None},
         "yaxis": _byte_axis("B", max(sizes)),
     }

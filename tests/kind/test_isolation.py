@@ -46,7 +46,7 @@ def test_a_link_does_not_lead_out_of_a_node_root(new_space, cluster):
     (node.disk / space.name).symlink_to("/mapreduce/claims/data/private")
     inputs = [{"path": f"node://{DISK}/{space.name}", "nodes": [node.name]}]
     result = space.start(steps=[{}], inputs=inputs, workers=ONE).wait()
-    assert not result.failed(f"{DISK}/{space.name}", "outside").parts
+    assert not result.failed(f"{DISK}/{space.name}", "leads out of").parts
 
 
 class Party:

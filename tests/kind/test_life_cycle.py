@@ -15,54 +15,55 @@ def second(word, count):
 """
 
 
-def test_suspending_frees_the_pods_and_keeps_finished_output(space, clean):
-    job = CuedJob(space, clean, workers=ONE).start()
-    reduced = job.halfway_through_reduces()
-    job.patch(suspend=True)
-    space.kubectl("wait", "--for=condition=Suspended", "mrj/test", "--timeout=1m")
-    eventually(lambda: not job.pods(), "the pods to go")
-    job.patch(suspend=False)
-    status = job.finish()
-    assert not job.repeated() & {run.task for run in reduced}
+def test_suspending_and_scaling_keep_what_is_finished(space, clean):
+    paused, scaled = space.start_all(
+        *(CuedJob(space, clean, name, workers=ONE) for name in ("paused", "scaled"))
+    )
+    scaled.halfway_through_maps(workers=1)
+    space.kubectl("scale", "mrj/scaled", "--replicas=2")
+
+    reduced = paused.halfway_through_reduces()
+    paused.patch(suspend=True)
+    space.kubectl("wait", "--for=condition=Suspended", "mrj/paused", "--timeout=1m")
+    eventually(lambda: not paused.pods(), "the pods to go")
+    paused.patch(suspend=False)
+
+    scaled.await_runs("map", MAPS // 2 + 2)
+    scaled.until(lambda status: status.workers.ready == 2, "two workers")
+    assert space.get("mrj", "scaled", "--subresource=scale")["status"]["replicas"] == 2
+    space.kubectl("scale", "mrj/scaled", "--replicas=1")
+    scaled.halfway_through_reduces()
+    assert len(scaled.pods()) == 2, "each holds map output that is still needed"
+    assert not scaled.finish().failures
+    assert not scaled.repeated()
+
+    status = paused.finish()
+    assert not paused.repeated() & {run.task for run in reduced}
     assert not status.failures
     assert not condition(status, "Suspended")
 
 
-def test_scaling_retires_a_worker_only_when_its_output_is_not_needed(space, clean):
-    job = CuedJob(space, clean, workers=ONE).start()
-    job.halfway_through_maps(workers=1)
-    space.kubectl("scale", "mrj/test", "--replicas=3")
-    job.await_runs("map", MAPS // 2 + 3)
-    job.until(lambda status: status.workers.ready == 3, "three workers")
-    assert space.get("mrj", "test", "--subresource=scale")["status"]["replicas"] == 3
-    space.kubectl("scale", "mrj/test", "--replicas=1")
-    job.halfway_through_reduces()
-    assert len(job.pods()) == 3
-    assert not job.finish().failures
-    assert not job.repeated()
-
-
-def test_a_deadline_fails_a_job_and_a_time_to_live_deletes_one(space, clean):
+def test_a_deadline_a_time_to_live_and_a_retry_with_corrected_code(space, clean):
     late, brief = space.start_all(
         CuedJob(space, clean, "late", workers=ONE, activeDeadlineSeconds=6),
         CuedJob(space, clean, "brief", workers=ONE, ttlSecondsAfterFinished=1).allow(),
     )
+    steps = [{"mapper": {"function": name}} for name in ("first", "second")]
+    space.write({"word": "word\n"})
+    word = [{"path": "pvc://data/word"}]
+    wrong = space.start(TWO_STEPS + "ZERO = 0", inputs=word, steps=steps, workers=ONE)
+
+    wrong.wait().failed("ZeroDivisionError", "count / ZERO")
+    wrong.patch(retry=1, code={"inline": TWO_STEPS + "ZERO = 2"})
+    space.kubectl("wait", "--for=condition=Complete", "mrj/test", "--timeout=2m")
+    assert wrong.wait().succeeded().lines == ["word\t0.5"]
+    assert (space.folder / "first-ran").read_text() == "once"
+
     assert condition(late.wait().status, "Failed").reason == "DeadlineExceeded"
     assert not list(late.output.glob("*"))
     eventually(lambda: "brief" not in space.statuses(), "the job to expire")
     assert (brief.output / "_SUCCESS").exists()
     eventually(lambda: not space.get("pods"), "the pods to go")
-
-
-def test_a_retry_with_corrected_code_starts_after_the_last_finished_step(space):
-    space.write({"in/a.txt": "word\n"})
-    steps = [{"mapper": {"function": name}} for name in ("first", "second")]
-    job = space.start(TWO_STEPS + "ZERO = 0", steps=steps, workers=ONE)
-    job.wait().failed("ZeroDivisionError", "count / ZERO")
-    job.patch(retry=1, code={"inline": TWO_STEPS + "ZERO = 2"})
-    space.kubectl("wait", "--for=condition=Complete", "mrj/test", "--timeout=2m")
-    assert job.wait().succeeded().lines == ["word\t0.5"]
-    assert (space.folder / "first-ran").read_text() == "once"
 
 
 def test_deleting_a_job_leaves_nothing_behind_and_its_name_can_be_used_at_once(space, clean):

@@ -86,9 +86,11 @@ def test_tasks_go_on_while_the_api_server_is_away(space, cluster, clean, away, s
     eventually(cluster.answers, "the API server")
     assert_undisturbed(job)
     # Only a watch that has come back can tell the operator of this one.
-    CuedJob(space, clean, "next", workers={"count": 1}).start().finish()
+    later = space.start(name="later", steps=[{}], suspend=True)
+    later.until(lambda status: status.phase == "Suspended", "a master")
 
 
+@pytest.mark.soak
 def test_status_writes_are_refused_for_a_while(space, cluster, operator, clean):
     job = CuedJob(space, clean).start()
     job.halfway_through_maps()

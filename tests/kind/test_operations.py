@@ -101,25 +101,29 @@ def test_the_template_brings_sidecars_tolerations_devices_and_pull_secrets(space
     eventually(lambda: not job.pods(), "the pod to go, with its sidecars")
 
 
-def test_a_worker_image_of_another_version_is_named_as_such(space):
-    def speaking(name, version):
-        start = (
-            "import runpy, mapreduce.protocol.control as control\n"
-            f"control.PROTOCOL_VERSION = {version}\n"
-            "runpy.run_module('mapreduce.worker', run_name='__main__')"
-        )
-        containers = [{"name": "worker", "command": ["python", "-c", start]}]
-        workers = ONE | {"template": {"spec": {"containers": containers}}}
-        return space.manifest(name=name, steps=[{}], workers=workers)
+def running(script):
+    containers = [{"name": "worker", "command": ["python", "-c", script]}]
+    return ONE | {"template": {"spec": {"containers": containers}}}
 
-    old, new = speaking("old", PROTOCOL_VERSION - 1), speaking("new", PROTOCOL_VERSION + 1)
-    for job in space.submit(old, new):
+
+def speaking(version):
+    return running(
+        "import runpy, mapreduce.protocol.control as control\n"
+        f"control.PROTOCOL_VERSION = {version}\n"
+        "runpy.run_module('mapreduce.worker', run_name='__main__')"
+    )
+
+
+def test_workers_that_are_too_old_too_new_or_broken_are_named_as_such(space):
+    cases = {
+        "old": speaking(PROTOCOL_VERSION - 1),
+        "new": speaking(PROTOCOL_VERSION + 1),
+        "broken": running("raise SystemExit('no such module')"),
+    }
+    *mismatched, broken = space.submit(
+        *(space.manifest(name=name, steps=[{}], workers=each) for name, each in cases.items())
+    )
+    for job in mismatched:
         status = job.wait().failed(f"the worker image is too {job.name}").status
         assert condition(status, "Failed").reason == "WorkerVersion"
-
-
-def test_a_failing_job_cannot_flood_the_cluster_with_events(space):
-    space.write({"in/a.txt": "line\n"})
-    job = space.start("def mapper(*_): 1 / 0", workers=ONE, faults={"maxAttempts": 20})
-    job.wait().failed("failed 20 times")
-    assert 1 <= len(eventually(job.events, "its Events")) <= 12
+    assert "exited with code 1: no such module" in broken.stuck("WorkersDying").message

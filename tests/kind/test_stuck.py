@@ -60,10 +60,3 @@ def test_each_cause_is_shown_and_then_outlived(new_space, cluster, clean):
             assert not condition(stuck.finish(), "Stuck")
     finally:
         cluster.kubectl("label", "node", node.name, f"{label}-")
-
-
-def test_workers_that_die_as_they_start_are_explained_and_slowed(space):
-    broken = {"name": "worker", "command": ["sh", "-c", "echo no such module; exit 3"]}
-    workers = {"count": 1, "template": {"spec": {"containers": [broken]}}}
-    job = space.start(steps=[{}], workers=workers)
-    assert "exited with code 3: no such module" in job.stuck("WorkersDying").message

@@ -35,6 +35,7 @@ NEVER_ALLOWED = {
     "identity": (volume(secret={"secretName": THEIRS["name"]}), "another job"),
     "identity-as-env": (worker(envFrom=[{"secretRef": THEIRS}]), "another job"),
     "plan": ({"code": {"configMap": {"name": "mapreduce-plan-of-another"}}}, "another job"),
+    "plan-as-site": ({"workers": {"hadoopConfig": {"name": "mapreduce-plan-x"}}}, "another job"),
     "node-root": ({"inputs": [{"path": "node:///elsewhere"}]}, "policy.nodeRoots"),
     "node-root-prefix": ({"inputs": [{"path": "node:///data2"}]}, "policy.nodeRoots"),
     "node-root-as-file": ({"files": {"a": "node:///elsewhere/a"}}, "policy.nodeRoots"),

@@ -68,8 +68,8 @@ def _forbidden(spec: JobSpec, config: Config) -> Iterator[str]:
         if not allowed:
             yield from (f"{_TEMPLATE}: {what} needs the chart's policy.{value}" for what in found)
     yield from _unlisted(asked["spec"], config.workers.image, policy)
-    code = spec.code.config_map.name if spec.code and spec.code.config_map else ""
-    for text in _strings([asked, code]):
+    mounted = (spec.code and spec.code.config_map, spec.workers.hadoop_config)
+    for text in _strings([asked, *(each.name for each in mounted if each)]):
         if text.startswith((IDENTITY_PREFIX, PLAN_PREFIX)):
             yield f"spec: {text} belongs to another job, and may not be used"
 

@@ -1,5 +1,7 @@
 """Jobs far larger than a memory limit that the kernel enforces."""
 
+import shutil
+
 import pytest
 
 from tests.support.oversized import LIMIT, HugeKey, LargeSort
@@ -17,3 +19,4 @@ def test_a_worker_finishes_within_its_limit(space, kind):
     ).wait()
     job.check(result)
     assert result.status.failures == []
+    shutil.rmtree(space.folder, ignore_errors=True)

@@ -5,9 +5,12 @@ from itertools import islice
 
 import pytest
 
+from mapreduce_operator.api.platform import Demand
 from mapreduce_operator.kube.claims import Claim
 from mapreduce_operator.kube.layout import lay_out
+from mapreduce_operator.kube.muster import SILENCE, Muster
 from mapreduce_operator.kube.placement import Ground, Spot, anchors, next_spots
+from mapreduce_operator.kube.worker_pod import WorkerPod
 from tests.kube.objects import node, spec, term
 
 NODES = [node(name, labels={"topology.kubernetes.io/zone": f"zone-{name}"}) for name in "abc"]
@@ -70,3 +73,12 @@ def test_a_zonal_disk_takes_all_pods_with_it_unless_they_are_needed_elsewhere():
     claim = Claim("out", modes=ONCE, terms=[term("topology.kubernetes.io/zone", "In", "zone-b")])
     assert layout([claim]).roaming_claims == ["out"]
     assert layout([claim], copies=1).claim_nodes == {"out": "b"}
+
+
+@pytest.mark.parametrize(("heard", "moves"), [({}, True), ({"a": 0}, True), ({"a": 5}, False)])
+def test_a_pod_leaves_a_silent_node_but_waits_for_a_busy_one(heard, moves):
+    muster, pods = Muster(heard), [WorkerPod("uid", "team", "pod", "job", "1-0", Spot(), node="a")]
+    for now in (0, SILENCE):
+        muster.count(pods, dismissed=(), now=now)
+    where = muster.ground(layout(), NODES, {}, Demand(epoch=1, count=1))
+    assert list(muster.misplaced(where, anchored=())) == (pods if moves else [])

@@ -1,5 +1,6 @@
 """What every job's session shares: the client, the settings, and the mirrors of the cluster."""
 
+import time
 from collections import defaultdict
 
 from mapreduce_operator.api.labels import JOB_UID_LABEL, WORKER_LABEL
@@ -22,6 +23,9 @@ class Cluster:
         self.pods.listeners.append(self._index)
         # By namespace too: a pod anywhere may claim any owner.
         self._pods_by_job: dict[tuple[str, str], dict[str, WorkerPod]] = defaultdict(dict)
+        self.kubelets_heard: dict[str, float] = {}
+        """When each node last reported on any worker."""
+        self.nodes.listeners.append(self._forget_node)
 
     def pods_of(self, namespace: str, job_uid: str) -> list[WorkerPod]:
         return list(self._pods_by_job.get((namespace, job_uid), {}).values())
@@ -47,8 +51,15 @@ class Cluster:
         else:
             self.pods.remove(pod.uid)
 
+    def _forget_node(self, node: Node, exists: bool) -> None:
+        if not exists:
+            self.kubelets_heard.pop(node.name, None)
+
     def _index(self, pod: WorkerPod, exists: bool) -> None:
         job = pod.namespace, pod.job_uid
+        before = self._pods_by_job[job].get(pod.uid)
+        if before and (before.acknowledged, before.running) != (pod.acknowledged, pod.running):
+            self.kubelets_heard[pod.node] = time.monotonic()
         self._pods_by_job[job][pod.uid] = pod
         if not exists:
             del self._pods_by_job[job][pod.uid]

@@ -40,7 +40,7 @@ class Fleet:
         maker = PodMaker(job, spec, template, config.master_address, identity)
         self._launcher = Launcher(cluster, maker)
         self._survey = Survey(cluster, self._job[0], spec, self._pod_spec)
-        self._muster = Muster()
+        self._muster = Muster(cluster.kubelets_heard)
         self._mount_failures = MountFailures(cluster.client)
         self._api_trouble: Obstacle | None = None
         self.asked_count = spec.workers.count

@@ -1,7 +1,7 @@
 """A job's pods over time: how long each has been as it is, and which should go. No I/O."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from mapreduce_operator.api.platform import Demand, Obstacle
 from mapreduce_operator.kube.backoff import STEADY_SECONDS, StartBackoff
@@ -13,7 +13,8 @@ from mapreduce_operator.kube.worker_pod import WorkerPod
 
 # Pods pass through these states on their way up. Only staying in one means something.
 PATIENCE = 3
-# A kubelet reports on a new pod within a second, long before Kubernetes would miss the node.
+# A kubelet reports on a new pod within a second, long before Kubernetes would miss the node. One
+# that is merely busy still reports on other pods.
 SILENCE = 10
 _ENDINGS_KEPT = 4096
 
@@ -25,7 +26,8 @@ def _state(pod: WorkerPod) -> str:
 
 
 class Muster:
-    def __init__(self) -> None:
+    def __init__(self, kubelets_heard: Mapping[str, float]) -> None:
+        self._kubelets_heard = kubelets_heard
         self.backoff = StartBackoff()
         self.live: list[WorkerPod] = []
         """Neither ended nor dismissed."""
@@ -71,11 +73,7 @@ class Muster:
     def ground(
         self, layout: Layout, nodes: Collection[Node], pod_spec: Json, demand: Demand
     ) -> Ground:
-        silent = {
-            pod.node
-            for pod in self.live + self.spent
-            if _state(pod) == "scheduled" and self.age(pod) >= SILENCE
-        }
+        silent = {pod.node for pod in self.live + self.spent if self._is_on_a_silent_node(pod)}
         usable = {node.name for node in nodes if node.takes_pods and node.accepts(pod_spec)}
         self._full |= {pod.spot.node for pod in self._unschedulable() if pod.spot.node in usable}
         return Ground(
@@ -121,6 +119,10 @@ class Muster:
                 yield Obstacle("NodeUnavailable", f"the node {pod.node} does not start its pods")
             elif pod.unschedulable and self.age(pod) >= PATIENCE:
                 yield Obstacle("Unschedulable", f"a worker cannot be placed: {pod.unschedulable}")
+
+    def _is_on_a_silent_node(self, pod: WorkerPod) -> bool:
+        quiet = self._now - self._kubelets_heard.get(pod.node, float("-inf"))
+        return _state(pod) == "scheduled" and min(self.age(pod), quiet) >= SILENCE
 
     def _unschedulable(self) -> list[WorkerPod]:
         return [pod for pod in self.live if pod.unschedulable and self.age(pod) >= PATIENCE]

@@ -42,7 +42,8 @@ class Replica:
         waiting = asyncio.create_task(stopping.wait())
         await asyncio.wait([working, waiting], return_when="FIRST_COMPLETED")
         if working.done():
-            log.error("this replica can no longer lead", exc_info=working.exception())
+            error = working.exception()
+            log.error("exiting: %s", error or "another replica holds the Lease", exc_info=error)
         working.cancel()
         if self._jobs:
             self._jobs.stop()

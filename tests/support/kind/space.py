@@ -127,7 +127,7 @@ class Space:
         size, volume_name = {"storage": "1Gi"}, f"{self.name}-{name}"
         terms = {"accessModes": [f"ReadWrite{'Once' if node else 'Many'}"], "storageClassName": ""}
         claim = resource("PersistentVolumeClaim", name)
-        claim["spec"] = terms | {"volumeName": volume_name, "resources": {"requests": size}}
+        claim["spec"] = terms | {"resources": {"requests": size}}
         volume = resource("PersistentVolume", volume_name)
         volume["metadata"]["labels"] = self._labels
         volume["spec"] = terms | {"capacity": size, "hostPath": {"path": path}}
@@ -135,10 +135,10 @@ class Space:
             here = {"key": "kubernetes.io/hostname", "operator": "In", "values": [node.name]}
             required = {"nodeSelectorTerms": [{"matchExpressions": [here]}]}
             volume["spec"]["nodeAffinity"] = {"required": required}
-        # A claim that comes with its volume can wait 15 s for the binder's next round.
-        self.apply(volume)
-        eventually(lambda: self.get("pv", volume_name)["status"]["phase"] != "Pending", "a volume")
-        self.apply(claim)
+        # A claim that names its volume instead often waits 15 s for the binder's next round.
+        volume["spec"]["claimRef"] = {"namespace": self.name, "name": name}
+        self.apply(volume, claim)
+        self.kubectl("wait", "--for=jsonpath={.status.phase}=Bound", f"pvc/{name}", "--timeout=2m")
 
 
 class Job:

@@ -37,7 +37,8 @@ def compile_bytecode() -> None:
 def variables(scratch: Path) -> dict[str, str]:
     """Every engine keeps its temporary files in `scratch`, and so on the same disk."""
     return {
-        **os.environ,
+        # It would have a streaming script make a system call for every line.
+        **{name: value for name, value in os.environ.items() if name != "PYTHONUNBUFFERED"},
         "MAPREDUCE_HOME": str(scratch / "home"),
         "SPARK_LOCAL_DIRS": str(scratch),
         "DASK_TEMPORARY_DIRECTORY": str(scratch),

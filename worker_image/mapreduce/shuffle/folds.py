@@ -26,7 +26,8 @@ def add(total: Any, value: Any) -> Any:
         if isinstance(total, np.ndarray) or isinstance(value, np.ndarray):
             return _add_arrays(total, value)
         if isinstance(total, Decimal) or isinstance(value, Decimal):
-            return _EXACT.add(total, value)
+            # A float raises the TypeError that is explained below.
+            return _EXACT.add(total, value)  # type: ignore[arg-type]
         return total + value
     except (TypeError, ValueError, OverflowError) as error:
         raise JobError(

@@ -30,7 +30,7 @@ def encode_value(value: Any, depth: int = 0) -> bytes:
     kind = type(value)
     if kind is int and value in INT64:
         if 0 <= value < SMALL_INT:
-            return _BYTE[SMALL_INT + value]
+            return _BYTE[SMALL_INT + int(value)]
         return _BYTE[INT] + varint(value << 1 ^ value >> 63)
     if kind is str:
         return _sized(STRING, value.encode("utf-8", "surrogatepass"))

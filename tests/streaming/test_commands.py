@@ -141,6 +141,12 @@ def test_each_command_has_its_own_folder_with_the_files_and_the_code(jobs):
     )
 
 
+def test_a_code_file_is_job_py_here_as_on_a_cluster(jobs):
+    jobs.write({"in": "", "mine.py": "x = 1\n"})
+    result = jobs.run({"file": "mine.py"}, steps=[{"mapper": {"command": "cat job.py"}}])
+    assert result.succeeded().lines == ["x = 1\t"]
+
+
 def test_a_bad_archive_is_named(jobs):
     jobs.write({"in": "a\n", "lib.zip": "not a zip"})
     step = {"mapper": CAT, "streaming": {"archives": [{"file": "lib.zip", "folder": "lib"}]}}

@@ -34,7 +34,7 @@ class Shipment:
         written, _, link = text.partition("#")
         path = manifest_path(written, file_system, self._here)
         name = link or Path(written).name
-        if "rchive" in option:
+        if option in ("archives", "cacheArchive"):
             self.archives.append({"file": f"archive-{len(self.archives)}", "folder": name})
             name = self.archives[-1]["file"]
         if "://" in path:

@@ -16,6 +16,7 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.settings import SECRET_VARIABLE, SETTINGS_VARIABLE
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.spec.streaming import Archive, Streaming
+from mapreduce.tasks.code import MAIN_FILE
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.loading import load
 from mapreduce.tasks.once import fill_once, fingerprint
@@ -113,7 +114,10 @@ class Workplace:
             shutil.copytree(
                 self._code.working_folder, folder, copy_function=os.link, dirs_exist_ok=True
             )
-            for name, source in self._plan.code.sources.items():
+            code = self._plan.code
+            # Packed for a cluster, code.file has this name, so it has it here too.
+            main = {MAIN_FILE: code.sources[code.module]} if code.sources else {}
+            for name, source in (main | code.sources).items():
                 if not (folder / name).exists():
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / name).write_bytes(source)

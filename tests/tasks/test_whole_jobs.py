@@ -33,7 +33,7 @@ STEPS = [{"reducer": GATHER}, {"reducer": SUM}, {"reducer": ADD}, {"combiner": A
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_a_job_agrees_with_the_reference(jobs, monkeypatch, seed):
+def test_a_job_agrees_with_the_reference(jobs, monkeypatch, pytestconfig, seed):
     random, step = Random(seed), STEPS[seed % len(STEPS)]
     gathers = step["reducer"] is GATHER
     keys = [generators.key(random) for _ in range(random.choice([1, 6, 60]))]
@@ -41,6 +41,8 @@ def test_a_job_agrees_with_the_reference(jobs, monkeypatch, seed):
     pairs = [(random.choice(keys), make_value(random)) for _ in range(150)]
     text = "".join(str(number) + random.choice("   \n") for number in range(len(pairs)))
     jobs.write({"table": pickle.dumps(pairs), "in": text})
+    # The table holds instances of the generators' own classes.
+    monkeypatch.setenv("PYTHONPATH", str(pytestconfig.rootpath))
     spill, partitioner = random.choice([1, 700, 1 << 20]), random.choice(["hash", "range"])
     monkeypatch.setenv(LIMITS_VARIABLE, f"spill_bytes={spill},fan_in={random.choice([2, 256])}")
     result = jobs.run(

@@ -5,6 +5,7 @@ import json
 import re
 import shutil
 import subprocess
+from collections import Counter
 
 from tests.support.hadoop import HERE, jars
 from tests.support.hadoop.hdfs import site_xml
@@ -32,14 +33,8 @@ class KindHdfs:
         shutil.copytree(jars(), home / "jars")
         subprocess.run(["jlink", "--add-modules", _MODULES, "--output", home / "java"], check=True)
         site = {
-            "fs.defaultFS": "hdfs://site",
-            "dfs.nameservices": "site",
-            "dfs.ha.namenodes.site": "only",
-            "dfs.namenode.rpc-address.site.only": "namenode:8020",
-            "dfs.namenode.http-address.site.only": "namenode:9870",
-            "dfs.client.failover.proxy.provider.site": (
-                "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
-            ),
+            "fs.defaultFS": "hdfs://namenode:8020",
+            "hadoop.tmp.dir": "/tmp/hadoop",
             "dfs.namenode.datanode.registration.ip-hostname-check": "false",
             "dfs.namenode.redundancy.considerLoad": "false",
             "dfs.permissions.enabled": "false",
@@ -49,7 +44,7 @@ class KindHdfs:
         logging = (HERE / "log4j.properties").read_text() + "log4j.logger.datanode.webhdfs=INFO\n"
         files = {"hdfs-site.xml": site_xml(site), "log4j.properties": logging}
         service = {"clusterIP": "None", "selector": {"role": "namenode"}}
-        name_node = f"{_JAVA}.namenode.NameNode -Ddfs.ha.namenode.id=only"
+        name_node = f"{_JAVA}.namenode.NameNode"
         space.apply(
             resource("ConfigMap", CONFIG_MAP, data=files),
             resource("Service", "namenode", spec=service | {"publishNotReadyAddresses": True}),
@@ -63,8 +58,12 @@ class KindHdfs:
         self._await("namenode", 9870, lambda beans: live in beans)
 
     def served(self):
-        """Bytes by the DataNodes' own accounts: for a pod on the same node, and in all."""
-        local = total = 0
+        """Bytes by the DataNodes' own logs and metrics.
+
+        `local` went over WebHDFS to a pod on the same node, and `remote` to anyone else, other
+        DataNodes included. `disk` is more, since a DataNode reads ahead of a WebHDFS request.
+        """
+        totals = Counter()
         nodes = self._space.cluster.get("nodes")
         ranges = {node["metadata"]["name"]: node["spec"]["podCIDR"] for node in nodes}
         for name in self._datanodes:
@@ -73,10 +72,11 @@ class KindHdfs:
             pods_here = ipaddress.ip_network(ranges[name.removeprefix("datanode-")])
             log = self._space.kubectl("logs", name)
             requests = re.findall(r"([0-9.]+) GET \S*op=OPEN\S*length=([0-9]+)\S* 200", log)
-            asked = sum(int(size) for by, size in requests if ipaddress.ip_address(by) in pods_here)
-            local += min(asked, activity["BytesRead"] - activity["RemoteBytesRead"])
-            total += activity["BytesRead"]
-        return local, total
+            for pod, size in requests:
+                totals["local" if ipaddress.ip_address(pod) in pods_here else "remote"] += int(size)
+            totals["remote"] += activity["RemoteBytesRead"]
+            totals["disk"] += activity["BytesRead"]
+        return totals
 
     def _pod(self, name, script, placement):
         container = {

@@ -59,3 +59,9 @@ def test_what_a_task_started_does_not_outlive_the_job(jobs, ending):
     result = jobs.run(code, processes=1, faults={"maxAttempts": 1})
     pid = int(result.log.split()[1])
     assert not psutil.pid_exists(pid) or is_gone(psutil.Process(pid))
+
+
+def test_files_in_the_current_folder_do_not_shadow_what_workers_import(jobs, monkeypatch):
+    jobs.write({"in": "line\n", "random.py": "raise SystemExit(1)"})
+    monkeypatch.chdir(jobs.folder)
+    assert jobs.run(steps=[{}], processes=1).succeeded().lines == ["0\tline"]

@@ -17,7 +17,8 @@ class Nursery:
     def __init__(self) -> None:
         # Its own session keeps Ctrl-C from it. It ends every worker when this process is gone.
         self._process = subprocess.Popen(
-            [sys.executable, "-m", "mapreduce.worker", "--nursery"],
+            # Without -P, a random.py in the user's folder would shadow the standard library's.
+            [sys.executable, "-P", "-m", "mapreduce.worker", "--nursery"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={"GRPC_VERBOSITY": "NONE", **os.environ, "PYTHONHASHSEED": "0"},

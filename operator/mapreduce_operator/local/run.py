@@ -89,3 +89,6 @@ async def _drive(
         finally:
             running.cancel()
             await server.stop(grace=0)
+            # gRPC prints a traceback for a call that is still unwinding when the loop ends.
+            if unwinding := asyncio.all_tasks() - {asyncio.current_task()}:
+                await asyncio.wait(unwinding, timeout=1)

@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 NATIVE := $(shell find worker_image -name '*.[ch]')
 
-.PHONY: install demo kind-demo test test-local test-kind soak lint generate lock
+.PHONY: install demo kind-demo test test-local test-kind soak hdfs-locality lint generate lock
 
 install: $(READY)
 
@@ -28,6 +28,9 @@ test-kind: $(READY)
 
 soak: $(READY)
 	$(BIN)/pytest -m soak
+
+hdfs-locality: $(READY)
+	$(BIN)/pytest tests/kind/test_hdfs.py
 
 lint: $(READY)
 	$(BIN)/ruff check

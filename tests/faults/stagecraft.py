@@ -100,9 +100,10 @@ class Stagecraft:
         assert result.status.statistics == self.clean.status.statistics
         return result.status
 
-    def _job(self, extra_code, faults):
+    def _job(self, code, faults):
+        """`code` is text to add to the word count, or the whole field."""
         return {
-            "code": CODE + textwrap.dedent(extra_code),
+            "code": CODE + textwrap.dedent(code) if isinstance(code, str) else code,
             "params": {"here": str(self.folder)},
             "inputs": [{"path": "in", "splitSize": 500}],
             "partitions": PARTITIONS,

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.faults.stagecraft import is_gone
+from tests.faults.stagecraft import CODE, is_gone
 from tests.support.waiting import wait_until
 
 HOLD_PLANNING = "pass_gate('plan')"
@@ -95,3 +95,14 @@ def test_two_jobs_cannot_share_an_output(craft):
     craft.jobs.run("mapper = lambda k, v: None", name="second").failed("the job test is writing")
     craft.release()
     craft.assert_clean(first.wait())
+
+
+def test_a_change_to_what_a_module_imports_starts_afresh(craft, monkeypatch):
+    library = craft.folder / "library"
+    craft.jobs.write({"library/shipped.py": CODE + "import helper", "library/helper.py": ""})
+    monkeypatch.setenv("PYTHONPATH", str(library))
+    interrupt(craft, "map-00002", code={"module": "shipped"})
+    (library / "helper.py").write_text("# changed")
+    result = craft.start({"module": "shipped"}, 1).wait()
+    craft.assert_clean(result)
+    assert "starting afresh: the code has changed" in result.log

@@ -1,3 +1,5 @@
+import re
+
 import psutil
 import pytest
 
@@ -28,7 +30,7 @@ def test_raising_crashing_exiting_and_hanging_each_cost_one_attempt(craft):
         "s0-reduce-00001": "timeout",
     }
     assert "SIGSEGV" in failures["s0-map-00001"].message
-    assert "in on_entry" in failures["s0-map-00001"].log
+    assert re.search(r'File "job.py", line \d+ in on_entry', failures["s0-map-00001"].message)
     assert failures["s0-reduce-00001"].log == "entering reduce-00001\n"
     assert "[s0-map-00004.0] entering map-00004" in result.log
 
@@ -65,3 +67,9 @@ def test_files_in_the_current_folder_do_not_shadow_what_workers_import(jobs, mon
     jobs.write({"in": "line\n", "random.py": "raise SystemExit(1)"})
     monkeypatch.chdir(jobs.folder)
     assert jobs.run(steps=[{}], processes=1).succeeded().lines == ["0\tline"]
+
+
+def test_a_breakpoint_in_a_worker_says_how_to_reach_it(jobs):
+    jobs.write({"in": "line\n"})
+    result = jobs.run("def mapper(key, value):\n breakpoint()\n yield key, value", processes=1)
+    assert len(result.failed("mapreduce run --sequential").status.failures) == 1

@@ -72,8 +72,8 @@ def test_when_every_node_fails_most_stay_in_use():
         ({"counters": {"n": 2**60}}, {"counters": {"n": 2**60}}, "the counter 'n' passed 2 ** 61"),
         (
             {"counts": Counts(skipped_records=3)},
-            {"counts": Counts(skipped_records=1)},
-            "4 records failed, and faults.maxSkippedRecords is 3",
+            {"counts": Counts(skipped_records=1), "last_skipped": "KeyError"},
+            "4 records failed, and faults.maxSkippedRecords is 3. One: KeyError",
         ),
     ],
 )

@@ -1,6 +1,7 @@
 """Jobs reduced to what the output sees of them: a claim, attempts that write, and seals."""
 
 import itertools
+import uuid
 from pathlib import Path
 
 from mapreduce.protocol.plan import StagePlan
@@ -38,7 +39,7 @@ class Job:
     def __init__(self, folder, scratch, *, steps=None, writer=None, sort_into=None, **output):
         self.folder, self.scratch = folder, scratch
         self.writer, self.sort_into = writer, sort_into
-        self.uid = f"uid-{next(_uids)}"
+        self.uid = str(uuid.UUID(int=next(_uids)))
         if writer:
             output["writer"] = "writer"
         if sort_into:

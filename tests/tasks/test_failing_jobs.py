@@ -46,6 +46,20 @@ def test_an_exception_costs_one_attempt_and_its_counts_are_dropped(jobs):
     assert result.status.steps[0].map.failed == 2
 
 
+@pytest.mark.parametrize("target", ["../data/out", "../data/out/part-00000", "../data"])
+def test_a_link_from_the_input_to_the_output_is_refused(jobs, target):
+    jobs.write({"in/a": "a\n", "data/out/part-00000": "old\n"})
+    (jobs.folder / "in/earlier").symlink_to(target)
+    result = jobs.run(steps=[{}], output={"path": "data/out", "ifExists": "replace"})
+    assert result.failed("a link in the input leads to the output").lines == ["old"]
+
+
+def test_what_others_keep_in_the_temporary_folder_stays(jobs):
+    jobs.write({"in/a": "a\n", "out/_temporary/mine/notes": "kept"})
+    assert jobs.run(steps=[{}]).status.phase == "Succeeded"
+    assert (jobs.folder / "out/_temporary/mine/notes").read_text() == "kept"
+
+
 def skipped(result):
     files = sorted((result.output / "_skipped").iterdir())
     return [json.loads(line) for file in files for line in file.read_text().splitlines()]
@@ -55,7 +69,8 @@ def test_the_limit_on_skipping_is_for_the_whole_job(jobs):
     jobs.write({"in/a": "x\n1\nx\n2\nx\n3\n"})
     fields = {"inputs": [{"path": "in", "splitSize": 4}]}
     code = "def mapper(k, v): yield None, int(v)"
-    jobs.run(code, faults={"maxSkippedRecords": 2}, **fields).failed("maxSkippedRecords")
+    too_many = jobs.run(code, faults={"maxSkippedRecords": 2}, **fields)
+    too_many.failed("maxSkippedRecords", "ValueError: invalid literal", "at in/a, offset 8")
     result = jobs.run(code, faults={"maxSkippedRecords": 3}, **fields).succeeded()
     assert result.lines == ["1", "2", "3"]
     assert result.status.statistics.skipped_records == 3

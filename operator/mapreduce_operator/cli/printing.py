@@ -45,8 +45,6 @@ def summary(status: JobStatus, seconds: float | None) -> str:
     lines = [f"{status.phase}{took}: {status.message}"]
     if status.phase == "Succeeded":
         lines.append(totals(status))
-    elif "BdbQuit" in status.message:
-        lines.append("To stop at a breakpoint(), use mapreduce run --sequential.")
     return "\n".join(lines)
 
 

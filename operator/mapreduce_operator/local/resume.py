@@ -1,6 +1,7 @@
 """Whether an interrupted run may go on, or what has changed that it must start afresh."""
 
-import sys
+import os
+from collections.abc import Iterator
 from importlib.machinery import PathFinder
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from mapreduce.protocol.work import Plan
 from mapreduce.spec import JobSpec
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.folder import OutputFolder
-from mapreduce.tasks.code import config_map_sources, read_sources
+from mapreduce.tasks.code import config_map_sources
 from mapreduce.tasks.plan_job import changed_input
+from mapreduce.tasks.sources import read_sources
 from mapreduce_operator.api.packing import UnknownVersionError
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.local.request import NODE, LocalRequest
@@ -75,16 +77,20 @@ def _code_has_changed(request: LocalRequest, plan: JobPlan, planned_at: float) -
     if code is not None and code.config_map:
         return config_map_sources(code.config_map.name, request.mounts.code) != plan.code.sources
     if code is not None and code.module:
-        files = _files_of_package(code.module.partition(".")[0])
+        files = _editable_sources(code.module.partition(".")[0])
         return any(file.stat().st_mtime > planned_at for file in files)
     return False
 
 
-def _files_of_package(name: str) -> list[Path]:
-    """Found as a worker would find it, and without importing it."""
-    found = PathFinder.find_spec(name, [str(Path.cwd()), *sys.path])
-    if found is None:
-        return []
-    folders = found.submodule_search_locations or []
-    inside = [file for folder in folders for file in Path(folder).rglob("*.py")]
-    return inside or [Path(found.origin or "")]
+def _editable_sources(name: str) -> Iterator[Path]:
+    """The package, and what it may import from beside itself or from PYTHONPATH."""
+    roots = {Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry}
+    if found := PathFinder.find_spec(name):
+        for place in map(Path, found.submodule_search_locations or [found.origin or ""]):
+            yield from place.rglob("*.py") if place.is_dir() else [place]
+            if place.parent.name != "site-packages":
+                roots.add(place.parent)
+    for root in roots:
+        yield from root.glob("*.py")
+        for folder in {file.parent for file in root.glob("*/*.py")}:
+            yield from folder.rglob("*.py")

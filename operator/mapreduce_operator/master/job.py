@@ -128,7 +128,7 @@ class Job:
             skipped += sum(part.counts.skipped_records for part in self._subtotals)
             if skipped > (limit := self.spec.faults.max_skipped_records):
                 message = f"{skipped} records failed, and faults.maxSkippedRecords is {limit}"
-                raise JobFailedError("TooManyBadRecords", message)
+                raise JobFailedError("TooManyBadRecords", f"{message}. One: {success.last_skipped}")
 
     def warn(self, reason: str, message: str) -> None:
         message, warnings = shorten(message, 500), self.course.warnings

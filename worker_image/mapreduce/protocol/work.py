@@ -168,6 +168,8 @@ class Success(Struct, frozen=True, omit_defaults=True, tag=True):
     """The kinds of key that a map task gave, by input, to notice a join that cannot match."""
     plan: Plan | None = None
     warnings: Annotated[list[Text], Meta(max_length=8)] = []
+    last_skipped: Text = ""
+    """The error and the place of the last record that the task skipped."""
 
 
 class Cause(StrEnum):

@@ -98,6 +98,8 @@ class FileStore(RenamingStore):
         self._mount = os.path.realpath(mount)
         self._root = root
         self._confined = confined and self._mount != "/"
+        self.link_targets: set[str] = set()
+        """Where the links that `walk` has followed lead."""
 
     def real_path(self, path: str) -> str:
         if not self.prefix:
@@ -151,9 +153,15 @@ class FileStore(RenamingStore):
                         yield Entry(relative, 0, "")
                 elif os.path.isdir(child) if child.is_symlink() else child.is_dir():
                     if wanted(relative, True):
+                        self._note_link(child)
                         pending.append((relative + "/", (*ancestors, here)))
                 elif wanted(relative, False) and (status := self._status(start + relative, child)):
+                    self._note_link(child)
                     yield self._entry(start + relative, relative, status)
+
+    def _note_link(self, child: os.DirEntry[str]) -> None:
+        if child.is_symlink():
+            self.link_targets.add(os.path.realpath(child))
 
     def _children(self, folder: str, real: str) -> list[os.DirEntry[str]]:
         # Only root may list this folder, which is at the top of every ext4 volume.
@@ -241,12 +249,7 @@ class FileStore(RenamingStore):
     def swap(self, path: str, expected: bytes, data: bytes | None) -> bool:
         real = self.real_path(path)
         with self._naming("write", path), suppress(FileNotFoundError), _locked(real, os.O_RDWR):
-            if self.get(path) == expected:
-                if data is None:
-                    os.unlink(real)
-                else:
-                    self.put(path, data)
-                return True
+            return self._swap_under_lock(path, expected, data)
         return False
 
     def remove(self, folder: str, names: Iterable[str]) -> None:

@@ -171,6 +171,16 @@ class Storage:
             return False
         return not glob.has_wildcard or glob.wants(output[len(source) :].strip("/"), True)
 
+    def has_linked_to(self, output_path: str) -> bool:
+        """Whether a listing so far has followed a link into the output folder, or to around it."""
+        output = self._canonical(output_path)
+        return any(
+            is_within(target, output) or is_within(output, target)
+            for store in self._stores.values()
+            if isinstance(store, FileStore)
+            for target in store.link_targets
+        )
+
     def _canonical(self, path: str) -> str:
         location = _parse(path)
         if location.scheme in ("", "pvc", "node"):

@@ -9,7 +9,7 @@ from pathlib import Path
 import mapreduce
 from mapreduce.errors import InfrastructureError, JobError, UserCodeError
 
-_ENGINE = f"{Path(mapreduce.__file__).parent}/"
+ENGINE = f"{Path(mapreduce.__file__).parent}/"
 _LONGEST_SUMMARY = 1000
 _LONGEST_TRACEBACK = 3000
 
@@ -89,7 +89,7 @@ class Blame:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             return False
         files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
-        known = [name for name in files if self._owns(name) or name.startswith(_ENGINE)]
+        known = [name for name in files if self._owns(name) or name.startswith(ENGINE)]
         return bool(known) and self._owns(known[-1])
 
     def explain(self, error: BaseException, place: str) -> BaseException:
@@ -134,7 +134,7 @@ class Blame:
         for frame in report.stack:
             if self._owns(frame.filename):
                 inside = True
-            elif frame.filename.startswith(_ENGINE):
+            elif frame.filename.startswith(ENGINE):
                 inside = False
             if inside and not frame.filename.startswith("<frozen importlib"):
                 kept.append(frame)

@@ -14,8 +14,6 @@ from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.loading import find, load
 from mapreduce.tasks.sources import read_sources
 
-__all__ = ["config_map_sources", "fix_code", "read_sources", "resolve_steps", "unknown_counters"]
-
 MAIN_FILE = "job.py"
 _PARAMETERS = {
     "mapper": ("key", "value"),
@@ -94,6 +92,25 @@ def unknown_counters(spec: JobSpec, code: JobCode) -> list[str]:
         if (name := step.repeat and step.repeat.while_)
         and name.encode() not in written
         and '"command":' not in step.model_dump_json(exclude_none=True)
+    ]
+
+
+def misnamed_functions(spec: JobSpec, module: ModuleType | None) -> list[str]:
+    """The default step does without a function that it cannot find, so a typo would go unseen."""
+    if spec.steps or module is None:
+        return []
+    taken = {*_STEP_ROLES, *(name for _, name in spec.named_functions())}
+    spare = {
+        name.lower(): name
+        for name, value in vars(module).items()
+        if (inspect.isfunction(value) or inspect.isclass(value))
+        and value.__module__ == module.__name__
+        and name not in taken
+    }
+    return [
+        f"the code has no {role}, so none runs: rename {spare[close[0]]} if it is meant as one"
+        for role in _STEP_ROLES
+        if not hasattr(module, role) and (close := difflib.get_close_matches(role, spare, 1, 0.65))
     ]
 
 

@@ -17,7 +17,7 @@ from mapreduce.tasks.functions import Functions, user_code
 from mapreduce.tasks.join_keys import join_key_types
 from mapreduce.tasks.mapping import Mapping, add_output
 from mapreduce.tasks.sinks import PartSink, ShuffleSink, Sink, add_pairs, open_part
-from mapreduce.tasks.skipped import SkippedRecords
+from mapreduce.tasks.skipped import SkippedRecords, describe_last
 from mapreduce.tasks.skipping import Crashes, HoldingGuard
 from mapreduce.tasks.streaming.mapping import CommandMapping, LineShuffle
 
@@ -36,7 +36,7 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
             counts, skipped = _map(context, functions, split, crashes, PartSink(part))
             counts.output_records, counts.output_bytes = part.finish(0, skipped)
             functions.close_the_rest()
-        return Success(counts, counting.totals()), None
+        return Success(counts, counting.totals(), last_skipped=describe_last(skipped)), None
 
 
 def _map_to_shuffle(
@@ -69,7 +69,8 @@ def _map_to_shuffle(
     counts.intermediate_bytes = os.path.getsize(output.path)
     kinds = join_key_types(writer.key_types, output, order) if len(plan.inputs) > 1 else []
     key_types = {split.input: kinds} if kinds else {}
-    return Success(counts, counting.totals(), output.digest, key_types), output
+    last = describe_last(skipped)
+    return Success(counts, counting.totals(), output.digest, key_types, last_skipped=last), output
 
 
 def _map(

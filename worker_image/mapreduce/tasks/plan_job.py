@@ -10,9 +10,10 @@ from mapreduce.protocol.work import Plan, PlanJob, Success
 from mapreduce.spec import Input, JobSpec
 from mapreduce.storage import Storage
 from mapreduce.tasks.claim import claim_output
-from mapreduce.tasks.code import fix_code, resolve_steps, unknown_counters
+from mapreduce.tasks.code import fix_code, misnamed_functions, resolve_steps, unknown_counters
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.listing import Listing
+from mapreduce.tasks.loading import load
 
 _MOST_WARNINGS = 4
 
@@ -27,11 +28,12 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
 
     inputs = {}
     for field, path, source in _stored_inputs(spec):
+        apart = f"{field}.path ({path}) and output.path ({output}) may not contain each other"
         if storage.overlaps(path, str(output)):
-            raise JobError(
-                f"{field}.path ({path}) and output.path ({output}) may not contain each other"
-            )
+            raise JobError(apart)
         inputs[field] = listing.input_files(field, path, source.copies)
+        if storage.has_linked_to(str(output)):
+            raise JobError(f"{apart}, and a link in the input leads to the output")
         _check_input(field, path, source, inputs[field])
         context.progress.tick()
 
@@ -48,6 +50,7 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     # Last, so that a job that cannot start leaves no trace.
     claim_output(context, storage, work.ended_owner)
     warnings = [*storage.warnings, *unknown_counters(spec, code)]
+    warnings += misnamed_functions(spec, load(context, code, files).module)
     return Success(plan=Plan(plan), warnings=warnings[:_MOST_WARNINGS])
 
 

@@ -14,7 +14,7 @@ from mapreduce.tasks.blame import brief
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, UserFunction, user_code
 from mapreduce.tasks.sinks import PartSink, add_pairs, open_part
-from mapreduce.tasks.skipped import Fault, SkippedRecords
+from mapreduce.tasks.skipped import Fault, SkippedRecords, describe_last
 from mapreduce.tasks.skipping import Crashes, Guard, HoldingGuard
 from mapreduce.tasks.spool import Spool
 from mapreduce.tasks.streaming.reducing import reduce_lines, streaming_reducer
@@ -42,7 +42,8 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
             output_bytes=size,
             skipped_records=len(skipped),
         )
-        return Success(counts, counting.totals(), fetched.digest)
+        last = describe_last(skipped.as_json_lines())
+        return Success(counts, counting.totals(), fetched.digest, last_skipped=last)
 
 
 def _reducer(functions: Functions) -> UserFunction | str | None:

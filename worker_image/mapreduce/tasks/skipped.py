@@ -12,6 +12,14 @@ Fault = BaseException | str
 """What a call raised, or how its process died."""
 
 
+def describe_last(json_lines: bytes) -> str:
+    if not json_lines:
+        return ""
+    entry = json.loads(json_lines.splitlines()[-1])
+    place = f"key {entry['key']}" if "key" in entry else f"{entry['path']}, {entry['position']}"
+    return f"{entry['error']}\nat {place}".encode(errors="backslashreplace").decode()
+
+
 class SkippedRecords:
     def __init__(self, context: TaskContext, blame: Blame) -> None:
         assert context.stage_plan is not None

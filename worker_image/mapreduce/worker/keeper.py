@@ -10,6 +10,7 @@ import signal
 import socket
 import struct
 import traceback
+from collections.abc import Iterator
 from typing import NoReturn
 
 from mapreduce.protocol.settings import WorkerSettings
@@ -35,17 +36,22 @@ def fork_keepers(settings: WorkerSettings, node: str) -> list[socket.socket]:
     return channels
 
 
+def ended_children() -> Iterator[tuple[int, int]]:
+    """Each with its exit code, and only once, even if a signal's handler interrupts itself."""
+    with contextlib.suppress(ChildProcessError):
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            yield ended[0], os.waitstatus_to_exitcode(ended[1])
+
+
 def _keep(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
     slots: set[int] = set()
 
     def reap(*_: object) -> None:
-        for pid in list(slots):
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                slots.remove(pid)
-                _kill_group(pid)
-                with contextlib.suppress(OSError):
-                    agent.send(EXIT_CODE.pack(os.waitstatus_to_exitcode(status)))
+        for pid, code in ended_children():
+            slots.remove(pid)
+            _kill_group(pid)
+            with contextlib.suppress(OSError):
+                agent.send(EXIT_CODE.pack(code))
 
     signal.signal(signal.SIGCHLD, reap)
     # The kernel hangs up on a stopped process whose parent dies, and slots would then be left.

@@ -12,6 +12,7 @@ import sys
 import traceback
 from typing import Any, NoReturn
 
+from mapreduce.worker.keeper import ended_children
 from mapreduce.worker.start import prepare_to_fork, run_worker
 
 
@@ -22,13 +23,11 @@ def run_nursery() -> int:
     workers: dict[int, str] = {}
 
     def reap(*_: object) -> None:
-        for pid in list(workers):
-            ended, status = os.waitpid(pid, os.WNOHANG)
-            if ended:
-                _wake_keepers(pid)
-                line = {"worker": workers.pop(pid), "status": os.waitstatus_to_exitcode(status)}
-                with contextlib.suppress(BrokenPipeError):
-                    os.write(news, json.dumps(line).encode() + b"\n")
+        for pid, code in ended_children():
+            _wake_keepers(pid)
+            line = {"worker": workers.pop(pid), "status": code}
+            with contextlib.suppress(BrokenPipeError):
+                os.write(news, json.dumps(line).encode() + b"\n")
 
     signal.signal(signal.SIGCHLD, reap)
     for line in sys.stdin:

@@ -3,19 +3,23 @@
 import asyncio
 import contextlib
 import os
+import re
 import signal
 import socket
 from collections.abc import Awaitable, Callable
+from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.work import Cause, Failure
+from mapreduce.tasks.blame import ENGINE
 from mapreduce.worker import keeper
 from mapreduce.worker.slot_messages import LENGTH, Done, Position, Run, decode_for_agent, framed
 from mapreduce.worker.task_log import TaskLog
 
 Relay = Callable[[ListRequest | ReadRequest], Awaitable[Reply]]
+_CODE_FOLDER = re.compile(r'/[^"]*/code/[0-9a-f]+/')
 
 
 class Slot:
@@ -39,7 +43,8 @@ class Slot:
             done = Done(_failure_of_exit(await self._exit))
         tail = self._log.end()
         if isinstance(done.outcome, Failure):
-            return Done(replace(done.outcome, log_tail=tail))
+            where = _frames_of_crash(tail) if done.outcome.cause is Cause.CRASH else ""
+            return Done(replace(done.outcome, message=done.outcome.message + where, log_tail=tail))
         return done
 
     def kill(self) -> None:
@@ -88,6 +93,13 @@ class Slot:
     def _close(self) -> None:
         self._log.close()
         self._exit = None
+
+
+def _frames_of_crash(log: str) -> str:
+    """The innermost lines of the stack that `faulthandler` printed, up to the engine's own."""
+    stack = log.partition("(most recent call first):\n")[2].splitlines()
+    frames = takewhile(lambda line: line.startswith("  File") and ENGINE not in line, stack)
+    return "".join("\n" + _CODE_FOLDER.sub("", frame) for frame in islice(frames, 10))
 
 
 def _failure_of_exit(code: int) -> Failure:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile, JobPlan, StagePlan, unpack
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import WorkerSettings
@@ -83,10 +84,19 @@ def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> 
         except Exception as error:
             done = Done(failure_from(error))
         else:
-            done = Done(*run_task(run.assignment, context, run.fetched))
+            done = _run(run, context)
         progress.position = Progress().position
         sys.stdout.flush()
         agent.send(done)
+
+
+def _run(run: Run, context: TaskContext) -> Done:
+    try:
+        return Done(*run_task(run.assignment, context, run.fetched))
+    except KeyboardInterrupt:
+        # Ctrl-C never reaches a slot. This is how a debugger with no terminal gives up.
+        advice = "to stop at a breakpoint(), use mapreduce run --sequential"
+        return Done(failure_from(JobError(f"the job's code was interrupted: {advice}")))
 
 
 def _report_positions(agent: AgentConnection, progress: Progress) -> None:

@@ -13,6 +13,7 @@ from mapreduce.storage.commit.folder import CLAIM, KEPT, MADE, SEALED, OutputFol
 from mapreduce.storage.commit.records import Claim, encode
 
 _CLAIM_TRIES = 5
+_UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def take(
@@ -107,7 +108,7 @@ def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
 def _workspaces(output: OutputFolder) -> list[str]:
     """The UIDs with a folder here. Hadoop and Spark use `_temporary/0`, which is not ours."""
     names = output.store.names(output.temporary)
-    return [name for name in names if not re.fullmatch(r"owner|[._].*|[0-9]{1,3}", name)]
+    return [name for name in names if _UID.fullmatch(name)]
 
 
 def _folders_made(output: OutputFolder) -> int:

@@ -168,12 +168,7 @@ class HdfsStore(RenamingStore):
 
     def swap(self, path: str, expected: bytes, data: bytes | None) -> bool:
         with suppress(FileNotFoundError), self._locked(path):
-            if self.get(path) == expected:
-                if data is None:
-                    self.remove(dirname(path), [basename(path)])
-                else:
-                    self.put(path, data)
-                return True
+            return self._swap_under_lock(path, expected, data)
         return False
 
     def remove(self, folder: str, names: Iterable[str]) -> None:

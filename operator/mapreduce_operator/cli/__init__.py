@@ -28,7 +28,7 @@ def main() -> None:
     needs_workers = runs_here and not in_this_process
     with Nursery() if needs_workers else contextlib.nullcontext() as nursery:
         # Loading libraries makes many objects and no garbage.
-        gc.set_threshold(50_000)
+        gc.set_threshold(200_000)
         from mapreduce_operator.cli.app import app
 
         try:

@@ -13,7 +13,7 @@ import msgspec
 from mapreduce.protocol import settings as variables
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Abandon
-from mapreduce.spec import JobSpec
+from mapreduce.spec import Input, JobSpec, Step
 from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
 from mapreduce.tasks.seal import abandon
 from mapreduce.worker.agent import Agent
@@ -30,7 +30,8 @@ def _settings() -> WorkerSettings:
 
 def prepare_to_fork() -> None:
     """Do once what every child would do, and keep the collector off the pages that they share."""
-    JobSpec.model_rebuild()
+    for model in (Input, Step, JobSpec):
+        model.model_rebuild()
     gc.freeze()
 
 

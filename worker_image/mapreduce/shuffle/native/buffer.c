@@ -4,8 +4,11 @@
 #include <structmember.h>
 
 int stage_key(PairBuffer *self, Staged *pair, PyObject *key, PyObject **key_to_store) {
+    if (PyUnicode_CheckExact(key) && PyUnicode_IS_COMPACT_ASCII(key) && !self->order.group_by)
+        return stage_string_key(self, pair, KEY_STRING, PyUnicode_1BYTE_DATA(key),
+                                (size_t)PyUnicode_GET_LENGTH(key));
     KeyFacts facts;
-    PyObject *checked = PyUnicode_CheckExact(key) ? Py_NewRef(key) : check_key(key, 0);
+    PyObject *checked = check_key(key, 0);
     if (!checked || put_sort_key(&self->staging, checked, &self->order, &facts) < 0) {
         Py_XDECREF(checked);
         return -1;

@@ -130,6 +130,14 @@ static inline Staged *begin_pair(PairBuffer *self) {
     *pair = (Staged){.start = self->staging.size};
     return pair;
 }
+static inline int stage_string_key(PairBuffer *self, Staged *pair, uint8_t tag, const uint8_t *key,
+                                   size_t size) {
+    if (bytes_put_byte(&self->staging, tag) < 0 || put_escaped(&self->staging, key, size) < 0)
+        return -1;
+    if (self->order.descending & 1) bytes_invert_from(&self->staging, pair->start);
+    pair->key_size = pair->group_size = self->staging.size - pair->start;
+    return 0;
+}
 int stage_key(PairBuffer *self, Staged *pair, PyObject *key, PyObject **key_to_store);
 int stage_value(PairBuffer *self, Staged *pair, PyObject *value);
 int end_pair(PairBuffer *self, Staged *pair, PyObject *key_to_store, PyObject *spill);

@@ -71,12 +71,8 @@ static inline int stage_key_at(PairBuffer *self, Staged *pair, const Column *key
     }
     size_t size;
     const uint8_t *key = item_at(keys, row, &size);
-    if (!key || bytes_put_byte(&self->staging, keys->kind == 's' ? KEY_STRING : KEY_BYTES) < 0 ||
-        put_escaped(&self->staging, key, size) < 0)
-        return -1;
-    if (self->order.descending & 1) bytes_invert_from(&self->staging, pair->start);
-    pair->key_size = pair->group_size = self->staging.size - pair->start;
-    return 0;
+    if (!key) return -1;
+    return stage_string_key(self, pair, keys->kind == 's' ? KEY_STRING : KEY_BYTES, key, size);
 }
 
 static inline int stage_value_at(PairBuffer *self, Staged *pair, const Column *values,

@@ -6,6 +6,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
+from benchmarks.workloads import WORKLOADS
+
 VERSION = 1
 
 
@@ -87,6 +89,8 @@ class Results:
 
     def start_up(self, case: Case) -> float | None:
         """The time of the same job on ten lines or, failing that, of a word count on ten lines."""
+        if case.workload not in WORKLOADS:
+            return None
         own = self.median(Case(case.engine, case.workload, 0, case.workers))
         return own or self.median(Case(case.engine, "wordcount", 0, case.workers))
 

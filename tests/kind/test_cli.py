@@ -1,14 +1,19 @@
 """The command line on a cluster. Data goes in and out only through `cp` and `cat`."""
 
+import copy
+import json
 import re
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import yaml
 
 import mapreduce_operator
+from mapreduce_operator.kube.config import CONFIG_VARIABLE
 from tests.cli import starter
 from tests.cli.shell import Shell
+from tests.support.kind.__main__ import count_words
 from tests.support.kind.cluster import SHARED
 from tests.support.kind.space import eventually, resource
 from tests.ui.serving import fetch, serving
@@ -137,3 +142,30 @@ def test_cp_makes_a_claim_and_carries_any_bytes_both_ways(shell, jobs, free_volu
 
     for folder in (free_volume / "x", shell.folder / "down"):
         assert {name: (folder / name).read_bytes() for name in files} == files
+
+
+def test_the_demo_prints_a_kubeconfig_that_reaches_its_job_and_claim(space, tmp_path, capsys):
+    space.cluster = copy.copy(space.cluster)
+    space.cluster.kubeconfig = shutil.copy(space.cluster.kubeconfig, tmp_path)
+    count_words(space)
+
+    [kubeconfig] = re.findall(r"export KUBECONFIG=(\S+)", capsys.readouterr().out)
+    printed = Shell(tmp_path, KUBECONFIG=kubeconfig)("cat", "wordcount").out
+    assert "the" in dict(line.split("\t") for line in printed.splitlines())
+
+
+def test_a_deployment_that_only_looks_like_the_operator_chooses_no_image(shell, space, new_space):
+    # Listed before the operator's namespace.
+    other = new_space(name=f"a-{space.name}")
+    labels = {"app.kubernetes.io/name": "mapreduce-operator"}
+    config = {"namespaces": [], "workers": {"image": "NOT-AN-IMAGE", "template": {}}}
+    env = [{"name": CONFIG_VARIABLE, "value": json.dumps(config)}]
+    pod = {"containers": [{"name": "operator", "image": "unused", "env": env}]}
+    template = {"metadata": {"labels": labels}, "spec": pod}
+    spec = {"replicas": 0, "selector": {"matchLabels": labels}, "template": template}
+    deployment = resource("Deployment", "mapreduce", "apps/v1", spec=spec)
+    deployment["metadata"]["labels"] = labels
+    other.apply(deployment)
+
+    space.write({"a.txt": "tide\n"})
+    assert shell("cat", "pvc://data/a.txt").out == "tide\n"

@@ -5,6 +5,7 @@ With MAPREDUCE_KIND set to its folder, the tests in tests/kind use it instead of
 
 import argparse
 import os
+import shlex
 import shutil
 import sys
 
@@ -37,16 +38,22 @@ def up(cluster):
 def demo(cluster):
     """do that, and run the word count example"""
     up(cluster)
-    space = Space(cluster, "demo")
+    count_words(Space(cluster, "demo"))
+    print(f"To delete it: {os.path.relpath(sys.executable)} -m {__package__} down")
+
+
+def count_words(space):
+    """Leaves the kubeconfig in this namespace, whose claim `data` the README's commands use."""
+    space.cluster.kubectl("config", "set-context", "--current", f"--namespace={space.name}")
     shutil.copytree(EXAMPLE / "data" / "books", space.folder / "books", dirs_exist_ok=True)
     space.kubectl("delete", "mrj", "wordcount", "--ignore-not-found")
     [job] = space.submit(yaml.safe_load((EXAMPLE / "job.yaml").read_text()))
     counts = [line.split("\t") for line in job.wait().succeeded().lines]
-    print(f"\n$ kubectl --namespace demo get mrj\n{space.kubectl('get', 'mrj')}")
+    print(f"\n$ kubectl get mrj\n{space.kubectl('get', 'mrj')}")
     print(f"The commonest words in {job.output}:")
     for word, count in sorted(counts, key=lambda pair: -int(pair[1]))[:5]:
         print(f"{count:>6} {word}")
-    print(f"\nTo delete the cluster: {os.path.relpath(sys.executable)} -m {__package__} down")
+    print(f"\nTo use the cluster: export KUBECONFIG={shlex.quote(str(space.cluster.kubeconfig))}")
 
 
 def down(cluster):

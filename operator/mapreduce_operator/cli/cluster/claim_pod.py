@@ -21,6 +21,7 @@ START_SECONDS = 300
 # If this command is killed, the pod must not hold the claim for ever.
 _IDLE = f"import fcntl, time; time.sleep(60); fcntl.flock(open({BUSY_FILE!r}, 'w'), fcntl.LOCK_EX)"
 _FROM_WORKERS = ("imagePullSecrets", "nodeSelector", "tolerations")
+_CHART_LABEL = "app.kubernetes.io/name=mapreduce-operator"
 _NO_IMAGE = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 
@@ -48,7 +49,7 @@ def claim_pod(
     if found is None:
         advice = ": add --create SIZE to make it" if writable else ""
         raise CommandError(f"there is no claim named {claim} in namespace {namespace}{advice}")
-    defaults = _worker_defaults(connection)
+    defaults = _worker_defaults(connection, namespace)
     template = full_template(workers or Workers(), defaults)
     body = pod_manifest(template, image or defaults.image, claim, writable)
     shared = {"ReadWriteMany", "ReadOnlyMany"}.intersection(found["spec"]["accessModes"])
@@ -107,17 +108,31 @@ def pod_manifest(template: Json, image: str, claim: str, writable: bool) -> Json
     }
 
 
-def _worker_defaults(connection: Connection) -> WorkerDefaults:
-    """The chart's, whose image the nodes already have, if this user may read its Deployment."""
-    selector = "app.kubernetes.io/name=mapreduce-operator"
+def _worker_defaults(connection: Connection, namespace: str) -> WorkerDefaults:
+    """The chart's, whose image the nodes already have, if this user may read them."""
     with contextlib.suppress(ClusterError):
-        for found in connection.each(address("apps/v1", "", "deployments"), labelSelector=selector):
-            for variable in found["spec"]["template"]["spec"]["containers"][0].get("env", []):
-                if variable["name"] == CONFIG_VARIABLE:
-                    workers = json.loads(variable["value"].replace("$$", "$"))["workers"]
-                    return WorkerDefaults(image=workers["image"], template=workers["template"])
+        for config in _installations(connection):
+            if not config["namespaces"] or namespace in config["namespaces"]:
+                workers = config["workers"]
+                return WorkerDefaults(image=workers["image"], template=workers["template"])
     group = {"fsGroup": WORKER_USER, "fsGroupChangePolicy": "OnRootMismatch"}
     return WorkerDefaults(image=PLAIN_IMAGE, template={"spec": {"securityContext": group}})
+
+
+def _installations(connection: Connection) -> Iterator[Json]:
+    """The settings of each release of the chart."""
+
+    def labelled(api_version: str, plural: str) -> Iterator[Json]:
+        return connection.each(address(api_version, "", plural), labelSelector=_CHART_LABEL)
+
+    # Any team can put the label on a Deployment. Only a release has a ClusterRole named for it.
+    roles = labelled("rbac.authorization.k8s.io/v1", "clusterroles")
+    releases = {role["metadata"]["name"] for role in roles}
+    for found in labelled("apps/v1", "deployments"):
+        if "{namespace}:{name}".format_map(found["metadata"]) in releases:
+            for variable in found["spec"]["template"]["spec"]["containers"][0].get("env", []):
+                if variable["name"] == CONFIG_VARIABLE:
+                    yield json.loads(variable["value"].replace("$$", "$"))
 
 
 def _node_that_mounts(connection: Connection, namespace: str, claim: str) -> str | None:

@@ -29,9 +29,8 @@ def _through_api_server(context: str, job: dict[str, Any]) -> dict[str, Any]:
     created = json.loads(kubectl(job, "create", "--output=json"))
     try:
         kubectl(created | {"status": job["status"]}, "replace", "--subresource=status")
-        stored: dict[str, Any] = json.loads(
-            kubectl(job, "get", "--output=json", "--show-managed-fields")
-        )
+        listed = json.loads(kubectl(job, "get", "--output=json", "--show-managed-fields"))
+        stored: dict[str, Any] = listed["items"][0]
         return stored
     finally:
         kubectl(job, "delete")

@@ -60,3 +60,19 @@ def test_a_job_agrees_with_the_reference(jobs, monkeypatch, pytestconfig, seed):
     reduce = capture if gathers else sum
     expected = [(key, reduce(values)) for key, values in reference([pairs])]
     assert exactly(found) == exactly(expected)
+
+
+def test_a_writer_may_keep_its_text_wrapper_until_close(jobs):
+    code = """
+        import io
+        class Writer:
+            def __call__(self, file, pairs):
+                self.text = io.TextIOWrapper(file)
+                self.text.writelines(f"{line}!\\n" for _, line in pairs)
+            def close(self):
+                self.text.close()
+    """
+    jobs.write({"in": "a\nb\n"})
+    steps = [{"mapper": {"builtin": "identity"}}]
+    result = jobs.run(code, steps=steps, output={"writer": "Writer"})
+    assert result.succeeded().lines == ["a!", "b!"]

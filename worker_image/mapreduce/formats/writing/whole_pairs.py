@@ -1,6 +1,8 @@
 """The formats that take pairs as they are: `pairs`, and a job's own writer."""
 
+import gc
 import io
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
@@ -50,6 +52,13 @@ class _Lent(io.RawIOBase):
         return len(chunk)
 
 
+def _flush_wrappers(file: io.IOBase) -> None:
+    """A wrapper that outlives the call drops what it holds, silently, once `file` is closed."""
+    for holder in gc.get_referrers(file):
+        if isinstance(holder, io.TextIOWrapper) and holder.buffer is file:
+            holder.flush()
+
+
 class CustomFormat(Format):
     streams = False
 
@@ -73,6 +82,9 @@ class CustomFormat(Format):
             compressing(file, self.compression) as packed,
             io.BufferedWriter(_Lent(packed), 1 << 20) as lent,
         ):
+            holders = sys.getrefcount(lent)
             self._writer(lent, pairs)
+            if sys.getrefcount(lent) > holders and not lent.closed:
+                _flush_wrappers(lent)
         if next(pairs, None) is not None:
             raise JobError("output.writer returned before it had read all of its pairs")

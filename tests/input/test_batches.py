@@ -1,6 +1,9 @@
+from datetime import UTC, datetime
+
 import pyarrow as pa
 import pytest
 
+from mapreduce import testing
 from mapreduce.errors import JobError
 from tests.input.harness import Planned, planned
 
@@ -60,3 +63,18 @@ def test_later_json_lines_need_not_fit_the_first_ones_columns(tmp_path, line, ex
     bad = []
     rows = plan.batch_rows(on_bad=lambda path, position, problem: bad.append(position))[1:]
     assert (rows, bad) == (([expected], []) if expected else ([], [f"offset {len(first)}"]))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [{"x": 1.5}, None, {"x": True}],
+        [[1.5], [], [True]],
+        [[{"x": "text"}], [{"x": b"bytes"}]],
+        [datetime(2024, 1, 2, tzinfo=UTC), datetime(2024, 1, 2)],
+    ],
+    ids=repr,
+)
+def test_arrow_may_not_blend_nested_values_or_times(values):
+    with pytest.raises(JobError, match=r"'value' does not fit one Arrow column .it mixes"):
+        testing.run(enumerate(values), lambda batch: batch, batch_size=10)

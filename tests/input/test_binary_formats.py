@@ -154,3 +154,12 @@ def test_parquet_blocks_are_sized_by_what_their_rows_expand_to(tmp_path, length,
     (reader,) = Planned(tmp_path, "a.parquet").readers()
     sizes = list(map(len, reader.blocks()))
     assert sum(sizes) == len(repeated) and max(sizes) in most_rows
+
+
+def test_sparks_timestamps_keep_their_century(tmp_path):
+    rows = [{"until": dt.datetime(9999, 12, 31)}, {"until": dt.datetime(1, 1, 1, microsecond=1)}]
+    table = pa.Table.from_pylist(rows)
+    pq.write_table(table, tmp_path / "a.parquet", flavor="spark", store_schema=False)
+    assert pq.read_metadata(tmp_path / "a.parquet").schema[0].physical_type == "INT96"
+    plan = Planned(tmp_path, "a.parquet")
+    assert plan.batch_rows() == plan.values() == rows

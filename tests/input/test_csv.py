@@ -44,6 +44,19 @@ SAVED = {
         gzip.compress(CLEAN[:25].encode()) + gzip.compress((CLEAN[:10] + CLEAN[25:]).encode()),
         {},
     ),
+    "joined archives, one with a quoted header": (
+        "a.csv.gz",
+        b"".join(
+            gzip.compress(text.encode())
+            for text in (CLEAN[:25], '"name","city"\n', f'\ufeff"name",city\r\n{CLEAN[25:]}')
+        ),
+        {},
+    ),
+    "joined archives, with boms and no header": (
+        "a.csv.gz",
+        b"".join(gzip.compress(t.encode("utf-8-sig")) for t in (CLEAN[10:25], CLEAN[25:], "")),
+        {"header": False, "columns": ["name", "city"]},
+    ),
     "joined, with boms": (
         "a.csv",
         f"\ufeff{CLEAN[:25]}\ufeff{CLEAN[:10]}{CLEAN[25:]}".encode(),
@@ -114,6 +127,7 @@ UNREADABLE = {
     "decimal commas": ("item;price, kr\nnail;1,5\n", {}, 'offset 0: .*set delimiter: ";"'),
     "decimal commas, no header": ("1,5;2\n3,5;4\n", {"header": False}, 'set delimiter: ";"'),
     "repeated name": ("a,b,a\n1,2,3\n", {}, "offset 0: .*repeats the column name 'a'"),
+    "joined in another order": ("a,b\n1,2\n\ufeffb,a\n4,3\n", {}, "offset 8: .*another order"),
     "missing column": ("a,b\n1,2\n", {"columns": ["c"]}, "columns names 'c'"),
     "open quote": ('a,b\n1,"2\n3,4\n', {}, "offset 4: a quote is not closed"),
     "runaway quote": ('a,b\n1,"2\n3,4\n5,"6"\n', {}, "offset 4: .*quote is probably missing"),

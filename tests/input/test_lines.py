@@ -136,3 +136,14 @@ def test_skipping_does_not_pick_lines_out_of_a_json_document(tmp_path, text):
     for size in (1, 1000):
         with pytest.raises(JobError, match=r"a.json, offset 0: .*set format: file"):
             planned(tmp_path, "a.json", text.encode(), splitSize=size).skipping()
+
+
+@pytest.mark.parametrize(
+    ("saved", "stated"),
+    [("utf-16-be", "utf-16-le"), ("utf-8", "utf-16-le"), ("utf-32-le", "utf-16"), ("utf-8", "gbk")],
+)
+def test_a_bom_that_contradicts_a_wide_encoding_is_refused(tmp_path, saved, stated):
+    data = "\ufeffab\ncd\nx".encode(saved)
+    with pytest.raises(JobError, match=f"offset 0: .*set encoding: {saved}$"):
+        planned(tmp_path, "a.txt", data, encoding=stated).values()
+    assert planned(tmp_path, "a.txt", data, encoding=saved).values() == ["ab", "cd", "x"]

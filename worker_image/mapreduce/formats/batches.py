@@ -1,6 +1,8 @@
 """Arrow batches for batch mappers: made from Python records where need be, and cut to size."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from itertools import chain
 from typing import Any, NamedTuple
 
 from mapreduce.errors import JobError
@@ -71,6 +73,14 @@ def _refuse_coercion(column: Sequence[Any]) -> None:
     kinds = set(map(type, column)) - {type(None)}
     if len(kinds) > 1 and not (kinds <= {int, float} or kinds <= {list, tuple}):
         raise TypeError(f"it mixes {', '.join(sorted(kind.__name__ for kind in kinds))}")
+    if kinds == {datetime} and len({time.tzinfo is None for time in filter(None, column)}) > 1:
+        raise TypeError("it mixes times with a zone and times without one")
+    if kinds & {list, tuple, set}:
+        _refuse_coercion(list(chain.from_iterable(filter(None, column))))
+    if kinds == {dict}:
+        rows = list(filter(None, column))
+        for name in dict.fromkeys(chain.from_iterable(rows)):
+            _refuse_coercion([row.get(name) for row in rows])
 
 
 def resized(batches: Iterable[Batch], rows: int) -> Iterator[SizedBatch]:

@@ -130,8 +130,10 @@ class Header:
             f'set delimiter: "{shown}", or state the delimiter that is right'
         )
 
-    def refuse_reordering(self, row: bytes, offset: int) -> None:
-        """For the first row of a joined archive, which may be another file's header."""
+    def is_repeated(self, row: bytes, offset: int) -> bool:
+        """Whether the first row of a joined file is this header again, however it is quoted."""
+        if self.is_data:
+            return False
         layout = self._piece.layout
         ours, theirs = (
             parse_row(
@@ -139,12 +141,13 @@ class Header:
             )
             for each in (self.row, row)
         )
-        if not self.is_data and ours != theirs and sorted(ours) == sorted(theirs):
+        if ours != theirs and sorted(ours) == sorted(theirs):
             raise self._piece.bad_file(
                 f"offset {offset}",
-                f"a joined archive has its columns in another order, {excerpt(row)}: "
-                "read the archives as separate files",
+                f"a joined file has its columns in another order, {excerpt(row)}: "
+                "read them as separate files",
             )
+        return ours == theirs
 
     def _decode(self, offset: int) -> str:
         layout = self._piece.layout

@@ -17,7 +17,7 @@ from mapreduce.formats.csv_header import SKIP_ROWS_ADVICE, Header, parse_row
 from mapreduce.formats.csv_rows import QUOTE, Rows, delimiter_bytes, row_chunks
 from mapreduce.formats.decoding import decode_record
 from mapreduce.formats.dict_rows import Row
-from mapreduce.formats.lines import CR, LF, Offsets
+from mapreduce.formats.lines import CR, LF, Chunk, Offsets
 from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 
 
@@ -47,8 +47,19 @@ def boundaries(piece: OpenPiece) -> Iterator[tuple[Offsets, bytes]]:
 def _checked_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
     for header, rows in _data_rows(piece):
         if piece.starts_archive(rows.chunk.offset):
-            header.refuse_reordering(rows.chunk.data[: rows.ends[0]], rows.chunk.offset)
-        yield header, rows
+            rows = _without_bom_and_header(header, rows)
+        if rows.chunk.data:
+            yield header, rows
+
+
+def _without_bom_and_header(header: Header, rows: Rows) -> Rows:
+    """A joined archive may start as any file does."""
+    offset, data, _ = rows.chunk
+    if data.startswith(BOM_UTF8):
+        size = len(BOM_UTF8)
+        rows = Rows(Chunk(offset + size, data[size:], size), rows.ends - size)
+    is_header = header.is_repeated(rows.chunk.data[: rows.ends[0]], offset)
+    return rows.without_first(1) if is_header else rows
 
 
 def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
@@ -75,7 +86,7 @@ def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
 def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> Offsets | None:
     """Where the rows start, but for empty lines. None if one may be blank or a second header."""
     data, delimiter = rows.chunk.data, delimiter_bytes(piece)
-    if not header.is_data and header.row in data:
+    if not header.is_data and (header.row in data or BOM_UTF8 in data):
         return None
     places = rows.chunk.places(rows.ends)
     starts = places - rows.chunk.offset
@@ -122,6 +133,8 @@ def _all_at_once(piece: OpenPiece, header: Header, data: bytes) -> list[Row] | N
 
 
 def _checked_fields(piece: OpenPiece, header: Header, row: bytes, offset: int) -> list[str] | None:
+    if row.startswith(BOM_UTF8) and header.is_repeated(row, offset):
+        return None
     if header.is_blank(row) or (header.row in row and _is_header(piece, header, row, offset)):
         return None
     text = decode_record(piece, row, offset)
@@ -142,10 +155,10 @@ def _checked_fields(piece: OpenPiece, header: Header, row: bytes, offset: int) -
 
 
 def _is_header(piece: OpenPiece, header: Header, row: bytes, offset: int) -> bool:
-    """Files joined with `cat` bring their headers. A BOM or a new archive member proves that."""
-    if header.is_data or row.removeprefix(BOM_UTF8).rstrip(b"\r\n") != header.row:
+    """Files joined with `cat` bring their headers. A new archive member proves that."""
+    if header.is_data or row.rstrip(b"\r\n") != header.row:
         return False
-    if row.startswith(BOM_UTF8) or piece.starts_archive(offset):
+    if piece.starts_archive(offset):
         return True
     if header.width == 1 or piece.layout.options.header:
         return False

@@ -14,6 +14,13 @@ _OTHER_ENCODINGS = {
     rb"(?:[\t\r -~]\0){4}|(?:[\t -~]\0){2,}[\r\n]": "UTF-16: set encoding: utf-16-le",
     rb"(?:\0[\t\r\n -~]){4}": "UTF-16: set encoding: utf-16-be",
 }
+_BOMS = {
+    codecs.BOM_UTF32_LE: "utf-32-le",
+    codecs.BOM_UTF32_BE: "utf-32-be",
+    codecs.BOM_UTF16_LE: "utf-16-le",
+    codecs.BOM_UTF16_BE: "utf-16-be",
+    codecs.BOM_UTF8: "utf-8",
+}
 _NOT_TEXT = {
     rb"\x1f\x8b\x08": "gzip: set compression: gzip",
     rb"BZh[1-9]1AY&SY": "bzip2: set compression: bzip2",
@@ -79,6 +86,8 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
         nonlocal position
         while True:
             data = piece.read_some(size)
+            if position == 0 and len(data) >= max(map(len, _BOMS)):
+                _refuse_other_bom(piece, data, encoding)
             position += len(data)
             try:
                 text = decoder.decode(data, final=not data and not piece.grew())
@@ -93,6 +102,14 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
                 return text.encode("utf-8", "surrogatepass")
 
     return read_utf8
+
+
+def _refuse_other_bom(piece: OpenPiece, head: bytes, encoding: str) -> None:
+    """Nearly any bytes decode as UTF-16, so the wrong one would give nonsense and no error."""
+    marked = next((name for bom, name in _BOMS.items() if head.startswith(bom)), encoding)
+    if not marked.startswith(encoding):
+        problem = f"the file starts with the BOM of {marked}, not of {encoding}"
+        raise piece.bad_file("offset 0", f"{problem}: set encoding: {marked}")
 
 
 def _undecodable(what: str, encoding: str) -> str:

@@ -86,6 +86,8 @@ def _opened(piece: OpenPiece) -> Iterator[Any]:
                 pa.PythonFile(watched, "r"),
                 buffer_size=_BUFFER_BYTES,
                 pre_buffer=False,
+                # In nanoseconds, a year outside 1677 to 2262 would wrap round without an error.
+                coerce_int96_timestamp_unit="us",
                 page_checksum_verification=True,
             )
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:

@@ -213,6 +213,7 @@ def test_a_declared_schema_shapes_text_formats(disk_job, name, expected):
     [
         ("int8", {"c": 300}, "c"),
         ("int64", {"c": 1.5}, "c"),
+        ("float32", {"c": 1e300}, "c"),
         ("int64", {"c": "many"}, "c"),
         ("string", {"c": 1}, "c"),
         ("struct<a: int8>", {"c": {"b": 1}}, "c"),

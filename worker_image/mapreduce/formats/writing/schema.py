@@ -188,13 +188,22 @@ def _cast(array: Any | None, field: Any, rows: int) -> Any:
         if pa.types.is_integer(array.type) and pa.types.is_decimal(field.type):
             return array.cast(pa.decimal128(20, 0)).cast(field.type)
         if _fits(array.type, field.type, declared=True):
-            return array.cast(field.type)
+            return _without_overflow(array, array.cast(field.type))
     except _REFUSALS as error:
         problem = f" ({error})"
     raise JobError(
         f"the column {field.name!r} has the type {field.type}, and a row holds a value of type "
         f"{array.type} that does not fit{problem or ': ' + brief(array.drop_null()[0].as_py())}"
     )
+
+
+def _without_overflow(array: Any, cast: Any) -> Any:
+    """Arrow checks the range of ints, but turns a double that is too large into infinity."""
+    if (array.type, cast.type) == (pa.float64(), pa.float32()):
+        lost = array.filter(pc.and_(pc.is_finite(array), pc.is_inf(cast)))
+        if len(lost):
+            raise OverflowError(f"{lost[0]} is too large")
+    return cast
 
 
 def batch_of(arrays: dict[str, Any], rows: int) -> Any:

@@ -72,7 +72,10 @@ class Commands:
 
 
 def _silent_advice(status: int) -> str:
-    advice = "If it only found nothing, as grep may, set streaming.ignoreExitStatus."
+    advice = (
+        "If it only found nothing, as grep may, set streaming.ignoreExitStatus "
+        "(on a Streaming command line, -D stream.non.zero.exit.is.failure=false)."
+    )
     return advice if status == 1 else ""
 
 

@@ -209,6 +209,8 @@ def test_a_flood_on_stderr_is_cut_short_in_the_log(jobs, capsys, flood):
 def test_children_that_are_left_behind_are_ended(jobs, redirect):
     result = mapped(jobs, f"sleep 1000 {redirect} & echo $! > {jobs.folder}/pid; cat")
     assert result.succeeded().lines == ["a\t"]
+    warned = any("still held its output" in each.message for each in result.status.conditions)
+    assert warned == (not redirect)
     wait_until(lambda: has_ended(jobs.folder / "pid"), "the child to end")
 
 

@@ -1,7 +1,7 @@
 """What a task is given besides its assignment."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -55,3 +55,5 @@ class TaskContext:
     """On the scratch volume, for this attempt alone, and perhaps not yet made. A map attempt's
     output stays here; the worker removes the folder."""
     sieve: Sieve | None = None
+    warnings: set[str] = field(default_factory=set)
+    """What the job's status should say even though the task succeeds."""

@@ -3,6 +3,7 @@
 import traceback
 
 import msgspec
+from msgspec.structs import replace
 
 from mapreduce.errors import (
     DamagedMapOutputError,
@@ -40,9 +41,12 @@ def run_task(
     assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
 ) -> tuple[Outcome, MapOutput | None]:
     try:
-        return _dispatch(assignment, context, fetched)
+        success, output = _dispatch(assignment, context, fetched)
     except Exception as error:
         return failure_from(error), None
+    if context.warnings:
+        success = replace(success, warnings=[*success.warnings, *sorted(context.warnings)][:8])
+    return success, output
 
 
 def _dispatch(

@@ -1,7 +1,6 @@
 """A step's commands as one attempt runs them: blocks of lines in, blocks of lines out."""
 
 import signal
-import sys
 from collections.abc import Iterable, Iterator
 
 from mapreduce.errors import JobError, UserCodeError
@@ -25,7 +24,7 @@ class Commands:
     def __init__(self, context: TaskContext, step: Step, attempt: AttemptId) -> None:
         self.settings = step.streaming or Streaming()
         self.workplace = Workplace(context, self.settings, attempt)
-        self._tick = context.progress.tick
+        self._tick, self._warnings = context.progress.tick, context.warnings
 
     def run(
         self, role: str, text: str, blocks: Iterable[bytes], *, counted: bool = True
@@ -50,7 +49,10 @@ class Commands:
             advice = reporter.last_words or _silent_advice(process.status)
             raise UserCodeError(f"{name} {problem}{where}\n{advice}".rstrip())
         if process.left_children:
-            print(f"Ended the processes that {name} left running.", file=sys.stderr)
+            self._warnings.add(
+                f"{name} left processes that still held its output, and they were ended: "
+                "if they had more to print, end the command with `wait`"
+            )
         # The record counts must not depend on how soon a command such as `head` exits.
         for _ in source:
             pass

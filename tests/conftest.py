@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -6,6 +7,8 @@ from hypothesis import HealthCheck, settings
 from tests.support.jobs import Jobs
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# A shell's background job ignores Ctrl-C, and the processes that tests interrupt would too.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -29,3 +29,8 @@ def _private_run_folders(tmp_path_factory):
 def jobs(tmp_path):
     with Jobs(tmp_path) as jobs:
         yield jobs
+
+
+def pytest_make_parametrize_id(val, argname):
+    """gzip's bytes hold the time, and parallel workers must agree on the tests' names."""
+    return argname if isinstance(val, bytes) else None

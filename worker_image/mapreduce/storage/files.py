@@ -249,7 +249,10 @@ class FileStore(RenamingStore):
     def swap(self, path: str, expected: bytes, data: bytes | None) -> bool:
         real = self.real_path(path)
         with self._naming("write", path), suppress(FileNotFoundError), _locked(real, os.O_RDWR):
-            return self._swap_under_lock(path, expected, data)
+            if self.get(path) != expected:
+                return False
+            os.unlink(real) if data is None else self.put(path, data)
+            return True
         return False
 
     def remove(self, folder: str, names: Iterable[str]) -> None:

@@ -3,7 +3,6 @@
 import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from posixpath import basename, dirname
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from mapreduce.protocol.plan import Block, InputFile
@@ -185,12 +184,3 @@ class RenamingStore(Store):
     @abstractmethod
     def sync_folder(self, folder: str) -> None:
         """Make the moves into and out of `folder` durable."""
-
-    def _swap_under_lock(self, path: str, expected: bytes, data: bytes | None) -> bool:
-        if self.get(path) != expected:
-            return False
-        if data is None:
-            self.remove(dirname(path), [basename(path)])
-        else:
-            self.put(path, data)
-        return True

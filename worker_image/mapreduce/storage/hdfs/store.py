@@ -168,7 +168,12 @@ class HdfsStore(RenamingStore):
 
     def swap(self, path: str, expected: bytes, data: bytes | None) -> bool:
         with suppress(FileNotFoundError), self._locked(path):
-            return self._swap_under_lock(path, expected, data)
+            if self.get(path) == expected:
+                if data is None:
+                    self.remove(dirname(path), [basename(path)])
+                else:
+                    self.put(path, data)
+                return True
         return False
 
     def remove(self, folder: str, names: Iterable[str]) -> None:

@@ -206,6 +206,7 @@ def test_the_collector_rests_until_the_code_makes_cycles(stage):
             for _ in range(100_000): Cycle()
             yield "garbage", max(Cycle().alive for _ in range(20_000))
         """
+    gc.collect()  # Earlier tests' garbage would count as the mapper's.
     usual = gc.get_threshold()
     results = dict(line.split("\t") for line in stage(source).run())
     assert int(results["interval"]) > 10 * usual[0]

@@ -48,6 +48,9 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [python, -m, mapreduce_operator.kube]
           env:
+            # Each TLS connection has large buffers. On the heap, their churn fragments it.
+            - {name: MALLOC_MMAP_THRESHOLD_, value: "65536"}
+            - {name: MALLOC_ARENA_MAX, value: "2"}
             # Doubled, a dollar is left alone by the kubelet.
             - name: MAPREDUCE_OPERATOR
               value: {{ toJson $config | replace "$" "$$" | quote }}

@@ -110,11 +110,8 @@ def test_one_job_can_neither_join_nor_read_another(space, operator, clean):
         list_outside=ours.call_worker("Input", ListRequest("", "pvc://data/private")),
         read_outside=ours.call_worker("Input", ReadRequest(private, 0, 10)),
     )
-    for calls, code in ((denied, "PERMISSION_DENIED"), (unconnected, "UNAVAILABLE")):
-        for case, call in calls.items():
-            # gRPC's client says INTERNAL if a stream is refused while it is writing to it.
-            streams = call["method"].endswith("/Attend")
-            assert answers[case] == code or (streams and answers[case] == "INTERNAL"), case
+    assert {answers[case] for case in denied} == {"PERMISSION_DENIED"}
+    assert {answers[case] for case in unconnected} == {"UNAVAILABLE"}
     assert "00.txt" in answers["own_input"]
     assert "not a path of this job" in answers["list_outside"]
     assert "not in this job's plan" in answers["read_outside"]

@@ -39,6 +39,14 @@ async def answer(address, name, method, job, secret, messages, certificate="own"
             return error.code().name
 
 
+def clear_answer(call):
+    """gRPC's client says INTERNAL, and not why, if a call is refused while it is writing."""
+    for _ in range(20):
+        if (found := asyncio.run(answer(**call))) != "INTERNAL":
+            break
+    return found
+
+
 if __name__ == "__main__":
     calls = json.loads(sys.argv[1])
-    print(json.dumps({case: asyncio.run(answer(**call)) for case, call in calls.items()}))
+    print(json.dumps({case: clear_answer(call) for case, call in calls.items()}))

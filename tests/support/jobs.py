@@ -91,7 +91,35 @@ class Running:
         return Result(JobStatus.model_validate(json.loads(text)["status"]), self._output, self.log)
 
 
-class Jobs:
+class JobFolder:
+    """A `folder` for a test's data, and manifests that read and write it."""
+
+    def default_paths(self, name):
+        """The input and the output of the job with this name."""
+        return "in", "out"
+
+    def write(self, files):
+        for name, content in files.items():
+            path = self.folder / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+
+    def manifest(self, code=None, *, name="test", **spec):
+        source, output = self.default_paths(name)
+        if isinstance(code, str):
+            code = {"inline": textwrap.dedent(code)}
+        if "inputs" not in (spec.get("steps") or [{}])[0]:
+            spec.setdefault("inputs", [{"path": source}])
+        spec["output"] = {"path": output, **spec.get("output", {})}
+        return {
+            "apiVersion": "mapreduce.dev/v1",
+            "kind": "MapReduceJob",
+            "metadata": {"name": name},
+            "spec": ({"code": code} if code else {}) | spec,
+        }
+
+
+class Jobs(JobFolder):
     def __init__(self, folder):
         self.folder = folder
         self._started = []
@@ -103,25 +131,6 @@ class Jobs:
         for running in self._started:
             running.process.kill()
             running.process.wait()
-
-    def write(self, files):
-        for name, content in files.items():
-            path = self.folder / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-
-    def manifest(self, code=None, *, name="test", **spec):
-        if isinstance(code, str):
-            code = {"inline": textwrap.dedent(code)}
-        if "inputs" not in (spec.get("steps") or [{}])[0]:
-            spec.setdefault("inputs", [{"path": "in"}])
-        spec["output"] = {"path": "out", **spec.get("output", {})}
-        return {
-            "apiVersion": "mapreduce.dev/v1",
-            "kind": "MapReduceJob",
-            "metadata": {"name": name},
-            "spec": ({"code": code} if code else {}) | spec,
-        }
 
     def run(self, code=None, *, processes=0, **spec):
         """With no `processes`, every task runs in this one, which is far quicker."""

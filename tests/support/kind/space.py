@@ -1,7 +1,6 @@
 """A namespace with a claim named `data`, and the jobs in it."""
 
 import json
-import textwrap
 import time
 import uuid
 
@@ -10,7 +9,7 @@ import yaml
 from mapreduce_operator.api.labels import JOB_LABEL, JOB_UID_LABEL, WORKER_LABEL
 from mapreduce_operator.api.stored import StoredStatus
 from mapreduce_operator.kube.client import epoch_seconds
-from tests.support.jobs import Result
+from tests.support.jobs import JobFolder, Result
 from tests.support.kind.cluster import DISK, SHARED
 from tests.support.kind.installation import RESTRICTED
 
@@ -35,7 +34,7 @@ def resource(kind, name, api_version="v1", **fields):
     return {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}} | fields
 
 
-class Space:
+class Space(JobFolder):
     def __init__(self, cluster, name=None, restricted=True):
         self.cluster, self.name = cluster, name or f"test-{uuid.uuid4().hex[:8]}"
         self.folder = cluster.shared / self.name
@@ -69,21 +68,8 @@ class Space:
     def apply(self, *manifests):
         return self.kubectl("apply", "--filename=-", stdin=yaml.safe_dump_all(manifests))
 
-    def write(self, files):
-        for name, content in files.items():
-            path = self.folder / name
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-
-    def manifest(self, code=None, *, name="test", **spec):
-        """It reads `in` and writes `out-NAME`, in the claim, unless told otherwise."""
-        if isinstance(code, str):
-            code = {"inline": textwrap.dedent(code)}
-        if "inputs" not in (spec.get("steps") or [{}])[0]:
-            spec.setdefault("inputs", [{"path": "pvc://data/in"}])
-        spec["output"] = {"path": f"pvc://data/out-{name}", **spec.get("output", {})}
-        spec = ({"code": code} if code else {}) | spec
-        return resource("MapReduceJob", name, "mapreduce.dev/v1", spec=spec)
+    def default_paths(self, name):
+        return "pvc://data/in", f"pvc://data/out-{name}"
 
     def start(self, code=None, **spec):
         return self.submit(self.manifest(code, **spec))[0]

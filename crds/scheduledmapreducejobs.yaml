@@ -60,12 +60,30 @@ spec:
                 maxLength: 253
                 minLength: 1
                 type: string
+                x-kubernetes-validations:
+                - rule: self.matches(r'(?i)^\s*(\S+\s+){4}\S+\s*$') || self.trim() in ['@yearly', '@annually',
+                    '@monthly', '@weekly', '@daily', '@midnight', '@hourly']
+                  message: must be five cron fields or a macro such as @daily
+                - rule: '!self.matches(r''(?i)^\s*(\S+\s+){4}\S+\s*$'') || self.matches(r''(?i)^\s*(\S+\s+){0}([*?]|0*[1-5]?[0-9](-0*[1-5]?[0-9])?)(/0*[1-9][0-9]*)?(,([*?]|0*[1-5]?[0-9](-0*[1-5]?[0-9])?)(/0*[1-9][0-9]*)?)*(\s+\S+)*\s*$'')'
+                  message: the minute must be from 0 to 59, with any of * , - and /STEP
+                - rule: '!self.matches(r''(?i)^\s*(\S+\s+){4}\S+\s*$'') || self.matches(r''(?i)^\s*(\S+\s+){1}([*?]|0*(1?[0-9]|2[0-3])(-0*(1?[0-9]|2[0-3]))?)(/0*[1-9][0-9]*)?(,([*?]|0*(1?[0-9]|2[0-3])(-0*(1?[0-9]|2[0-3]))?)(/0*[1-9][0-9]*)?)*(\s+\S+)*\s*$'')'
+                  message: the hour must be from 0 to 23, with any of * , - and /STEP
+                - rule: '!self.matches(r''(?i)^\s*(\S+\s+){4}\S+\s*$'') || self.matches(r''(?i)^\s*(\S+\s+){2}([*?]|0*([1-9]|[12][0-9]|3[01])(-0*([1-9]|[12][0-9]|3[01]))?|LW?)(/0*[1-9][0-9]*)?(,([*?]|0*([1-9]|[12][0-9]|3[01])(-0*([1-9]|[12][0-9]|3[01]))?|LW?)(/0*[1-9][0-9]*)?)*(\s+\S+)*\s*$'')'
+                  message: the day of the month must be from 1 to 31, with any of * , - and /STEP
+                - rule: '!self.matches(r''(?i)^\s*(\S+\s+){4}\S+\s*$'') || self.matches(r''(?i)^\s*(\S+\s+){3}([*?]|(0*([1-9]|1[0-2])|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)(-(0*([1-9]|1[0-2])|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC))?)(/0*[1-9][0-9]*)?(,([*?]|(0*([1-9]|1[0-2])|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)(-(0*([1-9]|1[0-2])|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC))?)(/0*[1-9][0-9]*)?)*(\s+\S+)*\s*$'')'
+                  message: the month must be from 1 to 12, or JAN to DEC, with any of * , - and /STEP
+                - rule: '!self.matches(r''(?i)^\s*(\S+\s+){4}\S+\s*$'') || self.matches(r''(?i)^\s*(\S+\s+){4}([*?]|(0*[0-7]|SUN|MON|TUE|WED|THU|FRI|SAT)(-(0*[0-7]|SUN|MON|TUE|WED|THU|FRI|SAT))?|0*[0-7]L|(0*[0-7]|SUN|MON|TUE|WED|THU|FRI|SAT)#0*[1-5])(/0*[1-9][0-9]*)?(,([*?]|(0*[0-7]|SUN|MON|TUE|WED|THU|FRI|SAT)(-(0*[0-7]|SUN|MON|TUE|WED|THU|FRI|SAT))?|0*[0-7]L|(0*[0-7]|SUN|MON|TUE|WED|THU|FRI|SAT)#0*[1-5])(/0*[1-9][0-9]*)?)*(\s+\S+)*\s*$'')'
+                  message: the weekday must be from 0 to 7, or SUN to SAT, with any of * , - and /STEP
               timeZone:
                 default: UTC
                 description: An IANA name, such as `Europe/Oslo`.
                 maxLength: 64
                 minLength: 1
                 type: string
+                x-kubernetes-validations:
+                - rule: self != 'Local' && !self.contains(':') && timestamp('2000-01-01T00:00:00Z').getHours(self)
+                    >= 0
+                  message: must be an IANA time zone, such as Europe/Oslo
               concurrencyPolicy:
                 default: Allow
                 description: 'While a job is unfinished: start the next anyway, make it wait, or delete

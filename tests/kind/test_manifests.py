@@ -55,6 +55,8 @@ def test_a_job_cannot_be_edited_into_another(space):
         "retry": {"retry": 1},
         "workers.template": {"workers": {"template": {"spec": {"hostPID": True}}}},
         "workers.image": {"workers": {"image": "another"}},
+        "workers.resources": {"workers": {"resources": {"limits": {"memory": "1Gi"}}}},
+        "faults": {"faults": {"maxAttempts": 1}},
     }
     for field, edit in edits.items():
         with pytest.raises(CommandError, match=f"spec.{field}: Forbidden"):

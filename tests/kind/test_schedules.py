@@ -1,11 +1,15 @@
 """ScheduledMapReduceJobs. Most are made to have missed a run, so that no test waits for a clock."""
 
 import json
+import time
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+import yaml
 
+from tests.kube.crons import RIGHT, WRONG
+from tests.support.kind.commands import CommandError
 from tests.support.kind.space import eventually, resource
 
 ZONE = "Asia/Kathmandu"
@@ -88,7 +92,7 @@ def test_a_daily_job_reads_yesterday_and_only_its_latest_run_is_kept(space):
 def test_the_policies_for_runs_that_overlap_or_are_late(space):
     late = Schedule(space, "late", startingDeadlineSeconds=60).miss_a_run()
     paused = Schedule(space, "paused", suspend=True).miss_a_run()
-    wrong = Schedule(space, "wrong", timeZone="Mars/Olympus")
+    wrong = Schedule(space, "wrong", schedule="0 0 30 2 *")
     allow, forbid, replace = overlapping = [
         Schedule(space, policy.lower(), concurrencyPolicy=policy).miss_a_run()
         for policy in ("Allow", "Forbid", "Replace")
@@ -105,8 +109,47 @@ def test_the_policies_for_runs_that_overlap_or_are_late(space):
     space.kubectl("delete", "mrj", earlier[forbid])
     forbid.await_jobs(forbid.job_name)
     assert "too late" in late.await_event("Missed")
-    assert "spec.timeZone" in wrong.await_event("InvalidSpec")
+    assert "spec.schedule" in wrong.await_event("InvalidSpec")
     assert late.jobs() == paused.jobs() == wrong.jobs() == []
+
+
+def test_apply_refuses_a_wrong_schedule_or_zone_and_no_right_one(space):
+    def dry_run(*cases):
+        template = {"jobTemplate": {"spec": space.manifest(steps=[{}])["spec"]}}
+        manifests = [
+            resource("ScheduledMapReduceJob", f"s{n}", "mapreduce.dev/v1", spec=fields | template)
+            for n, fields in enumerate(cases)
+        ]
+        space.kubectl("create", "--dry-run=server", "-f-", stdin=yaml.safe_dump_all(manifests))
+
+    dry_run(*RIGHT)
+    for fields, field, complaint in WRONG:
+        with pytest.raises(CommandError, match=f"spec.{field}: .*{complaint}"):
+            dry_run(fields)
+
+
+def test_only_the_latest_failed_run_is_kept(space):
+    job = space.manifest(steps=[{}], inputs=[{"path": "node:///forbidden"}])
+    schedule = Schedule(space, "failing", job)
+    for miss in (schedule.miss_a_run, schedule.miss_another):
+        miss()
+        schedule.await_jobs(schedule.job_name)
+    assert space.await_ends()[schedule.job_name].phase == "Failed"
+
+
+def test_a_flood_of_one_event_is_limited_and_hides_no_other(space):
+    def reading(param):
+        return space.manifest(steps=[{}], suspend=True, inputs=[{"path": f"pvc://data/$({param})"}])
+
+    began = time.monotonic()
+    for number in range(10):
+        Schedule(space, "noisy", reading(f"typo{number}"))
+        eventually(
+            lambda n=number: f"typo{n}" in str(space.get("smrj")[0].get("status")), "a fault"
+        )
+    Schedule(space, "noisy", reading("scheduledTime")).miss_a_run().await_event("Created")
+    faults = space.get("events", "--field-selector=reason=InvalidSpec")
+    assert 5 <= len(faults) <= 5 + (time.monotonic() - began) // 30
 
 
 @pytest.mark.soak

@@ -1,10 +1,13 @@
+import json
 from datetime import datetime
 
 import pytest
-from pydantic import ValidationError
 
+from mapreduce_operator.api.manifest import SCHEDULE_KIND, read_manifest
+from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.api.schedule import ScheduleSpec
 from mapreduce_operator.kube import timetable
+from tests.kube.crons import RIGHT, WRONG
 from tests.kube.objects import JOB
 
 at = datetime.fromisoformat
@@ -65,7 +68,16 @@ def test_history_limits_count_each_ending_apart_and_spare_unfinished_jobs():
     assert timetable.beyond_history(spec, jobs) == [jobs[3], jobs[2], jobs[1]]
 
 
-@pytest.mark.parametrize("cron", ["* * * * * *", "61 * * * *", "@often", "0 0 30 2 *"])
-def test_a_wrong_schedule_is_refused(cron):
-    with pytest.raises(ValidationError, match="schedule"):
-        schedule(cron)
+def test_a_right_schedule_has_a_next_run():
+    for fields in RIGHT:
+        assert timetable.next_due(schedule(**fields), at("2025-01-01T00:00Z"))
+
+
+@pytest.mark.parametrize(
+    ("fields", "field", "complaint"), [*WRONG, ({"schedule": "0 0 30 2 *"}, "schedule", "month")]
+)
+def test_a_manifest_with_a_wrong_schedule_is_refused(tmp_path, fields, field, complaint):
+    manifest = JOB | {"kind": SCHEDULE_KIND, "spec": fields | {"jobTemplate": {"spec": {}}}}
+    (tmp_path / "job.json").write_text(json.dumps(manifest))
+    with pytest.raises(ManifestError, match=f"spec.{field}: .*{complaint}"):
+        read_manifest(tmp_path / "job.json", {})

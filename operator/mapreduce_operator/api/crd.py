@@ -3,17 +3,18 @@
 from pydantic import BaseModel
 
 from mapreduce.spec import JobSpec
-from mapreduce_operator.api.resource import GROUP, PLURAL, VERSION, MapReduceJob
+from mapreduce_operator.api.resource import EDITABLE, GROUP, MENDABLE, PLURAL, VERSION, MapReduceJob
 from mapreduce_operator.api.schedule import (
+    MACROS,
     SCHEDULE_PLURAL,
     ScheduledMapReduceJob,
     ScheduleSpec,
     ScheduleStatus,
 )
+from mapreduce_operator.api.schedule_rules import TIME_ZONE_RULES, cron_rules
 from mapreduce_operator.api.schema import Schema, structural_schema
 from mapreduce_operator.api.stored import StoredStatus
 
-_EDITABLE = ("suspend", "workers.count", "activeDeadlineSeconds", "ttlSecondsAfterFinished")
 _HAS_FAILED = "has(oldSelf.status) && has(oldSelf.status.phase) && oldSelf.status.phase == 'Failed'"
 # A job's name is its schedule's, a dash, and the scheduled time in minutes.
 _LONGEST_SCHEDULE_NAME = 242
@@ -48,6 +49,8 @@ def job_definition() -> Schema:
 def schedule_definition() -> Schema:
     spec = structural_schema(ScheduleSpec)
     spec["properties"]["jobTemplate"]["properties"]["spec"] = structural_schema(JobSpec)
+    spec["properties"]["schedule"]["x-kubernetes-validations"] = cron_rules(MACROS)
+    spec["properties"]["timeZone"]["x-kubernetes-validations"] = TIME_ZONE_RULES
     return _definition(
         ScheduledMapReduceJob,
         names={"plural": SCHEDULE_PLURAL, "shortNames": ["smrj"]},
@@ -80,11 +83,11 @@ def _edit_rules(spec: Schema) -> list[Schema]:
     """Every field is fixed unless it is named here, so a new field is safe by default."""
     workers = spec["properties"]["workers"]["properties"]
     fields = [*spec["properties"], *(f"workers.{name}" for name in workers)]
-    advice = f"cannot be changed; only {', '.join(_EDITABLE)} can. Make a new job"
+    advice = f"cannot be changed; only {', '.join(EDITABLE)} can. Make a new job"
     checks = [
         (field, _unchanged(field), advice)
         for field in fields
-        if field not in (*_EDITABLE, "workers", "code", "retry")
+        if field not in (*EDITABLE, *MENDABLE, "workers", "retry")
     ]
     checks += [
         (
@@ -92,11 +95,14 @@ def _edit_rules(spec: Schema) -> list[Schema]:
             f"{_unchanged('retry')} || self.spec.retry > oldSelf.spec.retry && {_HAS_FAILED}",
             "can only be raised, and only on a job that has failed",
         ),
+    ]
+    checks += [
         (
-            "code",
-            f"{_unchanged('code')} || self.spec.retry > oldSelf.spec.retry",
+            field,
+            f"{_unchanged(field)} || self.spec.retry > oldSelf.spec.retry",
             "can be changed only on a job that has failed, together with a higher spec.retry",
-        ),
+        )
+        for field in MENDABLE
     ]
     return [
         {

@@ -12,6 +12,15 @@ GROUP = "mapreduce.dev"
 VERSION = "v1"
 PLURAL = "mapreducejobs"
 
+EDITABLE = ("suspend", "workers.count", "activeDeadlineSeconds", "ttlSecondsAfterFinished")
+"""The fields of a spec that may change at any time."""
+MENDABLE = (
+    "code",
+    "faults",
+    *(f"workers.{name}" for name in ("image", "resources", "scratch", "slots", "template")),
+)
+"""Those that may change with a retry."""
+
 
 class ManifestError(ValueError):
     """A manifest is wrong. The message names each field at fault."""

@@ -14,7 +14,7 @@ from mapreduce_operator.api.status import Condition, StatusModel
 
 SCHEDULE_PLURAL = "scheduledmapreducejobs"
 
-_MACROS = {
+MACROS = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
     "@monthly": "0 0 1 * *",
@@ -27,7 +27,7 @@ _OFFSET = r"^([+-]?)(?:([0-9]{1,4})d)?((?:[0-9]{1,6}[hms])*)$"
 
 
 def cron_fields(schedule: str) -> str:
-    return _MACROS.get(schedule.strip(), schedule.replace("?", "*"))
+    return MACROS.get(schedule.strip(), schedule.replace("?", "*"))
 
 
 class TimeParam(Model):

@@ -1286,53 +1286,17 @@ spec:
             can. Make a new job
           fieldPath: .spec.partitions
           reason: FieldValueForbidden
-        - rule: has(self.spec.faults) == has(oldSelf.spec.faults) && (!has(self.spec.faults) || self.spec.faults
-            == oldSelf.spec.faults)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
-          fieldPath: .spec.faults
-          reason: FieldValueForbidden
-        - rule: has(self.spec.workers.slots) == has(oldSelf.spec.workers.slots) && (!has(self.spec.workers.slots)
-            || self.spec.workers.slots == oldSelf.spec.workers.slots)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
-          fieldPath: .spec.workers.slots
-          reason: FieldValueForbidden
-        - rule: has(self.spec.workers.image) == has(oldSelf.spec.workers.image) && (!has(self.spec.workers.image)
-            || self.spec.workers.image == oldSelf.spec.workers.image)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
-          fieldPath: .spec.workers.image
-          reason: FieldValueForbidden
-        - rule: has(self.spec.workers.resources) == has(oldSelf.spec.workers.resources) && (!has(self.spec.workers.resources)
-            || self.spec.workers.resources == oldSelf.spec.workers.resources)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
-          fieldPath: .spec.workers.resources
-          reason: FieldValueForbidden
         - rule: has(self.spec.workers.env) == has(oldSelf.spec.workers.env) && (!has(self.spec.workers.env)
             || self.spec.workers.env == oldSelf.spec.workers.env)
           message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
             can. Make a new job
           fieldPath: .spec.workers.env
           reason: FieldValueForbidden
-        - rule: has(self.spec.workers.scratch) == has(oldSelf.spec.workers.scratch) && (!has(self.spec.workers.scratch)
-            || self.spec.workers.scratch == oldSelf.spec.workers.scratch)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
-          fieldPath: .spec.workers.scratch
-          reason: FieldValueForbidden
         - rule: has(self.spec.workers.hadoopConfig) == has(oldSelf.spec.workers.hadoopConfig) && (!has(self.spec.workers.hadoopConfig)
             || self.spec.workers.hadoopConfig == oldSelf.spec.workers.hadoopConfig)
           message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
             can. Make a new job
           fieldPath: .spec.workers.hadoopConfig
-          reason: FieldValueForbidden
-        - rule: has(self.spec.workers.template) == has(oldSelf.spec.workers.template) && (!has(self.spec.workers.template)
-            || self.spec.workers.template == oldSelf.spec.workers.template)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
-          fieldPath: .spec.workers.template
           reason: FieldValueForbidden
         - rule: has(self.spec.retry) == has(oldSelf.spec.retry) && (!has(self.spec.retry) || self.spec.retry
             == oldSelf.spec.retry) || self.spec.retry > oldSelf.spec.retry && has(oldSelf.status) && has(oldSelf.status.phase)
@@ -1344,5 +1308,35 @@ spec:
             == oldSelf.spec.code) || self.spec.retry > oldSelf.spec.retry
           message: can be changed only on a job that has failed, together with a higher spec.retry
           fieldPath: .spec.code
+          reason: FieldValueForbidden
+        - rule: has(self.spec.faults) == has(oldSelf.spec.faults) && (!has(self.spec.faults) || self.spec.faults
+            == oldSelf.spec.faults) || self.spec.retry > oldSelf.spec.retry
+          message: can be changed only on a job that has failed, together with a higher spec.retry
+          fieldPath: .spec.faults
+          reason: FieldValueForbidden
+        - rule: has(self.spec.workers.image) == has(oldSelf.spec.workers.image) && (!has(self.spec.workers.image)
+            || self.spec.workers.image == oldSelf.spec.workers.image) || self.spec.retry > oldSelf.spec.retry
+          message: can be changed only on a job that has failed, together with a higher spec.retry
+          fieldPath: .spec.workers.image
+          reason: FieldValueForbidden
+        - rule: has(self.spec.workers.resources) == has(oldSelf.spec.workers.resources) && (!has(self.spec.workers.resources)
+            || self.spec.workers.resources == oldSelf.spec.workers.resources) || self.spec.retry > oldSelf.spec.retry
+          message: can be changed only on a job that has failed, together with a higher spec.retry
+          fieldPath: .spec.workers.resources
+          reason: FieldValueForbidden
+        - rule: has(self.spec.workers.scratch) == has(oldSelf.spec.workers.scratch) && (!has(self.spec.workers.scratch)
+            || self.spec.workers.scratch == oldSelf.spec.workers.scratch) || self.spec.retry > oldSelf.spec.retry
+          message: can be changed only on a job that has failed, together with a higher spec.retry
+          fieldPath: .spec.workers.scratch
+          reason: FieldValueForbidden
+        - rule: has(self.spec.workers.slots) == has(oldSelf.spec.workers.slots) && (!has(self.spec.workers.slots)
+            || self.spec.workers.slots == oldSelf.spec.workers.slots) || self.spec.retry > oldSelf.spec.retry
+          message: can be changed only on a job that has failed, together with a higher spec.retry
+          fieldPath: .spec.workers.slots
+          reason: FieldValueForbidden
+        - rule: has(self.spec.workers.template) == has(oldSelf.spec.workers.template) && (!has(self.spec.workers.template)
+            || self.spec.workers.template == oldSelf.spec.workers.template) || self.spec.retry > oldSelf.spec.retry
+          message: can be changed only on a job that has failed, together with a higher spec.retry
+          fieldPath: .spec.workers.template
           reason: FieldValueForbidden
 {{- end }}

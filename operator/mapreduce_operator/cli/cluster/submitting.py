@@ -1,11 +1,11 @@
 """Puts a job on a cluster, or has a failed one run again."""
 
 import time
+from typing import Any
 
-from mapreduce.spec import JobSpec
 from mapreduce_operator.api.documents import field_of
 from mapreduce_operator.api.manifest import Manifest
-from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.api.resource import EDITABLE, MENDABLE, ManifestError, MapReduceJob
 from mapreduce_operator.cli.cluster.connection import ClusterError, Connection, Json, address
 from mapreduce_operator.cli.cluster.jobs import ClusterJobs, has_ended, jobs_address, view_of
 from mapreduce_operator.cli.errors import CommandError
@@ -13,15 +13,6 @@ from mapreduce_operator.cli.packing import Packed, pack
 from mapreduce_operator.ui.source import JobView
 
 DELETION_SECONDS = 30
-_CODE_SOURCES = ("inline", "configMap", "module", "requirements")
-# These say how a job runs, not what it computes, and other commands change them.
-_ADJUSTABLE = {
-    "suspend": True,
-    "retry": True,
-    "active_deadline_seconds": True,
-    "ttl_seconds_after_finished": True,
-    "workers": {"count"},
-}
 
 
 def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> tuple[JobView, str]:
@@ -31,7 +22,7 @@ def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> t
     packed = pack(manifest, jobs.namespace)
     earlier = jobs.find(manifest.job.metadata.name)
     if earlier and not has_ended(earlier) and not replace:
-        if _same_work(earlier.resource, packed.job) and _same_code_map(jobs, manifest):
+        if not _changed_work(earlier.resource, packed.job) and _same_code_map(jobs, manifest):
             change = _adjustments(earlier.spec, packed.job["spec"])
             return (
                 (jobs.change(earlier, change), "configured") if change else (earlier, "unchanged")
@@ -58,22 +49,39 @@ def retry_on_cluster(jobs: ClusterJobs, job: JobView, manifest: Manifest | None)
     if manifest is None:
         return jobs.change(job, change)
     packed = pack(manifest, job.namespace)
-    if not _same_work(job.resource, packed.job, "code"):
-        raise ManifestError("a retry may change only the code: use mapreduce submit for the rest")
+    changed = _changed_work(job.resource, packed.job)
+    if fixed := [field for field in changed if field not in MENDABLE]:
+        raise ManifestError(
+            f"spec.{fixed[0]}: a retry may change only {', '.join(MENDABLE)}. "
+            "Use mapreduce submit for the rest"
+        )
     change |= _adjustments(job.spec, packed.job["spec"])
-    if code := packed.job["spec"].get("code"):
-        change["code"] = dict.fromkeys(_CODE_SOURCES) | code
+    for field in changed:
+        parent, _, name = field.rpartition(".")
+        within = change.setdefault(parent, {}) if parent else change
+        within[name] = _replacing(field_of(job.spec, field), field_of(packed.job["spec"], field))
     _apply_all(jobs.connection, packed)
     _give_code_to(jobs.connection, packed, job)
     return jobs.change(job, change)
 
 
-def _same_work(stored: Json, wanted: Json, *apart_from: str) -> bool:
-    def work(resource: Json) -> object:
-        spec: JobSpec = MapReduceJob.from_manifest(resource).spec
-        return spec.model_dump(exclude=_ADJUSTABLE | dict.fromkeys(apart_from, True))  # type: ignore[arg-type]
+def _changed_work(stored: Json, wanted: Json) -> list[str]:
+    """The fields that differ, apart from those that other commands change."""
 
-    return work(stored) == work(wanted)
+    def fields(resource: Json) -> Json:
+        spec = MapReduceJob.from_manifest(resource).spec.model_dump(by_alias=True)
+        workers = spec.pop("workers")
+        return spec | {f"workers.{name}": value for name, value in workers.items()}
+
+    old, new = fields(stored), fields(wanted)
+    return [name for name in new if new[name] != old[name] and name not in (*EDITABLE, "retry")]
+
+
+def _replacing(old: Any, new: Any) -> Any:
+    """The merge patch that leaves nothing of `old`."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return {key: _replacing(old.get(key), new.get(key)) for key in old | new}
 
 
 def _adjustments(stored: Json, wanted: Json) -> Json:

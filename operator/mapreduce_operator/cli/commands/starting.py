@@ -72,7 +72,7 @@ def retry(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Run a failed job again from its last finished step. Give its manifest to correct the code."""
+    """Run a failed job again from its last finished step. Its manifest brings corrections."""
     from mapreduce_operator.cli.place import Place, names_a_manifest
     from mapreduce_operator.cli.retrying import retry_job
 

@@ -1,6 +1,6 @@
 """Suspending, scaling, expiring, retrying and deleting."""
 
-from tests.support.kind.cues import MAPS, CuedJob
+from tests.support.kind.cues import MAPS, REDUCES, CuedJob
 from tests.support.kind.space import condition, eventually
 
 ONE = {"count": 1}
@@ -43,6 +43,38 @@ def test_suspending_and_scaling_keep_what_is_finished(space, clean):
     assert not condition(status, "Suspended")
 
 
+def test_a_surplus_worker_goes_once_its_output_is_no_longer_needed(space, clean):
+    code = """
+        class again(mapper):
+            def __call__(self, word, total):
+                yield word, total
+    """
+    first = {"mapper": {"function": "mapper"}, "reducer": {"function": "reducer"}}
+    job = CuedJob(space, clean, code=code, steps=[first, {"mapper": {"function": "again"}}]).start()
+    job.halfway_through_maps()
+    # This reads the subresource, though the job states no count.
+    space.kubectl("scale", "mrj/test", "--current-replicas=2", "--replicas=1")
+
+    job.allow(maps=MAPS, reduces=REDUCES - 1)
+    job.until(lambda status: status.steps[0].reduce.completed == REDUCES - 1, "all but one reduce")
+    assert (len(job.pods()), job.status.workers.ready) == (2, 2)
+    job.allow(maps=MAPS)
+    eventually(lambda: len(job.pods()) == 1, "the surplus worker to go")
+    job.until(lambda status: status.workers.ready == 1, "one worker")
+
+    result = job.allow().wait().succeeded()
+    assert sorted(result.lines) == sorted(clean.lines)
+    assert (job.repeated(), result.status.workers.lost) == (set(), 0)
+
+
+def test_the_scale_of_a_job_that_states_no_count_is_the_default(space):
+    space.start(steps=[{}], suspend=True)
+    space.kubectl("wait", "--for=jsonpath={.spec.workers.count}", "mrj/test")
+    scale = space.get("mrj", "test", "--subresource=scale")
+    assert (scale["spec"]["replicas"], scale["status"]["replicas"]) == (2, 0)
+    assert scale["status"]["selector"].endswith(scale["metadata"]["uid"])
+
+
 def test_a_deadline_a_time_to_live_and_a_retry_with_corrected_code(space, clean):
     late, brief = space.start_all(
         CuedJob(space, clean, "late", workers=ONE, activeDeadlineSeconds=6),
@@ -78,6 +110,8 @@ def test_deleting_a_job_leaves_nothing_behind_and_its_name_can_be_used_at_once(s
         assert (job.output / "_temporary").exists()
     assert not any("finalizers" in job["metadata"] for job in space.get("mrj"))
     space.kubectl("delete", "mrj", "--all", "--timeout=10s")
+    cleanups = eventually(lambda: space.get("jobs"), "a clean-up pod")
+    assert {each["spec"]["activeDeadlineSeconds"] for each in cleanups} == {300}
 
     second = CuedJob(space, clean, "again", workers=ONE).start()
     assert second.finish().epoch == 1

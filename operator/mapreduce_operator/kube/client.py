@@ -147,6 +147,19 @@ class Client:
         )
         return str(stored["metadata"]["resourceVersion"])
 
+    async def scale(self, kind: Kind, metadata: Json, replicas: int) -> None:
+        """Fails with 409 unless `metadata` has the current `resourceVersion`."""
+        patch = [
+            {
+                "op": "add",
+                "path": "/metadata/resourceVersion",
+                "value": metadata["resourceVersion"],
+            },
+            {"op": "add", "path": "/spec/replicas", "value": replicas},
+        ]
+        name = f"{metadata['name']}/scale"
+        await self._call("PATCH", kind, metadata["namespace"], name, body=patch)
+
     async def delete(self, kind: Kind, namespace: str, name: str, **options: Any) -> Json | None:
         """The API server's answer, or None if the object was not there."""
         body = {"propagationPolicy": "Background"} | options

@@ -6,11 +6,12 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from http import HTTPStatus
 
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.platform import Demand, Observation, Obstacle
 from mapreduce_operator.kube.background import woken
-from mapreduce_operator.kube.client import ApiError, Json
+from mapreduce_operator.kube.client import JOBS, ApiError, Json
 from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.launcher import BATCH, Launcher
 from mapreduce_operator.kube.mount_failures import MountFailures
@@ -24,6 +25,7 @@ from mapreduce_operator.kube.worker_pod import WorkerPod
 log = logging.getLogger(__name__)
 
 _MOST_OBSTACLES = 4
+_REFUSED = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 class Fleet:
@@ -43,6 +45,7 @@ class Fleet:
         self._muster = Muster(cluster.kubelets_heard)
         self._mount_failures = MountFailures(cluster.client)
         self._api_trouble: Obstacle | None = None
+        self._may_state_count = True
         self.asked_count = spec.workers.count
         self.demand = Demand(epoch=0, count=0)
         self.had_workers = False
@@ -92,6 +95,27 @@ class Fleet:
         slow = [pod for pod in muster.waiting if pod.acknowledged and not pod.trouble]
         await self._mount_failures.inquire([pod for pod in slow if muster.age(pod) >= PATIENCE])
         self._look()
+        if self._count_is_unstated:
+            await self._state_count()
+
+    @property
+    def _count_is_unstated(self) -> bool:
+        """Until the plan, the default may yet grow with the nodes that hold input."""
+        layout = self._survey.layout
+        is_final = self.demand.planned or (layout and layout.settled and not layout.holdings)
+        return bool(is_final) and self.asked_count is None and self._may_state_count
+
+    async def _state_count(self) -> None:
+        """The API server cannot read a job's `scale` subresource without it."""
+        job = self._cluster.jobs.items.get(self._job[1])
+        if job is None or "count" in job["spec"]["workers"]:
+            return
+        try:
+            await self._cluster.client.scale(JOBS, job["metadata"], self._default_count)
+        except ApiError as error:
+            if error.code in _REFUSED:
+                log.warning("cannot set workers.count of job %s/%s: %s", *self._job, error)
+                self._may_state_count = False
 
     @property
     def _default_count(self) -> int:
@@ -165,6 +189,8 @@ class Fleet:
         """Whether only an event can give it something to do."""
         muster = self._muster
         if self._api_trouble or not self._cluster.lease.certain or muster.spent:
+            return False
+        if self._count_is_unstated:
             return False
         if self.demand.count == 0:
             return True

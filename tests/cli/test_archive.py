@@ -5,7 +5,9 @@ import tarfile
 
 import pytest
 
-from mapreduce_operator.cli.cluster.archive import pack, unpack
+from mapreduce.protocol.settings import Mounts
+from mapreduce.storage import Storage
+from mapreduce_operator.cli.cluster.archive import pack, pack_matching, unpack
 
 FILES = {"from/_SUCCESS": "", "from/a b/é: [1].txt": "tide", "from/part-00000": "x" * 100_000}
 
@@ -56,3 +58,16 @@ def test_nothing_is_written_outside_the_destination(tmp_path, name, kind):
     with pytest.raises(OSError, match="refusing to write"):
         unpack(io.BytesIO(stream.getvalue()), f"{tmp_path}/to/")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("pattern", ["*", "*/*.txt", "**/*.txt", "a*", "a/*", "*/_hidden"])
+def test_a_glob_gives_the_files_that_an_input_would_have(jobs, tmp_path, pattern):
+    names = ("a.txt", "a/b.txt", "a/b/c.txt", "a/_hidden", "a-b/c.log", "_temporary/d.txt")
+    jobs.write({name: name for name in names})
+
+    pack_matching(f"{tmp_path}/{pattern}", stream := io.BytesIO())
+
+    with tarfile.open(fileobj=io.BytesIO(stream.getvalue())) as archive:
+        found = [archive.extractfile(entry).read().decode() for entry in archive]
+    listed = Storage(Mounts(str(tmp_path)), "here").list(pattern)
+    assert found == [(tmp_path / file.path).read_text() for file in listed] != []

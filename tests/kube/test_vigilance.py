@@ -3,11 +3,13 @@
 import asyncio
 import time
 
+import pytest
 from aiohttp import test_utils
 
 from mapreduce_operator.kube.backoff import StartBackoff
 from mapreduce_operator.kube.events import Allowance
 from mapreduce_operator.kube.probes import application
+from mapreduce_operator.kube.strays import is_stray
 
 
 def test_a_flood_of_one_event_is_limited_and_hides_no_other():
@@ -37,3 +39,17 @@ def test_the_probe_names_a_loop_that_has_stopped():
     now = time.monotonic()
     assert asyncio.run(probe(lease=now)) == (200, "ok\n")
     assert asyncio.run(probe(lease=now, master=now - 600)) == (500, "stuck: master\n")
+
+
+@pytest.mark.parametrize(
+    ("phase", "age", "stray"),
+    [
+        ("Succeeded", 61, True),
+        ("Running", 9999, False),
+        ("Pending", 300, False),
+        ("Pending", 601, True),
+    ],
+)
+def test_a_copys_pod_is_a_stray_once_no_command_can_be_using_it(phase, age, stray):
+    pod = {"metadata": {"creationTimestamp": "1970-01-01T00:00:00Z"}, "status": {"phase": phase}}
+    assert is_stray(pod, now=age) is stray

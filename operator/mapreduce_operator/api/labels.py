@@ -7,6 +7,10 @@ WORKER_LABEL = "mapreduce.dev/worker"
 PLAN_LABEL = "mapreduce.dev/plan"
 SCHEDULE_LABEL = "mapreduce.dev/schedule"
 WORKER_CONTAINER = "worker"
+COPY_LABELS = {"app.kubernetes.io/name": "mapreduce-copy"}
+"""Of the pods through which `mapreduce cp` and `cat` reach a claim."""
+COPY_START_SECONDS = 300
+"""How long those commands wait for their pod to run."""
 
 
 def shortened(name: str, length: int = 63) -> str:

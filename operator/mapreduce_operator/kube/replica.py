@@ -19,6 +19,7 @@ from mapreduce_operator.kube.jobs import Jobs
 from mapreduce_operator.kube.lease import Lease
 from mapreduce_operator.kube.probes import serve_probes
 from mapreduce_operator.kube.schedules import Schedules
+from mapreduce_operator.kube.strays import sweep_strays
 from mapreduce_operator.kube.watches import Watches
 from mapreduce_operator.service.server import MasterServer
 
@@ -77,7 +78,8 @@ class Replica:
         REGISTRY.register(metrics.JobCollector(jobs.phases, jobs.unfinished))
         jobs.start()
         Schedules(cluster).start()
-        tasks = [asyncio.create_task(watches.follow()), asyncio.create_task(watches.prune())]
+        loops = (watches.follow(), watches.prune(), sweep_strays(client, config.namespaces))
+        tasks = [asyncio.create_task(loop) for loop in loops]
         done, _ = await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
         done.pop().result()
 

@@ -1,6 +1,7 @@
 """Files as a tar stream, for both ends of a copy.
 
-A pod runs this very source, perhaps in a plain Python image, so it uses only the standard library.
+A pod runs this very source after that of `globs`, perhaps in a plain Python image, so both use only
+the standard library.
 """
 
 import fcntl
@@ -9,9 +10,12 @@ import secrets
 import shutil
 import sys
 import tarfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
+
+if __name__ != "__main__":
+    from mapreduce.storage.globs import Glob
 
 BUSY_FILE = "/dev/shm/busy"
 """Locked during a copy. The pod ends by itself when it has been free for a while."""
@@ -23,8 +27,22 @@ def pack(source: Path, stream: IO[bytes], *, only_data: bool = False) -> None:
     `only_data` leaves out names that start with `_` or `.`, apart from a leading `_SUCCESS`.
     """
     source.stat()
+    _pack_all(_below(source, only_data, ()) if source.is_dir() else [source], source, stream)
+
+
+def pack_matching(pattern: str, stream: IO[bytes]) -> None:
+    """The files that an input with this path would have."""
+    glob = Glob(pattern)
+    folder = Path(glob.folder)
+    files = sorted(_matching(glob, folder, ()), key=str) if folder.is_dir() else []
+    if not files:
+        raise OSError(f"no files found at {pattern}")
+    _pack_all(files, folder, stream)
+
+
+def _pack_all(paths: Iterable[Path], source: Path, stream: IO[bytes]) -> None:
     with tarfile.open(fileobj=stream, mode="w|") as archive:
-        for path in _below(source, only_data, ()) if source.is_dir() else [source]:
+        for path in paths:
             entry = tarfile.TarInfo(str(path.relative_to(source)))
             if path.is_dir():
                 entry.type = tarfile.DIRTYPE
@@ -39,11 +57,22 @@ def pack(source: Path, stream: IO[bytes], *, only_data: bool = False) -> None:
                 archive.addfile(entry, file)
 
 
-def _below(folder: Path, only_data: bool, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+def _names_in(folder: Path, ancestors: tuple[Path, ...]) -> list[str]:
     if folder.resolve() in ancestors:
         raise OSError(f"{folder} is a link to a folder that holds it")
+    return sorted(set(os.listdir(folder)) - {"lost+found"})
+
+
+def _matching(glob: Glob, folder: Path, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+    for path in map(folder.joinpath, _names_in(folder, ancestors)):
+        if glob.wants(str(path.relative_to(glob.folder)), path.is_dir()):
+            inside = (*ancestors, folder.resolve())
+            yield from _matching(glob, path, inside) if path.is_dir() else [path]
+
+
+def _below(folder: Path, only_data: bool, ancestors: tuple[Path, ...]) -> Iterator[Path]:
+    names = _names_in(folder, ancestors)
     yield folder
-    names = sorted(set(os.listdir(folder)) - {"lost+found"})
     marker = ["_SUCCESS"] if "_SUCCESS" in names else []
     names = [name for name in names if name != "_SUCCESS"]
     # In a copy the marker comes last, so that one cut short does not look complete.
@@ -92,6 +121,8 @@ def _serve(action: str, path: str) -> None:
         fcntl.flock(busy, fcntl.LOCK_SH)
         if action == "put":
             print(*unpack(sys.stdin.buffer, path))
+        elif action == "data" and "*" in path:
+            pack_matching(path, sys.stdout.buffer)
         else:
             pack(Path(path), sys.stdout.buffer, only_data=action == "data")
 

@@ -13,6 +13,7 @@ import websocket
 
 from mapreduce.spec import Workers
 from mapreduce.spec.paths import Location
+from mapreduce.storage import globs
 from mapreduce_operator.cli.cluster import archive
 from mapreduce_operator.cli.cluster.claim_pod import CONTAINER, MOUNT, claim_pod
 from mapreduce_operator.cli.cluster.connection import Connection
@@ -105,7 +106,8 @@ class ClaimFiles:
     @contextlib.contextmanager
     def _running(self, action: str, location: Location) -> Iterator[_Process]:
         claim, writes = location.authority, action == "put"
-        command = ["python", "-c", inspect.getsource(archive), action, MOUNT + location.path]
+        source = inspect.getsource(globs) + inspect.getsource(archive)
+        command = ["python", "-c", source, action, MOUNT + location.path]
         streams = ["stdout", "stderr", *(["stdin"] if writes else [])]
         query = [("container", CONTAINER), *((name, "true") for name in streams)]
         with claim_pod(

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 
 from mapreduce.spec import Workers
+from mapreduce_operator.api.labels import COPY_LABELS, COPY_START_SECONDS
 from mapreduce_operator.cli.cluster.archive import BUSY_FILE
 from mapreduce_operator.cli.cluster.connection import ClusterError, Connection, Json, address
 from mapreduce_operator.cli.errors import CommandError
@@ -17,8 +18,7 @@ MOUNT = "/mapreduce-claim"
 CONTAINER = "copy"
 PLAIN_IMAGE = "python:3.12-slim"
 WORKER_USER = 65532
-START_SECONDS = 300
-# If this command is killed, the pod must not hold the claim for ever.
+# If this command is killed, the pod ends by itself, and the operator removes it.
 _IDLE = f"import fcntl, time; time.sleep(60); fcntl.flock(open({BUSY_FILE!r}, 'w'), fcntl.LOCK_EX)"
 _FROM_WORKERS = ("imagePullSecrets", "nodeSelector", "tolerations")
 _CHART_LABEL = "app.kubernetes.io/name=mapreduce-operator"
@@ -100,10 +100,7 @@ def pod_manifest(template: Json, image: str, claim: str, writable: bool) -> Json
         "volumes": [{"name": "claim", "persistentVolumeClaim": {"claimName": claim}}],
     }
     return {
-        "metadata": {
-            "generateName": "mapreduce-copy-",
-            "labels": {"app.kubernetes.io/name": "mapreduce-copy"},
-        },
+        "metadata": {"generateName": "mapreduce-copy-", "labels": COPY_LABELS},
         "spec": spec | {key: like[key] for key in _FROM_WORKERS if key in like},
     }
 
@@ -155,7 +152,7 @@ def _wait_until_running(connection: Connection, path: str) -> None:
         waited = time.monotonic() - began
         if waiting.get("reason") in _NO_IMAGE:
             raise CommandError(f"{cause}\nName an image that has Python with --image.")
-        if status["phase"] != "Pending" or waited > START_SECONDS:
+        if status["phase"] != "Pending" or waited > COPY_START_SECONDS:
             raise CommandError(f"the pod that mounts the claim does not run: {cause}")
         if waited > 10 and cause != said:
             say(f"waiting for a pod to mount the claim: {(said := cause)}")

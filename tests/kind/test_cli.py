@@ -13,8 +13,8 @@ import mapreduce_operator
 from mapreduce_operator.kube.config import CONFIG_VARIABLE
 from tests.cli import starter
 from tests.cli.shell import Shell
-from tests.support.kind.__main__ import count_words
-from tests.support.kind.cluster import SHARED
+from tests.support.kind.__main__ import count_words, demo
+from tests.support.kind.cluster import SHARED, Cluster
 from tests.support.kind.space import eventually, resource
 from tests.ui.serving import fetch, serving
 
@@ -142,6 +142,61 @@ def test_cp_makes_a_claim_and_carries_any_bytes_both_ways(shell, jobs, free_volu
 
     for folder in (free_volume / "x", shell.folder / "down"):
         assert {name: (folder / name).read_bytes() for name in files} == files
+
+
+def test_cat_takes_a_glob_on_a_claim(shell, space):
+    space.write({f"logs/{name}": f"{name}\n" for name in ("1/a.txt", "1/b.log", "2/a.txt")})
+    assert shell("cat", "pvc://data/logs/*/*.txt").lines == ["1/a.txt", "2/a.txt"]
+    assert "no files found at pvc://data/*.csv" in shell("cat", "pvc://data/*.csv", code=1).err
+
+
+@pytest.mark.parametrize("hurried", [True, pytest.param(False, marks=pytest.mark.soak)])
+def test_the_pod_of_a_killed_command_is_removed(shell, space, cluster, hurried):
+    space.write({"large.txt": "tide\n" * 4_000_000})
+    with shell.start("cat", "pvc://data/large.txt") as command:
+        assert command.stdout.readline() == b"tide\n"
+    [pod] = space.get("pods")
+    if hurried:  # It would end by itself a minute after its start.
+        node = cluster.node(pod["spec"]["nodeName"])
+        node.signal("KILL", node.processes(f"HOSTNAME={pod['metadata']['name']}", "time.sleep(60)"))
+    eventually(lambda: not space.get("pods"), "the pod to go")
+
+
+def test_a_retry_gives_more_memory_to_a_job_that_ran_out(shell, space):
+    code = """
+        def first(_, line):
+            with open("/mapreduce/claims/data/first-ran", "a") as runs:
+                runs.write("once")
+            yield line, 300 * 2**20
+
+        def second(word, size):
+            yield word, len(b"x" * size)
+    """
+    space.write({"in/a.txt": "tide\n"})
+    steps = [{"mapper": {"function": name}} for name in ("first", "second")]
+
+    def write(resources, **spec):
+        manifest = space.manifest(code, steps=steps, workers={"count": 1} | resources, **spec)
+        (shell.folder / "job.yaml").write_text(yaml.safe_dump(manifest))
+
+    write({"resources": {"limits": {"memory": "200Mi", "cpu": 2}, "requests": {"cpu": "20m"}}})
+    assert "out of memory" in shell("submit", "job.yaml", "--wait", code=1).err
+
+    more = {"resources": {"limits": {"memory": "1Gi"}}}
+    write(more, partitions=3)
+    assert "spec.partitions: a retry may change only" in shell("retry", "job.yaml", code=2).err
+    write({"template": {"spec": {"hostPID": True}}})
+    assert "policy.allowHostNamespaces" in shell("retry", "job.yaml", "--wait", code=1).err
+    write(more, faults={"maxAttempts": 1})
+    spec = shell("retry", "job.yaml", "--wait", "-o", "json").json["spec"]
+    assert (spec["workers"]["resources"], spec["faults"]["maxAttempts"]) == (more["resources"], 1)
+    assert (space.folder / "out-test/part-00000").read_text() == f"tide\t{300 * 2**20}\n"
+    assert (space.folder / "first-ran").read_text() == "once"
+
+
+def test_the_demo_explains_a_cluster_whose_files_are_elsewhere(cluster, tmp_path):
+    with pytest.raises(SystemExit, match=f"kind delete cluster --name {cluster.name}"):
+        demo(Cluster(tmp_path / "absent", cluster.name))
 
 
 def test_the_demo_prints_a_kubeconfig_that_reaches_its_job_and_claim(space, tmp_path, capsys):

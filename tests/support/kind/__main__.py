@@ -23,6 +23,12 @@ EXAMPLE = REPOSITORY / "examples" / "wordcount"
 def up(cluster):
     """make the cluster, or bring its image and chart up to date"""
     if cluster.name in run("kind", "get", "clusters").split():
+        if not image.is_loaded(cluster):
+            sys.exit(
+                f"The cluster {cluster.name} exists, but {cluster.folder} lacks its files.\n"
+                "Set MAPREDUCE_KIND to their folder, or delete it and try again:\n"
+                f"  kind delete cluster --name {cluster.name}"
+            )
         print("Updating the image and the chart")
         image.refresh(cluster)
         Installation(cluster).install()
@@ -60,7 +66,8 @@ def down(cluster):
     """delete the cluster and its files"""
     cluster.delete()
     for folder in (cluster.shared, cluster.folder / "disks"):
-        shutil.rmtree(folder)
+        if folder.exists():
+            shutil.rmtree(folder)
 
 
 def main():

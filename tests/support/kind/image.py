@@ -32,6 +32,10 @@ def load(cluster):
     (cluster.folder / "built-from").write_text(_what_needs_a_build())
 
 
+def is_loaded(cluster):
+    return (cluster.folder / "built-from").exists() and cluster.kubeconfig.exists()
+
+
 def refresh(cluster):
     """Loading copies the whole image to each node, so the project alone goes as one small layer."""
     if (cluster.folder / "built-from").read_text() != _what_needs_a_build():

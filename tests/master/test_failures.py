@@ -40,6 +40,20 @@ def test_lost_workers_use_no_attempts_until_the_tenth():
     assert "lost 10 times. Last: worker a9 on a was evicted" in bench.status.message
 
 
+def test_a_map_that_runs_again_with_other_output_reopens_finished_reduces():
+    bench = Bench(["a1"], 1, partitions=2)
+    bench.finish("a1", digest=1)
+    bench.finish("a1", "reduce", digest=1, counters={"keys": 5})
+    bench.kill("a1")
+    bench.join("b1")
+    bench.finish("b1", digest=2)
+    for _ in range(2):
+        bench.finish("b1", "reduce", digest=2, counters={"keys": 1})
+    assert (bench.status.phase, bench.status.counters) == ("Succeeded", {"keys": 2})
+    assert bench.started.count("s0-reduce-00000") == 2
+    assert "MapOutputChanged" in [notice.reason for notice in bench.notices]
+
+
 def test_a_node_that_keeps_failing_tasks_is_avoided():
     bench = Bench(["a1", "b1", "c1"], 9)
     for _ in range(3):

@@ -1,4 +1,5 @@
 import codecs
+import csv
 import gzip
 
 import pytest
@@ -122,6 +123,15 @@ UNREADABLE = {
     "title": ("Report\n\na,b\n1,2\n", {}, "offset 8: .*set skipRows"),
     "padded title": ("Report,\na,b\n1,2\n", {}, "offset 8: .*set skipRows"),
     "title with a comma": ("Sales, May\na,b,c\n1,2,3\n", {}, "offset 11: .*set skipRows"),
+    "title and decimal commas": (
+        "Sales, May\nitem;price\nnail;1,5\n",
+        {},
+        'delimiter: ";".*skipRows',
+    ),
+    "title wider than the rows": ("Sales, May, north, final\na,b\n1,2\n", {}, "set skipRows"),
+    "title of two even lines": ("A,B\nC,D\na,b,c\n1,2,3\n4,5,6\n", {}, "offset 8: .*set skipRows"),
+    "title, no header": ("Sales, May, north\n1,2\n3,4\n", {"header": False}, "set skipRows"),
+    "title left over": ("A\nSales, May\nitem,price\nnail,1\n", {"skipRows": 1}, "raise skipRows"),
     "title and semicolons": ("Report\na;b\n1;2\n", {}, 'offset 7: .*delimiter: ";".*skipRows'),
     "title of several lines": ("Report\nMay\nBy Al\na,b\n1,2\n", {}, "offset 17: .*set skipRows"),
     "decimal commas": ("item;price, kr\nnail;1,5\n", {}, 'offset 0: .*set delimiter: ";"'),
@@ -140,6 +150,52 @@ def test_skipping_does_not_hide_an_unreadable_file(tmp_path, text, options, mess
         with pytest.raises(JobError, match=message) as caught:
             planned(tmp_path, "a.csv", text.encode(), splitSize=size, **options).skipping()
         assert str(caught.value).startswith("a.csv, offset")
+
+
+TITLES = ["Sales report,", "Sales, May", "Report:,Sales", "Sales,May 2025", ",Sales report"]
+
+
+@pytest.mark.parametrize("title", [*TITLES, "Sales, May\nNorth,2\n,", "Sales,\n,"])
+def test_a_title_as_wide_as_the_rows_is_refused_until_it_is_skipped(tmp_path, title):
+    data = f"{title}\nitem,price\nnail,1\n".encode()
+    for size in SPLIT_SIZES:
+        with pytest.raises(JobError, match=r"set skipRows \(0 if none\)"):
+            planned(tmp_path, "a.csv", data, splitSize=size).skipping()
+    rows = title.count("\n") + 1
+    assert_reads(tmp_path, "a.csv", data, [{"item": "nail", "price": "1"}], skipRows=rows)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sales,,May\nitem,colour,shop\nnail,grey,north\n",
+        "Sales,North,Final\nitem,price,day\nnail,1.5,2025-03-01\n",
+        "Sales,May\nitem,price\n" + "nail,1\nbolt,\n" * 8,
+    ],
+)
+def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path, text):
+    for size in SPLIT_SIZES:
+        with pytest.raises(JobError, match=r"offset 0: 'Sales.* looks like a title, and 'item,"):
+            planned(tmp_path, "a.csv", text.encode(), splitSize=size).values()
+    assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(text.split())], skipRows=0)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Key,Value\nname,Bob\nage,30\n",
+        "metric,value\nmodel,resnet\n" + "loss,0.5\n" * 9,
+        "Item,Price\nnail,n/a\n" + "bolt,2\n" * 9,
+        "Item,Size\nnail,large\n" + "bolt,2\n" * 9 + "nut,small\n",
+        "Name, City\nAl, Oslo\n",
+        "Name, Age\nAl,30\n",
+        ",Name\nfirst,Al\nsecond,Bo\n",
+        "Country,2024,2025\nChad,1,2\n",
+        "0,1\nAl,Oslo\nBo,Rome\n",
+    ],
+)
+def test_a_clean_header_is_not_taken_for_a_title(tmp_path, text):
+    assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(text.splitlines())])
 
 
 BAD_ROWS = {

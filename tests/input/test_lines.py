@@ -130,12 +130,31 @@ def test_a_file_that_grew_is_read_to_its_last_whole_planned_record(
 
 
 @pytest.mark.parametrize(
-    "text", ['[\n{"a": 1},\n{"a": 2}\n]', '[{"a": 1},\n{"a": 2}\n]', '{"rows": [\n{"a": 1}\n]}']
+    "text",
+    [
+        '[\n{"a": 1},\n{"a": 2}\n]',
+        '[{"a": 1},\n{"a": 2}\n]',
+        '{"rows": [\n{"a": 1}\n]}',
+        '\n\n{\n "a": [\n  1\n ]\n}',
+        '{"a": 1,\n "b": [\n2\n]}',
+        '{}\n{\n "a": 1\n}',
+        "a,b\n1,2\n",
+    ],
 )
-def test_skipping_does_not_pick_lines_out_of_a_json_document(tmp_path, text):
+def test_skipping_does_not_pick_lines_out_of_another_kind_of_file(tmp_path, text):
     for size in (1, 1000):
-        with pytest.raises(JobError, match=r"a.json, offset 0: .*set format: file"):
-            planned(tmp_path, "a.json", text.encode(), splitSize=size).skipping()
+        plan = planned(tmp_path, "a.json", text.encode(), splitSize=size)
+        for read in (plan.values, plan.batches):
+            with pytest.raises(JobError, match=r"a.json, offset \d: .*format: file.*skipRows: 0"):
+                read(on_bad=lambda *_: None)
+
+
+def test_broken_first_lines_may_be_skipped(tmp_path):
+    for size in (1, 1000):
+        plan = planned(tmp_path, "a.jsonl", b"{\n1\n", splitSize=size)
+        assert plan.skipping() == ([1], ["offset 0"])
+        plan = planned(tmp_path, "a.jsonl", b"{\n{\n1\n", splitSize=size, skipRows=0)
+        assert plan.skipping() == ([1], ["offset 0", "offset 2"])
 
 
 @pytest.mark.parametrize(

@@ -4,11 +4,14 @@ import bz2
 import gzip
 import io
 import lzma
+import re
 import zlib
 from collections.abc import Callable
+from enum import Enum, auto
 from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import JobError
+from mapreduce.formats.zstd_frames import Frame
 
 EXTENSIONS = {"none": "", "gzip": ".gz", "bzip2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _NAMES = {extension: name for name, extension in EXTENSIONS.items() if extension} | {
@@ -21,6 +24,19 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "xz": lzma.LZMADecompressor,
 }
 _READ_BYTES = 128 * 1024
+_FIRST_BYTES = 16 * 1024
+_BLOCK_UNITS = (32 * 1024, 100_000)
+"""Parallel compressors, and `split`, cut at multiples of these."""
+_GZIP_EXTRA, _GZIP_NAME = 4, 8
+_CUT_BY_SPLIT = re.compile(rb"(?:x|[^\0]*[._-])(?:a[a-z]|[0-9]{2,3})\0")
+
+
+class Seam(Enum):
+    """What the archives on either side of a join seem to be."""
+
+    FILES = auto()
+    BLOCKS = auto()
+    UNKNOWN = auto()
 
 
 class DamagedArchiveError(JobError):
@@ -45,7 +61,7 @@ def compression_of(path: str) -> tuple[str, str]:
 def decompressing(file: BinaryIO, name: str) -> BinaryIO:
     if name == "none":
         return file
-    return io.BufferedReader(_Zstd(file) if name == "zstd" else Members(file, name), _READ_BYTES)
+    return io.BufferedReader((_Frames if name == "zstd" else Members)(file, name), _READ_BYTES)
 
 
 def compressing(file: BinaryIO, name: str) -> BinaryIO:
@@ -90,78 +106,89 @@ class Members(io.RawIOBase):
         self._member: Any = None
         self._input = b""
         self._position = 0
-        self.starts: set[int] = set()
-        """Where each member began, in decompressed bytes."""
+        self._began = self._in_blocks = False
+        self.start = 0
+        """Where the latest member began, in decompressed bytes. No read spans two members."""
+        self.seam = Seam.UNKNOWN
+        """What lies at `start`."""
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
         while self._member is not None or self._begin_member():
-            try:
-                data = self._member.decompress(self._input, len(buffer))
-            except (OSError, zlib.error, lzma.LZMAError) as error:
-                raise _damaged(self._name, self._position, error) from None
-            self._input = getattr(self._member, "unconsumed_tail", b"")
-            if self._member.eof:
-                self._input, self._member = self._member.unused_data, None
-            elif not data and not self._input:
-                self._input = self._file.read(_READ_BYTES)
-                if not self._input:
-                    raise _truncated(self._name, self._position)
-            if data:
-                buffer[: len(data)] = data
-                self._position += len(data)
-                return len(data)
+            if count := self._decompress(buffer):
+                self._position += count
+                return count
         return 0
+
+    def _decompress(self, buffer: Any) -> int:
+        try:
+            data = self._member.decompress(self._input, len(buffer))
+        except (OSError, zlib.error, lzma.LZMAError) as error:
+            raise _damaged(self._name, self._position, error) from None
+        self._input = getattr(self._member, "unconsumed_tail", b"")
+        if self._member.eof:
+            self._input, self._member = self._member.unused_data, None
+        elif not data and not self._input:
+            self._input = self._file.read(_READ_BYTES)
+            if not self._input:
+                raise _truncated(self._name, self._position)
+        buffer[: len(data)] = data
+        return len(data)
 
     def _begin_member(self) -> bool:
         while True:
-            if self.starts:  # Zeros may pad a member.
+            if self._began:  # Zeros may pad a member.
                 self._input = self._input.lstrip(b"\0")
-            if self._input:
+            # With enough input, the first read shows how the member starts.
+            if len(self._input) >= _FIRST_BYTES or not (more := self._file.read(_READ_BYTES)):
                 break
-            self._input = self._file.read(_READ_BYTES)
-            if not self._input:
-                return False
+            self._input += more
+        if not self._input:
+            return False
         self._member = _DECOMPRESSORS[self._name]()
-        self.starts.add(self._position)
+        self._note_seam(self._input if self._name == "gzip" else b"")
         return True
 
+    def _note_seam(self, gzip_header: bytes) -> None:
+        size, flags = self._position - self.start, int.from_bytes(gzip_header[3:4])
+        in_blocks = bool(flags & _GZIP_EXTRA)
+        if not size:
+            if self._in_blocks:  # bgzip ends a file with an empty member.
+                self.seam = Seam.FILES
+        elif (in_blocks and self._in_blocks) or any(size % unit == 0 for unit in _BLOCK_UNITS):
+            self.seam = Seam.BLOCKS
+        elif flags & _GZIP_NAME and not _CUT_BY_SPLIT.match(gzip_header, 10):
+            self.seam = Seam.FILES
+        else:
+            self.seam = Seam.UNKNOWN
+        self.start, self._began, self._in_blocks = self._position, True, in_blocks
 
-class _Zstd(io.RawIOBase):
-    def __init__(self, file: BinaryIO) -> None:
+
+class _Frames(Members):
+    def _begin_member(self) -> bool:
         import pyarrow as pa
 
-        self._stream = pa.CompressedInputStream(pa.PythonFile(_Lent(file), "r"), "zstd")
-        self._position = 0
-
-    def readable(self) -> bool:
+        if not (magic := self._file.read(4)):
+            return False
+        frame = pa.PythonFile(Frame(self._file, magic), "r")
+        self._member = pa.CompressedInputStream(frame, "zstd")
+        self._note_seam(b"")
         return True
 
-    def readinto(self, buffer: Any) -> int:
+    def _decompress(self, buffer: Any) -> int:
         try:
-            count = int(self._stream.readinto(buffer))
+            count = int(self._member.readinto(buffer))
         except OSError as error:
             if "Truncated compressed stream" in str(error):
                 raise _truncated("zstd", self._position) from None
             if "ZSTD" in str(error):
                 raise _damaged("zstd", self._position, error) from None
             raise
-        self._position += count
+        if not count:
+            self._member = None
         return count
-
-
-class _Lent:
-    """Arrow closes the file under a stream when the stream is collected."""
-
-    closed = False
-
-    def __init__(self, file: BinaryIO) -> None:
-        self.read = file.read
-
-    def close(self) -> None:
-        pass
 
 
 def _truncated(name: str, offset: int) -> TruncatedArchiveError:

@@ -8,8 +8,10 @@ from collections.abc import Sequence
 
 from mapreduce.errors import JobError
 from mapreduce.formats.csv_rows import delimiter_bytes
+from mapreduce.formats.csv_titles import header_below
 from mapreduce.formats.decoding import undecodable_byte
 from mapreduce.formats.dict_rows import dict_builder
+from mapreduce.formats.first_records import mostly_bad
 from mapreduce.formats.layout import MAX_RECORD_BYTES
 from mapreduce.formats.piece import OpenPiece, excerpt
 
@@ -82,36 +84,71 @@ class Header:
             return f"has a value in a column that the header, {excerpt(self.row)}, does not name"
         return None
 
+    @property
+    def _is_settled(self) -> bool:
+        """The manifest says that no title is left above the header."""
+        options = self._piece.layout.options
+        return options.skip_rows == 0 or bool(options.skip_rows and options.header is not None)
+
+    @property
+    def _title_advice(self) -> str:
+        if self._piece.layout.options.skip_rows:
+            return "if a title is left above the header, raise skipRows, and if not, state header"
+        return f"{SKIP_ROWS_ADVICE} (0 if none)"
+
     def may_be_title(self, up_to: int) -> bool:
         """A title of several lines passes for a table of one column, until the real one starts."""
-        unsettled = self._piece.layout.options.skip_rows != 0
-        return self.named == 1 and unsettled and up_to < _LONGEST_TITLE
+        return self.named == 1 and not self._is_settled and up_to < _LONGEST_TITLE
 
     def title_error(self, text: str, misfit: str, offset: int) -> JobError:
-        problem = f"the row {excerpt(text)} {misfit}; {SKIP_ROWS_ADVICE} (0 if none)"
+        problem = f"the row {excerpt(text)} {misfit}; {self._title_advice}"
         return self._piece.bad_file(f"offset {offset}", problem)
 
-    def refuse_title(self, first_rows: Sequence[bytes], offset: int) -> None:
-        """Under a title every row is ragged, and skipping them all would hide that.
-
-        `first_rows` are the two that follow, or one where a piece ends after it. Planning has
-        then seen both.
-        """
+    def refuse_title(self, first_rows: Sequence[tuple[int, bytes]]) -> None:
+        """Judge the header by the rows under it. Skipping them one by one would hide its fault."""
         layout = self._piece.layout
-        texts = [row.decode(layout.encoding, "replace") for row in first_rows]
+        offsets = [offset for offset, _ in first_rows]
+        texts = [row.decode(layout.encoding, "replace") for _, row in first_rows]
         rows = [parse_row(text, layout.delimiter) for text in texts]
         misfits = list(map(self.misfit, rows))
-        alike = len(rows) == 2 and len(rows[0]) == len(rows[1])
-        too_wide = alike and all(misfits) and len(rows[0]) >= self.width
-        if misfits[0] and (self.may_be_title(0) or (too_wide and layout.options.skip_rows != 0)):
-            raise self.title_error(texts[0], misfits[0], offset)
-        if layout.options.delimiter is None and self.width > 1:
+        if misfits[0] and self.may_be_title(0):
+            raise self.title_error(texts[0], misfits[0], offsets[0])
+        if layout.options.delimiter is None:
+            self._refuse_other_delimiter(texts, misfits, offsets[0])
+        if self._is_settled:
+            return
+        if any(misfits):
+            alike = len(rows) > 1 and len(rows[0]) == len(rows[1]) >= self.width
+            if (alike and all(misfits[:2])) or mostly_bad([*map(bool, misfits[self.is_data :])]):
+                first, misfit = next(each for each in enumerate(misfits) if each[1])
+                raise self.title_error(
+                    texts[first], f"{misfit}, and others do not fit either", offsets[first]
+                )
+        if not (self.is_data or layout.options.columns):
+            fitting = [index for index, misfit in enumerate(misfits) if not misfit]
+            found = header_below(self.names, [rows[index][: self.named] for index in fitting])
+            if found is not None:
+                raise self._piece.bad_file(
+                    self._position,
+                    f"{excerpt(self.row)} looks like a title, and {excerpt(texts[fitting[found]])} "
+                    f"like the header; {self._title_advice}",
+                )
+
+    def _refuse_other_delimiter(
+        self, texts: Sequence[str], misfits: Sequence[str | None], offset: int
+    ) -> None:
+        if self.width > 1:
             self._refuse_decimal_commas(texts[0])
-        if alike and self.width == 1 and layout.options.delimiter is None:
-            first, second = (_likelier_delimiter(text, layout.delimiter) for text in texts)
-            if first and first == second:
-                problem = f"{self._wrong_delimiter(texts[0], first)}; {SKIP_ROWS_ADVICE}"
-                raise self._piece.bad_file(f"offset {offset}", problem)
+        if len(texts) < 2 or not (self.width == 1 or misfits[0]):
+            return
+        delimiter = self._piece.layout.delimiter
+        likelier = _likelier_delimiter(texts[0], delimiter)
+        if not likelier:
+            return
+        first, second = (_unquoted(text).count(likelier) for text in texts[:2])
+        if first == second or likelier == _likelier_delimiter(texts[1], delimiter):
+            problem = f"{self._wrong_delimiter(texts[0], likelier)}; {SKIP_ROWS_ADVICE}"
+            raise self._piece.bad_file(f"offset {offset}", problem)
 
     def _refuse_decimal_commas(self, first: str) -> None:
         """Where semicolons separate the fields, rows such as `1,5;2` may split evenly at commas."""

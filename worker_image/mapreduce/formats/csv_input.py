@@ -7,7 +7,7 @@ import csv
 import io
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from mapreduce.formats.csv_header import SKIP_ROWS_ADVICE, Header, parse_row
 from mapreduce.formats.csv_rows import QUOTE, Rows, delimiter_bytes, row_chunks
 from mapreduce.formats.decoding import decode_record
 from mapreduce.formats.dict_rows import Row
+from mapreduce.formats.first_records import first_records
 from mapreduce.formats.lines import CR, LF, Chunk, Offsets
 from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 
@@ -35,6 +36,14 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
             yield Batch(records, places)
         elif block := _block(piece, header, rows):
             yield records_to_batch(block)
+
+
+def empty_batch(piece: OpenPiece) -> Any:
+    import pyarrow as pa
+
+    header, _ = _header_and_rest(piece, row_chunks(piece))
+    names = header.names if header else []
+    return pa.RecordBatch.from_pylist([], pa.schema(dict.fromkeys(names, pa.string())))
 
 
 def boundaries(piece: OpenPiece) -> Iterator[tuple[Offsets, bytes]]:
@@ -66,21 +75,38 @@ def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
     chunks = row_chunks(piece)
     if piece.start > 0:
         return zip(repeat(Header(piece, piece.context, 0)), chunks)
-    header, delimiter = None, delimiter_bytes(piece)
+    header, rest = _header_and_rest(piece, chunks)
+    return zip(repeat(header), _judged(piece, header, rest)) if header else iter(())
+
+
+def _header_and_rest(
+    piece: OpenPiece, chunks: Iterator[Rows]
+) -> tuple[Header | None, Iterator[Rows]]:
+    delimiter = delimiter_bytes(piece)
     for rows in chunks:
         for index, (offset, row) in enumerate(rows.each()):
-            if header is None:
-                if not row.replace(delimiter, b"").strip():
-                    continue
+            if row.replace(delimiter, b"").strip():
                 header = Header(piece, row, offset)
-                if not header.is_data:
-                    continue
-            if not header.is_blank(row):
-                first = rows.without_first(index)
-                filled = (each for _, each in first.each() if not header.is_blank(each))
-                header.refuse_title(list(islice(filled, 2)), offset)
-                return zip(repeat(header), chain([first], chunks))
-    return iter(())
+                return header, chain([rows.without_first(index + (not header.is_data))], chunks)
+    return None, chunks
+
+
+def _judged(piece: OpenPiece, header: Header, chunks: Iterator[Rows]) -> Iterator[Rows]:
+    """Planning judges a file that it cuts, since its first piece may hold too few rows."""
+    chunks = (rows for rows in chunks if rows.chunk.data)
+    if not piece.is_whole:
+        return chunks
+
+    def records(rows: Rows) -> Iterator[tuple[int, bytes]]:
+        for offset, row in rows.each():
+            joined = piece.starts_archive(offset) or row.startswith(BOM_UTF8)
+            if not (header.is_blank(row) or (joined and header.is_repeated(row, offset))):
+                yield offset, row
+
+    first, chunks = first_records(chunks, records)
+    if first:
+        header.refuse_title(first)
+    return chunks
 
 
 def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> Offsets | None:

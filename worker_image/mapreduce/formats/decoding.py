@@ -4,6 +4,7 @@ import codecs
 import re
 from collections.abc import Callable
 
+from mapreduce.formats.compression import Seam
 from mapreduce.formats.piece import OpenPiece
 
 _UTF16_BOM = rb"(?:\xff\xfe|\xfe\xff)[^\0\r\n]*\0"
@@ -87,10 +88,16 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
         while True:
             data = piece.read_some(size)
             if position == 0 and len(data) >= max(map(len, _BOMS)):
-                _refuse_other_bom(piece, data, encoding)
+                _refuse_other_bom(piece, data, encoding, 0)
+            bom = ""
+            if position and _starts_joined_file(piece, position, data):
+                # Its byte order may differ. These codecs swallow a BOM, which here marks a seam.
+                _refuse_other_bom(piece, data, encoding, position)
+                bom = "\ufeff" * (encoding in ("utf-16", "utf-32"))
+                decoder.reset()
             position += len(data)
             try:
-                text = decoder.decode(data, final=not data and not piece.grew())
+                text = bom + decoder.decode(data, final=not data and not piece.grew())
             except UnicodeDecodeError as error:
                 offset = position - len(error.object) + error.start
                 problem = _undecodable(f"the text ({error.reason})", encoding)
@@ -104,12 +111,19 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
     return read_utf8
 
 
-def _refuse_other_bom(piece: OpenPiece, head: bytes, encoding: str) -> None:
+def _starts_joined_file(piece: OpenPiece, position: int, data: bytes) -> bool:
+    members = piece.members
+    if members is None or members.start != position or members.seam is Seam.BLOCKS:
+        return False
+    return data.startswith(tuple(_BOMS))
+
+
+def _refuse_other_bom(piece: OpenPiece, head: bytes, encoding: str, offset: int) -> None:
     """Nearly any bytes decode as UTF-16, so the wrong one would give nonsense and no error."""
     marked = next((name for bom, name in _BOMS.items() if head.startswith(bom)), encoding)
     if not marked.startswith(encoding):
         problem = f"the file starts with the BOM of {marked}, not of {encoding}"
-        raise piece.bad_file("offset 0", f"{problem}: set encoding: {marked}")
+        raise piece.bad_file(f"offset {offset}", f"{problem}: set encoding: {marked}")
 
 
 def _undecodable(what: str, encoding: str) -> str:

@@ -1,8 +1,10 @@
 """`jsonl`: `None`, and the JSON value on each line."""
 
 import json
-import re
+import sys
+from codecs import BOM_UTF8
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -11,24 +13,56 @@ import numpy as np
 
 from mapreduce.formats.batches import Batch, records_to_batch
 from mapreduce.formats.decoding import decode_record
+from mapreduce.formats.first_records import first_records, is_json, mostly_bad
 from mapreduce.formats.lines import Chunk, line_chunks, line_ends, with_lf
 from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 
 _decode = msgspec.json.Decoder().decode
 _NOT_STRICT_JSON = (msgspec.MsgspecError, ValueError, RecursionError)
 _NOTHING = object()
-_OPENS_DOCUMENT = re.compile(r"\s*(?:[\[{]|\[.*,|[\[{].*[\[{])")
+_ONE_VALUE_A_LINE = (
+    "jsonl needs one whole value on each line, so for a document of several lines set "
+    "format: file or a reader"
+)
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    return (_block(piece, chunk) for chunk in line_chunks(piece))
+    return (_block(piece, chunk) for chunk in _chunks(piece))
+
+
+def _chunks(piece: OpenPiece) -> Iterator[Chunk]:
+    """Skipping must not pick the lines that happen to be values out of another kind of file."""
+    if piece.on_bad is None or piece.start or piece.layout.options.skip_rows == 0:
+        return line_chunks(piece)
+    if piece.is_whole:
+        first, chunks = first_records(line_chunks(piece), _filled_lines)
+    else:
+        whole = replace(piece, end=sys.maxsize, on_bad=lambda *_: None)
+        first, _ = first_records(line_chunks(whole), _filled_lines)
+        piece.file.seek(0)
+        chunks = line_chunks(piece)
+    broken = [not is_json(line.decode(piece.layout.encoding, "replace")) for _, line in first]
+    if mostly_bad(broken):
+        offset, line = first[broken.index(True)]
+        raise piece.bad_file(
+            f"offset {offset}",
+            f"{sum(broken)} of the first {len(broken)} lines, such as {excerpt(line)}, are not "
+            f"JSON; {_ONE_VALUE_A_LINE}; to skip them as bad records, set skipRows: 0",
+        )
+    return chunks
+
+
+def _filled_lines(chunk: Chunk) -> Iterator[tuple[int, bytes]]:
+    places = chunk.places(line_ends(chunk.data)).tolist()
+    lines = zip(places, chunk.data.splitlines(), strict=True)
+    return ((offset, line) for offset, line in lines if line.removeprefix(BOM_UTF8).strip())
 
 
 def batches(piece: OpenPiece) -> Iterator[Batch]:
     """Arrow's own inference turns some text into times and large ints into floats. So Python's
     values decide the columns, and Arrow reads on for as long as the lines fit them."""
     schema = None
-    for chunk in line_chunks(piece):
+    for chunk in _chunks(piece):
         batch = None if schema is None else _arrow_batch(piece, chunk, schema)
         if batch is None and (block := _block(piece, chunk)):
             batch = records_to_batch(block)
@@ -99,12 +133,6 @@ def _parse(piece: OpenPiece, line: bytes, offset: int) -> Any:
         problem = f"{error.msg.removesuffix(' at')} at column {error.colno}"
     except (ValueError, RecursionError) as error:
         problem = str(error)
-    problem = (
-        f"the line {excerpt(text)} is not JSON ({problem}); jsonl needs one whole value on each "
-        "line, so for a document of several lines set format: file or a reader"
-    )
-    if offset == 0 and _OPENS_DOCUMENT.fullmatch(text):
-        # Skipping would keep those of its lines that happen to be values.
-        raise piece.bad_file("offset 0", problem)
+    problem = f"the line {excerpt(text)} is not JSON ({problem}); {_ONE_VALUE_A_LINE}"
     piece.bad_record(f"offset {offset}", problem)
     return _NOTHING

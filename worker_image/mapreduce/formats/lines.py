@@ -11,22 +11,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mapreduce.formats.compression import TruncatedArchiveError
+from mapreduce.formats.compression import Seam, TruncatedArchiveError
 from mapreduce.formats.decoding import refuse_other_content, transcoding
 from mapreduce.formats.layout import MAX_RECORD_BYTES
 from mapreduce.formats.piece import OpenPiece
+from mapreduce.formats.seams import ends_line, first_line
 
 Offsets = NDArray[np.intp]
 
 LF, CR = 10, 13
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TAIL_BYTES = 4096
+_MOST_PARTS = 8
 
 
 class Chunk(NamedTuple):
     offset: int
     data: bytes
-    """Whole lines with their endings, which only a file's last line may lack."""
+    """Whole lines with their endings, which only the last of a file or archive may lack."""
     bom: int = 0
     """The length of a BOM that lay before `data`, and counts as part of its first line."""
 
@@ -86,7 +88,7 @@ def _chunks(piece: OpenPiece, start: int, as_text: bool) -> Iterator[Chunk]:
     offset = start - mid_line
     if mid_line:
         piece.file.seek(offset)
-    for chunk in _Lines(piece, offset, mid_line):
+    for chunk in _Lines(piece, offset, mid_line, as_text):
         if chunk.offset == 0 and as_text:
             refuse_other_content(piece, chunk.data)
         if chunk.data.startswith(codecs.BOM_UTF8) and _starts_file(piece, chunk.offset):
@@ -103,19 +105,29 @@ def _starts_file(piece: OpenPiece, offset: int) -> bool:
 class _Lines:
     """Joins reads into whole lines, and never holds more than one record's limit."""
 
-    def __init__(self, piece: OpenPiece, offset: int, mid_line: bool) -> None:
+    def __init__(self, piece: OpenPiece, offset: int, mid_line: bool, as_text: bool) -> None:
         self._piece = piece
         self._offset = offset
         """Of the first byte that is neither given out nor dropped."""
         self._end = piece.end
         self._dropping = mid_line
         """In a line that is another piece's, or too long."""
+        # As under Hadoop, a command gets what `zcat` would give it.
+        self._minds_seams = as_text or piece.layout.options.joined_archives is not None
+        self._top = b""
 
     def __iter__(self) -> Iterator[Chunk]:
         unfinished: list[bytes | memoryview] = []
         held = 0
         try:
-            for data in self._reads():
+            for data, seam in self._reads():
+                if seam and not self._dropping:
+                    if held and self._ends_at(seam, unfinished, data):
+                        yield Chunk(self._offset, b"".join(unfinished))
+                        self._offset += held
+                        unfinished, held = [], 0
+                    if not held:
+                        self._piece.archive_starts.add(self._offset)
                 if not self._dropping and held + len(data) > MAX_RECORD_BYTES:
                     match = _LINE_END.search(data)
                     if held + (match.start() if match else len(data)) > MAX_RECORD_BYTES:
@@ -144,19 +156,35 @@ class _Lines:
         if held and not self._piece.grew():
             yield Chunk(self._offset, b"".join(unfinished))
 
-    def _reads(self) -> Iterator[bytes]:
-        """The file's bytes, cut anywhere but inside a CRLF."""
+    def _ends_at(self, seam: Seam, unfinished: list[bytes | memoryview], after: bytes) -> bool:
+        # A line that is longer than several blocks is not put together at each of their seams.
+        if not self._minds_seams or (seam is Seam.BLOCKS and len(unfinished) > _MOST_PARTS):
+            return self._piece.layout.options.joined_archives == "files"
+        return ends_line(self._piece, seam, self._offset, self._top, b"".join(unfinished), after)
+
+    def _reads(self) -> Iterator[tuple[bytes, Seam | None]]:
+        """The file's bytes, cut anywhere but inside a CRLF, with any seam that lies before them."""
         piece = self._piece
         read = transcoding(piece) if piece.layout.transcoded_from else piece.read_some
         position, carried = self._offset, b""
+        members, member_start = piece.members, 0
         while data := read(min(piece.block_bytes, abs(self._end - position) + _TAIL_BYTES)):
             piece.tick()
+            seam = None
+            if members and not position:
+                self._top, member_start = first_line(data), members.start
+            elif members and members.start != member_start:
+                seam, member_start = members.seam, members.start
             position += len(data)
+            if seam and carried:
+                carried += b"\n" * (data[0] == LF)
+                yield carried, None
+                data, carried = data[len(carried) - 1 :], b""
             data = carried + data
-            data, carried = (data[:-1], b"\r") if data[-1] == CR else (data, b"")
-            yield data
+            data, carried = (data[:-1], b"\r") if data.endswith(b"\r") else (data, b"")
+            yield data, seam
         if carried:
-            yield carried
+            yield carried, None
 
     def _drop_to_line_end(self, data: bytes) -> bytes:
         match = _LINE_END.search(data) if LF in data or CR in data else None

@@ -1,7 +1,7 @@
 """What every input format is given, and what it gives back."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BufferedReader
 from typing import Any, BinaryIO, cast
 
@@ -53,6 +53,10 @@ class OpenPiece:
     """A folder for temporary files."""
     tick: Callable[[], None] = lambda: None
     """Shows progress where there are no records to show it."""
+    is_whole: bool = True
+    """False for one of several pieces of a file."""
+    archive_starts: set[int] = field(default_factory=set)
+    """The lines so far that start one of several joined archives."""
 
     def read_some(self, size: int) -> bytes:
         if self.layout.compression == "none":
@@ -60,10 +64,15 @@ class OpenPiece:
         # Where `read` would lose what precedes the end of a truncated archive.
         return cast(BufferedReader, self.file).read1(size)
 
+    @property
+    def members(self) -> Members | None:
+        if self.layout.compression == "none":
+            return None
+        return cast("BufferedReader[Members]", self.file).raw
+
     def starts_archive(self, offset: int) -> bool:
         """Whether one of several archives that were joined with `cat` starts at this offset."""
-        stream = getattr(self.file, "raw", None)
-        return isinstance(stream, Members) and offset in stream.starts
+        return offset in self.archive_starts
 
     def refuse_growth(self) -> None:
         """For formats in which the end of the last whole record cannot be found."""

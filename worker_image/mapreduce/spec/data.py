@@ -19,6 +19,7 @@ FORMATS_WITH_OPTION: dict[str, tuple[InputFormat, ...]] = {
     "delimiter": ("csv",),
     "header": ("csv",),
     "skip_rows": ("text", "csv", "jsonl"),
+    "joined_archives": ("text", "csv", "jsonl"),
     "columns": ("csv", "parquet"),
     "record_size": ("fixed",),
     "key_size": ("fixed",),
@@ -81,6 +82,8 @@ class Input(Model):
     """Whether each CSV file starts with its column names. True by default."""
     skip_rows: int | None = Field(None, ge=0)
     """Lines to drop at the start of each file, such as a title above the header."""
+    joined_archives: Literal["files", "stream"] | None = None
+    """Whether a line ends (`files`) or goes on (`stream`) where one joined archive ends in it."""
     columns: list[ShortText] | None = Field(None, min_length=1, max_length=1000)
     """The columns to read. With `header: false`, the names of all the columns."""
     record_size: int | None = Field(None, ge=1)
@@ -93,6 +96,11 @@ class Input(Model):
     """Labels of the nodes that hold a `node://` input."""
     copies: int | None = Field(None, ge=1)
     """On how many nodes each `node://` file is kept. 1 means that each node's files are its own."""
+
+    @property
+    def says_how_to_parse(self) -> bool:
+        parsing = (self.format, self.reader, self.delimiter, self.header, self.columns)
+        return any(option is not None for option in parsing)
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:

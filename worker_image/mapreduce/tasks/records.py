@@ -87,6 +87,7 @@ class SplitReader:
             self.path = task.input_path = file.name
             with stored:
                 opened = open_piece(cast(BinaryIO, stored), file.name, layouts.of(file.path), piece)
+                opened.is_whole = size >= file.size
                 opened.grew = partial(getattr, stored, "grew")
                 opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch
                 for item in read(opened):

@@ -1,0 +1,128 @@
+"""Archives joined end to end: whole files, or the blocks of one."""
+
+import gzip
+import io
+import random
+import struct
+import zlib
+
+import pytest
+
+from mapreduce.errors import JobError
+from tests.input.harness import planned
+from tests.input.test_compression import compress, every_compression
+
+ROWS = [{"a": "1", "b": "2"}, {"a": "3", "b": "4"}]
+
+
+def joined(folder, file, name, *texts, **options):
+    parts = (text if isinstance(text, bytes) else text.encode() for text in texts)
+    data = b"".join(compress(part, name) for part in parts)
+    return planned(folder, file, data, compression=name, **options)
+
+
+def named(name, data):
+    """As the gzip command writes it."""
+    file = io.BytesIO()
+    with gzip.GzipFile(name, "wb", fileobj=file) as archive:
+        archive.write(data)
+    return file.getvalue()
+
+
+def bgzip(data, block):
+    def member(part):
+        body = zlib.compress(part, wbits=-15) + struct.pack("<II", zlib.crc32(part), len(part))
+        return (
+            b"\x1f\x8b\x08\x04\0\0\0\0\0\xff\x06\0BC\x02\0"
+            + struct.pack("<H", len(body) + 17)
+            + body
+        )
+
+    return b"".join(member(data[at : at + block]) for at in range(0, len(data), block)) + member(
+        b""
+    )
+
+
+@every_compression
+@pytest.mark.parametrize("ending", ["", "\n", "\r", "\r\n"])
+@pytest.mark.parametrize("bom", ["", "\ufeff"])
+def test_each_csv_file_may_bring_its_header(tmp_path, name, ending, bom):
+    texts = [f"{bom}a,b{row}{ending}" for row in ("", "\n1,2", "", "\n3,4")]
+    plan = joined(tmp_path, "a.csv", name, *texts)
+    assert plan.values() == plan.batch_rows() == ROWS
+
+
+@every_compression
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-32"])
+def test_each_file_may_bring_a_bom(tmp_path, name, encoding):
+    bom = "" if encoding in ("utf-16", "utf-32") else "\ufeff"
+    parts = [f"{bom}{text}".encode(encoding) for text in ("a\n", "b", "c")]
+    offsets = [0, len(parts[0]), len(parts[0] + parts[1])]
+    plan = joined(tmp_path, "a", name, *parts, encoding=encoding)
+    assert plan.pairs() == list(zip(offsets, "abc", strict=True))
+
+
+def test_joined_utf16_files_may_differ_in_byte_order(tmp_path):
+    parts = ["\ufeffa,b\n1,2".encode("utf-16-le"), "\ufeffa,b\n3,4".encode("utf-16-be")]
+    assert joined(tmp_path, "a.csv", "gzip", *parts, encoding="utf-16").values() == ROWS
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [("a.csv", "a,b\n1,2\n3,4\n"), ("a.jsonl", '{"a":"1","b":"2"}\n{"a":"3","b":"4"}')],
+)
+def test_rows_show_whether_they_are_whole(tmp_path, file, text):
+    for cut in range(text.index("\n"), len(text)):
+        assert joined(tmp_path, file, "gzip", text[:cut], text[cut:]).values() == ROWS
+    cut = text.rindex("\n", 0, -1)
+    assert joined(tmp_path, file, "gzip", text[:cut], text[cut + 1 :]).values() == ROWS
+
+
+def test_files_from_the_gzip_command_need_no_last_newline(tmp_path):
+    plan = planned(tmp_path, "a.gz", named("a.log", b"a\nb") + named("b.log", b"c\n"))
+    assert plan.pairs() == [(0, "a"), (2, "b"), (3, "c")]
+    assert plan.lines() == b"a\nbc\n"
+
+
+def test_bgzip_cuts_lines_but_ends_files(tmp_path):
+    for block in (1, 2, 5):
+        plan = planned(tmp_path, "a.gz", bgzip(b"one\r\ntwo", block) + bgzip(b"three", block))
+        assert plan.values() == ["one", "two", "three"]
+
+
+@every_compression
+@pytest.mark.parametrize("block", [100_000, 2**15])
+def test_blocks_of_a_round_size_cut_lines(tmp_path, name, block):
+    lines = [f"{number:06}" for number in range(block // 6)]
+    text = "\n".join(lines)
+    assert joined(tmp_path, "a", name, text[:block], text[block:]).values() == lines
+
+
+@every_compression
+def test_a_seam_that_nothing_explains_is_refused(tmp_path, name):
+    with pytest.raises(JobError, match=r"a, offset 2: .*'b'.*'c': set joinedArchives: files if"):
+        joined(tmp_path, "a", name, "a\nb", "c").skipping()
+    for stated, lines in [("files", "a\nb\nc\n"), ("stream", "a\nbc\n")]:
+        plan = joined(tmp_path, "a", name, "a\nb", "c", joinedArchives=stated)
+        assert (plan.values(), plan.lines()) == (lines.split(), lines.encode())
+
+
+def test_the_pieces_of_split_do_not_pass_for_files(tmp_path):
+    with pytest.raises(JobError, match="set joinedArchives"):
+        planned(tmp_path, "a.gz", named("xaa", b"o") + named("xab", b"ne\n")).values()
+
+
+def test_every_kind_of_zstd_block_and_frame(tmp_path):
+    import pyarrow as pa
+
+    parts = [random.Random(0).randbytes(200_000), bytes(400_000), b"ab" * 200, b"x"]
+    skippable = struct.pack("<II", 0x184D2A53, 2) + b"??"
+    # A raw block of one byte, and then the low half of its XXH64.
+    checked = b"\x28\xb5\x2f\xfd\x04\x58\x09\0\0a\x5b\x6e\x8c\xa9"
+    data = skippable.join(
+        [b"", *(pa.compress(p, "zstd", asbytes=True) for p in parts), checked * 2]
+    )
+    assert planned(tmp_path, "a.zst", data, format="file").values() == [b"".join(parts) + b"aa"]
+    for cut in range(1, len(checked)):
+        with pytest.raises(JobError, match="truncated"):
+            planned(tmp_path, "a.zst", checked + checked[:cut], format="file").values()

@@ -1,0 +1,67 @@
+"""The signs that a CSV file's first row is a title, though the rows below have as many fields.
+
+No one sign is enough, since a clean file may show any of them. A row of names must follow, and the
+less the first row looks like a title, the more the columns must show that those names are not data.
+"""
+
+import re
+from collections.abc import Sequence
+
+Fields = Sequence[str]
+
+_LONGEST_TITLE = 5
+_LONG_COLUMN = 8
+_IDENTIFIER = re.compile(r"[a-z_][\w.-]*|")
+_VALUE = re.compile(r"[-+($€£]*\.?\d[\d.,:/ TZ+-]*(?:[eE][-+]?\d+)?[%)€]?")
+_YEAR = re.compile(r"(?<!\w)(?:19|20)\d\d(?!\w)")
+_LETTER = re.compile(r"[^\W\d_]")
+_NO_VALUE = frozenset(
+    {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "\\n", "none", "nil", "unknown", "missing"}
+    | {"tbd", "inf", "-inf", "total", "all"}
+)
+
+
+def header_below(first: Fields, rows: Sequence[Fields]) -> int | None:
+    """Which of the next rows seems to be the real header."""
+    if all(map(_IDENTIFIER.fullmatch, first)) and all(first[1:]):
+        return None
+    for index, row in enumerate(rows[:_LONGEST_TITLE]):
+        is_title = _reads_as_title(first, row)
+        if (index and not is_title) or row == first or not _are_names(row):
+            continue
+        lengths = [_values_under(column, rows[index + 1 :]) for column in range(len(row))]
+        typed = [length for length, name in zip(lengths, row, strict=True) if length and name]
+        if is_title and (typed or not index):
+            return index
+        if len(typed) > 1 or (typed and (typed[0] >= _LONG_COLUMN or _hints_at_title(first))):
+            return index
+    return None
+
+
+def _hints_at_title(first: Fields) -> bool:
+    """It holds a year, or is a phrase that is set in from the margin."""
+    return any(map(_YEAR.search, first)) or (not first[0] and " " in first[-1])
+
+
+def _reads_as_title(first: Fields, row: Fields) -> bool:
+    """As `Sales, May`, `Sales,,May` or `Report:,Sales` does, where the row below does not."""
+    prose = all(field.startswith(" ") for field in first[1:] if field)
+    if prose and any(first[1:]) and not any(field.startswith(" ") for field in row):
+        return True
+    is_label = first[0].endswith(":") and not first[-1].endswith(":")
+    return is_label or not all(first[1:])
+
+
+def _are_names(row: Fields) -> bool:
+    """The first may be empty, as pandas leaves it above its index."""
+    names = [field.strip() for field in (row if row[0] else row[1:])]
+    return len(set(names)) == len(names) > 0 and all(
+        _LETTER.search(name) and name.lower() not in _NO_VALUE and not _VALUE.fullmatch(name)
+        for name in names
+    )
+
+
+def _values_under(column: int, rows: Sequence[Fields]) -> int:
+    """How many numbers, dates or times a column holds, if it holds nothing else."""
+    fields = [field for row in rows if (field := row[column].strip()).lower() not in _NO_VALUE]
+    return len(fields) if all(map(_VALUE.fullmatch, fields)) else 0

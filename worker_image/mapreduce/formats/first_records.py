@@ -1,0 +1,45 @@
+"""A file's first records, which tell a fault of the whole file from a bad record."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import TypeVar
+
+Chunk = TypeVar("Chunk")
+Record = tuple[int, bytes]
+
+_RECORDS = 20
+_BYTES = 2**20
+
+
+def first_records(
+    chunks: Iterator[Chunk], records: Callable[[Chunk], Iterable[Record]]
+) -> tuple[list[Record], Iterator[Chunk]]:
+    """The same records however the file was read, each with its offset, and the chunks again."""
+    read: list[Chunk] = []
+    found: list[Record] = []
+    for chunk in chunks:
+        before = len(found)
+        for record in records(chunk):
+            found.append(record)
+            if len(found) == _RECORDS or (len(found) > 1 and record[0] - found[0][0] > _BYTES):
+                return found, chain(read, [chunk], chunks)
+        if len(found) > before:
+            read.append(chunk)
+    return found, iter(read)
+
+
+def mostly_bad(bad: Sequence[bool]) -> bool:
+    """Half or more from the very first record, or else a clear majority. One is never a pattern."""
+    count = sum(bad)
+    if count < 2:
+        return False
+    return 2 * count >= len(bad) if bad[0] else count > 2 and 2 * count > len(bad)
+
+
+def is_json(text: str) -> bool:
+    try:
+        json.loads(text.removeprefix("\ufeff"))
+    except (ValueError, RecursionError):
+        return False
+    return True

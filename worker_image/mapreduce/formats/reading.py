@@ -29,6 +29,7 @@ __all__ = [
     "RecordBlock",
     "SizedBatch",
     "align",
+    "empty_batch",
     "needs_aligning",
     "open_piece",
     "read_batches",
@@ -81,6 +82,12 @@ def read_lines(piece: OpenPiece, reader: Reader | None = None) -> Iterator[bytes
     elif piece.end:
         with _naming_the_archive(piece):
             yield from undecoded_lines(piece)
+
+
+def empty_batch(piece: OpenPiece) -> Any:
+    """The columns of a CSV or Parquet file, as a `pyarrow.RecordBatch` of no rows."""
+    with _naming_the_archive(piece):
+        return _module(piece.layout).empty_batch(piece)
 
 
 def needs_aligning(layout: Layout) -> bool:

@@ -134,7 +134,10 @@ class _Parts:
         spool = self._spool
         return [
             self._files.write_part(
-                join(folder, self._name), self._format, spool.chunks(folder), spool.schema
+                join(folder, self._name),
+                self._format.in_folder(folder, spool.chunks(folder)),
+                spool.chunks(folder),
+                spool.schema,
             )
             for folder in (spool.folders if self._sorter else [""])
         ]

@@ -20,6 +20,7 @@ from mapreduce.storage.commit.folder import KEPT, OutputFolder, StageList
 from mapreduce.storage.commit.records import Commit, Part, Receipt, SealedStage, StagedFile, encode
 from mapreduce.tasks.claim import output_folder, output_format
 from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.empty_copy import copied_columns
 from mapreduce.tasks.parts import StageFiles, part_name
 
 _FAILURES = (JobError, InfrastructureError, OSError)
@@ -218,12 +219,16 @@ class _Sealing:
     def _unified(self, parts: list[Part], form: Format, files: StageFiles) -> list[Part]:
         schemas = dict.fromkeys(part.schema for part in parts)
         unified = form.unify(schemas)
+        if parts and unified == form.unify([]):
+            empties = map(form.encode_batch, copied_columns(self._context))
+            unified = form.unify(dict.fromkeys(map(form.schema_of, empties)))
         differing = {schema for schema in schemas if not form.same_layout(schema, unified)}
 
         def rewritten(part: Part) -> Part:
             with self._storage.open(self._input(self._stage, part.readable or part.file)) as source:
-                chunks = form.read_back(source)
-                return files.write_part(part.file.name, form, chunks, unified, final=True)
+                name = part.file.name
+                placed = form.in_folder(dirname(name), form.read_back(source))
+                return files.write_part(name, placed, form.read_back(source), unified, final=True)
 
         return [rewritten(part) if part.schema in differing else part for part in parts]
 

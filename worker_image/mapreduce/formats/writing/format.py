@@ -51,6 +51,10 @@ class Format(ABC):
             for chunk in chunks:
                 sink(chunk)
 
+    def in_folder(self, folder: str, chunks: Iterable[Any]) -> "Format":
+        """The format for the part that holds these chunks, in this subfolder of the output."""
+        return self
+
     def schema_of(self, chunk: Any) -> bytes:
         return b""
 

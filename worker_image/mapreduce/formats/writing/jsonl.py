@@ -27,8 +27,11 @@ def _plain(value: Any) -> Any:
 
 
 _encoder = msgspec.json.Encoder(enc_hook=_plain, decimal_format="number")
+_decoder = msgspec.json.Decoder()
 _packer = msgspec.msgpack.Encoder(enc_hook=_plain)
+_WORTH_NUMPY = 1024
 _NOT_FINITE = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]")
+_NUMERIC_NAME = re.compile(rb'"(?<=[{,]")[-0-9]')
 _REFUSALS = (TypeError, ValueError, msgspec.EncodeError)
 
 
@@ -38,6 +41,28 @@ def _lost_a_float(value: Any, encoded: bytes) -> bool:
         return b"null" in encoded and bool(_NOT_FINITE.search(_packer.encode(value)))
     except (OverflowError, *_REFUSALS):
         return True
+
+
+def _may_repeat_a_name(encoded: bytes) -> bool:
+    """A key that is a number or a date becomes a name, which a string beside it may have too."""
+    if len(encoded) < _WORTH_NUMPY:
+        suspect = bool(_NUMERIC_NAME.search(encoded))
+    else:
+        view = np.frombuffer(encoded, np.uint8)
+        is_numeric = view[2:] - ord("-") <= ord("9") - ord("-")
+        quoted_digits = ((view[1:-1] == ord('"')) & is_numeric).nonzero()[0]
+        before = view[quoted_digits].tobytes()
+        suspect = b"{" in before or b"," in before
+    if not suspect:
+        return False
+    try:
+        return _encoder.encode(_decoder.decode_lines(encoded)).count(b'":') != encoded.count(b'":')
+    except msgspec.DecodeError:
+        return True
+
+
+def _is_faithful(value: Any, encoded: bytes) -> bool:
+    return not (_lost_a_float(value, encoded) or _may_repeat_a_name(encoded))
 
 
 def _as_python_writes(value: Any) -> Any:
@@ -57,19 +82,25 @@ def _as_python_writes(value: Any) -> Any:
 
 
 def _name(key: Any) -> Any:
-    return json.dumps(key) if key is None or isinstance(key, bool) else key
+    if isinstance(key, str):
+        return key
+    if key is None or isinstance(key, bool):
+        return json.dumps(key)
+    (name,) = _decoder.decode(_encoder.encode({key: 0}))
+    return name
 
 
 def to_json(value: Any) -> bytes:
     try:
         try:
             with suppress(TypeError):
-                if not _lost_a_float(value, encoded := _encoder.encode(value)):
+                if _is_faithful(value, encoded := _encoder.encode(value)):
                     return encoded
             return _encoder.encode(_as_python_writes(value))
         except UnicodeEncodeError:
             # Only escapes can hold a lone surrogate, and msgspec writes none.
-            return json.dumps(value, separators=(",", ":"), default=_through_msgspec).encode()
+            named = _as_python_writes(value)
+            return json.dumps(named, separators=(",", ":"), default=_through_msgspec).encode()
     except _REFUSALS as error:
         raise JobError(
             f"JSON cannot hold {brief(value)} ({error}): change it, or set output.format to pairs"
@@ -82,7 +113,7 @@ def _through_msgspec(value: Any) -> Any:
 
 def _lines(rows: Sequence[Any]) -> bytes:
     with suppress(*_REFUSALS):
-        if not _lost_a_float(rows, encoded := _encoder.encode_lines(rows)):
+        if _is_faithful(rows, encoded := _encoder.encode_lines(rows)):
             return encoded
     return b"\n".join(map(to_json, rows)) + b"\n"
 

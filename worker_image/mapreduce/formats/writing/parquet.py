@@ -1,5 +1,6 @@
 """Parquet output. Row groups depend on the rows alone, not on the blocks in which they came."""
 
+import copy
 import io
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -10,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mapreduce.errors import JobError
+from mapreduce.formats.folder_columns import FolderColumns, footer, held_by
 from mapreduce.formats.writing.format import Format, Sink
 from mapreduce.formats.writing.rows import as_columns, batch_names
 from mapreduce.formats.writing.schema import DeclaredSchema, batch_of, conform, family, infer, unify
@@ -97,6 +99,7 @@ class ParquetFormat(Format):
         super().__init__(extension)
         self._codec = codec
         self._declared = declared
+        self._left_out: dict[str, Any] = {}
         self.unifies = declared is None
         self.streams = not self.unifies
 
@@ -118,9 +121,18 @@ class ParquetFormat(Format):
         }
         return batch_of(arrays, batch.num_rows)
 
+    def in_folder(self, folder: str, chunks: Iterable[Any]) -> Format:
+        form = copy.copy(self)
+        form._left_out = held_by(folder, chunks)
+        return form
+
     @contextmanager
     def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
         columns = self._declared.arrow if self._declared else _settled(_load(schema))
+        names, left_out = columns.names, []
+        if 0 < len(self._left_out) < len(names):  # Readers refuse a file with no columns.
+            left_out = [field for field in columns if field.name in self._left_out]
+            columns = pa.schema([field for field in columns if field not in left_out])
         try:
             writer = pq.ParquetWriter(
                 file, _without_empty_structs(columns), compression=self._codec
@@ -131,6 +143,9 @@ class ParquetFormat(Format):
             groups = _RowGroups(writer, columns)
             yield groups.add
             groups.flush()
+            if left_out:
+                row = conform(batch_of(self._left_out, 1), pa.schema(left_out))
+                writer.add_key_value_metadata(footer(row, names))
 
     def schema_of(self, chunk: Any) -> bytes:
         return bytes(chunk.schema.serialize())
@@ -143,5 +158,7 @@ class ParquetFormat(Format):
 
     def read_back(self, file: io.BufferedReader) -> Iterator[Any]:
         parquet = pq.ParquetFile(file, pre_buffer=False)
+        left_out = FolderColumns(parquet)
         for group in range(parquet.num_row_groups):
-            yield from parquet.read_row_group(group, use_threads=False).to_batches()
+            batches = parquet.read_row_group(group, use_threads=False).to_batches()
+            yield from map(left_out.restored, batches)

@@ -226,6 +226,13 @@ spec:
                         header.
                       minimum: 0
                       type: integer
+                    joinedArchives:
+                      description: Whether a line ends (`files`) or goes on (`stream`) where one joined
+                        archive ends in it.
+                      enum:
+                      - files
+                      - stream
+                      type: string
                     columns:
                       description: 'The columns to read. With `header: false`, the names of all the columns.'
                       items:
@@ -280,6 +287,9 @@ spec:
                       in [''csv''])'
                   - message: skipRows applies only to format text, csv, jsonl
                     rule: '!has(self.skipRows) || !has(self.reader) && (!has(self.format) || self.format
+                      in [''text'', ''csv'', ''jsonl''])'
+                  - message: joinedArchives applies only to format text, csv, jsonl
+                    rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format) || self.format
                       in [''text'', ''csv'', ''jsonl''])'
                   - message: columns applies only to format csv, parquet
                     rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
@@ -509,6 +519,13 @@ spec:
                               the header.
                             minimum: 0
                             type: integer
+                          joinedArchives:
+                            description: Whether a line ends (`files`) or goes on (`stream`) where one
+                              joined archive ends in it.
+                            enum:
+                            - files
+                            - stream
+                            type: string
                           columns:
                             description: 'The columns to read. With `header: false`, the names of all
                               the columns.'
@@ -566,6 +583,9 @@ spec:
                         - message: skipRows applies only to format text, csv, jsonl
                           rule: '!has(self.skipRows) || !has(self.reader) && (!has(self.format) || self.format
                             in [''text'', ''csv'', ''jsonl''])'
+                        - message: joinedArchives applies only to format text, csv, jsonl
+                          rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
+                            || self.format in [''text'', ''csv'', ''jsonl''])'
                         - message: columns applies only to format csv, parquet
                           rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
                             in [''csv'', ''parquet''])'

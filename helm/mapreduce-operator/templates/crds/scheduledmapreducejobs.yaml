@@ -332,6 +332,13 @@ spec:
                                 the header.
                               minimum: 0
                               type: integer
+                            joinedArchives:
+                              description: Whether a line ends (`files`) or goes on (`stream`) where one
+                                joined archive ends in it.
+                              enum:
+                              - files
+                              - stream
+                              type: string
                             columns:
                               description: 'The columns to read. With `header: false`, the names of all
                                 the columns.'
@@ -389,6 +396,9 @@ spec:
                           - message: skipRows applies only to format text, csv, jsonl
                             rule: '!has(self.skipRows) || !has(self.reader) && (!has(self.format) || self.format
                               in [''text'', ''csv'', ''jsonl''])'
+                          - message: joinedArchives applies only to format text, csv, jsonl
+                            rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
+                              || self.format in [''text'', ''csv'', ''jsonl''])'
                           - message: columns applies only to format csv, parquet
                             rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
                               in [''csv'', ''parquet''])'
@@ -622,6 +632,13 @@ spec:
                                       above the header.
                                     minimum: 0
                                     type: integer
+                                  joinedArchives:
+                                    description: Whether a line ends (`files`) or goes on (`stream`) where
+                                      one joined archive ends in it.
+                                    enum:
+                                    - files
+                                    - stream
+                                    type: string
                                   columns:
                                     description: 'The columns to read. With `header: false`, the names
                                       of all the columns.'
@@ -678,6 +695,9 @@ spec:
                                     || self.format in [''csv''])'
                                 - message: skipRows applies only to format text, csv, jsonl
                                   rule: '!has(self.skipRows) || !has(self.reader) && (!has(self.format)
+                                    || self.format in [''text'', ''csv'', ''jsonl''])'
+                                - message: joinedArchives applies only to format text, csv, jsonl
+                                  rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
                                     || self.format in [''text'', ''csv'', ''jsonl''])'
                                 - message: columns applies only to format csv, parquet
                                   rule: '!has(self.columns) || !has(self.reader) && (!has(self.format)

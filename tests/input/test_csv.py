@@ -107,6 +107,27 @@ def test_each_file_has_its_own_header(tmp_path):
     assert Planned(tmp_path, "*.csv").values() == [{"a": "1", "b": "2"}, {"a": "3", "b": "4"}]
 
 
+@pytest.mark.parametrize(
+    "rest",
+    [
+        b"",
+        b"\r\n1,2\r3,4",
+        b"\n,\n1,2\n\n",
+        b'\n"1",2',
+        b"\n1\n1,2",
+        b"\nA,B\n1,2",
+        b"\n\xe9,2",
+        b"c\n1,2",
+    ],
+)
+def test_a_small_file_reads_the_same_after_another_with_its_header(tmp_path, rest):
+    (tmp_path / "1.csv").write_bytes(b"A,B\n")
+    alone, after = planned(tmp_path, "2.csv", b"A,B" + rest), Planned(tmp_path, "*.csv")
+    assert after.skipping() == alone.skipping()
+    places = [[[*b.places] for b in plan.blocks(on_bad=print)] for plan in (alone, after)]
+    assert places[0] == places[1]
+
+
 def test_a_field_may_be_longer_than_a_block(tmp_path):
     field = 'say "hi"\n' * 60_000
     data = 'a,b\n1,"{}"\n2,3\n'.format(field.replace('"', '""')).encode()

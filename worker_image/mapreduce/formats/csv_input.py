@@ -15,6 +15,7 @@ import numpy as np
 from mapreduce.formats.batches import Batch, records_to_batch
 from mapreduce.formats.csv_header import SKIP_ROWS_ADVICE, Header, parse_row
 from mapreduce.formats.csv_rows import QUOTE, Rows, delimiter_bytes, row_chunks
+from mapreduce.formats.csv_small import remember, small_block
 from mapreduce.formats.decoding import decode_record
 from mapreduce.formats.dict_rows import Row
 from mapreduce.formats.first_records import first_records
@@ -23,6 +24,9 @@ from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
+    if (small := small_block(piece)) is not None:
+        yield small
+        return
     for header, rows in _checked_rows(piece):
         yield _block(piece, header, rows)
 
@@ -87,6 +91,7 @@ def _header_and_rest(
         for index, (offset, row) in enumerate(rows.each()):
             if row.replace(delimiter, b"").strip():
                 header = Header(piece, row, offset)
+                remember(piece, header)
                 return header, chain([rows.without_first(index + (not header.is_data))], chunks)
     return None, chunks
 

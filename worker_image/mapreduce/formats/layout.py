@@ -2,7 +2,7 @@
 
 import codecs
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 from pydantic.alias_generators import to_camel
 
@@ -38,7 +38,7 @@ class Layout:
     transcoded_from: str
     """The file's own encoding, if its line ends and quotes cannot be found as ASCII bytes."""
 
-    @property
+    @cached_property
     def splittable(self) -> bool:
         whole = self.format in ("file", "reader") or self.transcoded_from
         return self.compression == "none" and not whole
@@ -50,8 +50,17 @@ class Layouts:
     def __init__(self, source: Input) -> None:
         self._source = source
         self._known: dict[tuple[str, str], Layout] = {}
+        self._by_ending: dict[str, Layout] = {}
 
     def of(self, path: str) -> Layout:
+        ending = path[path.rfind(".") :]
+        if (layout := self._by_ending.get(ending)) is None:
+            layout = self._of(path)
+            if "." in ending and compression_of(path)[0] == "none":
+                self._by_ending[ending] = layout
+        return layout
+
+    def _of(self, path: str) -> Layout:
         compression, stem = compression_of(path)
         _, dot, extension = stem.rpartition(".")
         extension = extension.lower()
@@ -63,6 +72,9 @@ class Layouts:
 
 def _choose(source: Input, path: str, extension: str, compression: str) -> Layout:
     name = source.format or _FORMAT_OF_EXTENSION.get(extension, "text")
+    is_for_command = source.mapper and source.mapper.command and not source.says_how_to_parse
+    if is_for_command and name in ("csv", "jsonl"):
+        name = "text"
     for option, formats in FORMATS_WITH_OPTION.items():
         if getattr(source, option) is not None and name not in formats:
             raise JobError(

@@ -5,7 +5,7 @@ A line ends at LF, CRLF or CR, and belongs to the piece in which its first byte 
 
 import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,7 @@ Offsets = NDArray[np.intp]
 LF, CR = 10, 13
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TAIL_BYTES = 4096
+_SMALL_BYTES = 64 * 1024
 _MOST_PARTS = 8
 
 
@@ -88,13 +89,27 @@ def _chunks(piece: OpenPiece, start: int, as_text: bool) -> Iterator[Chunk]:
     offset = start - mid_line
     if mid_line:
         piece.file.seek(offset)
-    for chunk in _Lines(piece, offset, mid_line, as_text):
+    lines: Iterable[Chunk]
+    if not start and piece.is_whole and piece.end <= _SMALL_BYTES:
+        lines = _all_at_once(piece, as_text)
+    else:
+        lines = _Lines(piece, offset, mid_line, as_text)
+    for chunk in lines:
         if chunk.offset == 0 and as_text:
             refuse_other_content(piece, chunk.data)
         if chunk.data.startswith(codecs.BOM_UTF8) and _starts_file(piece, chunk.offset):
             chunk = Chunk(chunk.offset + 3, chunk.data[3:], bom=3)
         if chunk.data:
             yield chunk
+
+
+def _all_at_once(piece: OpenPiece, as_text: bool) -> Iterable[Chunk]:
+    """A small plain file is one chunk."""
+    data = piece.file.read()
+    if not piece.grew():
+        return [Chunk(0, data)]
+    piece.file.seek(0)
+    return _Lines(piece, 0, False, as_text)
 
 
 def _starts_file(piece: OpenPiece, offset: int) -> bool:

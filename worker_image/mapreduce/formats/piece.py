@@ -57,6 +57,8 @@ class OpenPiece:
     """False for one of several pieces of a file."""
     archive_starts: set[int] = field(default_factory=set)
     """The lines so far that start one of several joined archives."""
+    memory: dict[str, Any] = field(default_factory=dict)
+    """What a format keeps from one file of a split to the next."""
 
     def read_some(self, size: int) -> bytes:
         if self.layout.compression == "none":

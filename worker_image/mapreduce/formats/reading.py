@@ -8,6 +8,7 @@ import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from importlib import import_module
 from types import ModuleType
 from typing import Any, BinaryIO
@@ -41,9 +42,13 @@ Reader = Callable[[BinaryIO], Any]
 
 
 def _module(layout: Layout) -> ModuleType:
-    """Imported on demand, so that a job pays only for the formats it reads."""
-    name = "pairs" if layout.format == "pairs" else f"{layout.format}_input"
-    return sys.modules.get(f"{__package__}.{name}") or import_module(f"{__package__}.{name}")
+    return _imported(layout.format)
+
+
+@cache
+def _imported(format: str) -> ModuleType:
+    """On demand, so that a job pays only for the formats it reads."""
+    return import_module(f"{__package__}.{format}{'' if format == 'pairs' else '_input'}")
 
 
 def open_piece(file: BinaryIO, path: str, layout: Layout, piece: Piece) -> OpenPiece:
@@ -56,11 +61,14 @@ def read_blocks(piece: OpenPiece, reader: Reader | None = None) -> Iterator[Reco
     module, name = _module(piece.layout), piece.layout.format
     if piece.end == 0 and name not in ("file", "reader"):
         return
-    with _naming_the_archive(piece):
+    try:
         if name == "reader":
             yield from module.blocks(piece, reader)
         else:
             yield from filter(len, module.blocks(piece))
+    except DamagedArchiveError:
+        with _naming_the_archive(piece):  # Entering it for every small file would show.
+            raise
 
 
 def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> Iterator[SizedBatch]:

@@ -96,6 +96,7 @@ class FileStore(RenamingStore):
         """Paths that start with `root` are found under `mount`; `confined` keeps links in it."""
         super().__init__(prefix)
         self._mount = os.path.realpath(mount)
+        self._inside = os.path.join(self._mount, "")
         self._root = root
         self._confined = confined and self._mount != "/"
         self.link_targets: set[str] = set()
@@ -103,8 +104,8 @@ class FileStore(RenamingStore):
 
     def real_path(self, path: str) -> str:
         if not self.prefix:
-            return os.path.join(self._mount, path)
-        return os.path.join(self._mount, path.removeprefix(self._root).lstrip("/"))
+            return path if path.startswith("/") else self._inside + path
+        return self._inside + path.removeprefix(self._root).lstrip("/")
 
     def _beneath(self, path: str) -> str:
         if not self._confined:
@@ -185,8 +186,11 @@ class FileStore(RenamingStore):
 
     def open(self, planned: Entry) -> OpenFile:
         path = planned.path
-        with self._naming("read", path):
+        try:
             descriptor = os.open(self._beneath(path), os.O_RDONLY | os.O_NONBLOCK)
+        except OSError:
+            with self._naming("read", path):
+                raise
         try:
             # A link may have been put in the way between resolving and opening.
             if self._confined and not os.path.samestat(

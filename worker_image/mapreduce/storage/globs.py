@@ -32,6 +32,8 @@ class Glob:
             self._levels.append(re.compile(_expression(name), re.DOTALL))
 
     def wants(self, relative: str, is_folder: bool) -> bool:
+        if not (is_folder or "/_" in relative or "/." in relative or relative[:1] in "_."):
+            return self._file.match(relative + "/") is not None
         names = relative.split("/")
         for name in names:
             if name.startswith(("_", ".")) and name not in self._spelled_out:

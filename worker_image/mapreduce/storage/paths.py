@@ -15,12 +15,13 @@ from mapreduce.protocol.settings import Mounts
 from mapreduce.spec.paths import Location
 from mapreduce.storage.files import FileStore, is_within
 from mapreduce.storage.globs import Glob
-from mapreduce.storage.source import PeerRanges, PlannedRanges, SourceFile, fingerprint
+from mapreduce.storage.source import PeerRanges, PlannedRanges, SmallFile, SourceFile, fingerprint
 from mapreduce.storage.store import Entry, Store
 
 # Opening each of 100,000 files would take longer than the job. Only the newest are likely to grow.
 MAX_FINGERPRINTS = 2000
 _OPENED_TOGETHER = 128
+_SMALL_BYTES = 64 * 1024
 
 Files = list[InputFile]
 
@@ -128,9 +129,20 @@ class Storage:
 
         return SourceFile(ranges, file, count, local=store.is_local)
 
-    def open_each(self, files: Files) -> Iterator[SourceFile]:
-        """Files of one store, in order. Where requests are slow, many start to be read at once."""
+    def open_each(self, files: Files, *, bare: bool = False) -> Iterator[SourceFile | SmallFile]:
+        """Files of one store, in order. Where requests are slow, many start to be read at once.
+
+        A `bare` file may lack what only users' code asks for, such as `name` and `peek`.
+        """
         store = self.locate(files[0].path)[0] if len(files) > 1 and not files[0].nodes else None
+        if bare and store and store.is_local:
+            for file in files:
+                if file.size > _SMALL_BYTES:
+                    yield self.open(file)
+                else:
+                    self.local_bytes += file.size
+                    yield SmallFile(store, file.path.removeprefix(store.prefix), file)
+            return
         if store is None or not store.has_slow_requests:
             yield from map(self.open, files)
             return

@@ -45,7 +45,8 @@ class Ranges(Protocol):
 class PlannedRanges:
     """Reads from a store, and fails when the planned bytes may be different now."""
 
-    def __init__(self, store: Store, path: str, planned: InputFile) -> None:
+    def __init__(self, store: Store, path: str, planned: InputFile, *, check: bool = True) -> None:
+        """Every read checks the file, so one that is read at once needs no `check` before."""
         self._planned = planned
         self._verified: tuple[int, str] | None = None
         try:
@@ -53,7 +54,8 @@ class PlannedRanges:
         except FileNotFoundError:
             raise self._changed("was removed") from None
         try:
-            self._verify()
+            if check:
+                self._verify()
         except BaseException:
             self.close()
             raise
@@ -210,3 +212,15 @@ class SourceFile(io.BufferedReader):
     def grew(self) -> bool:
         """Whether more has been appended, so that the last planned record may be cut short."""
         return self._ranges.grew()
+
+
+class SmallFile(io.BytesIO):
+    """A `SourceFile` that takes one read. Among many, making the layers of one costs the most."""
+
+    def __init__(self, store: Store, path: str, planned: InputFile) -> None:
+        ranges = PlannedRanges(store, path, planned, check=False)
+        try:
+            super().__init__(ranges.read(0, planned.size))
+            self.grew = ranges.grew()
+        finally:
+            ranges.close()

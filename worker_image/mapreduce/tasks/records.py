@@ -78,16 +78,17 @@ class SplitReader:
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
     ) -> Iterator[Item]:
         layouts = Layouts(self.source)
+        memory: dict[str, Any] = {}
         self.bytes_done = 0
         files = [self._files[piece.file] for piece in self._pieces]
-        sources = self._storage.open_each(files)
+        sources = self._storage.open_each(files, bare=self._reader is None)
         for piece, file, stored in zip(self._pieces, files, sources, strict=True):
             before, size = self.bytes_done, piece.end - piece.start
             # A custom reader runs before any block could tell its path.
             self.path = task.input_path = file.name
             with stored:
                 opened = open_piece(cast(BinaryIO, stored), file.name, layouts.of(file.path), piece)
-                opened.is_whole = size >= file.size
+                opened.is_whole, opened.memory = size >= file.size, memory
                 opened.grew = partial(getattr, stored, "grew")
                 opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch
                 for item in read(opened):

@@ -1,0 +1,51 @@
+"""Small CSV files with an earlier file's header. Among many, setting up costs the most."""
+
+from codecs import BOM_UTF8
+from itertools import accumulate
+
+from mapreduce.formats.csv_header import Header
+from mapreduce.formats.csv_rows import QUOTE
+from mapreduce.formats.csv_titles import header_below
+from mapreduce.formats.first_records import FIRST_RECORDS
+from mapreduce.formats.piece import OpenPiece, RecordBlock
+
+_SMALL_BYTES = 4096
+
+
+def remember(piece: OpenPiece, header: Header) -> None:
+    """Only a header under which a row of the right width needs no other check."""
+    layout = piece.layout
+    is_first_row = not (header.is_data or layout.options.skip_rows)
+    may_hide_semicolons = layout.options.delimiter is None and b";" in header.row
+    if is_first_row and 1 < header.named == header.width and not may_hide_semicolons:
+        piece.memory["header"] = layout, header
+
+
+def small_block(piece: OpenPiece) -> RecordBlock | None:
+    """None, with the file still unread, if anything about it is unusual."""
+    layout, header = piece.memory.get("header", (None, None))
+    if layout is not piece.layout or not piece.is_whole or piece.end > _SMALL_BYTES:
+        return None
+    block = _plain_rows(piece, header, piece.file.read())
+    if block is None:
+        piece.file.seek(0)
+    return block
+
+
+def _plain_rows(piece: OpenPiece, header: Header, data: bytes) -> RecordBlock | None:
+    layout, lines = piece.layout, data.splitlines(keepends=True)
+    if QUOTE in data or BOM_UTF8 in data or piece.grew():
+        return None
+    if lines[0].rstrip(b"\r\n") != header.row or data.count(header.row) > 1:
+        return None
+    try:
+        texts = [line.decode(layout.encoding, layout.errors) for line in lines[1:]]
+        rows = [text.rstrip("\r\n").split(layout.delimiter) for text in texts]
+        values = header.to_dicts(rows)
+    except ValueError:
+        return None
+    if not all(map(any, rows)):
+        return None
+    if not layout.options.columns and header_below(header.names, rows[:FIRST_RECORDS]) is not None:
+        return None
+    return RecordBlock(piece.path, [None] * len(rows), values, [*accumulate(map(len, lines[:-1]))])

@@ -20,6 +20,7 @@ from mapreduce.tasks.sinks import PartSink, ShuffleSink, Sink, add_pairs, open_p
 from mapreduce.tasks.skipped import SkippedRecords, describe_last
 from mapreduce.tasks.skipping import Crashes, HoldingGuard
 from mapreduce.tasks.streaming.mapping import CommandMapping, LineShuffle
+from mapreduce.tasks.streaming.side_output import refuse_side_output
 
 
 def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapOutput | None]:
@@ -66,6 +67,7 @@ def _map_to_shuffle(
         output = writer.finish(functions.closer("combiner"))
     output = msgspec.structs.replace(output, skipped=skipped)
     functions.close_the_rest()
+    refuse_side_output(context)
     counts.intermediate_bytes = os.path.getsize(output.path)
     kinds = join_key_types(writer.key_types, output, order) if len(plan.inputs) > 1 else []
     key_types = {split.input: kinds} if kinds else {}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from posixpath import basename, dirname, join
 from types import TracebackType
@@ -21,6 +22,7 @@ from mapreduce.storage.commit.records import Part, Receipt, StagedFile, encode
 from mapreduce.storage.store import Tee
 from mapreduce.tasks.claim import output_folder, output_format
 from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.streaming.side_output import refuse_side_output, side_output
 
 # Names sort in task order only while they are equally long.
 _DIGITS = 5
@@ -168,7 +170,7 @@ class PartWriter:
         folder: FolderFunction | None = None,
     ) -> None:
         assert context.stage_plan is not None
-        self._attempt = attempt
+        self._context, self._attempt = context, attempt
         self._worker = context.settings.worker
         self._output = output_folder(context, storage)
         self._files = StageFiles(self._output, attempt.stage)
@@ -227,12 +229,23 @@ class PartWriter:
             for target in self._targets:
                 target.write_lines(data)
 
+    def _side_output(self) -> list[StagedFile]:
+        if self._pairs:
+            refuse_side_output(self._context)
+        staged = []
+        for name, path in side_output(self._context).items():
+            with path.open("rb") as file:
+                staged.append(self._files.put(iter(partial(file.read, 1 << 20), b""), name))
+            self._context.progress.tick()
+        return staged
+
     def finish(self, input_digest: int, skipped: bytes = b"") -> tuple[int, int]:
         """Sync the files and leave the receipt. Returns the records and the bytes written."""
         receipt = Receipt(
             parts=self._parts.finish() if self._parts else [],
             pairs=self._pairs.finish()[0].file if self._pairs else None,
             skipped=self._files.put([skipped]) if skipped else None,
+            side_output=self._side_output(),
         )
         attempt = self._attempt
         path = self._output.receipt_path(attempt.stage, attempt.index, self._worker, input_digest)

@@ -4,6 +4,7 @@ Any of this may be cut short, repeated, or run by two workers at once. So a list
 created exclusively before anything moves, and everyone acts on the list that got there first.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from posixpath import dirname
@@ -213,8 +214,25 @@ class _Sealing:
         new = [part.file for part in parts]
         written = {dirname(file.name) for file in new}
         old = files_to_retire(self._store, self.output.path, spec.if_exists, written)
-        new += self._skipped(receipts, files)
+        beside = self._side_output(receipts)
+        for file in beside:
+            if found := self._store.stat(f"{self.output.path}/{file.name}"):
+                if spec.if_exists == "fail":
+                    raise JobError(f"the output folder already holds {file.name}")
+                old[file.name] = found.version
+        new += beside + self._skipped(receipts, files)
         return Commit(gate, new, files.put([self.output.success_content()], SUCCESS), old)
+
+    def _side_output(self, receipts: list[Receipt]) -> list[StagedFile]:
+        files = [file for receipt in receipts for file in receipt.side_output]
+        for name, count in Counter(file.name for file in files).most_common(1):
+            if count > 1:
+                raise JobError(
+                    f"{count} tasks wrote {name} in $mapreduce_task_output_dir: "
+                    "put $mapreduce_task_partition in the name"
+                )
+        self._committer.check(self._folder, files)
+        return files
 
     def _unified(self, parts: list[Part], form: Format, files: StageFiles) -> list[Part]:
         schemas = dict.fromkeys(part.schema for part in parts)

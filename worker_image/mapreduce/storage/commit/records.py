@@ -35,6 +35,7 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     parts: list[Part] = []
     pairs: StagedFile | None = None
     skipped: StagedFile | None = None
+    side_output: list[StagedFile] = []
 
 
 class SealedStage(Struct, frozen=True):

@@ -24,13 +24,13 @@ def as_commands_read(step: Step, source: Input, files: list[InputFile]) -> Input
     for file in files if source.compression is None and source.reader is None else ():
         if file.path.endswith(_UNREADABLE_CODECS):
             raise JobError(f"{file.path}: only gzip, bzip2, xz and zstd can be decompressed")
-    parsed = (source.format, source.reader, source.delimiter, source.header, source.columns)
-    if any(option is not None for option in parsed):
+    if source.says_how_to_parse:
         return source
     layouts = Layouts(source)
     if {layouts.of(file.path).format for file in files} <= {"text", "csv", "jsonl"}:
         return source.model_copy(update={"format": "text"})
-    return source
+    # Among files of other formats, `Layouts` knows the text ones by the input's own command.
+    return source.model_copy(update={"mapper": source.mapper or step.mapper})
 
 
 def command_splits(step: Step, inputs: Sequence[StageInput], usual: list[Split]) -> list[Split]:

@@ -20,6 +20,7 @@ from mapreduce.tasks.code import MAIN_FILE
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.loading import load
 from mapreduce.tasks.once import fill_once, fingerprint
+from mapreduce.tasks.streaming.side_output import side_output_folder
 
 _OLD_NAMES = {
     "mapreduce_job_id": "mapred_job_id",
@@ -34,6 +35,7 @@ _OLD_NAMES = {
     "mapreduce_map_input_start": "map_input_start",
     "mapreduce_map_input_length": "map_input_length",
     "mapreduce_output_fileoutputformat_outputdir": "mapred_output_dir",
+    "mapreduce_task_output_dir": "mapred_work_output_dir",
 }
 # The workers' image sets PYTHONUNBUFFERED, with which a script makes a system call for each print.
 _WITHHELD = (SECRET_VARIABLE, SETTINGS_VARIABLE, "PYTHONUNBUFFERED")
@@ -60,7 +62,7 @@ class Workplace:
     def folder(self) -> Iterator[Path]:
         """The command's own, so that files it writes meet no other task's."""
         shared = self._shared_folder()
-        self._context.attempt_folder.mkdir(parents=True, exist_ok=True)
+        side_output_folder(self._context).mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(
             dir=self._context.attempt_folder.absolute(), ignore_cleanup_errors=True
         ) as own:
@@ -100,6 +102,7 @@ class Workplace:
             "mapreduce_task_ismap": str(is_map).lower(),
             "mapreduce_task_partition": attempt.index,
             "mapreduce_output_fileoutputformat_outputdir": self._as_hadoop_names(output),
+            "mapreduce_task_output_dir": f"file:{side_output_folder(context)}",
         }
 
     def _as_hadoop_names(self, path: str) -> str:

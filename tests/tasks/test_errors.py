@@ -1,4 +1,5 @@
 import errno
+import os
 
 import pytest
 
@@ -121,10 +122,35 @@ def test_a_cause_is_shown_without_the_engines_frames(stage):
     assert "second pass" in failure(stage(source))
 
 
-def test_a_full_disk_is_not_the_users_fault(stage):
-    job = stage(f"def mapper(k, v): raise OSError({errno.ENOSPC}, 'No space left on device')")
+@pytest.mark.parametrize("skips", [0, 5])
+def test_a_full_disk_under_the_users_own_file_fails_the_job(jobs, skips):
+    jobs.write({"in": "a\n"})
+    code = "def mapper(k, v): open('/dev/full', 'wb', buffering=0).write(b'a')"
+    result = jobs.run(code, faults={"maxAttempts": 1, "maxSkippedRecords": skips})
+    result.failed("No space left", "in the mapper", 'File "job.py"')
+
+
+def test_a_full_disk_under_the_engine_is_not_the_users_fault(stage, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(OSError, match="No space"):
-        job.run()
+        stage("def mapper(k, v): yield k, v").run()
+
+
+def test_leaving_the_process_is_no_success_in_a_sequential_run(jobs):
+    jobs.write({"in": "a\n"})
+    result = jobs.run("import os\ndef mapper(k, v): os._exit(0)", faults={"maxAttempts": 1})
+    result.failed("os._exit(0) was called", "at in, offset 0")
+
+
+@pytest.mark.parametrize("builtin", ["sum", "min"])
+def test_a_builtins_error_names_the_key(jobs, builtin):
+    jobs.write({"in": "a\n"})
+    step = {"mapper": {"function": "mapper"}, "reducer": {"builtin": builtin}}
+    code = "def mapper(k, v): return [('good', 1), ('mixed', 1), ('mixed', 'two')]"
+    jobs.run(code, steps=[step]).failed(f"builtin {builtin}", "for the key", "'mixed'")
 
 
 @pytest.mark.parametrize("shuffles", [False, True])

@@ -173,7 +173,7 @@ def test_a_task_past_the_limit_fails_with_the_last_error(stage, fault):
     ("source", "kind", "message"),
     [
         ("def mapper(k, v): task.count('')", JobError, "counter's name"),
-        ("def mapper(k, v): raise OSError(28, 'full')", OSError, "full"),
+        ("def mapper(k, v): raise OSError(28, 'full')", UserCodeError, "full"),
         ("def combiner(k, v): 1 / 0\nreducer = combiner", UserCodeError, "in the combiner"),
     ],
 )

@@ -4,6 +4,8 @@ import os
 import shutil
 import time
 from collections import deque
+from contextlib import AbstractContextManager
+from typing import NoReturn
 from unittest import mock
 
 import msgspec
@@ -26,6 +28,22 @@ from mapreduce_operator.master.machine import TICK, Master
 WORKER = "1-0"
 
 
+class _Exit(BaseException):
+    """Passes by a task's `except Exception`, as a real exit does."""
+
+
+def _surviving_exits() -> AbstractContextManager[object]:
+    """`os._exit(0)` in a task would end the command too, as if the job had succeeded."""
+    process, really_exit = os.getpid(), os._exit
+
+    def exit_task(status: int) -> NoReturn:
+        if os.getpid() != process:
+            really_exit(status)
+        raise _Exit(f"os._exit({status}) was called")
+
+    return mock.patch.object(os, "_exit", exit_task)
+
+
 class SequentialRun:
     def __init__(
         self, request: LocalRequest, job: MapReduceJob, folder: RunFolder, watcher: Watcher
@@ -45,7 +63,7 @@ class SequentialRun:
         master = self._master
         master.observe(Observation(topology=self._request.topology), time.time())
         master.join(Hello(WORKER, NODE, "here", slots=1, writes_output=True), time.time())
-        with mock.patch.dict(os.environ, self._request.environment):
+        with mock.patch.dict(os.environ, self._request.environment), _surviving_exits():
             while True:
                 master.report(WORKER, Report(), time.time())
                 master.tick(time.time())

@@ -15,6 +15,12 @@ def changed_key(given: Any, yielded: Any) -> NoReturn:
     )
 
 
+def failed_fold(key: Any, error: BaseException) -> NoReturn:
+    if not isinstance(error, JobError):
+        raise error
+    raise JobError(f"{error}, for the key {describe(key)}") from None
+
+
 def large_pair(size: int) -> NoReturn:
     raise JobError(f"one pair takes {size:,} bytes, and the most is {MAX_PAIR_BYTES:,}")
 

@@ -1,7 +1,6 @@
 """Turns an exception into the error that the user reads: their frames, and the record at fault."""
 
 import bdb
-import errno
 import reprlib
 import traceback
 from pathlib import Path
@@ -81,13 +80,11 @@ class Blame:
         self._files.add(name)
 
     def is_users(self, error: BaseException) -> bool:
-        """False for an error that is already explained, and for a disk's or a store's."""
+        """False for an error that is already explained, and for the engine's disk's or store's."""
         if isinstance(error, _PASSED_ON):
             return False
         if not isinstance(error, OSError):
             return True
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return False
         files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
         known = [name for name in files if self._owns(name) or name.startswith(ENGINE)]
         return bool(known) and self._owns(known[-1])

@@ -4,6 +4,7 @@ These loops run only with `faults.maxSkippedRecords`. They hold back what each c
 counts until it returns, try a failed call once more, and skip it if it fails again.
 """
 
+import errno
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, MutableSequence
 from datetime import date, datetime
@@ -182,6 +183,8 @@ class HoldingGuard(Guard):
     def _undo(self, error: BaseException) -> BaseException:
         if isinstance(error, counting.CounterError) or not self._blame.is_users(error):
             raise error
+        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise error  # A full disk says nothing about the record.
         counting.restore(self._counters)
         return error
 

@@ -60,9 +60,23 @@ static int call_combiner(PairBuffer *self, Entry *entry, PyObject *combiner, PyO
     return status;
 }
 
+/* Raise the pending error again, with the entry's key. */
+static int name_key(Entry *entry) {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    PyObject *key = entry_key(entry);
+    if (key) Py_XDECREF(PyObject_CallFunctionObjArgs(python.failed_fold, key, error, NULL));
+    Py_XDECREF(key);
+    Py_XDECREF(type);
+    Py_XDECREF(error);
+    Py_XDECREF(traceback);
+    return -1;
+}
+
 static int call_builtin(PairBuffer *self, Entry *entry, PyObject *values) {
     PyObject *result = fold_values(self->fold, values);
-    int status = result ? keep_value(self, entry, result) : -1;
+    int status = result ? keep_value(self, entry, result) : name_key(entry);
     Py_XDECREF(result);
     return status;
 }

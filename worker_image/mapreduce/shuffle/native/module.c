@@ -16,6 +16,7 @@ static const struct {
     {&python.encode_value, "mapreduce.shuffle.value_codec", "encode_value"},
     {&python.fold_steps, "mapreduce.shuffle.folds", "STEPS"},
     {&python.changed_key, "mapreduce.shuffle.refusals", "changed_key"},
+    {&python.failed_fold, "mapreduce.shuffle.refusals", "failed_fold"},
     {&python.large_pair, "mapreduce.shuffle.refusals", "large_pair"},
     {&python.second_pass, "mapreduce.shuffle.refusals", "second_pass"},
     {&python.stale_values, "mapreduce.shuffle.refusals", "stale_values"},

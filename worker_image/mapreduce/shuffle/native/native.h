@@ -23,7 +23,7 @@
 typedef struct {
     PyObject *as_pair, *iterate_result, *check_key, *capture, *weigh;
     PyObject *encode_item, *encode_value, *unpickle, *fold_steps;
-    PyObject *changed_key, *large_pair, *second_pass, *stale_values;
+    PyObject *changed_key, *failed_fold, *large_pair, *second_pass, *stale_values;
     PyObject *date, *datetime, *decimal;
 } Python;
 extern Python python;

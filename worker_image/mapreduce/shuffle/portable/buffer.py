@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from mapreduce.errors import JobError
 from mapreduce.shuffle import refusals
 from mapreduce.shuffle.folds import STEPS, fold
 from mapreduce.shuffle.keys import KeyOrder, decode_plain, is_plain
@@ -107,7 +108,10 @@ class PairBuffer:
                     entry.values += encode_value(value)
                 values.expire()
             else:
-                entry.values += encode_value(fold(combiner, source))
+                try:
+                    entry.values += encode_value(fold(combiner, source))
+                except JobError as error:
+                    refusals.failed_fold(entry.key(), error)
             tick()
 
     def drain(

@@ -18,23 +18,33 @@ class Result(Struct, frozen=True):
     output: MapOutput | None
 
 
+Entry = tuple[AttemptId, Result | None]
+"""A line of the ledger. With no result, it says that the attempt was discarded."""
+
+
+def _read_ledger(path: Path) -> dict[AttemptId, Result]:
+    entries: dict[AttemptId, Result | None] = {}
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as ledger:
+        for line in ledger:
+            with contextlib.suppress(msgspec.DecodeError):
+                entries.update([msgspec.json.decode(line, type=Entry)])
+    return {attempt: result for attempt, result in entries.items() if result}
+
+
 class Results:
     def __init__(self, scratch: Path) -> None:
-        self._records, self._attempts = scratch / "results", scratch / "attempts"
-        self._records.mkdir(parents=True, exist_ok=True)
-        self._attempts.mkdir(exist_ok=True)
-        self.by_attempt: dict[AttemptId, Result] = {}
+        # One file for all results, since making a file can cost more than a small task does.
+        self._ledger, self._attempts = scratch / "ledger", scratch / "attempts"
+        self._attempts.mkdir(parents=True, exist_ok=True)
+        self.by_attempt = _read_ledger(self._ledger)
         self.served: list[AttemptId] = []
         """Winning map attempts, in the order that reducers' cursors count them."""
         self.more_served = asyncio.Event()
         self._is_served: set[AttemptId] = set()
         self._removals: dict[AttemptId, asyncio.Future[None]] = {}
-        for record in sorted(self._records.iterdir()):
-            with contextlib.suppress(msgspec.DecodeError):
-                result = msgspec.msgpack.decode(record.read_bytes(), type=Result)
-                self.by_attempt[result.finished.attempt] = result
+        finished = set(map(_name, self.by_attempt))
         for folder in self._attempts.iterdir():
-            if not (self._records / folder.name).exists():
+            if folder.name not in finished:
                 shutil.rmtree(folder, ignore_errors=True)
 
     async def fresh_folder(self, attempt: AttemptId) -> Path:
@@ -50,8 +60,16 @@ class Results:
             self.remove_folder(attempt)
         is_task = attempt.kind in (TaskKind.MAP, TaskKind.REDUCE)
         if is_task and isinstance(finished.outcome, Success):
-            with contextlib.suppress(OSError):
-                (self._records / _name(attempt)).write_bytes(msgspec.msgpack.encode(result))
+            self._record((attempt, result))
+
+    def _record(self, entry: Entry) -> None:
+        try:
+            with self._ledger.open("ab") as ledger:
+                # The line break comes first, to end a line that a crash cut short.
+                ledger.write(b"\n" + msgspec.json.encode(entry))
+        except OSError:
+            # On a full disk: a restart may forget results, but never bring a discarded one back.
+            self._ledger.unlink(missing_ok=True)
 
     def serve(self, attempt: AttemptId) -> None:
         if attempt in self.by_attempt and attempt not in self._is_served:
@@ -66,13 +84,15 @@ class Results:
     def discard(self, attempt: AttemptId) -> None:
         self._is_served.discard(attempt)
         if self.by_attempt.pop(attempt, None):
-            (self._records / _name(attempt)).unlink(missing_ok=True)
+            self._record((attempt, None))
             self.remove_folder(attempt)
 
     def keep_only(self, stage: int) -> None:
         for attempt in [attempt for attempt in self.by_attempt if attempt.stage != stage]:
             self.discard(attempt)
         self.served = [attempt for attempt in self.served if attempt.stage == stage]
+        if not self.by_attempt:
+            self._ledger.unlink(missing_ok=True)
 
     def remove_folder(self, attempt: AttemptId) -> None:
         folder = self._attempts / _name(attempt)

@@ -28,7 +28,7 @@ def spans(files, **options):
         (4 * MIB, 4, 1),
         (20 * MIB, 15, 2),
         (70 * MIB, 15, 4),
-        (2**33, 128, 64),
+        (2**33, 256, 64),
     ],
 )
 def test_defaults(size, splits, partitions):
@@ -78,7 +78,7 @@ def test_splits_follow_blocks():
 
 
 def test_the_default_grows_to_stay_within_the_most_map_tasks():
-    assert len(spans([InputFile("a", (MAX_MAP_TASKS + 2) * 64 * MIB)])) == MAX_MAP_TASKS // 2 + 1
+    assert len(spans([InputFile("a", (MAX_MAP_TASKS + 2) * 32 * MIB)])) == MAX_MAP_TASKS // 2 + 1
 
 
 def test_a_stated_size_that_gives_too_many_tasks_is_refused():

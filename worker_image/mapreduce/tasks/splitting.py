@@ -20,7 +20,8 @@ from mapreduce.storage import Storage
 
 MIB = 2**20
 _AIMED_SPLITS = 16
-_MIN_SPLIT, _MAX_SPLIT = MIB, 64 * MIB
+_MIN_SPLIT, _MAX_SPLIT = MIB, 32 * MIB
+"""A map task may hold its whole split as pairs, so the largest one sets a worker's memory."""
 _OPENING_COST = 4096
 """Opening a file takes about as long as mapping this many bytes."""
 _EXPANSION = 4

@@ -22,6 +22,7 @@ KIND_TASK_COUNTS = {KIND_SMALL: 1, KIND_POD: 1, KIND_TASKS: 1000, KIND_INDEXED: 
 SUITES: dict[str, list[Case]] = {
     "workloads": [
         *(Case(engine, "wordcount", 0) for engine in MAIN_ENGINES),
+        Case(DASK, "sort", 0),  # It starts another scheduler.
         *(Case(engine, name) for name in MAIN for engine in MAIN_ENGINES),
     ],
     "batches": [

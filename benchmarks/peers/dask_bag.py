@@ -1,4 +1,4 @@
-"""Dask bags, on their default scheduler of processes."""
+"""Dask bags, on their default scheduler of processes except for the sort."""
 
 from operator import itemgetter, or_
 from pathlib import Path
@@ -25,11 +25,14 @@ def grep(lines: Any, output: Path) -> None:
 
 
 def sort(lines: Any, output: Path) -> None:
-    """A bag cannot sort. Dask's advice is to turn it into a data frame."""
+    """A bag cannot sort. Dask's advice is a data frame, persisted, on its distributed scheduler."""
+    from distributed import Client
+
     pairs = lines.map(lambda line: (line[:10], line[11:-1]))
     frame = pairs.to_dataframe(meta={"key": "string", "rest": "string"})
-    ordered = frame.sort_values("key", npartitions=PARTITIONS)
-    ordered.to_csv(f"{output}/part-*", sep="\t", header=False, index=False)
+    with Client(n_workers=CORES, threads_per_worker=1, dashboard_address=None):
+        ordered = frame.persist().sort_values("key", npartitions=PARTITIONS)
+        ordered.to_csv(f"{output}/part-*", sep="\t", header=False, index=False)
 
 
 def with_line(seen: set[int], posting: tuple[str, int]) -> set[int]:

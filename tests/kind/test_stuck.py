@@ -1,6 +1,8 @@
 """A job that cannot go on says why, and goes on when the cause has gone."""
 
+from tests.kube.objects import worker
 from tests.support.kind import image
+from tests.support.kind.cluster import DISK
 from tests.support.kind.cues import CuedJob, on_two_disks_each
 from tests.support.kind.space import condition, resource
 
@@ -60,3 +62,40 @@ def test_each_cause_is_shown_and_then_outlived(new_space, cluster, clean):
             assert not condition(stuck.finish(), "Stuck")
     finally:
         cluster.kubectl("label", "node", node.name, f"{label}-")
+
+
+def test_a_plan_that_is_refused_and_a_worker_that_cannot_connect_are_shown(new_space, clean):
+    space, rationed = new_space(), new_space()
+    rationed.apply(resource("ResourceQuota", "none", spec={"hard": {"configmaps": 0}}))
+    rationed.kubectl("wait", "--for=jsonpath={.status.used.configmaps}", "quota/none")
+    unplanned = CuedJob(rationed, clean, workers={"count": 1}).allow().start()
+    wait = "until [ -e /mapreduce/claims/data/go ]; do sleep 0.2; done"
+    late = worker(command=["sh", "-c", f"{wait}; exec python -m mapreduce.worker"])["workers"]
+    silent = CuedJob(space, clean, workers={"count": 1} | late).allow().start()
+
+    assert "exceeded quota" in unplanned.stuck("PlanNotStored").message
+    assert not unplanned.runs("map")
+    rationed.kubectl("delete", "quota", "none")
+    assert "has not reached the master" in silent.stuck("WorkerCannotConnect").message
+    space.write({"go": ""})
+    for job in (unplanned, silent):
+        assert not condition(job.finish(), "Stuck")
+
+
+def test_jobs_wait_for_the_cordoned_node_that_holds_their_data(new_space, cluster):
+    space, node = new_space(restricted=False), cluster.workers[0]
+    (node.disk / space.name).write_text("tide\n")
+    space.write({"in/a.txt": "tide\n"})
+    disk, usual = space.add_claim("disk", node), {"steps": [{}], "workers": {"count": 1}}
+    inputs = [{"path": f"node://{DISK}/{space.name}", "nodes": [node.name]}]
+    cluster.kubectl("cordon", node.name)
+    try:
+        reader = space.start(name="reader", inputs=inputs, **usual)
+        writer = space.start(name="writer", output={"path": "pvc://disk/out"}, **usual)
+        assert node.name in reader.stuck("InputUnavailable").message
+        assert f"the claim disk is only on {node.name}" in writer.stuck("NodeUnavailable").message
+    finally:
+        cluster.kubectl("uncordon", node.name)
+    writer.output = disk / "out"
+    for job in (reader, writer):
+        assert job.wait().succeeded().lines == ["0\ttide"]

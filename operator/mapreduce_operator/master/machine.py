@@ -304,17 +304,21 @@ class Master:
     def _obstacles(self) -> list[Obstacle]:
         seen, stage = self._staffing.observation, self._board.stage
         down: list[str] = []
+        reason, held = "InputUnavailable", "some input"
         if self.job.course.activity is Activity.PLANNING_JOB:
-            for absent, spare in self._staffing.missing_nodes().values():
+            for what, (absent, spare) in self._staffing.missing_nodes().items():
                 if len(seen.down_nodes.intersection(absent)) > spare:
                     down = absent
+                    if what.startswith("claim "):  # It may hold only the output.
+                        reason, held = "NodeUnavailable", f"the {what}"
+                    break
         elif stage is not None and stage.needs_maps and not self._gathering:
             index = self._placement.unreadable_task(stage.maps)
             down = [] if index is None else list(stage.maps.replicas[index].nodes)
         found = [*seen.obstacles, *self._staffing.obstacles()]
         if down:
-            message = f"some input is only on {', '.join(down)}, where no worker is running"
-            found.insert(0, Obstacle("InputUnavailable", message))
+            message = f"{held} is only on {', '.join(down)}, where no worker is running"
+            found.insert(0, Obstacle(reason, message))
         return found
 
     def _sample(self) -> None:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import pickle
 
 import msgspec
 
@@ -103,15 +104,18 @@ def test_one_job_can_neither_join_nor_read_another(space, operator, clean):
         for name, call in (("join", join), ("fetch", fetch))
         for certificate in ("none", "plain")
     }
+    pickled = base64.b64encode(pickle.dumps(hello)).decode()
     answers = ours.makes(
         **denied,
         **unconnected,
+        pickled=ours.call_master(operator) | {"messages": [pickled]},
         own_input=ours.call_worker("Input", ListRequest("", "pvc://data/in")),
         list_outside=ours.call_worker("Input", ListRequest("", "pvc://data/private")),
         read_outside=ours.call_worker("Input", ReadRequest(private, 0, 10)),
     )
     assert {answers[case] for case in denied} == {"PERMISSION_DENIED"}
     assert {answers[case] for case in unconnected} == {"UNAVAILABLE"}
+    assert answers["pickled"] == "INVALID_ARGUMENT"
     assert "00.txt" in answers["own_input"]
     assert "not a path of this job" in answers["list_outside"]
     assert "not in this job's plan" in answers["read_outside"]

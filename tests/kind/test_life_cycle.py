@@ -43,14 +43,39 @@ def test_suspending_and_scaling_keep_what_is_finished(space, clean):
     assert not condition(status, "Suspended")
 
 
-def test_a_surplus_worker_goes_once_its_output_is_no_longer_needed(space, clean):
+def counted_then_copied(space, clean, **spec):
+    """Its second step is one map task, which takes its turn after those of the first."""
     code = """
         class again(mapper):
             def __call__(self, word, total):
                 yield word, total
     """
     first = {"mapper": {"function": "mapper"}, "reducer": {"function": "reducer"}}
-    job = CuedJob(space, clean, code=code, steps=[first, {"mapper": {"function": "again"}}]).start()
+    steps = [first, {"mapper": {"function": "again"}}]
+    return CuedJob(space, clean, code=code, steps=steps, **spec).start()
+
+
+def test_suspending_keeps_a_finished_step_and_maps_that_wrote_output(space, clean):
+    stepped = counted_then_copied(space, clean, workers=ONE).allow(maps=MAPS)
+    only_maps = [{"mapper": {"function": "mapper"}}]
+    mapped = CuedJob(space, clean, "mapped", steps=only_maps, workers=ONE).start()
+    mapped.halfway_through_maps(workers=1)
+    stepped.await_runs("map", MAPS + 1)
+    held = {job: job.runs("map")[-1].task for job in (stepped, mapped)}
+    for job in held:
+        job.patch(suspend=True)
+    eventually(lambda: not space.get("pods"), "the pods to go")
+    for job in held:
+        job.allow().patch(suspend=False)
+
+    assert sorted(stepped.wait().succeeded().lines) == sorted(clean.lines)
+    assert len(mapped.wait().succeeded().lines) == clean.status.counters["words"]
+    for job, task in held.items():
+        assert job.repeated() == {task}
+
+
+def test_a_surplus_worker_goes_once_its_output_is_no_longer_needed(space, clean):
+    job = counted_then_copied(space, clean)
     job.halfway_through_maps()
     # This reads the subresource, though the job states no count.
     space.kubectl("scale", "mrj/test", "--current-replicas=2", "--replicas=1")

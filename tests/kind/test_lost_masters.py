@@ -7,10 +7,25 @@ import pytest
 
 from tests.support.kind.cues import MAPS, REDUCES, CuedJob
 from tests.support.kind.installation import Installation
-from tests.support.kind.space import eventually, resource
+from tests.support.kind.space import PATIENCE, eventually, resource
+from tests.support.waiting import wait_until
 
 TAKEOVER_SECONDS = 20
 MANIFEST, ASIDE = "/etc/kubernetes/manifests/kube-apiserver.yaml", "/etc/kubernetes/aside.yaml"
+HOLD_PLAN_AND_COMMIT = """
+    def hold(gate):
+        claim = pathlib.Path("/mapreduce/claims/data")
+        (claim / f"at-{gate}").touch()
+        while not (claim / f"past-{gate}").exists():
+            time.sleep(0.1)
+
+    def before(event, arguments):
+        if event == "os.rename" and str(arguments[1]).endswith("out-test/part-00001"):
+            hold("commit")
+
+    __import__("sys").addaudithook(before)
+    hold("plan")
+"""
 
 
 def assert_undisturbed(job):
@@ -37,6 +52,43 @@ def test_the_operator_is_killed_in_each_phase(space, operator, clean):
     job.halfway_through_reduces()
     operator.kill_leader()
     assert assert_undisturbed(job).epoch == 3
+
+
+def test_the_operator_is_killed_while_planning_and_while_committing(space, operator, clean):
+    operator.restart()  # Pods that were killed before would be restarted only after a pause.
+    job = CuedJob(space, clean, code=HOLD_PLAN_AND_COMMIT, workers={"count": 1}).allow().start()
+
+    def kill_at(gate, epoch):
+        wait_until((space.folder / f"at-{gate}").exists, f"the {gate}", PATIENCE)
+        operator.kill_leader()
+        job.until(lambda status: status.epoch == epoch, "a new master")
+        held = sorted(path.name for path in job.output.glob("[!_]*"))
+        assert not (job.output / "_SUCCESS").exists()
+        space.write({f"past-{gate}": ""})
+        return held
+
+    assert kill_at("plan", epoch=2) == []
+    assert kill_at("commit", epoch=3) == ["part-00000"]
+    assert not job.finish().failures
+    assert not job.repeated()
+
+
+def test_the_kubelet_restarts_an_operator_whose_loop_is_stuck(space, operator, clean):
+    operator.restart()
+    job = CuedJob(space, clean).start()
+    job.halfway_through_maps()
+    pods = [pod["metadata"]["name"] for pod in operator.pods()]
+    try:
+        # The standby too, so that only the probe can save the job.
+        for pod in pods:
+            operator.cluster.control_plane.signal("STOP", operator.process_of(pod))
+        job.allow()
+        assert assert_undisturbed(job).epoch == 2
+        events = f"--field-selector=reason=Killing,involvedObject.name={operator.leader()}"
+        assert "failed liveness probe" in operator.kubectl("get", "events", events)
+        assert operator.leader() in pods
+    finally:
+        operator.restart()
 
 
 def test_a_frozen_leader_is_replaced_and_does_no_harm_when_it_wakes(space, operator, clean):

@@ -1,8 +1,13 @@
 """What a platform team relies on: upgrades, settings, metrics, logs and the pod template."""
 
+import base64
 import json
 
+import msgspec
+
 from mapreduce.protocol.control import PROTOCOL_VERSION
+from mapreduce.protocol.work import Plan
+from mapreduce_operator.api.labels import PLAN_LABEL
 from tests.support.kind import image
 from tests.support.kind.cues import MAPS, CuedJob
 from tests.support.kind.space import condition, eventually, resource
@@ -127,3 +132,18 @@ def test_workers_that_are_too_old_too_new_or_broken_are_named_as_such(space):
         status = job.wait().failed(f"the worker image is too {job.name}").status
         assert condition(status, "Failed").reason == "WorkerVersion"
     assert "exited with code 1: no such module" in broken.stuck("WorkersDying").message
+
+
+def test_a_plan_from_a_later_release_is_named_as_such(space, operator, clean):
+    job = CuedJob(space, clean, workers=ONE).start()
+    job.await_runs("map", 1)
+    job.patch(suspend=True)
+    eventually(lambda: not job.pods(), "the pod to go")
+    for stored in space.get("configmaps", f"--selector={PLAN_LABEL}"):
+        plan = msgspec.msgpack.decode(base64.b64decode(stored["binaryData"]["chunk"]), type=Plan)
+        later = msgspec.structs.replace(plan, body=bytes([99]) + plan.body[1:])
+        stored["binaryData"]["chunk"] = base64.b64encode(msgspec.msgpack.encode(later)).decode()
+        space.kubectl("replace", "--force", "--filename=-", stdin=json.dumps(stored))
+    operator.restart()
+    job.allow().patch(suspend=False)
+    job.wait().failed("plan has version 99")

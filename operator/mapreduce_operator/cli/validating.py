@@ -12,12 +12,14 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.storage import Storage
-from mapreduce.tasks.code import fix_code, resolve_steps
+from mapreduce.tasks.code import fix_code, misnamed_functions, resolve_steps, unknown_counters
 from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.tasks.loading import load
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.cli.debugging import tasks_in_this_process
 from mapreduce_operator.cli.here import RunSettings, local_request
+from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.local.request import NODE, LocalRequest
 
 
@@ -52,7 +54,8 @@ def _check_code(request: LocalRequest, scratch: str) -> str | None:
     )
     files = _side_files_here(request)
     try:
-        resolve_steps(context, fix_code(context), files)
+        fixed = fix_code(context)
+        resolve_steps(context, fixed, files)
     except JobError as error:
         cause = str(error).partition("\n")[0]
         if cause.startswith("ModuleNotFoundError") and (code.requirements or spec.workers.image):
@@ -60,6 +63,9 @@ def _check_code(request: LocalRequest, scratch: str) -> str | None:
         if len(files) < len(spec.files or {}) and "No such file" in cause:
             return f"it needs files that are not here ({cause})"
         raise
+    module = load(context, fixed, files).module
+    for warning in [*unknown_counters(spec, fixed), *misnamed_functions(spec, module)]:
+        say(f"warning: {warning}")
     return None
 
 

@@ -152,6 +152,7 @@ UNREADABLE = {
     "title wider than the rows": ("Sales, May, north, final\na,b\n1,2\n", {}, "set skipRows"),
     "title of two even lines": ("A,B\nC,D\na,b,c\n1,2,3\n4,5,6\n", {}, "offset 8: .*set skipRows"),
     "title, no header": ("Sales, May, north\n1,2\n3,4\n", {"header": False}, "set skipRows"),
+    "comment above one column": ("# Exported\nword\none\n", {}, "offset 0: .*set skipRows"),
     "title left over": ("A\nSales, May\nitem,price\nnail,1\n", {"skipRows": 1}, "raise skipRows"),
     "title and semicolons": ("Report\na;b\n1;2\n", {}, 'offset 7: .*delimiter: ";".*skipRows'),
     "title of several lines": ("Report\nMay\nBy Al\na,b\n1,2\n", {}, "offset 17: .*set skipRows"),
@@ -178,12 +179,12 @@ TITLES = ["Sales report,", "Sales, May", "Report:,Sales", "Sales,May 2025", ",Sa
 
 @pytest.mark.parametrize("title", [*TITLES, "Sales, May\nNorth,2\n,", "Sales,\n,"])
 def test_a_title_as_wide_as_the_rows_is_refused_until_it_is_skipped(tmp_path, title):
-    data = f"{title}\nitem,price\nnail,1\n".encode()
+    data = f"{title}\nitem,stock\nnail,1\n".encode()
     for size in SPLIT_SIZES:
         with pytest.raises(JobError, match=r"set skipRows \(0 if none\)"):
             planned(tmp_path, "a.csv", data, splitSize=size).skipping()
     rows = title.count("\n") + 1
-    assert_reads(tmp_path, "a.csv", data, [{"item": "nail", "price": "1"}], skipRows=rows)
+    assert_reads(tmp_path, "a.csv", data, [{"item": "nail", "stock": "1"}], skipRows=rows)
 
 
 @pytest.mark.parametrize(
@@ -191,7 +192,8 @@ def test_a_title_as_wide_as_the_rows_is_refused_until_it_is_skipped(tmp_path, ti
     [
         "Sales,,May\nitem,colour,shop\nnail,grey,north\n",
         "Sales,North,Final\nitem,price,day\nnail,1.5,2025-03-01\n",
-        "Sales,May\nitem,price\n" + "nail,1\nbolt,\n" * 8,
+        "Sales,May\nitem,price\nnail,1\n",
+        "Sales,May\nitem,stock\n" + "nail,1\nbolt,\n" * 8,
     ],
 )
 def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path, text):

@@ -20,6 +20,11 @@ _NO_VALUE = frozenset(
     | {"tbd", "inf", "-inf", "total", "all"}
 )
 
+_USUAL_NAME = re.compile(
+    r"(?i)(?:.*[ _])?"
+    r"(?:id|price|cost|amount|qty|quantity|count|value|score|age|revenue|date|time|day|year)s?"
+)
+
 
 def header_below(first: Fields, rows: Sequence[Fields]) -> int | None:
     """Which of the next rows seems to be the real header."""
@@ -29,12 +34,17 @@ def header_below(first: Fields, rows: Sequence[Fields]) -> int | None:
         is_title = _reads_as_title(first, row)
         if (index and not is_title) or row == first or not _are_names(row):
             continue
-        lengths = [_values_under(column, rows[index + 1 :]) for column in range(len(row))]
-        typed = [length for length, name in zip(lengths, row, strict=True) if length and name]
+        typed = {
+            name: length
+            for column, name in enumerate(row)
+            if name and (length := _values_under(column, rows[index + 1 :]))
+        }
         if is_title and (typed or not index):
             return index
-        if len(typed) > 1 or (typed and (typed[0] >= _LONG_COLUMN or _hints_at_title(first))):
-            return index
+        for name, length in typed.items():
+            is_sure = len(typed) > 1 or length >= _LONG_COLUMN or _USUAL_NAME.fullmatch(name)
+            if is_sure or _hints_at_title(first):
+                return index
     return None
 
 
@@ -44,12 +54,12 @@ def _hints_at_title(first: Fields) -> bool:
 
 
 def _reads_as_title(first: Fields, row: Fields) -> bool:
-    """As `Sales, May`, `Sales,,May` or `Report:,Sales` does, where the row below does not."""
+    """As `Sales, May`, `Sales,,May`, `Report:,Sales` or `# Sales` does, unlike the row."""
     prose = all(field.startswith(" ") for field in first[1:] if field)
     if prose and any(first[1:]) and not any(field.startswith(" ") for field in row):
         return True
     is_label = first[0].endswith(":") and not first[-1].endswith(":")
-    return is_label or not all(first[1:])
+    return is_label or first[0].startswith("# ") or not all(first[1:])
 
 
 def _are_names(row: Fields) -> bool:

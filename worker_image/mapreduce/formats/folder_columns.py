@@ -22,7 +22,7 @@ def held_by(folder: str, batches: Iterable[Any]) -> dict[str, Any]:
     for batch in batches if texts else ():
         for name in list(texts):
             present = name in batch.schema.names and not pa.types.is_nested(batch[name].type)
-            values = batch[name].unique() if present else ()
+            values = batch[name].unique() if present else pa.array([])
             named = len(values) == 1 and _spells(texts[name], values[0].as_py())
             if not named or held.setdefault(name, values).to_pylist() != values.to_pylist():
                 del texts[name]

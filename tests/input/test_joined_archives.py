@@ -62,6 +62,19 @@ def test_each_file_may_bring_a_bom(tmp_path, name, encoding):
     assert plan.pairs() == list(zip(offsets, "abc", strict=True))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_each_file_may_bring_rows_to_skip(tmp_path, encoding):
+    def read(file, *texts, **options):
+        parts = (text.encode(encoding) for text in texts)
+        return joined(
+            tmp_path, file, "gzip", *parts, encoding=encoding, skipRows=1, **options
+        ).values()
+
+    assert read("a", "title\na\n", "title\nb\n", "c\n") == ["a", "b", "c"]
+    assert read("a.csv", "x,y\n1,2\n", "x,y\n3,4", header=False, columns=["a", "b"]) == ROWS
+    assert read("a.csv", "May,\na,b\n1,2", "June,\na,b\n3,4", joinedArchives="files") == ROWS
+
+
 def test_joined_utf16_files_may_differ_in_byte_order(tmp_path):
     parts = ["\ufeffa,b\n1,2".encode("utf-16-le"), "\ufeffa,b\n3,4".encode("utf-16-be")]
     assert joined(tmp_path, "a.csv", "gzip", *parts, encoding="utf-16").values() == ROWS

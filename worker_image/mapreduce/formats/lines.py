@@ -65,22 +65,40 @@ def line_chunks(
     rows = piece.layout.options.skip_rows
     if not rows or not skip_rows:
         return _chunks(piece, piece.start, as_text)
-    after_skipped = _without_first(rows, _chunks(piece, 0, as_text))
+    after_skipped = _without_first(piece, _chunks(piece, 0, as_text))
     if piece.start == 0:
         return after_skipped
     first = next(after_skipped, None)
     return _chunks(piece, max(piece.start, first.offset), as_text) if first else iter(())
 
 
-def _without_first(rows: int, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+def _without_first(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    at_top = False
+    for chunk, rows in with_rows_to_skip(piece, chunks):
+        if rows:
+            at_top, ends = True, line_ends(chunk.data)
+            cut = int(ends[min(rows, len(ends)) - 1])
+            chunk = Chunk(chunk.offset + cut, chunk.data[cut:])
+        if chunk.data:
+            if at_top and piece.archive_starts:  # A joined file's header may come next.
+                piece.archive_starts.add(chunk.offset)
+            at_top = False
+            yield chunk
+
+
+def with_rows_to_skip(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, int]]:
+    """`skipRows` applies again to a joined archive that starts as the first did, or is a file."""
+    options, top = piece.layout.options, None
+    rows = options.skip_rows or 0
     for chunk in chunks:
-        ends = line_ends(chunk.data)
-        if rows < len(ends):
-            cut = int(ends[rows - 1]) if rows else 0
-            yield Chunk(chunk.offset + cut, chunk.data[cut:])
-            yield from chunks
-            return
-        rows -= len(ends)
+        if top is None:
+            top = first_line(chunk.data)
+        elif piece.starts_archive(chunk.offset - chunk.bom):
+            stated = options.joined_archives
+            if stated == "files" or (not stated and top and first_line(chunk.data) == top):
+                rows = options.skip_rows or 0
+        yield chunk, rows
+        rows = rows and max(rows - len(line_ends(chunk.data)), 0)
 
 
 def _chunks(piece: OpenPiece, start: int, as_text: bool) -> Iterator[Chunk]:

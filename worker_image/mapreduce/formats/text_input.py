@@ -10,7 +10,14 @@ import numpy as np
 
 from mapreduce.formats.batches import Batch, pairs_to_batch
 from mapreduce.formats.decoding import decode_record
-from mapreduce.formats.lines import Chunk, Offsets, line_chunks, line_ends, with_lf
+from mapreduce.formats.lines import (
+    Chunk,
+    Offsets,
+    line_chunks,
+    line_ends,
+    with_lf,
+    with_rows_to_skip,
+)
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 
 COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.formats._native"))
@@ -87,8 +94,8 @@ def _located_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
 def _located_in_own_encoding(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
     """Offsets count the file's bytes, so each line is encoded again to measure it."""
     encode = codecs.getincrementalencoder(piece.layout.transcoded_from)("replace").encode
-    to_skip, offset = piece.layout.options.skip_rows or 0, 0
-    for chunk in line_chunks(piece, skip_rows=False):
+    offset = 0
+    for chunk, to_skip in with_rows_to_skip(piece, line_chunks(piece, skip_rows=False)):
         lines = chunk.data.splitlines(keepends=True)
         sizes = [len(encode(line.decode("utf-8", "surrogatepass"))) for line in lines]
         sizes[0] += len(encode("\ufeff")) if chunk.bom else 0
@@ -96,7 +103,6 @@ def _located_in_own_encoding(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]
         offset = int(places[-1])
         if to_skip < len(lines):
             yield Chunk(chunk.offset, b"".join(lines[to_skip:])), places[to_skip:-1]
-        to_skip = max(to_skip - len(lines), 0)
 
 
 def _decode(piece: OpenPiece, chunk: Chunk, places: Offsets) -> RecordBlock:

@@ -21,3 +21,22 @@ def test_a_failed_job_publishes_nothing_and_keeps_the_old_output(jobs, bucket):
     ).failed("ValueError", f"{bucket.path}/in/b é: [x].TXT, offset 0")
     assert (bucket / "out").read() == old
     assert not bucket.leftovers()
+
+
+def test_a_commands_other_files_replace_the_old_ones(jobs, bucket):
+    bucket.write({"in/a": b"new\n", "out/seen": b"old\n"})
+    result = jobs.run(
+        steps=[{"mapper": {"command": 'cat > "${mapreduce_task_output_dir#file:}/seen"'}}],
+        inputs=[{"path": f"{bucket.path}/in"}],
+        output={"path": f"{bucket.path}/out", "ifExists": "replace"},
+    )
+    assert result.status.phase == "Succeeded", result.status.message
+    assert (bucket / "out").read()["seen"] == b"new\n"
+    assert not bucket.leftovers()
+
+
+def test_a_copy_with_no_rows_keeps_its_header(jobs, bucket):
+    bucket.write({"in/a.csv": b"b,a\n"})
+    paths = {"inputs": [{"path": f"{bucket.path}/in"}], "output": {"path": f"{bucket.path}/o.csv"}}
+    jobs.run(steps=[{}], **paths)
+    assert (bucket / "o.csv").read()["part-00000.csv"] == b"b,a\n"

@@ -8,7 +8,12 @@ from benchmarks.environments import peer_variables, peers_python, variables
 from benchmarks.measure import isolated, measure
 from benchmarks.outputs import WrongOutputError
 
-FORMATS = ("csv", "jsonl", "parquet")
+OUTPUTS = {
+    "csv": {"format": "csv"},
+    "jsonl": {"format": "jsonl"},
+    "parquet": {"format": "parquet"},
+    "by-key": {"format": "parquet", "folder": {"function": "by_key"}},
+}
 ROWS = [
     {"key": "plain", "count": 1, "share": 0.5, "note": "text"},
     {"key": "comma", "count": -2, "share": 1.25, "note": "a, b"},
@@ -26,22 +31,25 @@ def partitioner(key, partitions):
 def reducer(key, rows):
     for row in rows:
         yield key, row
+
+def by_key(key, row):
+    return f"key={key}"
 """
 
 
 def check_spark_reads(scratch: Path, timeout: float) -> None:
     (scratch / "rows.jsonl").write_text("".join(f"{json.dumps(row)}\n" for row in ROWS))
-    for name in FORMATS:
+    for name, output in OUTPUTS.items():
         spec = {
             "code": {"inline": CODE},
             "inputs": [{"path": "rows.jsonl"}],
-            "output": {"path": name, "format": name},
+            "output": {"path": name, **output},
             "partitions": 4,
         }
         measure(mapreduce_run(spec, scratch), scratch, variables(scratch), timeout)
     command = isolated([peers_python(), "-m", "benchmarks.peers.spark_reads"])
     measure(command, scratch, peer_variables(scratch), timeout)
     found = json.loads((scratch / "found.json").read_text())
-    for name in FORMATS:
+    for name in OUTPUTS:
         if found[name] != sorted(ROWS, key=lambda row: str(row["key"])):
             raise WrongOutputError(f"Spark read the {name} folder as {found[name]}")

@@ -1,4 +1,4 @@
-"""Reads three output folders in the working folder, and writes their rows to `found.json`."""
+"""Reads the output folders in the working folder, and writes their rows to `found.json`."""
 
 import json
 from pathlib import Path
@@ -13,6 +13,7 @@ def main() -> None:
             "csv": spark.read.csv("csv", header=True, inferSchema=True, multiLine=True, escape='"'),
             "jsonl": spark.read.json("jsonl"),
             "parquet": spark.read.parquet("parquet"),
+            "by-key": spark.read.parquet("by-key"),
         }
         found = {
             name: [row.asDict() for row in sorted(frame.collect(), key=lambda row: row.key)]

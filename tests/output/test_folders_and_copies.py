@@ -43,45 +43,36 @@ def test_a_copy_with_no_rows_keeps_its_columns(jobs):
     assert copy("a.csv", "5.csv", "def mapper(key, row): yield 1, 2") == b"key,value\n"
 
 
-BY_DAY = """
-from datetime import date
-
-def mapper(_, row):
-    yield None, {"day": date.fromisoformat(row.pop("day")), "month": 3, "shop": "a", **row}
-
-def folder(_, row):
-    return f"shop={row['shop']}/month={row['month']:02}/day={row['day']}"
-"""
-
-
-def test_a_column_that_names_a_parquet_folder_is_read_once_by_everyone(jobs):
+def by_day(jobs, day):
     # The second task has a column more, so the commit rewrites the first one's part.
-    rows = [{"day": "2025-03-01", "n": 1}, {"day": "2025-03-02", "n": 2, "note": "x"}]
+    rows = [{"day": day, "n": 1}, {"day": day * 2, "n": 2, "note": "x"}]
     jobs.write({"in/a.jsonl": "\n".join(map(json.dumps, rows))})
-    output = {"format": "parquet", "folder": {"function": "folder"}}
-    out = (
-        jobs.run(BY_DAY, inputs=[{"path": "in", "splitSize": 31}], output=output).succeeded().output
-    )
-    expected = [
-        {"day": date(2025, 3, n), "month": 3, "shop": "a", "n": n, "note": note}
-        for n, note in [(1, None), (2, "x")]
-    ]
-    frame = pd.read_parquet(out)
-    assert frame[["day", "month", "shop", "n"]].values.tolist() == [
-        [row["day"], 3, "a", row["n"]] for row in rows
-    ]
-    found = duckdb.sql(f"select day, n from '{out}/**/*.parquet' order by n").fetchall()
-    assert found == [(row["day"], row["n"]) for row in expected]
-    assert repr(Planned(jobs.folder, "out").values()) == repr(expected)
-    assert Planned(jobs.folder, "out", columns=["month"]).values() == [{"month": 3}] * 2
+    result = jobs.run(
+        "def folder(_, row): return f'day={row[\"day\"]}'",
+        steps=[{}],
+        inputs=[{"path": "in", "splitSize": 10}],
+        output={"format": "parquet", "folder": {"function": "folder"}},
+    ).succeeded()
+    expected = [{"note": None} | row for row in rows]
+    parts = [pq.read_table(io.BytesIO(part)).to_pylist() for part in result.parts.values()]
+    assert parts == [[row] for row in expected]
+    assert Planned(jobs.folder, "out").values() == expected
+    return result
 
 
-def test_a_column_that_says_more_than_its_folder_stays(jobs):
-    jobs.write({"in/a.csv": "day,n\n2025-03-01 10:00,1\n"})
-    code = "def folder(_, row): return 'day=' + row['day'][:10]"
-    output = {"format": "parquet", "folder": {"function": "folder"}}
-    (part,) = jobs.run(code, steps=[{}], output=output).succeeded().parts.values()
-    assert pq.read_table(io.BytesIO(part)).to_pylist() == [{"day": "2025-03-01 10:00", "n": "1"}]
+def test_pandas_reads_a_string_column_that_also_names_the_folders(jobs):
+    result = by_day(jobs, "a")
+    assert pd.read_parquet(result.output)[["day", "n"]].values.tolist() == [["a", 1], ["aa", 2]]
+    found = duckdb.sql(f"select day, n from '{result.output}/**/*.parquet' order by n")
+    assert found.fetchall() == [("a", 1), ("aa", 2)]
+    assert "pandas" not in result.log
+
+
+@pytest.mark.parametrize("day", [1, "1"])
+def test_other_such_columns_bring_advice_that_works(jobs, day):
+    result = by_day(jobs, day)
+    assert "partitioning=None" in result.log
+    assert list(pd.read_parquet(result.output, partitioning=None)["day"]) == [day, day * 2]
 
 
 @pytest.mark.parametrize("key", [1, -1.5, date(2025, 3, 1), None])

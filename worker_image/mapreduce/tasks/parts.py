@@ -127,7 +127,7 @@ class _Parts:
         else:
             self._add(self._format.encode_lines(data))
 
-    def finish(self) -> list[Part]:
+    def finish(self, warn: Callable[[str], object]) -> list[Part]:
         if self._draft:
             self._open.close()
             return [Part(self._draft.finish())]
@@ -137,7 +137,7 @@ class _Parts:
         return [
             self._files.write_part(
                 join(folder, self._name),
-                self._format.in_folder(folder, spool.chunks(folder)),
+                self._format.in_folder(folder, warn),
                 spool.chunks(folder),
                 spool.schema,
             )
@@ -241,9 +241,10 @@ class PartWriter:
 
     def finish(self, input_digest: int, skipped: bytes = b"") -> tuple[int, int]:
         """Sync the files and leave the receipt. Returns the records and the bytes written."""
+        warn = self._context.warnings.add
         receipt = Receipt(
-            parts=self._parts.finish() if self._parts else [],
-            pairs=self._pairs.finish()[0].file if self._pairs else None,
+            parts=self._parts.finish(warn) if self._parts else [],
+            pairs=self._pairs.finish(warn)[0].file if self._pairs else None,
             skipped=self._files.put([skipped]) if skipped else None,
             side_output=self._side_output(),
         )

@@ -245,7 +245,7 @@ class _Sealing:
         def rewritten(part: Part) -> Part:
             with self._storage.open(self._input(self._stage, part.readable or part.file)) as source:
                 name = part.file.name
-                placed = form.in_folder(dirname(name), form.read_back(source))
+                placed = form.in_folder(dirname(name), self._context.warnings.add)
                 return files.write_part(name, placed, form.read_back(source), unified, final=True)
 
         return [rewritten(part) if part.schema in differing else part for part in parts]

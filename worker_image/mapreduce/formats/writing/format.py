@@ -51,8 +51,8 @@ class Format(ABC):
             for chunk in chunks:
                 sink(chunk)
 
-    def in_folder(self, folder: str, chunks: Iterable[Any]) -> "Format":
-        """The format for the part that holds these chunks, in this subfolder of the output."""
+    def in_folder(self, folder: str, warn: Callable[[str], object]) -> "Format":
+        """The format for a part in this subfolder of the output."""
         return self
 
     def schema_of(self, chunk: Any) -> bytes:

@@ -2,7 +2,7 @@
 
 import copy
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -11,7 +11,6 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mapreduce.errors import JobError
-from mapreduce.formats.folder_columns import FolderColumns, footer, held_by
 from mapreduce.formats.writing.format import Format, Sink
 from mapreduce.formats.writing.rows import as_columns, batch_names
 from mapreduce.formats.writing.schema import DeclaredSchema, batch_of, conform, family, infer, unify
@@ -65,6 +64,8 @@ class _RowGroups:
     def flush(self) -> None:
         if self._rows:
             group = pa.Table.from_batches(self._batches, self._schema).combine_chunks()
+            if not self._schema.equals(self._writer.schema):
+                group = group.cast(self._writer.schema)
             self._writer.write_table(group, row_group_size=self._rows)
             self._start_group()
 
@@ -99,7 +100,8 @@ class ParquetFormat(Format):
         super().__init__(extension)
         self._codec = codec
         self._declared = declared
-        self._left_out: dict[str, Any] = {}
+        self._folder = ""
+        self._warn: Callable[[str], object] = lambda _: None
         self.unifies = declared is None
         self.streams = not self.unifies
 
@@ -121,21 +123,36 @@ class ParquetFormat(Format):
         }
         return batch_of(arrays, batch.num_rows)
 
-    def in_folder(self, folder: str, chunks: Iterable[Any]) -> Format:
+    def in_folder(self, folder: str, warn: Callable[[str], object]) -> Format:
         form = copy.copy(self)
-        form._left_out = held_by(folder, chunks)
+        form._folder, form._warn = folder, warn
         return form
+
+    def _as_pandas_needs(self, schema: Any) -> Any:
+        """pandas makes a dictionary of a name such as `day=2025-03-01`, or of ints if it can, and
+        refuses a column `day` of any other type. Only Arrow's metadata shows the difference."""
+        named = dict(name.split("=", 1) for name in self._folder.split("/") if "=" in name)
+        for index, field in enumerate(schema):
+            if field.name not in named:
+                continue
+            is_text = family(field.type) == "text"
+            if is_text:
+                schema = schema.set(index, field.with_type(pa.dictionary(pa.int32(), pa.string())))
+            if not is_text or named[field.name].lstrip("-").isdigit():
+                self._warn(
+                    f"the column {field.name!r} also names subfolders, so pandas may refuse the "
+                    "output: use read_parquet(path, partitioning=None), or name them otherwise"
+                )
+        return schema
 
     @contextmanager
     def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
         columns = self._declared.arrow if self._declared else _settled(_load(schema))
-        names, left_out = columns.names, []
-        if 0 < len(self._left_out) < len(names):  # Readers refuse a file with no columns.
-            left_out = [field for field in columns if field.name in self._left_out]
-            columns = pa.schema([field for field in columns if field not in left_out])
         try:
             writer = pq.ParquetWriter(
-                file, _without_empty_structs(columns), compression=self._codec
+                file,
+                self._as_pandas_needs(_without_empty_structs(columns)),
+                compression=self._codec,
             )
         except pa.ArrowNotImplementedError as error:
             raise JobError(f"Parquet cannot hold the output's columns: {error}") from None
@@ -143,9 +160,6 @@ class ParquetFormat(Format):
             groups = _RowGroups(writer, columns)
             yield groups.add
             groups.flush()
-            if left_out:
-                row = conform(batch_of(self._left_out, 1), pa.schema(left_out))
-                writer.add_key_value_metadata(footer(row, names))
 
     def schema_of(self, chunk: Any) -> bytes:
         return bytes(chunk.schema.serialize())
@@ -158,7 +172,5 @@ class ParquetFormat(Format):
 
     def read_back(self, file: io.BufferedReader) -> Iterator[Any]:
         parquet = pq.ParquetFile(file, pre_buffer=False)
-        left_out = FolderColumns(parquet)
         for group in range(parquet.num_row_groups):
-            batches = parquet.read_row_group(group, use_threads=False).to_batches()
-            yield from map(left_out.restored, batches)
+            yield from parquet.read_row_group(group, use_threads=False).to_batches()

@@ -38,6 +38,10 @@ class Planned:
         self.splits = make_splits([StageInput("inputs[0]", source, files)], self.storage, bool)
         self._context.stage_plan = StagePlan(0, 0, 0, [source.to_manifest()], files, self.splits, 0)
 
+    @property
+    def warnings(self):
+        return "\n".join(self._context.warnings)
+
     def readers(self):
         for split in self.splits:
             yield SplitReader(self._context, split, self.storage, self._function)

@@ -24,9 +24,7 @@ def compress(data, name):
 @every_compression
 def test_joined_archives_are_one_file(tmp_path, name):
     data = compress(TEXT[:1001], name) + compress(b"", name) + compress(TEXT[1001:], name)
-    plan = planned(
-        tmp_path, f"a{EXTENSIONS[name].upper()}", data, splitSize=10, joinedArchives="stream"
-    )
+    plan = planned(tmp_path, f"a{EXTENSIONS[name].upper()}", data, splitSize=10)
     assert len(plan.splits) == 1
     assert plan.values() == LINES
 

@@ -152,7 +152,6 @@ UNREADABLE = {
     "title wider than the rows": ("Sales, May, north, final\na,b\n1,2\n", {}, "set skipRows"),
     "title of two even lines": ("A,B\nC,D\na,b,c\n1,2,3\n4,5,6\n", {}, "offset 8: .*set skipRows"),
     "title, no header": ("Sales, May, north\n1,2\n3,4\n", {"header": False}, "set skipRows"),
-    "comment above one column": ("# Exported\nword\none\n", {}, "offset 0: .*set skipRows"),
     "title left over": ("A\nSales, May\nitem,price\nnail,1\n", {"skipRows": 1}, "raise skipRows"),
     "title and semicolons": ("Report\na;b\n1;2\n", {}, 'offset 7: .*delimiter: ";".*skipRows'),
     "title of several lines": ("Report\nMay\nBy Al\na,b\n1,2\n", {}, "offset 17: .*set skipRows"),
@@ -174,7 +173,7 @@ def test_skipping_does_not_hide_an_unreadable_file(tmp_path, text, options, mess
         assert str(caught.value).startswith("a.csv, offset")
 
 
-TITLES = ["Sales report,", "Sales, May", "Report:,Sales", "Sales,May 2025", ",Sales report"]
+TITLES = ["Sales report,", "Sales, May", "Report:,Sales", "# Sales,May"]
 
 
 @pytest.mark.parametrize("title", [*TITLES, "Sales, May\nNorth,2\n,", "Sales,\n,"])
@@ -187,20 +186,32 @@ def test_a_title_as_wide_as_the_rows_is_refused_until_it_is_skipped(tmp_path, ti
     assert_reads(tmp_path, "a.csv", data, [{"item": "nail", "stock": "1"}], skipRows=rows)
 
 
+def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path):
+    text = "Sales,May\nitem,price\nnail,1\n"
+    for size in SPLIT_SIZES:
+        with pytest.raises(JobError, match="offset 0: 'Sales,May' looks like a title, and 'item,"):
+            planned(tmp_path, "a.csv", text.encode(), splitSize=size).values()
+    assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(text.split())], skipRows=0)
+
+
 @pytest.mark.parametrize(
     "text",
     [
-        "Sales,,May\nitem,colour,shop\nnail,grey,north\n",
-        "Sales,North,Final\nitem,price,day\nnail,1.5,2025-03-01\n",
-        "Sales,May\nitem,price\nnail,1\n",
-        "Sales,May\nitem,stock\n" + "nail,1\nbolt,\n" * 8,
+        "Name,,City\nAl,Jones,Oslo\n",
+        "Name, City\nAl,Oslo\n",
+        "# Exported\nword\none\n",
+        "Time,Heat\nseconds,degC\n1,20.5\n",
+        "Country,2019,2020\nChad,no data,withheld\nPeru,1,2\n",
+        "Sales,May 2025\nitem,stock\nnail,1\n",
+        "Item,Size\nnail,large\n" + "bolt,1\nnut,\n" * 8,
     ],
 )
-def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path, text):
+def test_weaker_signs_of_a_title_bring_a_warning(tmp_path, text):
     for size in SPLIT_SIZES:
-        with pytest.raises(JobError, match=r"offset 0: 'Sales.* looks like a title, and 'item,"):
-            planned(tmp_path, "a.csv", text.encode(), splitSize=size).values()
-    assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(text.split())], skipRows=0)
+        for options in ({}, {"skipRows": 0}):
+            plan = planned(tmp_path, "a.csv", text.encode(), splitSize=size, **options)
+            assert plan.values() == [*csv.DictReader(text.splitlines())]
+            assert ("set skipRows (0 if none)" in plan.warnings) == (not options)
 
 
 @pytest.mark.parametrize(
@@ -219,6 +230,8 @@ def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path, text):
 )
 def test_a_clean_header_is_not_taken_for_a_title(tmp_path, text):
     assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(text.splitlines())])
+    plan = Planned(tmp_path, "a.csv")
+    assert plan.values() and not plan.warnings
 
 
 BAD_ROWS = {

@@ -3,6 +3,7 @@
 import gzip
 import io
 import random
+import re
 import struct
 import zlib
 
@@ -112,17 +113,20 @@ def test_blocks_of_a_round_size_cut_lines(tmp_path, name, block):
 
 
 @every_compression
-def test_a_seam_that_nothing_explains_is_refused(tmp_path, name):
-    with pytest.raises(JobError, match=r"a, offset 2: .*'b'.*'c': set joinedArchives: files if"):
-        joined(tmp_path, "a", name, "a\nb", "c").skipping()
+def test_a_line_goes_on_with_a_warning_where_nothing_explains_a_seam(tmp_path, name):
+    plan = joined(tmp_path, "a", name, "a\nb", "c")
+    assert plan.values() == ["a", "bc"]
+    assert re.match("a: .*go on in the next: set joinedArchives", plan.warnings)
     for stated, lines in [("files", "a\nb\nc\n"), ("stream", "a\nbc\n")]:
         plan = joined(tmp_path, "a", name, "a\nb", "c", joinedArchives=stated)
         assert (plan.values(), plan.lines()) == (lines.split(), lines.encode())
+        assert not plan.warnings
 
 
-def test_the_pieces_of_split_do_not_pass_for_files(tmp_path):
-    with pytest.raises(JobError, match="set joinedArchives"):
-        planned(tmp_path, "a.gz", named("xaa", b"o") + named("xab", b"ne\n")).values()
+@pytest.mark.parametrize("names", [("xaa", "xab"), ("a.log", "a.log")])
+def test_pieces_that_were_split_or_appended_do_not_pass_for_files(tmp_path, names):
+    data = b"".join(map(named, names, [b"o", b"ne\n"]))
+    assert planned(tmp_path, "a.gz", data).values() == ["one"]
 
 
 def test_every_kind_of_zstd_block_and_frame(tmp_path):

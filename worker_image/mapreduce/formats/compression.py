@@ -28,7 +28,7 @@ _FIRST_BYTES = 16 * 1024
 _BLOCK_UNITS = (32 * 1024, 100_000)
 """Parallel compressors, and `split`, cut at multiples of these."""
 _GZIP_EXTRA, _GZIP_NAME = 4, 8
-_CUT_BY_SPLIT = re.compile(rb"(?:x|[^\0]*[._-])(?:a[a-z]|[0-9]{2,3})\0")
+_CUT_BY_SPLIT = re.compile(rb"(?:x|.*[._-])(?:a[a-z]|[0-9]{2,3})")
 
 
 class Seam(Enum):
@@ -107,6 +107,7 @@ class Members(io.RawIOBase):
         self._input = b""
         self._position = 0
         self._began = self._in_blocks = False
+        self._stored_name = b""
         self.start = 0
         """Where the latest member began, in decompressed bytes. No read spans two members."""
         self.seam = Seam.UNKNOWN
@@ -154,16 +155,19 @@ class Members(io.RawIOBase):
     def _note_seam(self, gzip_header: bytes) -> None:
         size, flags = self._position - self.start, int.from_bytes(gzip_header[3:4])
         in_blocks = bool(flags & _GZIP_EXTRA)
+        # A program that appends to one file stores the same name each time.
+        name = gzip_header[10:266].partition(b"\0")[0] if flags == _GZIP_NAME else b""
         if not size:
             if self._in_blocks:  # bgzip ends a file with an empty member.
                 self.seam = Seam.FILES
         elif (in_blocks and self._in_blocks) or any(size % unit == 0 for unit in _BLOCK_UNITS):
             self.seam = Seam.BLOCKS
-        elif flags & _GZIP_NAME and not _CUT_BY_SPLIT.match(gzip_header, 10):
+        elif name not in (b"", self._stored_name) and not _CUT_BY_SPLIT.fullmatch(name):
             self.seam = Seam.FILES
         else:
             self.seam = Seam.UNKNOWN
         self.start, self._began, self._in_blocks = self._position, True, in_blocks
+        self._stored_name = name
 
 
 class _Frames(Members):

@@ -128,11 +128,13 @@ class Header:
             fitting = [index for index, misfit in enumerate(misfits) if not misfit]
             found = header_below(self.names, [rows[index][: self.named] for index in fitting])
             if found is not None:
-                raise self._piece.bad_file(
-                    self._position,
-                    f"{excerpt(self.row)} looks like a title, and {excerpt(texts[fitting[found]])} "
-                    f"like the header; {self._title_advice}",
+                problem = (
+                    f"{excerpt(self.row)} looks like a title, and "
+                    f"{excerpt(texts[fitting[found.row]])} like the header; {self._title_advice}"
                 )
+                if found.is_sure:
+                    raise self._piece.bad_file(self._position, problem)
+                self._piece.warn(f"{self._piece.path}: {problem}")
 
     def _refuse_other_delimiter(
         self, texts: Sequence[str], misfits: Sequence[str | None], offset: int

@@ -5,8 +5,10 @@ A chunk of ordinary rows is parsed in one call. One with anything unusual goes r
 
 import csv
 import io
+import sys
 from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, repeat
 from typing import Any
 
@@ -76,6 +78,10 @@ def _without_bom_and_header(header: Header, rows: Rows) -> Rows:
 
 
 def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
+    if piece.start == 0 and not piece.is_whole:
+        # The header is judged by more rows than the first piece may hold.
+        _data_rows(replace(piece, end=sys.maxsize, is_whole=True, on_bad=lambda *_: None))
+        piece.file.seek(0)
     chunks = row_chunks(piece)
     if piece.start > 0:
         return zip(repeat(Header(piece, piece.context, 0)), chunks)
@@ -97,7 +103,6 @@ def _header_and_rest(
 
 
 def _judged(piece: OpenPiece, header: Header, chunks: Iterator[Rows]) -> Iterator[Rows]:
-    """Planning judges a file that it cuts, since its first piece may hold too few rows."""
     chunks = (rows for rows in chunks if rows.chunk.data)
     if not piece.is_whole:
         return chunks

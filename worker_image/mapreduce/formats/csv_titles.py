@@ -1,11 +1,13 @@
 """The signs that a CSV file's first row is a title, though the rows below have as many fields.
 
-No one sign is enough, since a clean file may show any of them. A row of names must follow, and the
-less the first row looks like a title, the more the columns must show that those names are not data.
+A clean file may show any one of them. So a file is refused only if a row of names stands above
+numbers or dates, and either the first row reads as a title or the names are such as headers have.
+Weaker signs bring a warning.
 """
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 Fields = Sequence[str]
 
@@ -22,14 +24,20 @@ _NO_VALUE = frozenset(
 
 _USUAL_NAME = re.compile(
     r"(?i)(?:.*[ _])?"
-    r"(?:id|price|cost|amount|qty|quantity|count|value|score|age|revenue|date|time|day|year)s?"
+    r"(?:id|price|cost|amount|qty|quantity|score|age|revenue|date)s?"
 )
 
 
-def header_below(first: Fields, rows: Sequence[Fields]) -> int | None:
+class Suspect(NamedTuple):
+    row: int
+    is_sure: bool
+
+
+def header_below(first: Fields, rows: Sequence[Fields]) -> Suspect | None:
     """Which of the next rows seems to be the real header."""
     if all(map(_IDENTIFIER.fullmatch, first)) and all(first[1:]):
         return None
+    doubt = None
     for index, row in enumerate(rows[:_LONGEST_TITLE]):
         is_title = _reads_as_title(first, row)
         if (index and not is_title) or row == first or not _are_names(row):
@@ -39,13 +47,12 @@ def header_below(first: Fields, rows: Sequence[Fields]) -> int | None:
             for column, name in enumerate(row)
             if name and (length := _values_under(column, rows[index + 1 :]))
         }
-        if is_title and (typed or not index):
-            return index
-        for name, length in typed.items():
-            is_sure = len(typed) > 1 or length >= _LONG_COLUMN or _USUAL_NAME.fullmatch(name)
-            if is_sure or _hints_at_title(first):
-                return index
-    return None
+        if typed and (is_title or any(map(_USUAL_NAME.fullmatch, typed))):
+            return Suspect(index, is_sure=True)
+        is_likely = len(typed) > 1 or sum(typed.values()) >= _LONG_COLUMN
+        if not index and (is_title or is_likely or (typed and _hints_at_title(first))):
+            doubt = Suspect(index, is_sure=False)
+    return doubt
 
 
 def _hints_at_title(first: Fields) -> bool:

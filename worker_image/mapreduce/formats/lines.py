@@ -193,7 +193,7 @@ class _Lines:
         # A line that is longer than several blocks is not put together at each of their seams.
         if not self._minds_seams or (seam is Seam.BLOCKS and len(unfinished) > _MOST_PARTS):
             return self._piece.layout.options.joined_archives == "files"
-        return ends_line(self._piece, seam, self._offset, self._top, b"".join(unfinished), after)
+        return ends_line(self._piece, seam, self._top, b"".join(unfinished), after)
 
     def _reads(self) -> Iterator[tuple[bytes, Seam | None]]:
         """The file's bytes, cut anywhere but inside a CRLF, with any seam that lies before them."""

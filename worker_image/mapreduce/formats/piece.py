@@ -53,6 +53,8 @@ class OpenPiece:
     """A folder for temporary files."""
     tick: Callable[[], None] = lambda: None
     """Shows progress where there are no records to show it."""
+    warn: Callable[[str], object] = lambda _: None
+    """For a guess that the job's owner should know of."""
     is_whole: bool = True
     """False for one of several pieces of a file."""
     archive_starts: set[int] = field(default_factory=set)

@@ -1,7 +1,7 @@
 """Whether a line that is unfinished at the end of one archive goes on in the next.
 
 `cat a.gz b.gz` joins files, whose last lines may lack an ending. bgzip and pbzip2 write one file as
-many archives, cut anywhere. Either guess would silently misread the other kind.
+many archives, cut anywhere. Either guess would misread the other kind.
 """
 
 import re
@@ -9,7 +9,7 @@ from codecs import BOM_UTF8
 
 from mapreduce.formats.compression import Seam
 from mapreduce.formats.first_records import is_json
-from mapreduce.formats.piece import OpenPiece, excerpt
+from mapreduce.formats.piece import OpenPiece
 
 _FIRST_LINE = re.compile(rb"(?:\xef\xbb\xbf)?[\r\n]*([^\r\n]*)")
 _QUOTED = re.compile(rb'"[^"]*"')
@@ -21,9 +21,7 @@ def first_line(data: bytes) -> bytes:
     return match[1]
 
 
-def ends_line(
-    piece: OpenPiece, seam: Seam, offset: int, top: bytes, before: bytes, after: bytes
-) -> bool:
+def ends_line(piece: OpenPiece, seam: Seam, top: bytes, before: bytes, after: bytes) -> bool:
     """`top` is the file's first line, `before` the unfinished one, and `after` what follows it."""
     layout = piece.layout
     if stated := layout.options.joined_archives:
@@ -45,14 +43,13 @@ def ends_line(
         return False
     if layout.format == "csv" and (told := _ends_row(piece, top, before, following)) is not None:
         return told
-    if seam is Seam.FILES:
-        return True
-    raise piece.bad_file(
-        f"offset {offset}",
-        f"one {layout.compression} archive ends with no line ending, after {excerpt(before)}, and "
-        f"the next starts with {excerpt(following)}: set joinedArchives: files if these are two "
-        "lines, or joinedArchives: stream if they are one",
+    ends = seam is Seam.FILES
+    piece.warn(
+        f"{piece.path}: one of its joined archives has no last line ending, and the line was "
+        f"taken to {'end there' if ends else 'go on in the next'}: set joinedArchives to files if "
+        "whole files were joined, or to stream if one was cut"
     )
+    return ends
 
 
 def _ends_row(piece: OpenPiece, top: bytes, before: bytes, following: bytes) -> bool | None:

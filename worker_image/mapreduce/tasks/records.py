@@ -46,6 +46,7 @@ class SplitReader:
         self._storage = storage
         self._reader = reader
         self._tick = context.progress.tick
+        self._warn = context.warnings.add
         self._scratch = context.settings.scratch
         self._sieve = partial(context.sieve, context, split) if context.sieve else None
 
@@ -89,6 +90,7 @@ class SplitReader:
             with stored:
                 opened = open_piece(cast(BinaryIO, stored), file.name, layouts.of(file.path), piece)
                 opened.is_whole, opened.memory = size >= file.size, memory
+                opened.warn = self._warn
                 opened.grew = partial(getattr, stored, "grew")
                 opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch
                 for item in read(opened):

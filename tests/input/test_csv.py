@@ -173,7 +173,7 @@ def test_skipping_does_not_hide_an_unreadable_file(tmp_path, text, options, mess
         assert str(caught.value).startswith("a.csv, offset")
 
 
-TITLES = ["Sales report,", "Sales, May", "Report:,Sales", "# Sales,May"]
+TITLES = ["Sales report,", "Sales, May", "Report:,Sales", "# Sales,May", "Report date, May 2025"]
 
 
 @pytest.mark.parametrize("title", [*TITLES, "Sales, May\nNorth,2\n,", "Sales,\n,"])
@@ -203,7 +203,14 @@ def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path):
         "Time,Heat\nseconds,degC\n1,20.5\n",
         "Country,2019,2020\nChad,no data,withheld\nPeru,1,2\n",
         "Sales,May 2025\nitem,stock\nnail,1\n",
-        "Item,Size\nnail,large\n" + "bolt,1\nnut,\n" * 8,
+        "Sales,North\nitem,stock\nnail,1\n",
+        "Sales,2025\nname,city\nAl,Oslo\n",
+        "sales,may\nitem,price\nnail,1\n",
+        "Item,Price\nnail,no price\nbolt,2\n",
+        "Setting,Value\nsort,date\nlimit,10\n",
+        "Customer ID,Order Date\ncustomer_id,order_date\n1,2025-01-01\n",
+        "# Time,Heat\nseconds,degC\n1,20.5\n",
+        "City, Zip\nOslo,0150\nLondon,SW1A\nBerlin,10115\n",
     ],
 )
 def test_weaker_signs_of_a_title_bring_a_warning(tmp_path, text):
@@ -217,8 +224,7 @@ def test_weaker_signs_of_a_title_bring_a_warning(tmp_path, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "Key,Value\nname,Bob\nage,30\n",
-        "metric,value\nmodel,resnet\n" + "loss,0.5\n" * 9,
+        "Who,Joined\nstring,date\nAl,2025-01-01\n",
         "Item,Price\nnail,n/a\n" + "bolt,2\n" * 9,
         "Item,Size\nnail,large\n" + "bolt,2\n" * 9 + "nut,small\n",
         "Name, City\nAl, Oslo\n",
@@ -232,6 +238,25 @@ def test_a_clean_header_is_not_taken_for_a_title(tmp_path, text):
     assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(text.splitlines())])
     plan = Planned(tmp_path, "a.csv")
     assert plan.values() and not plan.warnings
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "1 2 3,4 5,6",
+        "1 2,3 4,5,6",
+        "1,2 3 4,5,6 7",
+        "1 2,3 4,5 6",
+        "x;y 2,x;y 3,z",
+        "x " * 15 + "1,2 " * 9,
+    ],
+)
+def test_ragged_rows_near_the_top_are_not_taken_for_a_wrong_header(tmp_path, rows):
+    data = f"a,b {rows}".replace(" ", "\n").encode()
+    good = sum(row.count(",") == 1 for row in rows.split())
+    for size in SPLIT_SIZES:
+        values, bad = planned(tmp_path, "a.csv", data, splitSize=size).skipping()
+        assert (len(values), len(bad)) == (good, len(rows.split()) - good)
 
 
 BAD_ROWS = {

@@ -153,8 +153,9 @@ def test_broken_first_lines_may_be_skipped(tmp_path):
     for size in (1, 1000):
         plan = planned(tmp_path, "a.jsonl", b"{\n1\n", splitSize=size)
         assert plan.skipping() == ([1], ["offset 0"])
-        plan = planned(tmp_path, "a.jsonl", b"{\n{\n1\n", splitSize=size, skipRows=0)
-        assert plan.skipping() == ([1], ["offset 0", "offset 2"])
+        for data, options in [(b"{\n{\n1\n", {}), (b"1\n{\n{\n{\n", {"skipRows": 0})]:
+            values, bad = planned(tmp_path, "a.jsonl", data, splitSize=size, **options).skipping()
+            assert (values, len(bad)) == ([1], data.count(b"{"))
 
 
 @pytest.mark.parametrize(

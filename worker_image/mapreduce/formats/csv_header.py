@@ -119,7 +119,10 @@ class Header:
             return
         if any(misfits):
             alike = len(rows) > 1 and len(rows[0]) == len(rows[1]) >= self.width
-            if (alike and all(misfits[:2])) or mostly_bad([*map(bool, misfits[self.is_data :])]):
+            # The rows under a title are all wrong in the same way, which ragged rows are not.
+            usual = max(filter(None, misfits), key=misfits.count)
+            bad = [all(misfits) or misfit == usual for misfit in misfits[self.is_data :]]
+            if (alike and all(misfits[:2])) or mostly_bad(bad):
                 first, misfit = next(each for each in enumerate(misfits) if each[1])
                 raise self.title_error(
                     texts[first], f"{misfit}, and others do not fit either", offsets[first]
@@ -147,8 +150,8 @@ class Header:
         likelier = _likelier_delimiter(texts[0], delimiter)
         if not likelier:
             return
-        first, second = (_unquoted(text).count(likelier) for text in texts[:2])
-        if first == second or likelier == _likelier_delimiter(texts[1], delimiter):
+        is_even = len({_unquoted(text).count(likelier) for text in texts}) == 1
+        if is_even or (self.width == 1 and likelier == _likelier_delimiter(texts[1], delimiter)):
             problem = f"{self._wrong_delimiter(texts[0], likelier)}; {SKIP_ROWS_ADVICE}"
             raise self._piece.bad_file(f"offset {offset}", problem)
 

@@ -1,8 +1,7 @@
 """The signs that a CSV file's first row is a title, though the rows below have as many fields.
 
 A clean file may show any one of them. So a file is refused only if a row of names stands above
-numbers or dates, and either the first row reads as a title or the names are such as headers have.
-Weaker signs bring a warning.
+numbers or dates, and only the row of names reads as a header. Weaker signs bring a warning.
 """
 
 import re
@@ -12,19 +11,18 @@ from typing import NamedTuple
 Fields = Sequence[str]
 
 _LONGEST_TITLE = 5
-_LONG_COLUMN = 8
 _IDENTIFIER = re.compile(r"[a-z_][\w.-]*|")
 _VALUE = re.compile(r"[-+($€£]*\.?\d[\d.,:/ TZ+-]*(?:[eE][-+]?\d+)?[%)€]?")
 _YEAR = re.compile(r"(?<!\w)(?:19|20)\d\d(?!\w)")
 _LETTER = re.compile(r"[^\W\d_]")
 _NO_VALUE = frozenset(
     {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "\\n", "none", "nil", "unknown", "missing"}
-    | {"tbd", "inf", "-inf", "total", "all"}
+    | {"tbd", "inf", "-inf", "total", "all", "string"}
 )
-
-_USUAL_NAME = re.compile(
-    r"(?i)(?:.*[ _])?"
-    r"(?:id|price|cost|amount|qty|quantity|score|age|revenue|date)s?"
+_USUAL_WORDS = "id|price|cost|amount|qty|quantity|score|age|revenue|date"
+_USUAL_NAME = re.compile(rf"(?i)(?:.*[ _])?(?:{_USUAL_WORDS})s?")
+_HEADER_NAME = re.compile(
+    rf"(?i)[# ]*(?:\w+[ _])?(?:{_USUAL_WORDS}|name|value|type|code|time|day|city|country)"
 )
 
 
@@ -35,24 +33,26 @@ class Suspect(NamedTuple):
 
 def header_below(first: Fields, rows: Sequence[Fields]) -> Suspect | None:
     """Which of the next rows seems to be the real header."""
-    if all(map(_IDENTIFIER.fullmatch, first)) and all(first[1:]):
-        return None
     doubt = None
     for index, row in enumerate(rows[:_LONGEST_TITLE]):
         is_title = _reads_as_title(first, row)
         if (index and not is_title) or row == first or not _are_names(row):
             continue
-        typed = {
-            name: length
-            for column, name in enumerate(row)
-            if name and (length := _values_under(column, rows[index + 1 :]))
-        }
-        if typed and (is_title or any(map(_USUAL_NAME.fullmatch, typed))):
+        below = rows[index + 1 :]
+        typed = [name for column, name in enumerate(row) if name and _holds_values(column, below)]
+        is_likely = typed and (is_title or any(map(_USUAL_NAME.fullmatch, typed)))
+        if is_likely and not _reads_as_header(first):
             return Suspect(index, is_sure=True)
-        is_likely = len(typed) > 1 or sum(typed.values()) >= _LONG_COLUMN
-        if not index and (is_title or is_likely or (typed and _hints_at_title(first))):
+        if not doubt and (typed or (not index and (is_title or _hints_at_title(first)))):
             doubt = Suspect(index, is_sure=False)
     return doubt
+
+
+def _reads_as_header(first: Fields) -> bool:
+    """As `item,stock` or `Name,Born` does, and `Report date,May 2025` does not."""
+    if all(map(_IDENTIFIER.fullmatch, first)) and all(first[1:]):
+        return True
+    return any(map(_HEADER_NAME.fullmatch, first)) and not _hints_at_title(first)
 
 
 def _hints_at_title(first: Fields) -> bool:
@@ -78,7 +78,7 @@ def _are_names(row: Fields) -> bool:
     )
 
 
-def _values_under(column: int, rows: Sequence[Fields]) -> int:
-    """How many numbers, dates or times a column holds, if it holds nothing else."""
+def _holds_values(column: int, rows: Sequence[Fields]) -> bool:
+    """Whether a column holds numbers, dates or times, and nothing else."""
     fields = [field for row in rows if (field := row[column].strip()).lower() not in _NO_VALUE]
-    return len(fields) if all(map(_VALUE.fullmatch, fields)) else 0
+    return bool(fields) and all(map(_VALUE.fullmatch, fields))

@@ -30,11 +30,11 @@ def first_records(
 
 
 def mostly_bad(bad: Sequence[bool]) -> bool:
-    """Half or more from the very first record, or else a clear majority. One is never a pattern."""
+    """Two from the very first record, or else three, that are a majority and go on to the end."""
     count = sum(bad)
-    if count < 2:
-        return False
-    return 2 * count >= len(bad) if bad[0] else count > 2 and 2 * count > len(bad)
+    # Among many, one good record at the end may be chance.
+    goes_on = any(bad[-2:]) if count > 3 else any(bad[-1:])
+    return goes_on and 2 * count > len(bad) and count >= (2 if bad[0] else 3)
 
 
 def is_json(text: str) -> bool:

@@ -92,6 +92,11 @@ def test_rows_show_whether_they_are_whole(tmp_path, file, text):
     assert joined(tmp_path, file, "gzip", text[:cut], text[cut + 1 :]).values() == ROWS
 
 
+def test_a_header_that_is_cut_is_no_measure_of_the_rows(tmp_path):
+    plan = joined(tmp_path, "a.csv", "gzip", "a,b", ",c\n1,2", ",3\n")
+    assert plan.values() == [{"a": "1", "b": "2", "c": "3"}]
+
+
 def test_files_from_the_gzip_command_need_no_last_newline(tmp_path):
     plan = planned(tmp_path, "a.gz", named("a.log", b"a\nb") + named("b.log", b"c\n"))
     assert plan.pairs() == [(0, "a"), (2, "b"), (3, "c")]
@@ -123,7 +128,7 @@ def test_a_line_goes_on_with_a_warning_where_nothing_explains_a_seam(tmp_path, n
         assert not plan.warnings
 
 
-@pytest.mark.parametrize("names", [("xaa", "xab"), ("a.log", "a.log")])
+@pytest.mark.parametrize("names", [("xaa", "xab"), ("xaz", "xba"), ("a.log", "a.log")])
 def test_pieces_that_were_split_or_appended_do_not_pass_for_files(tmp_path, names):
     data = b"".join(map(named, names, [b"o", b"ne\n"]))
     assert planned(tmp_path, "a.gz", data).values() == ["one"]

@@ -148,6 +148,7 @@ class _Lines:
         # As under Hadoop, a command gets what `zcat` would give it.
         self._minds_seams = as_text or piece.layout.options.joined_archives is not None
         self._top = b""
+        """The first line, once it is whole."""
 
     def __iter__(self) -> Iterator[Chunk]:
         unfinished: list[bytes | memoryview] = []
@@ -156,7 +157,7 @@ class _Lines:
             for data, seam in self._reads():
                 if seam and not self._dropping:
                     if held and self._ends_at(seam, unfinished, data):
-                        yield Chunk(self._offset, b"".join(unfinished))
+                        yield self._chunk(b"".join(unfinished))
                         self._offset += held
                         unfinished, held = [], 0
                     if not held:
@@ -175,7 +176,7 @@ class _Lines:
                 if cut:
                     lines = b"".join([*unfinished, memoryview(data)[:cut]])
                     unfinished, held = [], 0
-                    yield Chunk(self._offset, lines)
+                    yield self._chunk(lines)
                     self._offset += len(lines)
                     if self._offset >= self._end:
                         return
@@ -188,6 +189,10 @@ class _Lines:
             return
         if held and not self._piece.grew():
             yield Chunk(self._offset, b"".join(unfinished))
+
+    def _chunk(self, lines: bytes) -> Chunk:
+        self._top = self._top or first_line(lines[: self._piece.block_bytes])
+        return Chunk(self._offset, lines)
 
     def _ends_at(self, seam: Seam, unfinished: list[bytes | memoryview], after: bytes) -> bool:
         # A line that is longer than several blocks is not put together at each of their seams.
@@ -204,9 +209,7 @@ class _Lines:
         while data := read(min(piece.block_bytes, abs(self._end - position) + _TAIL_BYTES)):
             piece.tick()
             seam = None
-            if members and not position:
-                self._top, member_start = first_line(data), members.start
-            elif members and members.start != member_start:
+            if members and members.start != member_start:
                 seam, member_start = members.seam, members.start
             position += len(data)
             if seam and carried:

@@ -22,7 +22,7 @@ def first_line(data: bytes) -> bytes:
 
 
 def ends_line(piece: OpenPiece, seam: Seam, top: bytes, before: bytes, after: bytes) -> bool:
-    """`top` is the file's first line, `before` the unfinished one, and `after` what follows it."""
+    """`before` is the unfinished line, and `top` the file's first, unless that is `before`."""
     layout = piece.layout
     if stated := layout.options.joined_archives:
         return stated == "files"
@@ -31,9 +31,10 @@ def ends_line(piece: OpenPiece, seam: Seam, top: bytes, before: bytes, after: by
     if after.startswith((b"\n", b"\r")):
         return seam is Seam.FILES
     following = first_line(after)
-    is_header = layout.format == "csv" and layout.options.header is not False and following == top
+    has_header = layout.format == "csv" and layout.options.header is not False
+    is_header = has_header and following == (top or first_line(before))
     # A lone column's name could well be the end of a word that a block cut.
-    if is_header and (seam is not Seam.BLOCKS or layout.delimiter.encode() in top):
+    if is_header and (seam is not Seam.BLOCKS or layout.delimiter.encode() in following):
         return True
     if layout.format == "jsonl" and before.removeprefix(BOM_UTF8).lstrip().startswith(
         (b"{", b"[", b'"')

@@ -40,6 +40,8 @@ def test_a_copy_with_no_rows_keeps_its_columns(jobs):
     assert copy("a.parquet", "2.csv") == b"id,seen\n"
     assert pq.read_schema(io.BytesIO(copy("a.parquet", "3.parquet"))) == SCHEMA
     assert pq.read_schema(io.BytesIO(copy("a.csv", "4.parquet"))).names == ["b", "a"]
+    jobs.write({"both/a.csv": "id\n", "both/b.parquet": parquet(SCHEMA.empty_table())})
+    assert pq.read_table(io.BytesIO(copy("both", "6.parquet"))).num_rows == 0
     assert copy("a.csv", "5.csv", "def mapper(key, row): yield 1, 2") == b"key,value\n"
 
 
@@ -57,6 +59,8 @@ def by_day(jobs, day):
     parts = [pq.read_table(io.BytesIO(part)).to_pylist() for part in result.parts.values()]
     assert parts == [[row] for row in expected]
     assert Planned(jobs.folder, "out").values() == expected
+    types = {batch.schema.field("day").type for batch in Planned(jobs.folder, "out").batches()}
+    assert types == {pa.scalar(day).type}
     return result
 
 

@@ -16,6 +16,9 @@ from mapreduce.formats.batches import Batch
 from mapreduce.formats.dict_rows import dict_builder
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 
+PLAIN_TYPE = b"mapreduce.plain_type"
+"""In a field's metadata: the type of a column that was written as a dictionary only for pandas."""
+
 _BUFFER_BYTES = 2**20
 _FIRST_ROWS = 16
 _MAX_BLOCK_ROWS = 4096
@@ -36,7 +39,7 @@ def empty_batch(piece: OpenPiece) -> Any:
     with _opened(piece) as parquet:
         batch = pa.RecordBatch.from_pylist([], parquet.schema_arrow)
         columns = _checked_columns(piece, batch.schema.names)
-        return batch.select(columns) if columns else batch
+        return _plain(batch.select(columns) if columns else batch)
 
 
 def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
@@ -61,8 +64,16 @@ def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
                 rows = max(1, min(batch.num_rows * 4 * room // max(1, _weight(batch)), limit))
                 parquet.reader.set_batch_size(rows)
                 numbers = range(row, row + batch.num_rows)
-                yield Batch(batch.select(columns) if columns else batch, numbers, "row")
+                yield Batch(_plain(batch.select(columns) if columns else batch), numbers, "row")
                 row += batch.num_rows
+
+
+def _plain(batch: Any) -> Any:
+    for index, field in enumerate(batch.schema):
+        if pa.types.is_dictionary(field.type) and (name := (field.metadata or {}).get(PLAIN_TYPE)):
+            plain = pa.field(field.name, pa.type_for_alias(name.decode()), field.nullable)
+            batch = batch.set_column(index, plain, batch.column(index).cast(plain.type))
+    return batch
 
 
 def _weight(batch: Any) -> int:

@@ -239,7 +239,8 @@ class _Sealing:
         unified = form.unify(schemas)
         if parts and unified == form.unify([]):
             empties = map(form.encode_batch, copied_columns(self._context))
-            unified = form.unify(dict.fromkeys(map(form.schema_of, empties)))
+            with suppress(JobError):  # With no rows to hold, columns that clash are no fault.
+                unified = form.unify(dict.fromkeys(map(form.schema_of, empties)))
         differing = {schema for schema in schemas if not form.same_layout(schema, unified)}
 
         def rewritten(part: Part) -> Part:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mapreduce.errors import JobError
+from mapreduce.formats.parquet_input import PLAIN_TYPE
 from mapreduce.formats.writing.format import Format, Sink
 from mapreduce.formats.writing.rows import as_columns, batch_names
 from mapreduce.formats.writing.schema import DeclaredSchema, batch_of, conform, family, infer, unify
@@ -137,7 +138,8 @@ class ParquetFormat(Format):
                 continue
             is_text = family(field.type) == "text"
             if is_text:
-                schema = schema.set(index, field.with_type(pa.dictionary(pa.int32(), pa.string())))
+                marked = field.with_metadata({PLAIN_TYPE: str(field.type)})
+                schema = schema.set(index, marked.with_type(pa.dictionary(pa.int32(), pa.string())))
             if not is_text or named[field.name].lstrip("-").isdigit():
                 self._warn(
                     f"the column {field.name!r} also names subfolders, so pandas may refuse the "

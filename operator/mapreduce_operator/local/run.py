@@ -4,6 +4,8 @@ import asyncio
 import contextlib
 import shutil
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.api.status import JobStatus
@@ -34,8 +36,9 @@ def run_here(
         else:
             with nursery or Nursery() as started:
                 job.status = asyncio.run(_drive(request, job, folder, started, watcher))
-        for scratch in folder.scratch.iterdir():
-            shutil.rmtree(scratch, ignore_errors=True)
+        # Freeing large files takes processor time, so each worker's go at once.
+        with ThreadPoolExecutor() as pool:
+            pool.map(partial(shutil.rmtree, ignore_errors=True), folder.scratch.iterdir())
     forget_old_runs()
     return job
 
@@ -49,7 +52,7 @@ def _resumed_or_new(request: LocalRequest, folder: RunFolder, watcher: Watcher) 
         from mapreduce_operator.local.resume import may_retry, reason_to_start_afresh
 
         if earlier is None or (request.retry and not may_retry(job.spec, earlier)):
-            raise ManifestError("there is no failed run of this job, with only its code changed")
+            raise ManifestError("no failed run of this job differs only in code, faults or workers")
         reason = None if request.retry else reason_to_start_afresh(request, earlier, folder)
         if request.sequential and not request.retry:
             reason = "--sequential does not resume"

@@ -149,6 +149,13 @@ def test_skipping_does_not_pick_lines_out_of_another_kind_of_file(tmp_path, text
                 read(on_bad=lambda *_: None)
 
 
+def test_skipping_does_not_pick_the_last_of_an_arrays_large_elements(tmp_path):
+    element = b'"%s"' % (b"x" * MIB)
+    plan = planned(tmp_path, "a.json", b"[\n%s,\n%s\n]\n" % (element, element))
+    with pytest.raises(JobError, match=r"a.json, offset 0: .*format: file"):
+        plan.skipping()
+
+
 def test_broken_first_lines_may_be_skipped(tmp_path):
     for size in (1, 1000):
         plan = planned(tmp_path, "a.jsonl", b"{\n1\n", splitSize=size)

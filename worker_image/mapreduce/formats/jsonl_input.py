@@ -42,7 +42,8 @@ def _chunks(piece: OpenPiece) -> Iterator[Chunk]:
         piece.file.seek(0)
         chunks = line_chunks(piece)
     broken = [not is_json(line.decode(piece.layout.encoding, "replace")) for _, line in first]
-    if mostly_bad(broken):
+    opens_array = sum(broken) > 1 and first[0][1].removeprefix(BOM_UTF8).strip() == b"["
+    if opens_array or mostly_bad(broken):
         offset, line = first[broken.index(True)]
         raise piece.bad_file(
             f"offset {offset}",

@@ -123,6 +123,20 @@ def test_a_deadline_a_time_to_live_and_a_retry_with_corrected_code(space, clean)
     eventually(lambda: not space.get("pods"), "the pods to go")
 
 
+def test_a_job_whose_retry_was_forbidden_is_still_cleaned_up(space):
+    steps = [{"mapper": {"function": name}} for name in ("first", "second")]
+    space.write({"in/word": "word\n"})
+    job = space.start(TWO_STEPS + "ZERO = 0", steps=steps, workers=ONE, faults={"maxAttempts": 1})
+    job.wait().failed("ZeroDivisionError")
+    job.patch(retry=1, workers={"template": {"spec": {"hostPID": True}}})
+    eventually(lambda: "allowHostNamespaces" in job.status.message, "the refusal")
+    assert (job.output / "_temporary").exists()
+    job.delete()
+    [cleanup] = eventually(lambda: space.get("jobs"), "a clean-up pod")
+    assert "hostPID" not in cleanup["spec"]["template"]["spec"]
+    eventually(lambda: not (job.output / "_temporary").exists(), "the clean-up")
+
+
 def test_deleting_a_job_leaves_nothing_behind_and_its_name_can_be_used_at_once(space, clean):
     space.write({"out-dropped/part-00000": "earlier\n"})
     (space.folder / "out-dropped").chmod(0o777)

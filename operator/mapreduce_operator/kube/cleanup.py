@@ -29,7 +29,11 @@ _WAIT_FOR_WORKERS = 15
 async def clean_up_after(cluster: Cluster, job: Json, spec: JobSpec) -> None:
     identity = identity_of(job)
     if refusal(spec, identity.namespace, cluster.config):
-        return
+        # A retry may have asked for a forbidden pod, after finished steps had left their files.
+        plain = Workers(env=spec.workers.env, hadoop_config=spec.workers.hadoop_config)
+        spec = spec.model_copy(update={"workers": plain})
+        if refusal(spec, identity.namespace, cluster.config):
+            return
     give_up = time.monotonic() + _WAIT_FOR_WORKERS
     while cluster.pods_of(identity.namespace, identity.uid) and time.monotonic() < give_up:
         await asyncio.sleep(0.2)

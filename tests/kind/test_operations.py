@@ -134,6 +134,23 @@ def test_workers_that_are_too_old_too_new_or_broken_are_named_as_such(space):
     assert "exited with code 1: no such module" in broken.stuck("WorkersDying").message
 
 
+def test_workers_from_before_a_field_that_the_job_sets_are_named_as_too_old(space):
+    earlier = running(
+        "import runpy, mapreduce.spec\n"
+        "del mapreduce.spec.Input.model_fields['joined_archives']\n"
+        "runpy.run_module('mapreduce.worker', run_name='__main__')"
+    )
+    inputs = [{"path": "pvc://data/in", "joinedArchives": "files"}]
+    space.write({"in/a.txt": "tide\n"})
+    job = space.start(steps=[{}], inputs=inputs, workers=earlier)
+    status = (
+        job.wait().failed("image is too old for this job's spec.inputs[0].joinedArchives").status
+    )
+    assert condition(status, "Failed").reason == "WorkerVersion"
+    job.patch(retry=1, workers={"template": None})
+    space.kubectl("wait", "--for=condition=Complete", "mrj/test", "--timeout=1m")
+
+
 def test_a_plan_from_a_later_release_is_named_as_such(space, operator, clean):
     job = CuedJob(space, clean, workers=ONE).start()
     job.await_runs("map", 1)

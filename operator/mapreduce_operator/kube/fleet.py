@@ -166,6 +166,8 @@ class Fleet:
         return ground
 
     def _refusal(self, ground: Ground) -> Obstacle | None:
+        if outdated := self._muster.outdated.get(self.demand.epoch):
+            return outdated
         # Scaling a running job never fails it: it keeps the workers that it cannot do without.
         if self._launcher.refusal or self.demand.planned or not self.demand.epoch:
             return self._launcher.refusal

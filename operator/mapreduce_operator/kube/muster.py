@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from mapreduce.protocol.control import OUTDATED
 from mapreduce_operator.api.platform import Demand, Obstacle
 from mapreduce_operator.kube.backoff import STEADY_SECONDS, StartBackoff
 from mapreduce_operator.kube.client import Json
@@ -33,6 +34,8 @@ class Muster:
         """Neither ended nor dismissed."""
         self.spent: list[WorkerPod] = []
         self.endings: dict[str, str] = {}
+        self.outdated: dict[int, Obstacle] = {}
+        """By epoch, since a retry may bring another image."""
         self._now = 0.0
         self._first_seen: dict[str, float] = {}
         self._since: dict[tuple[str, str], float] = {}
@@ -45,6 +48,8 @@ class Muster:
             self.endings[pod.worker] = pod.ending
             if len(self.endings) > _ENDINGS_KEPT:
                 del self.endings[next(iter(self.endings))]
+            if (start := pod.ending.find(OUTDATED)) >= 0:
+                self.outdated[pod.epoch] = Obstacle("WorkerVersion", pod.ending[start:])
             told_to_exit = pod.worker in dismissed and pod.ending.startswith("exited with code 0")
             if pod.lifetime is not None and pod.lifetime < STEADY_SECONDS and not told_to_exit:
                 self.backoff.died_young(created, now, f"{pod.name} {pod.ending}")

@@ -11,6 +11,8 @@ from msgspec import Meta, Struct
 from mapreduce.protocol.work import Assignment, AttemptId, Name, Natural, Outcome
 
 PROTOCOL_VERSION = 1
+OUTDATED = "the worker image is too old for this job's spec"
+"""How the last words start of a worker that speaks this version but cannot read its briefing."""
 
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 

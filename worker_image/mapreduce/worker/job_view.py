@@ -6,12 +6,27 @@ from functools import cached_property
 from pathlib import Path
 
 import msgspec
+from pydantic import ValidationError
 
-from mapreduce.protocol.control import Briefing
+from mapreduce.protocol.control import OUTDATED, Briefing
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.work import Plan
 from mapreduce.spec import JobSpec
 from mapreduce.spec.base import to_seconds
+
+
+class RefusedError(Exception):
+    """This worker can never work for this master."""
+
+
+def _read_spec(text: bytes) -> JobSpec:
+    """The master has accepted it, so what is wrong with it here came with a later release."""
+    try:
+        return JobSpec.model_validate_json(text)
+    except ValidationError as error:
+        field = "".join(f"[{p}]" if type(p) is int else f".{p}" for p in error.errors()[0]["loc"])
+        advice = "Build workers.image from the operator's image"
+        raise RefusedError(f"{OUTDATED}{field}. {advice}") from None
 
 
 class JobView:
@@ -19,7 +34,7 @@ class JobView:
 
     def __init__(self, briefing: Briefing, scratch: Path) -> None:
         self.briefing = briefing
-        self.spec = JobSpec.model_validate_json(briefing.spec)
+        self.spec = _read_spec(briefing.spec)
         self.worker_timeout = to_seconds(self.spec.faults.worker_timeout)
         self.task_timeout = to_seconds(self.spec.faults.task_timeout)
         self._folder = scratch / "plans"

@@ -11,6 +11,7 @@ from mapreduce.protocol import channels
 from mapreduce.protocol.control import Hello, Orders, Report
 from mapreduce.worker.agent import Agent
 from mapreduce.worker.identity import Identity
+from mapreduce.worker.job_view import RefusedError
 
 # The master sends something every second.
 SILENCE = 3.0
@@ -21,10 +22,6 @@ RESULTS_PER_REPORT = 256
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Orders).decode
 Call = grpc.aio.StreamStreamCall[bytes, bytes]
-
-
-class RefusedError(Exception):
-    """The master will never take this worker."""
 
 
 class MasterLink:

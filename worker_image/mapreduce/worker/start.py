@@ -18,8 +18,9 @@ from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
 from mapreduce.tasks.seal import abandon
 from mapreduce.worker.agent import Agent
 from mapreduce.worker.identity import Identity
+from mapreduce.worker.job_view import RefusedError
 from mapreduce.worker.keeper import fork_keepers
-from mapreduce.worker.link import MasterLink, RefusedError
+from mapreduce.worker.link import MasterLink
 
 TERMINATION_LOG = Path("/dev/termination-log")
 

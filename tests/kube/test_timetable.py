@@ -30,6 +30,22 @@ def test_only_the_last_missed_run_is_due(after, now, due):
     assert timetable.latest_due(schedule(), at(after), at(now)) == (due and at(due))
 
 
+@pytest.mark.parametrize(
+    ("cron", "days"),
+    [
+        ("0 0 */10 * MON", [1, 2, 9, 11]),
+        ("0 0 4 * */5", [1, 4, 6, 8]),
+        ("0 0 4,* * MON", [2, 9, 16, 23]),
+        ("0 0 */1 * MON", [2, 9, 16, 23]),
+        ("0 0 ? * 1/2", [2, 4, 6, 9]),
+        ("0 0 * * wed/2,2-4/2", [3, 4, 5, 6]),
+    ],
+)
+def test_days_are_chosen_as_in_a_cron_job(cron, days):
+    due = at("2025-05-31T12:00Z")  # June starts on a Sunday.
+    assert [(due := timetable.next_due(schedule(cron), due)).day for _ in days] == days
+
+
 @pytest.mark.parametrize("day", ["2025-03-30", "2025-10-26"])
 def test_a_daily_run_in_the_hour_when_clocks_change_happens_once(day):
     spec, runs = schedule("30 2 * * *", timeZone="Europe/Oslo"), []

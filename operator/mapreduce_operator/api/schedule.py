@@ -27,7 +27,19 @@ _OFFSET = r"^([+-]?)(?:([0-9]{1,4})d)?((?:[0-9]{1,6}[hms])*)$"
 
 
 def cron_fields(schedule: str) -> str:
-    return MACROS.get(schedule.strip(), schedule.replace("?", "*"))
+    """Spelt so that `CronSim`, which follows Debian's cron, reads it as a CronJob would."""
+    fields = MACROS.get(schedule.strip(), schedule.replace("?", "*")).split()
+    if len(fields) == 5:
+        fields[2] = _days(fields[2], "1-31")
+        # A CronJob's week ends on Saturday, so a step never reaches a second Sunday.
+        fields[4] = re.sub(r"(?i)(^|,)(0*[0-6]|[a-z]{3})/", r"\1\2-6/", _days(fields[4], "0-6"))
+    return " ".join(fields)
+
+
+def _days(field: str, every_day: str) -> str:
+    """With a star in neither day field, either may match. A star with a step is no star."""
+    stars = [term for term in field.split(",") if re.fullmatch(r"\*(/0*1)?", term)]
+    return f"*,{field}" if stars else field.replace("*/", f"{every_day}/")
 
 
 class TimeParam(Model):

@@ -1,4 +1,4 @@
-"""PySpark's RDD API, with the very mappers and reducers that `mapreduce run` gets."""
+"""PySpark's RDD API. Apart from grep and sort, it calls the functions that `mapreduce run` gets."""
 
 import csv
 import json

@@ -7,7 +7,6 @@ from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import pytest
 from hypothesis import given
@@ -18,6 +17,7 @@ from mapreduce.formats.writing import folders
 from mapreduce.formats.writing.jsonl import JsonlFormat
 from mapreduce.formats.writing.rows import batch_pairs
 from mapreduce.formats.writing.text import RawFormat, TextFormat
+from tests.support.open_files import open_files_in
 
 TEXT = TextFormat()
 
@@ -206,19 +206,18 @@ def test_a_custom_writer_may_not_drop_pairs(disk_job):
         disk_job(writer=lambda file, pairs: next(pairs)).run([("a", 1), ("b", 2)])
 
 
-def test_many_folders_need_few_open_files(disk_job, monkeypatch):
+def test_many_folders_need_few_open_files(disk_job, monkeypatch, tmp_path):
     monkeypatch.setattr(folders, "_HELD_BYTES", 10_000)
-    process, open_files = psutil.Process(), []
+    open_files = []
 
     def writer(file, pairs):
-        open_files.append(process.num_fds())
+        open_files.append(len(open_files_in(tmp_path)))
         file.write(b" ".join(b"%d" % key for key, _ in pairs))
 
-    before = process.num_fds()
     job = disk_job(writer=writer, sort_into=lambda key, _: f"é {key % 2}/n={key % 200}")
     files = job.run([(number, None) for number in range(600)], block=50)
     assert len(files) == 200 and files["é 1/n=7/part-00000"] == b"7 207 407"
-    assert max(open_files) <= before + 2
+    assert 1 <= max(open_files) <= 2
 
 
 @pytest.mark.parametrize(

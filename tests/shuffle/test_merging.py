@@ -10,6 +10,7 @@ import pytest
 from mapreduce.errors import DamagedMapOutputError
 from mapreduce.shuffle import KeyOrder, Limits, MapOutputWriter, MergedInput
 from tests.shuffle.engine import listing, segments_of, write_maps
+from tests.support.open_files import open_files_in
 
 
 def flip_a_bit(path):
@@ -39,12 +40,14 @@ def test_many_segments_merge_in_order_and_leave_nothing_open(kernel, tmp_path):
     outputs = write_maps(tmp_path, [[("a", number), (number, 0)] for number in range(7)])
     seven = segments_of(outputs, 0)
     segments = [msgspec.structs.replace(seven[at % 7], map_index=at) for at in range(3500)]
-    descriptors = len(os.listdir("/dev/fd"))
     merged = MergedInput(segments, KeyOrder(), tmp_path / "merge", limits=Limits(fan_in=8))
-    groups = {key: list(values) for key, values in merged.groups()}
+    groups = {}
+    for key, values in merged.groups():
+        assert open_files_in(tmp_path)
+        groups[key] = list(values)
     assert groups == {**{number: [0] * 500 for number in range(7)}, "a": [*range(7)] * 500}
     assert list((tmp_path / "merge").iterdir()) == []
-    assert len(os.listdir("/dev/fd")) == descriptors
+    assert open_files_in(tmp_path) == []
 
 
 def test_spills_are_removed(kernel, tmp_path):

@@ -174,6 +174,7 @@ def test_skipping_does_not_hide_an_unreadable_file(tmp_path, text, options, mess
 
 
 TITLES = ["Sales report,", "Sales, May", "Report:,Sales", "# Sales,May", "Report date, May 2025"]
+TITLES += ["Sales,North", "Sales,May 2025"]
 
 
 @pytest.mark.parametrize("title", [*TITLES, "Sales, May\nNorth,2\n,", "Sales,\n,"])
@@ -186,12 +187,25 @@ def test_a_title_as_wide_as_the_rows_is_refused_until_it_is_skipped(tmp_path, ti
     assert_reads(tmp_path, "a.csv", data, [{"item": "nail", "stock": "1"}], skipRows=rows)
 
 
-def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path):
-    text = "Sales,May\nitem,price\nnail,1\n"
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Sales,May\nitem,price\nnail,1\n",
+        "Sales,May\nname,city\nAl,Oslo\n",
+        "Sales,2025\nname,city\nAl,Oslo\n",
+        "Fruit, May\nfruit,colour\nfig,green\n",
+        "Sales report\nname\nAl\n",
+        "Sales report\ntotals\n12\n",
+        "# Exported\nword\none\n",
+        "Country,2019,2020\nChad,no data,withheld\nPeru,1,2\n",
+    ],
+)
+def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path, text):
+    first, second, _ = lines = text.splitlines()
     for size in SPLIT_SIZES:
-        with pytest.raises(JobError, match="offset 0: 'Sales,May' looks like a title, and 'item,"):
+        with pytest.raises(JobError, match=f"0: '{first}' looks like a title, and '{second}' like"):
             planned(tmp_path, "a.csv", text.encode(), splitSize=size).values()
-    assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(text.split())], skipRows=0)
+    assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(lines)], skipRows=0)
 
 
 @pytest.mark.parametrize(
@@ -199,12 +213,9 @@ def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path):
     [
         "Name,,City\nAl,Jones,Oslo\n",
         "Name, City\nAl,Oslo\n",
-        "# Exported\nword\none\n",
         "Time,Heat\nseconds,degC\n1,20.5\n",
-        "Country,2019,2020\nChad,no data,withheld\nPeru,1,2\n",
-        "Sales,May 2025\nitem,stock\nnail,1\n",
-        "Sales,North\nitem,stock\nnail,1\n",
-        "Sales,2025\nname,city\nAl,Oslo\n",
+        "Team,Winner 2024\nAl,Oslo\n",
+        "Field,Description\nname,Customer name\n",
         "sales,may\nitem,price\nnail,1\n",
         "Item,Price\nnail,no price\nbolt,2\n",
         "Setting,Value\nsort,date\nlimit,10\n",
@@ -232,6 +243,7 @@ def test_weaker_signs_of_a_title_bring_a_warning(tmp_path, text):
         ",Name\nfirst,Al\nsecond,Bo\n",
         "Country,2024,2025\nChad,1,2\n",
         "0,1\nAl,Oslo\nBo,Rome\n",
+        "Who,Where\nAl,Mexico City\nBo,Rome\n",
     ],
 )
 def test_a_clean_header_is_not_taken_for_a_title(tmp_path, text):

@@ -1,7 +1,7 @@
 """The signs that a CSV file's first row is a title, though the rows below have as many fields.
 
-A clean file may show any one of them. So a file is refused only if a row of names stands above
-numbers or dates, and only the row of names reads as a header. Weaker signs bring a warning.
+A file in which a later row seems to be the header is refused. If the first row reads as a header
+too, it is taken for one, with a warning.
 """
 
 import re
@@ -19,10 +19,9 @@ _NO_VALUE = frozenset(
     {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "\\n", "none", "nil", "unknown", "missing"}
     | {"tbd", "inf", "-inf", "total", "all", "string"}
 )
-_USUAL_WORDS = "id|price|cost|amount|qty|quantity|score|age|revenue|date"
-_USUAL_NAME = re.compile(rf"(?i)(?:.*[ _])?(?:{_USUAL_WORDS})s?")
 _HEADER_NAME = re.compile(
-    rf"(?i)[# ]*(?:\w+[ _])?(?:{_USUAL_WORDS}|name|value|type|code|time|day|city|country)"
+    r"(?i)[# ]*(?:\w+[ _])?(?:id|price|cost|amount|qty|quantity|score|age|revenue|date|name|value"
+    r"|type|code|time|day|city|country|field|column|description)"
 )
 
 
@@ -39,11 +38,12 @@ def header_below(first: Fields, rows: Sequence[Fields]) -> Suspect | None:
         if (index and not is_title) or row == first or not _are_names(row):
             continue
         below = rows[index + 1 :]
-        typed = [name for column, name in enumerate(row) if name and _holds_values(column, below)]
-        is_likely = typed and (is_title or any(map(_USUAL_NAME.fullmatch, typed)))
+        is_likely = any(name and _holds_values(at, below) for at, name in enumerate(row)) or (
+            not index and (is_title or _has_usual_names(row))
+        )
         if is_likely and not _reads_as_header(first):
             return Suspect(index, is_sure=True)
-        if not doubt and (typed or (not index and (is_title or _hints_at_title(first)))):
+        if not doubt and (is_likely or (not index and _hints_at_title(first))):
             doubt = Suspect(index, is_sure=False)
     return doubt
 
@@ -53,6 +53,11 @@ def _reads_as_header(first: Fields) -> bool:
     if all(map(_IDENTIFIER.fullmatch, first)) and all(first[1:]):
         return True
     return any(map(_HEADER_NAME.fullmatch, first)) and not _hints_at_title(first)
+
+
+def _has_usual_names(row: Fields) -> bool:
+    """One such word among others may well be data."""
+    return sum(1 for name in row if _HEADER_NAME.fullmatch(name)) >= min(len(row), 2)
 
 
 def _hints_at_title(first: Fields) -> bool:

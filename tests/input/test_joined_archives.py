@@ -100,12 +100,14 @@ def test_a_header_that_is_cut_is_no_measure_of_the_rows(tmp_path):
 def test_files_from_the_gzip_command_need_no_last_newline(tmp_path):
     plan = planned(tmp_path, "a.gz", named("a.log", b"a\nb") + named("b.log", b"c\n"))
     assert plan.pairs() == [(0, "a"), (2, "b"), (3, "c")]
-    assert plan.lines() == b"a\nbc\n"
+    assert plan.lines() == b"a\nb\nc\n"
 
 
-def test_bgzip_cuts_lines_but_ends_files(tmp_path):
+@pytest.mark.parametrize("options", [{}, {"joinedArchives": "files"}])
+def test_bgzip_cuts_lines_but_ends_files(tmp_path, options):
     for block in (1, 2, 5):
-        plan = planned(tmp_path, "a.gz", bgzip(b"one\r\ntwo", block) + bgzip(b"three", block))
+        data = bgzip(b"top\none\r\ntwo", block) + bgzip(b"top\nthree", block)
+        plan = planned(tmp_path, "a.gz", data, skipRows=1, **options)
         assert plan.values() == ["one", "two", "three"]
 
 
@@ -115,13 +117,19 @@ def test_blocks_of_a_round_size_cut_lines(tmp_path, name, block):
     lines = [f"{number:06}" for number in range(block // 6)]
     text = "\n".join(lines)
     assert joined(tmp_path, "a", name, text[:block], text[block:]).values() == lines
+    plan = joined(tmp_path, "a", name, text[:block], text[block:], joinedArchives="files")
+    assert plan.values() == text[:block].split() + text[block:].split()
+    assert "remove the option" in plan.warnings
 
 
 @every_compression
 def test_a_line_goes_on_with_a_warning_where_nothing_explains_a_seam(tmp_path, name):
     plan = joined(tmp_path, "a", name, "a\nb", "c")
     assert plan.values() == ["a", "bc"]
-    assert re.match("a: .*go on in the next: set joinedArchives", plan.warnings)
+    for_command = joined(tmp_path, "a", name, "a\nb", "c")
+    assert for_command.lines() == b"a\nbc\n"
+    for each in (plan, for_command):
+        assert re.match("a: .*go on in the next: set joinedArchives", each.warnings)
     for stated, lines in [("files", "a\nb\nc\n"), ("stream", "a\nbc\n")]:
         plan = joined(tmp_path, "a", name, "a\nb", "c", joinedArchives=stated)
         assert (plan.values(), plan.lines()) == (lines.split(), lines.encode())

@@ -106,10 +106,11 @@ class Members(io.RawIOBase):
         self._member: Any = None
         self._input = b""
         self._position = 0
-        self._began = self._in_blocks = False
+        self._member_start = 0
+        self._began = self._in_blocks = self._in_bgzip = False
         self._stored_name = b""
         self.start = 0
-        """Where the latest member began, in decompressed bytes. No read spans two members."""
+        """Where the latest seam lies, in decompressed bytes. No read spans two members."""
         self.seam = Seam.UNKNOWN
         """What lies at `start`."""
 
@@ -153,12 +154,16 @@ class Members(io.RawIOBase):
         return True
 
     def _note_seam(self, gzip_header: bytes) -> None:
-        size, flags = self._position - self.start, int.from_bytes(gzip_header[3:4])
+        size, flags = self._position - self._member_start, int.from_bytes(gzip_header[3:4])
         in_blocks = bool(flags & _GZIP_EXTRA)
+        in_bgzip = in_blocks and gzip_header[12:14] == b"BC"
         # A program that appends to one file stores the same name each time.
         name = gzip_header[10:266].partition(b"\0")[0] if flags == _GZIP_NAME else b""
+        # bgzip ends a file with an empty member. Until then, its blocks have no seams.
+        if not (size and in_bgzip and self._in_bgzip):
+            self.start = self._position
         if not size:
-            if self._in_blocks:  # bgzip ends a file with an empty member.
+            if self._in_blocks:
                 self.seam = Seam.FILES
         elif (in_blocks and self._in_blocks) or any(size % unit == 0 for unit in _BLOCK_UNITS):
             self.seam = Seam.BLOCKS
@@ -166,8 +171,8 @@ class Members(io.RawIOBase):
             self.seam = Seam.FILES
         else:
             self.seam = Seam.UNKNOWN
-        self.start, self._began, self._in_blocks = self._position, True, in_blocks
-        self._stored_name = name
+        self._member_start, self._began = self._position, True
+        self._in_blocks, self._in_bgzip, self._stored_name = in_blocks, in_bgzip, name
 
 
 class _Frames(Members):

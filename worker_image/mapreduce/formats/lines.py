@@ -109,9 +109,9 @@ def _chunks(piece: OpenPiece, start: int, as_text: bool) -> Iterator[Chunk]:
         piece.file.seek(offset)
     lines: Iterable[Chunk]
     if not start and piece.is_whole and piece.end <= _SMALL_BYTES:
-        lines = _all_at_once(piece, as_text)
+        lines = _all_at_once(piece)
     else:
-        lines = _Lines(piece, offset, mid_line, as_text)
+        lines = _Lines(piece, offset, mid_line)
     for chunk in lines:
         if chunk.offset == 0 and as_text:
             refuse_other_content(piece, chunk.data)
@@ -121,13 +121,13 @@ def _chunks(piece: OpenPiece, start: int, as_text: bool) -> Iterator[Chunk]:
             yield chunk
 
 
-def _all_at_once(piece: OpenPiece, as_text: bool) -> Iterable[Chunk]:
+def _all_at_once(piece: OpenPiece) -> Iterable[Chunk]:
     """A small plain file is one chunk."""
     data = piece.file.read()
     if not piece.grew():
         return [Chunk(0, data)]
     piece.file.seek(0)
-    return _Lines(piece, 0, False, as_text)
+    return _Lines(piece, 0, mid_line=False)
 
 
 def _starts_file(piece: OpenPiece, offset: int) -> bool:
@@ -138,15 +138,13 @@ def _starts_file(piece: OpenPiece, offset: int) -> bool:
 class _Lines:
     """Joins reads into whole lines, and never holds more than one record's limit."""
 
-    def __init__(self, piece: OpenPiece, offset: int, mid_line: bool, as_text: bool) -> None:
+    def __init__(self, piece: OpenPiece, offset: int, mid_line: bool) -> None:
         self._piece = piece
         self._offset = offset
         """Of the first byte that is neither given out nor dropped."""
         self._end = piece.end
         self._dropping = mid_line
         """In a line that is another piece's, or too long."""
-        # As under Hadoop, a command gets what `zcat` would give it.
-        self._minds_seams = as_text or piece.layout.options.joined_archives is not None
         self._top = b""
         """The first line, once it is whole."""
 
@@ -196,8 +194,9 @@ class _Lines:
 
     def _ends_at(self, seam: Seam, unfinished: list[bytes | memoryview], after: bytes) -> bool:
         # A line that is longer than several blocks is not put together at each of their seams.
-        if not self._minds_seams or (seam is Seam.BLOCKS and len(unfinished) > _MOST_PARTS):
-            return self._piece.layout.options.joined_archives == "files"
+        is_long = seam is Seam.BLOCKS and len(unfinished) > _MOST_PARTS
+        if is_long and self._piece.layout.options.joined_archives != "files":
+            return False
         return ends_line(self._piece, seam, self._top, b"".join(unfinished), after)
 
     def _reads(self) -> Iterator[tuple[bytes, Seam | None]]:

@@ -25,6 +25,11 @@ def ends_line(piece: OpenPiece, seam: Seam, top: bytes, before: bytes, after: by
     """`before` is the unfinished line, and `top` the file's first, unless that is `before`."""
     layout = piece.layout
     if stated := layout.options.joined_archives:
+        if stated == "files" and seam is Seam.BLOCKS:
+            piece.warn(
+                f"{piece.path}: joinedArchives: files ended a line where a program such as pbzip2 "
+                "seems to have cut it: if one did, remove the option"
+            )
         return stated == "files"
     if after.startswith(BOM_UTF8):
         return True

@@ -13,6 +13,7 @@ OUTPUTS = {
     "jsonl": {"format": "jsonl"},
     "parquet": {"format": "parquet"},
     "by-key": {"format": "parquet", "folder": {"function": "by_key"}},
+    "by-count": {"format": "parquet", "folder": {"function": "by_count", "omitColumns": True}},
 }
 ROWS = [
     {"key": "plain", "count": 1, "share": 0.5, "note": "text"},
@@ -34,6 +35,9 @@ def reducer(key, rows):
 
 def by_key(key, row):
     return f"key={key}"
+
+def by_count(key, row):
+    return f"count={row['count']}"
 """
 
 

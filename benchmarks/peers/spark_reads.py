@@ -14,6 +14,7 @@ def main() -> None:
             "jsonl": spark.read.json("jsonl"),
             "parquet": spark.read.parquet("parquet"),
             "by-key": spark.read.parquet("by-key"),
+            "by-count": spark.read.parquet("by-count"),
         }
         found = {
             name: [row.asDict() for row in sorted(frame.collect(), key=lambda row: row.key)]

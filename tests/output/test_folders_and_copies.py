@@ -75,7 +75,7 @@ def test_pandas_reads_a_string_column_that_also_names_the_folders(jobs):
 @pytest.mark.parametrize("day", [1, "1"])
 def test_other_such_columns_bring_advice_that_works(jobs, day):
     result = by_day(jobs, day)
-    assert "partitioning=None" in result.log
+    assert "set output.folder.omitColumns, or read it with partitioning=None" in result.log
     assert list(pd.read_parquet(result.output, partitioning=None)["day"]) == [day, day * 2]
 
 

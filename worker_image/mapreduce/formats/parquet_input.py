@@ -14,6 +14,7 @@ import pyarrow.parquet as pq
 from mapreduce.errors import JobError
 from mapreduce.formats.batches import Batch
 from mapreduce.formats.dict_rows import dict_builder
+from mapreduce.formats.folder_columns import Omitted
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 
 PLAIN_TYPE = b"mapreduce.plain_type"
@@ -37,9 +38,9 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
 
 def empty_batch(piece: OpenPiece) -> Any:
     with _opened(piece) as parquet:
+        omitted = Omitted(parquet)
         batch = pa.RecordBatch.from_pylist([], parquet.schema_arrow)
-        columns = _checked_columns(piece, batch.schema.names)
-        return _plain(batch.select(columns) if columns else batch)
+        return _plain(omitted.restored(batch, _checked_columns(piece, omitted.names)))
 
 
 def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
@@ -49,7 +50,9 @@ def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
 
 def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
     with _opened(piece) as parquet:
-        columns = _checked_columns(piece, parquet.schema_arrow.names)
+        omitted = Omitted(parquet)
+        columns = _checked_columns(piece, omitted.names)
+        fetched = omitted.to_fetch(columns)
         row, rows = 1, _FIRST_ROWS
         for index, start in enumerate(_group_starts(parquet.metadata)):
             group = parquet.metadata.row_group(index)
@@ -59,12 +62,12 @@ def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
             room = 4 * piece.block_bytes
             limit = max(1, min(group.num_rows * room // max(1, group.total_byte_size), most_rows))
             rows = min(rows, limit)
-            for batch in parquet.iter_batches(rows, [index], columns, use_threads=False):
+            for batch in parquet.iter_batches(rows, [index], fetched, use_threads=False):
                 # The metadata counts a repeated value once, so only reading shows the rows' size.
                 rows = max(1, min(batch.num_rows * 4 * room // max(1, _weight(batch)), limit))
                 parquet.reader.set_batch_size(rows)
                 numbers = range(row, row + batch.num_rows)
-                yield Batch(_plain(batch.select(columns) if columns else batch), numbers, "row")
+                yield Batch(_plain(omitted.restored(batch, columns)), numbers, "row")
                 row += batch.num_rows
 
 

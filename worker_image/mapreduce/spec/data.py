@@ -134,6 +134,8 @@ class Column(Model):
 class Folder(Model):
     function: PythonName
     """A function of the key and the value that returns the name of a subfolder."""
+    omit_columns: bool | None = None
+    """Parquet parts leave out the columns that their subfolder names, as `year=2025` does."""
 
 
 class Output(Model):

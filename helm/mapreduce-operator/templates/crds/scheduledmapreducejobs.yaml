@@ -485,6 +485,10 @@ spec:
                                 maxLength: 253
                                 minLength: 1
                                 type: string
+                              omitColumns:
+                                description: Parquet parts leave out the columns that their subfolder
+                                  names, as `year=2025` does.
+                                type: boolean
                             required:
                             - function
                             type: object

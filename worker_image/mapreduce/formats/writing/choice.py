@@ -27,10 +27,13 @@ def choose_format(output: Output, path: str, writer: Writer | None = None) -> Fo
     implied_compression, stem = compression_of(path.rstrip("/"))
     compression = output.compression or implied_compression
     packed = EXTENSIONS[compression]
-    if output.writer:
-        return CustomFormat(packed, compression, writer)
     suffix = PurePosixPath(stem).suffix.lower()
     name = output.format or _FORMAT_OF_EXTENSION.get(suffix, "text")
+    omits_columns = bool(output.folder and output.folder.omit_columns)
+    if omits_columns and (output.writer or name != "parquet"):
+        raise JobError("output.folder.omitColumns needs output.format to be parquet")
+    if output.writer:
+        return CustomFormat(packed, compression, writer)
     declared = None
     if output.columns:
         if name not in ("csv", "jsonl", "parquet"):
@@ -57,4 +60,4 @@ def choose_format(output: Output, path: str, writer: Writer | None = None) -> Fo
 
     # Parquet compresses its pages, not the file, so readers still need `.parquet` at the end.
     codec = compression if output.compression or packed else "snappy"
-    return ParquetFormat(packed + ".parquet", codec, declared)
+    return ParquetFormat(packed + ".parquet", codec, declared, omits_columns=omits_columns)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mapreduce.errors import JobError
+from mapreduce.formats.folder_columns import Omitted, Omitting, named_by
 from mapreduce.formats.parquet_input import PLAIN_TYPE
 from mapreduce.formats.writing.format import Format, Sink
 from mapreduce.formats.writing.rows import as_columns, batch_names
@@ -50,7 +51,6 @@ class _RowGroups:
         self._next_weighing = _FIRST_STRIDE
 
     def add(self, batch: Any) -> None:
-        batch = conform(batch, self._schema)
         while batch.num_rows:
             piece = batch.slice(0, self._next_weighing - self._rows)
             batch = batch.slice(piece.num_rows)
@@ -97,10 +97,13 @@ def _without_empty_structs(schema: Any) -> Any:
 
 
 class ParquetFormat(Format):
-    def __init__(self, extension: str, codec: str, declared: DeclaredSchema | None) -> None:
+    def __init__(
+        self, extension: str, codec: str, declared: DeclaredSchema | None, *, omits_columns: bool
+    ) -> None:
         super().__init__(extension)
         self._codec = codec
         self._declared = declared
+        self._omits_columns = omits_columns
         self._folder = ""
         self._warn: Callable[[str], object] = lambda _: None
         self.unifies = declared is None
@@ -132,7 +135,7 @@ class ParquetFormat(Format):
     def _as_pandas_needs(self, schema: Any) -> Any:
         """pandas makes a dictionary of a name such as `day=2025-03-01`, or of ints if it can, and
         refuses a column `day` of any other type. Only Arrow's metadata shows the difference."""
-        named = dict(name.split("=", 1) for name in self._folder.split("/") if "=" in name)
+        named = named_by(self._folder)
         for index, field in enumerate(schema):
             if field.name not in named:
                 continue
@@ -143,25 +146,28 @@ class ParquetFormat(Format):
             if not is_text or named[field.name].lstrip("-").isdigit():
                 self._warn(
                     f"the column {field.name!r} also names subfolders, so pandas may refuse the "
-                    "output: use read_parquet(path, partitioning=None), or name them otherwise"
+                    "output: set output.folder.omitColumns, or read it with partitioning=None"
                 )
         return schema
 
     @contextmanager
     def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
         columns = self._declared.arrow if self._declared else _settled(_load(schema))
+        omitting = Omitting(self._folder if self._omits_columns else "", columns)
         try:
             writer = pq.ParquetWriter(
                 file,
-                self._as_pandas_needs(_without_empty_structs(columns)),
+                self._as_pandas_needs(_without_empty_structs(omitting.kept)),
                 compression=self._codec,
             )
         except pa.ArrowNotImplementedError as error:
             raise JobError(f"Parquet cannot hold the output's columns: {error}") from None
         with writer:
-            groups = _RowGroups(writer, columns)
-            yield groups.add
+            groups = _RowGroups(writer, omitting.kept)
+            yield lambda batch: groups.add(omitting.take_from(conform(batch, columns)))
             groups.flush()
+            if footer := omitting.footer():
+                writer.add_key_value_metadata(footer)
 
     def schema_of(self, chunk: Any) -> bytes:
         return bytes(chunk.schema.serialize())
@@ -174,5 +180,7 @@ class ParquetFormat(Format):
 
     def read_back(self, file: io.BufferedReader) -> Iterator[Any]:
         parquet = pq.ParquetFile(file, pre_buffer=False)
+        omitted = Omitted(parquet)
         for group in range(parquet.num_row_groups):
-            yield from parquet.read_row_group(group, use_threads=False).to_batches()
+            batches = parquet.read_row_group(group, use_threads=False).to_batches()
+            yield from map(omitted.restored, batches)

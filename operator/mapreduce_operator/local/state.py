@@ -113,7 +113,8 @@ class RunFolder:
 
 def forget_old_runs() -> None:
     for run in RunFolder.all()[RUNS_KEPT:]:
-        with contextlib.suppress(AlreadyRunningError, FileNotFoundError):
+        # Another run may be removing the same folder. What is left never spoils a job's result.
+        with contextlib.suppress(AlreadyRunningError, OSError):
             run.remove()
 
 

@@ -1,7 +1,8 @@
 """Parquet parts that leave out the columns which their subfolders name."""
 
 import io
-from datetime import date
+from datetime import date, datetime, timedelta, timezone
+from decimal import Decimal
 from pathlib import Path
 
 import duckdb
@@ -13,7 +14,8 @@ import pytest
 from tests.input.harness import Planned
 
 CODE = """
-from datetime import date
+from datetime import *
+from decimal import Decimal
 from urllib.parse import quote
 
 def mapper(_, line):
@@ -66,7 +68,7 @@ def test_other_programs_and_later_jobs_get_the_whole_rows(jobs, schema):
 
 
 @pytest.mark.parametrize(
-    "values", [(date(2025, 3, 1), date(2025, 3, 2)), ("007", "a/b c"), (False, True), (-1, None)]
+    "values", [(date(2025, 3, 1), date(2025, 3, 2)), ("007", "a/b c"), (False, True), (-1, 0)]
 )
 def test_a_value_keeps_its_type(jobs, values):
     rows = [{"at": value, "n": n} for n, value in enumerate(values)]
@@ -74,6 +76,26 @@ def test_a_value_keeps_its_type(jobs, values):
     result = run(jobs, rows, name).succeeded()
     assert repr(Planned(jobs.folder, "out").values()) == repr(rows)
     assert list(pd.read_parquet(result.output)["n"]) == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("value", "text", "kind"),
+    [
+        (None, "__HIVE_DEFAULT_PARTITION__", "int64"),
+        (1, "1", "double"),
+        (Decimal("1.5"), "1.5", "decimal128(4, 2)"),
+        (
+            datetime(2025, 3, 1, tzinfo=timezone(timedelta(hours=1))),
+            "2025-03-01T00:00+01:00",
+            "timestamp[us, tz=UTC]",
+        ),
+    ],
+)
+def test_a_name_may_spell_the_value_before_it_gets_the_columns_type(jobs, value, text, kind):
+    rows = [{"at": value, "n": 1}]
+    schema = [{"name": "at", "type": kind}, {"name": "n", "type": "int64"}]
+    run(jobs, rows, repr(f"at={text}"), schema=schema).succeeded()
+    assert Planned(jobs.folder, "out").values() == rows
 
 
 @pytest.mark.parametrize(

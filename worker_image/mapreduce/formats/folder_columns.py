@@ -5,6 +5,7 @@ value and type in the footer, so that a later job reads the rows as they were wr
 """
 
 from base64 import b64decode, b64encode
+from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote
 
@@ -13,6 +14,7 @@ import pyarrow as pa
 from mapreduce.errors import JobError
 
 _FOOTER_KEY = b"mapreduce.omitted_columns"
+_NULL_NAME = "__HIVE_DEFAULT_PARTITION__"
 
 
 def named_by(folder: str) -> dict[str, str]:
@@ -20,9 +22,12 @@ def named_by(folder: str) -> dict[str, str]:
 
 
 def _spells(text: str, value: Any) -> bool:
-    if type(value) is int and text.isascii() and text.isdigit():
-        return int(text) == value
-    return str(value) == (text.title() if type(value) is bool else unquote(text))
+    if not value.is_valid:
+        return text == _NULL_NAME
+    with suppress(pa.ArrowException):
+        if pa.scalar(text).cast(value.type) == value:
+            return True
+    return str(value.as_py()) == text
 
 
 class Omitting:
@@ -42,11 +47,11 @@ class Omitting:
         for name, text in self._texts.items():
             column = batch[name]
             for value in column if pa.types.is_nested(column.type) else column.unique():
-                if not _spells(text, value.as_py()):
+                if not _spells(unquote(text), value):
                     raise JobError(
                         f"a row for the subfolder {self._folder} has {value.as_py()!r:.100} in "
                         f"{name!r}, which omitColumns would lose: name the subfolder for the "
-                        "value, or remove omitColumns"
+                        f"value ({_NULL_NAME} for None), or remove omitColumns"
                     )
                 self._values[name] = value
         return batch.select(self.kept.names)

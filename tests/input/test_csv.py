@@ -159,6 +159,7 @@ UNREADABLE = {
     "decimal commas, no header": ("1,5;2\n3,5;4\n", {"header": False}, 'set delimiter: ";"'),
     "repeated name": ("a,b,a\n1,2,3\n", {}, "offset 0: .*repeats the column name 'a'"),
     "joined in another order": ("a,b\n1,2\n\ufeffb,a\n4,3\n", {}, "offset 8: .*another order"),
+    "joined in another case": ("a,b\n1,2\n\ufeffA,B\n3,4\n", {}, "offset 8: .*order or case"),
     "missing column": ("a,b\n1,2\n", {"columns": ["c"]}, "columns names 'c'"),
     "open quote": ('a,b\n1,"2\n3,4\n', {}, "offset 4: a quote is not closed"),
     "runaway quote": ('a,b\n1,"2\n3,4\n5,"6"\n', {}, "offset 4: .*quote is probably missing"),
@@ -174,7 +175,7 @@ def test_skipping_does_not_hide_an_unreadable_file(tmp_path, text, options, mess
 
 
 TITLES = ["Sales report,", "Sales, May", "Report:,Sales", "# Sales,May", "Report date, May 2025"]
-TITLES += ["Sales,North", "Sales,May 2025"]
+TITLES += ["Sales,North", "Sales,May 2025", "Account,12345678\nPeriod,2025-05\n"]
 
 
 @pytest.mark.parametrize("title", [*TITLES, "Sales, May\nNorth,2\n,", "Sales,\n,"])
@@ -193,11 +194,8 @@ def test_a_title_as_wide_as_the_rows_is_refused_until_it_is_skipped(tmp_path, ti
         "Sales,May\nitem,price\nnail,1\n",
         "Sales,May\nname,city\nAl,Oslo\n",
         "Sales,2025\nname,city\nAl,Oslo\n",
-        "Fruit, May\nfruit,colour\nfig,green\n",
         "Sales report\nname\nAl\n",
-        "Sales report\ntotals\n12\n",
-        "# Exported\nword\none\n",
-        "Country,2019,2020\nChad,no data,withheld\nPeru,1,2\n",
+        "Fruit, May\nfruit,sold\nfig,1\n",
     ],
 )
 def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path, text):
@@ -214,8 +212,14 @@ def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path, text):
         "Name,,City\nAl,Jones,Oslo\n",
         "Name, City\nAl,Oslo\n",
         "Time,Heat\nseconds,degC\n1,20.5\n",
+        "# Exported\nword\none\n",
+        "Country,2019,2020\nChad,no data,withheld\nPeru,1,2\n",
+        "Fruit, May\nfruit,colour\nfig,green\n",
+        "Sales,,May\nRegion,2023,2024\nNorth,1,2\n",
+        "Product,Size\nShirt,XL\nShoe,42\n",
+        "UserId,LastLogin\nalice,never\nbob,2025-01-01\n",
+        "source,target\nname,city\nzip,code\n",
         "Team,Winner 2024\nAl,Oslo\n",
-        "Field,Description\nname,Customer name\n",
         "sales,may\nitem,price\nnail,1\n",
         "Item,Price\nnail,no price\nbolt,2\n",
         "Setting,Value\nsort,date\nlimit,10\n",
@@ -243,7 +247,11 @@ def test_weaker_signs_of_a_title_bring_a_warning(tmp_path, text):
         ",Name\nfirst,Al\nsecond,Bo\n",
         "Country,2024,2025\nChad,1,2\n",
         "0,1\nAl,Oslo\nBo,Rome\n",
-        "Who,Where\nAl,Mexico City\nBo,Rome\n",
+        "Home,Away\nManchester City,Leicester City\nArsenal,Chelsea\n",
+        "Source,Target\ncustomer_id,user_id\ncust_name,full_name\n",
+        "Field,Description\nname,Customer name\n",
+        "Holiday\nLabor Day\nChristmas\n",
+        "Word\ntime\nday\n",
     ],
 )
 def test_a_clean_header_is_not_taken_for_a_title(tmp_path, text):
@@ -303,5 +311,5 @@ def test_one_column_may_skip_ragged_rows_once_a_title_is_ruled_out(tmp_path):
 def test_joined_archives_may_not_order_their_columns_differently(tmp_path):
     plan = planned(tmp_path, "a.csv.gz", gzip.compress(b"a,b\n1,2\n") + gzip.compress(b"b,a\n4,3"))
     for read in (plan.skipping, plan.batches):
-        with pytest.raises(JobError, match=r"offset 8: .*another order, 'b,a'"):
+        with pytest.raises(JobError, match=r"offset 8: .*another order or case, 'b,a'"):
             read()

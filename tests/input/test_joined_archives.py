@@ -92,13 +92,29 @@ def test_rows_show_whether_they_are_whole(tmp_path, file, text):
     assert joined(tmp_path, file, "gzip", text[:cut], text[cut + 1 :]).values() == ROWS
 
 
+@pytest.mark.parametrize(
+    ("file", "texts", "lines"),
+    [
+        ("a.csv", ["x,y\n1,2", "x,y\n3,4"], "x,y 1,2 x,y 3,4"),
+        ("a.tsv", ["x\ty\n1\t2", "3\t4"], "x\ty 1\t2 3\t4"),
+        ("a.csv", ["x,y\n1,2", "2\n"], "x,y 1,22"),
+        ("a.jsonl", ['{"a":2}', '{"a":3}'], '{"a":2} {"a":3}'),
+    ],
+)
+def test_rows_that_are_read_as_text_show_it_too(tmp_path, file, texts, lines):
+    plan = joined(tmp_path, file, "gzip", *texts, format="text")
+    assert plan.values() == plan.lines().decode().splitlines() == lines.split(" ")
+    assert not plan.warnings
+
+
 def test_a_header_that_is_cut_is_no_measure_of_the_rows(tmp_path):
     plan = joined(tmp_path, "a.csv", "gzip", "a,b", ",c\n1,2", ",3\n")
     assert plan.values() == [{"a": "1", "b": "2", "c": "3"}]
 
 
-def test_files_from_the_gzip_command_need_no_last_newline(tmp_path):
-    plan = planned(tmp_path, "a.gz", named("a.log", b"a\nb") + named("b.log", b"c\n"))
+@pytest.mark.parametrize("names", [("a.log", "b.log"), ("log.2025-03-01", "log.2025-03-02")])
+def test_files_from_the_gzip_command_need_no_last_newline(tmp_path, names):
+    plan = planned(tmp_path, "a.gz", b"".join(map(named, names, [b"a\nb", b"c\n"])))
     assert plan.pairs() == [(0, "a"), (2, "b"), (3, "c")]
     assert plan.lines() == b"a\nb\nc\n"
 
@@ -109,6 +125,12 @@ def test_bgzip_cuts_lines_but_ends_files(tmp_path, options):
         data = bgzip(b"top\none\r\ntwo", block) + bgzip(b"top\nthree", block)
         plan = planned(tmp_path, "a.gz", data, skipRows=1, **options)
         assert plan.values() == ["one", "two", "three"]
+
+
+def test_bgzip_without_its_end_marker_is_truncated(tmp_path):
+    data = bgzip(b"one\ntw", 3).removesuffix(bgzip(b"", 1))
+    with pytest.raises(JobError, match="offset 4: the bgzip archive is truncated"):
+        planned(tmp_path, "a.gz", data).values()
 
 
 @every_compression
@@ -136,7 +158,9 @@ def test_a_line_goes_on_with_a_warning_where_nothing_explains_a_seam(tmp_path, n
         assert not plan.warnings
 
 
-@pytest.mark.parametrize("names", [("xaa", "xab"), ("xaz", "xba"), ("a.log", "a.log")])
+@pytest.mark.parametrize(
+    "names", [("xaa", "xab"), ("xaz", "xba"), ("a.00", "a.01"), ("a.log", "a.log")]
+)
 def test_pieces_that_were_split_or_appended_do_not_pass_for_files(tmp_path, names):
     data = b"".join(map(named, names, [b"o", b"ne\n"]))
     assert planned(tmp_path, "a.gz", data).values() == ["one"]

@@ -28,7 +28,7 @@ _FIRST_BYTES = 16 * 1024
 _BLOCK_UNITS = (32 * 1024, 100_000)
 """Parallel compressors, and `split`, cut at multiples of these."""
 _GZIP_EXTRA, _GZIP_NAME = 4, 8
-_CUT_BY_SPLIT = re.compile(rb"x[a-z]{2}|.*[._-]a[a-z]|(?:x|.*[._-])[0-9]{2,3}")
+_CUT_BY_SPLIT = re.compile(rb"x[a-z]{2}|.*[._-]a[a-z]|(?:x|.*\D[._-])[0-9]{2,3}")
 
 
 class Seam(Enum):
@@ -148,6 +148,8 @@ class Members(io.RawIOBase):
                 break
             self._input += more
         if not self._input:
+            if self._in_bgzip and self._position > self._member_start:
+                raise _truncated("bgzip", self._position)
             return False
         self._member = _DECOMPRESSORS[self._name]()
         self._note_seam(self._input if self._name == "gzip" else b"")

@@ -183,10 +183,10 @@ class Header:
             )
             for each in (self.row, row)
         )
-        if ours != theirs and sorted(ours) == sorted(theirs):
+        if ours != theirs and sorted(map(str.lower, ours)) == sorted(map(str.lower, theirs)):
             raise self._piece.bad_file(
                 f"offset {offset}",
-                f"a joined file has its columns in another order, {excerpt(row)}: "
+                f"a joined file has its columns in another order or case, {excerpt(row)}: "
                 "read them as separate files",
             )
         return ours == theirs

@@ -1,7 +1,8 @@
 """The signs that a CSV file's first row is a title, though the rows below have as many fields.
 
-A file in which a later row seems to be the header is refused. If the first row reads as a header
-too, it is taken for one, with a warning.
+A clean file may show any one of them: `Product,Size` above `Shirt,XL` and `Shoe,42` is a table. So
+a file is refused only if the words themselves say that a later row is the header, and that the
+first is not. Weaker signs bring a warning.
 """
 
 import re
@@ -19,9 +20,13 @@ _NO_VALUE = frozenset(
     {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "\\n", "none", "nil", "unknown", "missing"}
     | {"tbd", "inf", "-inf", "total", "all", "string"}
 )
-_HEADER_NAME = re.compile(
-    r"(?i)[# ]*(?:\w+[ _])?(?:id|price|cost|amount|qty|quantity|score|age|revenue|date|name|value"
-    r"|type|code|time|day|city|country|field|column|description)"
+_MEASURES = "id|price|cost|amount|qty|quantity|score|age|revenue|date"
+_LABELS = "name|value|type|code|time|day|city|country|description"
+_USUAL_MEASURE = re.compile(rf"(?i)(?:.*[ _])?(?:{_MEASURES})s?")
+_HEADER_NAME = re.compile(rf"(?i)[# ]*(?:\w+[ _])?(?:{_MEASURES}|{_LABELS}|field|column)")
+_USUAL_NAMES = frozenset(
+    f"{_MEASURES}|{_LABELS}|item|product|stock|count|balance|customer|user|email|status|category"
+    "|region|year|month".split("|")
 )
 
 
@@ -34,17 +39,22 @@ def header_below(first: Fields, rows: Sequence[Fields]) -> Suspect | None:
     """Which of the next rows seems to be the real header."""
     doubt = None
     for index, row in enumerate(rows[:_LONGEST_TITLE]):
-        is_title = _reads_as_title(first, row)
-        if (index and not is_title) or row == first or not _are_names(row):
+        if row == first or not _are_names(row):
+            continue
+        is_title, is_usual = _reads_as_title(first, row), _are_usual_names(first, row)
+        if index and not (is_title or is_usual):
             continue
         below = rows[index + 1 :]
-        is_likely = any(name and _holds_values(at, below) for at, name in enumerate(row)) or (
-            not index and (is_title or _has_usual_names(row))
-        )
+        typed = [name for column, name in enumerate(row) if name and _holds_values(column, below)]
+        is_likely = is_usual or (typed and (is_title or any(map(_USUAL_MEASURE.fullmatch, typed))))
         if is_likely and not _reads_as_header(first):
             return Suspect(index, is_sure=True)
-        if not doubt and (is_likely or (not index and _hints_at_title(first))):
+        if not doubt and (
+            typed or is_usual or (not index and (is_title or _hints_at_title(first)))
+        ):
             doubt = Suspect(index, is_sure=False)
+    if not doubt and rows and _reads_as_title(first, rows[0]) and not _reads_as_header(first):
+        return Suspect(0, is_sure=False)
     return doubt
 
 
@@ -55,9 +65,10 @@ def _reads_as_header(first: Fields) -> bool:
     return any(map(_HEADER_NAME.fullmatch, first)) and not _hints_at_title(first)
 
 
-def _has_usual_names(row: Fields) -> bool:
-    """One such word among others may well be data."""
-    return sum(1 for name in row if _HEADER_NAME.fullmatch(name)) >= min(len(row), 2)
+def _are_usual_names(first: Fields, row: Fields) -> bool:
+    """One such word may well be data, unless it stands alone under a phrase."""
+    usual = sum(name.strip().lower() in _USUAL_NAMES for name in row)
+    return usual > 1 or (usual == len(row) and " " in first[0])
 
 
 def _hints_at_title(first: Fields) -> bool:

@@ -30,6 +30,8 @@ class Layout:
     options: Input
     format: str
     """An input format, or `reader`."""
+    content: str
+    """The same, but for a file read as `text` it is the format that its extension names."""
     compression: str
     delimiter: str
     encoding: str
@@ -71,7 +73,8 @@ class Layouts:
 
 
 def _choose(source: Input, path: str, extension: str, compression: str) -> Layout:
-    name = source.format or _FORMAT_OF_EXTENSION.get(extension, "text")
+    implied = _FORMAT_OF_EXTENSION.get(extension, "text")
+    name = source.format or implied
     is_for_command = source.mapper and source.mapper.command and not source.says_how_to_parse
     if is_for_command and name in ("csv", "jsonl"):
         name = "text"
@@ -87,6 +90,7 @@ def _choose(source: Input, path: str, extension: str, compression: str) -> Layou
     layout = Layout(
         options=source,
         format="reader" if source.reader else name,
+        content=implied if name == "text" else name,
         compression=source.compression or compression,
         delimiter=source.delimiter or ("\t" if extension == "tsv" else ","),
         encoding="utf-8" if transcoded else encoding,

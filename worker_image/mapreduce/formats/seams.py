@@ -36,18 +36,18 @@ def ends_line(piece: OpenPiece, seam: Seam, top: bytes, before: bytes, after: by
     if after.startswith((b"\n", b"\r")):
         return seam is Seam.FILES
     following = first_line(after)
-    has_header = layout.format == "csv" and layout.options.header is not False
+    has_header = layout.content == "csv" and layout.options.header is not False
     is_header = has_header and following == (top or first_line(before))
     # A lone column's name could well be the end of a word that a block cut.
     if is_header and (seam is not Seam.BLOCKS or layout.delimiter.encode() in following):
         return True
-    if layout.format == "jsonl" and before.removeprefix(BOM_UTF8).lstrip().startswith(
+    if layout.content == "jsonl" and before.removeprefix(BOM_UTF8).lstrip().startswith(
         (b"{", b"[", b'"')
     ):
         return seam is Seam.FILES or is_json(before.decode(layout.encoding, "replace"))
     if seam is Seam.BLOCKS:
         return False
-    if layout.format == "csv" and (told := _ends_row(piece, top, before, following)) is not None:
+    if layout.content == "csv" and (told := _ends_row(piece, top, before, following)) is not None:
         return told
     ends = seam is Seam.FILES
     piece.warn(

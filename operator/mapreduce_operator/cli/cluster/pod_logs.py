@@ -18,6 +18,8 @@ from mapreduce_operator.ui.source import JobView, LogFilter
 
 MOST_FOLLOWED = 100
 POLL_SECONDS = 0.5
+_CONTAINER_GONE = b"unable to retrieve container logs for "
+"""The kubelet sends this as the log itself, while a pod is being removed."""
 
 
 def so_far(connection: Connection, job: JobView, wanted: LogFilter) -> Iterator[str]:
@@ -71,7 +73,8 @@ def _lines(connection: Connection, job: JobView, pod: str, follow: bool) -> Iter
         for line in connection.lines(
             f"{path}/log", patience, container=WORKER_CONTAINER, follow=str(follow).lower()
         ):
-            yield line.decode(errors="replace")
+            if not line.startswith(_CONTAINER_GONE):
+                yield line.decode(errors="replace")
     except ClusterError as error:
         if error.code in (401, 403):
             raise

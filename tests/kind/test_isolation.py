@@ -12,7 +12,7 @@ from mapreduce.protocol.intermediates import FetchRequest
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import ListRequest, ReadRequest
 from mapreduce_operator.kube.config import GRPC_PORT, WORKER_PORT
-from tests.kube.forbidden import NEEDS_A_SETTING, NEVER_ALLOWED
+from tests.kube.forbidden import BORROWED_FROM_THE_CHART, CHART_POD, NEEDS_A_SETTING, NEVER_ALLOWED
 from tests.support.kind.cluster import DISK
 from tests.support.kind.commands import REPOSITORY, CommandError
 from tests.support.kind.cues import CuedJob
@@ -23,14 +23,26 @@ CALLER = (REPOSITORY / "tests/support/kind/caller.py").read_text()
 FORBIDDEN = NEEDS_A_SETTING | NEVER_ALLOWED
 
 
-def test_what_the_chart_does_not_allow_is_refused(new_space, cluster):
-    # Without Pod Security, so that it is the operator that refuses.
-    space = new_space(restricted=False)
-    space.submit(*(space.manifest(name=n, steps=[{}], **c[0]) for n, c in FORBIDDEN.items()))
+def assert_refused(space, cases):
+    space.submit(*(space.manifest(name=n, steps=[{}], **c[0]) for n, c in cases.items()))
     for name, status in space.await_ends().items():
         assert condition(status, "Failed").reason == "Forbidden", name
-        assert FORBIDDEN[name][1] in status.message
+        assert cases[name][1] in status.message
     assert not space.leftovers()
+
+
+def test_what_the_chart_does_not_allow_is_refused(new_space):
+    # Without Pod Security, so that it is the operator that refuses.
+    assert_refused(new_space(restricted=False), FORBIDDEN)
+
+
+def test_what_the_charts_template_has_is_not_lent_to_jobs(new_space, operator):
+    space = new_space(restricted=False)
+    with operator.configured(workers={"template": {"spec": CHART_POD}}):
+        assert_refused(space, BORROWED_FROM_THE_CHART)
+        space.write({"in/a.txt": "line\n"})
+        code = "import os\ndef mapper(*_): yield None, str(os.path.ismount('/host'))"
+        assert space.start(code, workers=ONE).wait().succeeded().lines == ["True"]
 
 
 def test_no_job_runs_beside_the_operator(space, operator):

@@ -8,6 +8,7 @@ import msgspec
 from mapreduce.protocol.control import PROTOCOL_VERSION
 from mapreduce.protocol.work import Plan
 from mapreduce_operator.api.labels import PLAN_LABEL
+from tests.kube.objects import volume
 from tests.support.kind import image
 from tests.support.kind.cues import MAPS, CuedJob
 from tests.support.kind.space import condition, eventually, resource
@@ -37,18 +38,22 @@ def test_an_upgrade_in_the_middle_of_a_job_changes_the_settings_and_loses_nothin
         limited.write({"in/a.txt": "line\n"})
         limited.apply(resource("ServiceAccount", "runner"))
         code = "import os\ndef mapper(*_): yield None, os.environ['FROM_CHART']"
-        allowed, account, stranger = limited.submit(
+        allowed, account, old_field, stranger, image_volume = limited.submit(
             *(
                 limited.manifest(code, name=name, workers=ONE | workers)
                 for name, workers in {
                     "allowed": {"template": {"spec": {"serviceAccountName": "runner"}}},
                     "account": {"template": {"spec": {"serviceAccountName": "admin"}}},
+                    "old-field": {"template": {"spec": {"serviceAccount": "admin"}}},
                     "image": {"image": "127.0.0.1:1/stranger"},
+                    "volume": volume(image={"reference": "127.0.0.1:1/stranger"})["workers"],
                 }.items()
             )
         )
         account.wait().failed("policy.serviceAccounts")
+        old_field.wait().failed("policy.serviceAccounts")
         stranger.wait().failed("policy.images")
+        image_volume.wait().failed("policy.images")
         assert allowed.wait().succeeded().lines == ["$(yes)"]
         assert len(limited.get("networkpolicies")) == 1
         assert ignored.status.epoch == 0

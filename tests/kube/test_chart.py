@@ -36,6 +36,17 @@ def test_an_install_for_listed_namespaces_can_only_read_nodes_and_volumes_elsewh
     assert [rule["resources"] for rule in own["rules"]] == [["nodes"], ["persistentvolumes"]]
 
 
+@pytest.mark.parametrize(("aggregate", "roles"), [(True, 2), (False, 0)])
+def test_the_user_roles_join_the_built_in_ones_unless_told_not_to(aggregate, roles):
+    labels = [r["metadata"]["labels"] for r in render("ClusterRole", rbac={"aggregate": aggregate})]
+    joining = [
+        each
+        for each in labels
+        if any("/aggregate-to-" in name and value == "true" for name, value in each.items())
+    ]
+    assert len(joining) == roles
+
+
 def test_the_service_monitor_is_optional_and_finds_the_metrics():
     assert not render("ServiceMonitor")
     [monitor], [service] = (

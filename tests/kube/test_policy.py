@@ -1,7 +1,14 @@
 import pytest
 
 from mapreduce_operator.kube.policy import refusal
-from tests.kube.forbidden import NEEDS_A_SETTING, NEVER_ALLOWED, NODE_MOUNT
+from tests.kube.forbidden import (
+    BORROWED_FROM_THE_CHART,
+    CHART_POD,
+    NEEDS_A_SETTING,
+    NEVER_ALLOWED,
+    NODE_MOUNT,
+    mounting,
+)
 from tests.kube.objects import config, pod, spec, volume, worker
 
 EVERYTHING = {setting: True for _, setting in NEEDS_A_SETTING.values()}
@@ -17,6 +24,40 @@ def test_only_its_own_setting_allows_each_grant(fields, setting):
     assert refused.reason == "Forbidden"
     assert f"policy.{setting}" in refused.message
     assert judge(fields, **{setting: True}) is None
+
+
+def judge_beside_the_charts_pod(fields, **policy):
+    settings = config(**policy)
+    workers = settings.workers.model_copy(update={"template": {"spec": CHART_POD}})
+    return refusal(spec(**fields), "team", settings.model_copy(update={"workers": workers}))
+
+
+@pytest.mark.parametrize(
+    ("fields", "setting"), BORROWED_FROM_THE_CHART.values(), ids=BORROWED_FROM_THE_CHART
+)
+def test_a_job_cannot_borrow_what_the_charts_template_has(fields, setting):
+    refused = judge_beside_the_charts_pod(fields, **EVERYTHING | {setting: False})
+    assert f"policy.{setting}" in refused.message
+    assert judge_beside_the_charts_pod(fields, **{setting: True}) is None
+
+
+def test_sharing_processes_reaches_into_all_the_charts_containers():
+    message = judge_beside_the_charts_pod(pod(shareProcessNamespace=True)).message
+    assert "runAsUser in container tune" in message
+    assert "serviceAccountToken in volume token" in message
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        worker(env=[{"name": "A", "value": "1"}]),
+        pod(initContainers=[{"name": "plain", "command": ["id"]}]),
+        pod(volumes=[{"name": "host", "emptyDir": {}}], containers=[mounting("host")]),
+    ],
+)
+def test_the_charts_grants_do_not_count_against_other_jobs(fields):
+    assert judge_beside_the_charts_pod(fields) is None
 
 
 @pytest.mark.parametrize(("fields", "phrase"), NEVER_ALLOWED.values(), ids=NEVER_ALLOWED)

@@ -17,6 +17,7 @@ from mapreduce_operator.kube.pods import NODE_VOLUME_PREFIX
 from mapreduce_operator.kube.template import (
     asked_template,
     containers_of,
+    controlled_template,
     full_template,
     worker_of,
 )
@@ -59,11 +60,12 @@ def _forbidden(spec: JobSpec, config: Config) -> Iterator[str]:
                 f"spec.{field}: {location} is not under a folder that the chart lists in "
                 f"policy.nodeRoots ({', '.join(policy.node_roots) or 'it lists none'})"
             )
+    held = controlled_template(asked, config.workers.template)
     for allowed, value, found in (
-        (policy.allow_host_paths, "allowHostPaths", _host_paths(asked["spec"])),
-        (policy.allow_host_namespaces, "allowHostNamespaces", _host_namespaces(asked["spec"])),
-        (policy.allow_privilege, "allowPrivilege", _privileges(asked)),
-        (policy.allow_api_token, "allowApiToken", _api_tokens(asked["spec"])),
+        (policy.allow_host_paths, "allowHostPaths", _host_paths(held["spec"])),
+        (policy.allow_host_namespaces, "allowHostNamespaces", _host_namespaces(held["spec"])),
+        (policy.allow_privilege, "allowPrivilege", _privileges(held)),
+        (policy.allow_api_token, "allowApiToken", _api_tokens(held["spec"])),
     ):
         if not allowed:
             yield from (f"{_TEMPLATE}: {what} needs the chart's policy.{value}" for what in found)

@@ -1,6 +1,7 @@
 """A job's pod template, laid over the chart's, laid over settings that pass Pod Security."""
 
 import functools
+from collections.abc import Iterable
 from typing import Any
 
 from mapreduce.spec import Workers
@@ -61,10 +62,44 @@ def containers_of(pod_spec: Json) -> list[Json]:
 
 
 def asked_template(workers: Workers) -> Json:
-    """What the job itself asks for. This is what the chart's policy judges."""
+    """What the job itself asks for."""
     fields = {"image": workers.image, "resources": workers.resources, "env": workers.env}
     asked: Json = overlay(overlay(None, workers.template or {}), with_worker(fields))
     return asked
+
+
+def controlled_template(asked: Json, chart: Json) -> Json:
+    """What the job asks for, with the chart's containers and volumes that this puts in its hands.
+
+    The chart's worker is not among them: it runs the job's code, so its grants are meant for jobs.
+    """
+    wanted, given = asked["spec"], overlay(None, chart).get("spec", {})
+    edited, replaced = _names(containers_of(wanted)), _names(wanted.get("volumes", []))
+
+    def is_taken(container: Json) -> bool:
+        return container["name"] != WORKER_CONTAINER and bool(
+            container["name"] in edited
+            or _names(container.get("volumeMounts", [])) & replaced
+            or wanted.get("shareProcessNamespace")
+        )
+
+    taken = {
+        kind: list(filter(is_taken, given.get(kind, [])))
+        for kind in ("initContainers", "containers")
+    }
+    controlled = overlay({"spec": taken}, asked)
+    mounted = _names(
+        mount
+        for each in containers_of(controlled["spec"])
+        for mount in each.get("volumeMounts", [])
+    )
+    volumes = [volume for volume in given.get("volumes", []) if volume["name"] in mounted]
+    template: Json = overlay({"spec": {"volumes": volumes}}, controlled)
+    return template
+
+
+def _names(items: Iterable[Json]) -> set[str]:
+    return {item["name"] for item in items}
 
 
 def full_template(workers: Workers, defaults: WorkerDefaults) -> Json:

@@ -82,6 +82,7 @@ BORROWED_FROM_THE_CHART = {
         pod(volumes=[{"name": "script", "configMap": {"name": "a"}}]),
         "allowPrivilege",
     ),
+    "root-input": (pod(containers=[mounting("script")]), "allowPrivilege"),
     "host-mount": (pod(containers=[mounting("host")]), "allowHostPaths"),
     "token-mount": (pod(containers=[mounting("token")]), "allowApiToken"),
     "token-command": (pod(initContainers=[{"name": "login", "command": ["id"]}]), "allowApiToken"),

@@ -37,7 +37,7 @@ def judge_beside_the_charts_pod(fields, **policy):
 )
 def test_a_job_cannot_borrow_what_the_charts_template_has(fields, setting):
     refused = judge_beside_the_charts_pod(fields, **EVERYTHING | {setting: False})
-    assert f"policy.{setting}" in refused.message
+    assert f"policy.{setting}, since this template edits or uses" in refused.message
     assert judge_beside_the_charts_pod(fields, **{setting: True}) is None
 
 

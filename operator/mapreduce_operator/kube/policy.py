@@ -60,20 +60,29 @@ def _forbidden(spec: JobSpec, config: Config) -> Iterator[str]:
                 f"spec.{field}: {location} is not under a folder that the chart lists in "
                 f"policy.nodeRoots ({', '.join(policy.node_roots) or 'it lists none'})"
             )
-    held = controlled_template(asked, config.workers.template)
-    for allowed, value, found in (
-        (policy.allow_host_paths, "allowHostPaths", _host_paths(held["spec"])),
-        (policy.allow_host_namespaces, "allowHostNamespaces", _host_namespaces(held["spec"])),
-        (policy.allow_privilege, "allowPrivilege", _privileges(held)),
-        (policy.allow_api_token, "allowApiToken", _api_tokens(held["spec"])),
-    ):
-        if not allowed:
-            yield from (f"{_TEMPLATE}: {what} needs the chart's policy.{value}" for what in found)
+    own = set(_grants_needed(asked, policy))
+    for need in _grants_needed(controlled_template(asked, config.workers.template), policy):
+        whose = (
+            "" if need in own else ", since this template edits or uses that part of the chart's"
+        )
+        yield f"{_TEMPLATE}: {need}{whose}"
     yield from _unlisted(asked["spec"], config.workers.image, policy)
     mounted = (spec.code and spec.code.config_map, spec.workers.hadoop_config)
     for text in _strings([asked, *(each.name for each in mounted if each)]):
         if text.startswith((IDENTITY_PREFIX, PLAN_PREFIX)):
             yield f"spec: {text} belongs to another job, and may not be used"
+
+
+def _grants_needed(template: Json, policy: Policy) -> Iterator[str]:
+    pod = template["spec"]
+    for allowed, value, found in (
+        (policy.allow_host_paths, "allowHostPaths", _host_paths(pod)),
+        (policy.allow_host_namespaces, "allowHostNamespaces", _host_namespaces(pod)),
+        (policy.allow_privilege, "allowPrivilege", _privileges(template)),
+        (policy.allow_api_token, "allowApiToken", _api_tokens(pod)),
+    ):
+        if not allowed:
+            yield from (f"{what} needs the chart's policy.{value}" for what in found)
 
 
 def _host_paths(pod: Json) -> Iterator[str]:

@@ -74,12 +74,14 @@ def controlled_template(asked: Json, chart: Json) -> Json:
     The chart's worker is not among them: it runs the job's code, so its grants are meant for jobs.
     """
     wanted, given = asked["spec"], overlay(None, chart).get("spec", {})
-    edited, replaced = _names(containers_of(wanted)), _names(wanted.get("volumes", []))
+    edited = _names(containers_of(wanted))
+    writable = (mount for mount in _mounts(wanted) if not mount.get("readOnly"))
+    filled = _names(wanted.get("volumes", [])) | _names(writable)
 
     def is_taken(container: Json) -> bool:
         return container["name"] != WORKER_CONTAINER and bool(
             container["name"] in edited
-            or _names(container.get("volumeMounts", [])) & replaced
+            or _names(container.get("volumeMounts", [])) & filled
             or wanted.get("shareProcessNamespace")
         )
 
@@ -88,14 +90,14 @@ def controlled_template(asked: Json, chart: Json) -> Json:
         for kind in ("initContainers", "containers")
     }
     controlled = overlay({"spec": taken}, asked)
-    mounted = _names(
-        mount
-        for each in containers_of(controlled["spec"])
-        for mount in each.get("volumeMounts", [])
-    )
+    mounted = _names(_mounts(controlled["spec"]))
     volumes = [volume for volume in given.get("volumes", []) if volume["name"] in mounted]
     template: Json = overlay({"spec": {"volumes": volumes}}, controlled)
     return template
+
+
+def _mounts(pod_spec: Json) -> list[Json]:
+    return [mount for each in containers_of(pod_spec) for mount in each.get("volumeMounts", [])]
 
 
 def _names(items: Iterable[Json]) -> set[str]:

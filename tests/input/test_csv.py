@@ -219,6 +219,8 @@ def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path, text):
         "Product,Size\nShirt,XL\nShoe,42\n",
         "UserId,LastLogin\nalice,never\nbob,2025-01-01\n",
         "source,target\nname,city\nzip,code\n",
+        "Table,Attribute\norders,total\ncustomer,email\n",
+        "Account,Statement,Side\nStock,Balance,Debit\nCash,Balance,Debit\n",
         "Team,Winner 2024\nAl,Oslo\n",
         "sales,may\nitem,price\nnail,1\n",
         "Item,Price\nnail,no price\nbolt,2\n",
@@ -252,6 +254,8 @@ def test_weaker_signs_of_a_title_bring_a_warning(tmp_path, text):
         "Field,Description\nname,Customer name\n",
         "Holiday\nLabor Day\nChristmas\n",
         "Word\ntime\nday\n",
+        "Search term\nshoes\nprice\nhat\n",
+        "When, Sold\n2025,3\n2026,4\n",
     ],
 )
 def test_a_clean_header_is_not_taken_for_a_title(tmp_path, text):

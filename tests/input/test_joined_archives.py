@@ -159,7 +159,7 @@ def test_a_line_goes_on_with_a_warning_where_nothing_explains_a_seam(tmp_path, n
 
 
 @pytest.mark.parametrize(
-    "names", [("xaa", "xab"), ("xaz", "xba"), ("a.00", "a.01"), ("a.log", "a.log")]
+    "names", [("xaa", "xab"), ("xaz", "xba"), ("a2.00", "a2.01"), ("a.log", "a.log")]
 )
 def test_pieces_that_were_split_or_appended_do_not_pass_for_files(tmp_path, names):
     data = b"".join(map(named, names, [b"o", b"ne\n"]))

@@ -28,7 +28,8 @@ _FIRST_BYTES = 16 * 1024
 _BLOCK_UNITS = (32 * 1024, 100_000)
 """Parallel compressors, and `split`, cut at multiples of these."""
 _GZIP_EXTRA, _GZIP_NAME = 4, 8
-_CUT_BY_SPLIT = re.compile(rb"x[a-z]{2}|.*[._-]a[a-z]|(?:x|.*\D[._-])[0-9]{2,3}")
+_CUT_BY_SPLIT = re.compile(rb"x[a-z]{2}|.*[._-]a[a-z]|(?:x|.*[._-])[0-9]{2,3}")
+_DATED = re.compile(rb".*\d{4}(?:[._-]\d\d){1,3}")
 
 
 class Seam(Enum):
@@ -169,7 +170,7 @@ class Members(io.RawIOBase):
                 self.seam = Seam.FILES
         elif (in_blocks and self._in_blocks) or any(size % unit == 0 for unit in _BLOCK_UNITS):
             self.seam = Seam.BLOCKS
-        elif name not in (b"", self._stored_name) and not _CUT_BY_SPLIT.fullmatch(name):
+        elif name not in (b"", self._stored_name) and not _is_cut_by_split(name):
             self.seam = Seam.FILES
         else:
             self.seam = Seam.UNKNOWN
@@ -200,6 +201,10 @@ class _Frames(Members):
         if not count:
             self._member = None
         return count
+
+
+def _is_cut_by_split(name: bytes) -> bool:
+    return bool(_CUT_BY_SPLIT.fullmatch(name)) and not _DATED.fullmatch(name)
 
 
 def _truncated(name: str, offset: int) -> TruncatedArchiveError:

@@ -41,21 +41,26 @@ def header_below(first: Fields, rows: Sequence[Fields]) -> Suspect | None:
     for index, row in enumerate(rows[:_LONGEST_TITLE]):
         if row == first or not _are_names(row):
             continue
-        is_title, is_usual = _reads_as_title(first, row), _are_usual_names(first, row)
-        if index and not (is_title or is_usual):
+        usual = sum(name.strip().lower() in _USUAL_NAMES for name in row)
+        is_next, is_title = not index, _reads_as_title(first, row)
+        if not (is_next or is_title or usual > 1):
             continue
         below = rows[index + 1 :]
         typed = [name for column, name in enumerate(row) if name and _holds_values(column, below)]
-        is_likely = is_usual or (typed and (is_title or any(map(_USUAL_MEASURE.fullmatch, typed))))
-        if is_likely and not _reads_as_header(first):
+        is_named = is_title or usual > 1 or any(map(_USUAL_MEASURE.fullmatch, typed))
+        # One usual word may well be data, unless it stands under a phrase.
+        is_all_usual = is_next and usual == len(row) and (usual > 1 or " " in first[0])
+        if ((typed and is_named) or is_all_usual) and not _reads_as_header(first):
             return Suspect(index, is_sure=True)
-        if not doubt and (
-            typed or is_usual or (not index and (is_title or _hints_at_title(first)))
-        ):
-            doubt = Suspect(index, is_sure=False)
-    if not doubt and rows and _reads_as_title(first, rows[0]) and not _reads_as_header(first):
-        return Suspect(0, is_sure=False)
-    return doubt
+        if typed or usual > 1 or (is_next and (is_title or _hints_at_title(first))):
+            doubt = doubt or Suspect(index, is_sure=False)
+    return doubt or _names_with_years(first, rows)
+
+
+def _names_with_years(first: Fields, rows: Sequence[Fields]) -> Suspect | None:
+    """`Region,2024` could be data, so only the row above it gives a sign."""
+    is_titled = rows and _reads_as_title(first, rows[0]) and not _reads_as_header(first)
+    return Suspect(0, is_sure=False) if is_titled and _LETTER.search(rows[0][0]) else None
 
 
 def _reads_as_header(first: Fields) -> bool:
@@ -63,12 +68,6 @@ def _reads_as_header(first: Fields) -> bool:
     if all(map(_IDENTIFIER.fullmatch, first)) and all(first[1:]):
         return True
     return any(map(_HEADER_NAME.fullmatch, first)) and not _hints_at_title(first)
-
-
-def _are_usual_names(first: Fields, row: Fields) -> bool:
-    """One such word may well be data, unless it stands alone under a phrase."""
-    usual = sum(name.strip().lower() in _USUAL_NAMES for name in row)
-    return usual > 1 or (usual == len(row) and " " in first[0])
 
 
 def _hints_at_title(first: Fields) -> bool:

@@ -42,10 +42,10 @@ def test_memory_and_api_calls_stay_flat_over_ten_rounds(space, operator):
     for _ in range(10):
         before = operator.metric("mapreduce_api_calls_total")
         run_crowd([space])
+        assert operator.leader() == leader
         calls.append((operator.metric("mapreduce_api_calls_total") - before) / JOBS)
         memory.append(operator.metric("process_resident_memory_bytes") / 2**20)
         print(f"{calls[-1]:.1f} API calls a job, {memory[-1]:.1f} MiB", flush=True)
-    assert operator.leader() == leader
     assert min(calls) > 0
     assert statistics.mean(calls[-3:]) <= 1.2 * statistics.mean(calls[:3])
     assert memory[-1] <= 1.05 * memory[2]

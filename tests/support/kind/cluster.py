@@ -159,6 +159,9 @@ class Cluster:
         if node_image := os.environ.get("KIND_NODE_IMAGE"):
             options += ["--image", node_image]
         run("kind", "create", "cluster", *options, stdin=yaml.safe_dump(layout))
+        # A real control plane shares no cores with the workers. Here, fifty pods starting at once
+        # would starve the API server and the operator, and cost the leader its Lease.
+        run("docker", "update", "--cpu-shares=8192", self.control_plane.name)
         # Tests kill the other nodes.
         dns = json.dumps({"spec": {"replicas": 1, "template": {"spec": ON_CONTROL_PLANE}}})
         self.kubectl("patch", "deployment/coredns", "--namespace=kube-system", "--patch", dns)

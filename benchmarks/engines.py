@@ -93,9 +93,10 @@ def command_for(
     if module := PEER_MODULES.get(case.engine):
         program = [peers_python(), "-m", f"benchmarks.peers.{module}"]
         return [*program, case.workload, str(source), str(output)], peer_variables(scratch)
-    if case.engine == suites.FLOOR:
+    if case.engine in (suites.FLOOR, suites.BATCH_FLOOR):
         floor = [sys.executable, "-m", "benchmarks.floor", case.workload, str(source)]
-        return [*floor, str(case.workers or CORES)], peer_variables(scratch)
+        rows = [str(BATCH_ROWS)] if case.engine == suites.BATCH_FLOOR else []
+        return [*floor, str(case.workers or CORES), *rows], peer_variables(scratch)
     if case.engine == suites.HADOOP:
         return _hadoop(WORKLOADS[case.workload], source, output, scratch), variables(scratch)
     workers = ["--workers", str(case.workers)] if case.workers else []

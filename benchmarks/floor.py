@@ -1,32 +1,43 @@
-"""What no engine can avoid: plain processes call the mapper for each line, and drop its pairs.
+"""What no engine can avoid: plain processes call the mapper on each line, and drop its pairs.
 
 To leave out reading and splitting, a file's first MiB stands in for each later one.
 
-`python -m benchmarks.floor WORKLOAD FOLDER PROCESSES`
+`python -m benchmarks.floor WORKLOAD FOLDER PROCESSES [BATCH_ROWS]`
 """
 
 import multiprocessing
 import sys
 from collections import deque
-from itertools import chain, cycle, repeat
+from itertools import chain, cycle, islice, repeat
 from pathlib import Path
 
-from benchmarks.jobs import records
 from benchmarks.workloads import WORKLOADS
 
 _BLOCK_BYTES = 1 << 20
 
 
-def call_mapper(name: str, path: Path) -> None:
-    mapper = getattr(records, WORKLOADS[name].mapper)
+def call_mapper(name: str, path: Path, batch_rows: int = 0) -> None:
     with open(path, "rb") as file:
         block = file.read(_BLOCK_BYTES) + file.readline()
     lines = block.decode().splitlines()
-    calls = len(lines) * path.stat().st_size // max(1, len(block))
-    deque(chain.from_iterable(map(mapper, repeat(None, calls), cycle(lines))), maxlen=0)
+    count = len(lines) * path.stat().st_size // max(1, len(block))
+    if batch_rows:
+        import pyarrow as pa
+
+        from benchmarks.jobs import batches
+
+        batch = pa.record_batch({"value": list(islice(cycle(lines), min(count, batch_rows)))})
+        parts = (batch.slice(0, count - done) for done in range(0, count, batch_rows))
+        outputs = map(getattr(batches, WORKLOADS[name].mapper), parts)
+    else:
+        from benchmarks.jobs import records
+
+        outputs = map(getattr(records, WORKLOADS[name].mapper), repeat(None, count), cycle(lines))
+    deque(chain.from_iterable(outputs), maxlen=0)
 
 
 if __name__ == "__main__":
-    workload, folder, processes = sys.argv[1:]
+    workload, folder, processes, *rows = sys.argv[1:]
+    calls = [(workload, path, *map(int, rows)) for path in Path(folder).iterdir()]
     with multiprocessing.Pool(int(processes)) as pool:
-        pool.starmap(call_mapper, zip(repeat(workload), Path(folder).iterdir()), chunksize=1)
+        pool.starmap(call_mapper, calls, chunksize=1)

@@ -62,7 +62,7 @@ class Runner:
         _read_into_page_cache(source)
         command, environment = command_for(case, source, output, scratch)
         usage = measure(isolated(command), scratch, environment, self.timeout)
-        if case.engine == suites.FLOOR:
+        if case.engine in (suites.FLOOR, suites.BATCH_FLOOR):
             return Sample(case, usage.seconds, usage.peak_mib)
         digest = outputs.check(WORKLOADS[case.workload], source, output)
         worker_mib = usage.worker_mib if case.engine in (suites.OURS, suites.BATCHES) else 0

@@ -6,7 +6,7 @@ from benchmarks.workloads import CLIFFS, EMPTY_TASKS, MAIN, STREAMING
 OURS, BATCHES = "mapreduce", "mapreduce, batches"
 RDD, DATAFRAME, DASK = "PySpark RDD", "PySpark DataFrame", "Dask"
 RAY, DUCKDB, HADOOP = "Ray Data", "DuckDB", "Hadoop Streaming"
-FLOOR = "the mapper alone"
+FLOOR, BATCH_FLOOR = "the mapper alone", "the batch mapper alone"
 PYTHON_PEERS = (RDD, DASK, RAY)
 MAIN_ENGINES = (OURS, *PYTHON_PEERS, DATAFRAME, DUCKDB)
 BATCH_WORKLOADS = ("wordcount", "grep", "sort")
@@ -47,7 +47,11 @@ SUITES: dict[str, list[Case]] = {
         *(Case(DUCKDB, "wordcount", size) for size in (1, 10)),
         *(Case(OURS, "wordcount", size, workers) for size in (0, 1) for workers in (1, 2)),
     ],
-    "floor": [*(Case(FLOOR, name) for name in MAIN), Case(FLOOR, "wordcount", workers=1)],
+    "floor": [
+        *(Case(FLOOR, name) for name in MAIN),
+        Case(FLOOR, "wordcount", workers=1),
+        *(Case(BATCH_FLOOR, name, size) for name in BATCH_WORKLOADS for size in (0, 1)),
+    ],
     "hadoop": [
         Case(engine, name, size)
         for name in STREAMING

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from benchmarks import datasets, outputs, runner
+from benchmarks import datasets, floor, outputs, runner
 from benchmarks.measure import CommandError, measure
 from benchmarks.report import report
 from benchmarks.results import Case, Results, Sample
@@ -60,6 +60,21 @@ def test_engines_must_agree(tmp_path, monkeypatch, pattern, agrees):
     assert [sample.error for sample in samples] == ["", ""]
     assert ("outputs differ" not in report(results)) == agrees
     assert any(target.value for target in targets(results)) == agrees
+
+
+@pytest.mark.parametrize("module, batch_rows", [("records", 0), ("batches", 7_000)])
+def test_the_floor_gives_the_mapper_as_many_lines_as_the_file_has(
+    tmp_path, monkeypatch, module, batch_rows
+):
+    (path := tmp_path / "lines.txt").write_text(("x" * 99 + "\n") * 25_000)
+    sizes = []
+
+    def mapper(*arguments):
+        yield sizes.append(arguments[0].num_rows if batch_rows else 1)
+
+    monkeypatch.setattr(f"benchmarks.jobs.{module}.matches", mapper)
+    floor.call_mapper("grep", path, batch_rows)
+    assert (sum(sizes), max(sizes)) == (25_000, batch_rows or 1)
 
 
 def test_a_failed_command_is_an_error_with_its_last_words(tmp_path):

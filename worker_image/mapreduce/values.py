@@ -32,6 +32,12 @@ def iterate_result(result: Any) -> Iterator[Any]:
     """The items that one call of a mapper, combiner or reducer yielded or returned."""
     if result is None:
         return iter(())
+    if isinstance(result, tuple) and result:
+        # `return key, value` would pass for two pairs whenever both had two items.
+        raise JobError(
+            f"the function returned {describe(result)}, which may be one pair or several: "
+            "write `yield key, value`, or return a list of pairs"
+        )
     if isinstance(result, (str, bytes, Mapping)) or not isinstance(result, Iterable):
         raise JobError(
             f"expected (key, value) pairs or None, but the function returned {describe(result)}"

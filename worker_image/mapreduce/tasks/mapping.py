@@ -24,8 +24,8 @@ from mapreduce.tasks.skipping import Arguments, Guard
 _COPY_ROWS = 1 << 16
 
 
-def identity(key: Any, value: Any) -> tuple[tuple[Any, Any]]:
-    return ((key, value),)
+def identity(key: Any, value: Any) -> list[tuple[Any, Any]]:
+    return [(key, value)]
 
 
 def _same_batch(batch: Any) -> Any:

@@ -5,7 +5,7 @@
 
 PyObject *iterate_result(PyObject *result) {
     if (PyGen_CheckExact(result)) return Py_NewRef(result);
-    if (PyList_CheckExact(result) || PyTuple_CheckExact(result)) return PyObject_GetIter(result);
+    if (PyList_CheckExact(result)) return PyObject_GetIter(result);
     if (Py_TYPE(result)->tp_iternext && PyIter_Check(result)) return PyObject_GetIter(result);
     return PyObject_CallOneArg(python.iterate_result, result);
 }

@@ -14,7 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mapreduce.errors import JobError
-from mapreduce.formats.writing import parquet
+from mapreduce.formats.writing import row_groups
 from mapreduce.formats.writing.csv import CsvFormat
 
 
@@ -162,7 +162,7 @@ def test_batches_keep_their_types(disk_job):
 
 
 def test_row_groups_are_bounded_and_do_not_depend_on_blocks(disk_job, monkeypatch):
-    monkeypatch.setattr(parquet, "_GROUP_BYTES", 2000)
+    monkeypatch.setattr(row_groups, "_GROUP_BYTES", 2000)
     pairs = [(str(n), {"list": [n] * (n % 3), "maybe": n if n > 99 else None}) for n in range(500)]
     files = disk_job(format="parquet").run(pairs, block=37)
     assert files == disk_job(format="parquet", ifExists="replace").run(pairs)

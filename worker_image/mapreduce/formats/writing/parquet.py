@@ -1,4 +1,4 @@
-"""Parquet output. Row groups depend on the rows alone, not on the blocks in which they came."""
+"""Parquet output."""
 
 import copy
 import io
@@ -7,68 +7,15 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mapreduce.errors import JobError
 from mapreduce.formats.folder_columns import Omitted, Omitting, named_by
 from mapreduce.formats.parquet_input import PLAIN_TYPE
 from mapreduce.formats.writing.format import Format, Sink
+from mapreduce.formats.writing.row_groups import RowGroups
 from mapreduce.formats.writing.rows import as_columns, batch_names
 from mapreduce.formats.writing.schema import DeclaredSchema, batch_of, conform, family, infer, unify
-
-_GROUP_BYTES = 16 * 1024 * 1024
-_FIRST_STRIDE, _LONGEST_STRIDE = 16, 8192
-
-
-def _weight(array: Any) -> int:
-    """Unlike `nbytes`, the same however the rows were cut and joined."""
-    match family(array.type):
-        case "text" | "bytes" if not pa.types.is_string_view(array.type):
-            content = pc.sum(pc.binary_length(array)).as_py() or 0
-        case "list":
-            content = _weight(array.flatten())
-        case "struct":
-            content = sum(map(_weight, array.flatten()))
-        case "map":
-            content = _weight(array.cast(pa.list_(array.type.field(0))))
-        case _:
-            content = 0
-    return int(8 * len(array) + content)
-
-
-class _RowGroups:
-    """Weighs a group at fixed row counts, and writes it once it is heavy enough."""
-
-    def __init__(self, writer: Any, schema: Any) -> None:
-        self._writer = writer
-        self._schema = schema
-        self._start_group()
-
-    def _start_group(self) -> None:
-        self._batches: list[Any] = []
-        self._rows = self._bytes = 0
-        self._next_weighing = _FIRST_STRIDE
-
-    def add(self, batch: Any) -> None:
-        while batch.num_rows:
-            piece = batch.slice(0, self._next_weighing - self._rows)
-            batch = batch.slice(piece.num_rows)
-            self._batches.append(piece)
-            self._rows += piece.num_rows
-            self._bytes += sum(map(_weight, piece.columns))
-            if self._rows == self._next_weighing:
-                self._next_weighing += min(self._rows, _LONGEST_STRIDE)
-                if self._bytes >= _GROUP_BYTES:
-                    self.flush()
-
-    def flush(self) -> None:
-        if self._rows:
-            group = pa.Table.from_batches(self._batches, self._schema).combine_chunks()
-            if not self._schema.equals(self._writer.schema):
-                group = group.cast(self._writer.schema)
-            self._writer.write_table(group, row_group_size=self._rows)
-            self._start_group()
 
 
 def _load(schema: bytes) -> Any:
@@ -163,8 +110,13 @@ class ParquetFormat(Format):
         except pa.ArrowNotImplementedError as error:
             raise JobError(f"Parquet cannot hold the output's columns: {error}") from None
         with writer:
-            groups = _RowGroups(writer, omitting.kept)
-            yield lambda batch: groups.add(omitting.take_from(conform(batch, columns)))
+            groups = RowGroups(writer, omitting.kept)
+
+            def add(batch: Any) -> None:
+                for rows in groups.slices(batch):
+                    groups.add(omitting.take_from(conform(rows, columns)))
+
+            yield add
             groups.flush()
             if footer := omitting.footer():
                 writer.add_key_value_metadata(footer)

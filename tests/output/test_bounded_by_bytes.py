@@ -1,0 +1,56 @@
+"""What a writer holds is bounded by bytes, however the sizes of the rows change."""
+
+import io
+import itertools
+import random
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from mapreduce.formats.writing import row_groups
+from mapreduce.formats.writing.parquet import ParquetFormat
+
+LONG = "x" * 1000
+SHAPES = {
+    "string": (pa.string(), "x", LONG),
+    "view": (pa.string_view(), "x", LONG),
+    "binary": (pa.large_binary(), b"x", LONG.encode()),
+    "numbers": (pa.list_(pa.int64()), [], [1] * 125),
+    "lists": (pa.large_list(pa.list_(pa.string())), [None, []], [["x"], None, [LONG]]),
+    "fixed list": (pa.list_(pa.string(), 2), ["x", None], ["x", LONG]),
+    "struct": (pa.struct({"n": pa.int8(), "s": pa.string()}), {"n": 1}, {"s": LONG}),
+    "map": (pa.map_(pa.string(), pa.string()), [], [("k", LONG)]),
+    "extension": (pa.json_(), "1", f'"{LONG}"'),
+}
+
+
+def parquet_of(batches, schema):
+    form, file = ParquetFormat("", "none", None, omits_columns=False), io.BytesIO()
+    form.write(file, batches, schema.serialize().to_pybytes())
+    return file.getvalue()
+
+
+def group_rows(data):
+    metadata = pq.read_metadata(io.BytesIO(data))
+    return [metadata.row_group(number).num_rows for number in range(metadata.num_row_groups)]
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_row_group_ends_with_the_row_that_fills_it(monkeypatch, shape):
+    monkeypatch.setattr(row_groups, "_GROUP_BYTES", 10_000)
+    kind, small, large = SHAPES[shape]
+    batch = pa.record_batch({"c": pa.array([small, None] * 70 + [large] * 100, kind)})
+    data = parquet_of([batch], batch.schema)
+    first, *others = group_rows(data)
+    assert 140 < first < 150 and set(others[:-1]) == {10}
+    assert pq.read_table(io.BytesIO(data)).to_pylist() == batch.to_pylist()
+    cuts = [0, *sorted(random.Random(0).sample(range(1, 240), 100)), 240]
+    pieces = [batch[start:end] for start, end in itertools.pairwise(cuts)]
+    assert parquet_of(pieces, batch.schema) == data
+
+
+def test_the_columns_that_rows_lack_count_too(monkeypatch):
+    monkeypatch.setattr(row_groups, "_GROUP_BYTES", 8000)
+    schema = pa.schema({f"c{number}": pa.int64() for number in range(100)})
+    assert group_rows(parquet_of([pa.record_batch({"c0": range(95)})], schema)) == [10] * 9 + [5]

@@ -1,0 +1,111 @@
+"""Cutting Parquet row groups by weight.
+
+Each row has a weight of its own, and a group ends with the row that fills it. So groups are bounded
+in bytes, and depend on the rows alone, not on the batches in which they came.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_GROUP_BYTES = 16 * 1024 * 1024
+_CELL_BYTES = 8
+# An array costs hundreds of bytes however short it is, so small batches are joined as they come.
+_JOINED_TOGETHER = 32
+
+_VIEWS = (pa.string_view(), pa.binary_view())
+_STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), *_VIEWS)
+
+
+def _least_weight(kind: Any) -> int:
+    """What any value of the type takes, even a null."""
+    if isinstance(kind, pa.BaseExtensionType):
+        return _least_weight(kind.storage_type)
+    if pa.types.is_struct(kind):
+        return _CELL_BYTES + sum(_least_weight(field.type) for field in kind)
+    if pa.types.is_fixed_size_list(kind):
+        return int(_CELL_BYTES + kind.list_size * _least_weight(kind.value_type))
+    return int(kind.byte_width) if isinstance(kind, pa.FixedSizeBinaryType) else _CELL_BYTES
+
+
+def _integers(array: Any) -> Any:
+    """With 0 for null. `to_numpy` would import pandas, where it is installed."""
+    wide = array.cast(pa.int64())
+    numbers = np.frombuffer(wide.buffers()[1], np.int64, len(wide), 8 * wide.offset)
+    return numbers * _integers(wide.is_valid()) if wide.null_count else numbers
+
+
+def _extra_weights(array: Any) -> Any:
+    """What each value takes beyond the least: an array, or 0 for them all."""
+    kind = array.type
+    if not len(array) or pa.types.is_primitive(kind):
+        return 0
+    if kind in _STRINGS:
+        return _integers(
+            pc.binary_length(array.cast(pa.large_binary()) if kind in _VIEWS else array)
+        )
+    if isinstance(kind, pa.BaseExtensionType):
+        return _extra_weights(array.storage)
+    if pa.types.is_dictionary(kind):
+        entries = _extra_weights(array.dictionary)
+        return (
+            entries[_integers(array.indices)] * _integers(array.is_valid())
+            if np.ndim(entries)
+            else 0
+        )
+    if pa.types.is_struct(kind):
+        return sum(map(_extra_weights, array.flatten()))
+    if pa.types.is_map(kind):
+        return _extra_weights(array.cast(pa.list_(kind.field(0))))
+    if not hasattr(array, "value_lengths"):
+        return 0
+    lengths, items = _integers(array.value_lengths()), array.flatten()
+    weights = 0 if pa.types.is_fixed_size_list(kind) else lengths * _least_weight(items.type)
+    if not np.ndim(extra := _extra_weights(items)):
+        return weights
+    totals, ends = np.concatenate([[0], np.cumsum(extra)]), np.cumsum(lengths)
+    return weights + totals[ends] - totals[ends - lengths]
+
+
+class RowGroups:
+    def __init__(self, writer: Any, schema: Any) -> None:
+        self._writer = writer
+        self._schema = schema
+        self._least = sum(map(_least_weight, schema.types))
+        self._joined: list[Any] = []
+        self._latest: list[Any] = []
+        self._bytes = 0
+
+    def slices(self, batch: Any) -> Iterator[Any]:
+        """Pieces that are still small once they have been given the columns that they lack."""
+        rows = _GROUP_BYTES // self._least + 1
+        return (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
+
+    def add(self, batch: Any) -> None:
+        weights = np.full(batch.num_rows, self._least) + sum(map(_extra_weights, batch.columns))
+        totals = np.cumsum(weights)
+        start = taken = 0
+        while start < batch.num_rows:
+            filling = int(np.searchsorted(totals, taken + _GROUP_BYTES - self._bytes))
+            end = min(filling + 1, batch.num_rows)
+            self._latest.append(batch.slice(start, end - start))
+            self._bytes += int(totals[end - 1]) - taken
+            start, taken = end, int(totals[end - 1])
+            if self._bytes >= _GROUP_BYTES:
+                self.flush()
+            elif len(self._latest) == _JOINED_TOGETHER:
+                self._joined.append(pa.concat_batches(self._latest))
+                self._latest = []
+
+    def flush(self) -> None:
+        if batches := self._joined + self._latest:
+            self._joined, self._latest, self._bytes = [], [], 0
+            # In one piece, because the writer's pages would follow the pieces.
+            group = pa.Table.from_batches(batches, self._schema).combine_chunks()
+            del batches
+            if not self._schema.equals(self._writer.schema):
+                group = group.cast(self._writer.schema)
+            self._writer.write_table(group, row_group_size=group.num_rows)

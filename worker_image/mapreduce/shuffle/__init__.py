@@ -1,7 +1,7 @@
 """From a mapper's pairs to a reducer's groups: partition, sort, combine, spill and merge."""
 
 from mapreduce.shuffle.collecting import collect_block, collect_blocks
-from mapreduce.shuffle.kernel import COMPILED
+from mapreduce.shuffle.kernel import COMPILED, weigh
 from mapreduce.shuffle.keys import KeyOrder
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.map_output import MapOutputWriter
@@ -17,4 +17,5 @@ __all__ = [
     "collect_block",
     "collect_blocks",
     "range_boundaries",
+    "weigh",
 ]

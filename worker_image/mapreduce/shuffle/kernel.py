@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING
 COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.shuffle._native"))
 
 if COMPILED and not TYPE_CHECKING:
-    from mapreduce.shuffle._native import Blocks, Merge, PairBuffer, line_hash, rejoin_lines
+    from mapreduce.shuffle._native import Blocks, Merge, PairBuffer, line_hash, rejoin_lines, weigh
 else:
     from mapreduce.shuffle.portable.blocks import Blocks
     from mapreduce.shuffle.portable.buffer import PairBuffer
     from mapreduce.shuffle.portable.lines import line_hash, rejoin_lines
     from mapreduce.shuffle.portable.merge import Merge
+    from mapreduce.values import weigh
 
-__all__ = ["COMPILED", "Blocks", "Merge", "PairBuffer", "line_hash", "rejoin_lines"]
+__all__ = ["COMPILED", "Blocks", "Merge", "PairBuffer", "line_hash", "rejoin_lines", "weigh"]

@@ -55,6 +55,10 @@ class MergedInput:
         fraction = merge.bytes_done / merge.bytes_total if merge.bytes_total else 0.0
         return merge.bytes_done + merge.steps + self._blocks.pairs, fraction
 
+    def origins(self) -> bytes:
+        """For each pair of the latest block, the number of the group that gave it, as an int64."""
+        return self._blocks.origins()
+
     def groups(self) -> Iterator[tuple[Any, Iterator[Any]]]:
         with self._merging() as merge:
             yield from merge

@@ -11,9 +11,12 @@ typedef struct {
     PyObject *results;      /* What remains of the current call's pairs. */
     PyObject *identity_key; /* For the identity, `results` are this key's values. */
     Py_ssize_t block_bytes, pairs;
+    int64_t calls;
+    Bytes origins;
 } Blocks;
 
 static int next_call(Blocks *self, PyObject **key, PyObject **value) {
+    self->calls++;
     return self->values ? next_record(self->keys, self->values, key, value)
                         : next_pair(self->keys, key, value);
 }
@@ -71,11 +74,14 @@ static int append_captured(PyObject *list, PyObject *object, size_t *weight) {
 
 static int fill(Blocks *self, PyObject *keys, PyObject *values) {
     PyObject *key, *value;
+    self->origins.size = 0;
     for (size_t weight = 0; weight < (size_t)self->block_bytes; self->pairs++) {
         int status = next_result(self, &key, &value);
         if (status <= 0) return status;
         Py_SETREF(key, check_key(key, 0));
-        bool failed = !key || append_captured(keys, key, &weight) < 0 ||
+        int64_t origin = self->calls - 1;
+        bool failed = !key || bytes_put(&self->origins, &origin, sizeof origin) < 0 ||
+                      append_captured(keys, key, &weight) < 0 ||
                       append_captured(values, value, &weight) < 0;
         Py_XDECREF(key);
         Py_DECREF(value);
@@ -147,8 +153,18 @@ static void blocks_dealloc(Blocks *self) {
     Py_XDECREF(self->function);
     Py_XDECREF(self->keys);
     Py_XDECREF(self->values);
+    bytes_free(&self->origins);
     Py_TYPE(self)->tp_free(self);
 }
+
+static PyObject *origins(Blocks *self, PyObject *Py_UNUSED(args)) {
+    return PyBytes_FromStringAndSize((char *)self->origins.data, (Py_ssize_t)self->origins.size);
+}
+
+static PyMethodDef methods[] = {
+    {"origins", (PyCFunction)origins, METH_NOARGS, NULL},
+    {0},
+};
 
 static PyMemberDef members[] = {
     {"pairs", T_PYSSIZET, offsetof(Blocks, pairs), READONLY, NULL},
@@ -165,5 +181,6 @@ PyTypeObject BlocksType = {
     .tp_traverse = (traverseproc)blocks_traverse,
     .tp_iter = PyObject_SelfIter,
     .tp_iternext = (iternextfunc)blocks_next,
+    .tp_methods = methods,
     .tp_members = members,
 };

@@ -48,6 +48,7 @@ static int borrow_from_python(void) {
 static PyMethodDef functions[] = {
     {"rejoin_lines", rejoin_lines, METH_VARARGS, NULL},
     {"line_hash", line_hash, METH_VARARGS, NULL},
+    {"weigh", weigh, METH_O, NULL},
     {0},
 };
 

@@ -39,6 +39,7 @@ int next_pair(PyObject *iterator, PyObject **key, PyObject **value);
 int next_record(PyObject *keys, PyObject *values, PyObject **key, PyObject **value);
 PyObject *check_key(PyObject *key, int depth);
 PyObject *capture(PyObject *value, int depth, size_t *weight);
+PyObject *weigh(PyObject *module, PyObject *value);
 
 /* text.c */
 int put_escaped(Bytes *out, const uint8_t *data, size_t size);

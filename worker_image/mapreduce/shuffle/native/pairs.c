@@ -63,6 +63,39 @@ PyObject *check_key(PyObject *key, int depth) {
     return items;
 }
 
+static int add_weight(PyObject *value, int depth, size_t *weight) {
+    int overflow = 0;
+    if (PyUnicode_CheckExact(value))
+        *weight += (size_t)PyUnicode_GET_LENGTH(value);
+    else if (PyBytes_CheckExact(value))
+        *weight += (size_t)PyBytes_GET_SIZE(value);
+    else if (PyLong_CheckExact(value))
+        PyLong_AsLongLongAndOverflow(value, &overflow);
+
+    if (depth < MAX_DEPTH && (PyTuple_CheckExact(value) || PyList_CheckExact(value))) {
+        for (Py_ssize_t i = 0; i < Py_SIZE(value); i++)
+            if (add_weight(PySequence_Fast_ITEMS(value)[i], depth + 1, weight) < 0) return -1;
+    } else if (depth < MAX_DEPTH && PyDict_CheckExact(value)) {
+        PyObject *name, *item;
+        for (Py_ssize_t position = 0; PyDict_Next(value, &position, &name, &item);)
+            if (add_weight(name, depth + 1, weight) < 0 || add_weight(item, depth + 1, weight) < 0)
+                return -1;
+    } else if (overflow || !is_scalar(value)) {
+        PyObject *weighed = PyObject_CallOneArg(python.weigh, value);
+        if (!weighed) return -1;
+        *weight += PyLong_AsSize_t(weighed);
+        Py_DECREF(weighed);
+        return 0;
+    }
+    *weight += OBJECT_WEIGHT;
+    return 0;
+}
+
+PyObject *weigh(PyObject *Py_UNUSED(module), PyObject *value) {
+    size_t weight = 0;
+    return add_weight(value, 0, &weight) < 0 ? NULL : PyLong_FromSize_t(weight);
+}
+
 static PyObject *capture_in_python(PyObject *value, int depth, size_t *weight) {
     PyObject *captured = PyObject_CallFunction(python.capture, "Oi", value, depth);
     PyObject *weighed = captured ? PyObject_CallOneArg(python.weigh, captured) : NULL;

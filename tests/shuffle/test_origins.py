@@ -1,0 +1,31 @@
+"""What the loops tell a task about a block: where each pair came from, and what it weighs."""
+
+from datetime import date
+
+import numpy as np
+import pytest
+
+from mapreduce import values
+from mapreduce.shuffle import kernel, weigh
+from mapreduce.shuffle.portable.blocks import Blocks
+
+
+@pytest.mark.parametrize("blocks_of", [kernel.Blocks, Blocks])
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda key, items: [(key, item) for item in items], [0, 0, 0, 2, 3, 3]),
+        ("identity", [0, 0, 0, 2, 3, 3]),
+        ("sum", [0, 1, 2, 3]),
+    ],
+)
+def test_each_pair_knows_its_call(blocks_of, function, expected):
+    blocks = blocks_of(function, range(4), map(iter, [[1, 2, 3], [], [4], [5, 6]]), 100)
+    origins = [(keys, list(memoryview(blocks.origins()).cast("q"))) for keys, _ in blocks]
+    assert all(keys == calls for keys, calls in origins)
+    assert [call for _, calls in origins for call in calls] == expected
+
+
+def test_compiled_weights_are_pythons():
+    value = [None, 2**63, 2**200, "é", b"ab", {"a": (1.5, {date.min})}, np.zeros(9), [[]]]
+    assert weigh(value) == values.weigh(value)

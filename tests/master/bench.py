@@ -37,6 +37,8 @@ class Bench:
         self.pace = {}
         """The share of its task that a worker does in a second. Without one, it has stalled."""
         self.dismissed, self.started = set(), []
+        self.slow_chores = set()
+        """The kinds of chore that wait for the test to end them."""
         self.master = Master(self.spec, None, {}, self.now)
         self.join(*workers)
 
@@ -59,7 +61,12 @@ class Bench:
 
     def kill(self, worker):
         del self.tasks[worker]
-        self.observe(started=frozenset(self.tasks), gone={worker: "was evicted"})
+        self.observe(started=frozenset(self.tasks), gone={worker: "ran out of memory"})
+
+    def evict(self, worker):
+        del self.tasks[worker]
+        gone = {worker: "was evicted"}
+        self.observe(started=frozenset(self.tasks), gone=gone, evicted=frozenset(gone))
 
     def edit(self, **changes):
         self.spec = JobSpec.model_validate(self.spec.to_manifest() | changes)
@@ -149,7 +156,7 @@ class Bench:
             self.results[worker].pop(attempt, None)
         for start in orders.start:
             self.started.append(start.attempt.task_name)
-            if isinstance(start.work, Map | Reduce):
+            if isinstance(start.work, Map | Reduce) or start.attempt.kind in self.slow_chores:
                 self.tasks[worker][start.attempt], self.began[start.attempt] = start, self.now
                 continue
             plans = {PlanJob: Plan(b"job"), PlanStage: Plan(b"stage", self._outline)}

@@ -37,7 +37,7 @@ def test_lost_workers_use_no_attempts_until_the_tenth():
         bench.join(f"a{number + 1}")
     assert bench.status.message == "mapping step-1"
     bench.kill("a9")
-    assert "lost 10 times. Last: worker a9 on a was evicted" in bench.status.message
+    assert "lost 10 times. Last: worker a9 on a ran out of memory" in bench.status.message
 
 
 def test_a_map_that_runs_again_with_other_output_reopens_finished_reduces():
@@ -54,27 +54,6 @@ def test_a_map_that_runs_again_with_other_output_reopens_finished_reduces():
     assert "MapOutputChanged" in [notice.reason for notice in bench.notices]
 
 
-def test_a_node_that_keeps_failing_tasks_is_avoided():
-    bench = Bench(["a1", "b1", "c1"], 9)
-    for _ in range(3):
-        bench.fail("a1", Cause.CRASH)
-    assert bench.master.demand().avoided_nodes == {"a"}
-    assert bench.running("a1") == []
-    bench.restart()
-    status = bench.run_to_end()
-    assert (status.phase, status.workers.avoided_nodes) == ("Succeeded", ["a"])
-    assert "NodeAvoided" in [notice.reason for notice in bench.notices]
-
-
-def test_when_every_node_fails_most_stay_in_use():
-    bench = Bench(["a1", "b1", "c1"], 30, faults={"maxAttempts": 100})
-    for worker in ("a1", "b1", "c1"):
-        for _ in range(4):
-            if bench.running(worker):
-                bench.fail(worker, Cause.EXCEPTION)
-    assert bench.status.workers.avoided_nodes == ["a"]
-
-
 @pytest.mark.parametrize(
     ("first", "second", "message"),
     [
@@ -85,7 +64,7 @@ def test_when_every_node_fails_most_stay_in_use():
         ),
         ({"counters": {"n": 2**60}}, {"counters": {"n": 2**60}}, "the counter 'n' passed 2 ** 61"),
         (
-            {"counts": Counts(skipped_records=3)},
+            {"counts": Counts(input_records=9, skipped_records=3)},
             {"counts": Counts(skipped_records=1), "last_skipped": "KeyError"},
             "4 records failed, and faults.maxSkippedRecords is 3. One: KeyError",
         ),

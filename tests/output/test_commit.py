@@ -152,7 +152,7 @@ def test_rounds_keep_only_what_may_be_read_and_every_skipped_record(job, folder)
         if number < 3:
             looping.seal(2, last=False)
     assert b"round2" in looping.sealed(0)[0]
-    assert b"round1" in looping.sealed(0, before_stage=2)[0]
+    assert b"round1" in looping.sealed(0, before_round=2)[0]
     assert not any(b"round0" in data for data in folder.read().values())
     looping.seal(2)
     assert looping.committed() == {

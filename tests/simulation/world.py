@@ -83,7 +83,8 @@ class World:
 
     def observation(self):
         topology = Topology({"inputs[0]": self.nodes} if self.job.on_replicas else {})
-        return Observation(topology, frozenset(self.pods), gone=dict(self.gone))
+        evicted = frozenset(name for name, how in self.gone.items() if how == "was evicted")
+        return Observation(topology, frozenset(self.pods), gone=dict(self.gone), evicted=evicted)
 
     def provide(self, demand):
         for name in sorted(self.pods.keys() if demand.count == 0 else demand.dismissed):

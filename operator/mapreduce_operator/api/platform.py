@@ -26,6 +26,8 @@ class Observation:
     """Workers that exist and have yet to run."""
     gone: dict[str, str] = field(default_factory=dict)
     """Workers that have ended, and how. One that is in none of these three has vanished."""
+    evicted: frozenset[str] = frozenset()
+    """Those of `gone` that were taken away, through no fault of the job's."""
     zones: dict[str, str] = field(default_factory=dict)
     """The zone of each node."""
     down_nodes: frozenset[str] = frozenset()

@@ -68,6 +68,8 @@ class Statistics(StatusModel):
     """Bytes written as output."""
     skipped_records: int = 0
     """Records skipped under `faults.maxSkippedRecords`."""
+    unreadable_records: int = 0
+    """Skipped records that could not be parsed, and so never reached a mapper."""
 
 
 class StepStatus(StatusModel):

@@ -1,5 +1,6 @@
 """The tasks in play, and every way that an attempt begins and ends."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 
 from mapreduce.protocol.control import Finished, Running
@@ -19,7 +20,7 @@ from mapreduce.spec import Faults
 from mapreduce_operator.api.history import Ending
 from mapreduce_operator.master.health import NodeHealth
 from mapreduce_operator.master.journal import Journal
-from mapreduce_operator.master.retries import charge_failure, charge_loss
+from mapreduce_operator.master.retries import charge_failure, charge_loss, check_losses
 from mapreduce_operator.master.roster import Attempt, Link, Roster, Worker
 from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.tasks import TaskTable
@@ -45,6 +46,9 @@ class Board:
         self.chore_result: Success | None = None
         self.freed_tasks = False
         """Some task became idle, so every worker is worth another look."""
+        self._undone: Counter[str] = Counter()
+        """How often each task's output, or what it had fetched, was lost since any task last
+        finished for the first time. That is seldom the task's fault, so progress clears it."""
 
     def clear(self) -> None:
         for attempt in list(self.attempts()):
@@ -53,6 +57,7 @@ class Board:
             worker.held.clear()
             worker.starved_since = None
         self.tables, self.stage, self.chore_result = {}, None, None
+        self._undone.clear()
         self.freed_tasks = True
 
     def open_chore(self, stage: int, kind: TaskKind) -> None:
@@ -72,7 +77,9 @@ class Board:
         self, table: TaskTable, index: int, worker: Worker, chore: Work | None = None
     ) -> None:
         attempt = self._begin(table, table.next_attempt(index), worker)
-        table.backups += attempt.backup
+        if attempt.backup:
+            table.backups += 1
+            table.trouble(index).backups += 1
         work = chore or (Map(index) if table.kind is TaskKind.MAP else Reduce(index))
         crashed = index in table.troubles and table.troubles[index].crashed
         self._roster.orders_for(worker).start.append(Assignment(attempt.id, work, crashed))
@@ -126,7 +133,7 @@ class Board:
         worker.link = Link.READY
         self.freed_tasks = True
 
-    def remove_worker(self, worker: Worker, why_lost: str | None) -> None:
+    def remove_worker(self, worker: Worker, why_lost: str | None, *, evicted: bool = False) -> None:
         """`why_lost` is None when the master itself lets the worker go, which costs nothing."""
         self._roster.dismiss(worker.name)
         attempts, held = list(worker.attempts.values()), list(worker.held)
@@ -141,15 +148,20 @@ class Board:
         self._journal.workers_lost += 1
         self._journal.record_failure(worker, "worker-lost", message, attempts)
         self._journal.announce("WorkerLost", message, warning=True)
-        if attempts:
-            self._blame_node(worker, attempts[0].id)
-        lost = [attempt.id for attempt in attempts if not attempt.fetching]
-        for task in lost:
+        running = [attempt.id for attempt in attempts if not attempt.fetching]
+        for task in running:
             self.tables[task.kind].failed += 1
-        if self.stage is not None and self.stage.needs_maps:
-            lost += [self.stage.maps.next_attempt(index) for index in held]
-        for task in lost:
+        if evicted:
+            return
+        if running:
+            self._health.failed(worker.node, running[0])
+        for task in running:
             charge_loss(self.tables[task.kind].trouble(task.index), task.task_name, message)
+        undone = [attempt.id for attempt in attempts if attempt.fetching]
+        if self.stage is not None and self.stage.needs_maps:
+            undone += [self.stage.maps.next_attempt(index) for index in held]
+        for task in undone:
+            self._charge_undone(task.task_name, message)
 
     def _table_of(self, attempt: AttemptId) -> TaskTable | None:
         table = self.tables.get(attempt.kind)
@@ -211,11 +223,14 @@ class Board:
             )
         if not table.counted[index]:
             self._check(success)
+            self._undone.clear()
         table.complete(index, attempt.worker.name, success)
         self._end(attempt, Ending.WON)
         for rival in list(table.running.get(index, ())):
             self.stop(rival)
-        self._health.succeeded(attempt.worker.node)
+        for node in self._health.succeeded(attempt.worker.node, attempt.id, self.clock):
+            message = f"tasks fail on {node} and succeed elsewhere, so it gets none for a while"
+            self._journal.announce("NodeAvoided", message, warning=True)
         if stage is not None and table is stage.reduces:
             stage.reduced_digest = success.digest
         self._keep(table, attempt.id, attempt.worker, success, seconds)
@@ -226,7 +241,9 @@ class Board:
         stage = self.stage
         if stage is None:
             self.chore_result = success
-        elif table is stage.reduces:
+            return
+        stage.last_skipped = success.last_skipped or stage.last_skipped
+        if table is stage.reduces:
             size = success.counts.shuffled_bytes if success.counts else 0
             table.timings.append((seconds, size))
             self._journal.record_partition(attempt.index, size)
@@ -255,7 +272,7 @@ class Board:
             return
         if failure.cause is not Cause.FATAL:
             trouble.nodes.add(worker.node)
-            self._blame_node(worker, attempt.id)
+            self._health.failed(worker.node, attempt.id)
         if table.is_idle(index):
             table.retries[index] = None
         charge_failure(trouble, task, failure.cause, failure.message, self._faults, self.clock)
@@ -268,7 +285,7 @@ class Board:
                 output = AttemptId(maps.stage, maps.kind, index, holder.held[index])
                 self._roster.orders_for(holder).discard.append(output)
                 self._lose_output(holder, index)
-                charge_loss(maps.trouble(index), output.task_name, message)
+                self._charge_undone(output.task_name, message)
 
     def _lose_output(self, worker: Worker, index: int) -> None:
         assert self.stage is not None
@@ -276,7 +293,6 @@ class Board:
         self.stage.lose_output(index)
         self.freed_tasks = True
 
-    def _blame_node(self, worker: Worker, attempt: AttemptId) -> None:
-        if self._health.failed(worker.node, attempt):
-            message = f"tasks keep failing on {worker.node}, so it gets no more"
-            self._journal.announce("NodeAvoided", message, warning=True)
+    def _charge_undone(self, task: str, why: str) -> None:
+        self._undone[task] += 1
+        check_losses(self._undone[task], task, why)

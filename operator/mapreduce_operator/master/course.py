@@ -5,6 +5,9 @@ PLANNING_JOB -> PLANNING_STAGE -> RUNNING -> SEALING -> SUCCEEDED
                       +--- next round or step --+
 
 any of these -> ABANDONING -> FAILED -> PLANNING_JOB, on a retry
+
+A failure while the last stage is sealed, which is the commit, leads to UNDOING_COMMIT instead. That
+waits for a worker however long it takes. Either clean-up ends in SUCCEEDED if it finds `_SUCCESS`.
 """
 
 from enum import StrEnum
@@ -12,8 +15,10 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from mapreduce.protocol.work import Counts
-from mapreduce.spec import JobSpec
+from mapreduce.spec import JobSpec, Repeat
 from mapreduce_operator.master.totals import Totals
+
+NOT_SETTLED = "NotSettled"
 
 
 class Activity(StrEnum):
@@ -22,6 +27,7 @@ class Activity(StrEnum):
     RUNNING = "running"
     SEALING = "sealing"
     ABANDONING = "abandoning"
+    UNDOING_COMMIT = "undoing-commit"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
 
@@ -50,11 +56,30 @@ class Course(Struct):
     def ended(self) -> bool:
         return self.activity in (Activity.SUCCEEDED, Activity.FAILED)
 
+    def repeat_of(self, spec: JobSpec) -> Repeat | None:
+        return spec.steps[self.step].repeat if spec.steps else None
+
     def repeats(self, spec: JobSpec, counters: dict[str, int]) -> bool:
-        repeat = spec.steps[self.step].repeat if spec.steps else None
-        if repeat is None or self.round + 1 >= repeat.max:
+        """Whether the step needs another round, even if `repeat.max` allows none."""
+        repeat = self.repeat_of(spec)
+        if repeat is None:
             return False
-        return repeat.while_ is None or counters.get(repeat.while_, 0) != 0
+        below_max = self.round + 1 < repeat.max
+        if repeat.while_ is None:
+            return below_max
+        return counters.get(repeat.while_, 0) != 0 and (below_max or repeat.at_max != "stop")
+
+    def unsettled(self, spec: JobSpec, counters: dict[str, int]) -> str | None:
+        """Describe a step that needs another round and may not have one."""
+        repeat = self.repeat_of(spec)
+        if repeat is None or self.round + 1 < repeat.max or not self.repeats(spec, counters):
+            return None
+        assert repeat.while_ is not None
+        return (
+            f"{spec.step_names()[self.step]} has not settled: the counter {repeat.while_} is still "
+            f"{counters[repeat.while_]}, and steps[{self.step}].repeat.max is {repeat.max}. Retry "
+            "with a higher max to go on from here, or with atMax: stop to accept this result"
+        )
 
     def is_last_stage(self, spec: JobSpec, counters: dict[str, int]) -> bool:
         return self.step + 1 == len(spec.step_names()) and not self.repeats(spec, counters)
@@ -74,8 +99,16 @@ class Course(Struct):
         self.activity, self.stage = Activity.PLANNING_STAGE, self.stage + 1
         self.previous_counters = stage.counters
 
-    def start_retry(self, retry: int) -> None:
+    def start_retry(self, spec: JobSpec) -> None:
         """The stage gets a new number, so nothing the failed one left can be taken for its."""
-        self.activity, self.stage, self.retry = Activity.PLANNING_JOB, self.stage + 1, retry
+        counters = self.unsealed.counters
+        # The round that did not settle was sealed, but as pairs, which cannot be the job's output.
+        if self.failure_reason == NOT_SETTLED and not (
+            self.unsettled(spec, counters) or self.is_last_stage(spec, counters)
+        ):
+            self.seal(spec, self.unsealed)
+        else:
+            self.stage += 1
+        self.activity, self.retry = Activity.PLANNING_JOB, spec.retry
         self.job_plan = self.stage_plan = self.failure_reason = self.failure_message = ""
         self.unsealed = Totals()

@@ -18,7 +18,7 @@ from mapreduce.protocol.work import (
 from mapreduce.spec import JobSpec
 from mapreduce_operator.master.board import Board
 from mapreduce_operator.master.checkpoint import Checkpoint, restore_tasks, store_tasks
-from mapreduce_operator.master.course import Activity, Course
+from mapreduce_operator.master.course import NOT_SETTLED, Activity, Course
 from mapreduce_operator.master.journal import Journal, shorten
 from mapreduce_operator.master.retries import JobFailedError
 from mapreduce_operator.master.roster import Roster
@@ -36,6 +36,7 @@ _CHORES = {
     Activity.PLANNING_STAGE: TaskKind.PLAN_STAGE,
     Activity.SEALING: TaskKind.SEAL,
     Activity.ABANDONING: TaskKind.ABANDON,
+    Activity.UNDOING_COMMIT: TaskKind.ABANDON,
 }
 
 
@@ -58,7 +59,7 @@ class Job:
     def resume(self, checkpoint: Checkpoint, plans: Mapping[str, bytes]) -> None:
         course = self.course = checkpoint.course
         if course.activity is Activity.FAILED and self.spec.retry > course.retry:
-            course.start_retry(self.spec.retry)
+            course.start_retry(self.spec)
             return
         for name, node in checkpoint.workers.items():
             self._roster.expect(name, node, RECONNECT_ALLOWANCE)
@@ -103,16 +104,23 @@ class Job:
 
     @property
     def is_committing(self) -> bool:
-        """A commit that has begun is not interrupted, so that no output is left half replaced."""
-        return self.course.activity is Activity.SEALING and any(self._board.attempts())
+        """`_SUCCESS` may appear at any moment, or be there already, and only a worker can tell.
+
+        So neither a deadline nor a suspension stops the job now.
+        """
+        course, stage = self.course, self.stage
+        if course.activity is Activity.SEALING and stage is not None:
+            return course.is_last_stage(self.spec, stage.totals.counters)
+        return course.activity is Activity.UNDOING_COMMIT
 
     def chore(self) -> Work:
         """The work for any activity but running a stage or planning the job."""
         course, stage = self.course, self.stage
         if course.activity is Activity.PLANNING_STAGE:
             return PlanStage(course.step, course.round, course.previous_counters)
-        if course.activity is Activity.ABANDONING:
-            return Abandon(keep_sealed=course.step > 0 or course.round > 0)
+        if course.failure_reason:
+            unsettled = course.failure_reason == NOT_SETTLED
+            return Abandon(keep_sealed=course.step > 0 or course.round > 0 or unsettled)
         assert stage is not None
         winners = [winner for winner in stage.writers.winners if winner is not None]
         last = course.is_last_stage(self.spec, stage.totals.counters)
@@ -142,33 +150,62 @@ class Job:
         if course.activity is Activity.RUNNING:
             assert stage is not None
             if stage.done:
+                self._check_stage(stage)
                 if mismatch := stage.unmatched_keys():
                     self.warn("KeysNeverMeet", f"in {self.steps.name(course)}, {mismatch}")
                 self._decide(Activity.SEALING)
-        elif course.activity is Activity.ABANDONING:
-            if result is not None or self._board.clock >= self._abandon_by:
-                self._end(Activity.FAILED)
         elif result is not None:
             self._finish_chore(result)
+        elif course.activity is Activity.ABANDONING and self._board.clock >= self._abandon_by:
+            self._end(Activity.FAILED)
 
     def fail(self, reason: str, message: str, *, clean_up: bool = True) -> None:
         course = self.course
         if course.ended:
             return
-        if course.activity is Activity.ABANDONING:
+        if course.activity is Activity.UNDOING_COMMIT:
+            course.failure_message += (
+                "\nThe commit could be neither undone nor checked, so it may have taken effect: "
+                + shorten(message, 1000)
+            )
+        if course.failure_reason:
             self._end(Activity.FAILED)
             return
         course.failure_reason, course.failure_message = reason, shorten(message, 8000)
         self.rival, self._abandon_by = None, self._board.clock + ABANDON_LIMIT
-        if clean_up and (course.job_plan or self._roster.workers):
+        if self.is_committing:
+            self._decide(Activity.UNDOING_COMMIT)
+        elif clean_up and (course.job_plan or self._roster.workers):
             self._decide(Activity.ABANDONING)
         else:
             self._end(Activity.FAILED)
 
+    def _check_stage(self, stage: Stage) -> None:
+        """Refuse a finished stage whose result cannot be what was meant."""
+        step = self.steps.name(self.course)
+        if everything := stage.skipped_everything():
+            example = f". One: {stage.last_skipped}" if stage.last_skipped else ""
+            raise JobFailedError("AllRecordsSkipped", f"{step} skipped {everything}{example}")
+        repeat = self.course.repeat_of(self.spec)
+        if repeat and stage.counter_is_unknown and repeat.while_ not in stage.totals.counters:
+            raise JobFailedError(
+                "UnknownCounter",
+                f"steps[{self.course.step}].repeat.while names the counter {repeat.while_}, which "
+                f"the code neither mentions nor counts. {step} counted: "
+                + (", ".join(sorted(stage.totals.counters)) or "nothing"),
+            )
+
     def _finish_chore(self, result: Success) -> None:
         course = self.course
+        if course.failure_reason:
+            if result.committed:
+                course.failure_reason = course.failure_message = ""
+            self._end(Activity.SUCCEEDED if result.committed else Activity.FAILED)
+            return
         if course.activity is Activity.SEALING:
             assert self.stage is not None
+            if unsettled := course.unsettled(self.spec, self.stage.totals.counters):
+                raise JobFailedError(NOT_SETTLED, unsettled)
             self.steps.update(course, self.stage, sealed=True)
             self.plans.pop(course.stage_plan, None)
             course.seal(self.spec, self.stage.totals)
@@ -211,7 +248,7 @@ class Job:
     def _end(self, activity: Activity) -> None:
         self._board.clear()
         if self.stage is not None:
-            self.steps.update(self.course, self.stage, sealed=False)
+            self.steps.update(self.course, self.stage, sealed=activity is Activity.SUCCEEDED)
             self.course.unsealed = self.stage.totals
         self.stage, self.plans = None, {}
         self.course.job_plan = self.course.stage_plan = ""

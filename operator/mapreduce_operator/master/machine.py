@@ -55,7 +55,7 @@ class Master:
         self.default_workers = 2
         self._journal = Journal(status, now)
         self._roster = roster = Roster()
-        self._health = NodeHealth(roster, status.workers.avoided_nodes)
+        self._health = NodeHealth(roster, [] if status.ended else status.workers.avoided_nodes)
         self._board = board = Board(roster, self._health, self._journal, spec.faults, self._check)
         self.job = Job(spec, board, roster, self._journal, StepLedger(spec, status.steps))
         if status.checkpoint:
@@ -144,6 +144,10 @@ class Master:
         with self._event(now, ticking=True):
             self._follow_spec(now)
             self._staffing.bury_silent_workers()
+            self._health.expire(self._board.clock)
+            refusal = self._staffing.observation.refusal
+            if refusal and self.job.is_committing and not self._roster.workers:
+                self.job.fail(refusal.reason, refusal.message)  # No worker will ever come.
             if not self._gathering:
                 self._staffing.retire_surplus(self._wanted_workers)
         stage = self._board.stage
@@ -284,10 +288,10 @@ class Master:
 
     def _follow_spec(self, now: float) -> None:
         job = self.job
-        if job.is_committing or job.course.failure_reason or job.course.ended:
+        if job.course.failure_reason or job.course.ended:
             return
-        if job.spec.suspend != self._suspended:
-            self._suspended = job.spec.suspend
+        if (job.spec.suspend and not job.is_committing) != self._suspended:
+            self._suspended = not self._suspended
             self._started = self._started if self._suspended else None
             job.decisions += 1
         if self._suspended:
@@ -297,7 +301,7 @@ class Master:
         if self._started is None:
             self._started = now
         deadline = job.spec.active_deadline_seconds
-        if deadline is not None and now - self._started >= deadline:
+        if deadline is not None and now - self._started >= deadline and not job.is_committing:
             message = f"the job ran for longer than activeDeadlineSeconds ({deadline})"
             raise JobFailedError("DeadlineExceeded", message)
 

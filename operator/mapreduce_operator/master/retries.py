@@ -16,7 +16,11 @@ class JobFailedError(Exception):
 
 def charge_loss(trouble: Trouble, task: str, why: str) -> None:
     trouble.losses += 1
-    if trouble.losses >= MAX_LOSSES:
+    check_losses(trouble.losses, task, why)
+
+
+def check_losses(losses: int, task: str, why: str) -> None:
+    if losses >= MAX_LOSSES:
         raise JobFailedError("TaskLost", f"{task} was lost {MAX_LOSSES} times. Last: {why}")
 
 

@@ -73,9 +73,7 @@ class Scheduler:
         self, stage: Stage, table: TaskTable, straggler: Attempt, spare: list[Worker]
     ) -> Worker | None:
         index, slow = straggler.id.index, straggler.worker
-        trouble = table.troubles.get(index)
-        setbacks = trouble.failures + trouble.losses if trouble else 0
-        if table.started[index] - setbacks > MAX_BACKUPS_PER_TASK + table.counted[index]:
+        if index in table.troubles and table.troubles[index].backups >= MAX_BACKUPS_PER_TASK:
             return None
         if not self._placement.is_readable(table, index):
             return None

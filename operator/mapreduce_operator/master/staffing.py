@@ -36,7 +36,8 @@ class Staffing:
         self._observed = set(present)
         for name, how in (vanished | observation.gone).items():
             if worker := self._roster.workers.get(name):
-                self._board.remove_worker(worker, how)
+                evicted = name in observation.evicted or name not in observation.gone
+                self._board.remove_worker(worker, how, evicted=evicted)
             elif name not in self._roster.dismissed:
                 self._roster.dismiss(name)
 
@@ -56,7 +57,7 @@ class Staffing:
             return
         if self._board.clock - holder.heard > self.timeout / 2:
             return
-        blamed = self._health.blame(reducer, holder)
+        blamed = self._health.blame(reducer, holder, self._board.clock)
         other = holder if blamed is reducer else reducer
         self._board.remove_worker(blamed, f"and worker {other.name} cannot reach each other")
 

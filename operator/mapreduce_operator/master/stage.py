@@ -18,8 +18,10 @@ class Stage:
         self.planned_bytes = sum(outline.split_bytes)
         self.maps = TaskTable(number, TaskKind.MAP, len(replicas), replicas)
         self.reduces = TaskTable(number, TaskKind.REDUCE, outline.partitions)
+        self.counter_is_unknown = outline.counter_is_unknown
         self.reduced_digest = 0
         """What every completed reduce task read."""
+        self.last_skipped = ""
         self.key_types: dict[int, set[str]] = {}
         self.bytes_by_node: dict[str, int] = {}
         for size, replica_set in zip(outline.split_bytes, replicas, strict=True):
@@ -87,6 +89,15 @@ class Stage:
                 self.reduces.reopen(index)
         self.reduces.counted = bytearray(self.reduces.total)
         self.reduces.totals = Totals()
+
+    def skipped_everything(self) -> str | None:
+        """Describe a phase in which the user's function never once succeeded."""
+        maps, reduces = self.maps.totals.counts, self.reduces.totals.counts
+        if 0 < maps.skipped_records >= maps.input_records + maps.unreadable_records:
+            return f"every record that it read ({maps.skipped_records})"
+        if 0 < reduces.skipped_records >= reduces.reduce_groups:
+            return f"every key that it reduced ({reduces.skipped_records})"
+        return None
 
     def unmatched_keys(self) -> str | None:
         """Describe inputs whose keys can never be equal, which is usually a join gone wrong."""

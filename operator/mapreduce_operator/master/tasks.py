@@ -19,7 +19,9 @@ class Trouble:
 
     failures: int = 0
     losses: int = 0
+    """Since it last succeeded."""
     crashed: bool = False
+    backups: int = 0
     nodes: set[str] = field(default_factory=set)
     not_before: float = 0.0
 
@@ -100,6 +102,8 @@ class TaskTable:
         self.winners[index] = worker
         self.completed += 1
         self.retries.pop(index, None)
+        if index in self.troubles:
+            self.troubles[index].losses = 0
         if not self.counted[index]:
             self.counted[index] = 1
             self.totals.add(success.counters, success.counts)

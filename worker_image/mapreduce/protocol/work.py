@@ -130,6 +130,8 @@ class Counts(Struct, omit_defaults=True):
     output_records: Natural = 0
     output_bytes: Natural = 0
     skipped_records: Natural = 0
+    unreadable_records: Natural = 0
+    """The part of `skipped_records` that could not be parsed, and is not in `input_records`."""
 
 
 class StageOutline(Struct, frozen=True):
@@ -141,6 +143,8 @@ class StageOutline(Struct, frozen=True):
     split_replicas: Annotated[list[Natural], Meta(max_length=MAX_MAP_TASKS)]
     """For each split, an index into `replica_sets`."""
     replica_sets: list["ReplicaSet"]
+    counter_is_unknown: bool = False
+    """This is a step's first round, and the code does not mention its `repeat.while`."""
 
 
 class ReplicaSet(Struct, frozen=True):
@@ -170,6 +174,8 @@ class Success(Struct, frozen=True, omit_defaults=True, tag=True):
     warnings: Annotated[list[Text], Meta(max_length=8)] = []
     last_skipped: Text = ""
     """The error and the place of the last record that the task skipped."""
+    committed: bool = False
+    """A clean-up found the job's own `_SUCCESS`."""
 
 
 class Cause(StrEnum):

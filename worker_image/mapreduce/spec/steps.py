@@ -16,13 +16,25 @@ _NEEDS_REDUCER = (
     f"{', '.join(_SHUFFLE_FIELDS)} need a shuffle, which a map-only step lacks: "
     "add reducer: {builtin: identity}"
 )
+_NEEDS_WHILE = "atMax applies only together with while"
 
 
 class Repeat(Model):
+    model_config = rules(("has(self.while) || !has(self.atMax)", _NEEDS_WHILE))
+
     max: int = Field(ge=1, le=10_000)
     """The most rounds to run."""
     while_: str | None = Field(None, alias="while", min_length=1, max_length=100)
     """A counter. The step ends after a round that leaves it at zero."""
+    at_max: Literal["fail", "stop"] | None = None
+    """What happens if round `max` leaves the counter above zero. By default the job fails; with
+    `stop`, that round's output is the step's."""
+
+    @model_validator(mode="after")
+    def _at_max_needs_a_counter(self) -> Self:
+        if self.at_max and self.while_ is None:
+            raise ValueError(_NEEDS_WHILE)
+        return self
 
 
 class Step(Model):

@@ -105,6 +105,7 @@ def _map(
         remote_bytes=remote,
         map_output_records=sink.pairs,
         skipped_records=len(skipped),
+        unreadable_records=skipped.unreadable,
     )
     return counts, skipped.as_json_lines()
 

@@ -92,13 +92,13 @@ class Mapping:
     def run_guarded(self, guard: Guard, sink: Sink | None, skipped: SkippedRecords) -> None:
         """As `run`, skipping bad records. A scout has no sink."""
         if self.batch_size:
-            for path, batch in self.reader.batches(self.batch_size, skipped.add_record):
+            for path, batch in self.reader.batches(self.batch_size, skipped.add_unreadable):
                 self._enter(batch.num_rows)
                 skip = partial(_skip, skipped, path, self.reader.batch_position)
                 with self._functions.blaming(partial(self._batch_place, batch)):
                     guard.call_batch(self.mapper, batch, skip)
             return
-        for block in self.reader.blocks(skipped.add_record):
+        for block in self.reader.blocks(skipped.add_unreadable):
             self._enter(len(block.values))
             if not self._copies_blocks:
                 self._cursor = iter(range(len(block.values)))

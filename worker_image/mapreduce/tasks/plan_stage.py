@@ -16,7 +16,7 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
     assert context.job_plan is not None
     step = Step.model_validate(context.job_plan.steps[work.step])
     storage = Storage(context.settings.mounts, context.node, context.remote)
-    inputs = _stage_inputs(attempt.stage, work, step, context, storage)
+    inputs = _stage_inputs(work, step, context, storage)
     splits = make_splits(inputs, storage, context.progress.tick)
     plan = StagePlan(
         stage=attempt.stage,
@@ -36,7 +36,7 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
 
 
 def _stage_inputs(
-    stage: int, work: PlanStage, planned: Step, context: TaskContext, storage: Storage
+    work: PlanStage, planned: Step, context: TaskContext, storage: Storage
 ) -> list[StageInput]:
     assert context.job_plan is not None
     spec, names = context.spec, context.spec.step_names()
@@ -49,9 +49,9 @@ def _stage_inputs(
             source = Input(path=f"step://{names[step]}", split_size=source.split_size)
         location = spec.locate(source.path)
         if location.scheme == "step":
-            files = sealed_files(
-                context, storage, names.index(location.authority), before_stage=stage
-            )
+            read = names.index(location.authority)
+            before = work.round if read == step else None
+            files = sealed_files(context, storage, read, before_round=before)
             source = source.model_copy(update={"format": "pairs", "compression": "none"})
         else:
             files = context.job_plan.inputs[field]

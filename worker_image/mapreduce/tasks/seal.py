@@ -55,23 +55,31 @@ def seal(attempt: AttemptId, work: Seal, context: TaskContext) -> Success:
 
 def abandon(work: Abandon, context: TaskContext) -> Success:
     output = output_folder(context, _storage(context))
-    ownership.give_up(output, context.spec.retry, keep_sealed=work.keep_sealed)
-    return Success()
+    try:
+        ownership.give_up(output, context.spec.retry, keep_sealed=work.keep_sealed)
+        # Asked only now, when the commit has been stopped or, on S3, perhaps finished.
+        if not output.is_committed():
+            return Success()
+        ownership.give_up(output, context.spec.retry, keep_sealed=False)
+    except _FAILURES:
+        if not output.is_committed():
+            raise
+    return Success(committed=True)
 
 
 def sealed_files(
-    context: TaskContext, storage: Storage, step: int, *, before_stage: int | None = None
+    context: TaskContext, storage: Storage, step: int, *, before_round: int | None = None
 ) -> list[InputFile]:
     """The `pairs` files of a step's latest sealed round, in part order.
 
-    A retry may plan again a stage whose seal the master never heard of. `before_stage` keeps that
-    stage from reading its own output.
+    A retry may plan again a round that was sealed. `before_round` keeps that round from reading
+    its own output.
     """
     output = output_folder(context, storage)
     rounds = [
         listed
         for listed in output.stage_lists()
-        if listed.step == step and (before_stage is None or listed.stage < before_stage)
+        if listed.step == step and (before_round is None or listed.round < before_round)
     ]
     sealed = output.sealed(rounds[-1]) if rounds else None
     if sealed is None:
@@ -253,10 +261,14 @@ class _Sealing:
 
     def _skipped(self, receipts: list[Receipt], files: StageFiles) -> list[StagedFile]:
         """One file for each stage that skipped anything."""
+        plan = self._context.stage_plan
+        assert plan is not None
+        # A round that a retry ran again has two lists, of which the later counts.
+        rounds = {(listed.step, listed.round): listed for listed in self.output.stage_lists()}
         by_stage = {
             listed.stage: [sealed.skipped]
-            for listed in self.output.stage_lists()
-            if listed.stage < self._stage
+            for place, listed in rounds.items()
+            if place < (plan.step, plan.round)
             and (sealed := self.output.sealed(listed))
             and sealed.skipped
         }

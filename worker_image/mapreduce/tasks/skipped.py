@@ -27,6 +27,7 @@ class SkippedRecords:
         self._limit = context.spec.faults.max_skipped_records
         self._blame = blame
         self._lines: list[bytes] = []
+        self.unreadable = 0
 
     def __len__(self) -> int:
         return len(self._lines)
@@ -36,6 +37,10 @@ class SkippedRecords:
 
     def add_record(self, path: str, position: str, fault: Fault) -> None:
         self._add({"path": path, "position": position}, f"at {path}, {position}", fault)
+
+    def add_unreadable(self, path: str, position: str, fault: Fault) -> None:
+        self.add_record(path, position, fault)
+        self.unreadable += 1
 
     def add_key(self, key: Any, fault: Fault) -> None:
         self._add({"key": brief(key)}, f"in the reducer, at key {brief(key)}", fault)

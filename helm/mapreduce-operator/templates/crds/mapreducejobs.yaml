@@ -756,9 +756,19 @@ spec:
                           maxLength: 100
                           minLength: 1
                           type: string
+                        atMax:
+                          description: What happens if round `max` leaves the counter above zero. By default
+                            the job fails; with `stop`, that round's output is the step's.
+                          enum:
+                          - fail
+                          - stop
+                          type: string
                       required:
                       - max
                       type: object
+                      x-kubernetes-validations:
+                      - message: atMax applies only together with while
+                        rule: has(self.__while__) || !has(self.atMax)
                     streaming:
                       description: How commands are run, and how their lines are cut, partitioned and
                         sorted.
@@ -1109,6 +1119,9 @@ spec:
                   skippedRecords:
                     description: Records skipped under `faults.maxSkippedRecords`.
                     type: integer
+                  unreadableRecords:
+                    description: Skipped records that could not be parsed, and so never reached a mapper.
+                    type: integer
                 type: object
               steps:
                 description: One entry for each step.
@@ -1196,6 +1209,10 @@ spec:
                           type: integer
                         skippedRecords:
                           description: Records skipped under `faults.maxSkippedRecords`.
+                          type: integer
+                        unreadableRecords:
+                          description: Skipped records that could not be parsed, and so never reached
+                            a mapper.
                           type: integer
                       type: object
                   required:

@@ -871,9 +871,20 @@ spec:
                                   maxLength: 100
                                   minLength: 1
                                   type: string
+                                atMax:
+                                  description: What happens if round `max` leaves the counter above zero.
+                                    By default the job fails; with `stop`, that round's output is the
+                                    step's.
+                                  enum:
+                                  - fail
+                                  - stop
+                                  type: string
                               required:
                               - max
                               type: object
+                              x-kubernetes-validations:
+                              - message: atMax applies only together with while
+                                rule: has(self.__while__) || !has(self.atMax)
                             streaming:
                               description: How commands are run, and how their lines are cut, partitioned
                                 and sorted.

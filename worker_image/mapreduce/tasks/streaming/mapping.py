@@ -62,7 +62,7 @@ class CommandMapping:
     def run_guarded(self, guard: Guard, sink: Sink | None, skipped: SkippedRecords) -> None:
         """Only records that cannot be read are skipped: a command does not say where it failed."""
         if sink is not None:
-            self.run(sink, skipped.add_record)
+            self.run(sink, skipped.add_unreadable)
 
     def _input(self, on_bad: OnBad | None) -> Iterator[bytes]:
         for data in self.reader.lines(on_bad):

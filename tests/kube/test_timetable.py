@@ -1,5 +1,5 @@
 import json
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -97,3 +97,21 @@ def test_a_manifest_with_a_wrong_schedule_is_refused(tmp_path, fields, field, co
     (tmp_path / "job.json").write_text(json.dumps(manifest))
     with pytest.raises(ManifestError, match=f"spec.{field}: .*{complaint}"):
         read_manifest(tmp_path / "job.json", {})
+
+
+@pytest.mark.parametrize("cron", ["30 2 * * *", "15,45 1-3 * * *", "*/20 2 * * *", "@hourly"])
+@pytest.mark.parametrize(
+    ("zone", "change"),
+    [
+        ("Europe/Oslo", "2025-10-26T01:00Z"),
+        ("Europe/Oslo", "2025-03-30T01:00Z"),
+        ("America/New_York", "2025-11-02T06:00Z"),
+    ],
+)
+def test_while_clocks_change_now_lies_between_the_latest_run_and_the_next(cron, zone, change):
+    spec, long_ago = schedule(cron, timeZone=zone), at("2025-01-01T00:00Z")
+    for minutes in range(-120, 120, 5):
+        now = at(change) + timedelta(minutes=minutes)
+        latest, coming = timetable.latest_due(spec, long_ago, now), timetable.next_due(spec, now)
+        assert latest.timestamp() <= now.timestamp() < coming.timestamp()
+        assert timetable.next_due(spec, latest).timestamp() == coming.timestamp()

@@ -18,11 +18,16 @@ def latest_due(spec: ScheduleSpec, after: datetime, now: datetime) -> datetime |
     # Going backwards, the search leaves out the instant that it starts from.
     start = (now + timedelta(microseconds=1)).astimezone(ZoneInfo(spec.time_zone))
     latest = next(CronSim(cron_fields(spec.schedule), start, reverse=True), None)
+    # In an hour that comes twice, a run of its first pass may be ahead by the wall clock.
+    while latest and (later := next_due(spec, latest)) and later.timestamp() <= now.timestamp():
+        latest = later
     return latest if latest and latest.timestamp() > after.timestamp() else None
 
 
 def next_due(spec: ScheduleSpec, now: datetime) -> datetime | None:
-    return next(CronSim(cron_fields(spec.schedule), now.astimezone(ZoneInfo(spec.time_zone))), None)
+    runs = CronSim(cron_fields(spec.schedule), now.astimezone(ZoneInfo(spec.time_zone)))
+    # CronSim follows the wall clock, so in an hour that comes twice it offers runs that are past.
+    return next((run for run in runs if run.timestamp() > now.timestamp()), None)
 
 
 def is_too_late(spec: ScheduleSpec, due: datetime, now: datetime) -> bool:

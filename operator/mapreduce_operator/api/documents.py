@@ -16,8 +16,37 @@ LARGEST_FILE = 4 * 2**20
 _TAG = "tag:yaml.org,2002:"
 
 
+class _TooLargeError(Exception):
+    pass
+
+
 class _Loader(yaml.SafeLoader):
     """A date, `12:30` and `=` are strings, and a key may not be given twice."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._size = len(content)
+        """Of the file, with each alias so far written out."""
+        self._anchor_sizes: dict[str, int] = {}
+
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        """Measures aliases before anything follows them, since each level multiplies the size."""
+        event, before = self.peek_event(), self._size  # type: ignore[no-untyped-call]
+        line = event.start_mark.line + 1
+        node = super().compose_node(parent, index)
+        if isinstance(event, yaml.AliasEvent):
+            # An anchor that has no size yet contains this alias, and so has no end.
+            self._size += self._anchor_sizes.get(str(event.anchor), LARGEST_FILE)
+            if self._size > LARGEST_FILE:
+                raise _TooLargeError(f"*{event.anchor} in line {line}")
+        elif event.anchor:
+            written = node.end_mark.index - node.start_mark.index
+            self._anchor_sizes[event.anchor] = written + self._size - before
+        return node
+
+    def compose_document(self) -> yaml.Node:
+        self._anchor_sizes.clear()
+        return super().compose_document()
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -72,6 +101,10 @@ def read_documents(path: Path) -> list[Any]:
     is_json = path.suffix.lower() == ".json"
     try:
         found = [json.loads(content)] if is_json else list(yaml.load_all(content, _Loader))
+    except _TooLargeError as alias:
+        raise ManifestError(
+            f"{path} holds more than 4 MiB once its aliases are written out, as far as {alias}"
+        ) from None
     except (yaml.YAMLError, ValueError, RecursionError) as error:
         problem = str(error).replace('in "<byte string>", ', "in ")
         if "\N{NO-BREAK SPACE}".encode() in content:

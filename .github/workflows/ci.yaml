@@ -28,6 +28,8 @@ jobs:
           "$CONDA/bin/conda" create --yes --quiet --prefix "$RUNNER_TEMP/programs" \
             --override-channels --channel conda-forge seaweedfs
           echo "$RUNNER_TEMP/programs/bin" >> "$GITHUB_PATH"
+      - name: Let Chromium's sandbox have its user namespace, which Ubuntu 24.04 denies
+        run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: make lint
       - run: make test
         env:

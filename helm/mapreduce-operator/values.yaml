@@ -34,7 +34,8 @@ workers:
   template:
     spec:
       securityContext:
-        # Lets the image's user write to a new volume.
+        # Lets the image's user write to a new volume. On OpenShift, which gives each namespace a
+        # group of its own, this one is left out.
         fsGroup: 65532
         fsGroupChangePolicy: OnRootMismatch
 

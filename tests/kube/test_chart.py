@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from mapreduce_operator.kube.config import CONFIG_VARIABLE, Config
+from mapreduce_operator.kube.config import CONFIG_VARIABLE, GRPC_PORT, Config
 from tests.support.kind.commands import CommandError, run
 from tests.support.kind.installation import CHART
 from tests.support.programs import require
@@ -25,6 +25,13 @@ def test_the_operator_understands_the_default_values():
     config = Config.model_validate(json.loads(text) | {"pod": "operator-0"})
     assert config.workers.image == container["image"]
     assert not any(config.policy.model_dump().values())
+    assert "fsGroup" in config.workers.template["spec"]["securityContext"]
+    assert "fsGroup" not in config.workers.on_openshift().template["spec"]["securityContext"]
+
+
+def test_a_service_mesh_is_told_that_the_masters_port_is_tls():
+    [service] = render("Service")
+    assert {"name": "tls", "port": GRPC_PORT, "appProtocol": "tls"} in service["spec"]["ports"]
 
 
 def test_an_install_for_listed_namespaces_can_only_read_nodes_and_volumes_elsewhere():

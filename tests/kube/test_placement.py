@@ -1,15 +1,18 @@
 """Which nodes hold a job's files, and where its pods go."""
 
 from collections import Counter
+from dataclasses import replace
 from itertools import islice
 
+import msgspec
 import pytest
 
 from mapreduce_operator.api.platform import Demand
 from mapreduce_operator.kube.claims import Claim
 from mapreduce_operator.kube.layout import lay_out
-from mapreduce_operator.kube.muster import SILENCE, Muster
-from mapreduce_operator.kube.placement import Ground, Spot, anchors, next_spots
+from mapreduce_operator.kube.muster import PATIENCE, SILENCE, Muster
+from mapreduce_operator.kube.placement import Ground, Spot, anchors, next_spots, one_node_warnings
+from mapreduce_operator.kube.pods import SPOT_ANNOTATION
 from mapreduce_operator.kube.worker_pod import WorkerPod
 from tests.kube.objects import node, spec, term
 
@@ -82,3 +85,36 @@ def test_a_pod_leaves_a_silent_node_but_waits_for_a_busy_one(heard, moves):
         muster.count(pods, dismissed=(), now=now)
     where = muster.ground(layout(), NODES, {}, Demand(epoch=1, count=1))
     assert list(muster.misplaced(where, anchored=())) == (pods if moves else [])
+
+
+def test_a_claim_that_many_may_read_is_still_written_from_one_node():
+    laid_out = layout([Claim(name, modes=ONCE | {"ReadOnlyMany"}) for name in ("in", "out")])
+    assert laid_out.roaming_claims == ["out"]
+    [warning] = one_node_warnings(ground(laid_out), 2)
+    assert "the claim out" in warning.message
+    assert not list(one_node_warnings(ground(laid_out), 1))
+    assert not list(one_node_warnings(ground(layout([Claim("out", False, ONCE)])), 2))
+
+
+def test_a_pod_with_no_room_stops_naming_nodes_until_one_lands_where_it_may_not():
+    muster, demand = Muster({}), Demand(epoch=1, count=1, avoided_nodes=frozenset("a"))
+
+    def after(*pods):
+        for now in (0, PATIENCE):
+            muster.count(list(pods), dismissed=(), now=now)
+        where = muster.ground(layout(), NODES[:1], {}, demand)
+        return list(muster.misplaced(where, anchored=())), spots(where, 1)[0]
+
+    _, naming = after()
+    assert naming == Spot(excluded=frozenset("a"))
+    waiting = WorkerPod("0", "team", "pod", "job", "1-0", naming, unschedulable="no room")
+    removed, silent = after(waiting)
+    assert (removed, silent) == ([waiting], replace(naming, names_nodes=False))
+    assert after(replace(waiting, uid="1", worker="1-1", spot=silent)) == ([], silent)
+
+    annotations = {SPOT_ANNOTATION: msgspec.json.encode(silent).decode()}
+    metadata = {"uid": "1", "namespace": "team", "name": "pod", "annotations": annotations}
+    landed = WorkerPod.of({"metadata": metadata, "spec": {"nodeName": "a"}})
+    assert after(landed) == ([], naming)
+    assert muster.spent == [landed]
+    assert after(waiting) == ([], naming)

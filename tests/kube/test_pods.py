@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from mapreduce_operator.kube.config import WorkerDefaults
 from mapreduce_operator.kube.layout import Holding, Layout
 from mapreduce_operator.kube.nodes import required_terms
@@ -13,10 +15,11 @@ from tests.kube.objects import JOB, node, pod, spec, term
 ANYWHERE = Spot()
 
 
-def make(layout=None, spot=ANYWHERE, defaults=None, job=JOB, **fields):
+def make(layout=None, spot=ANYWHERE, defaults=None, job=JOB, count=2, **fields):
     asked = spec(**fields)
     template = full_template(asked.workers, WorkerDefaults(image="ours:1", **defaults or {}))
-    return PodMaker(job, asked, template, "master:1", "id").worker("1-0", layout or Layout(), spot)
+    maker = PodMaker(job, asked, template, "master:1", "id")
+    return maker.worker("1-0", layout or Layout(), spot, count)
 
 
 def variables(made):
@@ -89,3 +92,30 @@ def test_a_spot_narrows_each_of_the_templates_own_terms():
     assert fitting(ANYWHERE) == fitting(Spot(preferred="a")) == ["a", "b"]
     assert fitting(Spot("b")) == fitting(Spot(excluded=frozenset("a"))) == ["b"]
     assert fitting(Spot("c")) == []
+
+
+def test_an_inputs_volume_is_read_only_so_that_its_files_keep_their_owners():
+    volumes = make(Layout(claims=["in", "out"], output_claim="out"))["spec"]["volumes"]
+    claims = [each["persistentVolumeClaim"] for each in volumes if "persistentVolumeClaim" in each]
+    assert {each["claimName"]: each["readOnly"] for each in claims} == {"in": True, "out": False}
+
+
+def test_workers_spread_by_a_preference_that_one_node_can_meet():
+    made = make(count=40)["spec"]
+    [spread] = made["topologySpreadConstraints"]
+    assert (spread["maxSkew"], spread["whenUnsatisfiable"]) == (40, "ScheduleAnyway")
+    assert not made["affinity"]
+    own = [{"topologyKey": "kubernetes.io/hostname", "maxSkew": 1}]
+    assert make(**pod(topologySpreadConstraints=own))["spec"]["topologySpreadConstraints"] == own
+
+
+def test_a_pod_that_waits_for_a_new_node_names_none():
+    spot = Spot(preferred="a", excluded=frozenset("b"), names_nodes=False)
+    assert not make(spot=spot)["spec"]["affinity"]
+
+
+@pytest.mark.parametrize(("group", "left"), [(65532, {}), (1000, {"fsGroup": 1000})])
+def test_on_openshift_only_a_group_that_someone_chose_is_asked_for(group, left):
+    template = {"spec": {"securityContext": {"fsGroup": group}}}
+    defaults = WorkerDefaults(image="ours:1", template=template).on_openshift()
+    assert defaults.template == {"spec": {"securityContext": left}}

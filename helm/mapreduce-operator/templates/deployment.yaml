@@ -58,7 +58,7 @@ spec:
               valueFrom:
                 fieldRef: {fieldPath: metadata.name}
           ports:
-            - {name: grpc, containerPort: 7070}
+            - {name: tls, containerPort: 7070}
             - {name: http, containerPort: 8080}
           startupProbe:
             httpGet: {path: /healthz, port: http}

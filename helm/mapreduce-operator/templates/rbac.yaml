@@ -47,7 +47,8 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     resourceNames: [{{ include "mapreduce.name" . }}]
-    verbs: [get, update]
+    # The operator creates it with a PUT, which unlike a POST can be limited to one name.
+    verbs: [get, create, update]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [{{ include "mapreduce.name" . }}]

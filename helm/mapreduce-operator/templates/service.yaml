@@ -7,7 +7,8 @@ spec:
   publishNotReadyAddresses: true
   selector: {{- include "mapreduce.selector" . | nindent 4 }}
   ports:
-    - {name: grpc, port: 7070}
+    # Told that this is gRPC, Istio would read the encrypted bytes as HTTP/2.
+    - {name: tls, port: 7070, appProtocol: tls}
     - {name: http, port: 8080}
 {{- if .Values.serviceMonitor.enabled }}
 ---

@@ -1,5 +1,5 @@
-# Both are empty here and filled by the operator. So it needs no right to create them, an upgrade
-# leaves their contents alone, and an uninstall removes them.
+# Both are empty here and filled by the operator. So an upgrade leaves their contents alone, and an
+# uninstall removes them. Argo CD leaves the Lease out, and the operator then creates it.
 apiVersion: v1
 kind: Secret
 metadata: {{- include "mapreduce.metadata" . | nindent 2 }}

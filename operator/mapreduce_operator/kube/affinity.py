@@ -1,4 +1,8 @@
-"""A spot, in the scheduler's words, added to whatever affinity the template has."""
+"""A spot, in the scheduler's words, added to whatever affinity the template has.
+
+Karpenter makes no node for a pod that names nodes, whether by `matchFields` or by the hostname
+label. That is right for a pinned pod. Any other stops naming nodes when it finds no room.
+"""
 
 import hashlib
 
@@ -16,7 +20,7 @@ def claim_label(claim: str) -> str:
     return f"claim.mapreduce.dev/{hashlib.sha256(claim.encode()).hexdigest()[:16]}"
 
 
-def affinity(pod_spec: Json, spot: Spot, job_uid: str, roaming_claims: list[str]) -> Json:
+def affinity(pod_spec: Json, spot: Spot, roaming_claims: list[str]) -> Json:
     result = {name: dict(part) for name, part in pod_spec.get("affinity", {}).items()}
 
     def add(part: str, strength: str, rule: Json) -> None:
@@ -24,24 +28,33 @@ def affinity(pod_spec: Json, spot: Spot, job_uid: str, roaming_claims: list[str]
         rules[strength] = [*rules.get(strength, []), rule]
 
     names = [_named("In", spot.node)] if spot.node else []
-    names += [_named("NotIn", node) for node in sorted(spot.excluded)]
+    if spot.names_nodes:
+        names += [_named("NotIn", node) for node in sorted(spot.excluded)]
     if names:
         terms = [
             term | {"matchFields": [*term.get("matchFields", []), *names]}
             for term in required_terms(pod_spec) or [{}]
         ]
         result.setdefault("nodeAffinity", {})[_REQUIRED] = {"nodeSelectorTerms": terms}
-    if spot.preferred:
+    if spot.preferred and spot.names_nodes:
         preference = {"matchFields": [_named("In", spot.preferred)]}
         add("nodeAffinity", _PREFERRED, {"weight": 100, "preference": preference})
     for claim in roaming_claims:
         # The scheduler lets the first such pod go anywhere, since it matches its own rule.
         add("podAffinity", _REQUIRED, _beside(claim_label(claim), "mounted"))
-    if not (spot.node or spot.preferred or roaming_claims):
-        # Apart, a dead node costs less, and a backup task has another node to run on.
-        apart = {"weight": 50, "podAffinityTerm": _beside(JOB_UID_LABEL, job_uid)}
-        add("podAntiAffinity", _PREFERRED, apart)
     return result
+
+
+def spread(job_uid: str, count: int) -> Json:
+    """Apart, a dead node costs less, and a backup task has another node to run on.
+
+    Karpenter makes nodes to meet any preference. All workers on one node meet this one, while the
+    scheduler still favours the node that has the fewest.
+    """
+    return _beside(JOB_UID_LABEL, job_uid) | {
+        "maxSkew": count,
+        "whenUnsatisfiable": "ScheduleAnyway",
+    }
 
 
 def _named(operator: str, node: str) -> Json:

@@ -18,9 +18,9 @@ class Claim:
     terms: list[Json] = field(default_factory=list)
     """Its volume's node affinity."""
 
-    @property
-    def on_one_node_at_a_time(self) -> bool:
-        return not self.modes & {"ReadWriteMany", "ReadOnlyMany"}
+    def on_one_node_at_a_time(self, *, written: bool) -> bool:
+        shared_for_reading = "ReadOnlyMany" in self.modes and not written
+        return not ("ReadWriteMany" in self.modes or shared_for_reading)
 
     @property
     def in_one_pod_at_a_time(self) -> bool:

@@ -44,7 +44,9 @@ async def clean_up_after(cluster: Cluster, job: Json, spec: JobSpec) -> None:
             if claim is None:
                 return
             layout = Layout(claims=[claim.name], output_claim=claim.name)
-            layout.roaming_claims = [claim.name] if claim.on_one_node_at_a_time else []
+            layout.roaming_claims = (
+                [claim.name] if claim.on_one_node_at_a_time(written=True) else []
+            )
         template = full_template(spec.workers, cluster.config.workers)
         await cluster.client.ensure(BATCH_JOBS, cleanup_job(job, spec, template, layout))
     except ApiError as error:

@@ -19,6 +19,7 @@ from kubernetes.config.incluster_config import load_incluster_config
 from mapreduce_operator.api.resource import GROUP, PLURAL, VERSION
 from mapreduce_operator.api.schedule import SCHEDULE_PLURAL
 from mapreduce_operator.kube import metrics
+from mapreduce_operator.kube.tls import like_kubectl
 
 Json = dict[str, Any]
 
@@ -81,7 +82,7 @@ class Client:
     def __init__(self, timeout: float = 15) -> None:
         self._credentials = Configuration()
         load_incluster_config(self._credentials)  # type: ignore[no-untyped-call]
-        trust = ssl.create_default_context(cafile=self._credentials.ssl_ca_cert)
+        trust = like_kubectl(ssl.create_default_context(cafile=self._credentials.ssl_ca_cert))
         self._session = aiohttp.ClientSession(
             self._credentials.host,
             connector=aiohttp.TCPConnector(ssl=trust, limit=64),
@@ -99,6 +100,9 @@ class Client:
             if error.code == HTTPStatus.NOT_FOUND:
                 return None
             raise
+
+    async def has_group(self, group: str) -> bool:
+        return await self.get(Kind(group, ""), "", "") is not None
 
     async def each(
         self, kind: Kind, namespace: str, *, metadata_only: bool = False, **selectors: str

@@ -12,6 +12,10 @@ CONFIG_VARIABLE = "MAPREDUCE_OPERATOR"
 GRPC_PORT = 7070
 WORKER_PORT = 7071
 HTTP_PORT = 8080
+WORKER_USER = 65532
+"""The image's user, and the chart's `fsGroup`."""
+OPENSHIFT_API = "security.openshift.io"
+"""Anyone may ask whether a cluster has this API group."""
 
 
 class Policy(Model):
@@ -33,6 +37,14 @@ class WorkerDefaults(Model):
     env: list[Schemaless] = Field(default_factory=list)
     template: Schemaless = Field(default_factory=dict)
     package_index: str = ""
+
+    def on_openshift(self) -> "WorkerDefaults":
+        """OpenShift gives pods a user and an `fsGroup` of the namespace's, and refuses others."""
+        defaults = self.model_copy(deep=True)
+        context = (defaults.template.get("spec") or {}).get("securityContext") or {}
+        if context.get("fsGroup") == WORKER_USER:
+            del context["fsGroup"]
+        return defaults
 
 
 class Config(Model):

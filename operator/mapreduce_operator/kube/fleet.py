@@ -141,7 +141,7 @@ class Fleet:
             self._launcher.obstacle = None
         elif self._muster.backoff.allows(time.monotonic()):
             spots = list(itertools.islice(next_spots(ground, anchored), min(missing, BATCH)))
-            await self._launcher.launch(self.demand.epoch, ground.layout, spots)
+            await self._launcher.launch(self.demand.epoch, ground.layout, spots, self._count)
 
     def _look(self) -> Ground | None:
         cluster, muster, layout = self._cluster, self._muster, self._survey.layout

@@ -33,7 +33,7 @@ class Launcher:
             await self._cluster.client.ensure(SECRETS, secret)
             self._identity_checked = time.monotonic()
 
-    async def launch(self, epoch: int, layout: Layout, spots: list[Spot]) -> None:
+    async def launch(self, epoch: int, layout: Layout, spots: list[Spot], count: int) -> None:
         if self.obstacle and time.monotonic() - self._refused_at < _PAUSE_AFTER_REFUSAL:
             return
         try:
@@ -41,18 +41,18 @@ class Launcher:
         except ApiError as error:
             self._refused(error)
             return
-        results = await asyncio.gather(
-            *(self._create(epoch, layout, spot) for spot in spots[: 1 if self.obstacle else BATCH])
-        )
+        batch = spots[: 1 if self.obstacle else BATCH]
+        results = await asyncio.gather(*(self._create(epoch, layout, s, count) for s in batch))
         self.obstacle = None
         for failure in filter(None, results):
             self._refused(failure)
 
-    async def _create(self, epoch: int, layout: Layout, spot: Spot) -> ApiError | None:
+    async def _create(self, epoch: int, layout: Layout, spot: Spot, count: int) -> ApiError | None:
         # A call that fails may still have made its pod, so each one takes a new name.
         name, self._numbered = f"{epoch}-{self._numbered}", self._numbered + 1
+        body = self._maker.worker(name, layout, spot, count)
         try:
-            pod = await self._cluster.client.create(PODS, self._maker.worker(name, layout, spot))
+            pod = await self._cluster.client.create(PODS, body)
         except ApiError as error:
             return error
         metrics.PODS_CREATED.inc()

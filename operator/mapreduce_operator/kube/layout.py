@@ -126,7 +126,7 @@ def _place_claims(
             layout.single_pod_claims.append(claim.name)
         if home := claim.home(nodes):
             layout.holdings.append(Holding(claim.name, frozenset({home})))
-        elif claim.on_one_node_at_a_time:
+        elif claim.on_one_node_at_a_time(written=claim.name == layout.output_claim):
             roaming.append(claim)
         else:
             layout.claims.append(claim.name)

@@ -23,6 +23,7 @@ class Lease:
         # Connections of its own, so that busy jobs cannot delay a renewal.
         self._client = Client(timeout=config.lease_seconds / 2)
         self._held: Json | None = None
+        self._last_spec: Json = {}
         self._renewed = float("-inf")
         self.last_pass = time.monotonic()
 
@@ -75,10 +76,15 @@ class Lease:
         await self._client.close()
 
     async def _read(self) -> Json:
-        lease = await self._client.get(LEASES, self._config.namespace, self._config.name)
-        if lease is None:
-            raise ApiError(404, f"the Lease {self._config.name} is gone; `helm upgrade` makes it")
-        return lease
+        """The Lease may be missing, since Argo CD syncs none. Replacing it then creates it."""
+        namespace, name = self._config.namespace, self._config.name
+        if lease := await self._client.get(LEASES, namespace, name):
+            self._last_spec = lease["spec"]
+        # Deleting it does not end its holder's term.
+        return lease or {
+            "metadata": {"namespace": namespace, "name": name},
+            "spec": self._last_spec,
+        }
 
     async def _renew(self, lease: Json) -> None:
         started = time.monotonic()
@@ -91,7 +97,7 @@ class Lease:
         if _holder(lease) != self._config.pod:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
         self._held = await self._client.replace(LEASES, lease | {"spec": spec})
-        self._renewed = started
+        self._renewed, self._last_spec = started, spec
 
 
 def _holder(lease: Json) -> str:

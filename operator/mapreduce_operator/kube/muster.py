@@ -26,6 +26,11 @@ def _state(pod: WorkerPod) -> str:
     return "starting" if pod.acknowledged else "scheduled" if pod.node else "unscheduled"
 
 
+def _is_hidden_from_autoscalers(pod: WorkerPod) -> bool:
+    """It could run on a new node, but Karpenter passes over a pod that names nodes."""
+    return pod.spot.names_nodes and bool(pod.spot.excluded or pod.spot.preferred)
+
+
 class Muster:
     def __init__(self, kubelets_heard: Mapping[str, float]) -> None:
         self._kubelets_heard = kubelets_heard
@@ -40,10 +45,12 @@ class Muster:
         self._first_seen: dict[str, float] = {}
         self._since: dict[tuple[str, str], float] = {}
         self._full: set[str] = set()
+        self._found_no_room = self._excluded_had_room = False
 
     def note(self, pod: WorkerPod, dismissed: Collection[str], now: float) -> None:
         """Called with every version of a pod, since one that is deleted may not be seen again."""
         created = self._first_seen.get(pod.uid, now)
+        self._excluded_had_room |= pod.node in pod.spot.excluded
         if pod.ending and pod.worker not in self.endings:
             self.endings[pod.worker] = pod.ending
             if len(self.endings) > _ENDINGS_KEPT:
@@ -81,6 +88,7 @@ class Muster:
         silent = {pod.node for pod in self.live + self.spent if self._is_on_a_silent_node(pod)}
         usable = {node.name for node in nodes if node.takes_pods and node.accepts(pod_spec)}
         self._full |= {pod.spot.node for pod in self._unschedulable() if pod.spot.node in usable}
+        self._found_no_room |= any(map(_is_hidden_from_autoscalers, self._unschedulable()))
         return Ground(
             layout,
             pods=Counter(pod.place for pod in self.live if pod.place),
@@ -89,6 +97,7 @@ class Muster:
             shunned=demand.avoided_nodes | silent,
             full=frozenset(self._full),
             input_bytes=demand.input_bytes_by_node,
+            needs_new_nodes=self._found_no_room and not self._excluded_had_room,
         )
 
     def misplaced(self, ground: Ground, anchored: Collection[str]) -> Iterator[WorkerPod]:
@@ -101,7 +110,10 @@ class Muster:
             stranded = (pod.node or pod.spot.node) and pod.place not in ground.usable
             crowded = pod.unschedulable and pod.spot.node in ground.full
             pardoned = pod.unschedulable and pod.spot.excluded - holders - ground.shunned
-            if better and (stranded or crowded or pardoned):
+            hidden = pod.unschedulable and _is_hidden_from_autoscalers(pod)
+            if (better and (stranded or crowded or pardoned)) or (
+                hidden and ground.needs_new_nodes
+            ):
                 pods[pod.place] -= 1
                 yield pod
 

@@ -6,8 +6,9 @@ the node holds, or is kept off every such node. The holders that must each have 
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from mapreduce_operator.api.platform import Obstacle
 from mapreduce_operator.kube.layout import Layout
 
 
@@ -17,6 +18,9 @@ class Spot:
     """The one node that the pod must run on."""
     preferred: str | None = None
     excluded: frozenset[str] = frozenset()
+    names_nodes: bool = True
+    """Whether the scheduler is told of `preferred` and `excluded`. If not, an autoscaler can make a
+    node for the pod, and the pod is given up if it lands on an excluded one."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Ground:
     full: frozenset[str]
     """Holders with no room for more of the job's pods."""
     input_bytes: Mapping[str, int]
+    needs_new_nodes: bool = False
+    """A pod that named nodes found no room, and no other has landed on an excluded node."""
 
 
 def anchors(ground: Ground, count: int) -> list[str]:
@@ -76,12 +82,24 @@ def next_spots(ground: Ground, anchored: list[str]) -> Iterator[Spot]:
     pinnable = with_room if with_room or elsewhere else (usable & holders or holders)
     # A disk that all pods follow leaves no choice of node.
     near = set() if ground.layout.roaming_claims else elsewhere & ground.input_bytes.keys()
+    free = Spot(excluded=holders | ground.shunned, names_nodes=not ground.needs_new_nodes)
     while pinnable or near:
         node = min(
             pinnable | near,
             key=lambda name: (-ground.input_bytes.get(name, 1) / (pods[name] + 1), name),
         )
         pods[node] += 1
-        yield Spot(node) if node in holders else Spot(None, node, holders | ground.shunned)
+        yield Spot(node) if node in holders else replace(free, preferred=node)
     while True:
-        yield Spot(excluded=holders | ground.shunned)
+        yield free
+
+
+def one_node_warnings(ground: Ground, count: int) -> Iterator[Obstacle]:
+    # Until a claim is bound, it may yet prove to be one node's own disk, which holds no one back.
+    if count > 1 and ground.layout.settled:
+        for claim in ground.layout.roaming_claims:
+            yield Obstacle(
+                "OneNode",
+                f"every worker runs on one node, because only one node at a time can mount the "
+                f"claim {claim}; to use more nodes, use a ReadWriteMany claim or s3://",
+            )

@@ -11,13 +11,13 @@ from mapreduce.protocol import settings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec, Scratch
 from mapreduce_operator.api.labels import JOB_LABEL, JOB_UID_LABEL, WORKER_LABEL, shortened
-from mapreduce_operator.kube.affinity import affinity, claim_label
+from mapreduce_operator.kube.affinity import affinity, claim_label, spread
 from mapreduce_operator.kube.authority import SECRET_KEY
 from mapreduce_operator.kube.client import Json, owned_by
 from mapreduce_operator.kube.config import WORKER_PORT
 from mapreduce_operator.kube.layout import Layout
 from mapreduce_operator.kube.placement import Spot
-from mapreduce_operator.kube.template import overlay, with_worker, worker_of
+from mapreduce_operator.kube.template import claim_source, overlay, with_worker, worker_of
 
 SPOT_ANNOTATION = "mapreduce.dev/spot"
 NODE_VOLUME_PREFIX = "mapreduce-node-"
@@ -57,7 +57,8 @@ class PodMaker:
     identity_secret: str
     """Empty for a pod that talks to no one."""
 
-    def worker(self, name: str, layout: Layout, spot: Spot) -> Json:
+    def worker(self, name: str, layout: Layout, spot: Spot, count: int) -> Json:
+        """`count` is how many workers the job has."""
         job = identity_of(self.job)
         metadata = {
             "name": f"{shortened(job.name, 40)}-{job.uid[:8]}-{name}",
@@ -67,6 +68,8 @@ class PodMaker:
             "ownerReferences": owned_by(self.job),
         }
         pod: Json = overlay(self.pod_template(name, layout, spot), {"metadata": metadata})
+        if not (spot.node or spot.preferred or layout.roaming_claims):
+            pod["spec"].setdefault("topologySpreadConstraints", [spread(job.uid, count)])
         return pod
 
     def pod_template(self, name: str, layout: Layout, spot: Spot) -> Json:
@@ -92,7 +95,7 @@ class PodMaker:
             # A restarted container would come back under a name that the master has buried.
             restartPolicy="Never",
             volumes=volumes.volumes,
-            affinity=affinity(self.template["spec"], spot, job.uid, layout.roaming_claims),
+            affinity=affinity(self.template["spec"], spot, layout.roaming_claims),
         )
         template: Json = overlay(self.template, ours | {"metadata": {"labels": labels}})
         return template
@@ -103,7 +106,7 @@ class PodMaker:
         claims = {
             claim: volumes.mount(
                 f"claims/{claim}",
-                {"persistentVolumeClaim": {"claimName": claim}},
+                claim_source(claim, writable=claim == layout.output_claim),
                 writable=claim == layout.output_claim,
             )
             for claim in layout.claims_on(node)

@@ -14,7 +14,7 @@ from mapreduce_operator.kube.authority import Authority
 from mapreduce_operator.kube.background import persistently
 from mapreduce_operator.kube.client import Client
 from mapreduce_operator.kube.cluster import Cluster
-from mapreduce_operator.kube.config import GRPC_PORT, Config
+from mapreduce_operator.kube.config import GRPC_PORT, OPENSHIFT_API, Config
 from mapreduce_operator.kube.jobs import Jobs
 from mapreduce_operator.kube.lease import Lease
 from mapreduce_operator.kube.probes import serve_probes
@@ -68,6 +68,8 @@ class Replica:
         authority = await persistently(
             "load the CA", lambda: Authority.load(client, config.namespace, config.name)
         )
+        if await persistently("look for OpenShift", lambda: client.has_group(OPENSHIFT_API)):
+            config = config.model_copy(update={"workers": config.workers.on_openshift()})
         cluster = Cluster(config, client, self._lease, authority)
         mirrors = (cluster.jobs, cluster.schedules, cluster.pods, cluster.nodes)
         watches = Watches(client, config.namespaces, mirrors)

@@ -52,6 +52,11 @@ def with_worker(container: Json, **pod_spec: Any) -> Json:
     return {"spec": {"containers": [{"name": WORKER_CONTAINER} | container], **pod_spec}}
 
 
+def claim_source(claim: str, *, writable: bool) -> Json:
+    """With only the mount read-only, the kubelet would still give every file to `fsGroup`."""
+    return {"persistentVolumeClaim": {"claimName": claim, "readOnly": not writable}}
+
+
 def worker_of(template: Json) -> Json:
     containers: list[Json] = template["spec"]["containers"]
     return next(each for each in containers if each["name"] == WORKER_CONTAINER)

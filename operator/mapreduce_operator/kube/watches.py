@@ -7,6 +7,7 @@ annotation, and every status write goes through the fence in `status`.
 import asyncio
 import itertools
 import logging
+import ssl
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ import kopf
 
 from mapreduce_operator.kube.client import NODES, ApiError, Client
 from mapreduce_operator.kube.mirror import Mirror
+from mapreduce_operator.kube.tls import like_kubectl
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +40,7 @@ class Watches:
 
     def _run_kopf(self, loop: asyncio.AbstractEventLoop) -> None:
         registry = kopf.OperatorRegistry()
-        kopf.on.login(registry=registry)(kopf.login_via_client)
+        kopf.on.login(registry=registry)(_log_in)
         settings = kopf.OperatorSettings()
         settings.scanning.disabled = True
         settings.posting.enabled = False
@@ -68,6 +70,16 @@ class Watches:
 
     def _scope(self, mirror: Mirror[Any]) -> list[str]:
         return self._namespaces if self._namespaces and mirror.kind != NODES else [""]
+
+
+class _Credentials(kopf.ConnectionInfo):
+    def as_ssl_context(self) -> ssl.SSLContext:
+        return like_kubectl(super().as_ssl_context())
+
+
+def _log_in(**arguments: Any) -> kopf.ConnectionInfo | None:
+    found = kopf.login_via_client(**arguments)
+    return found and _Credentials(**vars(found))
 
 
 def _register(

@@ -54,6 +54,9 @@ class WorkerPod:
         except msgspec.DecodeError:
             # Anyone can label a pod as a worker, and that must not stop the watch.
             placed = Spot()
+        node = body["spec"].get("nodeName", "")
+        if node in placed.excluded:
+            ending, lifetime = f"was placed on {node}, which it had to keep off", None
         return cls(
             uid=metadata["uid"],
             namespace=metadata["namespace"],
@@ -61,7 +64,7 @@ class WorkerPod:
             job_uid=owner_uid(body),
             worker=metadata.get("labels", {}).get(WORKER_LABEL, ""),
             spot=placed,
-            node=body["spec"].get("nodeName", ""),
+            node=node,
             acknowledged="startTime" in status,
             running="running" in states.get(WORKER_CONTAINER, {}),
             deleting="deletionTimestamp" in metadata,

@@ -4,14 +4,13 @@ A pod runs this very source after that of `globs`, perhaps in a plain Python ima
 the standard library.
 """
 
-import fcntl
 import os
 import secrets
 import shutil
 import sys
 import tarfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath
 from typing import IO
 
 if __name__ != "__main__":
@@ -43,7 +42,7 @@ def pack_matching(pattern: str, stream: IO[bytes]) -> None:
 def _pack_all(paths: Iterable[Path], source: Path, stream: IO[bytes]) -> None:
     with tarfile.open(fileobj=stream, mode="w|") as archive:
         for path in paths:
-            entry = tarfile.TarInfo(str(path.relative_to(source)))
+            entry = tarfile.TarInfo(path.relative_to(source).as_posix())
             if path.is_dir():
                 entry.type = tarfile.DIRTYPE
                 archive.addfile(entry)
@@ -89,8 +88,9 @@ def unpack(stream: IO[bytes], destination: str) -> tuple[int, int]:
     into_folder = destination.endswith("/") or os.path.isdir(destination)
     with tarfile.open(fileobj=stream, mode="r|") as archive:
         for entry in archive:
-            name = PurePosixPath(entry.name)
-            if name.is_absolute() or ".." in name.parts or not (entry.isdir() or entry.isfile()):
+            # As this system reads it: on Windows, a drive or a backslash can lead out too.
+            name = PurePath(entry.name)
+            if name.anchor or ".." in name.parts or not (entry.isdir() or entry.isfile()):
                 raise OSError(f"refusing to write {entry.name!r}")
             into_folder |= entry.isdir()
             target = Path(destination, name) if into_folder else Path(destination)
@@ -117,6 +117,8 @@ def _write_whole(content: IO[bytes], target: Path, executable: bool) -> None:
 
 
 def _serve(action: str, path: str) -> None:
+    import fcntl  # Only the pod needs it, and Windows has none.
+
     with open(BUSY_FILE, "w") as busy:
         fcntl.flock(busy, fcntl.LOCK_SH)
         if action == "put":

@@ -11,13 +11,17 @@ from mapreduce_operator.cli.cluster.archive import BUSY_FILE
 from mapreduce_operator.cli.cluster.connection import ClusterError, Connection, Json, address
 from mapreduce_operator.cli.errors import CommandError
 from mapreduce_operator.cli.terminal import say
-from mapreduce_operator.kube.config import CONFIG_VARIABLE, WorkerDefaults
-from mapreduce_operator.kube.template import full_template, worker_of
+from mapreduce_operator.kube.config import (
+    CONFIG_VARIABLE,
+    OPENSHIFT_API,
+    WORKER_USER,
+    WorkerDefaults,
+)
+from mapreduce_operator.kube.template import claim_source, full_template, worker_of
 
 MOUNT = "/mapreduce-claim"
 CONTAINER = "copy"
 PLAIN_IMAGE = "python:3.12-slim"
-WORKER_USER = 65532
 # If this command is killed, the pod ends by itself, and the operator removes it.
 _IDLE = f"import fcntl, time; time.sleep(60); fcntl.flock(open({BUSY_FILE!r}, 'w'), fcntl.LOCK_EX)"
 _FROM_WORKERS = ("imagePullSecrets", "nodeSelector", "tolerations")
@@ -50,9 +54,13 @@ def claim_pod(
         advice = ": add --create SIZE to make it" if writable else ""
         raise CommandError(f"there is no claim named {claim} in namespace {namespace}{advice}")
     defaults = _worker_defaults(connection, namespace)
+    user = {"runAsUser": WORKER_USER, "runAsGroup": WORKER_USER}
+    if connection.has_group(OPENSHIFT_API):
+        defaults, user = defaults.on_openshift(), {}
     template = full_template(workers or Workers(), defaults)
-    body = pod_manifest(template, image or defaults.image, claim, writable)
-    shared = {"ReadWriteMany", "ReadOnlyMany"}.intersection(found["spec"]["accessModes"])
+    body = pod_manifest(template, image or defaults.image, user, claim, writable)
+    # Even a ReadOnlyMany disk is on one node while a pod there writes to it.
+    shared = "ReadWriteMany" in found["spec"]["accessModes"]
     if node := not shared and _node_that_mounts(connection, namespace, claim):
         term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
@@ -67,10 +75,11 @@ def claim_pod(
             connection.call("DELETE", path, {"gracePeriodSeconds": 0})
 
 
-def pod_manifest(template: Json, image: str, claim: str, writable: bool) -> Json:
+def pod_manifest(template: Json, image: str, user: Json, claim: str, writable: bool) -> Json:
+    """`user` applies unless the template names one, since a plain image would run as root."""
     like = template["spec"]
     asked = like["securityContext"] | worker_of(template)["securityContext"]
-    identity = {"runAsUser": WORKER_USER, "runAsGroup": WORKER_USER} | {
+    identity = user | {
         key: asked[key]
         for key in ("runAsUser", "runAsGroup", "fsGroup", "fsGroupChangePolicy")
         if asked.get(key)
@@ -97,7 +106,7 @@ def pod_manifest(template: Json, image: str, claim: str, writable: bool) -> Json
         "enableServiceLinks": False,
         "securityContext": identity | restricted,
         "containers": [container],
-        "volumes": [{"name": "claim", "persistentVolumeClaim": {"claimName": claim}}],
+        "volumes": [{"name": "claim"} | claim_source(claim, writable=writable)],
     }
     return {
         "metadata": {"generateName": "mapreduce-copy-", "labels": COPY_LABELS},

@@ -17,6 +17,7 @@ from kubernetes.client.rest import RESTClientObject
 from kubernetes.stream.ws_client import V4_CHANNEL_PROTOCOL, create_websocket
 
 from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.kube.tls import like_kubectl
 
 Json = dict[str, Any]
 
@@ -47,6 +48,12 @@ class Connection:
         except (config.ConfigException, yaml.YAMLError) as error:
             raise CommandError(f"cannot use the kubeconfig: {error}") from None
         self._pool = RESTClientObject(self._settings).pool_manager
+        trust = like_kubectl(urllib3.util.create_urllib3_context())
+        # urllib3 checks the name itself, unless the kubeconfig turns the checks off.
+        trust.check_hostname = False
+        if not self._settings.ssl_ca_cert:
+            trust.load_default_certs()
+        self._pool.connection_pool_kw["ssl_context"] = trust
 
     def call(
         self, method: str, path: str, body: object = None, kind: str = "json", **query: str
@@ -63,6 +70,9 @@ class Connection:
             if error.code == 404 and error.details.get("name"):
                 return None
             raise
+
+    def has_group(self, group: str) -> bool:
+        return any(each["name"] == group for each in self.call("GET", "/apis")["groups"])
 
     def each(self, path: str, **query: str) -> Iterator[Json]:
         query["limit"] = "100"

@@ -95,9 +95,7 @@ def test_validate_installs_nothing_and_says_what_it_left_unchecked(cli, write_jo
     assert line.startswith("job.yaml is valid, but its code is unchecked: it needs packages")
 
 
-def test_validate_warns_of_a_misspelt_function(cli, write_job):
+def test_validate_refuses_a_misspelt_function(cli, write_job):
     write_job("def mapper(_, line): pass\ndef reduser(key, values): pass")
 
-    assert (
-        "the code has no reducer, so none runs: rename reduser" in cli("validate", "job.yaml").err
-    )
+    assert "no reducer, and nothing uses reduser" in cli("validate", "job.yaml", code=2).err

@@ -171,19 +171,3 @@ def test_a_package_in_files_can_be_imported_and_hides_no_library(jobs):
     code = "import colorsys, rates\ndef mapper(_, line): yield line, rates.RATE"
     result = jobs.run(code, files={"rates": "lib", "colorsys.py": "other.py"})
     assert result.succeeded().lines == ["x\t3"]
-
-
-@pytest.mark.parametrize(
-    ("defined", "warned"),
-    [
-        (["mapper", "reduce"], ["no reducer, so none runs: rename reduce"]),
-        (["maper", "reducer"], ["no mapper, so none runs: rename maper"]),
-        (["map", "reducer", "Combiner"], ["rename map if", "rename Combiner if"]),
-        (["mapper", "parse", "helper"], []),
-    ],
-)
-def test_a_misspelt_function_of_the_default_step_warns(jobs, defined, warned):
-    jobs.write({"in": "a\n"})
-    code = "from functools import reduce\n" + "".join(f"def {n}(k, v): pass\n" for n in defined)
-    text = "".join(warnings(jobs.run(code).succeeded()))
-    assert text.count("rename") == len(warned) and all(phrase in text for phrase in warned)

@@ -12,9 +12,8 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.storage import Storage
-from mapreduce.tasks.code import fix_code, misnamed_functions, resolve_steps, unknown_counters
+from mapreduce.tasks.code import fix_code, resolve_steps, unknown_counters
 from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
-from mapreduce.tasks.loading import load
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.cli.debugging import tasks_in_this_process
@@ -63,8 +62,7 @@ def _check_code(request: LocalRequest, scratch: str) -> str | None:
         if len(files) < len(spec.files or {}) and "No such file" in cause:
             return f"it needs files that are not here ({cause})"
         raise
-    module = load(context, fixed, files).module
-    for warning in [*unknown_counters(spec, fixed), *misnamed_functions(spec, module)]:
+    for warning in unknown_counters(spec, fixed):
         say(f"warning: {warning}")
     return None
 

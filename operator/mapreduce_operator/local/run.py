@@ -7,6 +7,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from mapreduce.usercode.importing import refuse_to_start_from_an_import
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.logs import LogFollower
@@ -24,6 +25,7 @@ def run_here(
     request: LocalRequest, watcher: Watcher, nursery: Nursery | None = None
 ) -> MapReduceJob:
     """Returns the final resource. It starts an event loop, so the calling thread must have none."""
+    refuse_to_start_from_an_import()
     folder = RunFolder.of(request.job, request.base)
     with folder.locked():
         job = _resumed_or_new(request, folder, watcher)

@@ -68,6 +68,17 @@ class JobCode(Struct, frozen=True):
     """With every version pinned."""
 
 
+class Fingerprint(Struct, frozen=True):
+    """What makes one step's output: for each of its sides, a digest of each part by name."""
+
+    map: dict[str, str]
+    """All that decides what the map tasks give."""
+    reduce: dict[str, str]
+    """What else decides the step's pairs."""
+    output: dict[str, str]
+    """What decides which round is the last, and how the job's output is written."""
+
+
 class JobPlan(Struct, frozen=True):
     code: JobCode
     steps: list[dict[str, Any]]
@@ -78,6 +89,12 @@ class JobPlan(Struct, frozen=True):
     """What each of `spec.files` names."""
     output_node: str = ""
     """Set when the output is on a claim that only one node mounts."""
+    fingerprints: list[Fingerprint] = []
+    """One for each step. The first release stored none."""
+    imports: dict[str, str] = {}
+    """A digest of each of the user's modules that workers read from their own disks."""
+    libraries: dict[str, str] = {}
+    """The version of each library that the code imports."""
 
 
 class StagePlan(Struct, frozen=True):

@@ -13,6 +13,7 @@ from mapreduce.tasks import requirements
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.loading import find, load
 from mapreduce.tasks.sources import read_sources
+from mapreduce.usercode.mentions import own_modules, uses
 
 MAIN_FILE = "job.py"
 _PARAMETERS = {
@@ -73,6 +74,8 @@ def resolve_steps(
     steps = spec.steps or [_default_step(spec, module)]
     for field, role, name in _calls(spec, steps):
         _check_function(module, field, role, name)
+    if module and not spec.steps:
+        _refuse_misnamed_functions(spec, code, module)
     return [
         step.model_copy(update={"partitions": step.partitions or spec.partitions})
         if step.reducer
@@ -95,23 +98,27 @@ def unknown_counters(spec: JobSpec, code: JobCode) -> list[str]:
     ]
 
 
-def misnamed_functions(spec: JobSpec, module: ModuleType | None) -> list[str]:
+def _refuse_misnamed_functions(spec: JobSpec, code: JobCode, module: ModuleType) -> None:
     """The default step does without a function that it cannot find, so a typo would go unseen."""
-    if spec.steps or module is None:
-        return []
-    taken = {*_STEP_ROLES, *(name for _, name in spec.named_functions())}
-    spare = {
-        name.lower(): name
-        for name, value in vars(module).items()
-        if (inspect.isfunction(value) or inspect.isclass(value))
-        and value.__module__ == module.__name__
-        and name not in taken
-    }
-    return [
-        f"the code has no {role}, so none runs: rename {spare[close[0]]} if it is meant as one"
+    taken = {*_STEP_ROLES, *(name.partition(".")[0] for _, name in spec.named_functions())}
+    suspects = [
+        (role, name, getattr(value, "__module__", None))
         for role in _STEP_ROLES
-        if not hasattr(module, role) and (close := difflib.get_close_matches(role, spare, 1, 0.65))
+        if not hasattr(module, role)
+        for name, value in vars(module).items()
+        if callable(value) and name not in taken
+        if difflib.get_close_matches(role, [name.lower()], 1, 0.65)
     ]
+    own = own_modules(code) if suspects else []
+    homes = {module.__name__, *(each.name for each in own)}
+    problems = [
+        f"the code has no {role}, and nothing uses {name}: "
+        f"rename it, or set {role} = None if the job needs none"
+        for role, name, home in suspects
+        if home in homes and not uses(own, name)
+    ]
+    if problems:
+        raise JobError("\n".join(problems))
 
 
 def _default_step(spec: JobSpec, module: ModuleType | None) -> Step:

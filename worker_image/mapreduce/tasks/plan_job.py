@@ -10,10 +10,9 @@ from mapreduce.protocol.work import Plan, PlanJob, Success
 from mapreduce.spec import Input, JobSpec
 from mapreduce.storage import Storage
 from mapreduce.tasks.claim import claim_output
-from mapreduce.tasks.code import fix_code, misnamed_functions, resolve_steps, unknown_counters
+from mapreduce.tasks.code import fix_code, resolve_steps, unknown_counters
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.listing import Listing
-from mapreduce.tasks.loading import load
 
 _MOST_WARNINGS = 4
 
@@ -50,7 +49,6 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     # Last, so that a job that cannot start leaves no trace.
     claim_output(context, storage, work.ended_owner)
     warnings = [*storage.warnings, *unknown_counters(spec, code)]
-    warnings += misnamed_functions(spec, load(context, code, files).module)
     return Success(plan=Plan(plan), warnings=warnings[:_MOST_WARNINGS])
 
 

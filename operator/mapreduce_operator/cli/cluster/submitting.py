@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from mapreduce.usercode.importing import refuse_to_start_from_an_import
 from mapreduce_operator.api.documents import field_of
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import EDITABLE, MENDABLE, ManifestError, MapReduceJob
@@ -17,6 +18,7 @@ DELETION_SECONDS = 30
 
 def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> tuple[JobView, str]:
     """Also says what was done: `created`, `replaced`, `configured` or `unchanged`."""
+    refuse_to_start_from_an_import()
     if manifest.schedule:
         raise ManifestError("kind: to put a schedule on a cluster, pipe render to kubectl apply")
     packed = pack(manifest, jobs.namespace)

@@ -1,0 +1,1 @@
+"""What can be known of a job's code by reading it."""

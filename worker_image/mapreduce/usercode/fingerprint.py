@@ -1,0 +1,177 @@
+"""What makes a step's output, as named parts with a digest for each.
+
+Finished work is kept only while its fingerprint stays the same, and the first part that differs is
+the reason that the user is given. When in doubt a fingerprint changes: a needless run costs time,
+and a stale result is a wrong one.
+"""
+
+import os
+import platform
+import re
+import secrets
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import xxhash
+
+from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
+from mapreduce.spec import Function, JobSpec, Step
+from mapreduce.spec.functions import Partitioner
+from mapreduce.usercode.modules import Module, Modules
+from mapreduce.usercode.reach import Reach
+
+Part = tuple[str, object]
+
+_UNKNOWN = "the code imports by a name or a path that it works out, so it may have"
+_SCRIPTS = (".py", ".sh", ".awk", ".sed", ".pl", ".rb", ".R", ".js", ".jar")
+_ROUND_LIMITS = ("max", "atMax")
+
+
+def digest(content: object) -> str:
+    return xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode(content, order="sorted"))
+
+
+def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -> str | None:
+    """Why work that `earlier` made cannot be kept, such as "the function `clean` changed"."""
+    if earlier is None:
+        return "the release that ran it kept no record of its code and input"
+    sides = [(earlier.map, now.map), (earlier.reduce, now.reduce)]
+    sides += [(earlier.output, now.output)] if output else []
+    # A part that came or went is usually the result of one that changed.
+    names = [name for old, new in sides for name in new if old.get(name, new[name]) != new[name]]
+    names += [name for old, new in sides for name in sorted(old.keys() ^ new.keys())]
+    return f"{names[0]} changed" if names else None
+
+
+class Fingerprints:
+    """Make it where the job's code has been imported, since that decides what `sys.path` holds."""
+
+    def __init__(self, spec: JobSpec, plan: JobPlan) -> None:
+        self._spec, self._plan, self._modules = spec, plan, Modules(plan.code)
+        self.imports: dict[str, str] = {}
+        self.libraries: dict[str, str] = {}
+        """These two are for the plan's fields of the same names, and grow with each step."""
+
+    def of_step(self, index: int) -> Fingerprint:
+        step = Step.model_validate(self._plan.steps[index])
+        fields = step.to_manifest()
+        repeat = fields.get("repeat", {})
+        limits = [repeat.pop(name, None) for name in _ROUND_LIMITS]
+        reducing: list[Part] = [("the step's `reducer`", fields.pop("reducer", None))]
+        fields.pop("inputs", None)
+        mapping: list[Part] = [(f"the step's `{name}`", value) for name, value in fields.items()]
+        # A builtin reducer is also the combiner, and commands change how keys are held.
+        shuffle = step.reducer and (step.reducer.builtin, bool(step.reducer.command))
+        reducing += self._calling([step.reducer])
+        mappers = [step.mapper, step.combiner, step.partitioner]
+        for field, owner, source in self._spec.all_inputs():
+            if owner == index:
+                path = str(self._spec.locate(source.path))
+                mapping.append((f"`{field}`", source.to_manifest() | {"path": path}))
+                mapping.append((f"the input {path}", _identity(self._plan.inputs.get(field, []))))
+                mappers += [source.mapper, _named(source.reader)]
+        mapping += [
+            *self._calling(mappers),
+            *self._surroundings(),
+            ("the kind of reducer", shuffle),
+        ]
+        writing: list[Part] = [("`repeat`", limits)]
+        if index + 1 == len(self._plan.steps):
+            output = self._spec.output
+            folder = output.folder.function if output.folder else None
+            writing.append(("`output`", output.to_manifest()))
+            writing += self._calling([_named(output.writer), _named(folder)])
+        return Fingerprint(_digests(mapping), _digests(reducing), _digests(writing))
+
+    def _calling(self, called: list[Function | Partitioner | None]) -> Iterator[Part]:
+        functions = [each.function for each in called if each and each.function]
+        commands = [each.command for each in called if isinstance(each, Function) and each.command]
+        if not functions and not commands:
+            return
+        read = {"*"}
+        if functions:
+            reach = Reach(self._modules, functions)
+            yield from self._code(reach)
+            read = read if commands else reach.uses.params
+        for name, source in sorted(self._plan.code.sources.items()):
+            if commands or not name.endswith(".py"):
+                yield f"the file `{name}`", source
+        for command in commands:
+            yield from _programs(command)
+        if commands:
+            yield "`code.requirements`", self._plan.code.requirements
+        for name, files in sorted(self._plan.files.items()):
+            yield f"the file `{name}`", _identity(files)
+        yield from self._params(read)
+
+    def _code(self, reach: Reach) -> Iterator[Part]:
+        modules, main = self._modules, self._modules.main
+        yield from ((statement.title, statement.text) for statement in reach.statements)
+        for name, module in sorted(reach.modules.items()):
+            yield f"the module `{name}`", _content(module)
+        for module in (main, *reach.modules.values()):
+            if module and module.file:
+                self.imports[module.name] = digest(module.source)
+        tops = sorted({name.partition(".")[0] for name in reach.uses.imports})
+        if imported := [library for top in tops for library in modules.libraries(top)]:
+            for library in modules.installed.with_dependencies(imported):
+                yield f"the library {library.name}", library.identity
+            self.libraries |= {library.name: library.version for library in imported}
+        if not reach.is_complete:
+            yield _UNKNOWN, secrets.token_bytes(8)
+        yield "the order of the code", [statement.title for statement in reach.statements]
+
+    def _params(self, read: set[str]) -> Iterator[Part]:
+        """One that only paths use shows in the files that they name."""
+        spec = self._spec
+        paths = [source.path for _, _, source in spec.all_inputs()]
+        paths += [*(spec.files or {}).values(), spec.output.path]
+        for name, value in sorted((spec.params or {}).items()):
+            if read & {name, "*"} or not any(f"$({name})" in path for path in paths):
+                yield f"the param `{name}`", value
+
+    def _surroundings(self) -> Iterator[Part]:
+        workers = self._spec.workers
+        yield "`workers.image`", workers.image
+        yield "the version of Python", platform.python_version()
+        for variable in workers.env or []:
+            # A Secret's value is renewed, and a pod's field differs, with no change to the result.
+            is_setting = "configMapKeyRef" in (variable.get("valueFrom") or {})
+            value = os.environ.get(str(variable.get("name"))) if is_setting else None
+            yield "`workers.env`", (variable, value)
+        for container in ((workers.template or {}).get("spec") or {}).get("containers") or []:
+            for name in ("image", "env", "envFrom"):
+                if container.get("name") == "worker" and name in container:
+                    yield f"`{name}` in `workers.template`", container[name]
+
+
+def _named(function: str | None) -> Function | None:
+    return Function(function=function) if function else None
+
+
+def _digests(parts: list[Part]) -> dict[str, str]:
+    contents = defaultdict(list)
+    for name, content in parts:
+        contents[name].append(content)
+    return {name: digest(content) for name, content in contents.items()}
+
+
+def _identity(files: list[InputFile]) -> str:
+    return digest([(file.path, file.size, file.version, file.fingerprint) for file in files])
+
+
+def _content(module: Module) -> object:
+    statements = module.statements
+    return module.source if statements is None else [statement.text for statement in statements]
+
+
+def _programs(command: str) -> Iterator[Part]:
+    """The programs and scripts outside the working folder that a command's words name."""
+    for word in re.findall(r"[^\s'\"`;|&<>()=]+", command):
+        if path := word if word.startswith("/") and word.endswith(_SCRIPTS) else shutil.which(word):
+            with suppress(OSError):
+                yield f"the program `{word}`", digest(Path(path).read_bytes())

@@ -33,6 +33,8 @@ class Observation:
     down_nodes: frozenset[str] = frozenset()
     """Nodes that are known to take no workers now, so that planning need not wait for them."""
     obstacles: tuple[Obstacle, ...] = ()
+    warnings: tuple[Obstacle, ...] = ()
+    """What holds the job back without stopping it."""
     refusal: Obstacle | None = None
     """Why the job can never run here. It fails."""
 

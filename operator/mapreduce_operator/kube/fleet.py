@@ -16,7 +16,7 @@ from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.launcher import BATCH, Launcher
 from mapreduce_operator.kube.mount_failures import MountFailures
 from mapreduce_operator.kube.muster import PATIENCE, Muster
-from mapreduce_operator.kube.placement import Ground, anchors, next_spots
+from mapreduce_operator.kube.placement import Ground, anchors, next_spots, one_node_warnings
 from mapreduce_operator.kube.pods import PodMaker
 from mapreduce_operator.kube.survey import Survey
 from mapreduce_operator.kube.template import full_template
@@ -161,6 +161,7 @@ class Fleet:
             obstacles += [*muster.obstacles(ground), *self._mount_failures.of(muster.waiting)]
             down = muster.down_nodes(ground, anchors(ground, self._count))
             seen = replace(seen, down_nodes=down, refusal=self._refusal(ground))
+            seen = replace(seen, warnings=tuple(one_node_warnings(ground, self._count)))
         distinct = tuple(dict.fromkeys(filter(None, obstacles)))
         self._tell(replace(seen, obstacles=distinct[:_MOST_OBSTACLES]), self._default_count)
         return ground

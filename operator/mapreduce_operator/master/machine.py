@@ -120,6 +120,8 @@ class Master:
             self._observed = self._board.freed_tasks = True
             self._placement.observation = observation
             self._staffing.observe(observation)
+            for warning in observation.warnings:
+                self.job.warn(warning.reason, warning.message)
             if observation.refusal and not self.job.course.failure_reason:
                 self.job.fail(observation.refusal.reason, observation.refusal.message)
 

@@ -33,6 +33,8 @@ class _Loader(yaml.SafeLoader):
         """Measures aliases before anything follows them, since each level multiplies the size."""
         event, before = self.peek_event(), self._size  # type: ignore[no-untyped-call]
         line = event.start_mark.line + 1
+        if parent is None:
+            self._anchor_sizes.clear()
         node = super().compose_node(parent, index)
         if isinstance(event, yaml.AliasEvent):
             # An anchor that has no size yet contains this alias, and so has no end.
@@ -43,10 +45,6 @@ class _Loader(yaml.SafeLoader):
             written = node.end_mark.index - node.start_mark.index
             self._anchor_sizes[event.anchor] = written + self._size - before
         return node
-
-    def compose_document(self) -> yaml.Node:
-        self._anchor_sizes.clear()
-        return super().compose_document()
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()

@@ -10,6 +10,7 @@ import os
 import shlex
 import sys
 
+from mapreduce_operator.cli.errors import CAN_RUN_JOBS
 from mapreduce_operator.local.nursery import Nursery
 
 
@@ -17,7 +18,7 @@ def main() -> None:
     words = sys.argv[1:]
     flags = {word.partition("=")[0] for word in words}
     in_this_process = bool(flags & {"--sequential", "--sample"})
-    if in_this_process and os.environ.get("PYTHONHASHSEED") != "0":
+    if CAN_RUN_JOBS and in_this_process and os.environ.get("PYTHONHASHSEED") != "0":
         # Workers have this seed, and only a new interpreter can take it.
         os.execve(sys.executable, sys.orig_argv, {**os.environ, "PYTHONHASHSEED": "0"})
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -25,7 +26,7 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     # Started first, the workers' parent loads its libraries while this process loads its own.
     runs_here = words[:1] in (["run"], ["streaming"]) and not flags & {"--submit", "--render"}
-    needs_workers = runs_here and not in_this_process
+    needs_workers = CAN_RUN_JOBS and runs_here and not in_this_process
     with Nursery() if needs_workers else contextlib.nullcontext() as nursery:
         # Loading libraries makes many objects and no garbage.
         gc.set_threshold(200_000)

@@ -1,5 +1,9 @@
 """What a command says when it cannot go on, and its exit codes."""
 
+import os
+
+CAN_RUN_JOBS = hasattr(os, "fork")
+
 FAILED = 1
 BAD_USAGE = 2
 INTERRUPTED = 130
@@ -11,3 +15,11 @@ class CommandError(OSError):
 
 class NoSuchJobError(CommandError):
     pass
+
+
+def refuse_on_windows(action: str) -> None:
+    if not CAN_RUN_JOBS:
+        raise CommandError(
+            f"on Windows, {action} needs WSL (wsl --install). Commands for a cluster, such as "
+            "submit, work without it"
+        )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
-from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.cli.errors import CommandError, refuse_on_windows
 from mapreduce_operator.cli.origin import Origin
 from mapreduce_operator.local.nursery import Nursery
 from mapreduce_operator.local.request import LocalRequest, Watcher
@@ -27,6 +27,7 @@ class RunSettings:
 def run_locally(
     manifest: Manifest, settings: RunSettings, watcher: Watcher, nursery: Nursery | None = None
 ) -> MapReduceJob:
+    refuse_on_windows("running a job on this machine")
     with local_request(manifest, settings) as request:
         job = Origin(str(request.base), request.mounts.claims).noted_in(request.job)
         try:

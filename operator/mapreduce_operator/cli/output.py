@@ -11,7 +11,7 @@ from mapreduce.protocol.settings import Mounts
 from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
-from mapreduce_operator.cli.errors import CommandError, NoSuchJobError
+from mapreduce_operator.cli.errors import CommandError, NoSuchJobError, refuse_on_windows
 from mapreduce_operator.cli.local_runs import LocalRuns
 from mapreduce_operator.cli.origin import Origin
 from mapreduce_operator.cli.place import Place, names_a_manifest
@@ -83,6 +83,8 @@ def files_at(place: Place, path: str, image: str | None) -> Files:
 
 
 def files_here(mounts: Mounts, location: Location, *, is_output: bool) -> Files:
+    if location.scheme in ("", "pvc", "node"):
+        refuse_on_windows("printing files that are on this machine")
     storage = Storage(mounts, NODE)
     store, inner = storage.locate(str(location))
     files = storage.list(str(location))

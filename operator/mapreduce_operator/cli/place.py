@@ -25,7 +25,7 @@ def names_a_manifest(argument: str) -> bool:
 
 def names_a_path(argument: str) -> bool:
     is_job = names_a_manifest(argument) or _AS_KUBECTL_PRINTS.match(argument)
-    return not is_job and ("/" in argument or argument in (".", ".."))
+    return not is_job and ("/" in argument or os.sep in argument or argument in (".", ".."))
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """Where a run on one machine keeps its resource, plans, logs and intermediate data."""
 
 import contextlib
-import fcntl
 import hashlib
 import os
 import shutil
@@ -77,6 +76,8 @@ class RunFolder:
         write_whole(self.path / "job.json", job.model_dump_json(exclude_none=True).encode())
 
     def is_running(self) -> bool:
+        import fcntl  # Not at the top, since commands on Windows load this module.
+
         try:
             with open(self.path / "lock", "rb") as lock:
                 fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
@@ -88,6 +89,8 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        import fcntl
+
         self.path.mkdir(parents=True, exist_ok=True, mode=0o700)
         with open(self.path / "lock", "wb") as lock:
             # `is_running` holds the lock for an instant.

@@ -1,7 +1,6 @@
 """The file system: a claim, a node's own disk, or a plain path."""
 
 import errno
-import fcntl
 import os
 import secrets
 import shutil
@@ -315,6 +314,8 @@ def _only_in_use(path: str) -> bool:
 
 @contextmanager
 def _locked(path: str, mode: int) -> Iterator[None]:
+    import fcntl  # Not at the top, since commands on Windows load this module.
+
     descriptor = os.open(path, mode)
     try:
         # Where a mount has no locks, the commit's own check of the owner still holds.

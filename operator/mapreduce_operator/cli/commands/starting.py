@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mapreduce_operator.cli import options
+from mapreduce_operator.cli.errors import refuse_on_windows
 
 
 def run(
@@ -35,6 +36,7 @@ def run(
     manifest = read_manifest(file, options.as_dict(param))
     settings = RunSettings(options.as_volumes(volume), workers, sequential)
     if sample:
+        refuse_on_windows("running a job on this machine")
         from mapreduce_operator.cli.sample import run_sample
 
         run_sample(manifest, settings, sample)

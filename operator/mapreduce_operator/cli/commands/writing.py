@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from mapreduce_operator.cli import options
+from mapreduce_operator.cli.errors import refuse_on_windows
 from mapreduce_operator.cli.terminal import show
 
 
@@ -34,6 +35,7 @@ def validate(
     file: options.ManifestFile, volume: options.Volumes = None, param: options.Params = None
 ) -> None:
     """Check a manifest and import its code, offline."""
+    refuse_on_windows("loading a job's code")
     from mapreduce_operator.api.manifest import read_manifest
     from mapreduce_operator.cli import validating
     from mapreduce_operator.cli.here import RunSettings

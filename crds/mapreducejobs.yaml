@@ -1312,12 +1312,6 @@ spec:
             can. Make a new job
           fieldPath: .spec.output
           reason: FieldValueForbidden
-        - rule: has(self.spec.steps) == has(oldSelf.spec.steps) && (!has(self.spec.steps) || self.spec.steps
-            == oldSelf.spec.steps)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
-          fieldPath: .spec.steps
-          reason: FieldValueForbidden
         - rule: has(self.spec.partitions) == has(oldSelf.spec.partitions) && (!has(self.spec.partitions)
             || self.spec.partitions == oldSelf.spec.partitions)
           message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
@@ -1341,6 +1335,34 @@ spec:
             && oldSelf.status.phase == 'Failed'
           message: can only be raised, and only on a job that has failed
           fieldPath: .spec.retry
+          reason: FieldValueForbidden
+        - rule: has(self.spec.steps) == has(oldSelf.spec.steps) && (!has(self.spec.steps) || self.spec.steps
+            == oldSelf.spec.steps) || self.spec.retry > oldSelf.spec.retry && has(self.spec.steps) &&
+            has(oldSelf.spec.steps) && size(self.spec.steps) == size(oldSelf.spec.steps) && [0, 1, 2,
+            3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27,
+            28, 29, 30, 31].all(i, i >= size(self.spec.steps) || has(self.spec.steps[i].name) == has(oldSelf.spec.steps[i].name)
+            && (!has(self.spec.steps[i].name) || self.spec.steps[i].name == oldSelf.spec.steps[i].name)
+            && has(self.spec.steps[i].inputs) == has(oldSelf.spec.steps[i].inputs) && (!has(self.spec.steps[i].inputs)
+            || self.spec.steps[i].inputs == oldSelf.spec.steps[i].inputs) && has(self.spec.steps[i].mapper)
+            == has(oldSelf.spec.steps[i].mapper) && (!has(self.spec.steps[i].mapper) || self.spec.steps[i].mapper
+            == oldSelf.spec.steps[i].mapper) && has(self.spec.steps[i].combiner) == has(oldSelf.spec.steps[i].combiner)
+            && (!has(self.spec.steps[i].combiner) || self.spec.steps[i].combiner == oldSelf.spec.steps[i].combiner)
+            && has(self.spec.steps[i].reducer) == has(oldSelf.spec.steps[i].reducer) && (!has(self.spec.steps[i].reducer)
+            || self.spec.steps[i].reducer == oldSelf.spec.steps[i].reducer) && has(self.spec.steps[i].partitioner)
+            == has(oldSelf.spec.steps[i].partitioner) && (!has(self.spec.steps[i].partitioner) || self.spec.steps[i].partitioner
+            == oldSelf.spec.steps[i].partitioner) && has(self.spec.steps[i].groupBy) == has(oldSelf.spec.steps[i].groupBy)
+            && (!has(self.spec.steps[i].groupBy) || self.spec.steps[i].groupBy == oldSelf.spec.steps[i].groupBy)
+            && has(self.spec.steps[i].order) == has(oldSelf.spec.steps[i].order) && (!has(self.spec.steps[i].order)
+            || self.spec.steps[i].order == oldSelf.spec.steps[i].order) && has(self.spec.steps[i].partitions)
+            == has(oldSelf.spec.steps[i].partitions) && (!has(self.spec.steps[i].partitions) || self.spec.steps[i].partitions
+            == oldSelf.spec.steps[i].partitions) && has(self.spec.steps[i].streaming) == has(oldSelf.spec.steps[i].streaming)
+            && (!has(self.spec.steps[i].streaming) || self.spec.steps[i].streaming == oldSelf.spec.steps[i].streaming)
+            && has(self.spec.steps[i].repeat) == has(oldSelf.spec.steps[i].repeat) && (!has(self.spec.steps[i].repeat)
+            || self.spec.steps[i].repeat.max >= oldSelf.spec.steps[i].repeat.max && has(self.spec.steps[i].repeat.__while__)
+            == has(oldSelf.spec.steps[i].repeat.__while__) && (!has(self.spec.steps[i].repeat.__while__)
+            || self.spec.steps[i].repeat.__while__ == oldSelf.spec.steps[i].repeat.__while__)))
+          message: cannot be changed, except that a retry may raise repeat.max or set repeat.atMax
+          fieldPath: .spec.steps
           reason: FieldValueForbidden
         - rule: has(self.spec.code) == has(oldSelf.spec.code) && (!has(self.spec.code) || self.spec.code
             == oldSelf.spec.code) || self.spec.retry > oldSelf.spec.retry

@@ -79,6 +79,25 @@ def _unchanged(field: str) -> str:
     return f"has({new}) == has({old}) && (!has({new}) || {new} == {old})"
 
 
+def _steps_rule(steps: Schema) -> str:
+    new, old = "self.spec.steps", "oldSelf.spec.steps"
+    same = [
+        _unchanged(f"steps[i].{name}") for name in steps["items"]["properties"] if name != "repeat"
+    ]
+    same += [
+        f"has({new}[i].repeat) == has({old}[i].repeat)",
+        f"(!has({new}[i].repeat) || {new}[i].repeat.max >= {old}[i].repeat.max"
+        f" && {_unchanged('steps[i].repeat.__while__')})",
+    ]
+    # Kubernetes 1.29 cannot loop over a list's indices.
+    indices = list(range(steps["maxItems"]))
+    return (
+        f"{_unchanged('steps')} || self.spec.retry > oldSelf.spec.retry"
+        f" && has({new}) && has({old}) && size({new}) == size({old})"
+        f" && {indices}.all(i, i >= size({new}) || {' && '.join(same)})"
+    )
+
+
 def _edit_rules(spec: Schema) -> list[Schema]:
     """Every field is fixed unless it is named here, so a new field is safe by default."""
     workers = spec["properties"]["workers"]["properties"]
@@ -87,13 +106,18 @@ def _edit_rules(spec: Schema) -> list[Schema]:
     checks = [
         (field, _unchanged(field), advice)
         for field in fields
-        if field not in (*EDITABLE, *MENDABLE, "workers", "retry")
+        if field not in (*EDITABLE, *MENDABLE, "workers", "retry", "steps")
     ]
     checks += [
         (
             "retry",
             f"{_unchanged('retry')} || self.spec.retry > oldSelf.spec.retry && {_HAS_FAILED}",
             "can only be raised, and only on a job that has failed",
+        ),
+        (
+            "steps",
+            _steps_rule(spec["properties"]["steps"]),
+            "cannot be changed, except that a retry may raise repeat.max or set repeat.atMax",
         ),
     ]
     checks += [

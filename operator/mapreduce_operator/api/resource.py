@@ -19,7 +19,18 @@ MENDABLE = (
     "faults",
     *(f"workers.{name}" for name in ("image", "resources", "scratch", "slots", "template")),
 )
-"""Those that may change with a retry."""
+"""Those that may change with a retry. So may the limits of a `repeat`: see `may_replace_steps`."""
+
+
+def may_replace_steps(old: JobSpec, new: JobSpec) -> bool:
+    """Whether a retry's steps differ at most in a higher `repeat.max` and in `repeat.atMax`."""
+    limits = {"repeat": {"max", "at_max"}}
+    before, after = old.steps or [], new.steps or []
+    return len(before) == len(after) and all(
+        was.model_dump(exclude=limits) == now.model_dump(exclude=limits)
+        and not (was.repeat and now.repeat and now.repeat.max < was.repeat.max)
+        for was, now in zip(before, after, strict=True)
+    )
 
 
 class ManifestError(ValueError):

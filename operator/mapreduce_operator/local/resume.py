@@ -17,7 +17,7 @@ from mapreduce.tasks.code import config_map_sources
 from mapreduce.tasks.plan_job import changed_input
 from mapreduce.tasks.sources import read_sources
 from mapreduce_operator.api.packing import UnknownVersionError
-from mapreduce_operator.api.resource import MapReduceJob
+from mapreduce_operator.api.resource import MapReduceJob, may_replace_steps
 from mapreduce_operator.local.request import NODE, LocalRequest
 from mapreduce_operator.local.state import RunFolder
 from mapreduce_operator.master.checkpoint import Checkpoint
@@ -39,9 +39,9 @@ def reason_to_start_afresh(
 
 def may_retry(spec: JobSpec, earlier: MapReduceJob) -> bool:
     failed = earlier.status is not None and earlier.status.phase == "Failed"
-    mendable = "code", "faults"
+    mendable = "code", "faults", "steps"
     same = _what_is_computed(spec, *mendable) == _what_is_computed(earlier.spec, *mendable)
-    return failed and same
+    return failed and same and may_replace_steps(earlier.spec, spec)
 
 
 def _what_is_computed(spec: JobSpec, *apart_from: str) -> tuple[object, ...]:

@@ -163,7 +163,7 @@ def test_a_bad_archive_is_named(jobs):
         ("grep nothing", ["'grep nothing' exited with status 1", "ignoreExitStatus"]),
         ("head -c 70000000 /dev/zero", ["printed a line longer than 64 MiB"]),
         ("seq 300 | sed 's/.*/reporter:counter:a,&,1/' >&2", ["at most 200 counters"]),
-        ("(while :; do echo late; sleep 0.1; done) &", ["still printing"]),
+        ("(while :; do echo late; sleep 0.1; done) &", ["still held its output"]),
     ],
 )
 def test_a_failure_names_its_cause(jobs, command, phrases):
@@ -208,9 +208,11 @@ def test_a_flood_on_stderr_is_cut_short_in_the_log(jobs, capsys, flood):
 @pytest.mark.parametrize("redirect", ["", ">/dev/null"])
 def test_children_that_are_left_behind_are_ended(jobs, redirect):
     result = mapped(jobs, f"sleep 1000 {redirect} & echo $! > {jobs.folder}/pid; cat")
-    assert result.succeeded().lines == ["a\t"]
-    warned = any("still held its output" in each.message for each in result.status.conditions)
-    assert warned == (not redirect)
+    if redirect:
+        assert result.succeeded().lines == ["a\t"]
+    else:
+        # It might have printed later.
+        result.failed("still held its output", "`wait`", ">/dev/null")
     wait_until(lambda: has_ended(jobs.folder / "pid"), "the child to end")
 
 

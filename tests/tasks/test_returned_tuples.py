@@ -25,7 +25,7 @@ CLOSING = f"class f:\n def __call__(self, *_): pass\n def close(self): {PAIR}"
     ],
 )
 def test_a_returned_tuple_fails_and_says_to_yield(stage, kernel, code, step):
-    with use_kernel(kernel), pytest.raises(JobError, match="returned tuple .* `yield key, value`"):
+    with use_kernel(kernel), pytest.raises(JobError, match=r"returned tuple .*yield key, value"):
         stage(code, steps=[step]).run()
 
 

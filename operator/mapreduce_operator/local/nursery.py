@@ -13,6 +13,20 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 
+def proxy_variables() -> dict[str, str]:
+    """macOS crashes a forked process that asks for the system's proxies, so they are asked here.
+
+    Python, and through it boto3 and requests, asks only if no `*_proxy` variable is set.
+    """
+    if sys.platform == "darwin":
+        from urllib.request import getproxies, getproxies_environment
+
+        if not getproxies_environment():
+            proxies = getproxies() | {"no": "localhost,127.0.0.1,::1"}
+            return {f"{scheme}_proxy": url for scheme, url in proxies.items()}
+    return {}
+
+
 class Nursery:
     def __init__(self) -> None:
         # Its own session keeps Ctrl-C from it. It ends every worker when this process is gone.
@@ -21,7 +35,12 @@ class Nursery:
             [sys.executable, "-P", "-m", "mapreduce.worker", "--nursery"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            env={"GRPC_VERBOSITY": "NONE", **os.environ, "PYTHONHASHSEED": "0"},
+            env={
+                "GRPC_VERBOSITY": "NONE",
+                **os.environ,
+                **proxy_variables(),
+                "PYTHONHASHSEED": "0",
+            },
             start_new_session=True,
             bufsize=0,
         )

@@ -20,6 +20,7 @@ from mapreduce.tasks.run import run_task
 from mapreduce_operator.api.platform import Observation
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.local.exit_hooks import ending_the_code
 from mapreduce_operator.local.platform import has_ended, identity_of
 from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
 from mapreduce_operator.local.state import RunFolder
@@ -63,7 +64,11 @@ class SequentialRun:
         master = self._master
         master.observe(Observation(topology=self._request.topology), time.time())
         master.join(Hello(WORKER, NODE, "here", slots=1, writes_output=True), time.time())
-        with mock.patch.dict(os.environ, self._request.environment), _surviving_exits():
+        with (
+            mock.patch.dict(os.environ, self._request.environment),
+            _surviving_exits(),
+            ending_the_code(self._folder.scratch),
+        ):
             while True:
                 master.report(WORKER, Report(), time.time())
                 master.tick(time.time())

@@ -8,9 +8,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from mapreduce.protocol.control import Hello, Orders, Report
+from mapreduce.protocol.control import EXIT_SECONDS, STOP_SECONDS, Hello, Orders, Report
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec
+from mapreduce.spec.base import to_seconds
 from mapreduce_operator.api.packing import UnknownVersionError
 from mapreduce_operator.api.platform import Demand, Observation, Obstacle
 from mapreduce_operator.api.status import JobStatus
@@ -27,6 +28,10 @@ from mapreduce_operator.service.platform import (
 BYTES_PER_SECOND = 64 * 1024
 SHORTEST_INTERVAL = 1.0
 HEARTBEAT = 1.0
+_EXIT_TIMED_OUT = (
+    "a process was killed because a thread or an exit hook of the job's code did not end within "
+    f"{EXIT_SECONDS:.0f} seconds, or faults.taskTimeout if that is less"
+)
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
@@ -66,6 +71,9 @@ class JobDriver:
         self._demand: Demand | None = None
         self._stored_plans: set[str] = set()
         self._decided = asyncio.Event()
+        self._open_slots: dict[str, float] = {}
+        """The workers on which the job's code has yet to exit, and when each last said so."""
+        self._slots_ended = asyncio.Event()
 
     async def run(self) -> JobStatus:
         try:
@@ -119,11 +127,18 @@ class JobDriver:
     def report(self, worker: str, outbox: Outbox, report: Report) -> None:
         if self._master is not None and self._streams.get(worker) is outbox:
             self._master.report(worker, report, time.time())
+            if report.open_slots:
+                self._open_slots[worker] = time.monotonic()
+            elif self._open_slots.pop(worker, None):
+                self._slots_ended.set()
+            if report.exit_timed_out:
+                self._master.job.warn("ExitTimedOut", _EXIT_TIMED_OUT)
             self._deliver(self._master)
 
     def disconnect(self, worker: str, outbox: Outbox) -> None:
         if self._streams.get(worker) is outbox:
             del self._streams[worker]
+            self._open_slots.pop(worker, None)
             self._apply(lambda master, _: master.disconnect(worker))
 
     def plan(self, name: str) -> bytes | None:
@@ -188,7 +203,11 @@ class JobDriver:
                     await asyncio.wait_for(self._decided.wait(), pause)
             try:
                 await self._ask_about_rival(master)
-                size = await self._store(master, master.snapshot(time.time()))
+                snapshot = master.snapshot(time.time())
+                if snapshot.status.ended and self._open_slots:
+                    await self._end_slots()
+                    snapshot = master.snapshot(time.time())
+                size = await self._store(master, snapshot)
             except SupersededError:
                 raise
             except StatusTooLargeError as error:
@@ -199,6 +218,19 @@ class JobDriver:
                 await asyncio.sleep(SHORTEST_INTERVAL)
             else:
                 paid_until = max(paid_until, time.monotonic()) + size / BYTES_PER_SECOND
+
+    async def _end_slots(self) -> None:
+        """Whoever sees that the job has ended may read what its code writes on exit."""
+        for worker in self._open_slots:
+            self._streams[worker].put_nowait(Orders(end_slots=True))
+        silence = to_seconds(self._spec.faults.worker_timeout)
+        deadline = time.monotonic() + STOP_SECONDS + EXIT_SECONDS + 2 * HEARTBEAT
+        while (heard := self._open_slots.values()) and time.monotonic() < min(
+            deadline, max(heard) + silence
+        ):
+            self._slots_ended.clear()
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._slots_ended.wait(), TICK)
 
     async def _ask_about_rival(self, master: Master) -> None:
         if master.job.rival:

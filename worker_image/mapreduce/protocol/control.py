@@ -14,6 +14,11 @@ PROTOCOL_VERSION = 1
 OUTDATED = "the worker image is too old for this job's spec"
 """How the last words start of a worker that speaks this version but cannot read its briefing."""
 
+STOP_SECONDS = 2.0
+"""How long a task that is no longer wanted has to leave its slot, which is otherwise killed."""
+EXIT_SECONDS = 30.0
+"""How long a slot has for its threads and exit hooks, unless `faults.taskTimeout` is less."""
+
 Seconds = Annotated[float, Meta(ge=0, le=1e9)]
 
 
@@ -53,6 +58,10 @@ class Report(Struct, frozen=True, omit_defaults=True, tag=True):
     """Workers whose map output this one has needed and failed to reach for `workerTimeout`."""
     complete: bool = True
     """False while more of what happened before this stream is to follow."""
+    open_slots: Natural = 0
+    """Slots whose process has started and not yet ended."""
+    exit_timed_out: bool = False
+    """A slot was killed because it took too long to end."""
 
 
 class Peer(Struct, frozen=True, array_like=True):
@@ -86,5 +95,7 @@ class Orders(Struct, omit_defaults=True):
     serve: list[AttemptId] = []
     """Map attempts that won."""
     start: list[Assignment] = []
+    end_slots: bool = False
+    """The job is over, and will say so once the job's code has exited."""
     dismissed: bool = False
     """The worker is to exit."""

@@ -11,6 +11,7 @@ import importlib.machinery
 import importlib.util
 import site
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from types import MappingProxyType, ModuleType
 from typing import Any
@@ -54,11 +55,17 @@ class LoadedCode:
             self.forget()
             raise explained from None
 
-    def forget(self) -> None:
+    def imported(self) -> dict[str, ModuleType]:
         folders = tuple(f"{path}/" for path in self._added_paths)
-        for name, module in list(sys.modules.items()):
-            if name in self._added_modules or (folders and _file_of(module).startswith(folders)):
-                del sys.modules[name]
+        return {
+            name: module
+            for name, module in list(sys.modules.items())
+            if name in self._added_modules or _file_of(module).startswith(folders)
+        }
+
+    def forget(self) -> None:
+        for name in self.imported():
+            del sys.modules[name]
         sys.path[:] = [path for path in sys.path if path not in self._added_paths]
         for path in self._added_paths:
             sys.path_importer_cache.pop(path, None)
@@ -124,6 +131,21 @@ def load(context: TaskContext, code: JobCode, files: dict[str, list[InputFile]])
         fresh.import_module()
         _loaded = fresh
     return _loaded
+
+
+@contextlib.contextmanager
+def unloading() -> Iterator[dict[str, ModuleType]]:
+    """The job's own modules, without its requirements. They are forgotten afterwards."""
+    global _loaded
+    code, _loaded = _loaded, None
+    if code is None:
+        yield {}
+        return
+    packages = f"{code.packages}/"
+    try:
+        yield {n: m for n, m in code.imported().items() if not _file_of(m).startswith(packages)}
+    finally:
+        code.forget()
 
 
 def _identity(

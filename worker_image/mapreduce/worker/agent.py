@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mapreduce.errors import InfrastructureError
 from mapreduce.protocol.control import Briefing, Finished, Orders, Running
-from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Reduce
+from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Reduce
 from mapreduce.tasks.run import failure_from
 from mapreduce.worker.fetch import Fetch
 from mapreduce.worker.identity import Identity
@@ -60,8 +60,10 @@ class Agent:
         self._attempts: dict[AttemptId, Attempt] = {}
         self._unwinding: dict[AttemptId, asyncio.Task[None]] = {}
         self._free_slots: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()
-        for keeper in keepers:
-            self._free_slots.put_nowait(Slot(keeper, self._peers.relay))
+        self.slots = [Slot(keeper, self._peers.relay) for keeper in keepers]
+        for slot in self.slots:
+            self._free_slots.put_nowait(slot)
+        self._ending = asyncio.Lock()
 
     async def start(self, tasks: asyncio.TaskGroup) -> str:
         """Returns the address at which peers reach this worker."""
@@ -92,6 +94,25 @@ class Agent:
             self.results.serve(attempt)
         for assignment in starting:
             self._begin(assignment)
+        if orders.end_slots:
+            self._tasks.create_task(self.end_slots())
+
+    async def end_slots(self) -> None:
+        """Stop what is running, and let the job's code exit. A later task gets a new process."""
+        if (view := self.view) is None:
+            return
+
+        async def end_one() -> Slot:
+            slot = await self._free_slots.get()
+            await slot.end(view.exit_seconds)
+            return slot
+
+        async with self._ending:
+            for attempt in list(self._attempts):
+                self._discard(attempt)
+            for slot in await asyncio.gather(*(end_one() for _ in self.slots)):
+                self._free_slots.put_nowait(slot)
+        self.news.set()
 
     async def _take_briefing(
         self, briefing: Briefing, fetch_plan: Callable[[str], Awaitable[bytes]]
@@ -125,7 +146,11 @@ class Agent:
         if attempt is not None and attempt.waiting is not None:
             attempt.waiting.cancel()
         elif attempt is not None and attempt.slot is not None:
-            attempt.slot.kill()
+            if isinstance(attempt.assignment.work, Map | Reduce):
+                attempt.slot.stop()
+            else:
+                # A commit that is no longer wanted must touch the output no more, even to tidy it.
+                attempt.slot.kill()
 
     async def _carry_out(self, attempt: Attempt, namesake: asyncio.Task[None] | None) -> None:
         identity = attempt.assignment.attempt
@@ -170,7 +195,7 @@ class Agent:
         try:
             run = Run(attempt.assignment, str(folder), *files, fetched)
             done = await slot.run(run, attempt.advanced)
-            await slot.settle()
+            await slot.settle(view.exit_seconds)
         finally:
             self._free_slots.put_nowait(slot)
         if attempt.timed_out and isinstance(done.outcome, Failure):

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from pydantic import ValidationError
 
-from mapreduce.protocol.control import OUTDATED, Briefing
+from mapreduce.protocol.control import EXIT_SECONDS, OUTDATED, Briefing
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.work import Plan
 from mapreduce.spec import JobSpec
@@ -37,6 +37,7 @@ class JobView:
         self.spec = _read_spec(briefing.spec)
         self.worker_timeout = to_seconds(self.spec.faults.worker_timeout)
         self.task_timeout = to_seconds(self.spec.faults.task_timeout)
+        self.exit_seconds = min(EXIT_SECONDS, self.task_timeout)
         self._folder = scratch / "plans"
         self.spec_file = str(self._folder / hashlib.sha256(briefing.spec).hexdigest()[:16])
         self.job_plan_file, self.stage_plan_file = (

@@ -16,7 +16,7 @@ from typing import NoReturn
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.worker.slot_process import run_slot
 
-START, KILL = b"s", b"k"
+START, INTERRUPT, KILL = b"s", b"i", b"k"
 EXIT_CODE = struct.Struct("!i")
 
 
@@ -56,6 +56,8 @@ def _keep(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
     signal.signal(signal.SIGCHLD, reap)
     # The kernel hangs up on a stopped process whose parent dies, and slots would then be left.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    # Inherited, so that a slot is deaf to it until it has its handler.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         while True:
             request, descriptors, _, _ = socket.recv_fds(agent, 1, 2)
@@ -69,6 +71,9 @@ def _keep(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
                 slots.add(pid)
                 for descriptor in descriptors:
                     os.close(descriptor)
+            elif request == INTERRUPT:
+                for pid in slots:
+                    os.kill(pid, signal.SIGINT)
             else:
                 for pid in slots:
                     _kill_group(pid)

@@ -115,6 +115,13 @@ class MasterLink:
         finished = agent.unreported[:RESULTS_PER_REPORT]
         del agent.unreported[:RESULTS_PER_REPORT]
         kept = [result for result in finished if result.attempt in agent.results.by_attempt]
+        open_slots = sum(slot.is_open for slot in agent.slots)
         if agent.unreported:
-            return Report(finished=kept, complete=False)
-        return Report(agent.running(), kept, agent.unreachable())
+            return Report(finished=kept, complete=False, open_slots=open_slots)
+        return Report(
+            agent.running(),
+            kept,
+            agent.unreachable(),
+            open_slots=open_slots,
+            exit_timed_out=any(slot.exit_timed_out for slot in agent.slots),
+        )

@@ -11,6 +11,7 @@ from itertools import islice, takewhile
 
 from msgspec.structs import replace
 
+from mapreduce.protocol.control import STOP_SECONDS
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.work import Cause, Failure
 from mapreduce.tasks.blame import ENGINE
@@ -27,6 +28,12 @@ class Slot:
         self._keeper, self._relay = keeper_channel, relay
         self._keeper.setblocking(False)
         self._exit: asyncio.Task[int] | None = None
+        self._stopping: asyncio.TimerHandle | None = None
+        self.exit_timed_out = False
+
+    @property
+    def is_open(self) -> bool:
+        return self._exit is not None and not self._exit.done()
 
     async def run(self, run: Run, advanced: Callable[[float], None]) -> Done:
         if self._exit is not None and self._exit.done():
@@ -49,14 +56,37 @@ class Slot:
 
     def kill(self) -> None:
         """End the process. `run` then returns a failure."""
-        if self._exit is not None and not self._exit.done():
+        if self.is_open:
             self._keeper.send(keeper.KILL)
             self._writer.transport.abort()
 
-    async def settle(self) -> None:
-        """Wait out a kill, so that it cannot land on the next attempt."""
-        if self._exit is not None and self._writer.transport.is_closing():
+    def stop(self) -> None:
+        """Interrupt the task, so that the process can end normally. Kill it if the task goes on."""
+        if self.is_open and not self._writer.transport.is_closing():
+            self._keeper.send(keeper.INTERRUPT)
+            self._stopping = asyncio.get_running_loop().call_later(STOP_SECONDS, self.kill)
+
+    async def settle(self, exit_seconds: float) -> None:
+        """Wait out a stop or a kill, so that it cannot land on the next attempt."""
+        if self._stopping is not None:
+            self._stopping.cancel()
+            self._stopping = None
+            await self.end(exit_seconds)
+        elif self._exit is not None and self._writer.transport.is_closing():
             await self._exit
+
+    async def end(self, seconds: float) -> None:
+        """Let an idle process exit as a program does."""
+        if self._exit is None:
+            return
+        self._log.begin("exit")
+        with contextlib.suppress(OSError):
+            self._writer.write_eof()
+        await asyncio.wait([self._exit], timeout=seconds)
+        self.exit_timed_out |= self.is_open
+        self.kill()
+        await self._exit
+        self._log.end()
 
     async def _converse(self, run: Run, advanced: Callable[[float], None]) -> Done:
         self._writer.write(framed(run))

@@ -1,6 +1,7 @@
 """The process in which tasks, and so the user's code, run: one task after another."""
 
 import contextlib
+import ctypes
 import faulthandler
 import os
 import signal
@@ -10,6 +11,7 @@ import threading
 import time
 from functools import lru_cache
 from pathlib import Path
+from typing import NoReturn
 
 from msgspec import Struct
 
@@ -17,10 +19,12 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile, JobPlan, StagePlan, unpack
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.protocol.work import Map, Reduce, Success
 from mapreduce.spec import JobSpec
 from mapreduce.tasks.context import Progress, TaskContext
 from mapreduce.tasks.run import failure_from, run_task
 from mapreduce.worker.allocator import keep_freed_memory
+from mapreduce.worker.open_files import flush_open_files
 from mapreduce.worker.slot_messages import LENGTH, Done, Position, Run, decode_for_slot, framed
 
 POSITION_INTERVAL = 0.2
@@ -39,10 +43,11 @@ class AgentConnection:
         with self._sending:
             self._socket.sendall(framed(message))
 
-    def receive(self) -> Run | Reply:
+    def receive(self) -> Run | Reply | None:
+        """None once the agent has nothing more for this process."""
         header = self._incoming.read(LENGTH.size)
         if not header:
-            os._exit(0)
+            return None
         message: Run | Reply = decode_for_slot(self._incoming.read(*LENGTH.unpack(header)))
         return message
 
@@ -64,7 +69,21 @@ class AgentConnection:
         self._sending, self._asking = threading.Lock(), threading.Lock()
 
 
-def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> None:
+class Interruption:
+    """The agent's SIGINT, which says that the task is no longer wanted."""
+
+    def __init__(self) -> None:
+        self.came = self.in_task = False
+        signal.signal(signal.SIGINT, self._handle)
+
+    def _handle(self, *_: object) -> None:
+        self.came = True
+        if self.in_task:
+            raise KeyboardInterrupt
+
+
+def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> NoReturn:
+    interruption = Interruption()
     sys.stdout = open(1, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
     sys.stderr = sys.stdout
     # A crash then shows the user's line in the log.
@@ -73,30 +92,49 @@ def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> 
     progress = Progress()
     agent = AgentConnection(connection, progress)
     threading.Thread(target=_report_positions, args=(agent, progress), daemon=True).start()
-    while True:
-        run = agent.receive()
+    has_code = False
+    # An interrupted task may leave anything half done, so no other follows it in this process.
+    while not interruption.came and (run := agent.receive()):
         assert isinstance(run, Run)
         try:
             plans = _job_plan(run.job_plan), _stage_plan(run.stage_plan)
             context = TaskContext(
                 settings, node, _spec(run.spec), *plans, agent, progress, Path(run.folder)
             )
+            has_code = context.spec.code is not None
+            done = _run(run, context, interruption)
         except Exception as error:
             done = Done(failure_from(error))
-        else:
-            done = _run(run, context)
         progress.position = Progress().position
         sys.stdout.flush()
         agent.send(done)
+    _exit(has_code)
 
 
-def _run(run: Run, context: TaskContext) -> Done:
+def _run(run: Run, context: TaskContext, interruption: Interruption) -> Done:
     try:
-        return Done(*run_task(run.assignment, context, run.fetched))
+        interruption.in_task = True
+        if interruption.came:
+            raise KeyboardInterrupt
+        done = Done(*run_task(run.assignment, context, run.fetched))
     except KeyboardInterrupt:
-        # Ctrl-C never reaches a slot. This is how a debugger with no terminal gives up.
+        # The agent drops the result of a task that it interrupted, and Ctrl-C never reaches a
+        # slot. What remains is a debugger with no terminal, giving up.
         advice = "to stop at a breakpoint(), use mapreduce run --sequential"
         return Done(failure_from(JobError(f"the job's code was interrupted: {advice}")))
+    finally:
+        interruption.in_task = False
+    if isinstance(done.outcome, Success) and isinstance(run.assignment.work, Map | Reduce):
+        flush_open_files()
+    return done
+
+
+def _exit(has_code: bool) -> NoReturn:
+    """Wait for threads, run exit hooks and close files, as Python does at a program's end."""
+    if has_code:
+        # `sys.exit` would unwind into the frames of the processes that this one was forked from.
+        ctypes.pythonapi.Py_Exit(0)
+    os._exit(0)
 
 
 def _report_positions(agent: AgentConnection, progress: Progress) -> None:

@@ -53,8 +53,11 @@ def run_worker() -> int:
         agent = Agent(identity, keepers)
         async with asyncio.TaskGroup() as tasks:
             address = await agent.start(tasks)
-            await MasterLink(identity, agent, address).attend()
-            _exit(0)
+            attending = tasks.create_task(MasterLink(identity, agent, address).attend())
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, attending.cancel)
+            await asyncio.wait([attending])
+            await agent.end_slots()
+            _exit(128 + signal.SIGTERM if attending.cancelled() else 0)
 
     try:
         asyncio.run(work())
@@ -67,7 +70,7 @@ def run_worker() -> int:
 
 
 def _exit(status: int) -> None:
-    """Nothing is worth an orderly shutdown: the keepers end the slots when the agent is gone."""
+    """The agent holds nothing that is worth an orderly shutdown."""
     sys.stdout.flush()
     os._exit(status)
 

@@ -24,7 +24,7 @@ class Commands:
     def __init__(self, context: TaskContext, step: Step, attempt: AttemptId) -> None:
         self.settings = step.streaming or Streaming()
         self.workplace = Workplace(context, self.settings, attempt)
-        self._tick, self._warnings = context.progress.tick, context.warnings
+        self._tick = context.progress.tick
 
     def run(
         self, role: str, text: str, blocks: Iterable[bytes], *, counted: bool = True
@@ -48,11 +48,6 @@ class Commands:
             where = f", on {path}" if (path := self.workplace.input_path) else ""
             advice = reporter.last_words or _silent_advice(process.status)
             raise UserCodeError(f"{name} {problem}{where}\n{advice}".rstrip())
-        if process.left_children:
-            self._warnings.add(
-                f"{name} left processes that still held its output, and they were ended: "
-                "if they had more to print, end the command with `wait`"
-            )
         # The record counts must not depend on how soon a command such as `head` exits.
         for _ in source:
             pass
@@ -68,8 +63,11 @@ class Commands:
             return f"was killed by a signal ({signal.strsignal(-status)})"
         if status in _SHELL_STATUSES or (status and not self.settings.ignore_exit_status):
             return f"exited with status {status}"
-        if process.left_children and process.printed_late:
-            return "exited while a process that it started was still printing: end it with `wait`"
+        if process.left_children:
+            return (
+                "exited while a process that it started still held its output "
+                "(end the command with `wait`, or start that process with `>/dev/null`)"
+            )
         return ""
 
 

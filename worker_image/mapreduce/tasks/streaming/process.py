@@ -24,8 +24,6 @@ class Process:
     def __init__(self, text: str, folder: Path, environment: Mapping[str, str]) -> None:
         self.left_children = False
         """They still held the command's output open when their time ran out."""
-        self.printed_late = False
-        """They printed after the command had exited."""
         with ExitStack() as opened:
             # The guard leads the command's process group, and ends it if this process is killed.
             self._guard = opened.enter_context(
@@ -91,7 +89,6 @@ class Process:
             waited += max(time.monotonic() - began, _LEAST_WAIT)
             on_stderr(self._receive(self._stderr))
             if data := self._receive(self._stdout):
-                self.printed_late = True
                 yield data
         self.left_children = not self._stdout.closed
 

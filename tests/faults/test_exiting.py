@@ -1,0 +1,113 @@
+"""What the job's own code writes, to its open files and in its exit hooks, is not lost."""
+
+import sys
+
+import pytest
+
+from tests.faults.stagecraft import worker_of
+from tests.support.exiting import CODE, LINES, assert_nothing_was_lost
+from tests.support.waiting import wait_until
+
+HOOK = """
+    import atexit
+
+    atexit.register((HERE / f"exited-{os.getpid()}").touch)
+"""
+
+
+def run(jobs, code=CODE, **settings):
+    jobs.write({"in": "".join(f"{line}\n" for line in LINES)})
+    inputs = [{"path": "in", "splitSize": 100}]
+    return jobs.run(code, params={"here": str(jobs.folder)}, inputs=inputs, **settings)
+
+
+@pytest.mark.parametrize("processes", [0, 2])
+def test_files_are_closed_and_hooks_run(jobs, processes):
+    run(jobs, processes=processes, faults={"backupTasks": False}).succeeded()
+    assert_nothing_was_lost(jobs.folder)
+
+
+@pytest.mark.parametrize("processes", [0, 1])
+def test_a_failed_job_exits_too(jobs, processes):
+    code = CODE + "\ndef reducer(key, values): 1 / 0"
+    run(jobs, code, processes=processes, faults={"maxAttempts": 1}).failed("ZeroDivisionError")
+    assert_nothing_was_lost(jobs.folder)
+
+
+def test_an_installed_module_exits_in_a_sequential_run(jobs, monkeypatch):
+    jobs.write({"site/exiting_job.py": CODE.replace("gzip.open", "open")})
+    monkeypatch.syspath_prepend(jobs.folder / "site")
+    run(jobs, {"module": "exiting_job"}).succeeded()
+    [hook] = jobs.folder.glob("hook-*")
+    assert hook.read_text() == str(len(LINES))
+    assert "exiting_job" not in sys.modules
+
+
+def test_the_job_is_not_done_until_threads_and_hooks_are(craft):
+    late = """
+        import atexit, threading
+
+        def outlast_the_tasks():
+            threading.main_thread().join()
+            pass_gate("thread")
+
+        threading.Thread(target=outlast_the_tasks).start()
+        atexit.register(print, "last words")
+    """
+    craft.hold("thread")
+    running = craft.start(late, processes=1)
+    craft.reached("thread")
+    assert not running.status.ended
+    craft.release()
+    assert "[exit] last words" in running.wait().succeeded().log
+
+
+def test_an_exit_that_never_ends_is_cut_short(jobs):
+    code = CODE + "\nimport time\natexit.register(time.sleep, 600)"
+    result = run(jobs, code, processes=1, faults={"taskTimeout": "2s"}).succeeded()
+    assert [c.reason for c in result.status.conditions if c.type == "Warning"] == ["ExitTimedOut"]
+    [seen] = jobs.folder.glob("seen-*")
+    assert seen.read_text().split() == LINES
+
+
+def test_a_slot_whose_task_lost_to_a_backup_exits_normally(craft):
+    craft.hold("map-00004.0")
+    craft.assert_clean(craft.start(HOOK, backupTasks=True).wait())
+    exited = {int(path.name.partition("-")[2]) for path in craft.folder.glob("exited-*")}
+    assert exited >= {run.pid for run in craft.runs()}
+
+
+def test_a_task_that_will_not_stop_is_killed(craft):
+    deaf = """
+        def on_entry():
+            if (NAME(), task.attempt) == ("map-00004", 0):
+                signal.signal(signal.SIGINT, signal.SIG_IGN)
+                time.sleep(600)
+    """
+    status = craft.assert_clean(craft.start(deaf, backupTasks=True).wait())
+    assert status.failures == [] and status.steps[0].map.backups >= 1
+
+
+def test_a_worker_that_is_told_to_terminate_lets_its_slots_exit(craft):
+    craft.hold("map-00004.0")
+    running = craft.start(HOOK, processes=1, maxAttempts=1)
+    held = craft.reached("map-00004")
+    worker_of(held)[0].terminate()
+    wait_until((craft.folder / f"exited-{held.pid}").exists, "the exit hook")
+    craft.release()
+    craft.assert_clean(running.wait())
+
+
+def test_what_finished_tasks_wrote_survives_a_crash(jobs):
+    crash = """
+class reducer:
+    def __init__(self):
+        if task.attempt == 0:
+            os._exit(1)
+
+    def __call__(self, key, values):
+        yield key, sum(values)
+"""
+    run(jobs, CODE + crash, processes=1, partitions=1).succeeded()
+    seen = [line for path in jobs.folder.glob("seen-*") for line in path.read_text().split()]
+    assert sorted(seen) == LINES

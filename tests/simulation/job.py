@@ -1,6 +1,10 @@
 """A job with no data, which notices everything that would have made real output wrong."""
 
+import json
 from collections import Counter
+from dataclasses import dataclass
+
+from msgspec import msgpack
 
 from mapreduce.protocol.work import (
     Abandon,
@@ -19,25 +23,38 @@ from mapreduce.protocol.work import (
 )
 from mapreduce.spec import JobSpec
 from mapreduce_operator.master.checkpoint import Checkpoint
+from tests.simulation.output import ModelOutput
+
+
+@dataclass
+class ModelStep:
+    maps: int
+    reduces: int
+    rounds: int
+    repeat: dict
+    """With `while`, its `max` may be too low for `rounds`."""
+
+
+def random_step(random):
+    maps, reduces = random.choice([0, 1, 3, 8, 16]), random.choice([0, 1, 3, 6])
+    rounds = random.choice([1, 1, 1, 2])
+    if 0 < maps < 8 and random.random() < 0.5:
+        return ModelStep(maps, reduces, rounds + 1, {"max": random.randint(1, 3), "while": "moved"})
+    return ModelStep(maps, reduces, rounds, {"max": rounds})
 
 
 class ModelJob:
     def __init__(self, world):
         self.world, random = world, world.random
         self.deterministic = random.random() < 0.5
-        self.doomed = random.random() < 0.05
-        self.stages, steps = [], []
-        for step in range(random.choice([1, 1, 2])):
-            maps, reduces = random.choice([0, 1, 3, 8, 16]), random.choice([0, 1, 3, 6])
-            rounds = random.choice([1, 1, 1, 2])
-            steps.append({"repeat": {"max": rounds}})
-            self.stages += [(step, n, maps, reduces) for n in range(rounds)]
-        self.doomed &= self.stages[-1][2] > 0
+        self.steps = [random_step(random) for _ in range(random.choice([1, 1, 2]))]
+        self.doomed = random.random() < 0.05 and self.steps[-1].maps > 0
+        """A task of the last stage raises until a retry mends it."""
         self.spec = JobSpec.model_validate(
             {
                 "inputs": [{"path": "node:///in", "copies": 2}],
                 "output": {"path": "out"},
-                "steps": steps,
+                "steps": [{"repeat": step.repeat} for step in self.steps],
                 "workers": {"count": random.randint(3, 5)},
                 "faults": {
                     "workerTimeout": f"{world.worker_timeout}s",
@@ -46,76 +63,136 @@ class ModelJob:
             }
         )
         self.on_replicas = random.random() < 0.4
-        self.receipts, self.sealed = {}, {}
+        self.output = ModelOutput(can_roll_back=random.random() < 0.5)
+        self.commit_failures = [Cause.FATAL] if random.random() < 0.2 else []
+        self.places, self.receipts, self.seals = {}, {}, {}
         self.runs, self.user_failures = Counter(), Counter()
         self.next_outcome = None
-        self.committed = False
+
+    @property
+    def course(self):
+        """The step and round of each stage, in order."""
+        return [(n, round_) for n, step in enumerate(self.steps) for round_ in range(step.rounds)]
 
     def duration(self, assignment):
+        attempt, work = assignment.attempt, assignment.work
         stored = Checkpoint.unpack(self.world.status.checkpoint).course
-        if isinstance(assignment.work, Seal):
-            decided = stored.stage > assignment.attempt.stage or stored.activity != "running"
-            assert decided, "sealing began before the decision was stored"
-        if isinstance(assignment.work, Map | Reduce):
-            self.runs[assignment.attempt.task_name] += 1
+        if (stored.stage, stored.activity) == (attempt.stage, "running"):
+            assert not isinstance(work, Seal), "sealing began before the decision was stored"
+        if isinstance(work, Map | Reduce):
+            self.runs[attempt.task_name] += 1
             return self.world.random.uniform(0.1, 1.5)
-        return 0.1
+        return self.world.random.uniform(0.1, 3) if isinstance(work, Seal) and work.last else 0.1
+
+    def note_stored(self, status, plans):
+        course = Checkpoint.unpack(status.checkpoint).course
+        if course.stage_plan:
+            place = tuple(json.loads(msgpack.decode(plans[course.stage_plan], type=Plan).body))
+            assert place == (course.step, course.round), "a stage has another's plan"
+            assert self.places.setdefault(course.stage, place) == place
+
+    def progress(self, task):
+        """A commit publishes `_SUCCESS` halfway, well before its worker can say so."""
+        stage, work, output = task.assignment.attempt.stage, task.assignment.work, self.output
+        if isinstance(work, Seal) and work.last and stage > output.undone_up_to:
+            self._check_seal(stage, work)
+            assert self.places[stage] == self.course[-1], "an earlier stage was committed"
+            output.committing = True
+            if self.commit_failures and self.world.random.random() < 0.3:
+                task.needs = 0
+            else:
+                output.committed |= task.spent >= task.needs / 2
 
     def outcome(self, worker, task):
         attempt, work = task.assignment.attempt, task.assignment.work
         if failure := self._failure(attempt, work):
             return failure
         if isinstance(work, PlanJob):
+            self.output.claimed_by_retry = max(self.output.claimed_by_retry, task.retry)
             return Success(plan=Plan(b"job"))
         if isinstance(work, Abandon):
-            return Success()
-        step, round_, maps, reduces = self.stages[attempt.stage]
+            self.output.clean_up(attempt.stage, task.retry, work.keep_sealed)
+            return Success(committed=self.output.committed)
         if isinstance(work, PlanStage):
-            assert (work.step, work.round) == (step, round_)
-            return Success(plan=Plan(b"stage", self._outline(maps, reduces)))
+            return self._plan_stage(work)
         if isinstance(work, Seal):
-            self._seal(attempt.stage, work, reduces or maps)
-            return Success()
-        digest = self._digest(attempt, task, reduces)
-        if isinstance(work, Reduce) or not reduces:
+            return self._seal(attempt.stage, work)
+        number, round_ = self.places[attempt.stage]
+        step, counters = self.steps[number], {f"{number}.{round_} {attempt.kind} {work.index}": 1}
+        digest = self._digest(attempt, task, step.reduces)
+        if isinstance(work, Reduce) or not step.reduces:
             assert worker.node in self.world.writer_nodes
             self.receipts[attempt.stage, work.index, worker.name, digest] = task.fetched
+        # After `atMax: stop`, the last round still moves.
+        if work == Map(0) and (round_ + 1 < step.rounds or "atMax" in step.repeat):
+            counters["moved"] = 1
         counts = Counts(input_records=1) if isinstance(work, Map) else Counts(output_records=1)
-        return Success(counts, {attempt.task_name: 1}, digest)
+        return Success(counts, counters, digest)
 
-    def check(self, status):
-        if self.doomed:
-            assert status.phase == "Failed" and "always" in status.message, status.message
-            assert not self.committed
-            return
-        assert status.phase == "Succeeded", status.message
-        assert self.committed and len(self.sealed) == len(self.stages)
+    def check_phase(self, status):
+        if status.phase != "Running":
+            agrees = self.output.committed == (status.phase == "Succeeded")
+            assert agrees, f"_SUCCESS disagrees with the phase {status.phase}: {status.message}"
+
+    def mend(self, status):
+        """Check that the job had cause to fail, and return what a retry changes in its spec."""
+        (reason,) = (each.reason for each in status.conditions if each.type == "Failed")
+        if reason == "DeadlineExceeded":
+            ran = (status.completion_time - status.start_time).total_seconds()
+            assert ran >= self.world.shortest_deadline - 1
+        elif reason == "NotSettled":
+            step = self.steps[Checkpoint.unpack(status.checkpoint).course.step]
+            assert step.repeat["max"] < step.rounds
+            if self.world.random.random() < 0.5:
+                step.repeat["max"] += 1
+            else:
+                step.repeat["atMax"], step.rounds = "stop", step.repeat["max"]
+        elif self.doomed and "always" in status.message:
+            self.doomed = False
+        else:
+            assert (reason, status.message) == ("Error", "it failed this time"), status.message
+        return {"steps": [{"repeat": step.repeat} for step in self.steps]}
+
+    def check_result(self, status):
+        assert not self.doomed
+        assert all(step.repeat["max"] >= step.rounds for step in self.steps), "it had not settled"
         expected = {
-            f"s{stage}-{kind}-{index:05d}": 1
-            for stage, (_, _, maps, reduces) in enumerate(self.stages)
-            for kind, total in (("map", maps), ("reduce", reduces))
-            for index in range(total)
+            f"{number}.{round_} {kind} {index}": 1
+            for number, round_ in self.course
+            for kind in ("map", "reduce")
+            for index in range(getattr(self.steps[number], f"{kind}s"))
         }
-        assert status.counters == expected, "a task was not counted exactly once"
-        assert status.statistics.input_records == sum(stage[2] for stage in self.stages)
-        assert status.statistics.output_records == sum(stage[3] for stage in self.stages)
+        counted = {name: count for name, count in status.counters.items() if name != "moved"}
+        assert counted == expected, "a task was not counted exactly once"
+        assert status.statistics.input_records == sum(s.maps * s.rounds for s in self.steps)
+        assert status.statistics.output_records == sum(s.reduces * s.rounds for s in self.steps)
 
     def _failure(self, attempt, work):
-        if self.doomed and work == Map(0) and attempt.stage == len(self.stages) - 1:
+        if self.doomed and work == Map(0) and self.places[attempt.stage][0] == len(self.steps) - 1:
             return Failure(Cause.EXCEPTION, "this task always raises")
+        if isinstance(work, Seal) and work.last and self.commit_failures:
+            return Failure(self.commit_failures.pop(), "it failed this time")
         cause, self.next_outcome = self.next_outcome, None
         if cause is None or self.user_failures[attempt.task_name] >= 3:
             return None
         if self.doomed and cause is not Cause.INFRASTRUCTURE:
             return None
+        if cause is Cause.FATAL and isinstance(work, Abandon):
+            return None  # Then nobody could know what the output holds.
         self.user_failures[attempt.task_name] += 1
         return Failure(cause, "it failed this time")
 
-    def _outline(self, maps, reduces):
-        nodes = self.world.nodes
+    def _plan_stage(self, work):
+        place = work.step, work.round
+        assert place in self.course, "a stage too many"
+        if not self.output.sealed.issuperset(self.course[: self.course.index(place)]):
+            return Failure(Cause.FATAL, "an earlier stage's output is gone")
+        step, nodes = self.steps[work.step], self.world.nodes
         sets = [ReplicaSet((a, b), True) for a, b in zip(nodes, nodes[1:] + nodes[:1], strict=True)]
         sets = sets if self.on_replicas else [ReplicaSet()]
-        return StageOutline(reduces, [100] * maps, [n % len(sets) for n in range(maps)], sets)
+        replicas = [n % len(sets) for n in range(step.maps)]
+        outline = StageOutline(step.reduces, [100] * step.maps, replicas, sets)
+        return Success(plan=Plan(json.dumps(place).encode(), outline))
 
     def _digest(self, attempt, task, reduces):
         if attempt.kind == "reduce":
@@ -124,12 +201,19 @@ class ModelJob:
             return 0
         return attempt.index + 1 if self.deterministic else self.world.random.getrandbits(64)
 
-    def _seal(self, stage, work, tasks):
-        assert len(work.winners) == tasks
-        assert self.sealed.setdefault(stage, work) == work, "a task has two winners"
+    def _seal(self, stage, work):
+        if stage <= self.output.undone_up_to and not self.output.committed:
+            return Failure(Cause.FATAL, "the job no longer holds its output folder")
+        self._check_seal(stage, work)
+        self.output.sealed.add(self.places[stage])
+        self.output.committed |= work.last
+        return Success()
+
+    def _check_seal(self, stage, work):
+        step = self.steps[self.places[stage][0]]
+        assert len(work.winners) == (step.reduces or step.maps)
+        assert self.seals.setdefault(stage, work) == work, "a task has two winners"
         keys = [(stage, n, winner, work.input_digest) for n, winner in enumerate(work.winners)]
         assert all(key in self.receipts for key in keys), "a winner left no such output"
         versions = [self.receipts[key] for key in keys]
         assert all(read == versions[0] for read in versions), "reducers read different map output"
-        assert work.last == (stage == len(self.stages) - 1)
-        self.committed |= work.last

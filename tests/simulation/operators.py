@@ -19,7 +19,8 @@ class OperatorProcess:
             return
         if world.random.random() < 0.7:
             master.observe(world.observation(), world.now)
-        if master.job.spec != world.job.spec:
+        # A retry is for a new master.
+        if master.job.spec != world.job.spec and master.job.spec.retry == world.job.spec.retry:
             master.update_spec(world.job.spec, world.now)
         for worker in list(world.workers.values()):
             if worker.stream and worker.stream.process is self:
@@ -36,6 +37,8 @@ class OperatorProcess:
         self.store()
         if master.accepts_workers and self in world.processes:
             world.provide(master.demand())
+            if master.finished:
+                world.processes.remove(self)
 
     def receive(self, stream):
         world, master, name = self.world, self.master, stream.worker.name
@@ -73,6 +76,7 @@ class OperatorProcess:
             return
         snapshot, self.writing = self.writing, None
         world.plans, world.status = dict(snapshot.plans), snapshot.status
+        world.job.note_stored(world.status, world.plans)
         self.last_seen, self.written_at = snapshot.status, world.now
         if world.stormy and world.random.random() < 0.05:
             return  # The write took effect, and its reply was lost.

@@ -6,6 +6,7 @@ import pytest
 
 from mapreduce_operator.master import checkpoint
 from mapreduce_operator.master.board import Board
+from mapreduce_operator.master.job import Job
 from mapreduce_operator.master.machine import Master
 from mapreduce_operator.master.roster import Link
 from mapreduce_operator.master.staffing import Staffing
@@ -65,6 +66,15 @@ def hand_out_before_hearing_from_workers(patch):
     patch.setattr(Staffing, "all_have_caught_up", lambda _: True)
 
 
+def interrupt_the_commit(patch):
+    patch.setattr(Job, "is_committing", False)
+
+
+def charge_for_evictions(patch):
+    remove = Board.remove_worker
+    patch.setattr(Board, "remove_worker", lambda *arguments, **_: remove(*arguments))
+
+
 @pytest.mark.parametrize(
     ("plant", "symptom"),
     [
@@ -76,6 +86,8 @@ def hand_out_before_hearing_from_workers(patch):
         (keep_a_dead_workers_output, "no end"),
         (ignore_broken_links, "no end"),
         (hand_out_before_hearing_from_workers, "ran a task again"),
+        (interrupt_the_commit, "_SUCCESS disagrees"),
+        (charge_for_evictions, "lost 10 times"),
     ],
 )
 def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):

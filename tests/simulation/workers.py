@@ -1,5 +1,6 @@
 """A model of a worker: it obeys the protocol as the agent does, and its tasks only take time."""
 
+import json
 from collections import deque
 from dataclasses import dataclass, field
 
@@ -24,6 +25,7 @@ class Task:
     assignment: Assignment
     needs: float
     fetching: bool
+    retry: int
     spent: float = 0.0
     has_slot: bool = False
     fetched: dict = field(default_factory=dict)
@@ -73,7 +75,8 @@ class ModelWorker:
             if start.attempt not in orders.discard:
                 assert start.attempt not in self.tasks and start.attempt not in self.results
                 needs = self.world.job.duration(start)
-                self.tasks[start.attempt] = Task(start, needs, isinstance(start.work, Reduce))
+                fetching, spec = isinstance(start.work, Reduce), json.loads(self.briefing.spec)
+                self.tasks[start.attempt] = Task(start, needs, fetching, spec["retry"])
 
     def discard(self, attempt):
         for held in (self.tasks, self.results, self.served):
@@ -87,6 +90,7 @@ class ModelWorker:
             elif task.has_slot or sum(t.has_slot for t in self.tasks.values()) < self.slots:
                 task.has_slot = True
                 task.spent += seconds
+                self.world.job.progress(task)
                 if task.spent * self.speed >= task.needs:
                     self.finish(task, self.world.job.outcome(self, task))
 

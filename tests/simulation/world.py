@@ -1,18 +1,21 @@
 """A seeded cluster in which everything goes wrong for a while, and then the job must end right."""
 
+import math
 import random
 from collections import Counter
 
 from mapreduce.protocol.work import Cause, Topology
+from mapreduce.spec import JobSpec
 from mapreduce_operator.api.platform import Observation
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.service.driver import needs_master
 from tests.simulation.job import ModelJob
 from tests.simulation.operators import OperatorProcess
 from tests.simulation.workers import ModelWorker
 
 STEP = 0.25
 CALM_LIMIT = 300
-# Few enough that no task can be lost ten times, so the job has to succeed.
+# Few enough that no task can be lost ten times, so the job has to succeed. Evictions are extra.
 WORKER_FAULTS = 6
 
 
@@ -32,29 +35,51 @@ class World:
         self.storm_ends = self.now + self.random.uniform(5, 40)
         self.only_the_master_fails = self.random.random() < 0.15
         self.worker_faults = 0 if self.only_the_master_fails else WORKER_FAULTS
+        self.eviction_rate = self.random.choice([0, 0, 0, 0.3]) if self.worker_faults else 0
+        self.shortest_deadline = math.inf
 
     @property
     def stormy(self):
         return self.now < self.storm_ends
 
     def run(self):
-        while not self.status.ended:
-            self.now += STEP
-            assert self.now < self.storm_ends + CALM_LIMIT, f"no end: {self.status.message}"
-            if self.stormy and self.random.random() < 0.15:
-                self.break_something()
-            if self.job.spec.suspend and self.now > self.resume_at:
-                self.edit(suspend=False)
-            if not self.processes:
-                self.processes.append(OperatorProcess(self))
-            for process in list(self.processes):
-                process.step()
-            for worker in list(self.workers.values()):
-                if worker.awake:
-                    self.step_worker(worker)
-        self.job.check(self.status)
-        if self.only_the_master_fails and not self.job.doomed and not self.status.workers.lost:
+        while self.status.phase != "Succeeded":
+            self.step()
+            if self.status.phase == "Failed" and not self.needs_master:
+                self.retry()
+        self.job.check_result(self.status)
+        if self.only_the_master_fails and not (self.job.spec.retry or self.status.workers.lost):
             self.check_that_nothing_was_redone()
+
+    @property
+    def needs_master(self):
+        return needs_master(self.job.spec, self.status)
+
+    def step(self):
+        self.now += STEP
+        assert self.now < self.storm_ends + CALM_LIMIT, f"no end: {self.status.message}"
+        # A commit is short, and much depends on it.
+        if self.stormy and self.random.random() < (0.5 if self.job.output.committing else 0.15):
+            self.break_something()
+        if self.stormy and self.workers and self.random.random() < self.eviction_rate:
+            self.end_worker(self.random.choice(list(self.workers.values())), "was evicted")
+        if self.job.spec.suspend and self.now > self.resume_at:
+            self.edit(suspend=False)
+        if not self.processes and self.needs_master:
+            self.processes.append(OperatorProcess(self))
+        for process in list(self.processes):
+            process.step()
+        for worker in list(self.workers.values()):
+            if worker.awake:
+                self.step_worker(worker)
+        self.job.check_phase(self.status)
+
+    def retry(self):
+        """At once, or after workers that were out of touch have had time to do harm."""
+        mended = self.job.mend(self.status)
+        for _ in range(self.random.choice([0, 4, 60])):
+            self.step()
+        self.edit(**mended, retry=self.job.spec.retry + 1, activeDeadlineSeconds=None)
 
     def check_that_nothing_was_redone(self):
         if not self.job.spec.faults.backup_tasks:
@@ -117,14 +142,14 @@ class World:
             self.gone[worker.name] = how
 
     def edit(self, **changes):
-        self.job.spec = self.job.spec.model_copy(update=changes)
+        self.job.spec = JobSpec.model_validate(self.job.spec.to_manifest() | changes)
 
     def break_something(self):
         if self.worker_faults and self.workers and self.random.random() < 0.5:
             self.worker_faults -= 1
             self.break_worker(self.random.choice(list(self.workers.values())))
             return
-        match self.random.randrange(4 if self.only_the_master_fails else 7):
+        match self.random.randrange(4 if self.only_the_master_fails else 8):
             case 0:
                 self.processes.clear()
             case 1 if self.processes:
@@ -133,19 +158,22 @@ class World:
                 self.api_away_until = self.now + self.random.uniform(1, 10)
             case 3 if self.workers:
                 self.random.choice(list(self.workers.values())).stream = None
-            case 4 if len(self.processes) == 1:
+            case 4 if len(self.processes) == 1 and self.needs_master:
                 self.processes.append(OperatorProcess(self))
             case 5:
                 self.edit(suspend=True)
                 self.resume_at = self.now + self.random.uniform(0, 5)
             case 6:
-                count = self.random.randint(3, 6)
-                self.edit(workers=self.job.spec.workers.model_copy(update={"count": count}))
+                self.edit(workers={"count": self.random.randint(1, 6)})
+            case 7:
+                deadline = self.random.randint(1, 30)
+                self.shortest_deadline = min(self.shortest_deadline, deadline)
+                self.edit(activeDeadlineSeconds=deadline)
 
     def break_worker(self, worker):
         match self.random.randrange(7):
             case 0:
-                self.end_worker(worker, "was evicted")
+                self.end_worker(worker, "ran out of memory")
             case 1:
                 self.end_worker(worker, None)  # Its node died, and nobody says so.
             case 2:
@@ -159,4 +187,4 @@ class World:
                 self.worker_faults = min(self.worker_faults, 2)
             case 6:
                 causes = [Cause.EXCEPTION, Cause.CRASH, Cause.TIMEOUT, Cause.INFRASTRUCTURE]
-                self.job.next_outcome = self.random.choice(causes)
+                self.job.next_outcome = self.random.choice([*causes, Cause.FATAL])

@@ -52,9 +52,14 @@ def test_parquet_nanoseconds_are_never_rounded(tmp_path):
         return planned(tmp_path, "a.parquet", parquet(pa.table({"at": column})))
 
     assert repr(times(1000).values()) == repr([{"at": dt.datetime(1970, 1, 1, 0, 0, 0, 1)}])
-    with pytest.raises(JobError, match=r"column 'at' .* batchSize"):
-        times(1001).values()
+    assert str(times(1001).values()[0]["at"]) == "1970-01-01 00:00:00.000001001"
     assert times(1001).batches()[0]["at"][0].value == 1001
+
+
+def test_a_parquet_value_that_python_cannot_hold_names_its_column(tmp_path):
+    data = parquet(pa.table({"at": pa.array([10**7], pa.date32())}))
+    with pytest.raises(JobError, match=r"column 'at' .* batchSize"):
+        planned(tmp_path, "a.parquet", data).values()
 
 
 def test_damaged_parquet_is_not_taken_for_a_failing_disk(tmp_path):

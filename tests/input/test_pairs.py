@@ -101,6 +101,6 @@ def test_no_damage_goes_unnoticed(tmp_path, split_size):
 
 def test_a_later_version_is_named(tmp_path):
     data = bytearray(stored([]))
-    data[7] = 2
-    with pytest.raises(JobError, match="has version 2, and this release reads version 1"):
+    data[7] = 3
+    with pytest.raises(JobError, match="has version 3, and this release reads 1 to 2"):
         planned(tmp_path, "a.pairs", data).pairs()

@@ -95,7 +95,7 @@ def test_group_by_needs_long_enough_tuples(kernel, key):
         ({"a": 1}, "dict"),
         (("a", [frozenset()]), "frozenset"),
         (np.arange(2), "numpy.ndarray"),
-        (np.timedelta64(1, "ns"), "numpy.timedelta64"),
+        (np.timedelta64(1, "ps"), "numpy.timedelta64"),
         (np.datetime64(1, "ns"), "numpy.datetime64"),
         (bytearray(b"a"), "bytearray"),
         (1j, "complex"),

@@ -5,8 +5,8 @@ import itertools
 import math
 import sys
 from collections import Counter, defaultdict
-from datetime import timedelta
 from decimal import Decimal
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -72,7 +72,7 @@ def test_none_is_no_pairs(passed_on):
     ("value", "name"),
     [
         (object(), "object"),
-        ([{"a": timedelta(1)}], "datetime.timedelta"),
+        ([{"a": Fraction(1)}], "fractions.Fraction"),
         ({1j: 1}, "complex"),
         ({range(1)}, "range"),
         (np.array([print], object), "builtin_function"),

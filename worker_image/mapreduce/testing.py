@@ -17,9 +17,10 @@ from typing import Any, TypeAlias
 from mapreduce import counting, task
 from mapreduce.formats.batches import records_to_batch
 from mapreduce.formats.piece import RecordBlock
+from mapreduce.formats.writing.rows import batch_pairs
 from mapreduce.protocol.intermediates import MapOutput, Segment
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
-from mapreduce.tasks.batches import batch_columns, sort_output
+from mapreduce.tasks.batches import sort_output
 from mapreduce.values import as_pair
 
 __all__ = ["Result", "lines", "run", "running"]
@@ -151,8 +152,8 @@ def _batch_pairs(output: Any) -> Iterator[Pair]:
         if not is_batch:
             yield from items
             continue
-        for keys, values in map(batch_columns, items):
-            yield from zip(keys.to_pylist(), values.to_pylist(), strict=True)
+        for batch in items:
+            yield from zip(*batch_pairs(batch), strict=True)
 
 
 def _shuffle_and_reduce(

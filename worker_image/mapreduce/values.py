@@ -2,22 +2,33 @@
 
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import date, datetime
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
 from mapreduce.errors import JobError
+from mapreduce.nanoseconds import (
+    in_microseconds,
+    nanoseconds_of,
+    split_nanoseconds,
+    with_nanoseconds,
+)
 
 MAX_DEPTH = 200
 
-_SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, Decimal})
+_SCALARS = frozenset(
+    {type(None), bool, int, float, str, bytes, date, datetime, time, timedelta, Decimal, UUID}
+)
+_SCALAR_NAMES = (
+    "None, bools, ints, floats, strings, bytes, dates, datetimes, times, timedeltas, decimals, "
+    "UUIDs"
+)
 _RULES = {
-    "key": "None, bools, ints, floats, strings, bytes, dates, datetimes, decimals, "
-    "or tuples of these",
-    "value": "None, bools, ints, floats, strings, bytes, dates, datetimes, decimals, "
-    "tuples, lists, dicts, sets or numpy arrays",
+    "key": f"{_SCALAR_NAMES}, or tuples of these",
+    "value": f"{_SCALAR_NAMES}, tuples, lists, dicts, sets or numpy arrays",
 }
 _OBJECT_WEIGHT = 32
 
@@ -52,17 +63,21 @@ def check_key(key: Any, depth: int = 0) -> Any:
     if isinstance(key, (tuple, list)):
         check_depth(depth)
         return tuple([check_key(item, depth + 1) for item in key])
-    if isinstance(key, datetime):
-        # pandas' timestamps hold more than a datetime can, and different keys must stay apart.
-        if getattr(key, "nanosecond", 0) != 0:
-            raise _finer_than_datetime(key, "key")
-        return datetime.combine(key.date(), key.timetz())
-    return _builtin_scalar(key, "key")
+    item = _builtin_scalar(key, "key")
+    if not isinstance(item, datetime):
+        return item
+    # Sort keys have no room for them, and different keys must stay apart.
+    if nanoseconds_of(item):
+        raise JobError(
+            f"unsupported key: {describe(key)} has nanoseconds. "
+            "Round it to microseconds, or use an int"
+        )
+    return in_microseconds(item)
 
 
 def capture(value: Any, depth: int = 0) -> Any:
     """A copy that later changes to `value` cannot reach, with subclasses as their base types."""
-    if type(value) in _SCALARS or isinstance(value, datetime):
+    if type(value) in _SCALARS:
         return value
     if not isinstance(value, (dict, list, tuple, set, frozenset, np.ndarray)):
         return _builtin_scalar(value, "value")
@@ -112,8 +127,14 @@ def describe(value: Any) -> str:
 
 
 def _builtin_scalar(value: Any, role: str) -> Any:
-    if isinstance(value, np.datetime64):
-        return _numpy_datetime(value, role)
+    if type(value).__name__ in ("NaTType", "NAType") and "pandas" in type(value).__module__:
+        return None
+    if isinstance(value, datetime):
+        return value
+    if isinstance(value, time | timedelta):
+        return with_nanoseconds(*split_nanoseconds(value))
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return _numpy_time(value, role)
     if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
         item = value.item()
         if type(item) in _SCALARS:
@@ -129,26 +150,25 @@ def _builtin_scalar(value: Any, role: str) -> Any:
         return bytes(memoryview(value))
     elif isinstance(value, Decimal):
         return Decimal(value)
+    elif isinstance(value, UUID):
+        return UUID(int=value.int)
     elif isinstance(value, date):
         return date(value.year, value.month, value.day)
     raise JobError(f"unsupported {role}: {describe(value)}. {role.title()}s are {_RULES[role]}")
 
 
-def _numpy_datetime(value: np.datetime64, role: str) -> Any:
+def _numpy_time(value: Any, role: str) -> Any:
     item = value.item()
-    if isinstance(item, int):  # What numpy gives for a unit finer than microseconds.
-        rounded = value.astype("datetime64[us]")
-        item = rounded.item()
-        if rounded != value or isinstance(item, int):
-            raise _finer_than_datetime(value, role)
-    return item
-
-
-def _finer_than_datetime(value: Any, role: str) -> JobError:
-    return JobError(
-        f"unsupported {role}: {describe(value)} does not fit a datetime. "
-        "Round it to microseconds, or use an int"
-    )
+    if not isinstance(item, int):  # What numpy gives for a unit or a year that Python lacks.
+        return item
+    if np.datetime_data(value.dtype) != ("ns", 1):
+        raise JobError(
+            f"unsupported {role}: {describe(value)} does not fit Python's types. "
+            "Convert it to nanoseconds, or use an int"
+        )
+    span = timedelta(microseconds=item // 1000)
+    whole = datetime(1970, 1, 1) + span if isinstance(value, np.datetime64) else span
+    return with_nanoseconds(whole, item % 1000)
 
 
 def _capture_array(array: np.ndarray[Any, Any], depth: int) -> np.ndarray[Any, Any]:

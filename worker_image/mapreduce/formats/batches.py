@@ -1,12 +1,13 @@
 """Arrow batches for batch mappers: made from Python records where need be, and cut to size."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import datetime
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mapreduce.errors import JobError
 from mapreduce.formats.piece import Places, RecordBlock
+
+if TYPE_CHECKING:
+    from mapreduce.arrow.known_types import KnownTypes
 
 MAX_BATCH_BYTES = 64 * 2**20
 
@@ -39,48 +40,49 @@ class SizedBatch:
 
 
 def pairs_to_batch(block: RecordBlock) -> Batch:
-    return _batch(block, {"key": block.keys, "value": block.values})
+    return _batch(block, {"key": block.keys, "value": block.values}, None)
 
 
-def records_to_batch(block: RecordBlock) -> Batch:
+def records_to_batch(block: RecordBlock, known: "KnownTypes | None" = None) -> Batch:
     """The records' fields if they are rows, and otherwise `key` and `value`."""
-    rows = block.values
-    if set(map(type, rows)) == {dict} and set(map(type, block.keys)) == {type(None)}:
+    rows, columns = block.values, {"key": block.keys, "value": block.values}
+    yielded = known.current_names if known else []
+    if set(map(type, rows)) == {dict}:
         names = {name: None for shape in dict.fromkeys(map(tuple, rows)) for name in shape}
-        if set(map(type, names)) == {str}:
-            return _batch(block, {name: [row.get(name) for row in rows] for name in names})
-    return pairs_to_batch(block)
+        if "key" not in names and {"key", *names} == set(yielded):
+            # A batch that a shuffle made pairs of.
+            columns = {name: [row.get(name) for row in rows] for name in yielded}
+            columns["key"] = block.keys
+        elif set(map(type, names)) == {str} and set(map(type, block.keys)) == {type(None)}:
+            columns = {name: [row.get(name) for row in rows] for name in names}
+    if yielded in (["key"], ["value"]) and list(columns) == ["key", "value"]:
+        other = "value" if yielded == ["key"] else "key"
+        if all(item is None for item in columns[other]):
+            del columns[other]
+    return _batch(block, columns, known)
 
 
-def _batch(block: RecordBlock, columns: dict[str, Sequence[Any]]) -> Batch:
+def _batch(
+    block: RecordBlock, columns: dict[str, Sequence[Any]], known: "KnownTypes | None"
+) -> Batch:
     import pyarrow as pa
 
-    arrays = {}
-    for name, column in columns.items():
+    from mapreduce.arrow.known_types import KnownTypes
+    from mapreduce.arrow.types import ADVICE, MixedTypesError
+
+    known, arrays = known or KnownTypes(), {}
+    for name, values in columns.items():
         try:
-            _refuse_coercion(column)
-            arrays[name] = pa.array(column)
-        except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+            arrays[name], _ = (known.rows_column if name == "value" else known.column)(name, values)
+        except JobError as error:
+            cause = str(error).removesuffix(f": {ADVICE}")
+            if isinstance(error, MixedTypesError):
+                cause = "it mixes {} and {}".format(*error.types)
             raise JobError(
                 f"{block.path}, from {block.position(0)}: {name!r} does not fit one Arrow column "
-                f"({error}); remove batchSize to get the records one at a time"
+                f"({cause}); remove batchSize to get the records one at a time"
             ) from None
     return Batch(pa.RecordBatch.from_pydict(arrays), block.places, block.unit)
-
-
-def _refuse_coercion(column: Sequence[Any]) -> None:
-    """Arrow would silently turn True into 1.0 beside a float, or text into bytes beside bytes."""
-    kinds = set(map(type, column)) - {type(None)}
-    if len(kinds) > 1 and not (kinds <= {int, float} or kinds <= {list, tuple}):
-        raise TypeError(f"it mixes {', '.join(sorted(kind.__name__ for kind in kinds))}")
-    if kinds == {datetime} and len({time.tzinfo is None for time in filter(None, column)}) > 1:
-        raise TypeError("it mixes times with a zone and times without one")
-    if kinds & {list, tuple, set}:
-        _refuse_coercion(list(chain.from_iterable(filter(None, column))))
-    if kinds == {dict}:
-        rows = list(filter(None, column))
-        for name in dict.fromkeys(chain.from_iterable(rows)):
-            _refuse_coercion([row.get(name) for row in rows])
 
 
 def resized(batches: Iterable[Batch], rows: int) -> Iterator[SizedBatch]:

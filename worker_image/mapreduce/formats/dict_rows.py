@@ -20,3 +20,13 @@ def dict_builder(names: tuple[str, ...], indices: tuple[int, ...], width: int) -
     scope = {f"name{n}": name for n, name in enumerate(names)}
     build: Builder = eval(f"lambda rows: [{{{items}}} for ({fields}) in rows]", scope)
     return build
+
+
+def batch_rows(batch: Any) -> list[Row]:
+    """The rows of a `pyarrow.RecordBatch`."""
+    from mapreduce.arrow.to_python import to_columns
+
+    if not (columns := to_columns(batch)):
+        return [{} for _ in range(batch.num_rows)]
+    build = dict_builder(tuple(columns), tuple(range(len(columns))), len(columns))
+    return build(zip(*columns.values(), strict=True))

@@ -1,7 +1,7 @@
 """`pairs`: keys and values with their types, as stored between steps. docs/input.md has the layout.
 
-A file is a signature, frames of pairs, and an index frame that lets planning split it. The index
-comes last, so a file that lacks it is known to be cut short.
+A file is a signature, frames of pairs or of Arrow batches, and an index frame that lets planning
+split it. The index comes last, so a file that lacks it is known to be cut short.
 """
 
 import struct
@@ -12,18 +12,22 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from mapreduce.errors import JobError
+from mapreduce.formats.batches import Batch, records_to_batch
 from mapreduce.formats.layout import MAX_FILE_RECORD_BYTES
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 from mapreduce.formats.typed_columns import from_column, to_column
+from mapreduce.formats.writing.rows import batch_pairs
 
 SIGNATURE = b"\x89PAIRS\n"
-VERSION = 1
+VERSION = 2
+"""Version 1 had no batches, times of day, timedeltas, UUIDs or nanoseconds."""
 _FIRST_FRAME = len(SIGNATURE) + 1
 _HEADER = struct.Struct("<cIQ")
 """A frame's kind, and its body's length and checksum."""
 _OFFSET = struct.Struct("<Q")
-_PAIRS, _INDEX = b"P", b"I"
+_PAIRS, _BATCH, _INDEX = b"P", b"B", b"I"
 _FRAME_BYTES = 128 * 1024
+_BATCH_FRAME_BYTES = 2**20
 _MAX_FRAME_PAIRS = 4096
 # A whole `file` record must fit, with its path.
 _MAX_FRAME_BYTES = MAX_FILE_RECORD_BYTES + 2**20
@@ -56,10 +60,40 @@ class PairsWriter:
             done = end
         del self._keys[:done], self._values[:done]
 
-    def close(self) -> None:
-        """Finish the file, and leave it open."""
+    def write_batch(self, batch: Any) -> None:
+        self._write_held()
+        # Each slice would take the whole of a dictionary, or of the text behind views.
+        shares = any(word in str(batch.schema.types) for word in ("dictionary<", "_view"))
+        size = _MAX_FRAME_BYTES // 2 if shares else _BATCH_FRAME_BYTES
+        rows = max(1, batch.num_rows * size // max(1, batch.nbytes))
+        for start in range(0, batch.num_rows, rows):
+            self._write_rows(batch.slice(start, rows))
+
+    def _write_rows(self, batch: Any) -> None:
+        import pyarrow as pa
+
+        stream = pa.BufferOutputStream()
+        stream.write(_OFFSET.pack(self._written))
+        with pa.ipc.new_stream(stream, batch.schema) as writer:
+            writer.write_batch(batch)
+        if stream.tell() <= _MAX_FRAME_BYTES:
+            self._frames.append(self._offset)
+            self._write_frame(_BATCH, stream.getvalue().to_pybytes())
+            self._written += batch.num_rows
+        elif half := batch.num_rows // 2:
+            self._write_rows(batch.slice(0, half))
+            self._write_rows(batch.slice(half))
+        else:
+            self._write_pairs(*map(list, batch_pairs(batch)))
+
+    def _write_held(self) -> None:
         if self._keys:
             self._write_pairs(self._keys, self._values)
+            self._keys, self._values = [], []
+
+    def close(self) -> None:
+        """Finish the file, and leave it open."""
+        self._write_held()
         index = self._offset
         self._write_frame(_INDEX, msgspec.msgpack.encode(self._frames))
         self._file.write(_OFFSET.pack(index))
@@ -87,6 +121,25 @@ class PairsWriter:
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
+    for frame in _frames(piece):
+        if isinstance(frame, RecordBlock):
+            yield frame
+            continue
+        for start in range(0, len(frame.places), _MAX_FRAME_PAIRS):
+            rows = slice(start, start + _MAX_FRAME_PAIRS)
+            keys, values = batch_pairs(frame.records[rows])
+            yield RecordBlock(piece.path, keys, values, frame.places[rows], frame.unit)
+
+
+def batches(piece: OpenPiece) -> Iterator[Batch]:
+    from mapreduce.arrow.known_types import KnownTypes
+
+    known = KnownTypes(getattr(piece, "known_columns", ()))
+    for frame in _frames(piece):
+        yield records_to_batch(frame, known) if isinstance(frame, RecordBlock) else frame
+
+
+def _frames(piece: OpenPiece) -> Iterator[RecordBlock | Batch]:
     offset = piece.start
     if offset == 0:
         _check_signature(piece)
@@ -99,13 +152,29 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
             if piece.file.read(_OFFSET.size + 1) != _OFFSET.pack(offset):
                 raise _damaged(piece, offset)
             return
-        before, keys, values = msgspec.msgpack.decode(body)
-        keys = from_column(keys)
-        numbers = range(before + 1, before + 1 + len(keys))
-        yield RecordBlock(piece.path, keys, from_column(values), numbers, "pair")
+        yield _batch(piece, offset, body) if kind == _BATCH else _block(piece, body)
         offset += _HEADER.size + len(body)
     if not piece.file.read(1):
         raise _damaged(piece, offset)
+
+
+def _block(piece: OpenPiece, body: bytes) -> RecordBlock:
+    before, keys, values = msgspec.msgpack.decode(body)
+    keys = from_column(keys)
+    numbers = range(before + 1, before + 1 + len(keys))
+    return RecordBlock(piece.path, keys, from_column(values), numbers, "pair")
+
+
+def _batch(piece: OpenPiece, offset: int, body: bytes) -> Batch:
+    import pyarrow as pa
+
+    (before,) = _OFFSET.unpack_from(body)
+    try:
+        batch = pa.ipc.open_stream(pa.py_buffer(body)[_OFFSET.size :]).read_next_batch()
+        batch.validate(full=True)  # Arrow trusts offsets, and the file may come from anywhere.
+    except (pa.ArrowException, OSError) as error:
+        raise piece.bad_file(f"offset {offset}", f"the batch is not valid Arrow: {error}") from None
+    return Batch(batch, range(before + 1, before + 1 + batch.num_rows), "pair")
 
 
 def boundaries(piece: OpenPiece) -> Iterator[tuple[Sequence[int], bytes]]:
@@ -126,8 +195,8 @@ def _check_signature(piece: OpenPiece) -> None:
     head = piece.file.read(_FIRST_FRAME)
     if head[:-1] != SIGNATURE:
         raise piece.bad_file("offset 0", "this is not a pairs file: set format")
-    if head[-1] != VERSION:
-        problem = f"the pairs file has version {head[-1]}, and this release reads version {VERSION}"
+    if not 1 <= head[-1] <= VERSION:
+        problem = f"the pairs file has version {head[-1]}, and this release reads 1 to {VERSION}"
         raise piece.bad_file("offset 0", problem)
 
 
@@ -135,7 +204,7 @@ def _read_frame(piece: OpenPiece, offset: int) -> tuple[bytes, bytes]:
     header = piece.file.read(_HEADER.size)
     if len(header) == _HEADER.size:
         kind, length, checksum = _HEADER.unpack(header)
-        if kind in (_PAIRS, _INDEX) and length <= _MAX_FRAME_BYTES:
+        if kind in (_PAIRS, _BATCH, _INDEX) and length <= _MAX_FRAME_BYTES:
             body = piece.file.read(length)
             if xxh3_64_intdigest(body) == checksum:
                 return kind, body

@@ -11,9 +11,10 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mapreduce.arrow.pandas_index import PandasIndex
 from mapreduce.errors import JobError
 from mapreduce.formats.batches import Batch
-from mapreduce.formats.dict_rows import dict_builder
+from mapreduce.formats.dict_rows import batch_rows
 from mapreduce.formats.folder_columns import Omitted
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 
@@ -38,9 +39,9 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
 
 def empty_batch(piece: OpenPiece) -> Any:
     with _opened(piece) as parquet:
-        omitted = Omitted(parquet)
-        batch = pa.RecordBatch.from_pylist([], parquet.schema_arrow)
-        return _plain(omitted.restored(batch, _checked_columns(piece, omitted.names)))
+        schema = parquet.schema_arrow
+        batch = pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
+        return _Columns(piece, parquet).completed(batch, 0)
 
 
 def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
@@ -48,11 +49,27 @@ def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
         yield [start for start in _group_starts(parquet.metadata) if start < piece.end], b""
 
 
+class _Columns:
+    """The columns that are wanted of a file, some of which only its footer holds."""
+
+    def __init__(self, piece: OpenPiece, parquet: Any) -> None:
+        self._omitted = Omitted(parquet)
+        self._index = PandasIndex(parquet.schema_arrow, parquet.metadata.num_rows)
+        stored = self._omitted.names
+        self._wanted = _checked_columns(piece, [*stored, *self._index.ranges])
+        if not self._wanted and self._index.unnamed:
+            self._wanted = self._index.names(stored)
+        self._stored = self._wanted and [name for name in self._wanted if name in stored]
+        self.fetched = self._omitted.to_fetch(self._stored)
+
+    def completed(self, batch: Any, first_row: int) -> Any:
+        batch = self._index.with_ranges(self._omitted.restored(batch, self._stored), first_row)
+        return _plain(batch.select(self._wanted) if self._wanted else batch)
+
+
 def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
     with _opened(piece) as parquet:
-        omitted = Omitted(parquet)
-        columns = _checked_columns(piece, omitted.names)
-        fetched = omitted.to_fetch(columns)
+        columns = _Columns(piece, parquet)
         row, rows = 1, _FIRST_ROWS
         for index, start in enumerate(_group_starts(parquet.metadata)):
             group = parquet.metadata.row_group(index)
@@ -62,12 +79,12 @@ def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
             room = 4 * piece.block_bytes
             limit = max(1, min(group.num_rows * room // max(1, group.total_byte_size), most_rows))
             rows = min(rows, limit)
-            for batch in parquet.iter_batches(rows, [index], fetched, use_threads=False):
+            for batch in parquet.iter_batches(rows, [index], columns.fetched, use_threads=False):
                 # The metadata counts a repeated value once, so only reading shows the rows' size.
                 rows = max(1, min(batch.num_rows * 4 * room // max(1, _weight(batch)), limit))
                 parquet.reader.set_batch_size(rows)
                 numbers = range(row, row + batch.num_rows)
-                yield Batch(_plain(omitted.restored(batch, columns)), numbers, "row")
+                yield Batch(columns.completed(batch, row - 1), numbers, "row")
                 row += batch.num_rows
 
 
@@ -154,34 +171,10 @@ def _checked_columns(piece: OpenPiece, present: list[str]) -> list[str] | None:
 
 
 def _to_dicts(piece: OpenPiece, batch: Any, first_row: int) -> list[dict[str, Any]]:
-    names = batch.schema.names
-    columns = []
-    for name, column in zip(names, batch.columns, strict=True):
-        try:
-            kind = _in_microseconds(column.type)
-            column = column if kind == column.type else column.cast(kind)
-            maps = "strict" if "map<" in str(kind) else None
-            columns.append(column.to_pylist(maps_as_pydicts=maps))
-        except (ValueError, KeyError, OverflowError, pa.ArrowException) as error:
-            raise piece.bad_file(
-                f"rows {first_row} to {first_row + batch.num_rows - 1}",
-                f"column {name!r} ({column.type}) has a value that Python cannot hold ({error}): "
-                "set columns to leave it out, or batchSize to read it as Arrow",
-            ) from None
-    to_dicts = dict_builder(tuple(names), tuple(range(len(names))), len(names))
-    return to_dicts(zip(*columns, strict=True))
-
-
-def _in_microseconds(kind: Any) -> Any:
-    """Nanoseconds would become pandas' types where pandas is installed, and fail elsewhere."""
-    if pa.types.is_timestamp(kind) and kind.unit == "ns":
-        return pa.timestamp("us", kind.tz)
-    if pa.types.is_duration(kind) and kind.unit == "ns":
-        return pa.duration("us")
-    if pa.types.is_time64(kind):
-        return pa.time64("us")
-    if pa.types.is_list(kind):
-        return pa.list_(kind.value_field.with_type(_in_microseconds(kind.value_type)))
-    if pa.types.is_struct(kind):
-        return pa.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
-    return kind
+    try:
+        return batch_rows(batch)
+    except JobError as error:
+        raise piece.bad_file(
+            f"rows {first_row} to {first_row + batch.num_rows - 1}",
+            f"{error}: set columns to leave it out, or batchSize to read it as Arrow",
+        ) from None

@@ -8,14 +8,22 @@ value inside C.
 import datetime as dt
 from collections.abc import Callable, Iterator, Sequence
 from decimal import Decimal
+from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import msgspec
 import numpy as np
 
 from mapreduce.errors import JobError
+from mapreduce.nanoseconds import (
+    in_microseconds,
+    nanoseconds_of,
+    total_nanoseconds,
+    with_nanoseconds,
+)
 from mapreduce.values import capture
 
 Column = list[Any]
@@ -28,6 +36,9 @@ _KINDS: dict[type, str] = {
     dict: "dict",
     dt.datetime: "datetime",
     dt.date: "date",
+    dt.time: "time",
+    dt.timedelta: "timedelta",
+    UUID: "uuid",
     Decimal: "decimal",
     np.ndarray: "array",
     np.generic: "numpy",
@@ -110,21 +121,28 @@ def _runs(items: Iterator[Any], lengths: list[int]) -> Iterator[Any]:
     return map(islice, repeat(items), lengths)
 
 
-def _from_datetime(value: dt.datetime) -> tuple[Any, ...]:
-    if getattr(value, "nanosecond", 0) != 0:
-        raise JobError(f"{value!r} does not fit a datetime, so it cannot be stored as pairs")
+def _from_time(value: Any) -> tuple[Any, ...]:
+    """A datetime or a time of day. Nanoseconds are stored only if it has any."""
+    if type(value) is not dt.datetime and type(value) is not dt.time:
+        stored, rest = _from_time(in_microseconds(value)), nanoseconds_of(value)
+        return (*stored, rest) if rest else stored
     offset = value.utcoffset()
     zone = getattr(value.tzinfo, "key", None) or (
         None if offset is None else offset // _MICROSECOND
     )
-    return dt.datetime.isoformat(value.replace(tzinfo=None)), zone, value.fold
+    return value.replace(tzinfo=None).isoformat(), zone, value.fold
 
 
-def _to_datetime(stored: tuple[Any, ...]) -> dt.datetime:
-    text, zone, fold = stored
+def _to_time(kind: Any, stored: tuple[Any, ...]) -> Any:
+    text, zone, fold = stored[:3]
     if zone is not None:
         zone = ZoneInfo(zone) if isinstance(zone, str) else dt.timezone(zone * _MICROSECOND)
-    return dt.datetime.fromisoformat(text).replace(tzinfo=zone, fold=fold)
+    value = kind.fromisoformat(text).replace(tzinfo=zone, fold=fold)
+    return with_nanoseconds(value, stored[3]) if len(stored) > 3 else value
+
+
+def _to_timedelta(nanoseconds: int) -> Any:
+    return with_nanoseconds(nanoseconds // 1000 * _MICROSECOND, nanoseconds % 1000)
 
 
 def _from_array(value: Any) -> tuple[Any, ...]:
@@ -151,7 +169,10 @@ _CONVERSIONS: dict[str, tuple[Callable[[Any], Any], Callable[[Any], Any]]] = {
         lambda data: data.decode("utf-8", "surrogatepass"),
     ),
     "date": (dt.date.toordinal, dt.date.fromordinal),
-    "datetime": (_from_datetime, _to_datetime),
+    "datetime": (_from_time, partial(_to_time, dt.datetime)),
+    "time": (_from_time, partial(_to_time, dt.time)),
+    "timedelta": (total_nanoseconds, _to_timedelta),
+    "uuid": (lambda value: value.bytes, lambda data: UUID(bytes=data)),
     "decimal": (str, Decimal),
     "array": (_from_array, _to_array),
     "numpy": (_from_array, lambda stored: _to_array(stored)[()]),

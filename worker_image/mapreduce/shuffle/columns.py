@@ -35,9 +35,11 @@ def _chunk_ends(column: Any) -> Iterator[int]:
 def _readable(column: Any) -> list[Any] | _Buffers:
     if not hasattr(column, "to_pylist"):
         return list(column)
+    from mapreduce.arrow.to_python import to_python
+
     array = next(filter(len, column.chunks)) if hasattr(column, "chunks") else column
     buffers = _buffers(array) if kernel.COMPILED and not array.null_count else None
-    return buffers or array.to_pylist()
+    return buffers or to_python(array)
 
 
 def _buffers(array: Any) -> _Buffers | None:

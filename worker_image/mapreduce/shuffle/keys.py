@@ -9,14 +9,17 @@ import math
 import struct
 import sys
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 from mapreduce.errors import JobError
+from mapreduce.nanoseconds import NanoTime, NanoTimedelta, nanoseconds_of, total_nanoseconds
 from mapreduce.values import check_key, describe
 
 END, NONE, NUMBER, STRING, BYTES, DATE, NAIVE, AWARE, TUPLE = (bytes([tag]) for tag in range(9))
+TIME, DURATION, IDENTIFIER = (bytes([tag]) for tag in range(9, 12))
 TYPE_NAMES = {
     NONE[0]: "None",
     NUMBER[0]: "number",
@@ -26,6 +29,9 @@ TYPE_NAMES = {
     NAIVE[0]: "datetime",
     AWARE[0]: "datetime with a time zone",
     TUPLE[0]: "tuple",
+    TIME[0]: "time",
+    DURATION[0]: "timedelta",
+    IDENTIFIER[0]: "UUID",
 }
 
 _IS_FLOAT, _ABOVE_FLOAT = b"\x01", b"\x02"
@@ -139,6 +145,17 @@ def _datetime(moment: datetime) -> bytes:
     return AWARE + (microseconds - offset // _MICROSECOND).to_bytes(8)
 
 
+def _time(clock: time) -> bytes:
+    offset = clock.utcoffset()
+    span = timedelta(0, (clock.hour * 60 + clock.minute) * 60 + clock.second, clock.microsecond)
+    count = total_nanoseconds(span - (offset or timedelta())) + nanoseconds_of(clock)
+    return TIME + bytes([offset is not None]) + (count + _SIGN).to_bytes(8)
+
+
+def _timedelta(span: timedelta) -> bytes:
+    return DURATION + (total_nanoseconds(span) + (1 << 79)).to_bytes(10)
+
+
 _ENCODERS: dict[type, Callable[[Any], bytes]] = {
     type(None): lambda _: NONE,
     bool: _int,
@@ -149,6 +166,11 @@ _ENCODERS: dict[type, Callable[[Any], bytes]] = {
     bytes: lambda data: BYTES + _escaped(data),
     date: lambda day: DATE + day.toordinal().to_bytes(4),
     datetime: _datetime,
+    time: _time,
+    NanoTime: _time,
+    timedelta: _timedelta,
+    NanoTimedelta: _timedelta,
+    UUID: lambda identifier: IDENTIFIER + identifier.bytes,
     tuple: lambda items: TUPLE + b"".join([_ENCODERS[type(item)](item) for item in items]) + END,
 }
 

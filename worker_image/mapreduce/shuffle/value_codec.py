@@ -54,7 +54,7 @@ def encode_value(value: Any, depth: int = 0) -> bytes:
         flags = value.fold | (_IN_UTC if value.tzinfo else 0)
         return _BYTE[DATETIME] + _DATETIME.pack(*value.timetuple()[:6], value.microsecond, flags)
     captured = capture(value, depth)
-    if isinstance(value, np.generic):
+    if captured is None or isinstance(value, np.generic):
         return encode_value(captured, depth)
     # Pickling the original keeps a subclass, such as a Counter or a named tuple, what it is.
     return _sized(PICKLE, _pickled(captured if isinstance(value, np.ndarray) else value))

@@ -2,30 +2,60 @@
 
 import itertools
 from collections.abc import Iterable, Iterator
+from functools import cache
 from typing import Any
 
 from mapreduce.errors import JobError
 from mapreduce.values import iterate_result
 
+_TABLES = {
+    ("pyarrow", "RecordBatch"),
+    ("pyarrow", "Table"),
+    ("pandas", "DataFrame"),
+    ("polars", "DataFrame"),
+}
+
 
 def sort_output(output: Any) -> Iterator[tuple[bool, Iterable[Any]]]:
     """Runs of batches (True) and of pairs (False), in the order in which they were yielded."""
-    import pyarrow as pa
+    items = [output] if _is_table(type(output)) else iterate_result(output)
+    for kind, run in itertools.groupby(items, type):
+        yield _is_table(kind), (_record_batches if _is_table(kind) else iter)(run)
 
-    kinds = (pa.RecordBatch, pa.Table)
-    if type(output).__name__ == "DataFrame":
-        raise JobError("a batch mapper gives Arrow batches: return pyarrow.table(frame) instead")
-    items = [output] if isinstance(output, kinds) else iterate_result(output)
-    for is_batch, run in itertools.groupby(items, lambda item: type(item) in kinds):
-        yield is_batch, (_record_batches if is_batch else iter)(run)
+
+@cache
+def _is_table(kind: type) -> bool:
+    """By name, so that neither pandas nor Polars is imported for it."""
+    return any((base.__module__.split(".")[0], base.__name__) in _TABLES for base in kind.__mro__)
 
 
 def _record_batches(run: Iterable[Any]) -> Iterator[Any]:
+    import pyarrow as pa
+
+    from mapreduce.arrow.pandas_index import with_index_as_columns
+
     for item in run:
-        names = item.schema.names
+        table = _as_arrow(item)
+        names = table.schema.names
         if len(set(names)) < len(names):
             raise JobError(f"the mapper yielded a batch with repeated column names: {names}")
-        yield from item.to_batches() if hasattr(item, "to_batches") else [item]
+        table = with_index_as_columns(table)
+        if isinstance(table, pa.RecordBatch):
+            yield table
+        else:
+            empty = [pa.nulls(0, kind) for kind in table.schema.types]
+            yield from table.to_batches() or [pa.record_batch(empty, schema=table.schema)]
+
+
+def _as_arrow(table: Any) -> Any:
+    import pyarrow as pa
+
+    if isinstance(table, pa.RecordBatch | pa.Table):
+        return table
+    if not hasattr(type(table), "iloc"):
+        return table.to_arrow()
+    is_named = any(name is not None for name in table.index.names)
+    return pa.Table.from_pandas(table, preserve_index=is_named, nthreads=1)
 
 
 def batch_columns(batch: Any) -> tuple[Any, Any]:

@@ -78,10 +78,13 @@ class CsvFormat(Format):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Rows:
         columns = as_columns(keys, values)
         if self._declared:
-            columns = self._declared.from_columns(columns, len(keys)).to_pydict()
+            from mapreduce.arrow.to_python import to_columns
+
+            columns = to_columns(self._declared.from_columns(columns, len(keys)))
         return self._rows(columns, len(keys))
 
     def encode_batch(self, batch: Any) -> Rows:
+        from mapreduce.arrow.to_python import to_columns
         from mapreduce.formats.writing.arrow_text import joined_rows
 
         names, count = batch_names(batch), batch.num_rows
@@ -97,7 +100,7 @@ class CsvFormat(Format):
             and not re.search(b"\n[%b \t]*\n" % delimiter, b"\n" + lines)
         ):
             return Rows(names, count, lines)
-        return self._rows(batch.to_pydict(), count)
+        return self._rows(to_columns(batch), count)
 
     def _names(self, schema: bytes) -> list[str]:
         if self._declared:

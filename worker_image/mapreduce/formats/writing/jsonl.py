@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from mapreduce.errors import JobError
+from mapreduce.formats.dict_rows import batch_rows
 from mapreduce.formats.writing.format import BytesFormat
 from mapreduce.formats.writing.rows import all_none, as_columns, as_row, brief
 
@@ -126,7 +127,7 @@ class JsonlFormat(BytesFormat):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> bytes:
         if self._declared:
             table = self._declared.from_columns(as_columns(keys, values), len(keys))
-            return _lines(table.to_pylist())
+            return _lines(batch_rows(table))
         if all_none(keys):
             return _lines(values)
         pairs = zip(keys, values, strict=True)
@@ -134,6 +135,6 @@ class JsonlFormat(BytesFormat):
 
     def encode_batch(self, batch: Any) -> bytes:
         if self._declared:
-            return _lines(self._declared.from_batch(batch).to_pylist())
+            return _lines(batch_rows(self._declared.from_batch(batch)))
         encoded: bytes = super().encode_batch(batch)
         return encoded

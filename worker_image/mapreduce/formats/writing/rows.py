@@ -6,6 +6,7 @@ from itertools import chain, repeat
 from typing import Any
 
 from mapreduce.errors import JobError
+from mapreduce.formats.dict_rows import batch_rows
 
 Columns = dict[str, Sequence[Any]]
 
@@ -71,13 +72,15 @@ def batch_names(batch: Any) -> list[str]:
 
 def batch_pairs(batch: Any) -> tuple[Sequence[Any], Sequence[Any]]:
     """The pairs that would be written as the rows of this batch."""
+    from mapreduce.arrow.to_python import to_python
+
     names = batch_names(batch)
     nothing = [None] * batch.num_rows
-    keys = batch.column("key").to_pylist() if "key" in names else nothing
+    keys = to_python(batch.column("key"), "key") if "key" in names else nothing
     fields = [name for name in names if name != "key"]
     if fields == ["value"]:
-        return keys, batch.column("value").to_pylist()
-    return keys, batch.select(fields).to_pylist() if fields else nothing
+        return keys, to_python(batch.column("value"), "value")
+    return keys, batch_rows(batch.select(fields)) if fields else nothing
 
 
 def require_declared(names: Sequence[str], declared: Sequence[str]) -> None:

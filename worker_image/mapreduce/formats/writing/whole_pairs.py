@@ -22,13 +22,20 @@ class PairsFormat(Format):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Block:
         return keys, values
 
+    def encode_batch(self, batch: Any) -> Any:
+        return batch
+
     @contextmanager
     def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
         from mapreduce.formats.pairs import PairsWriter
 
         with compressing(file, self.compression) as packed:
             writer = PairsWriter(packed)
-            yield lambda block: writer.write(*block)
+            yield (
+                lambda chunk: (
+                    writer.write(*chunk) if isinstance(chunk, tuple) else writer.write_batch(chunk)
+                )
+            )
             writer.close()
 
 

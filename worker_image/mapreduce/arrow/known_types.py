@@ -1,0 +1,144 @@
+"""The types that a job knows for its columns, which Python's values cannot state.
+
+A column takes a known type only if all its values fit, but no task sees them all. So each block
+keeps a `Choice`, and choices combine to what one block of all the values would have given.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from mapreduce.arrow.from_python import column_of
+from mapreduce.arrow.types import (
+    MAX_STRUCT_FIELDS,
+    MixedTypesError,
+    family,
+    is_extension,
+    is_list_view,
+    keys_and_items,
+    list_like,
+    widest,
+)
+from mapreduce.protocol.known_columns import KnownColumn
+
+_CHOICE = b"mapreduce.choice"
+
+
+class Choice(NamedTuple):
+    plain: Any
+    """The type that the values state by themselves."""
+    named: Sequence[Any] = ()
+    """The known types of the column's name that every value fits, best first."""
+    vectors: Sequence[Any] = ()
+    """Likewise, the known lists of floats of any name."""
+
+    @property
+    def type(self) -> Any:
+        is_vector = family(self.plain) == "list" and pa.types.is_floating(self.plain.value_type)
+        for known in (*self.named, *(self.vectors if is_vector else ())):
+            with suppress(MixedTypesError):
+                return _laid_over(self.plain, known)
+        return self.plain
+
+    def combined(self, name: str, other: "Choice") -> "Choice":
+        return Choice(
+            widest(name, (self.plain, other.plain)),
+            [kind for kind in self.named if kind in other.named],
+            [kind for kind in self.vectors if kind in other.vectors],
+        )
+
+    def field(self, name: str) -> Any:
+        if not self.named and not self.vectors:
+            return pa.field(name, self.plain)
+        kinds = [("", self.plain), *(("named", kind) for kind in self.named)]
+        kinds += [("vector", kind) for kind in self.vectors]
+        return pa.field(name, self.type, metadata={_CHOICE: bytes(pa.schema(kinds).serialize())})
+
+    @classmethod
+    def of(cls, field: Any) -> "Choice":
+        if (stored := (field.metadata or {}).get(_CHOICE)) is None:
+            return cls(field.type)
+        plain, *known = _load(stored)
+        named, vectors = ([f.type for f in known if f.name == role] for role in ("named", "vector"))
+        return cls(plain.type, named, vectors)
+
+
+class KnownTypes:
+    def __init__(self, columns: Sequence[KnownColumn] = ()) -> None:
+        self.current_names = list({column.name: 0 for column in columns if column.is_current})
+        found = defaultdict(list)
+        for column in columns:
+            found[column.name].append(_as_built(_load(column.schema).types[0]))
+        self._named: dict[str, list[Any]] = {}
+        for name, kinds in found.items():
+            with suppress(MixedTypesError):
+                kinds.insert(0, widest(name, kinds))
+            self._named[name] = _distinct(kind for kind in kinds if not pa.types.is_null(kind))
+        vectors = (kind for kinds in self._named.values() for kind in kinds if _is_vector(kind))
+        self._vectors = _distinct(vectors)
+
+    def column(self, name: str, values: Sequence[Any]) -> tuple[Any, Choice]:
+        return self._column(name, values, self._named.get(name, ()))
+
+    def rows_column(self, name: str, rows: Sequence[Any]) -> tuple[Any, Choice]:
+        """For values that may be dicts, whose fields would be columns in the output."""
+        fields = pa.struct({field: kinds[0] for field, kinds in self._named.items() if kinds})
+        return self._column(name, rows, [*self._named.get(name, ()), fields])
+
+    def _column(self, name: str, values: Sequence[Any], named: Sequence[Any]) -> tuple[Any, Choice]:
+        column = column_of(name, values)
+        named, vectors = (list(filter(column.fits, kinds)) for kinds in (named, self._vectors))
+        # A known struct stays one, however wide.
+        is_wide = named and named[0].num_fields > MAX_STRUCT_FIELDS
+        choice = Choice(named[0] if is_wide else column.type, named, vectors)
+        return column.array(choice.type), choice
+
+
+def _load(schema: bytes) -> Any:
+    return pa.ipc.read_schema(pa.py_buffer(schema))
+
+
+def _distinct(kinds: Iterable[Any]) -> list[Any]:
+    return list({str(kind): kind for kind in kinds}.values())
+
+
+def _is_vector(kind: Any) -> bool:
+    kind = kind.storage_type if is_extension(kind) else kind
+    return family(kind) == "list" and kind.value_type in (pa.float32(), pa.float16())
+
+
+def _as_built(kind: Any) -> Any:
+    """Without what only says how Arrow laid out the values, or that there were no nulls."""
+    if pa.types.is_dictionary(kind):
+        return _as_built(kind.value_type)
+    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
+        return pa.string() if family(kind) == "text" else pa.binary()
+    if family(kind) == "list" or is_list_view(kind):
+        return list_like(kind, _as_built(kind.value_type))
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _as_built(field.type)) for field in kind])
+    if pa.types.is_map(kind):
+        return pa.map_(_as_built(kind.key_type), _as_built(kind.item_type))
+    return kind
+
+
+def _laid_over(plain: Any, known: Any) -> Any:
+    """The known type, for values that fit it. A struct has the fields that the values have."""
+    if pa.types.is_null(known):
+        return plain
+    if pa.types.is_null(plain):
+        return known
+    if family(known) == "list":
+        return list_like(known, _laid_over(plain.value_type, known.value_type))
+    if pa.types.is_map(known):
+        key, item = keys_and_items("", plain)
+        return pa.map_(_laid_over(key, known.key_type), _laid_over(item, known.item_type))
+    if pa.types.is_struct(known):
+        if not pa.types.is_struct(plain):
+            raise MixedTypesError("", plain, known)
+        kinds = {field.name: field.type for field in known}
+        return pa.struct({f.name: _laid_over(f.type, kinds.get(f.name, pa.null())) for f in plain})
+    return known

@@ -17,6 +17,28 @@ from mapreduce.formats.writing.row_groups import RowGroups
 from mapreduce.formats.writing.rows import as_columns, batch_names
 from mapreduce.formats.writing.schema import DeclaredSchema, batch_of, conform, family, infer, unify
 
+# Readers stop at about 100 levels of a Parquet schema.
+_MOST_LEVELS = 96
+
+
+def _levels(kind: Any) -> int:
+    """As Parquet counts them: one for a struct, and two for a list or a map."""
+    kind = getattr(kind, "storage_type", kind)
+    if not kind.num_fields:
+        return 0
+    own = 1 if pa.types.is_struct(kind) or pa.types.is_map(kind) else 2  # A map holds a struct.
+    return own + max(_levels(kind.field(number).type) for number in range(kind.num_fields))
+
+
+def _readable(schema: Any) -> Any:
+    for name, kind in zip(schema.names, schema.types, strict=True):
+        if _levels(kind) > _MOST_LEVELS:
+            raise JobError(
+                f"the column {name!r} is nested more deeply than Parquet's readers allow, which is "
+                f"{_MOST_LEVELS // 2} lists or {_MOST_LEVELS} dicts: set output.format to jsonl"
+            )
+    return schema
+
 
 def _load(schema: bytes) -> Any:
     return pa.ipc.read_schema(pa.py_buffer(schema)) if schema else pa.schema([])
@@ -100,7 +122,7 @@ class ParquetFormat(Format):
     @contextmanager
     def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
         columns = self._declared.arrow if self._declared else _settled(_load(schema))
-        omitting = Omitting(self._folder if self._omits_columns else "", columns)
+        omitting = Omitting(self._folder if self._omits_columns else "", _readable(columns))
         try:
             writer = pq.ParquetWriter(
                 file,
@@ -122,7 +144,7 @@ class ParquetFormat(Format):
                 writer.add_key_value_metadata(footer)
 
     def schema_of(self, chunk: Any) -> bytes:
-        return bytes(chunk.schema.serialize())
+        return bytes(_readable(chunk.schema).serialize())
 
     def unify(self, schemas: Iterable[bytes]) -> bytes:
         return bytes(unify(map(_load, schemas)).serialize())

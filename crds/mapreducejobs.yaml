@@ -210,8 +210,8 @@ spec:
                       - backslashreplace
                       type: string
                     delimiter:
-                      description: The character between CSV fields. A comma by default, and a tab for
-                        `.tsv`.
+                      description: The character between CSV fields. By default, the comma, semicolon,
+                        tab or bar that fits.
                       maxLength: 1
                       minLength: 1
                       type: string
@@ -288,9 +288,9 @@ spec:
                   - message: joinedArchives applies only to format text, csv, jsonl
                     rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format) || self.format
                       in [''text'', ''csv'', ''jsonl''])'
-                  - message: columns applies only to format csv, parquet
+                  - message: columns applies only to format csv, jsonl, parquet
                     rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
-                      in [''csv'', ''parquet''])'
+                      in [''csv'', ''jsonl'', ''parquet''])'
                   - message: recordSize applies only to format fixed
                     rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format) || self.format
                       in [''fixed''])'
@@ -507,8 +507,8 @@ spec:
                             - backslashreplace
                             type: string
                           delimiter:
-                            description: The character between CSV fields. A comma by default, and a tab
-                              for `.tsv`.
+                            description: The character between CSV fields. By default, the comma, semicolon,
+                              tab or bar that fits.
                             maxLength: 1
                             minLength: 1
                             type: string
@@ -587,9 +587,9 @@ spec:
                         - message: joinedArchives applies only to format text, csv, jsonl
                           rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
                             || self.format in [''text'', ''csv'', ''jsonl''])'
-                        - message: columns applies only to format csv, parquet
+                        - message: columns applies only to format csv, jsonl, parquet
                           rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
-                            in [''csv'', ''parquet''])'
+                            in [''csv'', ''jsonl'', ''parquet''])'
                         - message: recordSize applies only to format fixed
                           rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format) || self.format
                             in [''fixed''])'

@@ -31,16 +31,13 @@ class Planned:
 
     def __init__(self, folder, path, function=None, **options):
         self._context = task_context(folder)
+        self._context.spec = JobSpec.model_construct()
         self._function = function
         self.storage = Storage(self._context.settings.mounts, "a")
         source = Input.model_validate({"path": path, **options})
         files = self.storage.list(path)
         self.splits = make_splits([StageInput("inputs[0]", source, files)], self.storage, bool)
         self._context.stage_plan = StagePlan(0, 0, 0, [source.to_manifest()], files, self.splits, 0)
-
-    @property
-    def warnings(self):
-        return "\n".join(self._context.warnings)
 
     def readers(self):
         for split in self.splits:

@@ -1,6 +1,8 @@
 import gzip
 import io
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -24,7 +26,8 @@ def compress(data, name):
 @every_compression
 def test_joined_archives_are_one_file(tmp_path, name):
     data = compress(TEXT[:1001], name) + compress(b"", name) + compress(TEXT[1001:], name)
-    plan = planned(tmp_path, f"a{EXTENSIONS[name].upper()}", data, splitSize=10)
+    file = f"a{EXTENSIONS[name].upper()}"
+    plan = planned(tmp_path, file, data, splitSize=10, joinedArchives="stream")
     assert len(plan.splits) == 1
     assert plan.values() == LINES
 
@@ -73,3 +76,24 @@ def test_each_joined_archive_may_bring_a_bom(tmp_path):
     plan = planned(tmp_path, "a.gz", gzip.compress("\ufeffa\n".encode()) * 2)
     assert plan.pairs() == [(0, "a"), (5, "a")]
     assert plan.batch_rows() == [{"key": 0, "value": "a"}, {"key": 5, "value": "a"}]
+
+
+def test_zstd_with_the_longest_window(tmp_path):
+    # The header that `zstd --long=31` writes to a pipe, and one raw block.
+    data = b"\x28\xb5\x2f\xfd\0\xa8\x21\0\0a\nb\n"
+    assert planned(tmp_path, "a.zst", data).values() == ["a", "b"]
+
+
+def test_only_a_job_that_reads_zstd_imports_it():
+    code = "import sys, mapreduce.tasks.run; print([m for m in sys.modules if 'zstd' in m])"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"[]"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [b"\xff\xd8\xff\xe0\0\x10JFIF\0", b"\x89PNG\r\n\x1a\n", b"RIFF\n\0\0\0WAVE", b"%PDF-1.7\n"],
+)
+@pytest.mark.parametrize("options", [{}, {"errors": "replace"}])
+def test_a_picture_or_the_like_is_told_to_be_read_as_a_file(tmp_path, data, options):
+    with pytest.raises(JobError, match=r"this is not text, and looks like .*: set format: file$"):
+        planned(tmp_path, "a.jpg", data, **options).skipping()

@@ -5,6 +5,7 @@ import gzip
 import pytest
 
 from mapreduce.errors import JobError, RecordError
+from mapreduce.protocol.plan import Piece, Split
 from tests.input.harness import Planned, planned
 
 CLEAN = 'name,city\nZoë,"Oslo, NO"\nAl,"two\nlines"\n'
@@ -34,6 +35,19 @@ SAVED = {
         "a.csv",
         'name;city\nZoë;Oslo, NO\nAl;"two\nlines"'.encode(),
         {"delimiter": ";"},
+    ),
+    "semicolons, unstated": ("a.csv", 'name;city\nZoë;Oslo, NO\nAl;"two\nlines"'.encode(), {}),
+    "tabs, unstated": ("a.csv", 'name\tcity\nZoë\tOslo, NO\nAl\t"two\nlines"'.encode(), {}),
+    "bars, unstated": ("a.csv", '"name"|"city"\nZoë|Oslo, NO\nAl|"two\nlines"'.encode(), {}),
+    "commas in a tsv": ("a.tsv", CLEAN.encode(), {}),
+    "sep line": ("a.csv", 'sep=:\r\nname:city\nZoë:Oslo, NO\nAl:"two\nlines"'.encode(), {}),
+    "sep line, stated too": ("a.csv", f'\ufeff"sep=,"\n{CLEAN}'.encode(), {"delimiter": ","}),
+    "sep line, skipped": ("a.csv", f"sep=,\n{CLEAN}".encode(), {"skipRows": 1}),
+    "spaces": ("a.csv", 'name, city\nZoë, "Oslo, NO"\n, \nAl,  "two\nlines"'.encode(), {}),
+    "semicolons and spaces under a title": (
+        "a.csv",
+        'Sales, May\nname; city\nZoë; Oslo, NO\nAl; "two\nlines"'.encode(),
+        {"skipRows": 1},
     ),
     "title": ("a.csv", f'A 5" report,"\n\n{CLEAN}'.encode(), {"skipRows": 1}),
     "cp1252": ("a.csv", CLEAN.encode("cp1252"), {"encoding": "cp1252"}),
@@ -77,6 +91,12 @@ MEANINGS = {
     "a quote inside a field": ('a,b\n5" nail,x\ny,3"\n', {}, [('5" nail', "x"), ("y", '3"')]),
     "text after a quote": ('a,b\n"Ace" Jones,x\n', {}, [("Ace Jones", "x")]),
     "semicolons in a field": ("a,b\n1,2;3\n", {}, [("1", "2;3")]),
+    "decimal commas": ("a;b\n1,5;2\n3,5;4\n", {}, [("1,5", "2"), ("3,5", "4")]),
+    "a comma in a name": ("a;b;c, kg\n1;2;3\n", {"columns": ["a", "b"]}, [("1", "2")]),
+    "a quoted semicolon in a name": ('a,b,"c;d"\n1,2,"3;4"', {"columns": ["a", "b"]}, [("1", "2")]),
+    "spaces after the delimiter": ("a, b\n1, x y \n2,3\n", {}, [("1", "x y "), ("2", "3")]),
+    "spaces in quotes": ('a, b\n1, " x"\n', {}, [("1", " x")]),
+    "spaces that the header lacks": ("a,b\n1, 2\n", {}, [("1", " 2")]),
     "quoted empty fields": ('a,b\n"",\n', {}, [("", "")]),
     "strings stay strings": ("a,b\n007,NULL\n", {}, [("007", "NULL")]),
     "rows inside a field": ('a,b\n1,"2,3\n4,5\n"\n6,7', {}, [("1", "2,3\n4,5\n"), ("6", "7")]),
@@ -89,6 +109,31 @@ MEANINGS = {
 @pytest.mark.parametrize(("text", "options", "rows"), MEANINGS.values(), ids=MEANINGS)
 def test_what_a_file_means(tmp_path, text, options, rows):
     assert_reads(tmp_path, "a.csv", text.encode(), [{"a": a, "b": b} for a, b in rows], **options)
+
+
+def test_a_stated_delimiter_is_the_whole_separator(tmp_path):
+    assert_reads(tmp_path, "a.csv", b"a, b\n1, 2\n", [{"a": "1", " b": " 2"}], delimiter=",")
+    assert_reads(tmp_path, "a.csv", b"a;b\n1;2\n", [{"a;b": "1;2"}], delimiter=",")
+
+
+def test_each_file_has_its_own_delimiter(tmp_path):
+    texts = ["a;b\n1;2", "a;b\n1;2", "a,b\n1,2", "a, b\n1, 2", "a, b\n1, 2", "a|b\n1|2"]
+    for number, text in enumerate(texts):
+        (tmp_path / f"{number}.csv").write_text(text)
+    assert Planned(tmp_path, "*.csv").values() == [{"a": "1", "b": "2"}] * len(texts)
+
+
+def test_a_ragged_row_does_not_change_the_delimiter(tmp_path):
+    for size in SPLIT_SIZES:
+        plan = planned(tmp_path, "a.csv", b"a;b, kg\n1;2\n3,5\n4;5\n", splitSize=size)
+        rows = [{"a": "1", "b, kg": "2"}, {"a": "4", "b, kg": "5"}]
+        assert plan.skipping() == (rows, ["offset 12"])
+
+
+def test_a_piece_of_a_stored_plan_holds_the_header_alone(tmp_path):
+    plan = planned(tmp_path, "a.csv", b"a,b\n1,2\n3,4\n", splitSize=8)
+    plan.splits[:] = [Split(0, [Piece(0, 8, 12, b"a,b")])]
+    assert plan.values() == [{"a": "3", "b": "4"}]
 
 
 def test_one_column(tmp_path):
@@ -136,27 +181,26 @@ def test_a_field_may_be_longer_than_a_block(tmp_path):
 
 
 UNREADABLE = {
-    "semicolons": ("a;b\n1;2\n", {}, 'offset 0: .*set delimiter: ";"'),
-    "semicolons, quoted": ('"a";"b"\n"1";"2"\n', {}, 'set delimiter: ";"'),
-    "semicolons and commas": ("a;b, kg;c\n1;2,5;3\n", {}, 'set delimiter: ";"'),
-    "tabs": ("a\tb\n1\t2\n", {}, r'set delimiter: "\\t"'),
-    "sep line": ("sep=,\na,b\n1,2\n", {}, "skipRows: 1"),
+    "two even delimiters": ("a;b, kg;c\n1;2,5;3\n", {}, 'set delimiter: "," or delimiter: ";"'),
+    "another sep line": ("sep=;\na;b\n", {"delimiter": ","}, 'offset 0: .*set delimiter: ";"'),
     "title": ("Report\n\na,b\n1,2\n", {}, "offset 8: .*set skipRows"),
-    "padded title": ("Report,\na,b\n1,2\n", {}, "offset 8: .*set skipRows"),
+    "padded title": ("Report,\na,b\n1,2\n", {}, "offset 0: .*set skipRows"),
     "title with a comma": ("Sales, May\na,b,c\n1,2,3\n", {}, "offset 11: .*set skipRows"),
     "title and decimal commas": (
         "Sales, May\nitem;price\nnail;1,5\n",
         {},
-        'delimiter: ";".*skipRows',
+        "';' splits the rows evenly.*skipRows",
     ),
     "title wider than the rows": ("Sales, May, north, final\na,b\n1,2\n", {}, "set skipRows"),
     "title of two even lines": ("A,B\nC,D\na,b,c\n1,2,3\n4,5,6\n", {}, "offset 8: .*set skipRows"),
     "title, no header": ("Sales, May, north\n1,2\n3,4\n", {"header": False}, "set skipRows"),
-    "title left over": ("A\nSales, May\nitem,price\nnail,1\n", {"skipRows": 1}, "raise skipRows"),
-    "title and semicolons": ("Report\na;b\n1;2\n", {}, 'offset 7: .*delimiter: ";".*skipRows'),
+    "title left over": ("A\nSales,\nitem,price\nnail,1\n", {"skipRows": 1}, "raise skipRows"),
+    "title and semicolons": ("Report\na;b\n1;2\n", {}, "offset 7: ';' splits .*skipRows"),
+    "two titles and semicolons": ("Report\nMay\na;b\n1;2\n", {}, "';' splits .*skipRows"),
+    "padded title and semicolons": ("Bericht;\nKunde;Stadt\n", {}, "padded .*set skipRows"),
     "title of several lines": ("Report\nMay\nBy Al\na,b\n1,2\n", {}, "offset 17: .*set skipRows"),
-    "decimal commas": ("item;price, kr\nnail;1,5\n", {}, 'offset 0: .*set delimiter: ";"'),
-    "decimal commas, no header": ("1,5;2\n3,5;4\n", {"header": False}, 'set delimiter: ";"'),
+    "decimal commas": ("item;price, kr\nnail;1,5\n", {}, 'offset 0: .* or delimiter: ";"'),
+    "decimal commas, no header": ("1,5;2\n3,5;4\n", {"header": False}, 'or delimiter: ";"'),
     "repeated name": ("a,b,a\n1,2,3\n", {}, "offset 0: .*repeats the column name 'a'"),
     "joined in another order": ("a,b\n1,2\n\ufeffb,a\n4,3\n", {}, "offset 8: .*another order"),
     "joined in another case": ("a,b\n1,2\n\ufeffA,B\n3,4\n", {}, "offset 8: .*order or case"),
@@ -174,12 +218,8 @@ def test_skipping_does_not_hide_an_unreadable_file(tmp_path, text, options, mess
         assert str(caught.value).startswith("a.csv, offset")
 
 
-TITLES = ["Sales report,", "Sales, May", "Report:,Sales", "# Sales,May", "Report date, May 2025"]
-TITLES += ["Sales,North", "Sales,May 2025", "Account,12345678\nPeriod,2025-05\n"]
-
-
-@pytest.mark.parametrize("title", [*TITLES, "Sales, May\nNorth,2\n,", "Sales,\n,"])
-def test_a_title_as_wide_as_the_rows_is_refused_until_it_is_skipped(tmp_path, title):
+@pytest.mark.parametrize("title", ["Sales report,", "Sales,\n,", "Bericht", "Sales,May,North"])
+def test_a_title_that_cannot_be_the_header_is_refused_until_it_is_skipped(tmp_path, title):
     data = f"{title}\nitem,stock\nnail,1\n".encode()
     for size in SPLIT_SIZES:
         with pytest.raises(JobError, match=r"set skipRows \(0 if none\)"):
@@ -188,80 +228,25 @@ def test_a_title_as_wide_as_the_rows_is_refused_until_it_is_skipped(tmp_path, ti
     assert_reads(tmp_path, "a.csv", data, [{"item": "nail", "stock": "1"}], skipRows=rows)
 
 
+def test_one_padded_name_can_be_confirmed_as_the_header(tmp_path):
+    assert_reads(tmp_path, "a.csv", b"name,,\nAl,,\n", [{"name": "Al"}], skipRows=0)
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        "Table,Attribute\ncustomer,id\n",
+        "Bericht,Mai\nKunde,Stadt\nAl,Oslo\n",
         "Sales,May\nitem,price\nnail,1\n",
-        "Sales,May\nname,city\nAl,Oslo\n",
-        "Sales,2025\nname,city\nAl,Oslo\n",
-        "Sales report\nname\nAl\n",
-        "Fruit, May\nfruit,sold\nfig,1\n",
-    ],
-)
-def test_a_header_that_looks_like_a_title_can_be_confirmed(tmp_path, text):
-    first, second, _ = lines = text.splitlines()
-    for size in SPLIT_SIZES:
-        with pytest.raises(JobError, match=f"0: '{first}' looks like a title, and '{second}' like"):
-            planned(tmp_path, "a.csv", text.encode(), splitSize=size).values()
-    assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(lines)], skipRows=0)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
         "Name,,City\nAl,Jones,Oslo\n",
-        "Name, City\nAl,Oslo\n",
         "Time,Heat\nseconds,degC\n1,20.5\n",
-        "# Exported\nword\none\n",
-        "Country,2019,2020\nChad,no data,withheld\nPeru,1,2\n",
-        "Fruit, May\nfruit,colour\nfig,green\n",
-        "Sales,,May\nRegion,2023,2024\nNorth,1,2\n",
-        "Product,Size\nShirt,XL\nShoe,42\n",
-        "UserId,LastLogin\nalice,never\nbob,2025-01-01\n",
-        "source,target\nname,city\nzip,code\n",
-        "Table,Attribute\norders,total\ncustomer,email\n",
-        "Account,Statement,Side\nStock,Balance,Debit\nCash,Balance,Debit\n",
-        "Team,Winner 2024\nAl,Oslo\n",
-        "sales,may\nitem,price\nnail,1\n",
-        "Item,Price\nnail,no price\nbolt,2\n",
-        "Setting,Value\nsort,date\nlimit,10\n",
-        "Customer ID,Order Date\ncustomer_id,order_date\n1,2025-01-01\n",
-        "# Time,Heat\nseconds,degC\n1,20.5\n",
-        "City, Zip\nOslo,0150\nLondon,SW1A\nBerlin,10115\n",
-    ],
-)
-def test_weaker_signs_of_a_title_bring_a_warning(tmp_path, text):
-    for size in SPLIT_SIZES:
-        for options in ({}, {"skipRows": 0}):
-            plan = planned(tmp_path, "a.csv", text.encode(), splitSize=size, **options)
-            assert plan.values() == [*csv.DictReader(text.splitlines())]
-            assert ("set skipRows (0 if none)" in plan.warnings) == (not options)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "Who,Joined\nstring,date\nAl,2025-01-01\n",
-        "Item,Price\nnail,n/a\n" + "bolt,2\n" * 9,
-        "Item,Size\nnail,large\n" + "bolt,2\n" * 9 + "nut,small\n",
-        "Name, City\nAl, Oslo\n",
-        "Name, Age\nAl,30\n",
         ",Name\nfirst,Al\nsecond,Bo\n",
-        "Country,2024,2025\nChad,1,2\n",
         "0,1\nAl,Oslo\nBo,Rome\n",
-        "Home,Away\nManchester City,Leicester City\nArsenal,Chelsea\n",
-        "Source,Target\ncustomer_id,user_id\ncust_name,full_name\n",
-        "Field,Description\nname,Customer name\n",
-        "Holiday\nLabor Day\nChristmas\n",
-        "Word\ntime\nday\n",
-        "Search term\nshoes\nprice\nhat\n",
-        "When, Sold\n2025,3\n2026,4\n",
+        "Search term\nname\nprice\nhat\n",
     ],
 )
-def test_a_clean_header_is_not_taken_for_a_title(tmp_path, text):
+def test_the_first_row_is_the_header_whatever_its_words(tmp_path, text):
     assert_reads(tmp_path, "a.csv", text.encode(), [*csv.DictReader(text.splitlines())])
-    plan = Planned(tmp_path, "a.csv")
-    assert plan.values() and not plan.warnings
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import gzip
 import io
 import random
-import re
 import struct
 import zlib
 
@@ -49,7 +48,9 @@ def bgzip(data, block):
 @pytest.mark.parametrize("bom", ["", "\ufeff"])
 def test_each_csv_file_may_bring_its_header(tmp_path, name, ending, bom):
     texts = [f"{bom}a,b{row}{ending}" for row in ("", "\n1,2", "", "\n3,4")]
-    plan = joined(tmp_path, "a.csv", name, *texts)
+    plan = joined(
+        tmp_path, "a.csv", name, *texts, **({} if ending else {"joinedArchives": "files"})
+    )
     assert plan.values() == plan.batch_rows() == ROWS
 
 
@@ -59,7 +60,7 @@ def test_each_file_may_bring_a_bom(tmp_path, name, encoding):
     bom = "" if encoding in ("utf-16", "utf-32") else "\ufeff"
     parts = [f"{bom}{text}".encode(encoding) for text in ("a\n", "b", "c")]
     offsets = [0, len(parts[0]), len(parts[0] + parts[1])]
-    plan = joined(tmp_path, "a", name, *parts, encoding=encoding)
+    plan = joined(tmp_path, "a", name, *parts, encoding=encoding, joinedArchives="files")
     assert plan.pairs() == list(zip(offsets, "abc", strict=True))
 
 
@@ -71,58 +72,61 @@ def test_each_file_may_bring_rows_to_skip(tmp_path, encoding):
             tmp_path, file, "gzip", *parts, encoding=encoding, skipRows=1, **options
         ).values()
 
-    assert read("a", "title\na\n", "title\nb\n", "c\n") == ["a", "b", "c"]
+    assert read("a", "title\na\n", "title\nb\n") == ["a", "b"]
+    with pytest.raises(JobError, match=r"skipRows may apply .*: set joinedArchives"):
+        read("a", "May\na\n", "June\nb\n")
+    assert read("a", "title\na\n", "title\n", joinedArchives="stream") == ["a", "title"]
     assert read("a.csv", "x,y\n1,2\n", "x,y\n3,4", header=False, columns=["a", "b"]) == ROWS
     assert read("a.csv", "May,\na,b\n1,2", "June,\na,b\n3,4", joinedArchives="files") == ROWS
 
 
 def test_joined_utf16_files_may_differ_in_byte_order(tmp_path):
-    parts = ["\ufeffa,b\n1,2".encode("utf-16-le"), "\ufeffa,b\n3,4".encode("utf-16-be")]
+    parts = ["\ufeffa,b\n1,2\n".encode("utf-16-le"), "\ufeffa,b\n3,4".encode("utf-16-be")]
     assert joined(tmp_path, "a.csv", "gzip", *parts, encoding="utf-16").values() == ROWS
+
+
+@every_compression
+@pytest.mark.parametrize("size", [5, 2**15, 100_000])
+def test_an_unfinished_line_at_a_join_needs_the_option(tmp_path, name, size):
+    first = "10\n20".rjust(size, "0")
+    plan = joined(tmp_path, "a", name, first, "30\n40")
+    for read in (plan.skipping, plan.batches, plan.lines):
+        with pytest.raises(JobError, match=f"a, offset {size}: .*set joinedArchives: files if"):
+            read()
+    for stated, rest in [("files", ["20", "30", "40"]), ("stream", ["2030", "40"])]:
+        plan = joined(tmp_path, "a", name, first, "30\n40", joinedArchives=stated)
+        assert plan.values() == plan.lines().decode().split() == [first[:-3], *rest]
+
+
+@pytest.mark.parametrize(
+    ("file", "data"),
+    [
+        ("a.csv.gz", gzip.compress(b"a,b\n1,2") * 2),
+        ("a.jsonl.gz", gzip.compress(b'{"a":1}') * 2),
+        ("a.gz", named("a.log", b"a") + named("b.log", b"\xef\xbb\xbfb")),
+        ("a.gz", bgzip(b"one", 2) * 2),
+    ],
+    ids=["csv", "jsonl", "names and a bom", "two bgzip files"],
+)
+def test_neither_contents_nor_names_settle_a_join(tmp_path, file, data):
+    with pytest.raises(JobError, match="set joinedArchives"):
+        planned(tmp_path, file, data).skipping()
 
 
 @pytest.mark.parametrize(
     ("file", "text"),
-    [("a.csv", "a,b\n1,2\n3,4\n"), ("a.jsonl", '{"a":"1","b":"2"}\n{"a":"3","b":"4"}')],
+    [("a.csv", "a;b\r\n1;2\r\n3;4\n"), ("a.jsonl", '{"a":"1","b":"2"}\n{"a":"3","b":"4"}')],
 )
-def test_rows_show_whether_they_are_whole(tmp_path, file, text):
-    for cut in range(text.index("\n"), len(text)):
-        assert joined(tmp_path, file, "gzip", text[:cut], text[cut:]).values() == ROWS
-    cut = text.rindex("\n", 0, -1)
-    assert joined(tmp_path, file, "gzip", text[:cut], text[cut + 1 :]).values() == ROWS
+def test_a_stream_may_be_cut_anywhere(tmp_path, file, text):
+    for cut in range(len(text)):
+        plan = joined(tmp_path, file, "gzip", text[:cut], text[cut:], joinedArchives="stream")
+        assert plan.values() == ROWS
 
 
-@pytest.mark.parametrize(
-    ("file", "texts", "lines"),
-    [
-        ("a.csv", ["x,y\n1,2", "x,y\n3,4"], "x,y 1,2 x,y 3,4"),
-        ("a.tsv", ["x\ty\n1\t2", "3\t4"], "x\ty 1\t2 3\t4"),
-        ("a.csv", ["x,y\n1,2", "2\n"], "x,y 1,22"),
-        ("a.jsonl", ['{"a":2}', '{"a":3}'], '{"a":2} {"a":3}'),
-    ],
-)
-def test_rows_that_are_read_as_text_show_it_too(tmp_path, file, texts, lines):
-    plan = joined(tmp_path, file, "gzip", *texts, format="text")
-    assert plan.values() == plan.lines().decode().splitlines() == lines.split(" ")
-    assert not plan.warnings
-
-
-def test_a_header_that_is_cut_is_no_measure_of_the_rows(tmp_path):
-    plan = joined(tmp_path, "a.csv", "gzip", "a,b", ",c\n1,2", ",3\n")
-    assert plan.values() == [{"a": "1", "b": "2", "c": "3"}]
-
-
-@pytest.mark.parametrize("names", [("a.log", "b.log"), ("log.2025-03-01", "log.2025-03-02")])
-def test_files_from_the_gzip_command_need_no_last_newline(tmp_path, names):
-    plan = planned(tmp_path, "a.gz", b"".join(map(named, names, [b"a\nb", b"c\n"])))
-    assert plan.pairs() == [(0, "a"), (2, "b"), (3, "c")]
-    assert plan.lines() == b"a\nb\nc\n"
-
-
-@pytest.mark.parametrize("options", [{}, {"joinedArchives": "files"}])
-def test_bgzip_cuts_lines_but_ends_files(tmp_path, options):
+@pytest.mark.parametrize(("ending", "options"), [(b"\n", {}), (b"", {"joinedArchives": "files"})])
+def test_bgzip_cuts_lines_but_ends_files(tmp_path, ending, options):
     for block in (1, 2, 5):
-        data = bgzip(b"top\none\r\ntwo", block) + bgzip(b"top\nthree", block)
+        data = bgzip(b"top\none\r\ntwo" + ending, block) + bgzip(b"top\nthree", block)
         plan = planned(tmp_path, "a.gz", data, skipRows=1, **options)
         assert plan.values() == ["one", "two", "three"]
 
@@ -131,39 +135,6 @@ def test_bgzip_without_its_end_marker_is_truncated(tmp_path):
     data = bgzip(b"one\ntw", 3).removesuffix(bgzip(b"", 1))
     with pytest.raises(JobError, match="offset 4: the bgzip archive is truncated"):
         planned(tmp_path, "a.gz", data).values()
-
-
-@every_compression
-@pytest.mark.parametrize("block", [100_000, 2**15])
-def test_blocks_of_a_round_size_cut_lines(tmp_path, name, block):
-    lines = [f"{number:06}" for number in range(block // 6)]
-    text = "\n".join(lines)
-    assert joined(tmp_path, "a", name, text[:block], text[block:]).values() == lines
-    plan = joined(tmp_path, "a", name, text[:block], text[block:], joinedArchives="files")
-    assert plan.values() == text[:block].split() + text[block:].split()
-    assert "remove the option" in plan.warnings
-
-
-@every_compression
-def test_a_line_goes_on_with_a_warning_where_nothing_explains_a_seam(tmp_path, name):
-    plan = joined(tmp_path, "a", name, "a\nb", "c")
-    assert plan.values() == ["a", "bc"]
-    for_command = joined(tmp_path, "a", name, "a\nb", "c")
-    assert for_command.lines() == b"a\nbc\n"
-    for each in (plan, for_command):
-        assert re.match("a: .*go on in the next: set joinedArchives", each.warnings)
-    for stated, lines in [("files", "a\nb\nc\n"), ("stream", "a\nbc\n")]:
-        plan = joined(tmp_path, "a", name, "a\nb", "c", joinedArchives=stated)
-        assert (plan.values(), plan.lines()) == (lines.split(), lines.encode())
-        assert not plan.warnings
-
-
-@pytest.mark.parametrize(
-    "names", [("xaa", "xab"), ("xaz", "xba"), ("a2.00", "a2.01"), ("a.log", "a.log")]
-)
-def test_pieces_that_were_split_or_appended_do_not_pass_for_files(tmp_path, names):
-    data = b"".join(map(named, names, [b"o", b"ne\n"]))
-    assert planned(tmp_path, "a.gz", data).values() == ["one"]
 
 
 def test_every_kind_of_zstd_block_and_frame(tmp_path):

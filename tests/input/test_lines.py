@@ -73,7 +73,7 @@ def test_a_line_longer_than_splits_and_blocks(tmp_path):
 
 def test_a_line_past_the_limit_is_refused_in_bounded_memory(tmp_path):
     data = gzip.compress(b"a\n") + gzip.compress(b"x" * MIB) * 160 + gzip.compress(b"\nb\n")
-    plan = planned(tmp_path, "a.gz", data)
+    plan = planned(tmp_path, "a.gz", data, joinedArchives="stream")
     tracemalloc.start()
     try:
         assert plan.skipping() == (["a", "b"], ["offset 2"])
@@ -87,7 +87,7 @@ def test_a_line_past_the_limit_is_refused_in_bounded_memory(tmp_path):
 def test_an_open_quote_is_refused_at_the_limit(tmp_path):
     data = gzip.compress(b'a,b\n1,"') + gzip.compress((b"x" * 1023 + b"\n") * 1024) * 160
     with pytest.raises(JobError, match="offset 4: the row is longer than 64 MiB"):
-        planned(tmp_path, "a.csv.gz", data).skipping()
+        planned(tmp_path, "a.csv.gz", data, joinedArchives="stream").skipping()
 
 
 def test_json_values_are_exact(tmp_path):

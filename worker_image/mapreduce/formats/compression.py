@@ -4,40 +4,22 @@ import bz2
 import gzip
 import io
 import lzma
-import re
+import sys
 import zlib
-from collections.abc import Callable
-from enum import Enum, auto
 from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import JobError
-from mapreduce.formats.zstd_frames import Frame
 
 EXTENSIONS = {"none": "", "gzip": ".gz", "bzip2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _NAMES = {extension: name for name, extension in EXTENSIONS.items() if extension} | {
     ".gzip": "gzip",
     ".zstd": "zstd",
 }
-_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
-    "gzip": lambda: zlib.decompressobj(wbits=31),
-    "bzip2": bz2.BZ2Decompressor,
-    "xz": lzma.LZMADecompressor,
-}
 _READ_BYTES = 128 * 1024
 _FIRST_BYTES = 16 * 1024
-_BLOCK_UNITS = (32 * 1024, 100_000)
-"""Parallel compressors, and `split`, cut at multiples of these."""
-_GZIP_EXTRA, _GZIP_NAME = 4, 8
-_CUT_BY_SPLIT = re.compile(rb"x[a-z]{2}|.*[._-]a[a-z]|(?:x|.*[._-])[0-9]{2,3}")
-_DATED = re.compile(rb".*\d{4}(?:[._-]\d\d){1,3}")
-
-
-class Seam(Enum):
-    """What the archives on either side of a join seem to be."""
-
-    FILES = auto()
-    BLOCKS = auto()
-    UNKNOWN = auto()
+_GZIP_EXTRA = 4
+_LARGEST_WINDOW_LOG = 31
+"""What `zstd --long=31` needs. The library's own limit is 27."""
 
 
 class DamagedArchiveError(JobError):
@@ -62,7 +44,7 @@ def compression_of(path: str) -> tuple[str, str]:
 def decompressing(file: BinaryIO, name: str) -> BinaryIO:
     if name == "none":
         return file
-    return io.BufferedReader((_Frames if name == "zstd" else Members)(file, name), _READ_BYTES)
+    return io.BufferedReader(Members(file, name), _READ_BYTES)
 
 
 def compressing(file: BinaryIO, name: str) -> BinaryIO:
@@ -94,6 +76,22 @@ class _LeftOpen(io.BufferedIOBase):
         return self._file.tell()
 
 
+def _decompressor(name: str) -> tuple[Any, type[Exception]]:
+    """For one archive, with the error that it raises for damage."""
+    if name == "gzip":
+        return zlib.decompressobj(wbits=31), zlib.error
+    if name == "bzip2":
+        return bz2.BZ2Decompressor(), OSError
+    if name == "xz":
+        return lzma.LZMADecompressor(), lzma.LZMAError
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    options = {zstd.DecompressionParameter.window_log_max.value: _LARGEST_WINDOW_LOG}
+    return zstd.ZstdDecompressor(options=options), zstd.ZstdError
+
+
 class Members(io.RawIOBase):
     """Archives joined end to end, as one stream.
 
@@ -108,12 +106,9 @@ class Members(io.RawIOBase):
         self._input = b""
         self._position = 0
         self._member_start = 0
-        self._began = self._in_blocks = self._in_bgzip = False
-        self._stored_name = b""
+        self._began = self._in_bgzip = False
         self.start = 0
-        """Where the latest seam lies, in decompressed bytes. No read spans two members."""
-        self.seam = Seam.UNKNOWN
-        """What lies at `start`."""
+        """Where the latest join lies, in decompressed bytes. No read spans two members."""
 
     def readable(self) -> bool:
         return True
@@ -128,7 +123,7 @@ class Members(io.RawIOBase):
     def _decompress(self, buffer: Any) -> int:
         try:
             data = self._member.decompress(self._input, len(buffer))
-        except (OSError, zlib.error, lzma.LZMAError) as error:
+        except self._damage as error:
             raise _damaged(self._name, self._position, error) from None
         self._input = getattr(self._member, "unconsumed_tail", b"")
         if self._member.eof:
@@ -152,59 +147,14 @@ class Members(io.RawIOBase):
             if self._in_bgzip and self._position > self._member_start:
                 raise _truncated("bgzip", self._position)
             return False
-        self._member = _DECOMPRESSORS[self._name]()
-        self._note_seam(self._input if self._name == "gzip" else b"")
-        return True
-
-    def _note_seam(self, gzip_header: bytes) -> None:
-        size, flags = self._position - self._member_start, int.from_bytes(gzip_header[3:4])
-        in_blocks = bool(flags & _GZIP_EXTRA)
-        in_bgzip = in_blocks and gzip_header[12:14] == b"BC"
-        # A program that appends to one file stores the same name each time.
-        name = gzip_header[10:266].partition(b"\0")[0] if flags == _GZIP_NAME else b""
-        # bgzip ends a file with an empty member. Until then, its blocks have no seams.
-        if not (size and in_bgzip and self._in_bgzip):
+        self._member, self._damage = _decompressor(self._name)
+        head = self._input[:14] if self._name == "gzip" else b""
+        in_bgzip = head[12:] == b"BC" and bool(head[3] & _GZIP_EXTRA)
+        # bgzip ends a file with an empty member. Until then, its blocks count as one archive.
+        if not (in_bgzip and self._in_bgzip and self._position > self._member_start):
             self.start = self._position
-        if not size:
-            if self._in_blocks:
-                self.seam = Seam.FILES
-        elif (in_blocks and self._in_blocks) or any(size % unit == 0 for unit in _BLOCK_UNITS):
-            self.seam = Seam.BLOCKS
-        elif name not in (b"", self._stored_name) and not _is_cut_by_split(name):
-            self.seam = Seam.FILES
-        else:
-            self.seam = Seam.UNKNOWN
-        self._member_start, self._began = self._position, True
-        self._in_blocks, self._in_bgzip, self._stored_name = in_blocks, in_bgzip, name
-
-
-class _Frames(Members):
-    def _begin_member(self) -> bool:
-        import pyarrow as pa
-
-        if not (magic := self._file.read(4)):
-            return False
-        frame = pa.PythonFile(Frame(self._file, magic), "r")
-        self._member = pa.CompressedInputStream(frame, "zstd")
-        self._note_seam(b"")
+        self._member_start, self._began, self._in_bgzip = self._position, True, in_bgzip
         return True
-
-    def _decompress(self, buffer: Any) -> int:
-        try:
-            count = int(self._member.readinto(buffer))
-        except OSError as error:
-            if "Truncated compressed stream" in str(error):
-                raise _truncated("zstd", self._position) from None
-            if "ZSTD" in str(error):
-                raise _damaged("zstd", self._position, error) from None
-            raise
-        if not count:
-            self._member = None
-        return count
-
-
-def _is_cut_by_split(name: bytes) -> bool:
-    return bool(_CUT_BY_SPLIT.fullmatch(name)) and not _DATED.fullmatch(name)
 
 
 def _truncated(name: str, offset: int) -> TruncatedArchiveError:

@@ -15,22 +15,30 @@ from typing import Any
 import numpy as np
 
 from mapreduce.formats.batches import Batch, records_to_batch
+from mapreduce.formats.csv_delimiter import (
+    SEP_LINE,
+    choose_delimiter,
+    from_context,
+    setting,
+    to_context,
+)
 from mapreduce.formats.csv_header import SKIP_ROWS_ADVICE, Header, parse_row
 from mapreduce.formats.csv_rows import QUOTE, Rows, delimiter_bytes, row_chunks
 from mapreduce.formats.csv_small import remember, small_block
 from mapreduce.formats.decoding import decode_record
 from mapreduce.formats.dict_rows import Row
 from mapreduce.formats.first_records import first_records
-from mapreduce.formats.lines import CR, LF, Chunk, Offsets
+from mapreduce.formats.folder_fields import batch_with_fields, rows_with_fields
+from mapreduce.formats.lines import CR, LF, Chunk, Offsets, line_chunks
 from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    if (small := small_block(piece)) is not None:
-        yield small
-        return
-    for header, rows in _checked_rows(piece):
-        yield _block(piece, header, rows)
+    small = small_block(piece)
+    found = (_block(piece, *each) for each in _checked_rows(piece)) if small is None else [small]
+    for block in found:
+        block.values = rows_with_fields(piece, block.values)
+        yield block
 
 
 def batches(piece: OpenPiece) -> Iterator[Batch]:
@@ -39,24 +47,27 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
         table = None if places is None else _arrow_table(piece, header, rows.chunk.data)
         if places is not None and table and table.num_rows == len(places):
             (records,) = table.rename_columns(header.names).combine_chunks().to_batches()
-            yield Batch(records, places)
+            yield Batch(batch_with_fields(piece, records), places)
         elif block := _block(piece, header, rows):
-            yield records_to_batch(block)
+            batch = records_to_batch(block)
+            yield batch._replace(records=batch_with_fields(piece, batch.records))
 
 
 def empty_batch(piece: OpenPiece) -> Any:
     import pyarrow as pa
 
-    header, _ = _header_and_rest(piece, row_chunks(piece))
+    header, _ = _header_and_rest(piece, choose_delimiter(piece, line_chunks(piece)))
     names = header.names if header else []
-    return pa.RecordBatch.from_pylist([], pa.schema(dict.fromkeys(names, pa.string())))
+    batch = pa.RecordBatch.from_pylist([], pa.schema(dict.fromkeys(names, pa.string())))
+    return batch_with_fields(piece, batch) if header else batch
 
 
 def boundaries(piece: OpenPiece) -> Iterator[tuple[Offsets, bytes]]:
     # A bad last row is for the task that reads it to report, or to skip.
     piece.on_bad = lambda *_: None
+    usual = piece.layout
     for header, rows in _data_rows(piece):
-        yield rows.chunk.places(rows.ends), header.row
+        yield rows.chunk.places(rows.ends), to_context(usual, piece.layout, header.row)
 
 
 def _checked_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
@@ -78,28 +89,44 @@ def _without_bom_and_header(header: Header, rows: Rows) -> Rows:
 
 
 def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
-    if piece.start == 0 and not piece.is_whole:
-        # The header is judged by more rows than the first piece may hold.
-        _data_rows(replace(piece, end=sys.maxsize, is_whole=True, on_bad=lambda *_: None))
-        piece.file.seek(0)
-    chunks = row_chunks(piece)
     if piece.start > 0:
-        return zip(repeat(Header(piece, piece.context, 0)), chunks)
-    header, rest = _header_and_rest(piece, chunks)
-    return zip(repeat(header), _judged(piece, header, rest)) if header else iter(())
+        piece.layout, row = from_context(piece.layout, piece.context)
+        chunks = row_chunks(piece, line_chunks(piece, skip_rows=False))
+        return zip(repeat(Header(piece, row, 0)), chunks)
+    usual = piece.layout
+    if piece.is_whole:
+        lines = choose_delimiter(piece, line_chunks(piece))
+    else:
+        # The delimiter and the header are judged by more rows than the first piece may hold.
+        whole = replace(piece, end=sys.maxsize, is_whole=True, on_bad=lambda *_: None)
+        _data_rows(whole)
+        piece.file.seek(0)
+        piece.layout, lines = whole.layout, line_chunks(piece)
+    header, rest = _header_and_rest(piece, lines)
+    if header is None:
+        return iter(())
+    remember(piece, usual, header)
+    return zip(repeat(header), _judged(piece, header, rest))
 
 
 def _header_and_rest(
-    piece: OpenPiece, chunks: Iterator[Rows]
+    piece: OpenPiece, lines: Iterator[Chunk]
 ) -> tuple[Header | None, Iterator[Rows]]:
-    delimiter = delimiter_bytes(piece)
+    chunks, delimiter = row_chunks(piece, lines), delimiter_bytes(piece)
     for rows in chunks:
         for index, (offset, row) in enumerate(rows.each()):
-            if row.replace(delimiter, b"").strip():
+            if row.replace(delimiter, b"").strip() and not _is_sep_line(piece, row, offset):
                 header = Header(piece, row, offset)
-                remember(piece, header)
                 return header, chain([rows.without_first(index + (not header.is_data))], chunks)
     return None, chunks
+
+
+def _is_sep_line(piece: OpenPiece, row: bytes, offset: int) -> bool:
+    named = SEP_LINE.fullmatch(row.decode(piece.layout.encoding, "replace"))
+    if named and named[1] != piece.layout.delimiter:
+        problem = f"{excerpt(row)} names another delimiter: set {setting(named[1])}, or skipRows"
+        raise piece.bad_file(f"offset {offset}", problem)
+    return bool(named)
 
 
 def _judged(piece: OpenPiece, header: Header, chunks: Iterator[Rows]) -> Iterator[Rows]:
@@ -128,6 +155,8 @@ def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> Offsets | 
     starts = places - rows.chunk.offset
     starts[0] = 0
     firsts = np.frombuffer(data, np.uint8).take(starts)
+    if piece.layout.spaced and not {delimiter[0], ord(" ")}.isdisjoint(firsts.tobytes()):
+        return None
     if delimiter[0] in firsts.tobytes():
         short = rows.ends - starts <= (header.width - 1) * len(delimiter) + 2
         if (short & (firsts == delimiter[0])).any():
@@ -153,9 +182,10 @@ def _all_at_once(piece: OpenPiece, header: Header, data: bytes) -> list[Row] | N
     layout = piece.layout
     fields: Iterable[list[str]]
     try:
-        if QUOTE in data:
+        if QUOTE in data or layout.spaced:
             text = io.StringIO(data.decode(layout.encoding, layout.errors), newline="")
-            fields = filter(None, csv.reader(text, delimiter=layout.delimiter))
+            reader = csv.reader(text, delimiter=layout.delimiter, skipinitialspace=layout.spaced)
+            fields = filter(None, reader)
         else:
             lines = data.replace(b"\r", b"\n").decode(layout.encoding, layout.errors).split("\n")
             fields = map(str.split, filter(None, lines), repeat(layout.delimiter))
@@ -177,7 +207,7 @@ def _checked_fields(piece: OpenPiece, header: Header, row: bytes, offset: int) -
     if text is None:
         return None
     try:
-        fields = parse_row(text, piece.layout.delimiter)
+        fields = parse_row(text, piece.layout)
     except csv.Error as error:
         piece.bad_record(f"offset {offset}", f"the row {excerpt(row)} is not CSV: {error}")
         return None
@@ -216,6 +246,13 @@ def _arrow_table(piece: OpenPiece, header: Header, data: bytes) -> Any:
         return None
     if not layout.delimiter.isascii() or not (layout.encoding == "utf-8" or data.isascii()):
         return None
+    if layout.spaced:
+        if QUOTE in data:
+            return None
+        separator = layout.delimiter.encode()
+        data = data.replace(separator + b" ", separator)
+        if separator + b" " in data:
+            return None
     numbers = [str(index) for index in range(header.width)]
     try:
         return arrow_csv.read_csv(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapreduce.formats.layout import MAX_RECORD_BYTES
-from mapreduce.formats.lines import CR, LF, Chunk, Offsets, line_chunks, line_ends
+from mapreduce.formats.lines import CR, LF, Chunk, Offsets, line_ends
 from mapreduce.formats.piece import OpenPiece, excerpt
 
 QUOTE = ord('"')
@@ -43,12 +43,12 @@ def delimiter_bytes(piece: OpenPiece) -> bytes:
     return piece.layout.delimiter.encode(piece.layout.encoding)
 
 
-def row_chunks(piece: OpenPiece) -> Iterator[Rows]:
+def row_chunks(piece: OpenPiece, lines: Iterator[Chunk]) -> Iterator[Rows]:
     """A piece must start where a row does."""
     delimiter = delimiter_bytes(piece)
     unfinished: list[Chunk] = []
-    for chunk in line_chunks(piece, skip_rows=piece.start == 0):
-        ends, runaway = _row_ends(chunk.data, delimiter, in_quotes=bool(unfinished))
+    for chunk in lines:
+        ends, runaway = _row_ends(chunk.data, delimiter, piece.layout.spaced, bool(unfinished))
         first = unfinished[0] if unfinished else chunk
         held = chunk.offset - first.offset
         if runaway:
@@ -84,7 +84,7 @@ def _refuse_open_quote(piece: OpenPiece, unfinished: list[Chunk]) -> None:
     piece.bad_record(position, problem)
 
 
-def _row_ends(data: bytes, delimiter: bytes, *, in_quotes: bool) -> tuple[Offsets, bool]:
+def _row_ends(data: bytes, delimiter: bytes, spaced: bool, in_quotes: bool) -> tuple[Offsets, bool]:
     """The ends of the rows that `data` completes, and whether a runaway field comes after them."""
     ends = line_ends(data)
     if QUOTE not in data:
@@ -93,7 +93,7 @@ def _row_ends(data: bytes, delimiter: bytes, *, in_quotes: bool) -> tuple[Offset
     data = _IN_QUOTES + data if in_quotes else data
     edges, runaway = _regular_quotes(data, delimiter), False
     if edges is None:
-        edges, runaway = _irregular_quotes(data, delimiter)
+        edges, runaway = _irregular_quotes(data, delimiter, spaced)
     return ends[(edges.searchsorted(ends + shift) & 1) == 0], runaway
 
 
@@ -116,9 +116,10 @@ def _beside_quotes(delimiter: bytes) -> np.ndarray[tuple[int], np.dtype[np.bool]
     return allowed
 
 
-def _irregular_quotes(data: bytes, delimiter: bytes) -> tuple[Offsets, bool]:
+def _irregular_quotes(data: bytes, delimiter: bytes, spaced: bool) -> tuple[Offsets, bool]:
     """The quotes that open and close fields, up to the opening of any runaway field."""
-    field = rb'"(?:(?<![^\r\n]")|(?<=%s"))[^"]*+(?:""[^"]*+)*+("?)' % re.escape(delimiter)
+    opening = rb'(?:(?<![^\r\n])|(?<=%s)) *+"' if spaced else rb'"(?:(?<![^\r\n]")|(?<=%s"))'
+    field = opening % re.escape(delimiter) + rb'[^"]*+(?:""[^"]*+)*+("?)'
     edges = []
     for match in re.finditer(field, data):
         start, end = match.span()

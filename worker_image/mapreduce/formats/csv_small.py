@@ -3,36 +3,42 @@
 from codecs import BOM_UTF8
 from itertools import accumulate
 
+from mapreduce.formats.csv_delimiter import DELIMITERS
 from mapreduce.formats.csv_header import Header
 from mapreduce.formats.csv_rows import QUOTE
-from mapreduce.formats.csv_titles import header_below
-from mapreduce.formats.first_records import FIRST_RECORDS
+from mapreduce.formats.layout import Layout
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 
 _SMALL_BYTES = 4096
 
 
-def remember(piece: OpenPiece, header: Header) -> None:
+def remember(piece: OpenPiece, usual: Layout, header: Header) -> None:
     """Only a header under which a row of the right width needs no other check."""
     layout = piece.layout
     is_first_row = not (header.is_data or layout.options.skip_rows)
-    may_hide_semicolons = layout.options.delimiter is None and b";" in header.row
-    if is_first_row and 1 < header.named == header.width and not may_hide_semicolons:
-        piece.memory["header"] = layout, header
+    delimiters = [each for each in DELIMITERS if ord(each) in header.row]
+    is_plain = not layout.spaced and (layout.options.delimiter or delimiters == [layout.delimiter])
+    # Which of `columns` the file must have depends on the folders above it.
+    is_plain = is_plain and layout.options.columns in (None, header.names)
+    if is_first_row and is_plain and 1 < header.named == header.width:
+        piece.memory["header"] = usual, layout.delimiter, header
 
 
 def small_block(piece: OpenPiece) -> RecordBlock | None:
     """None, with the file still unread, if anything about it is unusual."""
-    layout, header = piece.memory.get("header", (None, None))
+    layout, delimiter, header = piece.memory.get("header", (None, None, None))
     if layout is not piece.layout or not piece.is_whole or piece.end > _SMALL_BYTES:
         return None
-    block = _plain_rows(piece, header, piece.file.read())
+    block = _plain_rows(piece, delimiter, header, piece.file.read())
     if block is None:
         piece.file.seek(0)
+    piece.header = header.names
     return block
 
 
-def _plain_rows(piece: OpenPiece, header: Header, data: bytes) -> RecordBlock | None:
+def _plain_rows(
+    piece: OpenPiece, delimiter: str, header: Header, data: bytes
+) -> RecordBlock | None:
     layout, lines = piece.layout, data.splitlines(keepends=True)
     if QUOTE in data or BOM_UTF8 in data or piece.grew():
         return None
@@ -40,12 +46,10 @@ def _plain_rows(piece: OpenPiece, header: Header, data: bytes) -> RecordBlock | 
         return None
     try:
         texts = [line.decode(layout.encoding, layout.errors) for line in lines[1:]]
-        rows = [text.rstrip("\r\n").split(layout.delimiter) for text in texts]
+        rows = [text.rstrip("\r\n").split(delimiter) for text in texts]
         values = header.to_dicts(rows)
     except ValueError:
         return None
     if not all(map(any, rows)):
-        return None
-    if not layout.options.columns and header_below(header.names, rows[:FIRST_RECORDS]) is not None:
         return None
     return RecordBlock(piece.path, [None] * len(rows), values, [*accumulate(map(len, lines[:-1]))])

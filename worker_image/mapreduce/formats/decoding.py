@@ -4,7 +4,6 @@ import codecs
 import re
 from collections.abc import Callable
 
-from mapreduce.formats.compression import Seam
 from mapreduce.formats.piece import OpenPiece
 
 _UTF16_BOM = rb"(?:\xff\xfe|\xfe\xff)[^\0\r\n]*\0"
@@ -33,6 +32,9 @@ _NOT_TEXT = {
     rb"(?s:.){257}ustar(?:\0|  \0)": "a tar archive: unpack it, or set reader",
     rb"\x04\x22\x4d\x18|\xff\x06\0\0sNaPpY": "LZ4 or Snappy: unpack it, or set reader",
     rb"Obj\x01|SEQ\x06|ARROW1\0": "Avro, a SequenceFile or Arrow: set reader",
+    rb"\xff\xd8\xff|\x89PNG|II\*\0|MM\0\*|GIF8[79]a.?.?.?\0": "an image: set format: file",
+    rb"RIFF(?s:.){4}(?:WEBP|WAVE|AVI )|\0\0\0.ftyp": "an image, sound or video: set format: file",
+    rb"%PDF-\d\.\d\s": "a PDF: set format: file",
 }
 
 
@@ -91,7 +93,7 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
                 _refuse_other_bom(piece, data, encoding, 0)
             bom = ""
             if position and _starts_joined_file(piece, position, data):
-                # Its byte order may differ. These codecs swallow a BOM, which here marks a seam.
+                # Its byte order may differ. These codecs swallow a BOM, which here marks a join.
                 _refuse_other_bom(piece, data, encoding, position)
                 bom = "\ufeff" * (encoding in ("utf-16", "utf-32"))
                 decoder.reset()
@@ -113,9 +115,8 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
 
 def _starts_joined_file(piece: OpenPiece, position: int, data: bytes) -> bool:
     members = piece.members
-    if members is None or members.start != position or members.seam is Seam.BLOCKS:
-        return False
-    return data.startswith(tuple(_BOMS))
+    is_cut = piece.layout.options.joined_archives == "stream"
+    return bool(members and members.start == position and data.startswith((*_BOMS,))) and not is_cut
 
 
 def _refuse_other_bom(piece: OpenPiece, head: bytes, encoding: str, offset: int) -> None:
@@ -129,5 +130,5 @@ def _refuse_other_bom(piece: OpenPiece, head: bytes, encoding: str, offset: int)
 def _undecodable(what: str, encoding: str) -> str:
     return (
         f"{what} is not valid {encoding}: set encoding to the file's own (such as cp1252), "
-        "or set errors: replace"
+        "or set errors: replace; if the file is not text, set format: file"
     )

@@ -9,7 +9,7 @@ Chunk = TypeVar("Chunk")
 Record = tuple[int, bytes]
 
 FIRST_RECORDS = 20
-_BYTES = 2**20
+FIRST_BYTES = 2**20
 
 
 def first_records(
@@ -22,7 +22,7 @@ def first_records(
         before = len(found)
         for record in records(chunk):
             found.append(record)
-            if len(found) == FIRST_RECORDS or (len(found) > 1 and record[0] - found[0][0] > _BYTES):
+            if len(found) == FIRST_RECORDS or record[0] - found[0][0] > FIRST_BYTES:
                 return found, chain(read, [chunk], chunks)
         if len(found) > before:
             read.append(chunk)

@@ -12,9 +12,9 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from mapreduce.errors import JobError
+from mapreduce.formats.folder_fields import NULL_NAME
 
 _FOOTER_KEY = b"mapreduce.omitted_columns"
-_NULL_NAME = "__HIVE_DEFAULT_PARTITION__"
 
 
 def named_by(folder: str) -> dict[str, str]:
@@ -23,7 +23,7 @@ def named_by(folder: str) -> dict[str, str]:
 
 def _spells(text: str, value: Any) -> bool:
     if not value.is_valid:
-        return text == _NULL_NAME
+        return text == NULL_NAME
     with suppress(pa.ArrowException):
         if pa.scalar(text).cast(value.type) == value:
             return True
@@ -51,7 +51,7 @@ class Omitting:
                     raise JobError(
                         f"a row for the subfolder {self._folder} has {value.as_py()!r:.100} in "
                         f"{name!r}, which omitColumns would lose: name the subfolder for the "
-                        f"value ({_NULL_NAME} for None), or remove omitColumns"
+                        f"value ({NULL_NAME} for None), or remove omitColumns"
                     )
                 self._values[name] = value
         return batch.select(self.kept.names)

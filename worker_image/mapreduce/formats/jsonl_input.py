@@ -14,6 +14,7 @@ import numpy as np
 from mapreduce.formats.batches import Batch, records_to_batch
 from mapreduce.formats.decoding import decode_record
 from mapreduce.formats.first_records import first_records, is_json, mostly_bad
+from mapreduce.formats.folder_fields import rows_with_fields
 from mapreduce.formats.lines import Chunk, line_chunks, line_ends, with_lf
 from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 
@@ -67,37 +68,73 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
         batch = None if schema is None else _arrow_batch(piece, chunk, schema)
         if batch is None and (block := _block(piece, chunk)):
             batch = records_to_batch(block)
-            schema = batch.records.schema if type(block.values[0]) is dict else None
+            schema = None
+            if type(block.values[0]) is dict:
+                batch = batch._replace(records=_with_null_folders_as_text(piece, batch.records))
+                schema = batch.records.schema
         if batch is not None:
             yield batch
+
+
+def _with_null_folders_as_text(piece: OpenPiece, records: Any) -> Any:
+    for index, field in enumerate(records.schema):
+        if field.name in piece.folder_fields and field.type == "null":
+            records = records.set_column(index, field.name, records[index].cast("string"))
+    return records
 
 
 def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
     import pyarrow as pa
     from pyarrow import json as arrow_json
 
-    flat = {pa.string(), pa.int64(), pa.float64(), pa.bool_()}
+    flat = {pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.null()}
     if piece.layout.encoding != "utf-8" or not flat.issuperset(schema.types):
         return None
     places = chunk.places(line_ends(chunk.data))
     if (np.frombuffer(chunk.data, np.uint8).take(places - chunk.offset) != ord("{")).any():
         return None
+    others = "ignore" if piece.layout.options.columns else "error"
     try:
+        if others == "ignore" and not chunk.data.isascii():
+            chunk.data.decode()  # Arrow checks only the text that it keeps.
         table = arrow_json.read_json(
             pa.BufferReader(chunk.data),
             arrow_json.ReadOptions(use_threads=False, block_size=len(chunk.data) + 1),
-            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior="error"),
+            arrow_json.ParseOptions(explicit_schema=schema, unexpected_field_behavior=others),
         )
         table.validate(full=True)
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, UnicodeDecodeError):
         return None
     floats = [column.to_numpy() for column in table.columns if column.type == pa.float64()]
     if table.num_rows != len(places) or any((abs(each) >= 2**53).any() for each in floats):
         return None
+    for index, field in enumerate(schema):
+        if field.name in piece.folder_fields and table[index].null_count:
+            # Arrow does not tell a field that is absent from one that is null.
+            is_absent = table[index].null_count == len(places) and field.type == pa.string()
+            if not is_absent or f'"{field.name}"'.encode() in chunk.data:
+                return None
+            value = pa.scalar(piece.folder_fields[field.name], pa.string())
+            table = table.set_column(index, field, pa.repeat(value, len(places)))
     return Batch(table.combine_chunks().to_batches()[0], places)
 
 
 def _block(piece: OpenPiece, chunk: Chunk) -> RecordBlock:
+    values, places = _values(piece, chunk)
+    columns = piece.layout.options.columns
+    if columns and set(map(type, values)) != {dict}:
+        is_row = [type(value) is dict for value in values]
+        for value, offset in zip(values, places, strict=True):
+            if type(value) is not dict:
+                problem = f"columns needs an object on each line, not {excerpt(json.dumps(value))}"
+                piece.bad_record(f"offset {offset}", problem)
+        values, places = [*compress(values, is_row)], [*compress(places, is_row)]
+    if columns and not piece.folder_fields:
+        values = [{name: row.get(name) for name in columns} for row in values]
+    return RecordBlock(piece.path, [None] * len(values), rows_with_fields(piece, values), places)
+
+
+def _values(piece: OpenPiece, chunk: Chunk) -> tuple[list[Any], list[int]]:
     places = chunk.places(line_ends(chunk.data)).tolist()
     try:
         data = with_lf(chunk.data)
@@ -112,10 +149,10 @@ def _block(piece: OpenPiece, chunk: Chunk) -> RecordBlock:
             for offset, line in zip(places, chunk.data.splitlines(), strict=True)
             if (value := _parse(piece, line, offset)) is not _NOTHING
         }
-        return RecordBlock(piece.path, [None] * len(found), list(found.values()), list(found))
+        return list(found.values()), list(found)
     if len(values) < len(places):
         places = list(compress(places, lines))
-    return RecordBlock(piece.path, [None] * len(values), values, places)
+    return values, places
 
 
 def _parse(piece: OpenPiece, line: bytes, offset: int) -> Any:

@@ -30,8 +30,6 @@ class Layout:
     options: Input
     format: str
     """An input format, or `reader`."""
-    content: str
-    """The same, but for a file read as `text` it is the format that its extension names."""
     compression: str
     delimiter: str
     encoding: str
@@ -39,6 +37,8 @@ class Layout:
     errors: str
     transcoded_from: str
     """The file's own encoding, if its line ends and quotes cannot be found as ASCII bytes."""
+    spaced: bool = False
+    """Whether the spaces after a delimiter belong to it, as in `id, name`."""
 
     @cached_property
     def splittable(self) -> bool:
@@ -73,8 +73,7 @@ class Layouts:
 
 
 def _choose(source: Input, path: str, extension: str, compression: str) -> Layout:
-    implied = _FORMAT_OF_EXTENSION.get(extension, "text")
-    name = source.format or implied
+    name = source.format or _FORMAT_OF_EXTENSION.get(extension, "text")
     is_for_command = source.mapper and source.mapper.command and not source.says_how_to_parse
     if is_for_command and name in ("csv", "jsonl"):
         name = "text"
@@ -90,7 +89,6 @@ def _choose(source: Input, path: str, extension: str, compression: str) -> Layou
     layout = Layout(
         options=source,
         format="reader" if source.reader else name,
-        content=implied if name == "text" else name,
         compression=source.compression or compression,
         delimiter=source.delimiter or ("\t" if extension == "tsv" else ","),
         encoding="utf-8" if transcoded else encoding,

@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mapreduce.formats.compression import Seam, TruncatedArchiveError
+from mapreduce.formats.compression import TruncatedArchiveError
 from mapreduce.formats.decoding import refuse_other_content, transcoding
 from mapreduce.formats.layout import MAX_RECORD_BYTES
 from mapreduce.formats.piece import OpenPiece
-from mapreduce.formats.seams import ends_line, first_line
 
 Offsets = NDArray[np.intp]
 
@@ -23,7 +22,6 @@ LF, CR = 10, 13
 _LINE_END = re.compile(rb"\r\n?|\n")
 _TAIL_BYTES = 4096
 _SMALL_BYTES = 64 * 1024
-_MOST_PARTS = 8
 
 
 class Chunk(NamedTuple):
@@ -87,18 +85,31 @@ def _without_first(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[Chunk]
 
 
 def with_rows_to_skip(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, int]]:
-    """`skipRows` applies again to a joined archive that starts as the first did, or is a file."""
+    """`skipRows` applies again to each joined archive that is a file."""
     options, top = piece.layout.options, None
     rows = options.skip_rows or 0
     for chunk in chunks:
         if top is None:
-            top = first_line(chunk.data)
-        elif piece.starts_archive(chunk.offset - chunk.bom):
-            stated = options.joined_archives
-            if stated == "files" or (not stated and top and first_line(chunk.data) == top):
-                rows = options.skip_rows or 0
+            top = chunk.data.splitlines()[0]
+        elif options.skip_rows and piece.starts_archive(offset := chunk.offset - chunk.bom):
+            first = chunk.data.splitlines()[0].removeprefix(codecs.BOM_UTF8)
+            starts_alike = first == top and not options.joined_archives
+            if starts_alike or _joins_files(piece, offset, "skipRows may apply to the next too"):
+                rows = options.skip_rows
         yield chunk, rows
         rows = rows and max(rows - len(line_ends(chunk.data)), 0)
+
+
+def _joins_files(piece: OpenPiece, offset: int, doubt: str) -> bool:
+    """`cat` joins whole files, and pbzip2 cuts one anywhere. Nothing in the bytes tells which."""
+    if not (stated := piece.layout.options.joined_archives):
+        raise piece.bad_file(
+            f"offset {offset}",
+            f"one of several joined archives ends here, and {doubt}: set joinedArchives: files if "
+            "whole files were joined, as by cat, or joinedArchives: stream if one file was cut "
+            "into blocks, as by pbzip2 or pzstd",
+        )
+    return stated == "files"
 
 
 def _chunks(piece: OpenPiece, start: int, as_text: bool) -> Iterator[Chunk]:
@@ -145,19 +156,19 @@ class _Lines:
         self._end = piece.end
         self._dropping = mid_line
         """In a line that is another piece's, or too long."""
-        self._top = b""
-        """The first line, once it is whole."""
 
     def __iter__(self) -> Iterator[Chunk]:
         unfinished: list[bytes | memoryview] = []
         held = 0
         try:
-            for data, seam in self._reads():
-                if seam and not self._dropping:
-                    if held and self._ends_at(seam, unfinished, data):
-                        yield self._chunk(b"".join(unfinished))
+            for data, follows_join in self._reads():
+                if follows_join:
+                    if (held or self._dropping) and _joins_files(
+                        self._piece, self._offset + held, "its last line has no ending"
+                    ):
+                        yield Chunk(self._offset, b"".join(unfinished))
                         self._offset += held
-                        unfinished, held = [], 0
+                        unfinished, held, self._dropping = [], 0, False
                     if not held:
                         self._piece.archive_starts.add(self._offset)
                 if not self._dropping and held + len(data) > MAX_RECORD_BYTES:
@@ -174,7 +185,7 @@ class _Lines:
                 if cut:
                     lines = b"".join([*unfinished, memoryview(data)[:cut]])
                     unfinished, held = [], 0
-                    yield self._chunk(lines)
+                    yield Chunk(self._offset, lines)
                     self._offset += len(lines)
                     if self._offset >= self._end:
                         return
@@ -188,38 +199,27 @@ class _Lines:
         if held and not self._piece.grew():
             yield Chunk(self._offset, b"".join(unfinished))
 
-    def _chunk(self, lines: bytes) -> Chunk:
-        self._top = self._top or first_line(lines[: self._piece.block_bytes])
-        return Chunk(self._offset, lines)
-
-    def _ends_at(self, seam: Seam, unfinished: list[bytes | memoryview], after: bytes) -> bool:
-        # A line that is longer than several blocks is not put together at each of their seams.
-        is_long = seam is Seam.BLOCKS and len(unfinished) > _MOST_PARTS
-        if is_long and self._piece.layout.options.joined_archives != "files":
-            return False
-        return ends_line(self._piece, seam, self._top, b"".join(unfinished), after)
-
-    def _reads(self) -> Iterator[tuple[bytes, Seam | None]]:
-        """The file's bytes, cut anywhere but inside a CRLF, with any seam that lies before them."""
+    def _reads(self) -> Iterator[tuple[bytes, bool]]:
+        """The file's bytes, cut anywhere but inside a CRLF, and whether they start an archive."""
         piece = self._piece
         read = transcoding(piece) if piece.layout.transcoded_from else piece.read_some
         position, carried = self._offset, b""
         members, member_start = piece.members, 0
         while data := read(min(piece.block_bytes, abs(self._end - position) + _TAIL_BYTES)):
             piece.tick()
-            seam = None
+            follows_join = False
             if members and members.start != member_start:
-                seam, member_start = members.seam, members.start
+                follows_join, member_start = True, members.start
             position += len(data)
-            if seam and carried:
+            if follows_join and carried:
                 carried += b"\n" * (data[0] == LF)
-                yield carried, None
+                yield carried, False
                 data, carried = data[len(carried) - 1 :], b""
             data = carried + data
             data, carried = (data[:-1], b"\r") if data.endswith(b"\r") else (data, b"")
-            yield data, seam
+            yield data, follows_join
         if carried:
-            yield carried, None
+            yield carried, False
 
     def _drop_to_line_end(self, data: bytes) -> bytes:
         match = _LINE_END.search(data) if LF in data or CR in data else None

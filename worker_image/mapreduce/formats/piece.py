@@ -53,12 +53,14 @@ class OpenPiece:
     """A folder for temporary files."""
     tick: Callable[[], None] = lambda: None
     """Shows progress where there are no records to show it."""
-    warn: Callable[[str], object] = lambda _: None
-    """For a guess that the job's owner should know of."""
     is_whole: bool = True
     """False for one of several pieces of a file."""
     archive_starts: set[int] = field(default_factory=set)
     """The lines so far that start one of several joined archives."""
+    folder_fields: dict[str, str | None] = field(default_factory=dict)
+    """What the `name=value` folders above the file add to each of its rows."""
+    header: Sequence[str] = ()
+    """The columns that a CSV file's header gave, once it is read."""
     memory: dict[str, Any] = field(default_factory=dict)
     """What a format keeps from one file of a split to the next."""
 

@@ -20,7 +20,7 @@ FORMATS_WITH_OPTION: dict[str, tuple[InputFormat, ...]] = {
     "header": ("csv",),
     "skip_rows": ("text", "csv", "jsonl"),
     "joined_archives": ("text", "csv", "jsonl"),
-    "columns": ("csv", "parquet"),
+    "columns": ("csv", "jsonl", "parquet"),
     "record_size": ("fixed",),
     "key_size": ("fixed",),
 }
@@ -77,7 +77,7 @@ class Input(Model):
     )
     """What to do with bytes that do not decode. `strict` by default."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
-    """The character between CSV fields. A comma by default, and a tab for `.tsv`."""
+    """The character between CSV fields. By default, the comma, semicolon, tab or bar that fits."""
     header: bool | None = None
     """Whether each CSV file starts with its column names. True by default."""
     skip_rows: int | None = Field(None, ge=0)

@@ -3,6 +3,8 @@
 import bdb
 import reprlib
 import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import mapreduce
@@ -74,6 +76,16 @@ class Blame:
     def __init__(self, folder: str = "") -> None:
         self._folder = folder and f"{folder}/"
         self._files: set[str] = set()
+        self._header: Callable[[], Sequence[str]] = tuple
+
+    @contextmanager
+    def showing(self, header: Callable[[], Sequence[str]]) -> Iterator[None]:
+        """While a mapper runs. A title that passed for a CSV header shows only as a KeyError."""
+        self._header = header
+        try:
+            yield
+        finally:
+            self._header = tuple
 
     def add_file(self, name: str) -> None:
         """Count a file outside the code's folder as the user's."""
@@ -102,10 +114,16 @@ class Blame:
         lines = [
             summary(error),
             _shorten(place, 2000),
-            _advice(error),
+            _advice(error) or self._header_read(error),
             self._users_traceback(error),
         ]
         return "\n".join(filter(None, lines))
+
+    def _header_read(self, error: BaseException) -> str:
+        if not isinstance(error, KeyError) or not (names := self._header()):
+            return ""
+        shown = _shorten(str(list(names)), 600)
+        return f"The file's header was read as {shown}. If that is a title above it, set skipRows."
 
     def _users_traceback(self, error: BaseException) -> str:
         report = traceback.TracebackException.from_exception(error)

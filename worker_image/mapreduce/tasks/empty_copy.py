@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
+from mapreduce.formats.folder_fields import folder_fields
 from mapreduce.formats.reading import Layouts, empty_batch, open_piece
 from mapreduce.protocol.plan import Piece
 from mapreduce.spec import Input, Step
@@ -26,11 +27,13 @@ def copied_columns(context: TaskContext) -> Iterator[Any]:
     storage = Storage(context.settings.mounts, context.node, context.remote)
     for field, files in plan.inputs.items():
         layouts = Layouts(sources[field])
+        pattern = str(context.spec.locate(sources[field].path))
         for file in files:
             if file.size and (layout := layouts.of(file.path)).format in ("csv", "parquet"):
                 with storage.open(file) as stored:
                     whole = Piece(0, 0, file.size)
                     piece = open_piece(cast(BinaryIO, stored), file.name, layout, whole)
                     piece.on_bad, piece.scratch = lambda *_: None, context.settings.scratch
+                    piece.folder_fields = folder_fields(pattern, file.path)
                     yield empty_batch(piece)
                 context.progress.tick()

@@ -89,10 +89,11 @@ def _map(
         return steps + read + sink.pairs + guard.steps + counting.calls, fraction
 
     context.progress.position = position
-    if context.spec.faults.max_skipped_records:
-        mapping.run_guarded(guard, sink, skipped)
-    else:
-        mapping.run(sink)
+    with functions.blame.showing(mapping.reader.header):
+        if context.spec.faults.max_skipped_records:
+            mapping.run_guarded(guard, sink, skipped)
+        else:
+            mapping.run(sink)
     functions.close("mapper", partial(add_output if mapping.batch_size else add_pairs, sink))
 
     # Readers look past the ends of their split, so the bytes read give only the proportion.

@@ -1,10 +1,11 @@
 """The records of one split, as blocks or as Arrow batches."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, BinaryIO, TypeVar, cast
 
 from mapreduce import task
+from mapreduce.formats.folder_fields import folder_fields
 from mapreduce.formats.reading import (
     Layouts,
     OnBad,
@@ -40,13 +41,14 @@ class SplitReader:
         """Includes the latest block or batch."""
         self.path = ""
         """The file that is being read."""
+        self._open: OpenPiece | None = None
         self._batch: SizedBatch | None = None
         self._files = context.stage_plan.files
         self._pieces = split.pieces
         self._storage = storage
         self._reader = reader
         self._tick = context.progress.tick
-        self._warn = context.warnings.add
+        self._spec = context.spec
         self._scratch = context.settings.scratch
         self._sieve = partial(context.sieve, context, split) if context.sieve else None
 
@@ -63,6 +65,10 @@ class SplitReader:
     def lines(self, on_bad: OnBad | None = None) -> Iterator[bytes]:
         """Blocks of the lines that a command reads."""
         return self._read(lambda piece: read_lines(piece, self._reader), on_bad)
+
+    def header(self) -> Sequence[str]:
+        """The columns in the header of the file that is being read, if it is CSV."""
+        return self._open.header if self._open else ()
 
     def batch_position(self, index: int) -> str:
         """Where a row of the latest batch is in its file."""
@@ -90,7 +96,10 @@ class SplitReader:
             with stored:
                 opened = open_piece(cast(BinaryIO, stored), file.name, layouts.of(file.path), piece)
                 opened.is_whole, opened.memory = size >= file.size, memory
-                opened.warn = self._warn
+                if "=" in file.path:
+                    pattern = str(self._spec.locate(self.source.path))
+                    opened.folder_fields = folder_fields(pattern, file.path)
+                self._open = opened
                 opened.grew = partial(getattr, stored, "grew")
                 opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch
                 for item in read(opened):

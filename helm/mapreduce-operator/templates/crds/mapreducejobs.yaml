@@ -213,8 +213,8 @@ spec:
                       - backslashreplace
                       type: string
                     delimiter:
-                      description: The character between CSV fields. A comma by default, and a tab for
-                        `.tsv`.
+                      description: The character between CSV fields. By default, the comma, semicolon,
+                        tab or bar that fits.
                       maxLength: 1
                       minLength: 1
                       type: string
@@ -291,9 +291,9 @@ spec:
                   - message: joinedArchives applies only to format text, csv, jsonl
                     rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format) || self.format
                       in [''text'', ''csv'', ''jsonl''])'
-                  - message: columns applies only to format csv, parquet
+                  - message: columns applies only to format csv, jsonl, parquet
                     rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
-                      in [''csv'', ''parquet''])'
+                      in [''csv'', ''jsonl'', ''parquet''])'
                   - message: recordSize applies only to format fixed
                     rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format) || self.format
                       in [''fixed''])'
@@ -510,8 +510,8 @@ spec:
                             - backslashreplace
                             type: string
                           delimiter:
-                            description: The character between CSV fields. A comma by default, and a tab
-                              for `.tsv`.
+                            description: The character between CSV fields. By default, the comma, semicolon,
+                              tab or bar that fits.
                             maxLength: 1
                             minLength: 1
                             type: string
@@ -590,9 +590,9 @@ spec:
                         - message: joinedArchives applies only to format text, csv, jsonl
                           rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
                             || self.format in [''text'', ''csv'', ''jsonl''])'
-                        - message: columns applies only to format csv, parquet
+                        - message: columns applies only to format csv, jsonl, parquet
                           rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
-                            in [''csv'', ''parquet''])'
+                            in [''csv'', ''jsonl'', ''parquet''])'
                         - message: recordSize applies only to format fixed
                           rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format) || self.format
                             in [''fixed''])'

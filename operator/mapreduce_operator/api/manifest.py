@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -29,6 +29,8 @@ class Manifest:
     """The file's other resources."""
     schedule: "ScheduledMapReduceJob | None" = None
     """If the file holds one, `job` is what it would make now."""
+    added_params: tuple[str, ...] = ()
+    """Those that the caller gave and the manifest does not list."""
 
     def config_map_sources(self) -> dict[str, bytes] | None:
         """The keys of `code.configMap`, if that ConfigMap is in the same file."""
@@ -46,7 +48,15 @@ def read_manifest(path: Path, params: Mapping[str, str]) -> Manifest:
     base = folder_of(path)
     if main["kind"] == SCHEDULE_KIND:
         return _scheduled(main, params, base, others)
-    return Manifest(job_with_params(main, params), base, others)
+    return manifest_with_params(main, params, base, others)
+
+
+def manifest_with_params(
+    resource: Mapping[str, Any], params: Mapping[str, str], base: Path, others: list[dict[str, Any]]
+) -> Manifest:
+    job = job_with_params(resource, params)
+    listed = field_of(dict(resource), "spec.params") or {}
+    return Manifest(job, base, others, added_params=tuple(n for n in params if n not in listed))
 
 
 def folder_of(manifest: Path) -> Path:
@@ -95,10 +105,10 @@ def _scheduled(
         raise ManifestError("spec.jobTemplate.spec.params: must be a mapping")
     due = {"metadata": resource["metadata"], "spec": schedule.spec.job_spec(datetime.now(UTC))}
     try:
-        job = job_with_params(due, params)
+        manifest = manifest_with_params(due, params, base, others)
     except ManifestError as error:
         raise ManifestError(re.sub("(?m)^spec", "spec.jobTemplate.spec", str(error))) from None
-    return Manifest(job, base, others, schedule)
+    return replace(manifest, schedule=schedule)
 
 
 def job_with_params(manifest: Mapping[str, Any], params: Mapping[str, str]) -> MapReduceJob:

@@ -10,6 +10,7 @@ from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.cli.errors import CommandError, refuse_on_windows
 from mapreduce_operator.cli.origin import Origin
+from mapreduce_operator.cli.params import refuse_unknown_params
 from mapreduce_operator.local.nursery import Nursery
 from mapreduce_operator.local.request import LocalRequest, Watcher
 from mapreduce_operator.local.run import run_here
@@ -22,6 +23,7 @@ class RunSettings:
     workers: int | None = None
     sequential: bool = False
     retry: bool = False
+    fresh: bool = False
 
 
 def run_locally(
@@ -38,6 +40,7 @@ def run_locally(
 
 @contextmanager
 def local_request(manifest: Manifest, settings: RunSettings) -> Iterator[LocalRequest]:
+    refuse_unknown_params(manifest)
     request = LocalRequest(
         manifest.job,
         manifest.base,
@@ -45,6 +48,7 @@ def local_request(manifest: Manifest, settings: RunSettings) -> Iterator[LocalRe
         workers=settings.workers,
         sequential=settings.sequential,
         retry=settings.retry,
+        fresh=settings.fresh,
     )
     if unused := settings.volumes.keys() - request.mounts.claims.keys():
         raise ManifestError(f"--volume {min(unused)}: no path starts with pvc://{min(unused)}")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mapreduce.spec import JobSpec
-from mapreduce_operator.api.manifest import Manifest, job_with_params, read_manifest
+from mapreduce_operator.api.manifest import Manifest, manifest_with_params, read_manifest
 from mapreduce_operator.api.resource import MapReduceJob, Metadata
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.cli.here import RunSettings, run_locally
@@ -50,19 +50,20 @@ def run(
     volumes: Mapping[str, AnyPath] | None = None,
     workers: int | None = None,
     sequential: bool = False,
+    fresh: bool = False,
     progress: bool = False,
 ) -> JobStatus:
     """Run a job on this machine, and return its final status.
 
     `job` is a manifest's path, a manifest as a dict, a `MapReduceJob` or a `JobSpec`. Relative
-    paths start from the manifest's folder, or else from the current one. Raises `ManifestError` or
-    `JobFailed`.
+    paths start from the manifest's folder, or else from the current one. An interrupted run goes
+    on, unless `fresh` is set. Raises `ManifestError` or `JobFailed`.
     """
     if workers is not None and workers < 1:
         raise ValueError("workers must be at least 1")
     manifest, listener = _manifest_of(job, params or {}), _Listener(progress)
     folders = {claim: Path(folder) for claim, folder in (volumes or {}).items()}
-    settings = RunSettings(folders, workers, sequential)
+    settings = RunSettings(folders, workers, sequential, fresh=fresh)
     if sequential:
         return _result(run_locally(manifest, settings, listener).status)
     # The master needs an event loop, and the caller's thread may have one, as in a notebook.
@@ -108,7 +109,7 @@ def _manifest_of(job: AnyJob, params: Mapping[str, str]) -> Manifest:
     if isinstance(job, JobSpec):
         job = MapReduceJob(metadata=Metadata(name="job"), spec=job)
     body = job.to_manifest() if isinstance(job, MapReduceJob) else job
-    return Manifest(job_with_params(body, params), Path.cwd(), [])
+    return manifest_with_params(body, params, Path.cwd(), [])
 
 
 def _result(status: JobStatus | None) -> JobStatus:

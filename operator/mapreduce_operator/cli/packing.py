@@ -12,6 +12,7 @@ from mapreduce.tasks.sources import read_sources
 from mapreduce_operator.api.labels import JOB_LABEL, shortened
 from mapreduce_operator.api.manifest import CONFIG_MAP_KEY, Manifest
 from mapreduce_operator.api.resource import ManifestError
+from mapreduce_operator.cli.params import refuse_unknown_params
 
 if TYPE_CHECKING:
     from mapreduce_operator.api.schedule import ScheduleSpec
@@ -39,6 +40,7 @@ class Packed:
 def pack(manifest: Manifest, namespace: str | None = None) -> Packed:
     job = manifest.job
     manifest.config_map_sources()  # Refuses a malformed one.
+    refuse_unknown_params(manifest)
     metadata = {k: v for k, v in job.metadata.to_manifest().items() if k in _WRITTEN_METADATA}
     metadata |= {"namespace": namespace} if namespace else {}
     spec = _as_written(job.spec)

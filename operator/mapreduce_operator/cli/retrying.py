@@ -1,5 +1,6 @@
 """Runs a failed job again from its last finished step, here or on a cluster."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -29,7 +30,7 @@ def retry_job(
         raise CommandError(f"only a failed job can be retried, and {job.name} is {job.phase}")
     # Finished steps used these parameters, which may have come from flags.
     params = job.spec.get("params", {})
-    corrected = read_manifest(file, params) if file else None
+    corrected = replace(read_manifest(file, params), added_params=()) if file else None
     if corrected and params:
         say(f"keeping the failed job's params: {', '.join(map('='.join, params.items()))}")
     if isinstance(source, LocalRuns):

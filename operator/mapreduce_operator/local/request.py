@@ -39,7 +39,9 @@ class LocalRequest:
     workers: int | None = None
     sequential: bool = False
     retry: bool = False
-    """Take up a failed run from its last finished step."""
+    """Take up a failed run, and keep those of its finished steps that have not changed."""
+    fresh: bool = False
+    """Keep nothing of an interrupted run."""
     sieve: Sieve | None = None
     """For a sequential run that reads only some of its input."""
 

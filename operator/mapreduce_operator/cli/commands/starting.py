@@ -14,6 +14,9 @@ def run(
     file: options.ManifestFile,
     workers: options.Workers = None,
     sequential: options.Sequential = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Start from the beginning, even after an interruption.")
+    ] = False,
     sample: Annotated[
         int | None,
         typer.Option(
@@ -34,7 +37,7 @@ def run(
     if sample and output:
         raise typer.BadParameter("--sample prints records on stdout, so it does not go with -o")
     manifest = read_manifest(file, options.as_dict(param))
-    settings = RunSettings(options.as_volumes(volume), workers, sequential)
+    settings = RunSettings(options.as_volumes(volume), workers, sequential, fresh=fresh)
     if sample:
         refuse_on_windows("running a job on this machine")
         from mapreduce_operator.cli.sample import run_sample
@@ -74,7 +77,7 @@ def retry(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Run a failed job again from its last finished step. Its manifest brings corrections."""
+    """Run a failed job again, with its manifest's corrections. Unchanged steps are kept."""
     from mapreduce_operator.cli.place import Place, names_a_manifest
     from mapreduce_operator.cli.retrying import retry_job
 

@@ -66,11 +66,11 @@ class Stagecraft:
         (self.folder / "gates").mkdir()
         texts = ["".join(f"w{n * m % 37} w{m}\n" for m in range(50)) for n in range(MAPS)]
         jobs.write({f"in/{n}.txt": text.ljust(500) for n, text in enumerate(texts)})
-        self.clean = jobs.run(**self._job("", {}), output={"path": "clean"}).succeeded()
+        self.clean = jobs.run(**self.job("", {}), output={"path": "clean"}).succeeded()
         (self.folder / "runs").write_text("")
 
     def start(self, extra_code="", processes=2, **faults):
-        return self.jobs.start(**self._job(extra_code, faults), processes=processes)
+        return self.jobs.start(**self.job(extra_code, faults), processes=processes)
 
     def hold(self, *gates):
         for gate in gates:
@@ -100,7 +100,7 @@ class Stagecraft:
         assert result.status.statistics == self.clean.status.statistics
         return result.status
 
-    def _job(self, code, faults):
+    def job(self, code, faults):
         """`code` is text to add to the word count, or the whole field."""
         return {
             "code": CODE + textwrap.dedent(code) if isinstance(code, str) else code,

@@ -56,9 +56,9 @@ def test_a_commit_that_is_killed_half_way_is_finished_with_no_task_run_again(cra
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
-        ("code", "the code has changed"),
-        ("manifest", "the manifest has changed"),
-        ("input", "the input has changed"),
+        ("code", "the function `key_of` changed"),
+        ("manifest", "`inputs[0]` changed"),
+        ("input", "the input in changed"),
         ("output", "the unfinished output is gone"),
     ],
 )
@@ -68,8 +68,11 @@ def test_a_changed_job_starts_afresh_and_says_why(craft, change, reason):
         (craft.folder / "in/0.txt").write_bytes((craft.folder / "in/0.txt").read_bytes())
     if change == "output":
         shutil.rmtree(craft.folder / "out")
-    code = "# changed" if change == "code" else ""
-    result = craft.start(code, 1, **({"maxAttempts": 3} if change == "manifest" else {})).wait()
+    code = "def key_of(word): return str(word)" if change == "code" else ""
+    job = craft.job(code, {})
+    if change == "manifest":
+        job["inputs"][0]["encoding"] = "ascii"
+    result = craft.jobs.start(**job, processes=1).wait()
     craft.assert_clean(result)
     assert f"starting afresh: {reason}" in result.log
     assert craft.times_run()["map-00000"] == 2
@@ -102,7 +105,7 @@ def test_a_change_to_what_a_module_imports_starts_afresh(craft, monkeypatch):
     craft.jobs.write({"library/shipped.py": CODE + "import helper", "library/helper.py": ""})
     monkeypatch.setenv("PYTHONPATH", str(library))
     interrupt(craft, "map-00002", code={"module": "shipped"})
-    (library / "helper.py").write_text("# changed")
+    (library / "helper.py").write_text("CHANGED = True")
     result = craft.start({"module": "shipped"}, 1).wait()
     craft.assert_clean(result)
-    assert "starting afresh: the code has changed" in result.log
+    assert "starting afresh: the module `helper` changed" in result.log

@@ -9,7 +9,7 @@ from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.settings import Mounts
 from mapreduce.protocol.work import AttemptId, PlanJob, PlanStage, ReplicaSet, TaskKind, Topology
 from mapreduce.storage import Storage
-from mapreduce.tasks.plan_job import changed_input, plan_job
+from mapreduce.tasks.plan_job import plan_job
 from mapreduce.tasks.plan_stage import plan_stage
 from mapreduce.tasks.records import SplitReader
 from tests.input.harness import task_context
@@ -180,15 +180,3 @@ def test_partitions(cluster, step, spec, partitions):
     cluster.plan({"path": "in"}, steps=[step], **spec)
     assert cluster.stage().partitions == partitions
     assert (cluster.folder / "out/_temporary/owner").exists()
-
-
-@pytest.mark.parametrize(
-    ("change", "changed"),
-    [({}, None), ({"in/2": ""}, "in"), ({"in/1": "y"}, "in"), ({"t": "yy"}, "t")],
-)
-def test_resuming_notices_changed_input(cluster, change, changed):
-    cluster.put({"in/1": "x", "t": "x"})
-    cluster.plan({"path": "in"}, files={"table": "t"})
-    cluster.put(change)
-    storage = Storage(cluster.mounts("a"), "a")
-    assert changed_input(cluster.context.spec, cluster.context.job_plan, storage) == changed

@@ -1,96 +1,112 @@
-"""Whether an interrupted run may go on, or what has changed that it must start afresh."""
+"""How much of an interrupted run is kept. Fingerprints decide, as they do for a retry."""
 
 import os
-from collections.abc import Iterator
-from importlib.machinery import PathFinder
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import msgspec
 
 from mapreduce.errors import JobError
-from mapreduce.protocol.plan import JobPlan, unpack
-from mapreduce.protocol.work import Plan
-from mapreduce.spec import JobSpec
+from mapreduce.protocol.plan import JobPlan, pack, unpack
+from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.protocol.work import Plan, PlanJob
 from mapreduce.storage import Storage
+from mapreduce.storage.commit import ownership
 from mapreduce.storage.commit.folder import OutputFolder
-from mapreduce.tasks.code import config_map_sources
-from mapreduce.tasks.plan_job import changed_input
-from mapreduce.tasks.sources import read_sources
+from mapreduce.tasks.replan import Answer, Question
 from mapreduce_operator.api.packing import UnknownVersionError
-from mapreduce_operator.api.resource import MapReduceJob, may_replace_steps
-from mapreduce_operator.local.request import NODE, LocalRequest
-from mapreduce_operator.local.state import RunFolder
+from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.local.platform import identity_of
+from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
+from mapreduce_operator.local.state import RunFolder, write_whole
 from mapreduce_operator.master.checkpoint import Checkpoint
+from mapreduce_operator.master.course import Activity
+from mapreduce_operator.master.job import named_plan
 
 
-def reason_to_start_afresh(
-    request: LocalRequest, earlier: MapReduceJob, folder: RunFolder
-) -> str | None:
-    spec = request.job.spec
-    if _what_is_computed(spec, "code") != _what_is_computed(earlier.spec, "code"):
-        return "the manifest has changed"
-    if spec.code != earlier.spec.code:
-        return "the code has changed"
+class StartAfreshError(Exception):
+    """Says why nothing of the interrupted run can be kept."""
+
+
+def resumed(
+    request: LocalRequest, earlier: MapReduceJob, folder: RunFolder, watcher: Watcher
+) -> MapReduceJob:
+    """`earlier`, with the status from which the job of `request` goes on."""
+    if request.fresh or request.sequential:
+        raise StartAfreshError("as asked" if request.fresh else "--sequential does not resume")
+    if request.job.spec.step_names() != earlier.spec.step_names():
+        raise StartAfreshError("the list of steps changed")
     try:
-        return _stale_plan(request, earlier, folder)
+        return _resumed(request, earlier.model_copy(deep=True), folder, watcher)
     except (UnknownVersionError, JobError, OSError, msgspec.DecodeError) as error:
-        return str(error)
+        raise StartAfreshError(str(error)) from None
 
 
-def may_retry(spec: JobSpec, earlier: MapReduceJob) -> bool:
-    failed = earlier.status is not None and earlier.status.phase == "Failed"
-    mendable = "code", "faults", "steps"
-    same = _what_is_computed(spec, *mendable) == _what_is_computed(earlier.spec, *mendable)
-    return failed and same and may_replace_steps(earlier.spec, spec)
-
-
-def _what_is_computed(spec: JobSpec, *apart_from: str) -> tuple[object, ...]:
-    ignored = {"workers", "retry", "suspend", "active_deadline_seconds", *apart_from}
-    return spec.model_dump(exclude=ignored), spec.workers.env
-
-
-def _stale_plan(request: LocalRequest, earlier: MapReduceJob, folder: RunFolder) -> str | None:
-    assert earlier.status is not None and earlier.metadata.uid is not None
-    spec, course = request.job.spec, Checkpoint.unpack(earlier.status.checkpoint).course
+def _resumed(
+    request: LocalRequest, job: MapReduceJob, folder: RunFolder, watcher: Watcher
+) -> MapReduceJob:
+    assert job.status is not None and job.metadata.uid is not None
+    checkpoint = Checkpoint.unpack(job.status.checkpoint)
+    course = checkpoint.course
     if course.failure_reason:
-        return "the last run failed"
+        raise StartAfreshError("the last run failed")
     if not course.job_plan:
-        return None
-    plan_file = folder.plans / course.job_plan
-    stored = msgspec.msgpack.decode(plan_file.read_bytes(), type=Plan)
-    plan, storage = unpack(stored.body, JobPlan), Storage(request.mounts, NODE)
-    if _code_has_changed(request, plan, plan_file.stat().st_mtime):
-        return "the code has changed"
-    if path := changed_input(spec, plan, storage):
-        return f"the input has changed ({path})"
-    store, path = storage.locate(str(spec.locate(spec.output.path)))
-    output = OutputFolder(store, path, earlier.metadata.uid, lambda: None)
+        return job
+    store, path = Storage(request.mounts, NODE).locate(str(job.spec.locate(job.spec.output.path)))
+    output = OutputFolder(store, path, job.metadata.uid, lambda: None)
     if output.claim() is None and not output.is_committed():
-        return "the unfinished output is gone"
-    return None
+        raise StartAfreshError("the unfinished output is gone")
+
+    answer = _replan(request, job, checkpoint, folder)
+    if isinstance(answer, str):
+        if course.activity is Activity.SEALING:  # A new run undoes the commit before it fails.
+            raise StartAfreshError(answer.partition("\n")[0])
+        raise ManifestError(f"{answer}\nThe interrupted run is kept: mend this, and run again.")
+    change = next(filter(None, answer.changes[: course.step + 1]), None)
+    if change is None:
+        # Steps that have yet to start take the new code and the new input.
+        course.job_plan, data = named_plan(Plan(pack(answer.plan)))
+        write_whole(folder.plans / course.job_plan, data)
+    elif (course.step, course.round) == (0, 0) or output.is_committed():
+        raise StartAfreshError(change)
+    else:
+        watcher.note(f"dropping the unfinished tasks of the last run: {change}")
+        # From here on it is a retry, whose planning finds the finished steps that still hold.
+        course.activity, checkpoint = Activity.FAILED, Checkpoint(course)
+        course.job_plan = course.stage_plan = ""
+        ownership.give_up(output, job.spec.retry, keep_sealed=True)
+        job.spec.retry += 1
+    job.status.checkpoint = checkpoint.pack()
+    return job
 
 
-def _code_has_changed(request: LocalRequest, plan: JobPlan, planned_at: float) -> bool:
-    code = request.job.spec.code
-    if code is not None and code.file:
-        return read_sources(Path(request.base, code.file)) != plan.code.sources
-    if code is not None and code.config_map:
-        return config_map_sources(code.config_map.name, request.mounts.code) != plan.code.sources
-    if code is not None and code.module:
-        files = _editable_sources(code.module.partition(".")[0])
-        return any(file.stat().st_mtime > planned_at for file in files)
-    return False
-
-
-def _editable_sources(name: str) -> Iterator[Path]:
-    """The package, and what it may import from beside itself or from PYTHONPATH."""
-    roots = {Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry}
-    if found := PathFinder.find_spec(name):
-        for place in map(Path, found.submodule_search_locations or [found.origin or ""]):
-            yield from place.rglob("*.py") if place.is_dir() else [place]
-            if place.parent.name != "site-packages":
-                roots.add(place.parent)
-    for root in roots:
-        yield from root.glob("*.py")
-        for folder in {file.parent for file in root.glob("*/*.py")}:
-            yield from folder.rglob("*.py")
+def _replan(
+    request: LocalRequest, earlier: MapReduceJob, checkpoint: Checkpoint, folder: RunFolder
+) -> Answer | str:
+    """The text is why the job cannot be planned."""
+    stored = (folder.plans / checkpoint.course.job_plan).read_bytes()
+    # A worker's folder already holds the job's files and requirements.
+    scratch = folder.scratch / next(iter(checkpoint.workers), "replan")
+    question = Question(
+        WorkerSettings(identity_of(earlier, folder), "", "", str(scratch), request.mounts),
+        PlanJob(request.topology, [NODE]),
+        request.job.spec.model_dump_json(exclude_none=True),
+        earlier.spec.model_dump_json(exclude_none=True),
+        unpack(msgspec.msgpack.decode(stored, type=Plan).body, JobPlan),
+    )
+    with tempfile.TemporaryDirectory(prefix="mapreduce-replan-") as temporary:
+        asked, answered = Path(temporary, "question"), Path(temporary, "answer")
+        asked.write_bytes(msgspec.msgpack.encode(question))
+        process = subprocess.run(
+            [sys.executable, "-P", "-m", "mapreduce.tasks.replan", asked, answered],
+            env=os.environ | request.environment | {"PYTHONHASHSEED": "0"},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            check=False,
+        )
+        if not answered.exists():
+            return f"importing the job's code ended its process, with status {process.returncode}"
+        answer: Answer | str = msgspec.msgpack.decode(answered.read_bytes(), type=Answer | str)
+        return answer

@@ -50,23 +50,33 @@ def _resumed_or_new(request: LocalRequest, folder: RunFolder, watcher: Watcher) 
     # Nothing here could resume a suspended job, so asking to run it means running it.
     job.spec.suspend, job.spec.workers.count = False, request.worker_count
     job.metadata.uid, job.status = str(uuid.uuid4()), None
-    if request.retry or (earlier and earlier.status and not earlier.status.ended):
-        from mapreduce_operator.local.resume import may_retry, reason_to_start_afresh
+    status = earlier.status if earlier else None
+    if request.retry:
+        if not earlier or not status or status.phase != "Failed":
+            raise ManifestError("this job has no failed run with this output")
+        if job.spec.step_names() != earlier.spec.step_names():
+            raise ManifestError("steps: a retry cannot add, remove or rename steps. Use run")
+        watcher.note("retrying the failed run")
+        earlier.spec.retry += 1
+        return _going_on(job, earlier)
+    if earlier and status and not status.ended:
+        from mapreduce_operator.local.resume import StartAfreshError, resumed
 
-        if earlier is None or (request.retry and not may_retry(job.spec, earlier)):
-            raise ManifestError("no failed run of this job differs only in code, faults or workers")
-        reason = None if request.retry else reason_to_start_afresh(request, earlier, folder)
-        if request.sequential and not request.retry:
-            reason = "--sequential does not resume"
-        if reason is None:
-            watcher.note("retrying the failed run" if request.retry else "resuming the last run")
-            job.spec.retry = earlier.spec.retry + request.retry
-            job.metadata.uid, job.status = earlier.metadata.uid, earlier.status
-            assert job.status is not None
-            job.status.start_time = None
+        try:
+            job = _going_on(job, resumed(request, earlier, folder, watcher))
+        except StartAfreshError as reason:
+            watcher.note(f"starting afresh: {reason}")
+        else:
+            watcher.note("resuming the last run")
             return job
-        watcher.note(f"starting afresh: {reason}")
     folder.reset()
+    return job
+
+
+def _going_on(job: MapReduceJob, earlier: MapReduceJob) -> MapReduceJob:
+    assert earlier.status is not None
+    job.metadata.uid, job.spec.retry = earlier.metadata.uid, earlier.spec.retry
+    job.status = earlier.status.model_copy(update={"start_time": None})
     return job
 
 

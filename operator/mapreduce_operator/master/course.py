@@ -16,7 +16,7 @@ from msgspec import Struct, field
 
 from mapreduce.protocol.work import Counts
 from mapreduce.spec import JobSpec, Repeat
-from mapreduce_operator.master.totals import Totals
+from mapreduce_operator.master.totals import Totals, total_of
 
 NOT_SETTLED = "NotSettled"
 
@@ -30,6 +30,17 @@ class Activity(StrEnum):
     UNDOING_COMMIT = "undoing-commit"
     SUCCEEDED = "succeeded"
     FAILED = "failed"
+
+
+class FinishedStep(Struct, frozen=True):
+    """What a retry needs in order to go on from this step's end, though later ones have run."""
+
+    rounds: int
+    sealed: Totals
+    """Over every stage up to its end."""
+    counts: Counts
+    """Over its own rounds."""
+    last_counters: dict[str, int]
 
 
 class Course(Struct):
@@ -51,6 +62,8 @@ class Course(Struct):
     failure_message: str = ""
     warnings: dict[str, str] = field(default_factory=dict)
     """Each message, and its reason."""
+    finished: dict[int, FinishedStep] = field(default_factory=dict)
+    """The first release stored none, so its retries go back to the first step."""
 
     @property
     def ended(self) -> bool:
@@ -90,11 +103,13 @@ class Course(Struct):
         if self.is_last_stage(spec, stage.counters):
             self.activity = Activity.SUCCEEDED
             return
+        counts = total_of(Totals(counts=self.earlier_rounds), stage).counts
         if self.repeats(spec, stage.counters):
-            rounds = Totals(counts=self.earlier_rounds)
-            rounds.add({}, stage.counts)
-            self.round, self.earlier_rounds = self.round + 1, rounds.counts
+            self.round, self.earlier_rounds = self.round + 1, counts
         else:
+            self.finished[self.step] = FinishedStep(
+                self.round + 1, total_of(self.sealed), counts, stage.counters
+            )
             self.step, self.round, self.earlier_rounds = self.step + 1, 0, Counts()
         self.activity, self.stage = Activity.PLANNING_STAGE, self.stage + 1
         self.previous_counters = stage.counters
@@ -112,3 +127,33 @@ class Course(Struct):
         self.activity, self.retry = Activity.PLANNING_JOB, spec.retry
         self.job_plan = self.stage_plan = self.failure_reason = self.failure_message = ""
         self.unsealed = Totals()
+        self._follow_round_limits(spec)
+
+    @property
+    def finished_rounds(self) -> list[int]:
+        ended = [self.finished[n].rounds if n in self.finished else 1 for n in range(self.step)]
+        return [*ended, self.round] if self.round else ended
+
+    def go_back_to(self, step: int) -> None:
+        """To the start of a step, as if it and those after it had never run."""
+        before = self.finished.get(step - 1)
+        self.step, self.round, self.earlier_rounds = step if before else 0, 0, Counts()
+        self.sealed = total_of(before.sealed) if before else Totals()
+        self.previous_counters = before.last_counters if before else {}
+        self.finished = {n: end for n, end in self.finished.items() if n < self.step}
+
+    def _follow_round_limits(self, spec: JobSpec) -> None:
+        """A changed `repeat.max` may ask for more rounds of a step that had ended, or for fewer."""
+        for step, described in enumerate((spec.steps or [])[: self.step + 1]):
+            repeat, end = described.repeat, self.finished.get(step)
+            if repeat is None:
+                continue
+            if (end.rounds if end else self.round + 1) > repeat.max:
+                self.go_back_to(step)
+                return
+            unsettled = end and (not repeat.while_ or end.last_counters.get(repeat.while_))
+            if end and unsettled and end.rounds < repeat.max:
+                self.go_back_to(step + 1)
+                self.step, self.round, self.earlier_rounds = step, end.rounds, end.counts
+                del self.finished[step]
+                return

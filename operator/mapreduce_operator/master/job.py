@@ -11,6 +11,7 @@ from mapreduce.protocol.work import (
     Plan,
     PlanStage,
     Seal,
+    StaleStep,
     Success,
     TaskKind,
     Work,
@@ -30,6 +31,7 @@ from mapreduce_operator.master.totals import Totals, excess, total_of
 RECONNECT_ALLOWANCE = 5.0
 ABANDON_LIMIT = 15.0
 MAX_WARNINGS = 8
+RUNS_AGAIN = "StepRunsAgain"
 
 _CHORES = {
     Activity.PLANNING_JOB: TaskKind.PLAN_JOB,
@@ -38,6 +40,11 @@ _CHORES = {
     Activity.ABANDONING: TaskKind.ABANDON,
     Activity.UNDOING_COMMIT: TaskKind.ABANDON,
 }
+
+
+def named_plan(plan: Plan) -> tuple[str, bytes]:
+    data = msgspec.msgpack.encode(plan)
+    return hashlib.sha256(data).hexdigest()[:16], data
 
 
 class Job:
@@ -217,10 +224,12 @@ class Job:
             return
         if result.plan is None:
             raise JobFailedError("Error", "a worker finished planning and gave no plan")
-        data = msgspec.msgpack.encode(result.plan)
-        name = hashlib.sha256(data).hexdigest()[:16]
+        name, data = named_plan(result.plan)
         if course.activity is Activity.PLANNING_JOB:
             self.plans[name], course.job_plan = data, name
+            if result.stale:
+                self._run_again(result.stale)
+            self.steps.clear_unfinished(course)
             self._decide(Activity.PLANNING_STAGE)
             return
         self.stage = self._stage_from(result.plan)
@@ -229,6 +238,13 @@ class Job:
             self._journal.start_partitions(self.stage.reduces.total)
         self._decide(Activity.RUNNING)
         self.advance()
+
+    def _run_again(self, stale: StaleStep) -> None:
+        course = self.course
+        course.go_back_to(stale.step)
+        # An earlier retry's reason is out of date.
+        course.warnings = {text: why for text, why in course.warnings.items() if why != RUNS_AGAIN}
+        self.warn(RUNS_AGAIN, f"{self.steps.name(course)} runs again: {stale.reason}")
 
     def _stage_from(self, plan: Plan) -> Stage:
         outline = plan.outline

@@ -276,7 +276,8 @@ class Master:
             return None
         for what, (absent, _) in self._staffing.missing_nodes().items():
             self.job.warn("NodesDown", f"{what} is planned without {', '.join(absent)}")
-        return PlanJob(topology, sorted(self._roster.by_node), self.job.ended_rival)
+        nodes, course = sorted(self._roster.by_node), self.job.course
+        return PlanJob(topology, nodes, self.job.ended_rival, course.stage, course.finished_rounds)
 
     def _check(self, success: Success) -> None:
         self.job.check(success)

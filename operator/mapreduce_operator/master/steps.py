@@ -22,6 +22,10 @@ class StepLedger:
     def name(self, course: Course) -> str:
         return self.entries[course.step].name
 
+    def clear_unfinished(self, course: Course) -> None:
+        for step in range(len(course.finished_rounds), len(self.entries)):
+            self.entries[step] = StepStatus(name=self.entries[step].name)
+
     def update(self, course: Course, stage: Stage, *, sealed: bool) -> None:
         finished = sealed or course.activity is Activity.SEALING
         self.entries[course.step] = StepStatus(

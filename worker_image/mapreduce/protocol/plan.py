@@ -95,6 +95,8 @@ class JobPlan(Struct, frozen=True):
     """A digest of each of the user's modules that workers read from their own disks."""
     libraries: dict[str, str] = {}
     """The version of each library that the code imports."""
+    scripts: dict[str, str] = {}
+    """A digest of each script on the workers' disks that a command names, by its path."""
 
 
 class StagePlan(Struct, frozen=True):

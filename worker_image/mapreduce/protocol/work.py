@@ -45,6 +45,9 @@ class PlanJob(Struct, frozen=True, tag=True):
     live_nodes: list[str]
     ended_owner: str = ""
     """The UID of a job that has ended, whose claim on the output may be taken."""
+    stage: int = 0
+    finished_rounds: list[int] = []
+    """On a retry, how many rounds each step has finished, up to the last step that has any."""
 
 
 class PlanStage(Struct, frozen=True, tag=True):
@@ -161,6 +164,13 @@ class Plan(Struct, frozen=True):
     outline: StageOutline | None = None
 
 
+class StaleStep(Struct, frozen=True):
+    """A finished step that cannot be kept."""
+
+    step: Natural
+    reason: Text
+
+
 class Success(Struct, frozen=True, omit_defaults=True, tag=True):
     counts: Counts | None = None
     counters: Annotated[
@@ -176,6 +186,7 @@ class Success(Struct, frozen=True, omit_defaults=True, tag=True):
     """The error and the place of the last record that the task skipped."""
     committed: bool = False
     """A clean-up found the job's own `_SUCCESS`."""
+    stale: StaleStep | None = None
 
 
 class Cause(StrEnum):

@@ -15,6 +15,7 @@ from mapreduce.tasks.blame import brief
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.garbage import paced_collector
 from mapreduce.tasks.loading import LoadedCode, find, load
+from mapreduce.usercode.planned_code import require_planned_code
 from mapreduce.values import iterate_result
 
 UserFunction: TypeAlias = Callable[..., Any]
@@ -160,8 +161,11 @@ def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iter
     task.previous = Counter(plan.previous_counters)
     task.input_path = None
     code = load(context, job.code, job.files)
+    require_planned_code(job)
     # After the import, whose counts would depend on the number of slots.
     counting.restore({})
     functions = Functions(code, Step.model_validate(job.steps[plan.step]), plan, attempt)
     with contextlib.chdir(code.working_folder), paced_collector(), functions.blaming():
         yield functions
+    # A function may import a module only when it is called.
+    require_planned_code(job)

@@ -24,6 +24,7 @@ from mapreduce.tasks.blame import Blame
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.once import fill_once, fingerprint
 from mapreduce.tasks.side_files import working_folder
+from mapreduce.usercode.importing import importing_code
 
 
 class LoadedCode:
@@ -45,7 +46,7 @@ class LoadedCode:
     def import_module(self) -> None:
         self._extend_path()
         try:
-            with contextlib.chdir(self.working_folder):
+            with contextlib.chdir(self.working_folder), importing_code():
                 if self._folder:
                     self.module = self._import_file(self._folder / self._code.module)
                 elif self._code.module:

@@ -1,5 +1,6 @@
 """A job's first task: fix its code and its input, and claim its output."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from functools import partial
 
@@ -9,10 +10,13 @@ from mapreduce.protocol.plan import InputFile, JobPlan, pack
 from mapreduce.protocol.work import Plan, PlanJob, Success
 from mapreduce.spec import Input, JobSpec
 from mapreduce.storage import Storage
-from mapreduce.tasks.claim import claim_output
+from mapreduce.tasks.claim import claim_output, output_folder
 from mapreduce.tasks.code import fix_code, resolve_steps, unknown_counters
 from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.finished_steps import drop_stale_steps
 from mapreduce.tasks.listing import Listing
+from mapreduce.tasks.loading import load
+from mapreduce.usercode.fingerprint import with_fingerprints
 
 _MOST_WARNINGS = 4
 
@@ -22,7 +26,16 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     storage = Storage(
         context.settings.mounts, context.node, context.remote, work.topology.host_nodes
     )
-    listing = Listing(work, context, storage)
+    plan = make_plan(work, context, storage)
+    # Last, so that a job that cannot start leaves no trace.
+    claim_output(context, storage, work.ended_owner)
+    stale = drop_stale_steps(work, plan, output_folder(context, storage))
+    warnings = [*storage.warnings, *unknown_counters(spec, plan.code)]
+    return Success(plan=Plan(pack(plan)), warnings=warnings[:_MOST_WARNINGS], stale=stale)
+
+
+def make_plan(work: PlanJob, context: TaskContext, storage: Storage) -> JobPlan:
+    spec, listing = context.spec, Listing(work, context, storage)
     output = spec.locate(spec.output.path)
 
     inputs = {}
@@ -45,22 +58,10 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     code = fix_code(context)
     steps = [step.to_manifest() for step in resolve_steps(context, code, files)]
     bound_to = work.topology.claim_nodes.get(output.authority, "") if output.scheme == "pvc" else ""
-    plan = pack(JobPlan(code, steps, inputs, files, output_node=bound_to))
-    # Last, so that a job that cannot start leaves no trace.
-    claim_output(context, storage, work.ended_owner)
-    warnings = [*storage.warnings, *unknown_counters(spec, code)]
-    return Success(plan=Plan(plan), warnings=warnings[:_MOST_WARNINGS])
-
-
-def changed_input(spec: JobSpec, job_plan: JobPlan, storage: Storage) -> str | None:
-    """On one machine, the path of an input or side file that is not as it was planned."""
-    for field, path, _ in _stored_inputs(spec):
-        if _differ(storage.list(path), job_plan.inputs.get(field, [])):
-            return path
-    for name, path in _side_files(spec):
-        if _differ(_with_packages(storage.list, path), job_plan.files.get(name, [])):
-            return path
-    return None
+    plan = JobPlan(code, steps, inputs, files, output_node=bound_to)
+    # The code may have put a relative folder on `sys.path`.
+    with contextlib.chdir(load(context, code, files).working_folder):
+        return with_fingerprints(spec, plan)
 
 
 def _with_packages(list_files: Callable[[str], list[InputFile]], path: str) -> list[InputFile]:
@@ -69,14 +70,6 @@ def _with_packages(list_files: Callable[[str], list[InputFile]], path: str) -> l
     if "*" in path or [file.path for file in files] == [path]:
         return files
     return files + list_files(f"{path.rstrip('/')}/**/__init__.py")
-
-
-def _differ(now: list[InputFile], planned: list[InputFile]) -> bool:
-    return list(map(_identity, now)) != list(map(_identity, planned))
-
-
-def _identity(file: InputFile) -> tuple[str, int, str, int]:
-    return file.path, file.size, file.version, file.fingerprint
 
 
 def _stored_inputs(spec: JobSpec) -> Iterator[tuple[str, str, Input]]:

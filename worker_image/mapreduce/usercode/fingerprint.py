@@ -6,10 +6,9 @@ and a stale result is a wrong one.
 """
 
 import os
-import platform
 import re
-import secrets
 import shutil
+import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -17,6 +16,7 @@ from pathlib import Path
 
 import msgspec
 import xxhash
+from msgspec.structs import replace
 
 from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step
@@ -27,6 +27,7 @@ from mapreduce.usercode.reach import Reach
 Part = tuple[str, object]
 
 _UNKNOWN = "the code imports by a name or a path that it works out, so it may have"
+_ORDER = "the order of the code"
 _SCRIPTS = (".py", ".sh", ".awk", ".sed", ".pl", ".rb", ".R", ".js", ".jar")
 _ROUND_LIMITS = ("max", "atMax")
 
@@ -44,20 +45,24 @@ def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -
     # A part that came or went is usually the result of one that changed.
     names = [name for old, new in sides for name in new if old.get(name, new[name]) != new[name]]
     names += [name for old, new in sides for name in sorted(old.keys() ^ new.keys())]
+    names.sort(key=lambda name: name == _ORDER)
     return f"{names[0]} changed" if names else None
 
 
-class Fingerprints:
-    """Make it where the job's code has been imported, since that decides what `sys.path` holds."""
+def with_fingerprints(spec: JobSpec, plan: JobPlan) -> JobPlan:
+    """Call it where the job's code has been imported, since that decides what `sys.path` holds."""
+    steps = _Steps(spec, replace(plan, imports={}, libraries={}, scripts={}))
+    return replace(steps.plan, fingerprints=list(map(steps.fingerprint, range(len(plan.steps)))))
+
+
+class _Steps:
+    """Also notes in the plan what it finds on the disk."""
 
     def __init__(self, spec: JobSpec, plan: JobPlan) -> None:
-        self._spec, self._plan, self._modules = spec, plan, Modules(plan.code)
-        self.imports: dict[str, str] = {}
-        self.libraries: dict[str, str] = {}
-        """These two are for the plan's fields of the same names, and grow with each step."""
+        self._spec, self.plan, self._modules = spec, plan, Modules(plan.code)
 
-    def of_step(self, index: int) -> Fingerprint:
-        step = Step.model_validate(self._plan.steps[index])
+    def fingerprint(self, index: int) -> Fingerprint:
+        step = Step.model_validate(self.plan.steps[index])
         fields = step.to_manifest()
         repeat = fields.get("repeat", {})
         limits = [repeat.pop(name, None) for name in _ROUND_LIMITS]
@@ -72,7 +77,7 @@ class Fingerprints:
             if owner == index:
                 path = str(self._spec.locate(source.path))
                 mapping.append((f"`{field}`", source.to_manifest() | {"path": path}))
-                mapping.append((f"the input {path}", _identity(self._plan.inputs.get(field, []))))
+                mapping.append((f"the input {path}", _identity(self.plan.inputs.get(field, []))))
                 mappers += [source.mapper, _named(source.reader)]
         mapping += [
             *self._calling(mappers),
@@ -80,7 +85,7 @@ class Fingerprints:
             ("the kind of reducer", shuffle),
         ]
         writing: list[Part] = [("`repeat`", limits)]
-        if index + 1 == len(self._plan.steps):
+        if index + 1 == len(self.plan.steps):
             output = self._spec.output
             folder = output.folder.function if output.folder else None
             writing.append(("`output`", output.to_manifest()))
@@ -97,14 +102,14 @@ class Fingerprints:
             reach = Reach(self._modules, functions)
             yield from self._code(reach)
             read = read if commands else reach.uses.params
-        for name, source in sorted(self._plan.code.sources.items()):
+        for name, source in sorted(self.plan.code.sources.items()):
             if commands or not name.endswith(".py"):
                 yield f"the file `{name}`", source
         for command in commands:
-            yield from _programs(command)
+            yield from self._programs(command)
         if commands:
-            yield "`code.requirements`", self._plan.code.requirements
-        for name, files in sorted(self._plan.files.items()):
+            yield "`code.requirements`", self.plan.code.requirements
+        for name, files in sorted(self.plan.files.items()):
             yield f"the file `{name}`", _identity(files)
         yield from self._params(read)
 
@@ -115,15 +120,26 @@ class Fingerprints:
             yield f"the module `{name}`", _content(module)
         for module in (main, *reach.modules.values()):
             if module and module.file:
-                self.imports[module.name] = digest(module.source)
+                self.plan.imports[module.name] = digest(module.source)
         tops = sorted({name.partition(".")[0] for name in reach.uses.imports})
         if imported := [library for top in tops for library in modules.libraries(top)]:
             for library in modules.installed.with_dependencies(imported):
                 yield f"the library {library.name}", library.identity
-            self.libraries |= {library.name: library.version for library in imported}
+            self.plan.libraries.update((library.name, library.version) for library in imported)
         if not reach.is_complete:
-            yield _UNKNOWN, secrets.token_bytes(8)
-        yield "the order of the code", [statement.title for statement in reach.statements]
+            yield _UNKNOWN, os.urandom(8)
+        yield _ORDER, [statement.title for statement in reach.statements]
+
+    def _programs(self, command: str) -> Iterator[Part]:
+        """Those outside the working folder that a command's words name."""
+        for word in re.findall(r"[^\s'\"`;|&<>()=]+", command):
+            path = word if word.endswith(_SCRIPTS) and os.path.isabs(word) else shutil.which(word)
+            if path and os.path.isabs(path):
+                with suppress(OSError):
+                    content = Path(path).read_bytes()
+                    yield f"the program `{word}`", content
+                    if path.endswith(_SCRIPTS) or content.startswith(b"#!"):
+                        self.plan.scripts[path] = digest(content)
 
     def _params(self, read: set[str]) -> Iterator[Part]:
         """One that only paths use shows in the files that they name."""
@@ -137,7 +153,7 @@ class Fingerprints:
     def _surroundings(self) -> Iterator[Part]:
         workers = self._spec.workers
         yield "`workers.image`", workers.image
-        yield "the version of Python", platform.python_version()
+        yield "the version of Python", sys.version_info[:3]
         for variable in workers.env or []:
             # A Secret's value is renewed, and a pod's field differs, with no change to the result.
             is_setting = "configMapKeyRef" in (variable.get("valueFrom") or {})
@@ -167,11 +183,3 @@ def _identity(files: list[InputFile]) -> str:
 def _content(module: Module) -> object:
     statements = module.statements
     return module.source if statements is None else [statement.text for statement in statements]
-
-
-def _programs(command: str) -> Iterator[Part]:
-    """The programs and scripts outside the working folder that a command's words name."""
-    for word in re.findall(r"[^\s'\"`;|&<>()=]+", command):
-        if path := word if word.startswith("/") and word.endswith(_SCRIPTS) else shutil.which(word):
-            with suppress(OSError):
-                yield f"the program `{word}`", digest(Path(path).read_bytes())

@@ -60,9 +60,9 @@ class Reach:
             if statement.has_effects or {"__getattr__", *functions} & set(statement.defines):
                 self._take(main, [statement])
             elif statement.is_import:
-                imports = statement.uses.imports
-                # Nothing names it, so it is there for what importing it does.
-                if statement.defines[0] in named or all(map(self._modules.is_standard, imports)):
+                name, *others = statement.uses.imports
+                # A plain `import` that nothing uses is there for what importing does.
+                if others or statement.defines[0] in named or self._modules.is_standard(name):
                     self._run_import(statement)
                 else:
                     self._take(main, [statement])

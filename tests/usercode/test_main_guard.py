@@ -1,0 +1,33 @@
+import subprocess
+import sys
+
+import pytest
+
+SCRIPT = """
+import pathlib, mapreduce_operator
+
+def mapper(_, line):
+    yield line, 1
+
+# Were the job not refused, this would stop it at the third copy.
+with open({folder!r} + "/starts", "a") as starts:
+    starts.write("x")
+    assert starts.tell() < 3, "it started again"
+
+spec = dict(
+    code=dict(file={folder!r} + "/script.py"),
+    inputs=[dict(path={folder!r} + "/in")],
+    output=dict(path={folder!r} + "/out"),
+)
+mapreduce_operator.run(dict(metadata=dict(name="job"), spec=spec), workers=1, sequential={flag})
+"""
+
+
+@pytest.mark.parametrize("sequential", [False, True])
+def test_a_script_that_starts_its_job_on_import_is_told_of_the_guard(jobs, sequential):
+    jobs.write({"in": "a", "script.py": SCRIPT.format(folder=str(jobs.folder), flag=sequential)})
+    command = [sys.executable, "script.py"]
+    ended = subprocess.run(command, cwd=jobs.folder, capture_output=True, text=True, check=False)
+    assert ended.returncode == 1
+    assert 'under `if __name__ == "__main__":`' in ended.stderr
+    assert (jobs.folder / "starts").read_text() == "xx"

@@ -90,7 +90,7 @@ def column_of(name: str, values: Any) -> Column:
     if isinstance(values, np.ndarray):
         return _Scalars(name, values, {np.ndarray})
     kinds = set(map(type, values))
-    if np.ndarray in kinds and any(getattr(value, "ndim", 1) == 0 for value in values):
+    if np.ndarray in kinds and 0 in map(getattr, values, repeat("ndim"), repeat(1)):
         values = [value.item() if getattr(value, "ndim", 1) == 0 else value for value in values]
         kinds = set(map(type, values))
     has_nulls = type(None) in kinds
@@ -272,7 +272,8 @@ class _Lists(Column):
 
 
 def _offsets(containers: Sequence[Any]) -> Any:
-    return pa.array(np.cumsum([0, *map(len, containers)]))
+    lengths = np.fromiter(chain([0], map(len, containers)), np.int64, len(containers) + 1)
+    return pa.array(lengths.cumsum())
 
 
 class _Dicts(Column):

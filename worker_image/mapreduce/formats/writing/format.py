@@ -12,6 +12,7 @@ from typing import Any, BinaryIO
 
 from mapreduce.formats.compression import compressing
 from mapreduce.formats.writing.rows import batch_pairs
+from mapreduce.protocol.known_columns import KnownColumn
 
 Writer = Callable[[BinaryIO, Iterator[tuple[Any, Any]]], object]
 Sink = Callable[[Any], object]
@@ -32,6 +33,9 @@ class Format(ABC):
 
     def encode_batch(self, batch: Any) -> Any:
         return self.encode(*batch_pairs(batch))
+
+    def know(self, columns: Sequence[KnownColumn]) -> None:  # noqa: B027
+        """Take the types that columns should have, where the values of pairs fit them."""
 
     def encode_lines(self, data: bytes) -> Any:
         """What a command printed."""

@@ -9,13 +9,16 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mapreduce.arrow.known_types import KnownTypes
+from mapreduce.arrow.types import family, storable
 from mapreduce.errors import JobError
 from mapreduce.formats.folder_columns import Omitted, Omitting, named_by
 from mapreduce.formats.parquet_input import PLAIN_TYPE
 from mapreduce.formats.writing.format import Format, Sink
 from mapreduce.formats.writing.row_groups import RowGroups
 from mapreduce.formats.writing.rows import as_columns, batch_names
-from mapreduce.formats.writing.schema import DeclaredSchema, batch_of, conform, family, infer, unify
+from mapreduce.formats.writing.schema import DeclaredSchema, batch_of, conform, infer, unify
+from mapreduce.protocol.known_columns import KnownColumn
 
 # Readers stop at about 100 levels of a Parquet schema.
 _MOST_LEVELS = 96
@@ -46,23 +49,8 @@ def _load(schema: bytes) -> Any:
 
 def _settled(schema: Any) -> Any:
     """Readers refuse a file with no columns, and some a column with no type."""
-    kinds = {f.name: pa.string() if pa.types.is_null(f.type) else f.type for f in schema}
+    kinds = {f.name: pa.string() if pa.types.is_null(f.type) else storable(f.type) for f in schema}
     return pa.schema(kinds or {"key": pa.string(), "value": pa.string()})
-
-
-def _has_empty_struct(kind: Any) -> bool:
-    inner = [kind.field(number).type for number in range(kind.num_fields)]
-    return any(map(_has_empty_struct, inner)) if inner else bool(pa.types.is_struct(kind))
-
-
-def _without_empty_structs(schema: Any) -> Any:
-    for field in schema:
-        if _has_empty_struct(field.type):
-            raise JobError(
-                f"Parquet cannot hold the column {field.name!r}, whose dicts are all empty in one "
-                "part: declare its type in output.schema, or set output.format to jsonl"
-            )
-    return schema
 
 
 class ParquetFormat(Format):
@@ -73,6 +61,7 @@ class ParquetFormat(Format):
         self._codec = codec
         self._declared = declared
         self._omits_columns = omits_columns
+        self._known = KnownTypes()
         self._folder = ""
         self._warn: Callable[[str], object] = lambda _: None
         self.unifies = declared is None
@@ -82,7 +71,10 @@ class ParquetFormat(Format):
         columns = as_columns(keys, values)
         if self._declared:
             return self._declared.from_columns(columns, len(keys))
-        return batch_of({name: infer(name, column) for name, column in columns.items()}, len(keys))
+        return infer(columns, len(keys), self._known)
+
+    def know(self, columns: Sequence[KnownColumn]) -> None:
+        self._known = KnownTypes(columns)
 
     def encode_batch(self, batch: Any) -> Any:
         if self._declared:
@@ -126,7 +118,7 @@ class ParquetFormat(Format):
         try:
             writer = pq.ParquetWriter(
                 file,
-                self._as_pandas_needs(_without_empty_structs(omitting.kept)),
+                self._as_pandas_needs(omitting.kept),
                 compression=self._codec,
             )
         except pa.ArrowNotImplementedError as error:

@@ -10,7 +10,6 @@ import pyarrow as pa
 from mapreduce.arrow.from_python import column_of, convert
 from mapreduce.arrow.known_types import Choice, KnownTypes
 from mapreduce.arrow.types import REFUSALS
-from mapreduce.arrow.types import family as family
 from mapreduce.errors import JobError
 from mapreduce.formats.writing.rows import Columns, all_none, batch_names, require_declared
 from mapreduce.spec import Column
@@ -48,11 +47,7 @@ def _split_arguments(text: str) -> list[str]:
     return arguments
 
 
-def infer(name: str, values: Sequence[Any]) -> Any:
-    return KnownTypes().column(name, values)[0]
-
-
-def inferred_batch(columns: Columns, rows: int, known: KnownTypes) -> Any:
+def infer(columns: Columns, rows: int, known: KnownTypes) -> Any:
     """A batch whose schema also says which other types it could have, for `unify`."""
     built = {name: known.column(name, values) for name, values in columns.items()}
     if not built:

@@ -134,7 +134,7 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 def batches(piece: OpenPiece) -> Iterator[Batch]:
     from mapreduce.arrow.known_types import KnownTypes
 
-    known = KnownTypes(getattr(piece, "known_columns", ()))
+    known = KnownTypes(piece.known_columns)
     for frame in _frames(piece):
         yield records_to_batch(frame, known) if isinstance(frame, RecordBlock) else frame
 

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mapreduce.errors import JobError, RecordError
 from mapreduce.formats.compression import Members
 from mapreduce.formats.layout import Layout
+from mapreduce.protocol.known_columns import KnownColumn
 
 BLOCK_BYTES = 128 * 1024
 BATCH_BYTES = 2**20
@@ -61,6 +62,8 @@ class OpenPiece:
     """What the `name=value` folders above the file add to each of its rows."""
     header: Sequence[str] = ()
     """The columns that a CSV file's header gave, once it is read."""
+    known_columns: Sequence[KnownColumn] = ()
+    """The types for the batches that are made of a step's pairs."""
     memory: dict[str, Any] = field(default_factory=dict)
     """What a format keeps from one file of a split to the next."""
 

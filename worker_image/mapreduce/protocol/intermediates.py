@@ -4,6 +4,8 @@ import struct
 
 from msgspec import Struct
 
+from mapreduce.protocol.known_columns import KnownColumn
+
 
 class MapOutput(Struct, frozen=True):
     """One map task's file: its partitions' segments, one after another."""
@@ -17,13 +19,15 @@ class MapOutput(Struct, frozen=True):
     """Of the whole output: equal for two attempts only if they gave the same pairs."""
     skipped: bytes = b""
     """The records it skipped, as JSON Lines. They reach the output by way of partition 0."""
+    columns: list[KnownColumn] = []
+    """Of the batches that the mapper yielded. Every partition needs them."""
 
     def locate(self, map_index: int, partition: int) -> tuple[int, "Entry"]:
         """Where a partition's segment starts in the file, and what it is."""
         start, end = struct.unpack_from("<QQ", self.offsets, 8 * partition)
         (checksum,) = struct.unpack_from("<Q", self.checksums, 8 * partition)
         skipped = self.skipped if partition == 0 else b""
-        return start, Entry(map_index, end - start, checksum, self.digest, skipped)
+        return start, Entry(map_index, end - start, checksum, self.digest, skipped, self.columns)
 
 
 class Segment(Struct, frozen=True, array_like=True):
@@ -42,6 +46,7 @@ class ReduceInput(Struct, frozen=True):
     digest: int
     """The sum of the map outputs' digests, modulo 2 ** 64."""
     skipped: bytes = b""
+    columns: list[KnownColumn] = []
 
 
 class FetchRequest(Struct, frozen=True):
@@ -59,6 +64,8 @@ class Entry(Struct, frozen=True, array_like=True):
     checksum: int
     digest: int
     skipped: bytes = b""
+    columns: list[KnownColumn] = []
+    """Between workers, only those that the stream has not yet held."""
 
 
 class Link(Struct, frozen=True, array_like=True):
@@ -88,6 +95,7 @@ class Gathering:
         self._have = bytearray(map_tasks)
         self._segments: list[Segment] = []
         self._skipped: dict[int, bytes] = {}
+        self._columns: set[KnownColumn] = set()
         self._digest = 0
 
     @property
@@ -95,6 +103,7 @@ class Gathering:
         return self._missing == 0
 
     def add(self, entry: Entry, path: str, offset: int) -> None:
+        self._columns.update(entry.columns)
         if self._have[entry.map_index]:
             return
         self._have[entry.map_index] = 1
@@ -110,4 +119,4 @@ class Gathering:
     def result(self) -> ReduceInput:
         segments = sorted(self._segments, key=lambda segment: segment.map_index)
         skipped = b"".join(lines for _, lines in sorted(self._skipped.items()))
-        return ReduceInput(segments, self._digest % 2**64, skipped)
+        return ReduceInput(segments, self._digest % 2**64, skipped, sorted(self._columns))

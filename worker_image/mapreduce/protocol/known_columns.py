@@ -29,6 +29,23 @@ def columns_of(schema: Any, stage: int, *, yielded: bool) -> list[KnownColumn]:
     ]
 
 
+class YieldedColumns:
+    """Of the batches that a stage's mappers have yielded, as far as one task knows."""
+
+    def __init__(self) -> None:
+        self.columns: list[KnownColumn] = []
+        self._latest: Any = None
+
+    def add(self, batch: Any, stage: int) -> bool:
+        """False if that cannot have added anything."""
+        schema, before = batch.schema, self._latest
+        if before is not None and schema.equals(before):
+            return False
+        self._latest = schema
+        self.columns = merged(self.columns, columns_of(schema, stage, yielded=True))
+        return True
+
+
 def merged(*groups: Iterable[KnownColumn]) -> list[KnownColumn]:
     """The latest of each name, in an order that does not depend on the groups."""
     columns = sorted(set(chain(*groups)))

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from mapreduce.errors import JobError
+from mapreduce.protocol.known_columns import KnownColumn
 
 PLAN_VERSION = 1
 
@@ -112,6 +113,8 @@ class StagePlan(Struct, frozen=True):
     boundaries: list[bytes] = []
     """For the range partitioner, the first sort key of each partition but the first."""
     previous_counters: dict[str, int] = {}
+    known_columns: list[KnownColumn] = []
+    """Of the stage's input."""
 
 
 def pack(body: Struct) -> bytes:

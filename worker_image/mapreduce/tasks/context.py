@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mapreduce.errors import InfrastructureError
+from mapreduce.protocol.known_columns import YieldedColumns
 from mapreduce.protocol.plan import InputFile, JobPlan, Split, StagePlan
 from mapreduce.protocol.remote import RemoteFiles
 from mapreduce.protocol.settings import WorkerSettings
@@ -55,5 +56,6 @@ class TaskContext:
     """On the scratch volume, for this attempt alone, and perhaps not yet made. A map attempt's
     output stays here; the worker removes the folder."""
     sieve: Sieve | None = None
+    yielded: YieldedColumns = field(default_factory=YieldedColumns)
     warnings: set[str] = field(default_factory=set)
     """What the job's status should say even though the task succeeds."""

@@ -5,10 +5,26 @@ from typing import Any, BinaryIO, cast
 
 from mapreduce.formats.folder_fields import folder_fields
 from mapreduce.formats.reading import Layouts, empty_batch, open_piece
-from mapreduce.protocol.plan import Piece
+from mapreduce.protocol.plan import InputFile, Piece
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
 from mapreduce.tasks.context import TaskContext
+
+
+def is_function(chosen: Any) -> bool:
+    """Whether a step's mapper, combiner or reducer may change the rows."""
+    return bool(chosen and chosen.builtin != "identity")
+
+
+def file_columns(context: TaskContext, storage: Storage, source: Input, file: InputFile) -> Any:
+    """A CSV or Parquet file's, as a batch of no rows."""
+    context.progress.tick()
+    with storage.open(file) as stored:
+        layout, whole = Layouts(source).of(file.path), Piece(0, 0, file.size)
+        piece = open_piece(cast(BinaryIO, stored), file.name, layout, whole)
+        piece.on_bad, piece.scratch = lambda *_: None, context.settings.scratch
+        piece.folder_fields = folder_fields(str(context.spec.locate(source.path)), file.path)
+        return empty_batch(piece)
 
 
 def copied_columns(context: TaskContext) -> Iterator[Any]:
@@ -22,18 +38,11 @@ def copied_columns(context: TaskContext) -> Iterator[Any]:
         *(function for step in steps for function in (step.mapper, step.combiner, step.reducer)),
         *(source.mapper for source in sources.values()),
     ]
-    if any(function and function.builtin != "identity" for function in functions):
+    if any(map(is_function, functions)):
         return
     storage = Storage(context.settings.mounts, context.node, context.remote)
     for field, files in plan.inputs.items():
         layouts = Layouts(sources[field])
-        pattern = str(context.spec.locate(sources[field].path))
         for file in files:
-            if file.size and (layout := layouts.of(file.path)).format in ("csv", "parquet"):
-                with storage.open(file) as stored:
-                    whole = Piece(0, 0, file.size)
-                    piece = open_piece(cast(BinaryIO, stored), file.name, layout, whole)
-                    piece.on_bad, piece.scratch = lambda *_: None, context.settings.scratch
-                    piece.folder_fields = folder_fields(pattern, file.path)
-                    yield empty_batch(piece)
-                context.progress.tick()
+            if file.size and layouts.of(file.path).format in ("csv", "parquet"):
+                yield file_columns(context, storage, sources[field], file)

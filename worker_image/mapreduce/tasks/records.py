@@ -44,6 +44,7 @@ class SplitReader:
         self._open: OpenPiece | None = None
         self._batch: SizedBatch | None = None
         self._files = context.stage_plan.files
+        self._known_columns = context.stage_plan.known_columns
         self._pieces = split.pieces
         self._storage = storage
         self._reader = reader
@@ -99,6 +100,7 @@ class SplitReader:
                 if "=" in file.path:
                     pattern = str(self._spec.locate(self.source.path))
                     opened.folder_fields = folder_fields(pattern, file.path)
+                opened.known_columns = self._known_columns
                 self._open = opened
                 opened.grew = partial(getattr, stored, "grew")
                 opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch

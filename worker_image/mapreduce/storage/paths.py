@@ -5,14 +5,16 @@ import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
-from posixpath import join, normpath
+from posixpath import basename, join, normpath
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import RemoteFiles
 from mapreduce.protocol.settings import Mounts
 from mapreduce.spec.paths import Location
+from mapreduce.storage.commit.committer import SUCCESS
 from mapreduce.storage.files import FileStore, is_within
 from mapreduce.storage.globs import Glob
 from mapreduce.storage.source import PeerRanges, PlannedRanges, SmallFile, SourceFile, fingerprint
@@ -84,16 +86,29 @@ class Storage:
                 return HdfsStore(area, self._node, self._host_nodes)
         raise JobError(f"{path}: {scheme}:// does not name a store")
 
-    def list(self, path: str) -> Files:
-        """The files that a file's name, a folder or a glob stands for, in path order."""
+    def list(self, path: str, *, markers: bool = False) -> Files:
+        """The files that a file's name, a folder or a glob stands for, in path order.
+
+        With `markers`, they are followed by the bare names of those left out for starting with `_`.
+        """
         store, inner = self.locate(path)
         glob = Glob(inner)
         if not glob.has_wildcard and (single := store.stat(inner)):
-            entries = [single]
-        else:
-            start = join(glob.folder, "")
-            found = store.walk(glob.folder, glob.wants, starting=glob.starting)
-            entries = sorted(Entry(start + below, size, version) for below, size, version in found)
+            return self._described(store, [single])
+        start = join(glob.folder, "")
+        entries, left_out = [], []
+        wanted = partial(glob.wants, markers=True) if markers else glob.wants
+        for below, size, version in store.walk(glob.folder, wanted, starting=glob.starting):
+            if "_" in below and glob.leaves_out(basename(below)):
+                left_out.append(below)
+            else:
+                entries.append(Entry(start + below, size, version))
+        if markers and glob.has_wildcard and not entries and _is_empty_output(store, start):
+            left_out.append(SUCCESS)
+        names = (store.name(start + below).encode(errors="replace").decode() for below in left_out)
+        return self._described(store, sorted(entries)) + [InputFile(n, 0) for n in sorted(names)]
+
+    def _described(self, store: Store, entries: Sequence[Entry]) -> Files:
         nodes = (self._node,) if store.prefix == "node://" else ()
         # Planning compares replicas by their fingerprints, so on a node every file has one.
         marked = entries if nodes else _newest(entries) if store.files_can_grow else []
@@ -214,6 +229,10 @@ def _parse(path: str) -> Location:
         raise JobError(str(error)) from None
 
 
+def _is_empty_output(store: Store, folder: str) -> bool:
+    return bool(store.stat(folder + SUCCESS)) and not any(store.walk(folder, Glob(folder).wants))
+
+
 def _storable(name: str) -> str:
     try:
         name.encode()
@@ -222,6 +241,6 @@ def _storable(name: str) -> str:
     return name
 
 
-def _newest(entries: list[Entry]) -> list[Entry]:
+def _newest(entries: Sequence[Entry]) -> list[Entry]:
     # Versions are times in decimal, so a longer one is later.
     return heapq.nlargest(MAX_FINGERPRINTS, entries, key=lambda e: (len(e.version), e.version))

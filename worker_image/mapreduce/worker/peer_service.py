@@ -95,7 +95,8 @@ class PeerService:
                         data, entries = bytearray(), []
                 entries.append(entry)
             cursor += 1
-            if len(data) >= FRAME_BYTES or len(entries) >= ENTRIES_PER_FRAME:
+            is_full = len(data) >= FRAME_BYTES or len(entries) >= ENTRIES_PER_FRAME
+            if is_full or (entries and entries[-1].skipped):  # Skipped records may be large.
                 yield Frame(memoryview(data), entries, cursor)
                 data, entries = bytearray(), []
         yield Frame(memoryview(data), entries, cursor)
@@ -115,7 +116,7 @@ class PeerService:
         if isinstance(request, ListRequest):
             if request.path not in view.manifest_paths:
                 raise InfrastructureError(f"{request.path} is not a path of this job")
-            files = storage.list(request.path)
+            files = storage.list(request.path, markers=True)
             self._listed.update(file.path for file in files)
             return Reply(files=files)
         path = request.file.path

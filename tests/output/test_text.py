@@ -13,7 +13,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mapreduce.errors import JobError
-from mapreduce.formats.writing import folders
 from mapreduce.formats.writing.jsonl import JsonlFormat
 from mapreduce.formats.writing.rows import batch_pairs
 from mapreduce.formats.writing.text import RawFormat, TextFormat
@@ -206,8 +205,7 @@ def test_a_custom_writer_may_not_drop_pairs(disk_job):
         disk_job(writer=lambda file, pairs: next(pairs)).run([("a", 1), ("b", 2)])
 
 
-def test_many_folders_need_few_open_files(disk_job, monkeypatch, tmp_path):
-    monkeypatch.setattr(folders, "_HELD_BYTES", 10_000)
+def test_many_folders_need_few_open_files(disk_job, tmp_path):
     open_files = []
 
     def writer(file, pairs):

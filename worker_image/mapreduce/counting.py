@@ -59,6 +59,17 @@ def restore(earlier: dict[str, int]) -> None:
     counters.update(earlier)
 
 
+def take_back(before: dict[str, int], after: dict[str, int]) -> None:
+    """Undo what was counted between two copies of the counters, and keep what came since."""
+    global calls
+    calls += 1
+    for name, total in after.items():
+        if added := total - before.get(name, 0):
+            counters[name] = counters.get(name, 0) - added
+            if not counters[name]:
+                del counters[name]
+
+
 def totals() -> dict[str, int]:
     for name, total in counters.items():
         if not -(2**63) <= total < 2**63:

@@ -16,7 +16,8 @@ from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, user_code
 from mapreduce.tasks.join_keys import join_key_types
 from mapreduce.tasks.mapping import Mapping, add_output
-from mapreduce.tasks.sinks import PartSink, ShuffleSink, Sink, add_pairs, open_part
+from mapreduce.tasks.part_sink import PartSink
+from mapreduce.tasks.sinks import ShuffleSink, Sink, add_pairs, open_part
 from mapreduce.tasks.skipped import SkippedRecords, describe_last
 from mapreduce.tasks.skipping import Crashes, HoldingGuard
 from mapreduce.tasks.streaming.mapping import CommandMapping, LineShuffle
@@ -34,8 +35,9 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
         if plan.partitions:
             return _map_to_shuffle(context, functions, split, crashes)
         with open_part(context, functions, assignment.attempt) as part:
-            counts, skipped = _map(context, functions, split, crashes, PartSink(part))
-            counts.output_records, counts.output_bytes = part.finish(0, skipped)
+            sink = PartSink(part, "mapper")
+            counts, skipped = _map(context, functions, split, crashes, sink)
+            counts.output_records, counts.output_bytes = sink.finish(0, skipped)
             functions.close_the_rest()
         return Success(counts, counting.totals(), last_skipped=describe_last(skipped)), None
 
@@ -80,7 +82,9 @@ def _map(
 ) -> tuple[Counts, bytes]:
     storage = Storage(context.settings.mounts, context.node, context.remote)
     mapping = _mapping(context, functions, split, storage)
-    skipped = SkippedRecords(context, functions.blame)
+    plan = context.stage_plan
+    assert plan is not None
+    skipped = SkippedRecords(context, functions.blame, len(plan.splits) if plan.partitions else 1)
     guard = HoldingGuard(crashes, functions.blame, context.attempt_folder, sink)
 
     def position() -> tuple[int, float]:
@@ -94,6 +98,8 @@ def _map(
             mapping.run_guarded(guard, sink, skipped)
         else:
             mapping.run(sink)
+    if isinstance(sink, PartSink):
+        sink.end_records()
     functions.close("mapper", partial(add_output if mapping.batch_size else add_pairs, sink))
 
     # Readers look past the ends of their split, so the bytes read give only the proportion.

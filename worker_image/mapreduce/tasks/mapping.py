@@ -1,7 +1,9 @@
 """One pass of a mapper over a split."""
 
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from operator import length_hint
 from typing import Any
@@ -16,10 +18,11 @@ from mapreduce.tasks.blame import brief
 from mapreduce.tasks.claim import output_format
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, UserFunction
+from mapreduce.tasks.part_sink import Origin, PartSink
 from mapreduce.tasks.records import RecordBlock, SplitReader
 from mapreduce.tasks.sinks import Sink, add_pairs
-from mapreduce.tasks.skipped import Fault, SkippedRecords
-from mapreduce.tasks.skipping import Arguments, Guard
+from mapreduce.tasks.skipped import UNKNOWN, Fault, SkippedRecords
+from mapreduce.tasks.skipping import Guard
 
 _COPY_ROWS = 1 << 16
 
@@ -80,10 +83,12 @@ class Mapping:
         if self.batch_size:
             for _, batch in self.reader.batches(self.batch_size):
                 self._enter(batch.num_rows)
+                self._announce_batch(sink, batch, is_copy=self.mapper is _same_batch)
                 self.map_batch(sink, batch)
             return
         for block in self.reader.blocks():
             self._enter(len(block.values))
+            _announce(sink, block)
             if self._copies_blocks:
                 sink.add_columns(_as_list(block.keys), _as_list(block.values))
             else:
@@ -94,19 +99,41 @@ class Mapping:
         if self.batch_size:
             for path, batch in self.reader.batches(self.batch_size, skipped.add_unreadable):
                 self._enter(batch.num_rows)
-                skip = partial(_skip, skipped, path, self.reader.batch_position)
+                self._announce_batch(sink, batch, is_copy=False)
+                skip = partial(self._skip_row, skipped, path, batch)
                 with self._functions.blaming(partial(self._batch_place, batch)):
                     guard.call_batch(self.mapper, batch, skip)
             return
         for block in self.reader.blocks(skipped.add_unreadable):
             self._enter(len(block.values))
+            records = _SavedBlock(block, skipped, may_change=not self._copies_blocks)
+            _announce(sink, block, records.kept)
             if not self._copies_blocks:
                 self._cursor = iter(range(len(block.values)))
-                skip = partial(_skip, skipped, block.path, block.position)
                 with self._functions.blaming(lambda: f"in the mapper, on {task.input_path}"):
-                    guard.call_each(self.mapper, _arguments(block), self._cursor, skip)
+                    guard.call_each(self.mapper, records.arguments, self._cursor, records.skip)
+            elif isinstance(sink, PartSink):
+                sink.add_columns(records.keys, records.values, skip=records.skip)
             elif sink is not None:
-                sink.add_columns(_as_list(block.keys), _as_list(block.values))
+                sink.add_columns(records.keys, records.values)
+
+    def _announce_batch(self, sink: Sink | None, batch: Any, *, is_copy: bool) -> None:
+        if isinstance(sink, PartSink):
+            place, path, position = (
+                self._batch_place(batch),
+                task.input_path,
+                self.reader.batch_position,
+            )
+            # Only in a copy is it known which row gave which.
+            sink.origin = Origin(lambda row: f"at {path}, {position(row)}" if is_copy else place)
+
+    def _skip_row(
+        self, skipped: SkippedRecords, path: str, batch: Any, index: int, fault: Fault
+    ) -> None:
+        row = UNKNOWN
+        with suppress(ValueError, OverflowError):  # Python has no such time or text.
+            row = batch.slice(index, 1).to_pylist()[0]
+        skipped.add_record(path, self.reader.batch_position(index), fault, None, row)
 
     def _enter(self, size: int) -> None:
         self.records += size
@@ -150,27 +177,35 @@ def _as_list(column: Any) -> list[Any]:
     return column if type(column) is list else list(column)
 
 
-def _skip(
-    skipped: SkippedRecords, path: str, position: Callable[[int], str], index: int, fault: Fault
-) -> None:
-    skipped.add_record(path, position(index), fault)
+def _announce(sink: Sink | None, block: RecordBlock, kept: Any = None) -> None:
+    if isinstance(sink, PartSink):
+        places = replace(block, keys=(), values=())
+        sink.origin = Origin(
+            lambda index: f"at {places.path}, {places.position(index)}", (block.places, kept)
+        )
 
 
-def _arguments(block: RecordBlock) -> Arguments:
+class _SavedBlock:
     """A mapper may change its record before it fails, so a second try needs a copy from before."""
-    keys, values = _as_list(block.keys), _as_list(block.values)
-    try:
-        unchanging = set(map(type, values)) <= {str, bytes}
-        saved = None if unchanging else pickle.dumps(values, pickle.HIGHEST_PROTOCOL)
-    except Exception:
-        saved = None  # A custom reader may yield objects that cannot be copied.
-    copies: list[Any] = []
 
-    def arguments(index: int, again: bool) -> tuple[Any, Any]:
-        if not again or saved is None:
-            return keys[index], values[index]
-        if not copies:
-            copies.extend(pickle.loads(saved))
-        return keys[index], copies[index]
+    def __init__(self, block: RecordBlock, skipped: SkippedRecords, *, may_change: bool) -> None:
+        self.keys, self.values = _as_list(block.keys), _as_list(block.values)
+        self._block, self._skipped = block, skipped
+        self._saved = b""
+        if may_change and not set(map(type, self.values)) <= {str, bytes}:
+            with suppress(Exception):  # A custom reader may yield objects that cannot be copied.
+                self._saved = pickle.dumps(self.values, pickle.HIGHEST_PROTOCOL)
+        self.kept = (self.keys, self.values, self._saved)
+        self._copies: dict[str, list[Any]] = {}
 
-    return arguments
+    def _copy(self, purpose: str) -> list[Any]:
+        if purpose not in self._copies:
+            self._copies[purpose] = pickle.loads(self._saved) if self._saved else self.values
+        return self._copies[purpose]
+
+    def arguments(self, index: int, again: bool) -> tuple[Any, Any]:
+        return self.keys[index], (self._copy("second try") if again else self.values)[index]
+
+    def skip(self, index: int, fault: Fault) -> None:
+        block, value = self._block, self._copy("list")[index]
+        self._skipped.add_record(block.path, block.position(index), fault, self.keys[index], value)

@@ -1,16 +1,16 @@
 """Writing one attempt's output, and the receipt with which a commit finds it."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from posixpath import basename, dirname, join
 from types import TracebackType
 from typing import Any, BinaryIO, Self, cast
 
-from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.errors import InfrastructureError, JobError, RecordError
 from mapreduce.formats.writing import Format, PairsFormat, Writer
-from mapreduce.formats.writing.folders import FolderFunction, FolderSorter
+from mapreduce.formats.writing.folders import FolderFunction, FolderNames, by_folder
 from mapreduce.formats.writing.rows import batch_pairs
 from mapreduce.formats.writing.spool import Spool
 from mapreduce.formats.writing.text import TextFormat
@@ -20,6 +20,7 @@ from mapreduce.storage.commit.committer import Draft
 from mapreduce.storage.commit.folder import OutputFolder
 from mapreduce.storage.commit.records import Part, Receipt, StagedFile, encode
 from mapreduce.storage.store import Tee
+from mapreduce.tasks.blame import ExplainedError
 from mapreduce.tasks.claim import output_folder, output_format
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.streaming.side_output import refuse_side_output, side_output
@@ -78,6 +79,25 @@ class StageFiles:
                 draft.discard()
 
 
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Encoding reads nothing but the pairs, so they are the cause of whatever fails in it."""
+    try:
+        yield
+    except JobError as error:
+        raise RecordError(str(error)) from None
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise RecordError(f"the output cannot hold a name or a value: {error}") from None
+
+
+@contextmanager
+def _blaming_no_record() -> Iterator[None]:
+    try:
+        yield
+    except JobError as error:
+        raise ExplainedError(str(error)) from None
+
+
 class _Parts:
     """An attempt's files in one format: one file, or one in each subfolder."""
 
@@ -90,58 +110,65 @@ class _Parts:
         scratch: Path,
         opened: ExitStack,
     ) -> None:
-        self._files, self._format, self._name = files, form, name
-        self._sorter = FolderSorter(folder) if folder else None
+        self._files, self.format, self._name = files, form, name
+        self.folder_names = FolderNames(folder) if folder else None
         self._open = opened.enter_context(ExitStack())
         self._draft: Draft | None = None
-        self._add: Callable[[Any], object]
+        self._schema = form.unify([])
+        self._add: Callable[[str, Any], object]
         if form.streams and not folder:
             self._draft = files.start(name)
-            self._add = self._open.enter_context(form.open(cast(BinaryIO, self._draft.file)))
+            sink = self._open.enter_context(form.open(cast(BinaryIO, self._draft.file)))
+            self._add = lambda _, chunk: sink(chunk)
         else:
-            self._spool = Spool(form, scratch)
+            self._spool = Spool(scratch)
             opened.callback(self._spool.close)
-            self._add = lambda chunk: self._spool.add("", chunk)
+            self._add = self._spool.add
 
-    def write(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
-        if self._sorter is None:
-            self._add(self._format.encode(keys, values))
-            return
-        self._sorter.add(keys, values)
-        if self._sorter.is_full:
-            self._spool_sorted(self._sorter)
-
-    def _spool_sorted(self, sorter: FolderSorter) -> None:
-        for folder, keys, values in sorter.drain():
-            self._spool.add(folder, self._format.encode(keys, values))
+    def write(
+        self, keys: Sequence[Any], values: Sequence[Any], folders: list[str] | None = None
+    ) -> None:
+        shares: Mapping[str, tuple[Sequence[Any], Sequence[Any]]] = {"": (keys, values)}
+        if self.folder_names:
+            with _blaming_no_record():
+                shares = by_folder(folders or self.folder_names.of(keys, values), keys, values)
+        self._write(lambda: {name: self.format.encode(*pairs) for name, pairs in shares.items()})
 
     def write_batch(self, batch: Any) -> None:
-        if self._sorter:
+        if self.folder_names:
             self.write(*batch_pairs(batch))
         else:
-            self._add(self._format.encode_batch(batch))
+            self._write(lambda: {"": self.format.encode_batch(batch)})
 
     def write_lines(self, data: bytes) -> None:
-        if self._sorter:
-            self.write(*self._format.line_pairs(data))
+        if self.folder_names:
+            self.write(*self.format.line_pairs(data))
         else:
-            self._add(self._format.encode_lines(data))
+            self._write(lambda: {"": self.format.encode_lines(data)})
+
+    def _write(self, encode: Callable[[], dict[str, Any]]) -> None:
+        with _refusing():
+            chunks = encode()
+            inferred = map(self.format.schema_of, chunks.values() if self.format.unifies else ())
+            schemas = dict.fromkeys([self._schema, *inferred])
+        if len(schemas) > 1:
+            self._schema = self.format.unify(schemas)
+        with _blaming_no_record():
+            for folder, chunk in chunks.items():
+                self._add(folder, chunk)
 
     def finish(self, warn: Callable[[str], object]) -> list[Part]:
         if self._draft:
             self._open.close()
             return [Part(self._draft.finish())]
-        if self._sorter:
-            self._spool_sorted(self._sorter)
-        spool = self._spool
         return [
             self._files.write_part(
                 join(folder, self._name),
-                self._format.in_folder(folder, warn),
-                spool.chunks(folder),
-                spool.schema,
+                self.format.in_folder(folder, warn),
+                self._spool.chunks(folder),
+                self._schema,
             )
-            for folder in (spool.folders if self._sorter else [""])
+            for folder in (self._spool.folders if self.folder_names else [""])
         ]
 
 
@@ -158,7 +185,11 @@ def _what_stage_writes(context: TaskContext) -> tuple[bool, bool]:
 
 
 class PartWriter:
-    """A context manager that leaves nothing behind unless `finish` was reached."""
+    """A context manager that leaves nothing behind unless `finish` was reached.
+
+    A write that is refused changes nothing. It raises `RecordError` if the output cannot hold the
+    pairs, and `JobError` if their types clash with earlier ones. Any other `JobError` is explained.
+    """
 
     def __init__(
         self,
@@ -192,7 +223,10 @@ class PartWriter:
                 self._parts = _Parts(self._files, form, name, folder, scratch, opened)
                 self.is_only_text = type(form) is TextFormat and not (is_read_later or folder)
             self._opened = opened.pop_all()
-        self._targets = [target for target in (self._pairs, self._parts) if target]
+        self.is_only_folders = bool(folder and not is_read_later)
+        """Whether batches and lines are written as the pairs that they stand for."""
+        # The output comes first, since only it refuses pairs.
+        self._targets = [target for target in (self._parts, self._pairs) if target]
 
     def __enter__(self) -> Self:
         return self
@@ -209,25 +243,42 @@ class PartWriter:
         if not self._finished:
             self._files.discard()
 
-    def write(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+    def folders_of(self, keys: Sequence[Any], values: Sequence[Any]) -> list[str] | None:
+        if self._parts and self._parts.folder_names:
+            with _blaming_no_record():
+                return self._parts.folder_names.of(keys, values)
+        return None
+
+    def line_pairs(self, data: bytes) -> tuple[Sequence[Any], Sequence[Any]]:
+        return self._targets[0].format.line_pairs(data)
+
+    def check(self, encode: Callable[[Format], Any]) -> None:
+        """Raise `RecordError` as a write would, and write nothing."""
+        if self._parts:
+            with _refusing():
+                self._parts.format.schema_of(encode(self._parts.format))
+
+    def write(
+        self, keys: Sequence[Any], values: Sequence[Any], folders: list[str] | None = None
+    ) -> None:
         if len(keys):
-            self._records += len(keys)
             keys, values = _as_list(keys), _as_list(values)
             for target in self._targets:
-                target.write(keys, values)
+                target.write(keys, values, folders)
+            self._records += len(keys)
 
     def write_batch(self, batch: Any) -> None:
         if batch.num_rows:
-            self._records += batch.num_rows
             for target in self._targets:
                 target.write_batch(batch)
+            self._records += batch.num_rows
 
     def write_lines(self, data: bytes, records: int) -> None:
         """Finished text lines. Other formats take the text before a line's first tab as its key."""
         if data:
-            self._records += records
             for target in self._targets:
                 target.write_lines(data)
+            self._records += records
 
     def _side_output(self) -> list[StagedFile]:
         if self._pairs:

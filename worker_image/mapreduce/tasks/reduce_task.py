@@ -1,19 +1,22 @@
 """A reduce task: merge a partition's segments, call the reducer for each key, and write a part."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from mapreduce import counting
 from mapreduce.protocol.intermediates import ReduceInput
 from mapreduce.protocol.work import Assignment, Counts, Success
-from mapreduce.shuffle import KeyOrder, MergedInput
+from mapreduce.shuffle import KeyOrder, MergedInput, weigh
 from mapreduce.shuffle.portable.stream import Values
 from mapreduce.tasks.blame import brief
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, UserFunction, user_code
-from mapreduce.tasks.sinks import PartSink, add_pairs, open_part
+from mapreduce.tasks.part_sink import Origin, PartSink, records_of
+from mapreduce.tasks.sinks import add_pairs, open_part
 from mapreduce.tasks.skipped import Fault, SkippedRecords, describe_last
 from mapreduce.tasks.skipping import Crashes, Guard, HoldingGuard
 from mapreduce.tasks.spool import Spool
@@ -21,7 +24,6 @@ from mapreduce.tasks.streaming.reducing import reduce_lines, streaming_reducer
 
 _BLOCK_KEYS = 4096
 _BLOCK_BYTES = 1 << 20
-_FIRST_VALUES, _MOST_VALUES = 16, 8192
 
 
 def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInput) -> Success:
@@ -32,8 +34,9 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
             crashes = _scout(context, functions, fetched)
         skipped = SkippedRecords(context, functions.blame)
         with open_part(context, functions, assignment.attempt) as part:
-            groups = _reduce(context, functions, fetched, crashes, PartSink(part), skipped)
-            records, size = part.finish(fetched.digest, fetched.skipped + skipped.as_json_lines())
+            sink = PartSink(part, "reducer")
+            groups = _reduce(context, functions, fetched, crashes, sink, skipped)
+            records, size = sink.finish(fetched.digest, fetched.skipped + skipped.as_json_lines())
             functions.close_the_rest()
         counts = Counts(
             shuffled_bytes=sum(segment.length for segment in fetched.segments),
@@ -81,15 +84,47 @@ def _reduce(
         reduce_lines(context, functions, merged, sink)
     elif context.spec.faults.max_skipped_records and callable(reducer):
         with functions.blaming(lambda: "in the reducer"):
-            _reduce_guarded(context, merged, reducer, guard, skipped)
-    elif reducer == "identity" and sink.is_only_text:
-        for keys, values in merged.copy_blocks(sink.add_text):
-            sink.add_columns(keys, values)
-    else:
+            _reduce_guarded(context, merged, reducer, guard, skipped, sink)
+    elif callable(reducer):
+        sink.origin = Origin(partial(_place_of_group, context, functions, fetched))
         for keys, values in _explained_blocks(functions, merged, reducer):
-            sink.add_columns(keys, values)
+            sink.add_columns(keys, values, records_of(merged.origins()))
+    else:
+        is_copy = reducer == "identity" and sink.is_only_text
+        blocks = (
+            merged.copy_blocks(sink.add_text)
+            if is_copy
+            else _explained_blocks(functions, merged, reducer)
+        )
+        for keys, values in blocks:
+            # Each pair of a builtin stands for itself, so it is skipped alone.
+            sink.origin = Origin(partial(_place_of_key, keys))
+            skip = partial(_skip_pair, skipped, keys, values)
+            sink.add_columns(
+                keys, values, skip=skip if context.spec.faults.max_skipped_records else None
+            )
+    sink.end_records()
     functions.close("reducer", partial(add_pairs, sink))
     return merged.group_count
+
+
+def _place_of_key(keys: Sequence[Any], index: int) -> str:
+    return f"in the reducer, at key {brief(keys[index])}"
+
+
+def _place_of_group(
+    context: TaskContext, functions: Functions, fetched: ReduceInput, number: int
+) -> str:
+    """Merges again, so that a task in which nothing fails need not keep its keys."""
+    again = replace(context, attempt_folder=context.attempt_folder / "again")
+    key, _ = next(itertools.islice(_merge(again, functions, fetched).groups(), number, None))
+    return _place_of_key([key], 0)
+
+
+def _skip_pair(
+    skipped: SkippedRecords, keys: Sequence[Any], values: Sequence[Any], index: int, fault: Fault
+) -> None:
+    skipped.add_key(keys[index], fault, [values[index]])
 
 
 def _explained_blocks(
@@ -100,58 +135,74 @@ def _explained_blocks(
         yield from merged.reduce_blocks(reducer)
 
 
+class _Groups:
+    """A block of keys. Values are a stream, so they are set aside, to be read more than once."""
+
+    def __init__(self, folder: Path, guard: Guard, skipped: SkippedRecords) -> None:
+        self.keys: list[Any] = []
+        self.spool = Spool(folder)
+        self.weight = 0
+        self._guard, self._skipped = guard, skipped
+        self._starts = [0]
+        self._current = Values(iter(()))
+
+    def add(self, key: Any, values: Iterator[Any]) -> None:
+        block, weight = [], 0
+        for value in values:
+            block.append(value)
+            if (weight := weight + weigh(value)) >= _BLOCK_BYTES:
+                self.spool.append(block)
+                block, weight = [], 0
+        if block:
+            self.spool.append(block)
+        self.keys.append(key)
+        self.weight += weigh(key)
+        self._starts.append(len(self.spool))
+
+    def _values(self, index: int) -> Iterator[Any]:
+        for block in range(self._starts[index], self._starts[index + 1]):
+            for value in self.spool.read(block):
+                self._guard.advance()
+                yield value
+
+    def _arguments(self, index: int, _again: bool) -> tuple[Any, Any]:
+        self._current.expire()
+        self._current = Values(self._values(index))
+        return self.keys[index], self._current
+
+    def _skip(self, index: int, fault: Fault) -> None:
+        self._skipped.add_key(self.keys[index], fault, self._values(index))
+
+    def reduce(self, reducer: UserFunction, sink: PartSink | None) -> None:
+        if sink:
+            sink.origin = Origin(partial(_place_of_key, self.keys), (self.keys, self.spool.blocks))
+        self._guard.call_each(reducer, self._arguments, iter(range(len(self.keys))), self._skip)
+        self._current.expire()
+        if self.spool.is_on_disk:
+            if sink:
+                sink.flush()  # Until then it may skip a key, which needs the values.
+            self.spool.clear()
+
+
 def _reduce_guarded(
     context: TaskContext,
     merged: MergedInput,
     reducer: UserFunction,
     guard: Guard,
     skipped: SkippedRecords,
+    sink: PartSink | None = None,
 ) -> None:
-    """Values are a stream, so they are set aside first, for a second try to read them again."""
-    spool = Spool(context.attempt_folder)
-    keys: list[Any] = []
-    starts = [0]
-    current = Values(iter(()))
-
-    def stream(index: int) -> Iterator[Any]:
-        for block in range(starts[index], starts[index + 1]):
-            for value in spool.read(block):
-                guard.advance()
-                yield value
-
-    def arguments(index: int, _again: bool) -> tuple[Any, Any]:
-        nonlocal current
-        current.expire()
-        current = Values(stream(index))
-        return keys[index], current
-
-    def skip(index: int, fault: Fault) -> None:
-        skipped.add_key(keys[index], fault)
-
-    def reduce_block() -> None:
-        guard.call_each(reducer, arguments, iter(range(len(keys))), skip)
-        current.expire()
-        del keys[:], starts[1:]
-        spool.clear()
-
+    groups = _Groups(context.attempt_folder, guard, skipped)
     try:
         for key, values in merged.groups():
-            _set_aside(iter(values), spool)
-            keys.append(key)
-            starts.append(len(spool))
-            if len(keys) >= _BLOCK_KEYS or spool.size >= _BLOCK_BYTES:
-                reduce_block()
-        reduce_block()
+            groups.add(key, values)
+            if len(groups.keys) >= _BLOCK_KEYS or groups.weight + groups.spool.size >= _BLOCK_BYTES:
+                groups.reduce(reducer, sink)
+                groups = _Groups(context.attempt_folder, guard, skipped)
+        groups.reduce(reducer, sink)
     finally:
-        spool.clear()
-
-
-def _set_aside(values: Iterator[Any], spool: Spool) -> None:
-    count = _FIRST_VALUES
-    while block := list(itertools.islice(values, count)):
-        before = spool.size
-        spool.append(block)
-        count = max(1, min(count * _BLOCK_BYTES // (spool.size - before), 4 * count, _MOST_VALUES))
+        if groups.spool.is_on_disk:
+            groups.spool.clear()
 
 
 def _scout(context: TaskContext, functions: Functions, fetched: ReduceInput) -> Crashes:

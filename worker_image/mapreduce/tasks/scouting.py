@@ -21,8 +21,8 @@ from typing import Any
 
 from mapreduce.tasks.batches import sort_output
 from mapreduce.tasks.functions import UserFunction
-from mapreduce.tasks.skipped import Fault
-from mapreduce.tasks.skipping import Arguments, Guard, Skip
+from mapreduce.tasks.skipped import Fault, Skip
+from mapreduce.tasks.skipping import Arguments, Guard
 
 _PR_SET_PDEATHSIG = 1
 # The cells of the shared memory.

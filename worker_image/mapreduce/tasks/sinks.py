@@ -3,18 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
-from mapreduce.errors import JobError
-from mapreduce.formats.as_lines import count_lines
 from mapreduce.protocol.work import AttemptId
-from mapreduce.shuffle import MapOutputWriter, collect_blocks
+from mapreduce.shuffle import MapOutputWriter
 from mapreduce.shuffle.value_codec import decode_value, encode_value
 from mapreduce.storage import Storage
 from mapreduce.tasks.batches import batch_columns
-from mapreduce.tasks.blame import ExplainedError
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, UserFunction
 from mapreduce.tasks.parts import PartWriter
-from mapreduce.values import capture
 
 _COMMON_SCALARS = frozenset({type(None), int, float, str, bytes})
 
@@ -62,49 +58,6 @@ class ShuffleSink:
 
     def add_batch(self, batch: Any) -> None:
         self._writer.add_columns(*batch_columns(batch))
-
-
-class PartSink:
-    def __init__(self, part: PartWriter) -> None:
-        self._part = part
-        self._written = 0
-        self._collecting: Any = None
-
-    capture = staticmethod(capture)
-
-    @property
-    def pairs(self) -> int:
-        collecting = self._collecting
-        return self._written + (collecting.pairs if collecting else 0)
-
-    def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
-        blocks = self._collecting = collect_blocks(mapper, keys, values)
-        for block in blocks:
-            try:
-                self._part.write(*block)
-            except JobError as error:
-                # The block's pairs come from many records, so the current one is not to blame.
-                raise ExplainedError(str(error)) from None
-        self._written, self._collecting = self.pairs, None
-
-    def add_columns(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
-        self._part.write(keys, values)
-        self._written += len(keys)
-
-    def add_batch(self, batch: Any) -> None:
-        self._part.write_batch(batch)
-        self._written += batch.num_rows
-
-    @property
-    def is_only_text(self) -> bool:
-        return self._part.is_only_text
-
-    def add_lines(self, data: bytes) -> None:
-        self.add_text(data, count_lines(data))
-
-    def add_text(self, data: bytes, lines: int) -> None:
-        self._part.write_lines(data, lines)
-        self._written += lines
 
 
 def open_part(context: TaskContext, functions: Functions, attempt: AttemptId) -> PartWriter:

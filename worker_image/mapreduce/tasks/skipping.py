@@ -6,21 +6,26 @@ counts until it returns, try a failed call once more, and skip it if it fails ag
 
 import errno
 from abc import ABC, abstractmethod
+from bisect import bisect_right
 from collections.abc import Callable, Iterator, MutableSequence
 from datetime import date, datetime
 from decimal import Decimal
+from itertools import chain
 from operator import length_hint
 from pathlib import Path
 from typing import Any
 
 from mapreduce import counting
+from mapreduce.errors import RecordError
+from mapreduce.shuffle import weigh
 from mapreduce.tasks.batches import copy_batch, sort_output
 from mapreduce.tasks.blame import Blame
 from mapreduce.tasks.functions import UserFunction
+from mapreduce.tasks.part_sink import PartSink
 from mapreduce.tasks.sinks import Sink
-from mapreduce.tasks.skipped import Fault
+from mapreduce.tasks.skipped import Fault, Skip
 from mapreduce.tasks.spool import Spool
-from mapreduce.values import as_pair, check_key, iterate_result, weigh
+from mapreduce.values import as_pair, check_key, iterate_result
 
 _BLOCK_BYTES = 1 << 20
 _PAIR_BYTES, _ITEM_BYTES = 128, 32
@@ -28,9 +33,11 @@ _SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, 
 
 Arguments = Callable[[int, bool], tuple[Any, Any]]
 """A block's record by its index. True asks for an unchanged copy, for a second try."""
-Skip = Callable[[int, Fault], None]
 Crashes = dict[tuple[int, int], str]
 """How the process dies on a record or on a run of rows, by first number in the task and length."""
+
+
+Counters = dict[str, int]
 
 
 def _flat_copy(value: Any) -> tuple[Any, int] | None:
@@ -95,6 +102,11 @@ class HoldingGuard(Guard):
         self._sink = sink
         self._keys: list[Any] = []
         self._values: list[Any] = []
+        self._part = sink if isinstance(sink, PartSink) else None
+        self._ends: list[int] = []
+        """Where each held record's pairs end."""
+        self._counted: dict[int, tuple[Counters, Counters]] = {}
+        """For a held record that counted: the counters before and after it."""
         self._weight = 0
         self._overflow = Spool(folder)
         self._counters: dict[str, int] = {}
@@ -103,7 +115,7 @@ class HoldingGuard(Guard):
     def call_each(
         self, function: UserFunction, arguments: Arguments, indexes: Iterator[int], skip: Skip
     ) -> None:
-        crashes = self.crashes
+        crashes, index = self.crashes, -1
         for index in indexes:
             if crashes and (death := crashes.get((self._first, 1))):
                 skip(index, death)
@@ -112,9 +124,15 @@ class HoldingGuard(Guard):
                 if failed_again:
                     skip(index, fault)
             self._first += 1
+            self._ends.append(len(self._keys))
+            if counting.calls != self._counted_at:
+                before = self._counters
+                self._remember_counters()
+                self._counted[index] = before, self._counters
+                self._weight += _ITEM_BYTES * len(self._counters)
             if self._weight >= _BLOCK_BYTES or self._overflow.size:
-                self._release()
-        self._release()
+                self._release(index, skip)
+        self._release(index, skip)
 
     def _try(self, function: UserFunction, arguments: tuple[Any, Any]) -> Fault | None:
         keys, values, steps = self._keys, self._values, self._steps
@@ -126,34 +144,59 @@ class HoldingGuard(Guard):
             if (output := function(*arguments)) is not None:
                 for item in iterate_result(output):
                     key, value = item if type(item) is tuple and len(item) == 2 else as_pair(item)
-                    keys.append(key if type(key) is str else check_key(key))
+                    if weight >= _BLOCK_BYTES:
+                        weight = 0
+                        self._set_aside(mark)
+                    if type(key) is str:
+                        weight += len(key)
+                    else:
+                        weight += weigh(key := check_key(key))
+                    keys.append(key)
                     if type(value) is not int:
                         value, size = _flat_copy(value) or (held := capture(value), weigh(held))
                         weight += size
                     values.append(value)
                     weight += _PAIR_BYTES
                     steps[0] += 1
-                    if weight >= _BLOCK_BYTES:
-                        weight = 0
-                        self._overflow.append((keys[mark:], values[mark:]))
-                        del keys[mark:], values[mark:]
+            if self._overflow.size:
+                self._set_aside(mark)
         except BaseException as error:
             del keys[mark:], values[mark:]
             self._overflow.clear()
             return self._undo(error)
-        if self._overflow.size:
-            self._overflow.append((keys[mark:], values[mark:]))
-            del keys[mark:], values[mark:]
         self._weight += weight
         return None
 
-    def _release(self) -> None:
-        self._weight = 0
-        keys, values, self._keys, self._values = self._keys, self._values, [], []
-        if keys:
-            self._sink.add_columns(keys, values)
-        for index in range(len(self._overflow)):
-            self._sink.add_columns(*self._overflow.read(index))
+    def _set_aside(self, mark: int) -> None:
+        """A record that yields this much is written in pieces, so each is checked beforehand."""
+        pairs = self._keys[mark:], self._values[mark:]
+        if self._part:
+            self._part.check(*pairs)
+        self._overflow.append(pairs)
+        del self._keys[mark:], self._values[mark:]
+
+    def _release(self, last: int, skip: Skip) -> None:
+        """Hand on what the records up to the index `last` have yielded."""
+        keys, values, ends, counted = self._keys, self._values, self._ends, self._counted
+        self._keys, self._values, self._ends, self._counted, self._weight = [], [], [], {}, 0
+        overflow = map(self._overflow.read, range(len(self._overflow)))
+        if self._part:
+
+            def record_of(pair: int) -> int:
+                return last + 1 - len(ends) + bisect_right(ends, pair)
+
+            def skip_refused(index: int, fault: Fault) -> None:
+                if index in counted:
+                    counting.take_back(*counted[index])
+                skip(index, fault)
+
+            counters = _ITEM_BYTES * len(self._counters) * len(counted)
+            self._part.add_columns(keys, values, record_of, skip_refused, counters)
+            for pairs in overflow:
+                self._part.add_columns(pairs[0], pairs[1], lambda _: last)
+        else:
+            for pairs in chain([(keys, values)] if keys else [], overflow):
+                self._sink.add_columns(*pairs)
         self._overflow.clear()
 
     def _try_rows(self, function: UserFunction, rows: Any, first: int) -> Fault | None:
@@ -162,18 +205,25 @@ class HoldingGuard(Guard):
         self._remember_counters()
         self.advance()
         try:
-            runs = [
-                (is_batch, list(map(copy_batch if is_batch else self._captured, run)))
-                for is_batch, run in sort_output(function(rows))
-            ]
+            pieces: list[Any] = []
+            for is_batch, run in sort_output(function(rows)):
+                if is_batch:
+                    pieces += map(copy_batch, run)
+                else:
+                    pieces.append(tuple(map(list, zip(*map(self._captured, run), strict=True))))
         except BaseException as error:
             return self._undo(error)
-        for is_batch, run in runs:
-            if is_batch:
-                for batch in run:
-                    self._sink.add_batch(batch)
+        if self._part:
+            try:
+                self._part.add_whole(pieces)
+            except RecordError as error:
+                return self._undo(error)
+            return None
+        for piece in pieces:
+            if isinstance(piece, tuple):
+                self._sink.add_columns(*piece)
             else:
-                self._sink.add_columns([key for key, _ in run], [value for _, value in run])
+                self._sink.add_batch(piece)
         return None
 
     def _remember_counters(self) -> None:

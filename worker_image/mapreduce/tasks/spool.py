@@ -15,27 +15,31 @@ class Spool:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._file: IO[bytes] | None = None
-        self._blocks: list[bytes | tuple[int, int]] = []
+        self.blocks: list[bytes | tuple[int, int]] = []
         self.size = 0
 
     def __len__(self) -> int:
-        return len(self._blocks)
+        return len(self.blocks)
+
+    @property
+    def is_on_disk(self) -> bool:
+        return self._file is not None
 
     def append(self, block: Any) -> None:
         data = pickle.dumps(block, pickle.HIGHEST_PROTOCOL)
         self.size += len(data)
         if self.size <= _MEMORY:
-            self._blocks.append(data)
+            self.blocks.append(data)
             return
         if self._file is None:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
-        self._blocks.append((self._file.tell(), len(data)))
+        self.blocks.append((self._file.tell(), len(data)))
         self._file.write(data)
         self._file.flush()
 
     def read(self, index: int) -> Any:
-        block = self._blocks[index]
+        block = self.blocks[index]
         if isinstance(block, tuple):
             assert self._file is not None
             # By position, because forked scouts share the file's offset.
@@ -46,5 +50,5 @@ class Spool:
         if self._file is not None:
             self._file.close()
             self._file = None
-        self._blocks.clear()
+        self.blocks.clear()
         self.size = 0

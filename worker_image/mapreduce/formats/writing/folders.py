@@ -1,17 +1,14 @@
 """Sorting pairs into the subfolders that `output.folder` names."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from mapreduce.errors import JobError
 from mapreduce.formats.writing.rows import brief
-from mapreduce.values import weigh
 
 MAX_FOLDERS = 100_000
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 700
-_HELD_BYTES = 16 * 1024 * 1024
-_PAIR_OVERHEAD = 100
 
 FolderFunction = Callable[[Any, Any], Any]
 
@@ -35,29 +32,19 @@ def _flaw(folder: Any) -> str:
     return ""
 
 
-class FolderSorter:
-    """Holds pairs until there are enough for each folder's share to be worth encoding."""
-
+class FolderNames:
     def __init__(self, function: FolderFunction) -> None:
         self._function = function
-        self._checked: set[str] = set()
-        self._held: dict[str, tuple[list[Any], list[Any]]] = {}
-        self._bytes = 0
+        self._checked: dict[str, str] = {}
 
-    @property
-    def is_full(self) -> bool:
-        return self._bytes >= _HELD_BYTES
-
-    def add(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+    def of(self, keys: Sequence[Any], values: Sequence[Any]) -> list[str]:
+        folders = []
         for key, value in zip(keys, values, strict=True):
             folder = self._function(key, value)
-            held = self._held.get(folder) if isinstance(folder, str) else None
-            if held is None:
+            if not isinstance(folder, str) or folder not in self._checked:
                 self._check(folder, key)
-                held = self._held[str(folder)] = ([], [])
-            held[0].append(key)
-            held[1].append(value)
-        self._bytes += sum(map(weigh, keys)) + sum(map(weigh, values)) + _PAIR_OVERHEAD * len(keys)
+            folders.append(self._checked[folder])
+        return folders
 
     def _check(self, folder: Any, key: Any) -> None:
         if flaw := _flaw(folder):
@@ -65,13 +52,21 @@ class FolderSorter:
                 f"output.folder.function returned {brief(folder)} for the key {brief(key)}, "
                 f"which cannot name a subfolder: {flaw}"
             )
-        self._checked.add(folder)
+        self._checked[folder] = str(folder)
         if len(self._checked) > MAX_FOLDERS:
             raise JobError(
                 f"output.folder.function named more than {MAX_FOLDERS:,} subfolders in one task"
             )
 
-    def drain(self) -> Iterator[tuple[str, list[Any], list[Any]]]:
-        held, self._held, self._bytes = self._held, {}, 0
-        for folder, (keys, values) in held.items():
-            yield folder, keys, values
+
+def by_folder(
+    folders: Sequence[str], keys: Sequence[Any], values: Sequence[Any]
+) -> dict[str, tuple[list[Any], list[Any]]]:
+    shares: dict[str, tuple[list[Any], list[Any]]] = {
+        name: ([], []) for name in dict.fromkeys(folders)
+    }
+    for folder, key, value in zip(folders, keys, values, strict=True):
+        share = shares[folder]
+        share[0].append(key)
+        share[1].append(value)
+    return shares

@@ -15,8 +15,9 @@ from mapreduce.spec.streaming import LineCut, Streaming
 from mapreduce.storage import Storage
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, UserFunction
+from mapreduce.tasks.part_sink import PartSink
 from mapreduce.tasks.records import SplitReader
-from mapreduce.tasks.sinks import PartSink, Sink
+from mapreduce.tasks.sinks import Sink
 from mapreduce.tasks.skipped import SkippedRecords
 from mapreduce.tasks.skipping import Guard
 from mapreduce.tasks.streaming.commands import Commands

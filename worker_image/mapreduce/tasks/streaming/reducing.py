@@ -6,7 +6,7 @@ from itertools import chain
 from mapreduce.shuffle import MergedInput
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, UserFunction
-from mapreduce.tasks.sinks import PartSink
+from mapreduce.tasks.part_sink import PartSink
 from mapreduce.tasks.streaming.commands import Commands
 from mapreduce.tasks.streaming.functions import as_reducer
 from mapreduce.tasks.streaming.keying import keying

@@ -28,7 +28,7 @@ from mapreduce.formats.csv_small import remember, small_block
 from mapreduce.formats.decoding import decode_record
 from mapreduce.formats.dict_rows import Row
 from mapreduce.formats.first_records import first_records
-from mapreduce.formats.folder_fields import batch_with_fields, rows_with_fields
+from mapreduce.formats.folder_fields import batch_with_fields, folder_fields, rows_with_fields
 from mapreduce.formats.lines import CR, LF, Chunk, Offsets, line_chunks
 from mapreduce.formats.piece import OpenPiece, RecordBlock, excerpt
 
@@ -65,6 +65,8 @@ def empty_batch(piece: OpenPiece) -> Any:
 def boundaries(piece: OpenPiece) -> Iterator[tuple[Offsets, bytes]]:
     # A bad last row is for the task that reads it to report, or to skip.
     piece.on_bad = lambda *_: None
+    # That task also judges a column that only a folder could supply.
+    piece.folder_fields = folder_fields("", piece.path)
     usual = piece.layout
     for header, rows in _data_rows(piece):
         yield rows.chunk.places(rows.ends), to_context(usual, piece.layout, header.row)

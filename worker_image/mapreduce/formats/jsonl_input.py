@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from mapreduce.errors import JobError
 from mapreduce.formats.batches import Batch, records_to_batch
 from mapreduce.formats.decoding import decode_record
 from mapreduce.formats.first_records import first_records, is_json, mostly_bad
@@ -67,20 +68,21 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
     for chunk in _chunks(piece):
         batch = None if schema is None else _arrow_batch(piece, chunk, schema)
         if batch is None and (block := _block(piece, chunk)):
-            batch = records_to_batch(block)
-            schema = None
-            if type(block.values[0]) is dict:
-                batch = batch._replace(records=_with_null_folders_as_text(piece, batch.records))
-                schema = batch.records.schema
+            batch = _python_batch(piece, block)
+            schema = batch.records.schema if type(block.values[0]) is dict else None
         if batch is not None:
             yield batch
 
 
-def _with_null_folders_as_text(piece: OpenPiece, records: Any) -> Any:
+def _python_batch(piece: OpenPiece, block: RecordBlock) -> Batch:
+    try:
+        records, places, _ = records_to_batch(block)
+    except JobError as error:
+        raise JobError(f"{error}, or set columns to read only the fields that you need") from None
     for index, field in enumerate(records.schema):
         if field.name in piece.folder_fields and field.type == "null":
             records = records.set_column(index, field.name, records[index].cast("string"))
-    return records
+    return Batch(records, places)
 
 
 def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:

@@ -16,6 +16,7 @@ from mapreduce.errors import JobError
 from mapreduce.formats.batches import Batch
 from mapreduce.formats.dict_rows import batch_rows
 from mapreduce.formats.folder_columns import Omitted
+from mapreduce.formats.folder_fields import batch_with_fields, to_read
 from mapreduce.formats.piece import OpenPiece, RecordBlock
 
 PLAIN_TYPE = b"mapreduce.plain_type"
@@ -50,9 +51,10 @@ def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
 
 
 class _Columns:
-    """The columns that are wanted of a file, some of which only its footer holds."""
+    """The columns that are wanted of a file, some of which only its footer or folder holds."""
 
     def __init__(self, piece: OpenPiece, parquet: Any) -> None:
+        self._piece = piece
         self._omitted = Omitted(parquet)
         self._index = PandasIndex(parquet.schema_arrow, parquet.metadata.num_rows)
         stored = self._omitted.names
@@ -64,7 +66,8 @@ class _Columns:
 
     def completed(self, batch: Any, first_row: int) -> Any:
         batch = self._index.with_ranges(self._omitted.restored(batch, self._stored), first_row)
-        return _plain(batch.select(self._wanted) if self._wanted else batch)
+        batch = _plain(batch.select(self._wanted) if self._wanted else batch)
+        return batch_with_fields(self._piece, batch)
 
 
 def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
@@ -157,7 +160,7 @@ class _Watched:
 
 
 def _checked_columns(piece: OpenPiece, present: list[str]) -> list[str] | None:
-    wanted, counts = piece.layout.options.columns, Counter(present)
+    wanted, counts = to_read(piece, present), Counter(present)
     for name in wanted or present:
         if counts[name] == 0:
             raise JobError(

@@ -2,15 +2,18 @@ import datetime as dt
 import io
 from decimal import Decimal
 from pathlib import Path
+from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mapreduce.errors import JobError
 from mapreduce.formats.pairs import PairsWriter
+from mapreduce.nanoseconds import with_nanoseconds
 from tests.input.harness import Planned, parts_of, planned
 
 SAMPLE = Path(__file__).with_name("version-1.pairs")
@@ -48,6 +51,43 @@ def test_every_type_is_kept(tmp_path):
 @pytest.mark.parametrize("split_size", [1, 10_000])
 def test_a_file_from_version_1_still_opens(tmp_path, split_size):
     assert repr(Planned(tmp_path, str(SAMPLE), splitSize=split_size).pairs()) == repr(EVERY_TYPE)
+
+
+TIMES = [
+    (UUID(int=7), dt.time(1, 2, 3, 4, dt.UTC)),
+    (dt.timedelta.max, with_nanoseconds(dt.timedelta(-1), 5)),
+    (with_nanoseconds(dt.time(1), 6), with_nanoseconds(dt.datetime(2004, 12, 6), 7)),
+]
+BATCH = pa.record_batch({"url": ["u", None], "key": pa.array([1, 2], pa.int8())})
+
+
+def with_a_batch():
+    file = io.BytesIO()
+    writer = PairsWriter(file)
+    writer.write(*zip(*TIMES, strict=True))
+    writer.write_batch(BATCH)
+    writer.write([3], [4])
+    writer.close()
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("split_size", [1, 10_000])
+def test_a_file_of_version_2_opens_whether_new_or_stored(tmp_path, split_size):
+    expected = [*TIMES, (1, {"url": "u"}), (2, {"url": None}), (3, 4)]
+    for data in (with_a_batch(), SAMPLE.with_stem("version-2").read_bytes()):
+        plan = planned(tmp_path, "a.pairs", data, splitSize=split_size)
+        assert repr(plan.pairs()) == repr(expected)
+        assert list(plan.blocks())[-1].position(0) == "pair 6"
+
+
+def test_a_large_batch_is_split_and_comes_back_as_it_was(tmp_path):
+    batch = pa.record_batch({"key": pa.array(range(10**6), pa.int32())})
+    with (tmp_path / "a.pairs").open("wb") as file:
+        writer = PairsWriter(file)
+        writer.write_batch(batch)
+        writer.close()
+    plan = Planned(tmp_path, "a.pairs", splitSize="1Mi")
+    assert len(plan.splits) > 2 and pa.concat_batches(plan.batches()) == batch
 
 
 values = st.recursive(

@@ -5,14 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
 from posixpath import dirname
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from botocore import exceptions
 
-from mapreduce.errors import InfrastructureError
-from mapreduce.storage.s3_client import PARALLEL_REQUESTS, DeniedError, client, naming
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.storage.s3_client import PARALLEL_REQUESTS, DeniedError, client, md5, naming
 from mapreduce.storage.s3_upload import NewObject, Upload
 from mapreduce.storage.store import Entry, Item, OpenFile, Result, Store, VersionError, Wanted
+
+if TYPE_CHECKING:
+    from mapreduce.storage.commit.committer import Committer
 
 _BODY_TRIES = 3
 _BROKEN_BODY = (
@@ -73,6 +76,20 @@ class S3Store(Store):
         client()
         with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
             yield from pool.map(action, items)
+
+    def committer(self, output: str, tick: Callable[[], None]) -> "Committer[Store]":
+        from mapreduce.storage.commit.by_upload import UploadCommitter
+
+        return UploadCommitter(self, output, tick)
+
+    def require_conditional_writes(self, path: str, content: bytes) -> None:
+        for header, value in (("If-None-Match", "*"), ("If-Match", f'"{"0" * 32}"')):
+            with suppress(VersionError):
+                self.put(path, content, **{header.replace("-", ""): value})
+                raise JobError(
+                    f"the store of {self.prefix} ignores {header} on a write, so two workers could "
+                    "commit different files: upgrade the store, or choose another output.path"
+                )
 
     def _pages(self, prefix: str, **options: Any) -> Iterator[Any]:
         with naming("list", self.name("/" + prefix)):
@@ -140,7 +157,9 @@ class S3Store(Store):
 
     def put(self, path: str, data: bytes, **conditions: Any) -> None:
         with naming("write", self.name(path)):
-            client().put_object(Bucket=self._bucket, Key=_key(path), Body=data, **conditions)
+            client().put_object(
+                Bucket=self._bucket, Key=_key(path), Body=data, ContentMD5=md5(data), **conditions
+            )
 
     def _put_if(self, path: str, data: bytes, **conditions: Any) -> bool:
         try:

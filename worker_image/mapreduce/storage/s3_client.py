@@ -1,14 +1,18 @@
 """The boto3 client, and what its errors mean for a job."""
 
+import hashlib
 import os
+from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import boto3
+import botocore.session
 from botocore import exceptions
 from botocore.config import Config
+from botocore.credentials import Credentials
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.storage.store import VersionError
@@ -20,7 +24,15 @@ PARALLEL_REQUESTS = 16
 
 _MISSING = ("404", "NoSuchKey", "NoSuchUpload")
 _PASSING_STATUSES = (408, 409, 429)
-_PASSING_CODES = ("RequestTimeout", "ExpiredToken", "IncompleteBody", "BadDigest", "InvalidPart")
+_PASSING_CODES = (
+    "RequestTimeout",
+    "ExpiredToken",
+    "TokenRefreshRequired",
+    "400",  # The answer to a HEAD has no body, so this is all that it says of an expired token.
+    "IncompleteBody",
+    "BadDigest",
+    "InvalidPart",
+)
 _MISCONFIGURED = (
     exceptions.ParamValidationError,
     exceptions.PartialCredentialsError,
@@ -33,14 +45,31 @@ class DeniedError(JobError):
     """The credentials do not allow a request."""
 
 
+def md5(data: bytes) -> str:
+    """A bucket with Object Lock wants a checksum on each write, and every store knows this one."""
+    return b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+
+
 def client() -> "S3Client":
     """One for each process, since making one takes longer than a small task."""
     settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
-    return _client(os.getpid(), settings)
+    try:
+        made, credentials = _client(os.getpid(), settings)
+        # Refreshed here, where a failure cannot be taken for S3's answer to a request.
+        if credentials:
+            credentials.get_frozen_credentials()
+    except (ValueError, *_MISCONFIGURED) as error:
+        raise JobError(f"the settings for S3 are wrong: {error}") from None
+    except (exceptions.ClientError, exceptions.BotoCoreError, RuntimeError) as error:
+        _client.cache_clear()  # boto3 remembers a failure for a while.
+        raise InfrastructureError(f"cannot get credentials for S3: {error}") from None
+    return made
 
 
 @lru_cache(maxsize=1)
-def _client(_process: int, _settings: frozenset[tuple[str, str]]) -> "S3Client":
+def _client(
+    _process: int, _settings: frozenset[tuple[str, str]]
+) -> tuple["S3Client", Credentials | None]:
     config = Config(
         retries={"mode": "standard"},
         connect_timeout=10,
@@ -50,10 +79,12 @@ def _client(_process: int, _settings: frozenset[tuple[str, str]]) -> "S3Client":
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
-    try:
-        return boto3.Session().client("s3", config=config)
-    except (ValueError, *_MISCONFIGURED) as error:
-        raise JobError(f"the settings for S3 are wrong: {error}") from None
+    core = botocore.session.get_session()
+    # By default one slow answer from a node's metadata service means that there are no credentials.
+    if "AWS_METADATA_SERVICE_NUM_ATTEMPTS" not in os.environ:
+        core.set_config_variable("metadata_service_num_attempts", 3)
+    session = boto3.Session(botocore_session=core)
+    return session.client("s3", config=config), session.get_credentials()
 
 
 @contextmanager

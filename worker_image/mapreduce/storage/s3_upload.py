@@ -4,15 +4,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from mapreduce.storage.s3_client import client, naming
+from mapreduce.errors import JobError
+from mapreduce.storage.s3_client import client, md5, naming
 from mapreduce.storage.store import NewFile
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
-PIECE_BYTES = 8 * 1024 * 1024
-# An upload has at most 10,000 pieces, so they grow.
-_PIECES_PER_DOUBLING = 1000
+# Cloudflare R2 wants every piece but the last to have one size.
+PIECE_BYTES = 16 * 1024 * 1024
+MAX_PIECES = 10_000
 _WRITER = "mapreduce-file"
 
 
@@ -31,9 +32,19 @@ class Upload:
             )["UploadId"]
 
     def add(self, number: int, data: bytes) -> str:
+        if number > MAX_PIECES:
+            raise JobError(
+                f"{self._name} would be larger than {MAX_PIECES * PIECE_BYTES >> 30} GiB, the most "
+                "that one task can write to a file on S3: use more reducers, or smaller splits"
+            )
         with naming("write", self._name):
             return client().upload_part(
-                Bucket=self._bucket, Key=self._key, UploadId=self.id, PartNumber=number, Body=data
+                Bucket=self._bucket,
+                Key=self._key,
+                UploadId=self.id,
+                PartNumber=number,
+                Body=data,
+                ContentMD5=md5(data),
             )["ETag"]
 
     def size(self) -> int | None:
@@ -80,13 +91,14 @@ class UploadingFile(NewFile):
         view = memoryview(data)
         self._held += view
         self.size += view.nbytes
-        while len(self._held) >= (length := PIECE_BYTES << len(self.etags) // _PIECES_PER_DOUBLING):
-            self._send(length)
+        while len(self._held) >= PIECE_BYTES:
+            self._send(PIECE_BYTES)
         return view.nbytes
 
     def _send(self, length: int) -> None:
-        self.etags.append(self.upload.add(len(self.etags) + 1, bytes(self._held[:length])))
+        piece = bytes(memoryview(self._held)[:length])
         del self._held[:length]
+        self.etags.append(self.upload.add(len(self.etags) + 1, piece))
 
     def finish(self) -> None:
         if self._held or not self.etags:
@@ -117,8 +129,11 @@ class NewObject(UploadingFile):
             self.upload.complete(self.etags)
             self.upload.id = ""
         else:
+            data = bytes(self._held)
             with naming("write", f"s3://{self._bucket}/{self._key}"):
-                client().put_object(Bucket=self._bucket, Key=self._key, Body=bytes(self._held))
+                client().put_object(
+                    Bucket=self._bucket, Key=self._key, Body=data, ContentMD5=md5(data)
+                )
             self._held.clear()
 
     def discard(self) -> None:

@@ -10,6 +10,8 @@ from mapreduce.protocol.plan import Block, InputFile
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
+    from mapreduce.storage.commit.committer import Committer
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -100,6 +102,11 @@ class Store(ABC):
         """What a manifest would call `path`."""
         return self.prefix + path
 
+    def folders_above(self, path: str) -> list[str]:
+        """From the nearest to the root, which is empty."""
+        names = path.split("/")
+        return ["/".join(names[:depth]) for depth in range(len(names) - 1, 0, -1)]
+
     def blocks(self, path: str) -> tuple[Block, ...]:
         """Which nodes hold which ranges of a file, where the store knows."""
         return ()
@@ -107,6 +114,13 @@ class Store(ABC):
     def each(self, action: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Like `map`. A store with slow requests runs several at once."""
         return map(action, items)
+
+    @abstractmethod
+    def committer(self, output: str, tick: Callable[[], None]) -> "Committer[Store]":
+        """How staged files become the folder `output` on this store."""
+
+    def require_conditional_writes(self, path: str, content: bytes) -> None:  # noqa: B027
+        """Fail if `put_new` or `swap` would ignore its condition. `path` holds `content`."""
 
     @abstractmethod
     def stat(self, path: str) -> Entry | None:
@@ -176,6 +190,11 @@ class Store(ABC):
 
 class RenamingStore(Store):
     """A store with real folders and an atomic rename."""
+
+    def committer(self, output: str, tick: Callable[[], None]) -> "Committer[Store]":
+        from mapreduce.storage.commit.by_rename import RenameCommitter
+
+        return RenameCommitter(self, output, tick)
 
     @abstractmethod
     def move(self, source: str, target: str) -> bool:

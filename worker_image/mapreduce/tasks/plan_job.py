@@ -10,7 +10,7 @@ from mapreduce.protocol.plan import InputFile, JobPlan, pack
 from mapreduce.protocol.work import Plan, PlanJob, Success
 from mapreduce.spec import Input, JobSpec
 from mapreduce.storage import Storage
-from mapreduce.tasks.claim import claim_output, output_folder
+from mapreduce.tasks.claim import claim_output, output_folder, recover_output
 from mapreduce.tasks.code import fix_code, resolve_steps, unknown_counters
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.finished_steps import drop_stale_steps
@@ -26,6 +26,7 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     storage = Storage(
         context.settings.mounts, context.node, context.remote, work.topology.host_nodes
     )
+    recover_output(context, storage, work.ended_owner)
     plan = make_plan(work, context, storage)
     # Last, so that a job that cannot start leaves no trace.
     claim_output(context, storage, work.ended_owner)

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from posixpath import dirname
+from typing import Any
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.formats.writing import Format
@@ -15,11 +16,12 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import Abandon, AttemptId, Seal, Success
 from mapreduce.storage import Storage
 from mapreduce.storage.commit import ownership
-from mapreduce.storage.commit.committer import COMMIT, SUCCESS, load
-from mapreduce.storage.commit.existing import SKIPPED, files_to_retire
+from mapreduce.storage.commit.committer import COMMIT, load
+from mapreduce.storage.commit.existing import SKIPPED
 from mapreduce.storage.commit.folder import KEPT, OutputFolder, StageList
 from mapreduce.storage.commit.records import Commit, Part, Receipt, SealedStage, StagedFile, encode
-from mapreduce.tasks.claim import output_folder, output_format
+from mapreduce.storage.store import Entry
+from mapreduce.tasks.claim import existing_output, output_folder, output_format
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.empty_copy import copied_columns
 from mapreduce.tasks.parts import StageFiles, part_name
@@ -217,19 +219,22 @@ class _Sealing:
         form = output_format(self._context)
         if not receipts and not spec.folder and not spec.writer:
             parts = [files.write_part(part_name(0, 1, form.extension), form, [], form.unify([]))]
+        names, beside = [part.file.name for part in parts], self._side_output(receipts)
+        existing = existing_output(self._context, self.output)
+        old = existing.files_to_retire(names, {file.name for file in beside})
+        schema = self._unified_schema(parts, form) if form.unifies else b""
+        if kept := existing.kept_parts(names):
+            schema = self._beside_kept(kept, form, schema)
         if form.unifies:
-            parts = self._unified(parts, form, files)
+            parts = self._with_schema(parts, form, schema, files)
         new = [part.file for part in parts]
-        written = {dirname(file.name) for file in new}
-        old = files_to_retire(self._store, self.output.path, spec.if_exists, written)
-        beside = self._side_output(receipts)
         for file in beside:
             if found := self._store.stat(f"{self.output.path}/{file.name}"):
                 if spec.if_exists == "fail":
                     raise JobError(f"the output folder already holds {file.name}")
                 old[file.name] = found.version
         new += beside + self._skipped(receipts, files)
-        return Commit(gate, new, files.put([self.output.success_content()], SUCCESS), old)
+        return Commit(gate, new, files.put([self.output.success_content()]), old)
 
     def _side_output(self, receipts: list[Receipt]) -> list[StagedFile]:
         files = [file for receipt in receipts for file in receipt.side_output]
@@ -242,13 +247,28 @@ class _Sealing:
         self._committer.check(self._folder, files)
         return files
 
-    def _unified(self, parts: list[Part], form: Format, files: StageFiles) -> list[Part]:
-        schemas = dict.fromkeys(part.schema for part in parts)
-        unified = form.unify(schemas)
+    def _unified_schema(self, parts: list[Part], form: Format) -> bytes:
+        unified = form.unify(dict.fromkeys(part.schema for part in parts))
         if parts and unified == form.unify([]):
             empties = map(form.encode_batch, copied_columns(self._context))
             with suppress(JobError):  # With no rows to hold, columns that clash are no fault.
                 unified = form.unify(dict.fromkeys(map(form.schema_of, empties)))
+        return unified
+
+    def _beside_kept(self, kept: list[Entry], form: Format, schema: bytes) -> bytes:
+        from mapreduce.formats.writing.kept_columns import KeptColumns, stored_columns
+
+        def columns(entry: Entry) -> tuple[str, Any]:
+            name = self._store.name(f"{self.output.path}/{entry.path}")
+            with self._storage.open(InputFile(name, entry.size, entry.version)) as source:
+                return entry.path, stored_columns(source, name)
+
+        return KeptColumns(form, dict(self._committer.each(columns, kept))).adopted_by(schema)
+
+    def _with_schema(
+        self, parts: list[Part], form: Format, unified: bytes, files: StageFiles
+    ) -> list[Part]:
+        schemas = {part.schema for part in parts}
         differing = {schema for schema in schemas if not form.same_layout(schema, unified)}
 
         def rewritten(part: Part) -> Part:

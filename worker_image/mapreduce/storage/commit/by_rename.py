@@ -9,19 +9,22 @@ that wakes up late finds no such folder and moves nothing. The gate folder's nam
 """
 
 from collections.abc import Callable, Iterable
-from pathlib import PurePosixPath
 from posixpath import dirname
 
-from mapreduce.storage.commit.committer import COMMIT, Committer, load, new_token
+from msgspec.structs import replace
+
+from mapreduce.storage.commit.committer import (
+    COMMIT,
+    SUCCESS,
+    Committer,
+    folders_of,
+    load,
+    new_token,
+)
 from mapreduce.storage.commit.records import Commit, StagedFile
 from mapreduce.storage.store import RenamingStore
 
 _UNDONE = ".undone-"
-
-
-def _folders_of(names: Iterable[str]) -> set[str]:
-    direct = {dirname(name) for name in names} - {""}
-    return direct | {str(above) for name in direct for above in PurePosixPath(name).parents[:-1]}
 
 
 class RenameCommitter(Committer[RenamingStore]):
@@ -43,14 +46,14 @@ class RenameCommitter(Committer[RenamingStore]):
         if not self._is_publishing(stage, commit):
             return
         names = [file.name for file in commit.new]
-        made = {f for f in sorted(_folders_of(names)) if self.store.make_folder(self.final(f))}
+        made = {f for f in sorted(folders_of(names)) if self.store.make_folder(self.final(f))}
         if not self._is_publishing(stage, commit):
             self._remove_empty(made)
             return
         self.each(lambda file: self._publish(stage, file), commit.new)
-        self._remove_empty(_folders_of(commit.old) - _folders_of(names))
+        self._remove_empty(folders_of(commit.old) - folders_of(names))
         self._sync(names)
-        self._publish(stage, commit.success)
+        self._publish(stage, replace(commit.success, name=SUCCESS))
         self.store.sync_folder(self.output)
 
     def _is_publishing(self, stage: str, commit: Commit) -> bool:
@@ -99,5 +102,5 @@ class RenameCommitter(Committer[RenamingStore]):
                 self.store.make_folders(dirname(self.final(name)))
                 self.store.move(f"{gate}.restoring/old-{number}", self.final(name))
                 self.tick()
-        self._remove_empty(_folders_of(file.name for file in commit.new) - _folders_of(commit.old))
+        self._remove_empty(folders_of(file.name for file in commit.new) - folders_of(commit.old))
         self._sync(commit.old)

@@ -3,6 +3,8 @@
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
+from pathlib import PurePosixPath
+from posixpath import dirname
 from typing import Generic, TypeVar
 
 from mapreduce.errors import JobError
@@ -19,9 +21,19 @@ def new_token() -> str:
     return secrets.token_hex(12)
 
 
+def folders_of(names: Iterable[str]) -> set[str]:
+    """Every folder on the way to any of these files."""
+    direct = {dirname(name) for name in names} - {""}
+    return direct | {str(above) for name in direct for above in PurePosixPath(name).parents[:-1]}
+
+
 def load(store: Store, path: str, kind: type[Record]) -> Record | None:
     data = store.get(path)
     return None if data is None else decode(data, kind, store.name(path))
+
+
+class LostFileError(JobError):
+    """A staged file is gone, or is not whole."""
 
 
 class Draft:
@@ -81,8 +93,8 @@ class Committer(ABC, Generic[StoreKind]):
         found = self.store.stat(f"{stage}/{file.token}")
         return found is not None and found.size == file.size
 
-    def lost(self, stage: str, file: StagedFile) -> JobError:
-        return JobError(
+    def lost(self, stage: str, file: StagedFile) -> LostFileError:
+        return LostFileError(
             f"{file.name or 'a file'} that the job wrote under {self.store.name(stage)} "
             "was removed or changed before the commit"
         )

@@ -9,14 +9,14 @@ import msgspec
 
 from mapreduce.errors import JobError
 from mapreduce.protocol.work import JobIdentity
-from mapreduce.storage.commit.by_rename import RenameCommitter
-from mapreduce.storage.commit.committer import SUCCESS, Committer, load
-from mapreduce.storage.commit.records import Claim, SealedStage
-from mapreduce.storage.store import RenamingStore, Store
+from mapreduce.storage.commit.committer import COMMIT, SUCCESS, load
+from mapreduce.storage.commit.records import Claim, Commit, SealedStage
+from mapreduce.storage.store import Store
 
 SEALED = "sealed"
 KEPT = "kept"
 """A list that was sealed before a retry. The retry may seal the same stage afresh."""
+OWNER = "_temporary/owner"
 CLAIM = "claim"
 MADE = "made"
 """How many folders the job had to make to reach its output folder."""
@@ -41,16 +41,6 @@ class _Success(msgspec.Struct):
     uid: str
 
 
-def _committer(store: Store, output: str, tick: Callable[[], None]) -> Committer[Store]:
-    if isinstance(store, RenamingStore):
-        return RenameCommitter(store, output, tick)
-    from mapreduce.storage.commit.by_upload import UploadCommitter
-    from mapreduce.storage.s3 import S3Store
-
-    assert isinstance(store, S3Store)
-    return UploadCommitter(store, output, tick)
-
-
 class OutputFolder:
     def __init__(self, store: Store, path: str, uid: str, tick: Callable[[], None]) -> None:
         self.store = store
@@ -58,15 +48,26 @@ class OutputFolder:
         self.name = store.name(self.path)
         self.uid = uid
         self.temporary = f"{self.path}/_temporary"
-        self.owner_path = f"{self.temporary}/owner"
+        self.owner_path = f"{self.path}/{OWNER}"
         self.workspace = f"{self.temporary}/{uid}"
-        self.committer = _committer(store, self.path, tick)
+        self.committer = store.committer(self.path, tick)
 
     def as_seen_by(self, uid: str) -> "OutputFolder":
         return OutputFolder(self.store, self.path, uid, self.committer.tick)
 
     def stage_folder(self, stage: int) -> str:
         return f"{self.workspace}/stage-{stage}"
+
+    def stage_folders(self) -> list[str]:
+        names = self.store.names(self.workspace)
+        return [f"{self.workspace}/{name}" for name in names if name.startswith("stage-")]
+
+    def unfinished_commit(self) -> tuple[str, Commit] | None:
+        """The stage's folder and its list, if a commit has begun and `_SUCCESS` is not written."""
+        for stage in self.stage_folders():
+            if commit := load(self.store, f"{stage}/{COMMIT}", Commit):
+                return None if self.is_committed() else (stage, commit)
+        return None
 
     def receipt_path(self, stage: int, task: int, worker: str, input_digest: int) -> str:
         return f"{self.stage_folder(stage)}/receipt-{task}-{worker}-{input_digest:x}"

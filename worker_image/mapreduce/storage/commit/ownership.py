@@ -1,6 +1,7 @@
 """Taking an output folder, and giving it up."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from posixpath import dirname
 
@@ -8,7 +9,6 @@ import msgspec
 
 from mapreduce.errors import InfrastructureError, JobError, OutputOwnedError
 from mapreduce.protocol.work import JobIdentity
-from mapreduce.storage.commit.existing import require_empty
 from mapreduce.storage.commit.folder import CLAIM, KEPT, MADE, SEALED, OutputFolder
 from mapreduce.storage.commit.records import Claim, encode
 
@@ -17,8 +17,14 @@ _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def take(
-    output: OutputFolder, job: JobIdentity, retry: int, *, must_be_empty: bool, ended_owner: str
+    output: OutputFolder,
+    job: JobIdentity,
+    retry: int,
+    *,
+    check: Callable[[], None],
+    ended_owner: str,
 ) -> None:
+    """`check` may refuse what the folder holds, once no other job can change it."""
     store = output.store
     # A job can fail after its commit. Its retry needs a claim, and its last seal finds it done.
     if output.is_committed() and not retry:
@@ -31,16 +37,17 @@ def take(
     others = [output.as_seen_by(uid) for uid in _workspaces(output) if uid != output.uid]
     claim = output.claim()
     if claim is None:
-        _undo(output, leftovers)
-        for other in others:
-            _stop(other)
         try:
+            store.require_conditional_writes(output.owner_path, msgspec.json.encode(job))
+            _undo(output, leftovers)
+            for other in others:
+                _stop(other)
             committed = output.is_committed()
             if committed and not retry:
                 _release(output, made)
                 return
-            if must_be_empty and not committed:
-                require_empty(store, output.path)
+            if not committed:
+                check()
         except JobError:
             if output.claim() is None:
                 _release(output, made)
@@ -70,16 +77,35 @@ def _become_owner(output: OutputFolder, job: JobIdentity, ended_owner: str) -> i
             owner, content = found
             if owner.uid == job.uid:
                 return made
-            if owner.uid != ended_owner and not output.as_seen_by(owner.uid).is_committed():
-                name = f"{owner.namespace}/{owner.name}".lstrip("/")
-                raise OutputOwnedError(
-                    f"the job {name} is writing to {output.name}: "
-                    "wait for it to end, or choose another output.path",
-                    content,
-                )
+            _require_ended(output, owner, content, ended_owner)
             if store.swap(output.owner_path, content, identity):
                 return made
     raise InfrastructureError(f"could not create {store.name(output.owner_path)}")
+
+
+def _require_ended(output: OutputFolder, owner: JobIdentity, content: bytes, ended: str) -> None:
+    if owner.uid != ended and not output.as_seen_by(owner.uid).is_committed():
+        name = f"{owner.namespace}/{owner.name}".lstrip("/")
+        raise OutputOwnedError(
+            f"the job {name} is writing to {output.name}: "
+            "wait for it to end, or choose another output.path",
+            content,
+        )
+
+
+def undo_stopped_commit(output: OutputFolder, retry: int, ended_owner: str) -> None:
+    """Do the clean-up of an earlier job, or try of this one, that ended during its commit."""
+    found = output.owner()
+    if found is None:
+        return
+    earlier = output.as_seen_by(found[0].uid)
+    claim = earlier.claim()
+    is_this_job = earlier.uid == output.uid
+    if (is_this_job and claim and claim.retry >= retry) or not earlier.unfinished_commit():
+        return
+    if not is_this_job:
+        _require_ended(output, *found, ended_owner)
+    give_up(earlier, claim.retry if claim else 0, keep_sealed=True)
 
 
 def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
@@ -115,14 +141,9 @@ def _folders_made(output: OutputFolder) -> int:
     return int(output.store.get(f"{output.workspace}/{MADE}") or 0)
 
 
-def _stages(output: OutputFolder) -> list[str]:
-    names = output.store.names(output.workspace)
-    return [f"{output.workspace}/{name}" for name in names if name.startswith("stage-")]
-
-
 def _unsealed_stages(output: OutputFolder) -> list[str]:
     sealed = {output.stage_folder(listed.stage) for listed in output.stage_lists()}
-    return [stage for stage in _stages(output) if stage not in sealed]
+    return [stage for stage in output.stage_folders() if stage not in sealed]
 
 
 def _undo(output: OutputFolder, stages: list[str]) -> None:
@@ -136,7 +157,7 @@ def _stop(output: OutputFolder) -> None:
 
 
 def _remove_workspace(output: OutputFolder) -> None:
-    _undo(output, _stages(output))
+    _undo(output, output.stage_folders())
     output.store.remove(output.temporary, [output.uid])
 
 

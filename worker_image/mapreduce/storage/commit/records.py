@@ -48,6 +48,7 @@ class Commit(Struct, frozen=True):
     """A random name, with which committers and clean-up shut each other out."""
     new: list[StagedFile]
     success: StagedFile
+    """The content of `_SUCCESS`."""
     old: dict[str, str]
     """The version of each file to retire, `_SUCCESS` first."""
 

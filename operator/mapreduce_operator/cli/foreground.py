@@ -1,6 +1,7 @@
 """Runs a job for someone at a terminal or in a script: progress, a summary and an exit code."""
 
 import contextlib
+import signal
 import time
 from typing import NoReturn
 
@@ -30,6 +31,10 @@ def run_manifest(
                 from mapreduce_operator.cli.debugging import tasks_in_this_process
 
                 stack.enter_context(tasks_in_this_process())
+            else:
+                # As after Ctrl-C, a commit that has begun is then finished.
+                usual = signal.signal(signal.SIGTERM, signal.default_int_handler)
+                stack.callback(signal.signal, signal.SIGTERM, usual)
             watcher = (
                 PlainProgress() if settings.sequential else stack.enter_context(showing_progress())
             )

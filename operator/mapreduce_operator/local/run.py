@@ -29,20 +29,37 @@ def run_here(
     folder = RunFolder.of(request.job, request.base)
     with folder.locked():
         job = _resumed_or_new(request, folder, watcher)
-        if request.sequential:
-            # Only here does this process need the libraries that tasks use.
-            from mapreduce_operator.local.sequential import SequentialRun
+        try:
+            job.status = _run(request, job, folder, nursery, watcher)
+        except BaseException:
+            from mapreduce_operator.local.stopped_commit import finish_commit
 
-            job.status = SequentialRun(request, job, folder, watcher).run()
-            folder.save(job)
-        else:
-            with nursery or Nursery() as started:
-                job.status = asyncio.run(_drive(request, job, folder, started, watcher))
+            finish_commit(request, job, watcher)
+            raise
         # Freeing large files takes processor time, so each worker's go at once.
         with ThreadPoolExecutor() as pool:
             pool.map(partial(shutil.rmtree, ignore_errors=True), folder.scratch.iterdir())
     forget_old_runs()
     return job
+
+
+def _run(
+    request: LocalRequest,
+    job: MapReduceJob,
+    folder: RunFolder,
+    nursery: Nursery | None,
+    watcher: Watcher,
+) -> JobStatus:
+    """No worker is left when this returns or raises."""
+    if not request.sequential:
+        with nursery or Nursery() as started:
+            return asyncio.run(_drive(request, job, folder, started, watcher))
+    # Only here does this process need the libraries that tasks use.
+    from mapreduce_operator.local.sequential import SequentialRun
+
+    job.status = SequentialRun(request, job, folder, watcher).run()
+    folder.save(job)
+    return job.status
 
 
 def _resumed_or_new(request: LocalRequest, folder: RunFolder, watcher: Watcher) -> MapReduceJob:

@@ -1,0 +1,32 @@
+"""A run that stops during its commit leaves one whole output: the new one, or else the old."""
+
+import os
+from unittest import mock
+
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.storage import Storage
+from mapreduce.storage.commit import ownership
+from mapreduce.storage.commit.folder import OutputFolder
+from mapreduce_operator.api.resource import MapReduceJob
+from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
+
+
+def finish_commit(request: LocalRequest, job: MapReduceJob, watcher: Watcher) -> None:
+    spec, begun = job.spec, None
+    location = spec.locate(spec.output.path)
+    try:
+        with mock.patch.dict(os.environ, request.environment):
+            store, path = Storage(request.mounts, NODE).locate(str(location))
+            output = OutputFolder(store, path, job.metadata.uid or "", lambda: None)
+            if (begun := output.unfinished_commit()) is None:
+                return
+            watcher.note("ending the commit that has begun, so that the output is whole")
+            try:
+                # Without a claim, it was already being undone.
+                if output.claim():
+                    output.committer.commit(*begun)
+            finally:
+                ownership.give_up(output, spec.retry, keep_sealed=not output.is_committed())
+    except (JobError, InfrastructureError, OSError) as error:
+        if begun:
+            watcher.note(f"the commit to {location} did not finish: {error}")

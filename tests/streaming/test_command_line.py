@@ -121,6 +121,62 @@ def test_what_is_not_supported_is_refused_by_name(line, phrase):
     assert phrase in result.stderr
 
 
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "mapreduce.job.user.classpath.first=true",
+        "mapreduce.task.userlog.limit.kb=1024",
+        "mapreduce.job.speculative.slowtaskthreshold=2",
+        "mapreduce.job.split.metainfo.maxsize=-1",
+        "mapreduce.input.fileinputformat.list-status.num-threads=8",
+        "mapreduce.fileoutputcommitter.cleanup-failures.ignored=true",
+        "mapreduce.map.output.compress.codec=org.apache.hadoop.io.compress.SnappyCodec",
+        "mapred.reduce.parallel.copies=20",
+        "mapred.max.tracker.failures=8",
+        "mapreduce.job.maxtaskfailures.per.tracker=8",
+        "fs.s3a.connection.maximum=100",
+        "fs.hdfs.impl.disable.cache=true",
+        "fs.trash.interval=0",
+        "stream.jobconf.truncate.limit=20000",
+        "mapreduce.map.failures.maxpercent=0",
+        "stream.map.output=text",
+    ],
+)
+def test_a_property_that_changes_no_result_is_ignored_with_a_note(setting):
+    result = streaming(f"--render {LEAST} -D {setting}")
+    assert result.exit_code == 0, result.output
+    assert f"the result is the same: -D {setting.partition('=')[0]}" in result.stderr
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "fs.s3a.endpoint",
+        "fs.s3a.secret.key",
+        "fs.permissions.umask-mode",
+        "io.compression.codecs",
+        "mapred.child.env",
+        "mapred.input.dir",
+        "mapred.input.format.class",
+        "mapred.output.value.groupfn.class",
+        "mapred.skip.map.max.skip.records",
+        "mapreduce.input.linerecordreader.line.maxlength",
+        "mapreduce.input.pathFilter.class",
+        "mapreduce.job.cache.files",
+        "mapreduce.job.output.group.comparator.class",
+        "mapreduce.job.partitioner.class",
+        "mapreduce.map.env.LANG",
+        "mapreduce.map.skip.maxrecords",
+        "mapreduce.output.fileoutputformat.outputdir",
+        "stream.map.output",
+        "stream.recordreader.class",
+    ],
+)
+def test_a_property_that_may_change_the_result_is_refused(name):
+    result = streaming(f"--render {LEAST} -D {name}=7")
+    assert result.exit_code == 2 and f"-D {name} is not supported" in result.stderr
+
+
 def test_files_too_large_to_travel_are_refused(jobs):
     jobs.write({"model": bytes(1_100_000)})
     assert "put the large ones on hdfs://" in streaming(f"--render {LEAST} -file model").stderr

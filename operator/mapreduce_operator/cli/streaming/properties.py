@@ -24,21 +24,45 @@ _NEW_NAMES = {
     "mapred.text.key.partitioner.options": "mapreduce.partition.keypartitioner.options",
     "mapred.textoutputformat.separator": "mapreduce.output.textoutputformat.separator",
 }
-_HADOOPS = re.compile(r"(mapreduce|mapred|stream|textinputformat|aggregate|fs|io)\.")
-_TUNING = re.compile(
-    r"""(yarn|dfs|hadoop|ipc)\..*
-    | io\.(sort\..*|file\.buffer\.size)
-    | mapred(uce)?\.(.*\.)?(
-        memory\.mb | java\.opts | cpu\.vcores | log\.level | queue\.?name | priority | tags
-        | slowstart\..* | (sort|shuffle|merge|jvm|ubertask|running|local|client|counters?)\..*
-        | acl-.*-job | profile(\..*)? | framework\.name | job\.tracker | staging\..*
-        | map\.output\.compress(ion)?(\.codec)? | compress\.map\.output | compress(ion)?\.type
-        | input\.buffer\.percent | split\.maxsize | max\.split\.size | dir\.recursive
-        | algorithm\.version | create\.symlink | node-label-expression
-    )
-    | stream\.(map\.input\.field\.separator|tmpdir)""",
+_HADOOPS = re.compile(r"(mapreduce|mapred|stream|fs|io|yarn|dfs|hadoop|ipc)\.")
+# Of the names that Hadoop 3.4 reads, these say what is read, run or written. The rest are tuning.
+_DECISIVE = re.compile(
+    r"""(textinputformat|aggregate)\..*
+    | stream\.(?!map\.input\.field\.separator$|tmpdir$|joindelay|jobconf\.truncate).*
+    | io\.(compression\.codecs|skip\.checksum\.errors|serializations)
+    | fs\.(permissions|viewfs)\..*
+    | fs\..*\.impl | fs\..*(endpoint|[kK]ey|secret|token|credential|role|auth|encrypt|acl|access).*
+    | mapred(uce)?\.(
+        (job\.)?(cache\.(files|archives)|jar|working\.dir|user\.name|skiprecords)
+        | (job\.)?(map|mapper|reduce|reducer|combine|combiner|partitioner)\.class
+        | .*\b(input|output)\.?format(\.class)?
+        | .*\b(key|value|comparator|groupfn|pathFilter)\.class
+        | (.*\.)?(input|output)\.?dir(\.formats|\.mappers)? | .*\.multipleinputs\..*
+        | .*\.(ignore\.subdirs|linespermap|maxlength|basename|marksuccessfuljobs)
+        | .*\bfailures\.(max)?percent | (map\.|reduce\.)?skip\..*\b(max.*|on) | skip\.on
+        | (map\.|reduce\.|admin\.user\.)?(child\.)?env(\..*)?
+        | (join|pipes|fieldsel|lazy|job\.end-notification)\..* | job\.encrypted-intermediate-data
+    )""",
     re.VERBOSE,
 )
+_DEFAULTS = {
+    "io.skip.checksum.errors": "false",
+    "mapred.max.map.failures.percent": "0",
+    "mapred.max.reduce.failures.percent": "0",
+    "mapreduce.fileoutputcommitter.marksuccessfuljobs": "true",
+    "mapreduce.job.encrypted-intermediate-data": "false",
+    "mapreduce.job.skiprecords": "false",
+    "mapreduce.map.failures.maxpercent": "0",
+    "mapreduce.map.skip.maxrecords": "0",
+    "mapreduce.output.basename": "part",
+    "mapreduce.reduce.failures.maxpercent": "0",
+    "mapreduce.reduce.skip.maxgroups": "0",
+    "stream.map.input": "text",
+    "stream.map.output": "text",
+    "stream.reduce.input": "text",
+    "stream.reduce.output": "text",
+    "stream.stderr.reporter.prefix": "reporter:",
+}
 
 
 class Properties:
@@ -71,12 +95,12 @@ class Properties:
         return self._values | old
 
     def ignored(self) -> Iterator[str]:
-        """Refuses any of Hadoop's own that nothing asked for and that is not known to be tuning."""
+        """Hadoop's own that nothing asked for. Any that may change the result is refused."""
         for name, written in self._unread.items():
-            if _TUNING.fullmatch(name):
-                yield written
-            elif _HADOOPS.match(name):
+            if _DECISIVE.fullmatch(name) and self._values[name].strip() != _DEFAULTS.get(name):
                 raise ManifestError(f"-D {written} is not supported, and may change the result")
+            if _HADOOPS.match(name):
+                yield written
 
 
 def whole_number(option: str, text: str) -> int:

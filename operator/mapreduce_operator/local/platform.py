@@ -1,11 +1,13 @@
 """One machine as a place to run workers: processes, and a folder for the status and the plans."""
 
 import asyncio
+import contextlib
 import itertools
 import secrets
 import shutil
 import signal
 from collections.abc import Callable, Collection
+from functools import partial
 
 import msgspec
 
@@ -51,6 +53,7 @@ class LocalPlatform:
         self._numbers = itertools.count()
         self._failed_starts = 0
         self._failure_reason = ""
+        self._cannot_store = False
         self._refusal: Obstacle | None = None
         self._demand = Demand(epoch=0, count=0)
 
@@ -71,11 +74,11 @@ class LocalPlatform:
         asyncio.get_running_loop().remove_reader(self._nursery.fileno())
 
     async def store_status(self, status: JobStatus) -> None:
-        self._folder.save(self._job.model_copy(update={"status": status}))
+        self._store(partial(self._folder.save, self._job.model_copy(update={"status": status})))
         self._failure_reason = next((c.reason for c in status.conditions if c.type == "Failed"), "")
 
     async def store_plan(self, name: str, data: bytes) -> None:
-        write_whole(self._folder.plans / name, data)
+        self._store(partial(write_whole, self._folder.plans / name, data))
 
     async def load_plan(self, name: str) -> bytes:
         try:
@@ -105,6 +108,24 @@ class LocalPlatform:
         # Why the job failed is shown with its result.
         if notice.warning and notice.reason != self._failure_reason:
             self._watcher.note(notice.message)
+
+    def _store(self, write: Callable[[], None]) -> None:
+        """Unlike an API server, a disk does not come back, so the job fails rather than wait.
+
+        It must be able to clean up and end with nothing stored. That is safe once the older status
+        is gone, since no later run can then resume from it.
+        """
+        if self._cannot_store:
+            return
+        try:
+            write()
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                self._folder.forget_status()
+            cause = self._folder.describe(error) or f"{error}. Set MAPREDUCE_HOME to another folder"
+            self._cannot_store = True
+            self._refusal = Obstacle("StatusNotStored", f"the run cannot be recorded. {cause}")
+            self._show()
 
     def _start(self, worker: str) -> None:
         settings = WorkerSettings(

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from mapreduce.shortages import describe_shortage
 from mapreduce_operator.api.resource import MapReduceJob
 
 RUNS_KEPT = 50
@@ -75,6 +76,13 @@ class RunFolder:
     def save(self, job: MapReduceJob) -> None:
         write_whole(self.path / "job.json", job.model_dump_json(exclude_none=True).encode())
 
+    def forget_status(self) -> None:
+        (self.path / "job.json").unlink(missing_ok=True)
+
+    def describe(self, error: OSError) -> str | None:
+        """With its remedy, if the error says that something has run out."""
+        return describe_shortage(error, str(self.path.parent.parent), on_cluster=False)
+
     def is_running(self) -> bool:
         import fcntl  # Not at the top, since commands on Windows load this module.
 
@@ -104,7 +112,7 @@ class RunFolder:
             yield
 
     def reset(self) -> None:
-        (self.path / "job.json").unlink(missing_ok=True)
+        self.forget_status()
         for folder in (self.plans, self.scratch, self.logs):
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir(exist_ok=True)
@@ -123,5 +131,8 @@ def forget_old_runs() -> None:
 
 def write_whole(path: Path, data: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    partial.write_bytes(data)
-    partial.replace(path)
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

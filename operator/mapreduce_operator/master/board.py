@@ -275,7 +275,7 @@ class Board:
             self._health.failed(worker.node, attempt.id)
         if table.is_idle(index):
             table.retries[index] = None
-        charge_failure(trouble, task, failure.cause, failure.message, self._faults, self.clock)
+        charge_failure(trouble, task, failure, self._faults, self.clock)
 
     def _discard_damaged(self, index: int, message: str) -> None:
         """The loss is the map task's, not that of the reduce task that noticed."""

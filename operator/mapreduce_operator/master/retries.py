@@ -1,10 +1,12 @@
 """What a failure costs a task, and when the job has had enough."""
 
-from mapreduce.protocol.work import Cause
+from mapreduce.protocol.work import Cause, Failure
 from mapreduce.spec import Faults
 from mapreduce_operator.master.tasks import Trouble
 
 MAX_LOSSES = 10
+MAX_SHORTAGES = 3
+"""Another node may have room, or another task may free some, but waiting seldom helps."""
 MAX_DELAY = 2.0
 
 
@@ -25,8 +27,12 @@ def check_losses(losses: int, task: str, why: str) -> None:
 
 
 def charge_failure(
-    trouble: Trouble, task: str, cause: Cause, message: str, faults: Faults, now: float
+    trouble: Trouble, task: str, failure: Failure, faults: Faults, now: float
 ) -> None:
+    cause, message = failure.cause, failure.message
+    trouble.shortages += failure.shortage
+    if trouble.shortages >= MAX_SHORTAGES:
+        raise JobFailedError("OutOfResources", f"{task} cannot go on. {message}")
     if cause in (Cause.FATAL, Cause.OUTPUT_OWNED):
         raise JobFailedError("Error", message)
     if cause in (Cause.INFRASTRUCTURE, Cause.DAMAGED):

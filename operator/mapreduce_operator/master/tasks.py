@@ -20,6 +20,7 @@ class Trouble:
     failures: int = 0
     losses: int = 0
     """Since it last succeeded."""
+    shortages: int = 0
     crashed: bool = False
     backups: int = 0
     nodes: set[str] = field(default_factory=set)

@@ -205,6 +205,8 @@ class Failure(Struct, frozen=True, omit_defaults=True, tag=True):
     log_tail: Text = ""
     damaged_map: Natural | None = None
     owner: JobIdentity | None = None
+    shortage: bool = False
+    """A disk is full, or a limit on files was reached."""
 
 
 Outcome = Success | Failure

@@ -24,7 +24,10 @@ _LASTING_ERRORS = {
     errno.ENAMETOOLONG,
     errno.ELOOP,
     errno.EXDEV,
+    errno.ENOSYS,
+    errno.EOPNOTSUPP,
 }
+_CANNOT_RENAME = {errno.EXDEV, errno.ENOSYS, errno.EOPNOTSUPP}
 _WRITE_BEHIND_BYTES = 4 << 20
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
@@ -60,7 +63,11 @@ class _NewFile(NewFile):
         self._on_its_way = 0
 
     def write(self, data: "ReadableBuffer", /) -> int:
-        written = self._file.write(data)
+        try:
+            written = self._file.write(data)
+        except OSError as error:
+            error.filename = self._path
+            raise
         self.size += written
         if self.size - self._on_its_way >= _WRITE_BEHIND_BYTES:
             self._write_behind()
@@ -75,10 +82,14 @@ class _NewFile(NewFile):
                 os.posix_fadvise(self._file.fileno(), start, length, os.POSIX_FADV_DONTNEED)
 
     def finish(self) -> None:
-        with self._file:
-            self._file.flush()
-            if self.size:
-                os.fsync(self._file.fileno())
+        try:
+            with self._file:
+                self._file.flush()
+                if self.size:
+                    os.fsync(self._file.fileno())
+        except OSError as error:
+            error.filename = self._path
+            raise
 
     def discard(self) -> None:
         with suppress(OSError):
@@ -121,6 +132,13 @@ class FileStore(RenamingStore):
         try:
             yield
         except OSError as error:
+            # Only renaming and linking give an error a second name.
+            if error.filename2 and error.errno in _CANNOT_RENAME:
+                raise JobError(
+                    f"cannot {verb} {self.name(path)}: {error.strerror}. Output is committed by "
+                    "renaming, which this mount cannot do: write to a disk, or for a mounted "
+                    "bucket, to its s3:// path"
+                ) from None
             if error.errno in _LASTING_ERRORS:
                 raise JobError(f"cannot {verb} {self.name(path)}: {error.strerror}") from None
             raise

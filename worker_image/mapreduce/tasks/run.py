@@ -13,6 +13,7 @@ from mapreduce.errors import (
     UserCodeError,
 )
 from mapreduce.protocol.intermediates import MapOutput, ReduceInput
+from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import (
     Abandon,
     Assignment,
@@ -27,6 +28,7 @@ from mapreduce.protocol.work import (
     Seal,
     Success,
 )
+from mapreduce.shortages import describe_shortage
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.map_task import run_map
 from mapreduce.tasks.plan_job import plan_job
@@ -43,7 +45,7 @@ def run_task(
     try:
         success, output = _dispatch(assignment, context, fetched)
     except Exception as error:
-        return failure_from(error), None
+        return failure_from(error, context.settings), None
     if context.warnings:
         success = replace(success, warnings=[*success.warnings, *sorted(context.warnings)][:8])
     return success, output
@@ -68,7 +70,11 @@ def _dispatch(
             return abandon(work, context), None
 
 
-def failure_from(error: Exception) -> Failure:
+def failure_from(error: Exception, settings: WorkerSettings) -> Failure:
+    if shortage := describe_shortage(
+        error, settings.scratch, on_cluster=bool(settings.job.namespace)
+    ):
+        return Failure(Cause.INFRASTRUCTURE, _sendable(shortage), shortage=True)
     message = _sendable(str(error))
     match error:
         case OutputOwnedError():

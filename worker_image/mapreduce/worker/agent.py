@@ -159,7 +159,7 @@ class Agent:
         try:
             done = await self._fetch_and_run(attempt, await self.results.fresh_folder(identity))
         except (InfrastructureError, OSError) as error:
-            done = Done(failure_from(error))
+            done = Done(failure_from(error, self._identity.settings))
         except asyncio.CancelledError:
             self.results.remove_folder(identity)
             raise
@@ -191,11 +191,14 @@ class Agent:
         attempt.waiting, attempt.slot, attempt.began = None, slot, time.monotonic()
         attempt.advanced()
         view = self.view
-        files = view.spec_file, view.job_plan_file, view.stage_plan_file
         try:
+            files = view.files_for(attempt.assignment.work)
             run = Run(attempt.assignment, str(folder), *files, fetched)
             done = await slot.run(run, attempt.advanced)
             await slot.settle(view.exit_seconds)
+            if isinstance(done.outcome, Failure) and done.outcome.shortage:
+                # The process may itself hold what has run out.
+                await slot.end(view.exit_seconds)
         finally:
             self._free_slots.put_nowait(slot)
         if attempt.timed_out and isinstance(done.outcome, Failure):

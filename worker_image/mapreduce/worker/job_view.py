@@ -1,5 +1,6 @@
 """A worker's copy of what the master has told it about the job."""
 
+import contextlib
 import hashlib
 from collections.abc import Awaitable, Callable
 from functools import cached_property
@@ -10,7 +11,7 @@ from pydantic import ValidationError
 
 from mapreduce.protocol.control import EXIT_SECONDS, OUTDATED, Briefing
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
-from mapreduce.protocol.work import Plan
+from mapreduce.protocol.work import Abandon, Plan, Work
 from mapreduce.spec import JobSpec
 from mapreduce.spec.base import to_seconds
 
@@ -44,11 +45,11 @@ class JobView:
             str(self._folder / name) if name else ""
             for name in (briefing.job_plan, briefing.stage_plan)
         )
+        self._unwritten: dict[Path, bytes] = {}
 
     async def download(self, fetch_plan: Callable[[str], Awaitable[bytes]]) -> None:
-        self._folder.mkdir(exist_ok=True)
         files = [Path(f) for f in (self.spec_file, self.job_plan_file, self.stage_plan_file) if f]
-        for stale in set(self._folder.iterdir()).difference(files):
+        for stale in set(self._folder.glob("*")).difference(files):
             stale.unlink()
         for file in files:
             if file.exists():
@@ -56,9 +57,25 @@ class JobView:
             data = self.briefing.spec
             if str(file) != self.spec_file:
                 data = msgspec.msgpack.decode(await fetch_plan(file.name), type=Plan).body
+            self._unwritten[file] = data
+        # A full disk is for a task to report. The worker's death would not say why.
+        with contextlib.suppress(OSError):
+            self._write()
+
+    def files_for(self, work: Work) -> tuple[str, str, str]:
+        """The spec and the two plans. Cleaning up needs no plan, so a full disk cannot stop it."""
+        if isinstance(work, Abandon) and self._unwritten and Path(self.spec_file).exists():
+            return self.spec_file, "", ""
+        self._write()
+        return self.spec_file, self.job_plan_file, self.stage_plan_file
+
+    def _write(self) -> None:
+        for file in list(self._unwritten):
+            self._folder.mkdir(exist_ok=True)
             partial = file.with_suffix(".partial")
-            partial.write_bytes(data)
+            partial.write_bytes(self._unwritten[file])
             partial.rename(file)
+            del self._unwritten[file]
 
     @cached_property
     def manifest_paths(self) -> set[str]:

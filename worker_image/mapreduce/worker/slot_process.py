@@ -15,11 +15,10 @@ from typing import NoReturn
 
 from msgspec import Struct
 
-from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile, JobPlan, StagePlan, unpack
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import WorkerSettings
-from mapreduce.protocol.work import Map, Reduce, Success
+from mapreduce.protocol.work import Cause, Failure, Map, Reduce, Success
 from mapreduce.spec import JobSpec
 from mapreduce.tasks.context import Progress, TaskContext
 from mapreduce.tasks.run import failure_from, run_task
@@ -104,7 +103,7 @@ def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> 
             has_code = context.spec.code is not None
             done = _run(run, context, interruption)
         except Exception as error:
-            done = Done(failure_from(error))
+            done = Done(failure_from(error, settings))
         progress.position = Progress().position
         sys.stdout.flush()
         agent.send(done)
@@ -121,7 +120,7 @@ def _run(run: Run, context: TaskContext, interruption: Interruption) -> Done:
         # The agent drops the result of a task that it interrupted, and Ctrl-C never reaches a
         # slot. What remains is a debugger with no terminal, giving up.
         advice = "to stop at a breakpoint(), use mapreduce run --sequential"
-        return Done(failure_from(JobError(f"the job's code was interrupted: {advice}")))
+        return Done(Failure(Cause.FATAL, f"the job's code was interrupted: {advice}"))
     finally:
         interruption.in_task = False
     if isinstance(done.outcome, Success) and isinstance(run.assignment.work, Map | Reduce):

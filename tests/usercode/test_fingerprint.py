@@ -280,3 +280,10 @@ def test_a_task_refuses_code_that_changed_after_planning(job, monkeypatch, mappe
     job.edit(file, "1", "22")
     with pytest.raises(JobError, match=f"{part} changed after the job was planned"):
         stage.map()
+
+
+def test_an_expression_may_be_as_deep_as_python_allows(job):
+    job.edit("job.py", "FACTOR = 100", "FACTOR = 100" + " + 1" * 900)
+    before = job.plan()
+    job.edit("job.py", "100", "10")
+    assert reason(before, job.plan()) == "the value of `FACTOR`"

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import JobCode
+from mapreduce.spec import Function
 from mapreduce.tasks.sources import read_sources
-from mapreduce.usercode.mentions import mentions, own_modules
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError
 
@@ -17,8 +17,11 @@ _LARGEST_SCRIPT = 1 << 20
 def refuse_unknown_params(manifest: Manifest) -> None:
     if not manifest.added_params:
         return
+    # Imported late, since most runs have no need of it.
+    from mapreduce.usercode.mentions import mentions, own_modules
+
     spec, code, texts = manifest.job.spec, _code(manifest), _scripts(manifest)
-    if code is None or texts is None:
+    if code is None or texts is None or (code.module and not own_modules(code)):
         return
     written = json.dumps(spec.model_dump(exclude={"code", "params"}), ensure_ascii=False)
     for name in manifest.added_params:
@@ -42,7 +45,7 @@ def _code(manifest: Manifest) -> JobCode | None:
         with suppress(JobError):  # Planning or packing says so.
             sources = read_sources(manifest.base / code.file)
             return JobCode(next(iter(sources)), sources)
-    if code.module and own_modules(JobCode(code.module)):
+    if code.module:
         return JobCode(code.module)
     keys = manifest.config_map_sources() or {}
     return JobCode("job.py", keys) if "job.py" in keys else None
@@ -51,7 +54,7 @@ def _code(manifest: Manifest) -> JobCode | None:
 def _scripts(manifest: Manifest) -> list[bytes] | None:
     """The commands, and those of `files` that may be code. None if some are not on this machine."""
     spec = manifest.job.spec
-    called = [source.mapper for _, _, source in spec.all_inputs()]
+    called: list[Function | None] = [source.mapper for _, _, source in spec.all_inputs()]
     called += [f for step in spec.steps or [] for f in (step.mapper, step.combiner, step.reducer)]
     commands = [each.command.encode() for each in called if each and each.command]
     texts = list(commands)

@@ -52,7 +52,7 @@ class JobSpec(Model):
     ttl_seconds_after_finished: int | None = Field(None, ge=0)
     """Delete the resource this long after the job ends. Its output stays."""
     retry: int = Field(0, ge=0)
-    """Raise this number to run a failed job again from its last finished step."""
+    """Raise this number to run a failed job again. Finished steps are kept if unchanged."""
 
     def step_names(self) -> list[str]:
         steps = self.steps or [Step()]

@@ -118,8 +118,8 @@ class _Steps:
         yield from ((statement.title, statement.text) for statement in reach.statements)
         for name, module in sorted(reach.modules.items()):
             yield f"the module `{name}`", _content(module)
-        for module in (main, *reach.modules.values()):
-            if module and module.file:
+        for module in filter(None, (main, *reach.modules.values())):
+            if module.file:
                 self.plan.imports[module.name] = digest(module.source)
         tops = sorted({name.partition(".")[0] for name in reach.uses.imports})
         if imported := [library for top in tops for library in modules.libraries(top)]:

@@ -10,7 +10,7 @@ from importlib.metadata import Distribution, PackageNotFoundError, distribution,
 class Library:
     def __init__(self, installed: Distribution) -> None:
         self._installed, metadata = installed, installed.metadata
-        self.name, self.version = metadata["Name"], metadata["Version"]
+        self.name, self.version = str(metadata["Name"]), str(metadata["Version"])
         self.requires: list[str] = metadata.get_all("Requires-Dist") or []
 
     @cached_property

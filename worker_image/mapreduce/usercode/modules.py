@@ -35,7 +35,7 @@ class Module:
         package = self.name if self.is_package else self.name.rpartition(".")[0]
         try:
             return statements(self.source, package)
-        except (SyntaxError, ValueError):
+        except (SyntaxError, ValueError, RecursionError):
             return None
 
 
@@ -112,7 +112,8 @@ class Modules:
 def _top_level(name: str) -> ModuleSpec | None:
     if name in _NEVER_THE_USERS:
         return None
-    return next(filter(None, (finder.find_spec(name, None) for finder in sys.meta_path)), None)
+    finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
+    return next(filter(None, (finder.find_spec(name, None) for finder in finders)), None)
 
 
 def _in_folders(name: str, folders: list[str]) -> ModuleSpec | None:

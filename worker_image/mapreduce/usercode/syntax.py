@@ -50,8 +50,9 @@ class Statement:
 
     @cached_property
     def text(self) -> str:
-        """Without comments, layout or line numbers."""
-        return ast.dump(self._node)
+        """Without comments, layout or line numbers. `ast.dump` would overflow on a long sum."""
+        nodes = ast.walk(self._node)
+        return repr([[type(n), *(_flat(value) for _, value in ast.iter_fields(n))] for n in nodes])
 
     @property
     def title(self) -> str:
@@ -101,7 +102,7 @@ class Statement:
 
 
 def statements(source: bytes, package: str = "") -> list[Statement]:
-    """Each imported name is a statement of its own. Raises `SyntaxError` or `ValueError`."""
+    """Each imported name is a statement of its own."""
     with warnings.catch_warnings(action="ignore"):  # Importing the code gives them.
         tree = ast.parse(source)
     return [Statement(part, package) for node in tree.body for part in _parts(node)]
@@ -119,6 +120,13 @@ def _parts(node: ast.stmt) -> Iterator[ast.stmt]:
             yield from otherwise
         case _:
             yield node
+
+
+def _flat(value: object) -> object:
+    """A node's field, with only the type of each node in it."""
+    if isinstance(value, list):
+        return list(map(_flat, value))
+    return type(value) if isinstance(value, ast.AST) else value
 
 
 def _last_name(node: ast.AST | None) -> str:
@@ -163,9 +171,10 @@ def _has_effects(node: ast.stmt) -> bool:
     return True
 
 
-def _calls(node: ast.AST) -> bool:
-    if isinstance(node, ast.Lambda):
-        return _calls(node.args)
-    return isinstance(node, ast.Call | ast.NamedExpr) or any(
-        map(_calls, ast.iter_child_nodes(node))
-    )
+def _calls(start: ast.AST) -> bool:
+    nodes = [start]
+    while nodes:
+        if isinstance(node := nodes.pop(), ast.Call | ast.NamedExpr):
+            return True
+        nodes += [node.args] if isinstance(node, ast.Lambda) else ast.iter_child_nodes(node)
+    return False

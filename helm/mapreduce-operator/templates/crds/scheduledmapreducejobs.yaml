@@ -1128,8 +1128,8 @@ spec:
                         type: integer
                       retry:
                         default: 0
-                        description: Raise this number to run a failed job again from its last finished
-                          step.
+                        description: Raise this number to run a failed job again. Finished steps are kept
+                          if unchanged.
                         minimum: 0
                         type: integer
                     required:

@@ -35,7 +35,7 @@ class World:
         self.storm_ends = self.now + self.random.uniform(5, 40)
         self.only_the_master_fails = self.random.random() < 0.15
         self.worker_faults = 0 if self.only_the_master_fails else WORKER_FAULTS
-        self.eviction_rate = self.random.choice([0, 0, 0, 0.3]) if self.worker_faults else 0
+        self.evictions = 30 if self.worker_faults and self.random.random() < 0.15 else 0
         self.shortest_deadline = math.inf
 
     @property
@@ -61,8 +61,10 @@ class World:
         # A commit is short, and much depends on it.
         if self.stormy and self.random.random() < (0.5 if self.job.output.committing else 0.15):
             self.break_something()
-        if self.stormy and self.workers and self.random.random() < self.eviction_rate:
-            self.end_worker(self.random.choice(list(self.workers.values())), "was evicted")
+        for worker in list(self.workers.values()):
+            if self.evictions and worker.served and self.random.random() < 0.5:
+                self.evictions -= 1
+                self.end_worker(worker, "was evicted")
         if self.job.spec.suspend and self.now > self.resume_at:
             self.edit(suspend=False)
         if not self.processes and self.needs_master:
@@ -157,7 +159,7 @@ class World:
             case 2:
                 self.api_away_until = self.now + self.random.uniform(1, 10)
             case 3 if self.workers:
-                self.random.choice(list(self.workers.values())).stream = None
+                max(self.workers.values(), key=self.orders_on_the_way).stream = None
             case 4 if len(self.processes) == 1 and self.needs_master:
                 self.processes.append(OperatorProcess(self))
             case 5:
@@ -169,6 +171,10 @@ class World:
                 deadline = self.random.randint(1, 30)
                 self.shortest_deadline = min(self.shortest_deadline, deadline)
                 self.edit(activeDeadlineSeconds=deadline)
+
+    def orders_on_the_way(self, worker):
+        waiting = worker.stream.to_worker if worker.stream else ()
+        return sum(len(orders.start) for orders in waiting) + self.random.random()
 
     def break_worker(self, worker):
         match self.random.randrange(7):

@@ -152,7 +152,8 @@ class Fleet:
             topology=self._survey.topology,
             started=frozenset(pod.worker for pod in present if pod.running),
             starting=frozenset(pod.worker for pod in present if not pod.running),
-            gone=dict(muster.endings),
+            gone={name: pod.ending for name, pod in muster.endings.items()},
+            evicted=frozenset(name for name, pod in muster.endings.items() if pod.evicted),
             zones={node.name: node.zone for node in nodes if node.zone},
         )
         obstacles = [*self._survey.obstacles, self._launcher.obstacle, self._api_trouble]

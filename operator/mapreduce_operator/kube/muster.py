@@ -38,7 +38,8 @@ class Muster:
         self.live: list[WorkerPod] = []
         """Neither ended nor dismissed."""
         self.spent: list[WorkerPod] = []
-        self.endings: dict[str, str] = {}
+        self.endings: dict[str, WorkerPod] = {}
+        """Each worker's pod, as it was when it was first seen to have ended."""
         self.outdated: dict[int, Obstacle] = {}
         """By epoch, since a retry may bring another image."""
         self._now = 0.0
@@ -52,7 +53,7 @@ class Muster:
         created = self._first_seen.get(pod.uid, now)
         self._excluded_had_room |= pod.node in pod.spot.excluded
         if pod.ending and pod.worker not in self.endings:
-            self.endings[pod.worker] = pod.ending
+            self.endings[pod.worker] = pod
             if len(self.endings) > _ENDINGS_KEPT:
                 del self.endings[next(iter(self.endings))]
             if (start := pod.ending.find(OUTDATED)) >= 0:

@@ -31,6 +31,8 @@ class WorkerPod:
     deleting: bool = False
     ending: str = ""
     """How it ended, if it has."""
+    evicted: bool = False
+    """It was taken away, through no fault of the job's."""
     lifetime: float | None = None
     """How long the worker ran, if it ended by itself and was not deleted or evicted."""
     unschedulable: str = ""
@@ -47,7 +49,8 @@ class WorkerPod:
         ]
         states = {each["name"]: each.get("state", {}) for each in containers}
         scheduled = conditions.get("PodScheduled", {})
-        ending, lifetime = _ending(body, conditions.get("DisruptionTarget", {}), states)
+        disruption = conditions.get("DisruptionTarget", {})
+        ending, lifetime = _ending(body, disruption, states)
         spot = metadata.get("annotations", {}).get(SPOT_ANNOTATION, "{}")
         try:
             placed = msgspec.json.decode(spot, type=Spot)
@@ -69,6 +72,7 @@ class WorkerPod:
             running="running" in states.get(WORKER_CONTAINER, {}),
             deleting="deletionTimestamp" in metadata,
             ending=ending[:_LONGEST_ENDING],
+            evicted=bool(ending) and lifetime is None and not _used_too_much(status, disruption),
             lifetime=lifetime,
             unschedulable=scheduled.get("message", "") if scheduled.get("reason") else "",
             trouble=next(filter(None, map(_trouble, containers)), None),
@@ -104,6 +108,16 @@ def _ending(body: Json, disruption: Json, states: dict[str, Json]) -> tuple[str,
                 return f"failed: its container {name} {_exit(state['terminated'])}", 0
         return f"ended: {status.get('reason', '')}: {status.get('message', '')}", 0
     return "", None
+
+
+def _used_too_much(status: Json, disruption: Json) -> bool:
+    """The kubelet evicted the pod for what the worker used, which would happen again.
+
+    It sets no `DisruptionTarget` on a pod that is over its own limits. When the node runs short,
+    it names each container that is over its request.
+    """
+    named = f"Container {WORKER_CONTAINER} was using" in status.get("message", "")
+    return status.get("reason") == "Evicted" and (named or disruption.get("status") != "True")
 
 
 def _exit(terminated: Json) -> str:

@@ -159,7 +159,7 @@ def test_a_claim_bound_to_a_node_is_listed_and_read_there(cluster):
     ],
 )
 def test_a_job_that_cannot_start_claims_nothing(cluster, source, spec, message):
-    cluster.put({"in/1": "x", "hidden/_SUCCESS": ""})
+    cluster.put({"in/1": "x", "hidden/_metadata": ""})
     with pytest.raises(JobError, match=message):
         cluster.plan(source, **spec)
     assert not (cluster.folder / "out").exists()

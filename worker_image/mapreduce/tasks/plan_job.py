@@ -14,7 +14,7 @@ from mapreduce.tasks.claim import claim_output, output_folder, recover_output
 from mapreduce.tasks.code import fix_code, resolve_steps, unknown_counters
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.finished_steps import drop_stale_steps
-from mapreduce.tasks.listing import Listing
+from mapreduce.tasks.listing import Listing, no_files, refuse_mixed_formats
 from mapreduce.tasks.loading import load
 from mapreduce.usercode.fingerprint import with_fingerprints
 
@@ -39,6 +39,11 @@ def make_plan(work: PlanJob, context: TaskContext, storage: Storage) -> JobPlan:
     spec, listing = context.spec, Listing(work, context, storage)
     output = spec.locate(spec.output.path)
 
+    for_commands = {
+        field
+        for field, step, source in spec.all_inputs()
+        if spec.steps and spec.steps[step].mapper_command(source)
+    }
     inputs = {}
     for field, path, source in _stored_inputs(spec):
         apart = f"{field}.path ({path}) and output.path ({output}) may not contain each other"
@@ -47,14 +52,14 @@ def make_plan(work: PlanJob, context: TaskContext, storage: Storage) -> JobPlan:
         inputs[field] = listing.input_files(field, path, source.copies)
         if storage.has_linked_to(str(output)):
             raise JobError(f"{apart}, and a link in the input leads to the output")
-        _check_input(field, path, source, inputs[field])
+        _check_input(field, path, source, inputs[field], is_for_command=field in for_commands)
         context.progress.tick()
 
     files = {}
     for name, path in _side_files(spec):
         files[name] = _with_packages(partial(listing.side_files, f"files.{name}"), path)
         if not files[name]:
-            raise _no_files(f"files.{name}", path)
+            raise no_files(f"files.{name}", path)
 
     code = fix_code(context)
     steps = [step.to_manifest() for step in resolve_steps(context, code, files)]
@@ -84,23 +89,17 @@ def _side_files(spec: JobSpec) -> Iterator[tuple[str, str]]:
     return ((name, str(spec.locate(path))) for name, path in (spec.files or {}).items())
 
 
-def _check_input(field: str, path: str, source: Input, files: list[InputFile]) -> None:
+def _check_input(
+    field: str, path: str, source: Input, files: list[InputFile], *, is_for_command: bool
+) -> None:
     """Refuse now what a later step would otherwise find only after hours of work."""
     if not path.startswith("node://") and (source.nodes or source.node_selector or source.copies):
         raise JobError(f"{field}: nodes, nodeSelector and copies apply only to node:// paths")
-    if not files:
-        raise _no_files(f"{field}.path", path)
     layouts = Layouts(source)
     try:
         for file in files:
             layouts.of(file.path)
+        if not is_for_command:
+            refuse_mixed_formats(source, files)
     except JobError as error:
         raise JobError(f"{field}: {error}") from None
-
-
-def _no_files(field: str, path: str) -> JobError:
-    return JobError(
-        f"{field}: no files found at {path}: it does not exist, is empty, or holds only names "
-        "that start with _ or ., which are skipped"
-        + ("; the only wildcards are * and **" if set(path) & set("?[{") else "")
-    )

@@ -8,8 +8,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from mapreduce.formats import pairs
 from mapreduce.formats.writing import row_groups
+from mapreduce.formats.writing.csv import CsvFormat
 from mapreduce.formats.writing.parquet import ParquetFormat
+from tests.tasks.stage import Stage
 
 LONG = "x" * 1000
 SHAPES = {
@@ -54,3 +57,44 @@ def test_the_columns_that_rows_lack_count_too(monkeypatch):
     monkeypatch.setattr(row_groups, "_GROUP_BYTES", 8000)
     schema = pa.schema({f"c{number}": pa.int64() for number in range(100)})
     assert group_rows(parquet_of([pa.record_batch({"c0": range(95)})], schema)) == [10] * 9 + [5]
+
+
+def test_pairs_are_not_held_for_a_frame_that_small_ones_planned(monkeypatch):
+    monkeypatch.setattr(pairs, "_HEAVY_FRAME_BYTES", 200_000)
+    values = ["x"] * 5000 + ["y" * 50_000] * 100 + ["z"] * 50
+
+    def written(step):
+        file, sizes = io.BytesIO(), []
+        writer = pairs.PairsWriter(file)
+        for start in range(0, len(values), step):
+            block = values[start : start + step]
+            writer.write([None] * len(block), block)
+            sizes.append(file.tell())
+        writer.close()
+        return file.getvalue(), sizes
+
+    data, sizes = written(1)
+    assert all(sizes[5000 + large] > (large - 20) * 50_000 for large in range(100))
+    assert written(7)[0] == data == written(len(values))[0]
+
+
+def test_the_commit_reads_csv_back_in_chunks_of_bounded_size():
+    part = io.BufferedReader(io.BytesIO(b"c\n" + (b"x" * 2**20 + b"\n") * 20))
+    assert [chunk.rows for chunk in CsvFormat("", "none", None, ",").read_back(part)] == [8, 8, 4]
+
+
+@pytest.mark.parametrize("faults", [{}, {"maxSkippedRecords": 1}])
+def test_wide_rows_are_encoded_many_at_a_time(tmp_path, monkeypatch, faults):
+    """Each call costs time for every column, so calls must not grow with the columns too."""
+    calls, encode = [], ParquetFormat.encode
+
+    def counted(self, keys, values):
+        calls.append(len(keys))
+        return encode(self, keys, values)
+
+    monkeypatch.setattr(ParquetFormat, "encode", counted)
+    source = "def mapper(k, v): yield None, {f'c{n}': k for n in range(1000)}"
+    files = {f"in/{number}": "a\n" * 5 for number in range(60)}
+    output, steps = {"path": "out", "format": "parquet"}, [{"mapper": {"function": "mapper"}}]
+    Stage(tmp_path, source, files, steps=steps, output=output, faults=faults).map()
+    assert sum(calls) == 300 and len(calls) <= 3

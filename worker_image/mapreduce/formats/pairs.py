@@ -29,6 +29,8 @@ _PAIRS, _BATCH, _INDEX = b"P", b"B", b"I"
 _FRAME_BYTES = 128 * 1024
 _BATCH_FRAME_BYTES = 2**20
 _MAX_FRAME_PAIRS = 4096
+_HEAVY_FRAME_BYTES = 16 * _FRAME_BYTES
+_WRITES_BETWEEN_WEIGHINGS = 4
 # A whole `file` record must fit, with its path.
 _MAX_FRAME_BYTES = MAX_FILE_RECORD_BYTES + 2**20
 
@@ -44,6 +46,7 @@ class PairsWriter:
         self._keys: list[Any] = []
         self._values: list[Any] = []
         self._frame_pairs = 1
+        self._writes_held = 0
         self._frames: list[int] = []
         self._written = 0
         self._offset = _FIRST_FRAME
@@ -52,16 +55,50 @@ class PairsWriter:
     def write(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
         self._keys += keys
         self._values += values
+        self._writes_held += 1
+        if (
+            self._writes_held >= _WRITES_BETWEEN_WEIGHINGS
+            and 1 < len(self._keys) < self._frame_pairs
+        ):
+            # Large pairs may have followed small ones. If these are far too heavy already, so is
+            # the whole frame, and finding that out now changes no byte.
+            self._writes_held = 0
+            if len(self._body(0, len(self._keys))) > 2 * _HEAVY_FRAME_BYTES:
+                self._shorten_frames(len(self._keys))
+        self._write_frames(last=False)
+
+    def _shorten_frames(self, too_many: int) -> None:
+        while self._frame_pairs >= too_many:
+            self._frame_pairs //= 2
+
+    def _write_frames(self, *, last: bool) -> None:
         done = 0
-        while (end := done + self._frame_pairs) <= len(self._keys):
-            size = self._write_pairs(self._keys[done:end], self._values[done:end])
-            fitting = self._frame_pairs * _FRAME_BYTES // size
+        while (left := len(self._keys) - done) >= (1 if last else self._frame_pairs):
+            count = min(left, self._frame_pairs)
+            body = self._body(done, done + count)
+            if len(body) > _HEAVY_FRAME_BYTES and count > 1:
+                self._shorten_frames(count)
+                continue
+            if len(body) > _MAX_FRAME_BYTES:
+                raise JobError(
+                    f"the pair with key {self._keys[done]!r:.80} takes {len(body) >> 20} MiB, and "
+                    f"the limit for one stored pair is {MAX_FILE_RECORD_BYTES >> 20} MiB"
+                )
+            self._frames.append(self._offset)
+            self._write_frame(_PAIRS, body)
+            self._written += count
+            done += count
+            fitting = count * _FRAME_BYTES // len(body)
             self._frame_pairs = max(1, min(fitting, self._frame_pairs * 8, _MAX_FRAME_PAIRS))
-            done = end
+            self._writes_held = 0
         del self._keys[:done], self._values[:done]
 
+    def _body(self, start: int, end: int) -> bytes:
+        keys, values = self._keys[start:end], self._values[start:end]
+        return msgspec.msgpack.encode([self._written, to_column(keys), to_column(values)])
+
     def write_batch(self, batch: Any) -> None:
-        self._write_held()
+        self._write_frames(last=True)
         # Each slice would take the whole of a dictionary, or of the text behind views.
         shares = any(word in str(batch.schema.types) for word in ("dictionary<", "_view"))
         size = _MAX_FRAME_BYTES // 2 if shares else _BATCH_FRAME_BYTES
@@ -84,35 +121,15 @@ class PairsWriter:
             self._write_rows(batch.slice(0, half))
             self._write_rows(batch.slice(half))
         else:
-            self._write_pairs(*map(list, batch_pairs(batch)))
-
-    def _write_held(self) -> None:
-        if self._keys:
-            self._write_pairs(self._keys, self._values)
-            self._keys, self._values = [], []
+            self.write(*batch_pairs(batch))
+            self._write_frames(last=True)
 
     def close(self) -> None:
         """Finish the file, and leave it open."""
-        self._write_held()
+        self._write_frames(last=True)
         index = self._offset
         self._write_frame(_INDEX, msgspec.msgpack.encode(self._frames))
         self._file.write(_OFFSET.pack(index))
-
-    def _write_pairs(self, keys: list[Any], values: list[Any]) -> int:
-        body = msgspec.msgpack.encode([self._written, to_column(keys), to_column(values)])
-        if len(body) > 16 * _FRAME_BYTES and (half := len(keys) // 2):
-            del body
-            first = self._write_pairs(keys[:half], values[:half])
-            return first + self._write_pairs(keys[half:], values[half:])
-        if len(body) > _MAX_FRAME_BYTES:
-            raise JobError(
-                f"the pair with key {keys[0]!r:.80} takes {len(body) >> 20} MiB, and the limit "
-                f"for one stored pair is {MAX_FILE_RECORD_BYTES >> 20} MiB"
-            )
-        self._frames.append(self._offset)
-        self._write_frame(_PAIRS, body)
-        self._written += len(keys)
-        return len(body)
 
     def _write_frame(self, kind: bytes, body: bytes) -> None:
         self._file.write(_HEADER.pack(kind, len(body), xxh3_64_intdigest(body)))

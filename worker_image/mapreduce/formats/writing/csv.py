@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain, islice, repeat
+from itertools import chain, repeat
 from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 
 import msgspec
@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 # Readers refuse a file with no columns, so an output with no rows at all gets these.
 _DEFAULT_NAMES = ["key", "value"]
-_ROWS_PER_CHUNK = 1024
+_CHUNK_WEIGHT = 8 << 20
+_FIELD_WEIGHT = 64
 
 
 class Rows(NamedTuple):
@@ -39,6 +40,17 @@ def _field(item: Any) -> str:
     if not isinstance(item, str | bytes) and hasattr(item, "__len__"):
         return to_json(item).decode()
     return scalar_text(item)
+
+
+def _blocks(rows: Iterable[list[str]]) -> Iterator[list[list[str]]]:
+    block, weight = [], 0
+    for row in rows:
+        block.append(row)
+        if (weight := weight + _FIELD_WEIGHT * len(row) + sum(map(len, row))) >= _CHUNK_WEIGHT:
+            yield block
+            block, weight = [], 0
+    if block:
+        yield block
 
 
 class CsvFormat(Format):
@@ -140,5 +152,5 @@ class CsvFormat(Format):
     def read_back(self, file: io.BufferedReader) -> Iterator[Rows]:
         rows = self._parse(decompressing(file, self.compression))
         names = next(rows)
-        while block := list(islice(rows, _ROWS_PER_CHUNK)):
+        for block in _blocks(rows):
             yield self._rows(dict(zip(names, zip(*block, strict=True), strict=True)), len(block))

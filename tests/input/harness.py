@@ -66,7 +66,7 @@ class Planned:
     def skipping(self):
         """The good records' values, and the bad ones' positions."""
         bad = []
-        return self.values(on_bad=lambda path, position, problem: bad.append(position)), bad
+        return self.values(on_bad=lambda path, position, *_: bad.append(position)), bad
 
 
 def planned(folder, name, data, function=None, **options):

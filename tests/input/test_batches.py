@@ -61,7 +61,7 @@ def test_later_json_lines_need_not_fit_the_first_ones_columns(tmp_path, line, ex
     first = b'{"x": 0.5, "s": "%s"}\n' % (b"a" * 2**20)
     plan = planned(tmp_path, "a.jsonl", first + line, splitSize="2Mi")
     bad = []
-    rows = plan.batch_rows(on_bad=lambda path, position, problem: bad.append(position))[1:]
+    rows = plan.batch_rows(on_bad=lambda path, position, *_: bad.append(position))[1:]
     assert (rows, bad) == (([expected], []) if expected else ([], [f"offset {len(first)}"]))
 
 

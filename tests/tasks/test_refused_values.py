@@ -19,7 +19,7 @@ REFUSALS = {
     "csv": ({"format": "csv"}, "{'c': n}", "{'c': 'a\\ud83d'}", "surrogate"),
     "csv name": ({"format": "csv"}, "{'c': n}", "{'a\\ud83d': n}", "surrogate"),
     "jsonl": ({"format": "jsonl"}, "{'c': n}", "{1: 0, '1': 0}", "same JSON form"),
-    "parquet": ({"format": "parquet"}, "{'c': str(n)}", "{'c': 'a\\ud83d'}", "surrogate"),
+    "parquet": ({"format": "parquet"}, "{'c': str(n)}", "{'c': 'a\\ud83d'}", "lone surr"),
     "parquet name": ({"format": "parquet"}, "{'c': n}", "{'a\\ud83d': n}", "surrogate"),
     "parquet lists": ({"format": "parquet"}, "{'c': n}", "{'d': nested(60, list)}", "nested"),
     "parquet dicts": ({"format": "parquet"}, "{'c': n}", "{'d': nested(110, dict)}", "nested"),
@@ -203,6 +203,21 @@ def test_the_list_holds_each_record_as_it_was_read_up_to_a_size(stage):
     whole, large = skipped(run(stage(source, files, steps=[STEPS["mapper"]], faults=SKIPS)))
     assert whole["record"] == rows[0] and "omitted" not in whole
     assert "record" not in large and "1 MiB" in large["omitted"]
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "line"),
+    [
+        ("a.jsonl", b"1\n", b"{broken"),
+        ("a.csv", b"a,b\n1,2\n3,4\n", b"5,6,7"),
+        ("a", b"", b"\xe9t"),
+    ],
+)
+def test_the_list_holds_a_line_that_does_not_parse(stage, name, start, line):
+    output = {"path": "out", "format": "jsonl"}
+    files = {f"in/{name}": start + line + b"\n"}
+    (entry,) = skipped(run(stage(None, files, steps=[{}], output=output, faults=SKIPS)))
+    assert entry["record"].encode(errors="surrogateescape") == line
 
 
 def test_a_task_keeps_only_its_share_of_records(stage, monkeypatch):

@@ -142,9 +142,15 @@ class _Scalars(Column):
     def _plain(self, kind: type) -> Any:
         try:
             return _scalar_array(self.name, kind, self._only(kind))
+        except UnicodeEncodeError as error:
+            around = error.object[max(0, error.start - 20) : error.end + 20]
+            raise JobError(
+                f"the column {self.name!r} holds a lone surrogate, which UTF-8 cannot encode, in "
+                f"{around!r}: remove it, or yield the text as bytes"
+            ) from None
         except REFUSALS as error:
             raise JobError(
-                f"the column {self.name!r} holds {kind.__name__} values that fit no one type "
+                f"the column {self.name!r} holds {kind.__name__} values that Arrow cannot hold "
                 f"({error}): {ADVICE}"
             ) from None
 

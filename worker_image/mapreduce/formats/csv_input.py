@@ -211,13 +211,13 @@ def _checked_fields(piece: OpenPiece, header: Header, row: bytes, offset: int) -
     try:
         fields = parse_row(text, piece.layout)
     except csv.Error as error:
-        piece.bad_record(f"offset {offset}", f"the row {excerpt(row)} is not CSV: {error}")
+        piece.bad_record(f"offset {offset}", f"the row {excerpt(row)} is not CSV: {error}", row)
         return None
     if misfit := header.misfit(fields):
         if header.may_be_title(offset):
             raise header.title_error(text, misfit, offset)
         advice = f"check its quotes and the delimiter; {SKIP_ROWS_ADVICE}"
-        piece.bad_record(f"offset {offset}", f"the row {excerpt(row)} {misfit}: {advice}")
+        piece.bad_record(f"offset {offset}", f"the row {excerpt(row)} {misfit}: {advice}", row)
         return None
     return fields
 
@@ -234,6 +234,7 @@ def _is_header(piece: OpenPiece, header: Header, row: bytes, offset: int) -> boo
         f"offset {offset}",
         f"the row {excerpt(row)} repeats the header, as in files that were joined: read them as "
         "separate files, or set header: true to read this row as data",
+        row,
     )
     return True
 

@@ -81,7 +81,7 @@ def _refuse_open_quote(piece: OpenPiece, unfinished: list[Chunk]) -> None:
     position, problem = f"offset {first.offset}", f"a quote is not closed in {excerpt(first.data)}"
     if len(unfinished) > 1 or len(line_ends(first.data)) > 1:
         raise piece.bad_file(position, problem)  # Skipping would lose every later row.
-    piece.bad_record(position, problem)
+    piece.bad_record(position, problem, first.data)
 
 
 def _row_ends(data: bytes, delimiter: bytes, spaced: bool, in_quotes: bool) -> tuple[Offsets, bool]:

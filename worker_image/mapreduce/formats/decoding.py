@@ -70,7 +70,7 @@ def decode_record(piece: OpenPiece, record: bytes, offset: int) -> str | None:
     try:
         return record.decode(piece.layout.encoding, piece.layout.errors)
     except UnicodeDecodeError as error:
-        piece.bad_record(f"offset {offset}", undecodable_byte(piece, error, offset))
+        piece.bad_record(f"offset {offset}", undecodable_byte(piece, error, offset), record)
         return None
 
 

@@ -129,7 +129,7 @@ def _block(piece: OpenPiece, chunk: Chunk) -> RecordBlock:
         for value, offset in zip(values, places, strict=True):
             if type(value) is not dict:
                 problem = f"columns needs an object on each line, not {excerpt(json.dumps(value))}"
-                piece.bad_record(f"offset {offset}", problem)
+                piece.bad_record(f"offset {offset}", problem, json.dumps(value))
         values, places = [*compress(values, is_row)], [*compress(places, is_row)]
     if columns and not piece.folder_fields:
         values = [{name: row.get(name) for name in columns} for row in values]
@@ -174,5 +174,5 @@ def _parse(piece: OpenPiece, line: bytes, offset: int) -> Any:
     except (ValueError, RecursionError) as error:
         problem = str(error)
     problem = f"the line {excerpt(text)} is not JSON ({problem}); {_ONE_VALUE_A_LINE}"
-    piece.bad_record(f"offset {offset}", problem)
+    piece.bad_record(f"offset {offset}", problem, text)
     return _NOTHING

@@ -16,8 +16,8 @@ BLOCK_BYTES = 128 * 1024
 BATCH_BYTES = 2**20
 
 Places = Sequence[int] | NDArray[Any]
-OnBad = Callable[[str, str, str], None]
-"""Takes a bad record's file, its position and what is wrong with it."""
+OnBad = Callable[[str, str, str, str | None], None]
+"""Takes a bad record's file, its position, what is wrong with it, and its text if it was read."""
 
 
 @dataclass(slots=True)
@@ -88,10 +88,12 @@ class OpenPiece:
         if self.grew():
             raise JobError(f"{self.path} grew after the job was planned, and is read only whole")
 
-    def bad_record(self, position: str, problem: str) -> None:
+    def bad_record(self, position: str, problem: str, record: bytes | str | None = None) -> None:
         if self.on_bad is None:
             raise RecordError(f"{self.path}, {position}: {problem}")
-        self.on_bad(self.path, position, problem)
+        if isinstance(record, bytes):
+            record = record.decode(self.layout.encoding, "surrogateescape").rstrip("\r\n")
+        self.on_bad(self.path, position, problem, record)
 
     def bad_file(self, position: str, problem: str) -> JobError:
         """For faults that leave the rest of the file in doubt, which skipping cannot mend."""

@@ -54,9 +54,7 @@ class SkippedRecords:
         where = {"path": path, "position": position}
         self._add(where, f"at {path}, {position}", fault, key, value)
 
-    def add_unreadable(
-        self, path: str, position: str, fault: Fault, text: str | None = None
-    ) -> None:
+    def add_unreadable(self, path: str, position: str, fault: Fault, text: str | None) -> None:
         self.add_record(path, position, fault, None, UNKNOWN if text is None else text)
         self.unreadable += 1
 

@@ -740,6 +740,10 @@ spec:
                       maximum: 50000
                       minimum: 1
                       type: integer
+                    disjointKeys:
+                      description: Allow inputs whose keys have no type in common, which otherwise fail
+                        as a mistaken join.
+                      type: boolean
                     repeat:
                       description: Feed the step its own output.
                       properties:
@@ -1355,12 +1359,13 @@ spec:
             && has(self.spec.steps[i].order) == has(oldSelf.spec.steps[i].order) && (!has(self.spec.steps[i].order)
             || self.spec.steps[i].order == oldSelf.spec.steps[i].order) && has(self.spec.steps[i].partitions)
             == has(oldSelf.spec.steps[i].partitions) && (!has(self.spec.steps[i].partitions) || self.spec.steps[i].partitions
-            == oldSelf.spec.steps[i].partitions) && has(self.spec.steps[i].streaming) == has(oldSelf.spec.steps[i].streaming)
-            && (!has(self.spec.steps[i].streaming) || self.spec.steps[i].streaming == oldSelf.spec.steps[i].streaming)
-            && has(self.spec.steps[i].repeat) == has(oldSelf.spec.steps[i].repeat) && (!has(self.spec.steps[i].repeat)
-            || self.spec.steps[i].repeat.max >= oldSelf.spec.steps[i].repeat.max && has(self.spec.steps[i].repeat.__while__)
-            == has(oldSelf.spec.steps[i].repeat.__while__) && (!has(self.spec.steps[i].repeat.__while__)
-            || self.spec.steps[i].repeat.__while__ == oldSelf.spec.steps[i].repeat.__while__)))
+            == oldSelf.spec.steps[i].partitions) && has(self.spec.steps[i].disjointKeys) == has(oldSelf.spec.steps[i].disjointKeys)
+            && (!has(self.spec.steps[i].disjointKeys) || self.spec.steps[i].disjointKeys == oldSelf.spec.steps[i].disjointKeys)
+            && has(self.spec.steps[i].streaming) == has(oldSelf.spec.steps[i].streaming) && (!has(self.spec.steps[i].streaming)
+            || self.spec.steps[i].streaming == oldSelf.spec.steps[i].streaming) && has(self.spec.steps[i].repeat)
+            == has(oldSelf.spec.steps[i].repeat) && (!has(self.spec.steps[i].repeat) || self.spec.steps[i].repeat.max
+            >= oldSelf.spec.steps[i].repeat.max && has(self.spec.steps[i].repeat.__while__) == has(oldSelf.spec.steps[i].repeat.__while__)
+            && (!has(self.spec.steps[i].repeat.__while__) || self.spec.steps[i].repeat.__while__ == oldSelf.spec.steps[i].repeat.__while__)))
           message: cannot be changed, except that a retry may raise repeat.max or set repeat.atMax
           fieldPath: .spec.steps
           reason: FieldValueForbidden

@@ -854,6 +854,10 @@ spec:
                               maximum: 50000
                               minimum: 1
                               type: integer
+                            disjointKeys:
+                              description: Allow inputs whose keys have no type in common, which otherwise
+                                fail as a mistaken join.
+                              type: boolean
                             repeat:
                               description: Feed the step its own output.
                               properties:

@@ -54,9 +54,10 @@ def test_a_step_reads_any_earlier_one_with_its_types_and_counters(jobs):
 
 
 @pytest.mark.parametrize(
-    ("key", "step", "warns"),
+    ("key", "step", "fails"),
     [
         ("id", {}, True),
+        ("id", {"disjointKeys": True}, False),
         ("id and int(id)", {}, False),
         ("(0, id)", {}, True),
         ("(0, id and int(id))", {}, False),
@@ -64,14 +65,18 @@ def test_a_step_reads_any_earlier_one_with_its_types_and_counters(jobs):
         ("(0, id)", {"groupBy": 1}, False),
     ],
 )
-def test_a_join_warns_if_its_keys_types_never_meet(jobs, key, step, warns):
+def test_a_join_fails_if_its_keys_types_never_meet(jobs, key, step, fails):
     jobs.write({"left.csv": 'id\n7\n""\n', "right.jsonl": '{"id": 7}\n{"id": null}\n'})
     result = jobs.run(
         f"def mapper(_, row):\n  id = row['id'] or None\n  yield {key}, 1",
         inputs=[{"path": "left.csv"}, {"path": "right.jsonl"}],
         steps=[{"mapper": function("mapper"), "reducer": SUM, **step}],
-    ).succeeded()
-    assert ["string" in each and "number" in each for each in warnings(result)] == [True] * warns
+    )
+    if fails:
+        result.failed("never meet", "string", "number", "disjointKeys")
+        assert not result.output.exists()
+    else:
+        assert warnings(result.succeeded()) == []
 
 
 def test_secondary_sort_with_ranges_keeps_each_group_whole(jobs):

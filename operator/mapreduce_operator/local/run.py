@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import shutil
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +20,7 @@ from mapreduce_operator.service.driver import JobDriver
 from mapreduce_operator.service.server import MasterServer
 
 PROGRESS_INTERVAL = 0.2
+SPARE_DESCRIPTORS = 24
 
 
 def run_here(
@@ -27,7 +29,9 @@ def run_here(
     """Returns the final resource. It starts an event loop, so the calling thread must have none."""
     refuse_to_start_from_an_import()
     folder = RunFolder.of(request.job, request.base)
-    with folder.locked():
+    with folder.explaining_shortages(), folder.locked():
+        if not request.sequential:
+            _require_descriptors(request.worker_count)
         job = _resumed_or_new(request, folder, watcher)
         try:
             job.status = _run(request, job, folder, nursery, watcher)
@@ -39,6 +43,9 @@ def run_here(
         # Freeing large files takes processor time, so each worker's go at once.
         with ThreadPoolExecutor() as pool:
             pool.map(partial(shutil.rmtree, ignore_errors=True), folder.scratch.iterdir())
+        # A disk that was full may have room now. If not, the caller still gets the result.
+        with contextlib.suppress(OSError):
+            folder.save(job)
     forget_old_runs()
     return job
 
@@ -57,9 +64,17 @@ def _run(
     # Only here does this process need the libraries that tasks use.
     from mapreduce_operator.local.sequential import SequentialRun
 
-    job.status = SequentialRun(request, job, folder, watcher).run()
-    folder.save(job)
-    return job.status
+    return SequentialRun(request, job, folder, watcher).run()
+
+
+def _require_descriptors(workers: int) -> None:
+    """gRPC crashes when it cannot get one, and a worker has two connections to each other one."""
+    needed = len(os.listdir("/dev/fd")) + SPARE_DESCRIPTORS + 2 * workers
+    if 0 <= (limit := os.sysconf("SC_OPEN_MAX")) < needed:
+        raise OSError(
+            f"this run needs {needed} open files, and the limit is {limit}: "
+            "raise it (ulimit -n), or use fewer --workers"
+        )
 
 
 def _resumed_or_new(request: LocalRequest, folder: RunFolder, watcher: Watcher) -> MapReduceJob:

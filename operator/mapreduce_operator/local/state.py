@@ -83,6 +83,15 @@ class RunFolder:
         """With its remedy, if the error says that something has run out."""
         return describe_shortage(error, str(self.path.parent.parent), on_cluster=False)
 
+    @contextlib.contextmanager
+    def explaining_shortages(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if shortage := self.describe(error):
+                raise OSError(shortage) from error
+            raise
+
     def is_running(self) -> bool:
         import fcntl  # Not at the top, since commands on Windows load this module.
 

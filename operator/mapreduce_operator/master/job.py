@@ -156,10 +156,9 @@ class Job:
         course, stage, result = self.course, self.stage, self._board.chore_result
         if course.activity is Activity.RUNNING:
             assert stage is not None
+            self._check_keys(stage)
             if stage.done:
                 self._check_stage(stage)
-                if mismatch := stage.unmatched_keys():
-                    self.warn("KeysNeverMeet", f"in {self.steps.name(course)}, {mismatch}")
                 self._decide(Activity.SEALING)
         elif result is not None:
             self._finish_chore(result)
@@ -186,6 +185,16 @@ class Job:
             self._decide(Activity.ABANDONING)
         else:
             self._end(Activity.FAILED)
+
+    def _check_keys(self, stage: Stage) -> None:
+        if self.spec.steps and self.spec.steps[self.course.step].disjoint_keys:
+            return
+        if mismatch := stage.unmatched_keys():
+            raise JobFailedError(
+                "KeysNeverMeet",
+                f"in {self.steps.name(self.course)}, {mismatch}. To join them, give them one type, "
+                "as with int(key). To keep them apart, set disjointKeys: true on the step",
+            )
 
     def _check_stage(self, stage: Stage) -> None:
         """Refuse a finished stage whose result cannot be what was meant."""

@@ -101,6 +101,8 @@ class Stage:
 
     def unmatched_keys(self) -> str | None:
         """Describe inputs whose keys can never be equal, which is usually a join gone wrong."""
+        if self._served_count < self.maps.total:
+            return None  # A map task that has yet to report may have keys of another type.
         seen = {position: kinds for position, kinds in self.key_types.items() if kinds}
         for position, kinds in sorted(seen.items()):
             others = set().union(*(seen[other] for other in seen if other != position))

@@ -67,6 +67,8 @@ class Step(Model):
     """The direction for each item of the key."""
     partitions: int | None = Field(None, ge=1, le=MAX_PARTITIONS)
     """The number of reduce tasks."""
+    disjoint_keys: bool | None = None
+    """Allow inputs whose keys have no type in common, which otherwise fail as a mistaken join."""
     repeat: Repeat | None = None
     """Feed the step its own output."""
     streaming: Streaming | None = None

@@ -141,6 +141,10 @@ def test_one_column(tmp_path):
     assert_reads(tmp_path, "a.csv", b'word\nword\n\n""\n \na;b\n', rows)
 
 
+def test_one_column_of_a_tsv_may_hold_commas(tmp_path):
+    assert_reads(tmp_path, "a.tsv", b"name\nNg, Al\nNg, Al\n", [{"name": "Ng, Al"}] * 2)
+
+
 def test_columns_are_numbered_without_a_header(tmp_path):
     rows = [{"column1": "1", "column2": "2"}] * 2
     assert_reads(tmp_path, "a.csv", b"1,2\n1,2\n", rows, header=False)
@@ -196,6 +200,7 @@ UNREADABLE = {
     "title, no header": ("Sales, May, north\n1,2\n3,4\n", {"header": False}, "set skipRows"),
     "title left over": ("A\nSales,\nitem,price\nnail,1\n", {"skipRows": 1}, "raise skipRows"),
     "title and semicolons": ("Report\na;b\n1;2\n", {}, "offset 7: ';' splits .*skipRows"),
+    "title, semicolons and a ragged row": ("Report\n" + "a;b\n" * 6 + "c\n", {}, "';' splits"),
     "two titles and semicolons": ("Report\nMay\na;b\n1;2\n", {}, "';' splits .*skipRows"),
     "padded title and semicolons": ("Bericht;\nKunde;Stadt\n", {}, "padded .*set skipRows"),
     "title of several lines": ("Report\nMay\nBy Al\na,b\n1,2\n", {}, "offset 17: .*set skipRows"),

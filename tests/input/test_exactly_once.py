@@ -66,6 +66,23 @@ def test_csv_as_python_writes_it(folder, rows, quoting, delimiter, bom, split_si
         assert plan.batch_rows() == expected
 
 
+@given(
+    st.lists(st.lists(st.text('aé ,;|"\r\n', max_size=5), min_size=2, max_size=2).filter(any)),
+    st.sampled_from([",", ";", "\t", "|", ", ", "; "]),
+    sizes,
+    sizes,
+)
+def test_csv_with_no_stated_delimiter(folder, rows, separator, split_size, read_size):
+    def written(field):
+        is_plain = not re.search(f'^ |["\r\n{separator[0]}]', field)
+        return field if is_plain else '"{}"'.format(field.replace('"', '""'))
+
+    text = "".join(separator.join(map(written, row)) + "\n" for row in [["x", "y,\n;z"], *rows])
+    with reads_of(read_size):
+        plan = planned(folder, "a.csv", text.encode(), splitSize=split_size)
+        assert plan.values() == plan.batch_rows() == [{"x": x, "y,\n;z": y} for x, y in rows]
+
+
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from(["a", "a,b\n", ",", '"', '""', "\n", "\r\n", '"q"'])), sizes, sizes)
 def test_csv_with_stray_quotes_reads_as_in_python(folder, parts, split_size, read_size):

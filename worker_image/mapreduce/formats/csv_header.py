@@ -121,9 +121,12 @@ class Header:
     def _refuse_other_delimiter(self, texts: Sequence[str], offset: int) -> None:
         """Under a title, a table with another delimiter would pass for one column."""
         ours, lower = self._piece.layout.delimiter, texts[-max(2, len(texts) // 2) :]
-        for other in DELIMITERS.replace(ours, "") if len(lower) > 1 else ():
-            counts = {unquoted(text).count(other) for text in lower}
-            if len(counts) == 1 and counts != {0}:
+        if len(lower) < 2 or ours == "\t":
+            return
+        enough = len(lower) // 2 + 1 if self.width == 1 else len(lower)
+        for other in DELIMITERS.replace(ours, ""):
+            ((count, rows),) = Counter(unquoted(t).count(other) for t in lower).most_common(1)
+            if count and rows >= enough:
                 raise self._piece.bad_file(
                     f"offset {offset}",
                     f"{other!r} splits the rows evenly, but not the first, {excerpt(self.row)}; "

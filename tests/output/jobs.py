@@ -12,7 +12,7 @@ from mapreduce.storage import Storage
 from mapreduce.tasks.claim import claim_output
 from mapreduce.tasks.context import Progress, TaskContext
 from mapreduce.tasks.parts import PartWriter
-from mapreduce.tasks.seal import abandon, seal, sealed_files
+from mapreduce.tasks.seal import abandon, seal, sealed_output
 
 _uids = itertools.count()
 
@@ -109,7 +109,7 @@ class Job:
     def sealed(self, step, **options):
         """The bytes of a step's sealed files."""
         storage, contents = self.storage(), []
-        for file in sealed_files(self.context(), storage, step, **options):
+        for file in sealed_output(self.context(), storage, step, **options)[0]:
             with storage.open(file) as source:
                 contents.append(source.read())
         return contents

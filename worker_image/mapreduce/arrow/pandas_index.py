@@ -31,7 +31,7 @@ class PandasIndex:
             self._read(json.loads(self._metadata[b"pandas"]), schema.names, rows)
 
     def _read(self, pandas: dict[str, Any], names: list[str], rows: int) -> None:
-        levels = []
+        levels: list[str] = []
         for level in pandas["index_columns"]:
             if isinstance(level, str):
                 (self.unnamed if _UNNAMED.fullmatch(level) else levels).append(level)

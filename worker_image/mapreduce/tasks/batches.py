@@ -18,7 +18,8 @@ _TABLES = {
 
 def sort_output(output: Any) -> Iterator[tuple[bool, Iterable[Any]]]:
     """Runs of batches (True) and of pairs (False), in the order in which they were yielded."""
-    items = [output] if _is_table(type(output)) else iterate_result(output)
+    returned: type = type(output)
+    items = [output] if _is_table(returned) else iterate_result(output)
     for kind, run in itertools.groupby(items, type):
         yield _is_table(kind), (_record_batches if _is_table(kind) else iter)(run)
 

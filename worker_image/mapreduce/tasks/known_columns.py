@@ -1,13 +1,25 @@
 """Where a stage learns the types of columns: from Parquet input, and from yielded batches."""
 
-from collections.abc import Iterable
+import io
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from typing import Any
 
+from mapreduce import counting
 from mapreduce.errors import JobError
+from mapreduce.formats.pairs import PairsWriter
 from mapreduce.formats.reading import Layouts
-from mapreduce.protocol.known_columns import KnownColumn, after_a_function, columns_of, merged
+from mapreduce.protocol.known_columns import (
+    KnownColumn,
+    after_a_function,
+    columns_of,
+    empty_batch_of,
+    merged,
+)
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
+from mapreduce.tasks.batches import sort_output
+from mapreduce.tasks.claim import output_format
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.empty_copy import file_columns, is_function
 from mapreduce.tasks.splitting import StageInput
@@ -19,6 +31,8 @@ def parquet_columns(
     context: TaskContext, storage: Storage, stage: int, given: StageInput
 ) -> list[KnownColumn]:
     """From a few files spread over the input, so that planning does not open them all."""
+    if len(context.spec.step_names()) == 1 and not _writes_parquet_or_repeats(context):
+        return []
     layouts = Layouts(given.source)
     files = [file for file in given.files if layouts.of(file.path).format == "parquet"]
     columns: list[KnownColumn] = []
@@ -27,6 +41,28 @@ def parquet_columns(
             schema = file_columns(context, storage, given.source, files[index]).schema
             columns += columns_of(schema, stage, yielded=False)
     return columns
+
+
+def _writes_parquet_or_repeats(context: TaskContext) -> bool:
+    repeats = any(step.repeat for step in context.spec.steps or ())
+    return repeats or output_format(context).extension.endswith(".parquet")
+
+
+def note_columns_of_no_rows(context: TaskContext, mapper: Callable[[Any], Any]) -> None:
+    """If the step before yielded only empty batches, see what a batch mapper makes of one."""
+    plan = context.stage_plan
+    assert plan is not None
+    if not any(column.is_current for column in plan.known_columns):
+        return
+    PairsWriter(empty := io.BytesIO()).close()
+    if any(file.size != empty.tell() for file in plan.files):
+        return
+    counters = counting.counters.copy()
+    with suppress(Exception):  # A mapper need not expect a batch with no rows.
+        for is_batch, run in sort_output(mapper(empty_batch_of(plan.known_columns))):
+            for batch in run if is_batch else ():
+                context.yielded.add(batch, plan.stage)
+    counting.restore(counters)
 
 
 def known_after_stage(context: TaskContext, yielded: Iterable[KnownColumn]) -> list[KnownColumn]:

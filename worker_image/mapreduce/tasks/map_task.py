@@ -15,6 +15,7 @@ from mapreduce.storage import Storage
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.functions import Functions, user_code
 from mapreduce.tasks.join_keys import join_key_types
+from mapreduce.tasks.known_columns import note_columns_of_no_rows
 from mapreduce.tasks.mapping import Mapping, add_output
 from mapreduce.tasks.part_sink import PartSink
 from mapreduce.tasks.sinks import ShuffleSink, Sink, add_pairs, open_part
@@ -63,11 +64,11 @@ def _map_to_shuffle(
             functions.combiner(),
             context.progress.tick,
         )
-        sink = ShuffleSink(writer)
+        sink = ShuffleSink(writer, partial(context.yielded.add, stage=plan.stage))
     counts, skipped = _map(context, functions, split, crashes, sink)
     with functions.blaming(lambda: ""):
         output = writer.finish(functions.closer("combiner"))
-    output = msgspec.structs.replace(output, skipped=skipped)
+    output = msgspec.structs.replace(output, skipped=skipped, columns=context.yielded.columns)
     functions.close_the_rest()
     refuse_side_output(context)
     counts.intermediate_bytes = os.path.getsize(output.path)
@@ -98,6 +99,8 @@ def _map(
             mapping.run_guarded(guard, sink, skipped)
         else:
             mapping.run(sink)
+    if isinstance(mapping, Mapping) and mapping.batch_size and split is plan.splits[0]:
+        note_columns_of_no_rows(context, mapping.mapper)
     if isinstance(sink, PartSink):
         sink.end_records()
     functions.close("mapper", partial(add_output if mapping.batch_size else add_pairs, sink))

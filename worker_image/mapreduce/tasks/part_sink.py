@@ -95,6 +95,7 @@ class PartSink:
             self._take(keys, values, record_of, skip)
 
     def add_batch(self, batch: Any) -> None:
+        self._part.note_columns(batch)
         if self._part.is_only_folders:
             self.add_columns(*batch_pairs(batch))
             return
@@ -120,6 +121,9 @@ class PartSink:
     def add_whole(self, pieces: Sequence[Any]) -> None:
         """Take batches and tuples of keys and values, or raise `RecordError` and take none."""
         self.flush()
+        for piece in pieces:
+            if not isinstance(piece, tuple):
+                self._part.note_columns(piece)
         for piece in pieces[1:]:
             if isinstance(piece, tuple):
                 self.check(*piece)

@@ -23,6 +23,7 @@ from mapreduce.storage.store import Tee
 from mapreduce.tasks.blame import ExplainedError
 from mapreduce.tasks.claim import output_folder, output_format
 from mapreduce.tasks.context import TaskContext
+from mapreduce.tasks.known_columns import known_after_stage
 from mapreduce.tasks.streaming.side_output import refuse_side_output, side_output
 
 # Names sort in task order only while they are equally long.
@@ -218,6 +219,7 @@ class PartWriter:
                 self._pairs = _Parts(self._files, PairsFormat(), "", None, scratch, opened)
             if may_be_last:
                 form = output_format(context, writer)
+                form.know(known_after_stage(context, context.yielded.columns))
                 tasks = context.stage_plan.partitions or len(context.stage_plan.splits)
                 name = part_name(attempt.index, tasks, form.extension)
                 self._parts = _Parts(self._files, form, name, folder, scratch, opened)
@@ -242,6 +244,14 @@ class PartWriter:
     def _discard_unless_finished(self) -> None:
         if not self._finished:
             self._files.discard()
+
+    def note_columns(self, batch: Any) -> None:
+        """Of a batch that the mapper yielded, even one with no rows."""
+        yielded = self._context.yielded
+        is_new = yielded.add(batch, self._attempt.stage)
+        # Only for subfolders does a batch become pairs on its way to the output.
+        if is_new and self._parts and self._parts.folder_names:
+            self._parts.format.know(known_after_stage(self._context, yielded.columns))
 
     def folders_of(self, keys: Sequence[Any], values: Sequence[Any]) -> list[str] | None:
         if self._parts and self._parts.folder_names:
@@ -298,6 +308,7 @@ class PartWriter:
             pairs=self._pairs.finish(warn)[0].file if self._pairs else None,
             skipped=self._files.put([skipped]) if skipped else None,
             side_output=self._side_output(),
+            yielded_columns=self._context.yielded.columns,
         )
         attempt = self._attempt
         path = self._output.receipt_path(attempt.stage, attempt.index, self._worker, input_digest)

@@ -2,12 +2,14 @@
 
 from msgspec.structs import replace
 
+from mapreduce.protocol.known_columns import KnownColumn, merged
 from mapreduce.protocol.plan import StagePlan, pack
 from mapreduce.protocol.work import AttemptId, Plan, PlanStage, ReplicaSet, StageOutline, Success
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
 from mapreduce.tasks.context import TaskContext
-from mapreduce.tasks.seal import sealed_files
+from mapreduce.tasks.known_columns import parquet_columns
+from mapreduce.tasks.seal import sealed_output
 from mapreduce.tasks.splitting import StageInput, default_partitions, make_splits, replicas_of
 from mapreduce.tasks.streaming.splits import as_commands_read, command_splits
 
@@ -16,7 +18,8 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
     assert context.job_plan is not None
     step = Step.model_validate(context.job_plan.steps[work.step])
     storage = Storage(context.settings.mounts, context.node, context.remote)
-    inputs = _stage_inputs(work, step, context, storage)
+    inputs, carried = _stage_inputs(work, step, context, storage)
+    read = (parquet_columns(context, storage, attempt.stage, each) for each in inputs)
     splits = make_splits(inputs, storage, context.progress.tick)
     plan = StagePlan(
         stage=attempt.stage,
@@ -27,6 +30,7 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
         splits=command_splits(step, inputs, splits),
         partitions=(step.partitions or default_partitions(inputs)) if step.reducer else 0,
         previous_counters=work.previous_counters,
+        known_columns=merged(carried, *read),
     )
     if step.partitioner and step.partitioner.builtin == "range" and plan.partitions > 1:
         from mapreduce.tasks.sampling import sample_boundaries
@@ -37,10 +41,12 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
 
 def _stage_inputs(
     work: PlanStage, planned: Step, context: TaskContext, storage: Storage
-) -> list[StageInput]:
+) -> tuple[list[StageInput], list[KnownColumn]]:
+    """The inputs, and the columns that are known from earlier steps."""
     assert context.job_plan is not None
     spec, names = context.spec, context.spec.step_names()
     inputs: list[StageInput] = []
+    carried: list[KnownColumn] = []
     for field, step, source in spec.all_inputs():
         if step != work.step:
             continue
@@ -51,12 +57,13 @@ def _stage_inputs(
         if location.scheme == "step":
             read = names.index(location.authority)
             before = work.round if read == step else None
-            files = sealed_files(context, storage, read, before_round=before)
+            files, columns = sealed_output(context, storage, read, before_round=before)
+            carried += columns
             source = source.model_copy(update={"format": "pairs", "compression": "none"})
         else:
             files = context.job_plan.inputs[field]
         inputs.append(StageInput(field, as_commands_read(planned, source, files), files))
-    return inputs
+    return inputs, carried
 
 
 def _outline(plan: StagePlan) -> StageOutline:

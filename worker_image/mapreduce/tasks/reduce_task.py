@@ -33,6 +33,7 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
         if assignment.after_crash and context.spec.faults.max_skipped_records:
             crashes = _scout(context, functions, fetched)
         skipped = SkippedRecords(context, functions.blame)
+        context.yielded.columns = fetched.columns
         with open_part(context, functions, assignment.attempt) as part:
             sink = PartSink(part, "reducer")
             groups = _reduce(context, functions, fetched, crashes, sink, skipped)

@@ -12,6 +12,7 @@ from typing import Any
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.formats.writing import Format
+from mapreduce.protocol.known_columns import KnownColumn, empty_batch_of, merged
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import Abandon, AttemptId, Seal, Success
 from mapreduce.storage import Storage
@@ -24,6 +25,7 @@ from mapreduce.storage.store import Entry
 from mapreduce.tasks.claim import existing_output, output_folder, output_format
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.empty_copy import copied_columns
+from mapreduce.tasks.known_columns import known_after_stage
 from mapreduce.tasks.parts import StageFiles, part_name
 
 _FAILURES = (JobError, InfrastructureError, OSError)
@@ -69,10 +71,10 @@ def abandon(work: Abandon, context: TaskContext) -> Success:
     return Success(committed=True)
 
 
-def sealed_files(
+def sealed_output(
     context: TaskContext, storage: Storage, step: int, *, before_round: int | None = None
-) -> list[InputFile]:
-    """The `pairs` files of a step's latest sealed round, in part order.
+) -> tuple[list[InputFile], list[KnownColumn]]:
+    """The `pairs` files of a step's latest sealed round, in part order, and their known columns.
 
     A retry may plan again a round that was sealed. `before_round` keeps that round from reading
     its own output.
@@ -93,7 +95,7 @@ def sealed_files(
     node = context.job_plan.output_node if context.job_plan else ""
     nodes = (node,) if node else ()
     source, parts = f"step://{context.spec.step_names()[step]}", len(sealed.pairs)
-    return [
+    files = [
         InputFile(
             f"{folder}/{file.token}",
             file.size,
@@ -102,6 +104,7 @@ def sealed_files(
         )
         for index, file in enumerate(sealed.pairs)
     ]
+    return files, sealed.known_columns
 
 
 class _Sealing:
@@ -178,9 +181,11 @@ class _Sealing:
         self._committer.check(self._folder, pairs)
         skipped = [receipt.skipped for receipt in receipts if receipt.skipped]
         files = StageFiles(self.output, self._stage)
-        return SealedStage(
-            pairs, files.put(self._contents(self._stage, skipped)) if skipped else None
-        )
+        joined = files.put(self._contents(self._stage, skipped)) if skipped else None
+        return SealedStage(pairs, joined, self._known_columns(receipts))
+
+    def _known_columns(self, receipts: list[Receipt]) -> list[KnownColumn]:
+        return known_after_stage(self._context, merged(*(r.yielded_columns for r in receipts)))
 
     def _remove_superseded(self, latest: StageList) -> None:
         """A master that resumes may still need the previous round, but none before it."""
@@ -222,7 +227,7 @@ class _Sealing:
         names, beside = [part.file.name for part in parts], self._side_output(receipts)
         existing = existing_output(self._context, self.output)
         old = existing.files_to_retire(names, {file.name for file in beside})
-        schema = self._unified_schema(parts, form) if form.unifies else b""
+        schema = self._unified_schema(parts, form, receipts) if form.unifies else b""
         if kept := existing.kept_parts(names):
             schema = self._beside_kept(kept, form, schema)
         if form.unifies:
@@ -247,10 +252,12 @@ class _Sealing:
         self._committer.check(self._folder, files)
         return files
 
-    def _unified_schema(self, parts: list[Part], form: Format) -> bytes:
+    def _unified_schema(self, parts: list[Part], form: Format, receipts: list[Receipt]) -> bytes:
         unified = form.unify(dict.fromkeys(part.schema for part in parts))
         if parts and unified == form.unify([]):
-            empties = map(form.encode_batch, copied_columns(self._context))
+            current = [column for column in self._known_columns(receipts) if column.is_current]
+            batches = [empty_batch_of(current)] if current else copied_columns(self._context)
+            empties = map(form.encode_batch, batches)
             with suppress(JobError):  # With no rows to hold, columns that clash are no fault.
                 unified = form.unify(dict.fromkeys(map(form.schema_of, empties)))
         return unified

@@ -1,6 +1,6 @@
 """Where a mapper's pairs go: into the shuffle, or in a map-only step straight to a part."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 from mapreduce.protocol.work import AttemptId
@@ -39,8 +39,8 @@ def add_pairs(sink: Sink, pairs: Iterable[Any]) -> None:
 
 
 class ShuffleSink:
-    def __init__(self, writer: MapOutputWriter) -> None:
-        self._writer = writer
+    def __init__(self, writer: MapOutputWriter, note_columns: Callable[[Any], object]) -> None:
+        self._writer, self._note_columns = writer, note_columns
 
     @property
     def pairs(self) -> int:
@@ -57,6 +57,7 @@ class ShuffleSink:
         self._writer.add_columns(keys, values)
 
     def add_batch(self, batch: Any) -> None:
+        self._note_columns(batch)
         self._writer.add_columns(*batch_columns(batch))
 
 

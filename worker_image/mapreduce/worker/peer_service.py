@@ -12,6 +12,7 @@ from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol import channels
 from mapreduce.protocol.channels import Context
 from mapreduce.protocol.intermediates import Entry, FetchRequest, Frame, Link
+from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.storage import Storage
 from mapreduce.worker.identity import Identity
@@ -58,17 +59,19 @@ class PeerService:
         """Send a partition's segments, and go on sending as more map tasks win."""
         await self._admit(context)
         request = msgspec.msgpack.decode(message, type=FetchRequest)
-        cursor = request.cursor
+        cursor, sent = request.cursor, set[KnownColumn]()
         while True:
             more_served = self._results.more_served
-            for frame in self._frames(request, cursor):
+            for frame in self._frames(request, cursor, sent):
                 cursor = frame.cursor
                 await context.write(_encode(frame))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(KEEPALIVE):
                     await more_served.wait()
 
-    def _frames(self, request: FetchRequest, cursor: int) -> Iterator[Frame]:
+    def _frames(
+        self, request: FetchRequest, cursor: int, sent: set[KnownColumn]
+    ) -> Iterator[Frame]:
         view, served = self._view(), self._results.served
         in_step = view is not None and view.briefing.stage == request.stage
         data, entries = bytearray(), list[Entry]()
@@ -76,6 +79,10 @@ class PeerService:
             attempt = served[cursor]
             if output := self._results.served_output(attempt):
                 start, entry = output.locate(attempt.index, request.partition)
+                if entry.columns:  # Most map tasks have the same.
+                    new = [column for column in entry.columns if column not in sent]
+                    sent.update(new)
+                    entry = msgspec.structs.replace(entry, columns=new)
                 if request.link_bytes and entry.length >= request.link_bytes:
                     cursor += 1
                     link = Link(entry, output.path, start)

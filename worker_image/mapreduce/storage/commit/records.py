@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from mapreduce.errors import JobError
+from mapreduce.protocol.known_columns import KnownColumn
 
 RECORD_VERSION = 1
 
@@ -36,11 +37,13 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     pairs: StagedFile | None = None
     skipped: StagedFile | None = None
     side_output: list[StagedFile] = []
+    yielded_columns: list[KnownColumn] = []
 
 
 class SealedStage(Struct, frozen=True):
     pairs: list[StagedFile]
     skipped: StagedFile | None
+    known_columns: list[KnownColumn] = []
 
 
 class Commit(Struct, frozen=True):

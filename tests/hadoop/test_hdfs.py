@@ -11,7 +11,7 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.settings import Mounts
 from mapreduce.storage import Storage
 from mapreduce_operator.cli.app import app
-from tests.output import test_claim, test_commit
+from tests.output import test_claim, test_commit, test_existing, test_interrupted
 from tests.output.jobs import Job
 from tests.support.hadoop.hdfs import BLOCK, HdfsFolder, MiniHdfs
 from tests.support.waiting import wait_until
@@ -108,6 +108,20 @@ class TestCommit:
     test_folders = staticmethod(
         test_commit.test_replace_folders_keeps_the_folders_that_were_not_written
     )
+    test_advice = staticmethod(
+        test_existing.test_a_second_run_with_folders_is_advised_to_replace_only_its_own
+    )
+    test_foreign_part = staticmethod(
+        test_existing.test_replace_folders_refuses_such_a_part_only_where_it_writes
+    )
+    test_columns = staticmethod(
+        test_existing.test_replace_folders_refuses_other_columns_than_it_keeps
+    )
+    test_inner = staticmethod(test_existing.test_a_job_may_not_write_into_an_output_below_its_own)
+    test_outer = staticmethod(
+        test_existing.test_a_job_may_not_replace_a_subfolder_of_another_output
+    )
+    test_recovery = staticmethod(test_interrupted.test_the_next_run_first_makes_the_output_whole)
 
 
 def test_splits_follow_blocks_and_every_line_is_read_once(jobs, source, folder):

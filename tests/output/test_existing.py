@@ -124,6 +124,16 @@ def test_a_kept_part_that_cannot_be_read_is_named(disk_job, disk):
     refused(disk_job(format="parquet", **DAILY), [new], "cannot read the columns of .*day=a/part")
 
 
+def test_a_tilde_is_the_home_folder(jobs, monkeypatch):
+    monkeypatch.setenv("HOME", str(jobs.folder / "home"))
+    jobs.write({"home/in/a.txt": "a\n"})
+    paths = {"inputs": [{"path": "~/in"}], "output": {"path": "~/new/out"}}
+    assert jobs.run("def mapper(_, line): yield line, 1", **paths).status.phase == "Succeeded"
+    assert DiskFolder(jobs.folder / "home/new/out").read()["part-00000"] == b"a\t1\n"
+    assert not (jobs.folder / "~").exists()
+    jobs.run(steps=[{}], **paths | {"output": {"path": "home/in/out"}}).failed("contain each other")
+
+
 @pytest.fixture
 def ignoring_case(monkeypatch):
     """Paths lead to the names that are there in any case, as they do on a Mac."""

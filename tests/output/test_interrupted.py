@@ -4,10 +4,13 @@ import itertools
 
 import pytest
 
-from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.errors import InfrastructureError, JobError, OutputOwnedError
+from mapreduce.storage.commit.by_rename import RenameCommitter
+from mapreduce.storage.commit.by_upload import UploadCommitter
 from mapreduce.storage.files import FileStore
 from mapreduce.storage.s3 import S3Store
 from mapreduce.storage.s3_upload import Upload
+from mapreduce.tasks.claim import recover_output
 from tests.output.jobs import DiskFolder, Job
 
 OLD = {"_SUCCESS": b"", "gone/part-00005": b"old 5", "kept/part-00000": b"old 0", "notes": b"n"}
@@ -122,6 +125,30 @@ def test_clean_up_during_a_commit_leaves_one_whole_output(ready_jobs, interrupte
         assert_old_or_new(job, old)
         outcomes.add(visible(job) == old)
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("is_retry", [False, True])
+def test_the_next_run_first_makes_the_output_whole(job, folder, monkeypatch, is_retry):
+    folder.write(OLD)
+    killed = job(ifExists="replace", sort_into=lambda key, _: key)
+    killed.stage_parts([("kept", 1)], [("fresh", 2)])
+    with monkeypatch.context() as stopping, pytest.raises(Killed):
+        for kind in (RenameCommitter, UploadCommitter):
+            stopping.setattr(kind, "_publish", lambda *_: die())
+        killed.seal(2)
+    half_done = folder.read()
+    assert "_SUCCESS" not in half_done
+
+    def recover(later, ended_owner=""):
+        recover_output(later.context(), later.storage(), ended_owner)
+
+    # Neither a repeat of its own planning nor a rival may disturb a job that is still running.
+    recover(killed)
+    with pytest.raises(OutputOwnedError):
+        recover(job())
+    assert folder.read() == half_done
+    recover(killed.retried()) if is_retry else recover(job(), killed.uid)
+    assert_old_or_new(killed)
 
 
 @pytest.mark.parametrize("folder", ["disk"], indirect=True)

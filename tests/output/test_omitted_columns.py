@@ -101,7 +101,7 @@ def test_a_name_may_spell_the_value_before_it_gets_the_columns_type(jobs, value,
 @pytest.mark.parametrize(
     ("row", "output", "message"),
     [
-        ({"at": 2, "n": 1}, {}, "subfolder at=1 has 2 in 'at', which omitColumns would lose"),
+        ({"at": 2, "n": 1}, {}, "subfolder at=1 has 2 in 'at', which pandas, DuckDB"),
         ({"at": None, "n": 1}, {}, "has None in 'at'"),
         ({"at": [1], "n": 1}, {}, "has [1] in 'at'"),
         ({"at": 1}, {}, "omitColumns leaves no column"),
@@ -110,6 +110,12 @@ def test_a_name_may_spell_the_value_before_it_gets_the_columns_type(jobs, value,
 )
 def test_nothing_is_lost(jobs, row, output, message):
     run(jobs, [row], "'at=1'", **output).failed(message)
+
+
+@pytest.mark.parametrize("value", ["2025-03-01", None])
+def test_a_column_that_is_kept_must_agree_with_the_name_too(jobs, value):
+    result = run(jobs, [{"at": value, "n": 1}], "'at=2025-03'", folder={"function": "folder"})
+    result.failed(f"subfolder at=2025-03 has {value!r} in 'at'")
 
 
 def test_the_stored_sample_opens_whole(jobs):

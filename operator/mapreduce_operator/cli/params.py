@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import os
 from contextlib import suppress
 
 from mapreduce.errors import JobError
@@ -60,7 +61,7 @@ def _scripts(manifest: Manifest) -> list[bytes] | None:
     texts = list(commands)
     for name, path in (spec.files or {}).items():
         location = spec.locate(path)
-        place = manifest.base / location.path
+        place = manifest.base / os.path.expanduser(location.path)
         if location.scheme or not place.exists():
             if commands or name.endswith(".py") or name.isidentifier():
                 return None

@@ -188,12 +188,14 @@ def _faults(spec: JobSpec, template: Json) -> Iterator[str]:
     if not output.scheme and not _lasts(output.path, template):
         yield (
             f"spec.output.path: {output} is inside the pod, and would be lost with it; use "
-            f"pvc://CLAIM/{output.path.lstrip('./')} or s3://, or mount lasting storage there in "
+            f"pvc://CLAIM/{output.path.lstrip('~./')} or s3://, or mount lasting storage there in "
             "workers.template"
         )
 
 
 def _lasts(path: str, template: Json) -> bool:
+    if path.startswith("~"):  # Only the image knows where the home folder is.
+        return False
     worker = worker_of(template)
     folder = PurePosixPath(posixpath.normpath(posixpath.join(worker.get("workingDir", "/"), path)))
     mounts = [m for m in worker.get("volumeMounts", []) if folder.is_relative_to(m["mountPath"])]

@@ -1,5 +1,6 @@
 """A real HDFS on loopback: the name service `site`, with two NameNodes and three DataNodes."""
 
+import copy
 import posixpath
 from xml.sax.saxutils import escape
 
@@ -37,6 +38,11 @@ class MiniHdfs(JavaServer):
 class HdfsFolder:
     def __init__(self, client, root, authority="site"):
         self.client, self.root, self.path = client, root, f"hdfs://{authority}{root}"
+
+    def __truediv__(self, name):
+        below = copy.copy(self)
+        below.root, below.path = f"{self.root}/{name}", f"{self.path}/{name}"
+        return below
 
     def write(self, files, replicas=3, block=BLOCK):
         for name, data in files.items():

@@ -31,15 +31,17 @@ def _spells(text: str, value: Any) -> bool:
 
 
 class Omitting:
-    """Takes the columns that `folder` names out of one part's batches."""
+    """Checks the columns that `folder` names in one part's batches, and may take them out."""
 
-    def __init__(self, folder: str, schema: Any) -> None:
-        self._folder, self._schema = folder, schema
+    def __init__(self, folder: str, schema: Any, *, omits: bool) -> None:
+        self._folder, self._schema, self._omits = folder, schema, omits
         self._texts = {
             name: text for name, text in named_by(folder).items() if name in schema.names
         }
         self._values: dict[str, Any] = {}
-        self.kept = pa.schema([field for field in schema if field.name not in self._texts])
+        self.kept = pa.schema(
+            [field for field in schema if not omits or field.name not in self._texts]
+        )
         if not self.kept:
             raise JobError(f"omitColumns leaves no column for the parts in {folder}: remove it")
 
@@ -50,15 +52,15 @@ class Omitting:
                 if not _spells(unquote(text), value):
                     raise JobError(
                         f"a row for the subfolder {self._folder} has {value.as_py()!r:.100} in "
-                        f"{name!r}, which omitColumns would lose: name the subfolder for the "
-                        f"value ({NULL_NAME} for None), or remove omitColumns"
+                        f"{name!r}, which pandas, DuckDB and Spark would take from the name: name "
+                        f"the subfolder for the value ({NULL_NAME} for None), or not for the column"
                     )
                 self._values[name] = value
         return batch.select(self.kept.names)
 
     def footer(self) -> dict[bytes, bytes]:
         """One row with every column, in which those that the part holds have no type."""
-        if not self._values:
+        if not (self._omits and self._values):
             return {}
         values = {name: self._values.get(name, pa.scalar(None)) for name in self._schema.names}
         row = pa.record_batch({name: pa.repeat(value, 1) for name, value in values.items()})

@@ -114,8 +114,14 @@ class FileStore(RenamingStore):
 
     def real_path(self, path: str) -> str:
         if not self.prefix:
+            path = os.path.expanduser(path) if path.startswith("~") else path
             return path if path.startswith("/") else self._inside + path
         return self._inside + path.removeprefix(self._root).lstrip("/")
+
+    def folders_above(self, path: str) -> list[str]:
+        return super().folders_above(
+            path if self.prefix else os.path.realpath(self.real_path(path))
+        )
 
     def _beneath(self, path: str) -> str:
         if not self._confined:

@@ -114,7 +114,7 @@ class ParquetFormat(Format):
     @contextmanager
     def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
         columns = self._declared.arrow if self._declared else _settled(_load(schema))
-        omitting = Omitting(self._folder if self._omits_columns else "", _readable(columns))
+        omitting = Omitting(self._folder, _readable(columns), omits=self._omits_columns)
         try:
             writer = pq.ParquetWriter(
                 file,

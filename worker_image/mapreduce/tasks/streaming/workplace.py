@@ -108,7 +108,8 @@ class Workplace:
     def _as_hadoop_names(self, path: str) -> str:
         if "://" in path:
             return path
-        return "file:" + os.path.normpath(os.path.join(self._context.settings.mounts.base, path))
+        base = self._context.settings.mounts.base
+        return "file:" + os.path.normpath(os.path.join(base, os.path.expanduser(path)))
 
     def _shared_folder(self) -> Path:
         archives = self._settings.archives or []

@@ -150,13 +150,6 @@ def test_params_reach_paths_files_and_code(jobs):
     assert result.succeeded().lines == ["y\tTtuesday"]
 
 
-def test_a_misspelt_counter_in_repeat_warns(jobs):
-    jobs.write({"in/a": "8\n"})
-    steps = [{"mapper": function("parse"), "repeat": {"max": 10, "while": "havled"}}]
-    (warning,) = warnings(jobs.run(HALVING, steps=steps).succeeded())
-    assert "steps[0].repeat.while names the counter havled" in warning
-
-
 def test_a_steps_output_has_the_same_name_in_every_run(jobs):
     jobs.write({"in/a": "1\nx\n"})
     result = jobs.run(

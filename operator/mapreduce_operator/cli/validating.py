@@ -12,8 +12,9 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.storage import Storage
-from mapreduce.tasks.code import fix_code, resolve_steps, unknown_counters
+from mapreduce.tasks.code import fix_code, resolve_steps
 from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.tasks.loop_counter import unmentioned_counter
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.cli.debugging import tasks_in_this_process
@@ -62,8 +63,9 @@ def _check_code(request: LocalRequest, scratch: str) -> str | None:
         if len(files) < len(spec.files or {}) and "No such file" in cause:
             return f"it needs files that are not here ({cause})"
         raise
-    for warning in unknown_counters(spec, fixed):
-        say(f"warning: {warning}")
+    for index in range(len(spec.steps or [])):
+        if name := unmentioned_counter(context, fixed, files, index):
+            say(f"warning: steps[{index}].repeat.while is {name}, which the code never mentions")
     return None
 
 

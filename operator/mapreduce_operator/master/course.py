@@ -148,10 +148,11 @@ class Course(Struct):
             repeat, end = described.repeat, self.finished.get(step)
             if repeat is None:
                 continue
-            if (end.rounds if end else self.round + 1) > repeat.max:
+            unsettled = end and (not repeat.while_ or end.last_counters.get(repeat.while_))
+            needs_another = not end or (unsettled and repeat.while_ and repeat.at_max != "stop")
+            if (end.rounds if end else self.round) + bool(needs_another) > repeat.max:
                 self.go_back_to(step)
                 return
-            unsettled = end and (not repeat.while_ or end.last_counters.get(repeat.while_))
             if end and unsettled and end.rounds < repeat.max:
                 self.go_back_to(step + 1)
                 self.step, self.round, self.earlier_rounds = step, end.rounds, end.counts

@@ -208,7 +208,8 @@ class Job:
                 "UnknownCounter",
                 f"steps[{self.course.step}].repeat.while names the counter {repeat.while_}, which "
                 f"the code neither mentions nor counts. {step} counted: "
-                + (", ".join(sorted(stage.totals.counters)) or "nothing"),
+                + (", ".join(sorted(stage.totals.counters)) or "nothing")
+                + ". If the name is right, have the step add 0 to it",
             )
 
     def _finish_chore(self, result: Success) -> None:

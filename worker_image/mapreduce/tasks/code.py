@@ -84,20 +84,6 @@ def resolve_steps(
     ]
 
 
-def unknown_counters(spec: JobSpec, code: JobCode) -> list[str]:
-    """A misspelt `repeat.while` is at zero after one round, which would pass for convergence."""
-    if not code.sources or spec.files:  # Some of the code is out of sight.
-        return []
-    written = spec.model_dump_json(include={"params"}).encode() + b"".join(code.sources.values())
-    return [
-        f"steps[{index}].repeat.while names the counter {name}, which the code never mentions"
-        for index, step in enumerate(spec.steps or [])
-        if (name := step.repeat and step.repeat.while_)
-        and name.encode() not in written
-        and '"command":' not in step.model_dump_json(exclude_none=True)
-    ]
-
-
 def _refuse_misnamed_functions(spec: JobSpec, code: JobCode, module: ModuleType) -> None:
     """The default step does without a function that it cannot find, so a typo would go unseen."""
     taken = {*_STEP_ROLES, *(name.partition(".")[0] for _, name in spec.named_functions())}

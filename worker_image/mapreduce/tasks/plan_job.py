@@ -11,7 +11,7 @@ from mapreduce.protocol.work import Plan, PlanJob, Success
 from mapreduce.spec import Input, JobSpec
 from mapreduce.storage import Storage
 from mapreduce.tasks.claim import claim_output, output_folder, recover_output
-from mapreduce.tasks.code import fix_code, resolve_steps, unknown_counters
+from mapreduce.tasks.code import fix_code, resolve_steps
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.finished_steps import drop_stale_steps
 from mapreduce.tasks.listing import Listing, no_files, refuse_mixed_formats
@@ -22,7 +22,6 @@ _MOST_WARNINGS = 4
 
 
 def plan_job(work: PlanJob, context: TaskContext) -> Success:
-    spec = context.spec
     storage = Storage(
         context.settings.mounts, context.node, context.remote, work.topology.host_nodes
     )
@@ -31,7 +30,7 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     # Last, so that a job that cannot start leaves no trace.
     claim_output(context, storage, work.ended_owner)
     stale = drop_stale_steps(work, plan, output_folder(context, storage))
-    warnings = [*storage.warnings, *unknown_counters(spec, plan.code)]
+    warnings = list(storage.warnings)
     return Success(plan=Plan(pack(plan)), warnings=warnings[:_MOST_WARNINGS], stale=stale)
 
 

@@ -6,7 +6,13 @@ from typing import Any
 from mapreduce.usercode.importing import refuse_to_start_from_an_import
 from mapreduce_operator.api.documents import field_of
 from mapreduce_operator.api.manifest import Manifest
-from mapreduce_operator.api.resource import EDITABLE, MENDABLE, ManifestError, MapReduceJob
+from mapreduce_operator.api.resource import (
+    EDITABLE,
+    MENDABLE,
+    ManifestError,
+    MapReduceJob,
+    may_replace_steps,
+)
 from mapreduce_operator.cli.cluster.connection import ClusterError, Connection, Json, address
 from mapreduce_operator.cli.cluster.jobs import ClusterJobs, has_ended, jobs_address, view_of
 from mapreduce_operator.cli.errors import CommandError
@@ -52,10 +58,12 @@ def retry_on_cluster(jobs: ClusterJobs, job: JobView, manifest: Manifest | None)
         return jobs.change(job, change)
     packed = pack(manifest, job.namespace)
     changed = _changed_work(job.resource, packed.job)
-    if fixed := [field for field in changed if field not in MENDABLE]:
+    old, new = (MapReduceJob.from_manifest(each).spec for each in (job.resource, packed.job))
+    mendable = (*MENDABLE, "steps") if may_replace_steps(old, new) else MENDABLE
+    if fixed := [field for field in changed if field not in mendable]:
         raise ManifestError(
-            f"spec.{fixed[0]}: a retry may change only {', '.join(MENDABLE)}. "
-            "Use mapreduce submit for the rest"
+            f"spec.{fixed[0]}: a retry may change only {', '.join(MENDABLE)}, "
+            "and raise repeat.max or set repeat.atMax. Use mapreduce submit for the rest"
         )
     change |= _adjustments(job.spec, packed.job["spec"])
     for field in changed:

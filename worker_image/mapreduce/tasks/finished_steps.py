@@ -3,6 +3,7 @@
 from mapreduce.protocol.plan import JobPlan
 from mapreduce.protocol.work import PlanJob, StaleStep
 from mapreduce.storage.commit.folder import KEPT, SEALED, OutputFolder
+from mapreduce.usercode.fingerprint import difference
 
 
 def drop_stale_steps(work: PlanJob, plan: JobPlan, output: OutputFolder) -> StaleStep | None:
@@ -16,8 +17,8 @@ def drop_stale_steps(work: PlanJob, plan: JobPlan, output: OutputFolder) -> Stal
     for step, rounds in enumerate(work.finished_rounds):
         listed = latest.get((step, rounds - 1))
         reason: str | None = "its output is gone"
-        if listed and output.sealed(listed):
-            reason = None
+        if sealed := listed and output.sealed(listed):
+            reason = difference(sealed.fingerprint, plan.fingerprints[step], output=False)
         if reason:
             stale = StaleStep(step, reason)
             break

@@ -182,7 +182,9 @@ class _Sealing:
         skipped = [receipt.skipped for receipt in receipts if receipt.skipped]
         files = StageFiles(self.output, self._stage)
         joined = files.put(self._contents(self._stage, skipped)) if skipped else None
-        return SealedStage(pairs, joined, self._known_columns(receipts))
+        job = self._context.job_plan
+        fingerprint = job.fingerprints[listed.step] if job and job.fingerprints else None
+        return SealedStage(pairs, joined, self._known_columns(receipts), fingerprint)
 
     def _known_columns(self, receipts: list[Receipt]) -> list[KnownColumn]:
         return known_after_stage(self._context, merged(*(r.yielded_columns for r in receipts)))

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from mapreduce.errors import JobError
 from mapreduce.protocol.known_columns import KnownColumn
+from mapreduce.protocol.plan import Fingerprint
 
 RECORD_VERSION = 1
 
@@ -44,6 +45,8 @@ class SealedStage(Struct, frozen=True):
     pairs: list[StagedFile]
     skipped: StagedFile | None
     known_columns: list[KnownColumn] = []
+    fingerprint: Fingerprint | None = None
+    """What made these pairs. The first release stored none."""
 
 
 class Commit(Struct, frozen=True):

@@ -56,16 +56,16 @@ class PairsWriter:
         self._keys += keys
         self._values += values
         self._writes_held += 1
-        if (
-            self._writes_held >= _WRITES_BETWEEN_WEIGHINGS
-            and 1 < len(self._keys) < self._frame_pairs
-        ):
-            # Large pairs may have followed small ones. If these are far too heavy already, so is
-            # the whole frame, and finding that out now changes no byte.
-            self._writes_held = 0
-            if len(self._body(0, len(self._keys))) > 2 * _HEAVY_FRAME_BYTES:
-                self._shorten_frames(len(self._keys))
+        is_due = self._writes_held >= _WRITES_BETWEEN_WEIGHINGS
         self._write_frames(last=False)
+        # Large pairs may have followed small ones. If those that are held are far too heavy, so is
+        # their whole frame, and finding that out now changes no byte.
+        while is_due and (held := len(self._keys)) > 1:
+            self._writes_held = 0
+            if len(self._body(0, held)) <= 2 * _HEAVY_FRAME_BYTES:
+                break
+            self._shorten_frames(held)
+            self._write_frames(last=False)
 
     def _shorten_frames(self, too_many: int) -> None:
         while self._frame_pairs >= too_many:

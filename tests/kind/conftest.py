@@ -5,7 +5,9 @@ import uuid
 from pathlib import Path
 
 import pytest
+import yaml
 
+from tests.cli.shell import Shell
 from tests.support.jobs import Jobs
 from tests.support.kind.cluster import Cluster
 from tests.support.kind.commands import PROGRAMS, CommandError, run
@@ -85,3 +87,12 @@ def new_space(request, cluster):
 def space(new_space):
     """It enforces Pod Security `restricted`."""
     return new_space()
+
+
+@pytest.fixture
+def shell(cluster, space, tmp_path):
+    """Its kubeconfig's namespace is the test's."""
+    config = yaml.safe_load(cluster.kubeconfig.read_text())
+    config["contexts"][0]["context"]["namespace"] = space.name
+    (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
+    return Shell(tmp_path, KUBECONFIG=str(tmp_path / "kubeconfig"))

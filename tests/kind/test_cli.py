@@ -20,15 +20,6 @@ from tests.ui.serving import fetch, serving
 
 
 @pytest.fixture
-def shell(cluster, space, tmp_path):
-    """Its kubeconfig's namespace is the test's."""
-    config = yaml.safe_load(cluster.kubeconfig.read_text())
-    config["contexts"][0]["context"]["namespace"] = space.name
-    (tmp_path / "kubeconfig").write_text(yaml.safe_dump(config))
-    return Shell(tmp_path, KUBECONFIG=str(tmp_path / "kubeconfig"))
-
-
-@pytest.fixture
 def free_volume(cluster, space):
     """What a provisioner would make for the claim `fresh`, which does not exist yet."""
     marked = "storageclass.kubernetes.io/is-default-class"

@@ -104,7 +104,8 @@ class Job:
         seal(attempt, Seal(winners, digest, last), self.context())
 
     def abandon(self, keep_sealed=False):
-        abandon(Abandon(keep_sealed), self.context())
+        committed = abandon(Abandon(keep_sealed), self.context()).committed
+        assert committed == (self.uid.encode() in self.folder.read().get("_SUCCESS", b""))
 
     def sealed(self, step, **options):
         """The bytes of a step's sealed files."""

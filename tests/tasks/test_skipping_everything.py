@@ -2,10 +2,10 @@ import pytest
 
 ROWS = "".join(f'{{"name": "n{number}"}}\n' for number in range(5))
 CODE = """
-def good(_, row): yield row["name"], row
-def typo(_, row): yield row["nmae"], row
+def good(_, row): yield row["name"], 1
+def typo(_, row): yield row["nmae"], 1
 def batch_typo(batch): yield batch.select(["nmae"])
-def reduce_typo(key, rows): yield key, next(rows)["nmae"]
+def reduce_typo(key, rows): yield key, {}["nmae"]
 def nothing(_, row): return []
 """
 

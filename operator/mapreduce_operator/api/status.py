@@ -112,7 +112,7 @@ class WorkersStatus(StatusModel):
     lost: int = 0
     """Workers that have died."""
     avoided_nodes: list[str] = Field(default_factory=list)
-    """Nodes that get no more tasks, because tasks kept failing there."""
+    """Nodes that get no tasks for ten minutes, because tasks failed there and not elsewhere."""
 
 
 class JobStatus(StatusModel):

@@ -9,6 +9,7 @@ from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
 from mapreduce.tasks.context import TaskContext
 from mapreduce.tasks.known_columns import parquet_columns
+from mapreduce.tasks.loop_counter import unmentioned_counter
 from mapreduce.tasks.seal import sealed_output
 from mapreduce.tasks.splitting import StageInput, default_partitions, make_splits, replicas_of
 from mapreduce.tasks.streaming.splits import as_commands_read, command_splits
@@ -36,7 +37,9 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
         from mapreduce.tasks.sampling import sample_boundaries
 
         plan = replace(plan, boundaries=sample_boundaries(context, plan))
-    return Success(plan=Plan(pack(plan), _outline(plan)))
+    code, files = context.job_plan.code, context.job_plan.files
+    unknown = work.round == 0 and bool(unmentioned_counter(context, code, files, work.step))
+    return Success(plan=Plan(pack(plan), _outline(plan, unknown)))
 
 
 def _stage_inputs(
@@ -66,7 +69,7 @@ def _stage_inputs(
     return inputs, carried
 
 
-def _outline(plan: StagePlan) -> StageOutline:
+def _outline(plan: StagePlan, counter_is_unknown: bool) -> StageOutline:
     numbers: dict[ReplicaSet, int] = {}
     split_replicas = []
     for split in plan.splits:
@@ -78,4 +81,5 @@ def _outline(plan: StagePlan) -> StageOutline:
         split_bytes=[sum(each.end - each.start for each in split.pieces) for split in plan.splits],
         split_replicas=split_replicas,
         replica_sets=list(numbers),
+        counter_is_unknown=counter_is_unknown,
     )

@@ -1233,7 +1233,8 @@ spec:
                     description: Workers that have died.
                     type: integer
                   avoidedNodes:
-                    description: Nodes that get no more tasks, because tasks kept failing there.
+                    description: Nodes that get no tasks for ten minutes, because tasks failed there and
+                      not elsewhere.
                     items:
                       type: string
                     type: array

@@ -158,7 +158,8 @@ def test_a_builtins_error_names_the_key(jobs, builtin):
     ("body", "message"),
     [
         ("yield v", "(key, value) pair"),
-        ("return v, 1", "(key, value) pair"),
+        ("return [v, 1]", "(key, value) pair"),
+        ("return v, 1", "yield key, value"),
         ("return 5", "returned int"),
         ("yield {}, 1", "unsupported key: dict"),
         ("yield v, object()", "unsupported value: object"),

@@ -59,9 +59,10 @@ def _fingerprints_of(spec: JobSpec, plan: JobPlan) -> list[Fingerprint | None]:
 
 if __name__ == "__main__":
     asked, answered = map(Path, sys.argv[1:])
+    question = msgspec.msgpack.decode(asked.read_bytes(), type=Question)
     try:
-        result: Answer | str = _answer(msgspec.msgpack.decode(asked.read_bytes(), type=Question))
+        result: Answer | str = _answer(question)
     except Exception as error:
-        result = failure_from(error).message
+        result = failure_from(error, question.settings).message
     answered.write_bytes(msgspec.msgpack.encode(result))
     os._exit(0)  # The code may have started threads that never end.

@@ -31,6 +31,7 @@ from mapreduce.arrow.types import (
     is_extension,
     is_list_view,
     is_sparse_map,
+    items_of,
     sparse_map,
     widest,
 )
@@ -226,7 +227,7 @@ def _is_exact(kind: type, array: Any, known: Any) -> bool:
         return False
     back = array.cast(known).cast(plain)
     if pa.types.is_floating(plain):
-        return np.array_equal(*(a.to_numpy(False) for a in (array, back)), equal_nan=True)
+        return np.array_equal(array.to_numpy(False), back.to_numpy(False), equal_nan=True)
     return bool(back.equals(array))
 
 
@@ -378,9 +379,11 @@ def convert(name: str, array: Any, kind: Any) -> Any:
             return array.cast(kind)
         if pa.types.is_integer(array.type) and pa.types.is_decimal(kind):
             return array.cast(pa.decimal128(20, 0)).cast(kind)
+        is_nested = family(array.type) in ("list", "struct", "map") or is_list_view(array.type)
         if _arrow_casts(array.type, kind):
-            return _without_overflow(array, array.cast(kind))
-        if family(array.type) in ("list", "struct", "map") or is_list_view(array.type):
+            with suppress(*REFUSALS if is_nested else ()):
+                return _without_overflow(array, array.cast(kind))
+        if is_nested:  # Slower, but right for any shape.
             return column_of(name, to_python(array)).array(kind)
     except REFUSALS as error:
         problem = f" ({error})"
@@ -391,8 +394,9 @@ def convert(name: str, array: Any, kind: Any) -> Any:
 
 
 def _arrow_casts(source: Any, target: Any) -> bool:
-    if source == target or pa.types.is_null(source):
-        return True
+    """Not where the type null is nested, whose items Arrow miscounts."""
+    if source == target and not source.num_fields:
+        return not pa.types.is_null(source)
     if family(source) in ("", "map") or family(source) != family(target):
         return False
     match family(source):
@@ -409,7 +413,7 @@ def _arrow_casts(source: Any, target: Any) -> bool:
 def _without_overflow(array: Any, cast: Any) -> Any:
     """Arrow checks the range of ints, but turns a double that is too large into infinity."""
     if family(array.type) == "list":
-        _without_overflow(array.flatten(), cast.flatten())
+        _without_overflow(items_of(array), items_of(cast))
     elif family(array.type) == "struct":
         for field, before in zip(array.type, array.flatten(), strict=True):
             _without_overflow(before, pc.struct_field(cast, [field.name]))

@@ -44,11 +44,16 @@ class Choice(NamedTuple):
         return self.plain
 
     def combined(self, name: str, other: "Choice") -> "Choice":
-        return Choice(
-            widest(name, (self.plain, other.plain)),
-            [kind for kind in self.named if kind in other.named],
-            [kind for kind in self.vectors if kind in other.vectors],
-        )
+        def shared(ours: Sequence[Any], theirs: Sequence[Any]) -> list[Any]:
+            # A batch, or a part that is kept, has only its own type, which it fits.
+            return [
+                k
+                for k in ours or theirs
+                if k in (*ours, self.plain) and k in (*theirs, other.plain)
+            ]
+
+        plain = widest(name, (self.plain, other.plain))
+        return Choice(plain, shared(self.named, other.named), shared(self.vectors, other.vectors))
 
     def field(self, name: str) -> Any:
         if not self.named and not self.vectors:

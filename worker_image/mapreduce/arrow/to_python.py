@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from mapreduce.arrow.types import is_extension
+from mapreduce.arrow.types import entry_lists, is_extension, items_of
 from mapreduce.errors import JobError
 from mapreduce.nanoseconds import with_nanoseconds
 
@@ -42,8 +42,8 @@ def _values(array: Any) -> list[Any]:
         rows = zip(*map(_values, array.flatten()), strict=True)
         return _with_nulls(array, (dict(zip(names, row, strict=True)) for row in rows))
     if pa.types.is_map(kind):
-        return _maps(array.cast(pa.list_(kind.field(0))))
-    items = iter(_values(array.flatten()))
+        return _maps(entry_lists(array))
+    items = iter(_values(items_of(array)))
     return [None if size is None else list(islice(items, size)) for size in _lengths(array)]
 
 
@@ -59,7 +59,7 @@ def _with_nulls(array: Any, values: Iterable[Any]) -> list[Any]:
 
 
 def _maps(lists: Any) -> list[Any]:
-    entries = lists.flatten()
+    entries = items_of(lists)
     pairs = zip(*map(_values, entries.flatten()), strict=True)
     maps = [None if size is None else dict(islice(pairs, size)) for size in _lengths(lists)]
     if sum(map(len, filter(None, maps))) < len(entries):

@@ -58,6 +58,25 @@ def list_like(kind: Any, item: Any) -> Any:
     return pa.large_list(item) if _is.is_large_list(kind) else pa.list_(item)
 
 
+def items_of(lists: Any) -> Any:
+    """`flatten`, which fails where there are no items and their type has an extension."""
+    if lists.value_lengths().sum().as_py():
+        return lists.flatten()
+    return pa.nulls(0, lists.type.value_type)
+
+
+def entry_lists(maps: Any) -> Any:
+    """As lists of structs. Arrow's own cast miscounts nested items of the type null."""
+    kind, buffers = pa.list_(maps.type.field(0)), maps.buffers()[:2]
+    return pa.Array.from_buffers(
+        kind, len(maps), buffers, offset=maps.offset, children=[maps.values]
+    )
+
+
+def no_rows(schema: Any) -> Any:
+    return pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
+
+
 def sparse_map(item: Any) -> Any:
     """What stands for a struct that is too wide. As there, None and a missing key are the same."""
     if _is.is_null(item):

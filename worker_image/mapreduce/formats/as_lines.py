@@ -1,6 +1,7 @@
 """Records of any format as the lines that a command reads. Every line ends with LF."""
 
 from collections.abc import Iterator, Sequence
+from operator import methodcaller
 from typing import Any
 
 import msgspec
@@ -24,7 +25,7 @@ def undecoded_lines(piece: OpenPiece) -> Iterator[bytes]:
 
 def records_as_lines(format: str, keys: Sequence[Any], values: Sequence[Any]) -> bytes:
     if format in ("csv", "jsonl", "parquet"):
-        return msgspec.json.Encoder().encode_lines(values)
+        return msgspec.json.Encoder(enc_hook=methodcaller("isoformat")).encode_lines(values)
     return pairs_as_lines([None] * len(values) if format == "text" else keys, values)
 
 

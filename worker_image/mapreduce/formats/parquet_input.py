@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mapreduce.arrow.pandas_index import PandasIndex
+from mapreduce.arrow.types import no_rows
 from mapreduce.errors import JobError
 from mapreduce.formats.batches import Batch
 from mapreduce.formats.dict_rows import batch_rows
@@ -40,8 +41,7 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
 
 def empty_batch(piece: OpenPiece) -> Any:
     with _opened(piece) as parquet:
-        schema = parquet.schema_arrow
-        batch = pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
+        batch = no_rows(parquet.schema_arrow)
         return _Columns(piece, parquet).completed(batch, 0)
 
 

@@ -34,6 +34,7 @@ def _record_batches(run: Iterable[Any]) -> Iterator[Any]:
     import pyarrow as pa
 
     from mapreduce.arrow.pandas_index import with_index_as_columns
+    from mapreduce.arrow.types import no_rows
 
     for item in run:
         table = _as_arrow(item)
@@ -44,8 +45,7 @@ def _record_batches(run: Iterable[Any]) -> Iterator[Any]:
         if isinstance(table, pa.RecordBatch):
             yield table
         else:
-            empty = [pa.nulls(0, kind) for kind in table.schema.types]
-            yield from table.to_batches() or [pa.record_batch(empty, schema=table.schema)]
+            yield from table.to_batches() or [no_rows(table.schema)]
 
 
 def _as_arrow(table: Any) -> Any:

@@ -52,7 +52,9 @@ class KeySample:
             self.add_columns(*block)
 
     def add_batch(self, batch: Any) -> None:
-        self.add_columns(batch_columns(batch)[0].to_pylist(), ())
+        from mapreduce.arrow.to_python import to_python
+
+        self.add_columns(to_python(batch_columns(batch)[0]), ())
 
     def add_columns(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
         self.pairs += len(keys)

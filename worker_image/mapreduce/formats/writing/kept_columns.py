@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mapreduce.arrow.types import no_rows
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import compression_of, decompressing
 from mapreduce.formats.folder_columns import Omitted, named_by
@@ -24,17 +25,13 @@ from mapreduce.formats.writing.schema import unify
 _SAME_IN_PARQUET = re.compile(r"\blarge_|_view\b| not null|(?<=<)(item|element): | \('\w+'\)")
 
 
-def _no_rows(columns: Any) -> Any:
-    return pa.RecordBatch.from_pylist([], columns)
-
-
 def stored_columns(file: BinaryIO, name: str) -> Any:
     """The Arrow schema of a Parquet or CSV file."""
     compression, stem = compression_of(name)
     try:
         if stem.endswith(".parquet"):
             parquet = pq.ParquetFile(file, pre_buffer=False)
-            fields = Omitted(parquet).restored(_no_rows(parquet.schema_arrow)).schema
+            fields = Omitted(parquet).restored(no_rows(parquet.schema_arrow)).schema
             return pa.schema(
                 (f.name, f.type.value_type if pa.types.is_dictionary(f.type) else f.type)
                 for f in fields
@@ -62,7 +59,7 @@ class KeptColumns:
         form, difference = self._form, self._difference(schema)
         if difference and form.unifies:
             with suppress(JobError):
-                theirs = form.schema_of(form.encode_batch(_no_rows(self._columns)))
+                theirs = form.schema_of(form.encode_batch(no_rows(self._columns)))
                 schema = form.unify([theirs, schema])
                 difference = self._difference(schema)
         if difference:

@@ -11,6 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mapreduce.arrow.types import entry_lists, items_of
+
 _GROUP_BYTES = 16 * 1024 * 1024
 _CELL_BYTES = 8
 # An array costs hundreds of bytes however short it is, so small batches are joined as they come.
@@ -59,10 +61,10 @@ def _extra_weights(array: Any) -> Any:
     if pa.types.is_struct(kind):
         return sum(map(_extra_weights, array.flatten()))
     if pa.types.is_map(kind):
-        return _extra_weights(array.cast(pa.list_(kind.field(0))))
+        return _extra_weights(entry_lists(array))
     if not hasattr(array, "value_lengths"):
         return 0
-    lengths, items = _integers(array.value_lengths()), array.flatten()
+    lengths, items = _integers(array.value_lengths()), items_of(array)
     weights = 0 if pa.types.is_fixed_size_list(kind) else lengths * _least_weight(items.type)
     if not np.ndim(extra := _extra_weights(items)):
         return weights

@@ -53,6 +53,11 @@ def test_a_row_group_ends_with_the_row_that_fills_it(monkeypatch, shape):
     assert parquet_of(pieces, batch.schema) == data
 
 
+def test_a_very_large_row_ends_its_group():
+    batch = pa.record_batch({"c": ["x"] * 100 + ["x" * 5_000_000] * 3})
+    assert group_rows(parquet_of([batch], batch.schema)) == [101, 1, 1]
+
+
 def test_the_columns_that_rows_lack_count_too(monkeypatch):
     monkeypatch.setattr(row_groups, "_GROUP_BYTES", 8000)
     schema = pa.schema({f"c{number}": pa.int64() for number in range(100)})

@@ -15,6 +15,9 @@ from mapreduce.arrow.types import entry_lists, items_of
 
 _GROUP_BYTES = 16 * 1024 * 1024
 _CELL_BYTES = 8
+# Arrow ends a page only every 1,024 values, and holds several copies of it. So large rows, which
+# would make one page of a whole group, count four times.
+_LARGE_ROW_BYTES = 64 * 1024
 # An array costs hundreds of bytes however short it is, so small batches are joined as they come.
 _JOINED_TOGETHER = 32
 
@@ -87,8 +90,8 @@ class RowGroups:
         return (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
 
     def add(self, batch: Any) -> None:
-        weights = np.full(batch.num_rows, self._least) + sum(map(_extra_weights, batch.columns))
-        totals = np.cumsum(weights)
+        extra = np.zeros(batch.num_rows, np.int64) + sum(map(_extra_weights, batch.columns))
+        totals = np.cumsum(self._least + np.where(extra > _LARGE_ROW_BYTES, 4 * extra, extra))
         start = taken = 0
         while start < batch.num_rows:
             filling = int(np.searchsorted(totals, taken + _GROUP_BYTES - self._bytes))

@@ -77,6 +77,8 @@ class ModelJob:
     def duration(self, assignment):
         attempt, work = assignment.attempt, assignment.work
         stored = Checkpoint.unpack(self.world.status.checkpoint).course
+        # Or a retry could give the number to another step, and accept this one's plan for it.
+        assert attempt.stage <= stored.stage, "a stage began before its number was stored"
         if (stored.stage, stored.activity) == (attempt.stage, "running"):
             assert not isinstance(work, Seal), "sealing began before the decision was stored"
         if isinstance(work, Map | Reduce):

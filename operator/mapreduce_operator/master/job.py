@@ -230,7 +230,7 @@ class Job:
             if course.ended:
                 self._end(Activity.SUCCEEDED)
             else:
-                self.lay_out_board()
+                self._decide(Activity.PLANNING_STAGE)
             return
         if result.plan is None:
             raise JobFailedError("Error", "a worker finished planning and gave no plan")

@@ -3,10 +3,10 @@
 Every event is handled alike: the board records what happened to attempts, the job moves along its
 course, and the scheduler fills workers that have room.
 
-Four decisions must outlive the master before anyone acts on them: its epoch, a plan, the choice to
-seal or to abandon, and the end. `Job.decisions` counts them, and nothing is handed out until a
-snapshot that holds the latest has been stored. All else may be lost with the master, because
-workers repeat it to the next one.
+Five decisions must outlive the master before anyone acts on them: its epoch, the start of a stage,
+a plan, the choice to seal or to abandon, and the end. `Job.decisions` counts them, and nothing is
+handed out until a snapshot that holds the latest has been stored. All else may be lost with the
+master, because workers repeat it to the next one.
 """
 
 from collections.abc import Iterator, Mapping

@@ -282,6 +282,13 @@ def test_a_task_refuses_code_that_changed_after_planning(job, monkeypatch, mappe
         stage.map()
 
 
+def test_a_comment_that_is_added_after_planning_is_no_change(job, monkeypatch):
+    monkeypatch.syspath_prepend(job.folder)
+    stage = Stage(job.folder, "import deep\ndef mapper(_, line): yield line, deep.DEPTH", {})
+    job.edit("deep.py", "1", "1  # Noted.")
+    assert stage.run() == ["a\t1"]
+
+
 def test_an_expression_may_be_as_deep_as_python_allows(job):
     job.edit("job.py", "FACTOR = 100", "FACTOR = 100" + " + 1" * 900)
     before = job.plan()

@@ -92,8 +92,8 @@ class JobPlan(Struct, frozen=True):
     """Set when the output is on a claim that only one node mounts."""
     fingerprints: list[Fingerprint] = []
     """One for each step. The first release stored none."""
-    imports: dict[str, str] = {}
-    """A digest of each of the user's modules that workers read from their own disks."""
+    imports: dict[str, tuple[str, str]] = {}
+    """Digests of the bytes and the syntax of each user's module that workers read from a disk."""
     libraries: dict[str, str] = {}
     """The version of each library that the code imports."""
     scripts: dict[str, str] = {}

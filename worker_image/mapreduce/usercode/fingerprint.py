@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step
 from mapreduce.spec.functions import Partitioner
-from mapreduce.usercode.modules import Module, Modules
+from mapreduce.usercode.modules import Modules
 from mapreduce.usercode.reach import Reach
 
 Part = tuple[str, object]
@@ -117,10 +117,10 @@ class _Steps:
         modules, main = self._modules, self._modules.main
         yield from ((statement.title, statement.text) for statement in reach.statements)
         for name, module in sorted(reach.modules.items()):
-            yield f"the module `{name}`", _content(module)
+            yield f"the module `{name}`", module.syntax
         for module in filter(None, (main, *reach.modules.values())):
             if module.file:
-                self.plan.imports[module.name] = digest(module.source)
+                self.plan.imports[module.name] = digest(module.source), digest(module.syntax)
         tops = sorted({name.partition(".")[0] for name in reach.uses.imports})
         if imported := [library for top in tops for library in modules.libraries(top)]:
             for library in modules.installed.with_dependencies(imported):
@@ -178,8 +178,3 @@ def _digests(parts: list[Part]) -> dict[str, str]:
 
 def _identity(files: list[InputFile]) -> str:
     return digest([(file.path, file.size, file.version, file.fingerprint) for file in files])
-
-
-def _content(module: Module) -> object:
-    statements = module.statements
-    return module.source if statements is None else [statement.text for statement in statements]

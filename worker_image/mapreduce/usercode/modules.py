@@ -38,6 +38,11 @@ class Module:
         except (SyntaxError, ValueError, RecursionError):
             return None
 
+    @property
+    def syntax(self) -> object:
+        """What stays the same when only comments and layout change."""
+        return self.source if self.statements is None else [each.text for each in self.statements]
+
 
 class Modules:
     """It looks in the job's sources, and then along `sys.path` as it is at the time."""

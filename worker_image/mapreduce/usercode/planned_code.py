@@ -10,15 +10,20 @@ from pathlib import Path
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import JobPlan
 from mapreduce.usercode.fingerprint import digest
+from mapreduce.usercode.modules import Module
 
-_passed: set[tuple[str, str]] = set()
+_passed: set[tuple[str, object]] = set()
 """What this process has imported stays as it is, whatever becomes of the files."""
 
 
 def require_planned_code(plan: JobPlan) -> None:
     for name, planned in plan.imports.items() - _passed:
-        if file := getattr(sys.modules.get(name), "__file__", None):
-            _require_same(f"the module `{name}`", Path(file), planned)
+        file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+        if file.is_file():
+            module = Module(name, file.read_bytes())
+            # Parsing is slow, and is needed only after an edit.
+            if digest(module.source) != planned[0] and digest(module.syntax) != planned[1]:
+                raise _changed(f"the module `{name}`")
             _passed.add((name, planned))
     for name, version in plan.libraries.items() - _passed:
         from importlib.metadata import distributions
@@ -26,13 +31,9 @@ def require_planned_code(plan: JobPlan) -> None:
         if next((each.version for each in distributions(name=name)), None) != version:
             raise _changed(f"the library {name}")
         _passed.add((name, version))
-    for path, planned in plan.scripts.items():
-        _require_same(f"the program `{path}`", Path(path), planned)
-
-
-def _require_same(part: str, file: Path, planned: str) -> None:
-    if file.is_file() and digest(file.read_bytes()) != planned:
-        raise _changed(part)
+    for path, content in plan.scripts.items():
+        if Path(path).is_file() and digest(Path(path).read_bytes()) != content:
+            raise _changed(f"the program `{path}`")
 
 
 def _changed(part: str) -> JobError:

@@ -110,9 +110,11 @@ def test_lists_limit_images_and_service_accounts():
 )
 def test_a_plain_output_path_must_be_on_lasting_storage(source, lasts):
     mount = {"name": "worker", "volumeMounts": [{"name": "disk", "mountPath": "/disk"}]}
+    mount["workingDir"] = "/disk"
     template = pod(volumes=[{"name": "disk"} | source], containers=[mount])
     assert (judge(template | {"output": {"path": "/disk/out"}}) is None) == lasts
-    assert "spec.output.path" in judge(template | {"output": {"path": "/disk/../out"}}).message
+    for path in ("/disk/../out", "~/out"):
+        assert "spec.output.path" in judge(template | {"output": {"path": path}}).message
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from datetime import datetime
 
 import duckdb
@@ -185,9 +186,10 @@ def test_a_job_may_not_write_into_an_output_below_its_own(job, folder, tmp_path,
 @pytest.mark.parametrize("mode", ["fail", "replace"])
 def test_a_job_may_not_replace_a_subfolder_of_another_output(job, folder, tmp_path, mode):
     job(**BY_KEY).run([("x/y", 1)])
+    mark = re.escape(f"{folder.path}/_SUCCESS")
     for name in ("x", "x/y"):
         inner = Job(below(folder, name), tmp_path, ifExists=mode)
-        refused(inner, [A], f"/{name} is part of another job's output, as {folder.path}/_SUCCESS")
+        refused(inner, [A], f"/{name} is part of another job's output, as {mark}")
 
 
 def test_nor_one_that_a_stopped_commit_has_yet_to_write(disk_job, disk, tmp_path, monkeypatch):

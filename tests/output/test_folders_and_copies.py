@@ -72,10 +72,13 @@ def test_pandas_reads_a_string_column_that_also_names_the_folders(jobs):
     assert "pandas" not in result.log
 
 
-@pytest.mark.parametrize("day", [1, "1"])
+@pytest.mark.parametrize("day", [1, "1", "007"])
 def test_other_such_columns_bring_advice_that_works(jobs, day):
     result = by_day(jobs, day)
     assert "set output.folder.omitColumns, or read it with partitioning=None" in result.log
+    # The result is never wrong, so a warning is enough.
+    with pytest.raises(pa.ArrowException):
+        pd.read_parquet(result.output)
     assert list(pd.read_parquet(result.output, partitioning=None)["day"]) == [day, day * 2]
 
 

@@ -9,6 +9,7 @@ import pytest
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.storage import s3_upload
 from mapreduce.storage.s3_upload import Upload, UploadingFile
+from mapreduce.tasks.parts import StageFiles
 from tests.output.jobs import Job
 from tests.support.s3_proxy import refusal, s3_proxy
 
@@ -91,6 +92,14 @@ def test_a_commit_that_can_never_be_finished_says_so_and_frees_the_prefix(
     with pytest.raises(JobError, match="holds old and new parts and no _SUCCESS"):
         job().claim(doomed.uid)
     assert "_SUCCESS" not in bucket.read()
+    assert job().run(B) == NEW
+
+
+def test_a_list_that_already_names_the_upload_of_success_is_finished(job, monkeypatch):
+    """Such are the lists that the first release stored."""
+    put = StageFiles.put
+    monkeypatch.setattr(StageFiles, "put", lambda files, pieces: put(files, pieces, "_SUCCESS"))
+    job().run(A)
     assert job().run(B) == NEW
 
 

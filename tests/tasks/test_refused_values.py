@@ -238,3 +238,12 @@ def test_the_deepest_value_that_is_written_can_be_read(stage, tmp_path, kind):
     assert str(table["c"][0].as_py()).count("[" if kind == "list" else "{") == limit
     with pytest.raises(JobError, match="column 'c' is nested"):
         write("deeper", limit + 1)
+
+
+def test_sampling_passes_over_a_line_that_does_not_parse(stage):
+    source = "def mapper(_, number): yield number, None"
+    step = {"reducer": {"builtin": "identity"}, "partitioner": {"builtin": "range"}}
+    steps = [{**STEPS["mapper"], **step, "partitions": 2}]
+    job = stage(source, {"in/a.jsonl": "2\n{broken\n1\n"}, steps=steps, faults=SKIPS)
+    assert job.run() == ["1", "2"]
+    assert [entry["record"] for entry in skipped(job)] == ["{broken"]

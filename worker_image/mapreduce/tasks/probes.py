@@ -140,5 +140,5 @@ class Prober:
         return block.take([index]) if self._rows else (block.keys[index], block.values[index])
 
 
-def _ignore(path: str, position: str, problem: str) -> None:
+def _ignore(path: str, position: str, problem: str, text: str | None) -> None:
     pass

@@ -199,3 +199,10 @@ def test_other_layouts_keep_their_values_and_widths(jobs, route):
 def test_a_known_struct_stays_one_however_wide(jobs):
     table = pa.table({"s": [{f"f{n}": n or "text" for n in range(1001)}] * 2})
     assert through(jobs, table, [mapper("rows")], "200Ki", group=1) == table
+
+
+def test_a_command_reads_nanoseconds(jobs):
+    (jobs.folder / "in").mkdir()
+    pq.write_table(pa.table({"at": pa.array([1], "timestamp[ns]")}), jobs.folder / "in/a.parquet")
+    result = jobs.run(steps=[{"mapper": {"command": "cat"}}]).succeeded()
+    assert result.lines == ['{"at":"1970-01-01T00:00:00.000000001"}\t']

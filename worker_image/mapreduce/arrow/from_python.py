@@ -9,18 +9,16 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 from itertools import chain, repeat
 from typing import Any
-from uuid import UUID
 
-import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mapreduce.arrow.scalars import exactly, scalar_array
 from mapreduce.arrow.to_python import to_python
 from mapreduce.arrow.types import (
     ADVICE,
@@ -36,17 +34,9 @@ from mapreduce.arrow.types import (
     widest,
 )
 from mapreduce.errors import JobError
-from mapreduce.nanoseconds import in_microseconds, nanoseconds_of
 from mapreduce.values import describe
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
-_SIMPLE = {
-    bool: pa.bool_(),
-    float: pa.float64(),
-    str: pa.string(),
-    bytes: pa.binary(),
-    date: pa.date32(),
-}
 _TUPLE_ADVICE = "a tuple is stored as a list, so yield None and a dict with a field for each item"
 
 
@@ -131,6 +121,11 @@ class _Scattered(Column):
 
 class _Scalars(Column):
     @cached_property
+    def _exact(self) -> dict[str, list[Any]]:
+        """What was made of the values to see that they fit a type."""
+        return {}
+
+    @cached_property
     def _by_kind(self) -> dict[type, Any]:
         """For each Python type, an array that is null where the value has another."""
         return {kind: self._plain(kind) for kind in sorted(self._kinds, key=str)}
@@ -142,7 +137,7 @@ class _Scalars(Column):
 
     def _plain(self, kind: type) -> Any:
         try:
-            return _scalar_array(self.name, kind, self._only(kind))
+            return scalar_array(self.name, kind, self._only(kind))
         except UnicodeEncodeError as error:
             around = error.object[max(0, error.start - 20) : error.end + 20]
             raise JobError(
@@ -160,75 +155,22 @@ class _Scalars(Column):
         return widest(self.name, (array.type for array in self._by_kind.values()))
 
     def _fits(self, known: Any) -> bool:
-        return all(_is_exact(kind, array, known) for kind, array in self._by_kind.items())
+        if str(known) not in self._exact:
+            arrays = [exactly(kind, array, known) for kind, array in self._by_kind.items()]
+            if any(array is None for array in arrays):
+                return False
+            self._exact[str(known)] = arrays
+        return True
 
     def _array(self, kind: Any) -> Any:
         if not self._kinds:
             return pa.nulls(len(self._values), kind)
         if self._kinds <= {int, Decimal} and int in self._kinds and pa.types.is_decimal(kind):
             return pa.array(self._values, kind)  # It may hold more than 64 bits.
-        arrays = [convert(self.name, array, kind) for array in self._by_kind.values()]
+        arrays = self._exact.get(str(kind)) or [
+            convert(self.name, array, kind) for array in self._by_kind.values()
+        ]
         return arrays[0] if len(arrays) == 1 else pc.coalesce(*arrays)
-
-
-def _scalar_array(name: str, kind: type, values: Any) -> Any:
-    if kind in _SIMPLE:
-        return pa.array(values, _SIMPLE[kind])
-    if kind is int:
-        with suppress(OverflowError):
-            return pa.array(values, pa.int64())
-        return pa.array(values, pa.uint64())
-    if kind is UUID:
-        return pa.array([value and value.bytes for value in values], pa.binary(16)).cast(pa.uuid())
-    if issubclass(kind, (datetime, time, timedelta)):
-        return _time_array(name, kind, values)
-    return pa.array(values)
-
-
-def _time_array(name: str, kind: type, values: Any) -> Any:
-    if issubclass(kind, timedelta):
-        coarse, fine = pa.duration("us"), pa.duration("ns")
-    elif issubclass(kind, time):
-        if any(value.tzinfo for value in filter(None, values)):
-            raise ValueError("Arrow has no time of day with a zone")
-        coarse, fine = pa.time64("us"), pa.time64("ns")
-    else:
-        zones = {id(value.tzinfo): value.tzinfo for value in filter(None, values)}
-        moments = (datetime(2000, 1, 1, tzinfo=zone) for zone in zones.values())
-        coarse = widest(name, map(pa.infer_type, zip(moments)))
-        fine = pa.timestamp("ns", coarse.tz)
-    if kind in (datetime, time, timedelta):
-        return pa.array(values, coarse)
-    whole = pa.array([v if v is None else in_microseconds(v) for v in values], coarse)
-    if not any(rests := list(map(nanoseconds_of, values))):
-        return whole
-    counts = zip(whole.cast(pa.int64()).to_pylist(), rests, strict=True)
-    return pa.array(
-        [None if count is None else count * 1000 + rest for count, rest in counts], fine
-    )
-
-
-def _is_exact(kind: type, array: Any, known: Any) -> bool:
-    plain = array.type
-    if plain == known:
-        return True
-    if known == pa.json_() and kind is str:
-        for text in array.drop_null().to_pylist():
-            msgspec.json.decode(text, type=msgspec.Raw)
-        return True
-    if not family(plain) or family(plain) != family(known):
-        return False
-    if any(test(plain) != test(known) for test in (pa.types.is_integer, pa.types.is_decimal)):
-        return False
-    if pa.types.is_timestamp(plain) and bool(plain.tz) != bool(known.tz):
-        return False
-    from_numpy = issubclass(kind, (np.ndarray, np.generic)) and family(plain) == "number"
-    if from_numpy and known.bit_width > plain.bit_width:
-        return False
-    back = array.cast(known).cast(plain)
-    if pa.types.is_floating(plain):
-        return np.array_equal(array.to_numpy(False), back.to_numpy(False), equal_nan=True)
-    return bool(back.equals(array))
 
 
 class _Lists(Column):
@@ -344,7 +286,9 @@ class _Dicts(Column):
             return self._map(kind)
         if not pa.types.is_struct(kind):
             raise self._misfit(kind)
-        if extra := set(self._names).difference(field.name for field in kind):
+        extra = set(self._names).difference(field.name for field in kind)
+        # Another struct may have been given fields that are null throughout.
+        if extra := {name for name in extra if any(d.get(name) is not None for d in self._values)}:
             raise self._misfit(kind, f": it has the field {min(extra, key=repr)!r}")
         fields, rows = self._fields, len(self._values)
         arrays = [

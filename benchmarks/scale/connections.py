@@ -11,10 +11,10 @@ from benchmarks.scale.pretence import PretendJob
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Finished, Hello, Orders, Report
 from mapreduce.protocol.work import JobIdentity, Topology
-from mapreduce_operator.api.platform import Demand, Notice, Observation
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.master.platform_messages import Demand, Notice, Observation
 from mapreduce_operator.service.driver import JobDriver
-from mapreduce_operator.service.server import MasterServer
+from mapreduce_operator.service.grpc_server import MasterServer
 
 _JOB, _SECRET = JobIdentity("", "scale", "scale"), "secret"
 

@@ -26,9 +26,9 @@ from mapreduce.protocol.work import (
     Topology,
     Work,
 )
-from mapreduce_operator.api.platform import Observation
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.master.machine import TICK, Master, Snapshot
+from mapreduce_operator.master.master import TICK, Master, Snapshot
+from mapreduce_operator.master.platform_messages import Observation
 
 TICKS_PER_HEARTBEAT = 4
 TICKS_PER_STATUS = 40

@@ -9,22 +9,22 @@ if TYPE_CHECKING:
     from mapreduce_operator.api.resource import MapReduceJob as MapReduceJob
     from mapreduce_operator.api.resource import Metadata as Metadata
     from mapreduce_operator.api.status import JobStatus as JobStatus
-    from mapreduce_operator.cli.errors import CommandError as CommandError
-    from mapreduce_operator.cli.library import JobFailed as JobFailed
-    from mapreduce_operator.cli.library import run as run
-    from mapreduce_operator.cli.library import submit as submit
+    from mapreduce_operator.client.errors import CommandError as CommandError
+    from mapreduce_operator.client.python_api import JobFailed as JobFailed
+    from mapreduce_operator.client.python_api import run as run
+    from mapreduce_operator.client.python_api import submit as submit
 
 # Loaded on first use, since every command and the operator import this package.
 _HOMES = {
-    "CommandError": "mapreduce_operator.cli.errors",
-    "JobFailed": "mapreduce_operator.cli.library",
+    "CommandError": "mapreduce_operator.client.errors",
+    "JobFailed": "mapreduce_operator.client.python_api",
     "JobSpec": "mapreduce.spec",
     "JobStatus": "mapreduce_operator.api.status",
     "ManifestError": "mapreduce_operator.api.resource",
     "MapReduceJob": "mapreduce_operator.api.resource",
     "Metadata": "mapreduce_operator.api.resource",
-    "run": "mapreduce_operator.cli.library",
-    "submit": "mapreduce_operator.cli.library",
+    "run": "mapreduce_operator.client.python_api",
+    "submit": "mapreduce_operator.client.python_api",
 }
 __all__ = list(_HOMES)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mapreduce_operator.api.documents import read_documents
+from mapreduce_operator.api.yaml_documents import read_documents
 from tests.cli.shell import Shell
 from tests.support.jobs import MAPREDUCE
 

@@ -7,7 +7,7 @@ import pytest
 
 from mapreduce.protocol.settings import Mounts
 from mapreduce.storage import Storage
-from mapreduce_operator.cli.cluster.archive import pack, pack_matching, unpack
+from mapreduce_operator.client.cluster.archive import pack, pack_matching, unpack
 
 FILES = {"from/_SUCCESS": "", "from/a b/é: [1].txt": "tide", "from/part-00000": "x" * 100_000}
 

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
-from mapreduce_operator.cli.errors import CommandError
-from mapreduce_operator.cli.output import files_at
-from mapreduce_operator.cli.parts import print_parts
-from mapreduce_operator.cli.place import Place
+from mapreduce_operator.cli.print_parts import print_parts
+from mapreduce_operator.client.errors import CommandError
+from mapreduce_operator.client.output_files import files_at
+from mapreduce_operator.client.target import Place
 
 CODE = """
     def mapper(_, line):

@@ -5,9 +5,9 @@ import json
 import pytest
 import yaml
 
-from mapreduce_operator.api.documents import as_yaml, read_documents
 from mapreduce_operator.api.manifest import read_manifest
 from mapreduce_operator.api.resource import ManifestError
+from mapreduce_operator.api.yaml_documents import as_yaml, read_documents
 
 CLEAN = """\
 apiVersion: mapreduce.dev/v1

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 import pytest
 import urllib3
 
-from mapreduce_operator.cli.cluster.connection import ClusterError, Connection
-from mapreduce_operator.kube.authority import Authority
+from mapreduce_operator.client.cluster.connection import ClusterError, Connection
+from mapreduce_operator.kube.certificates import Authority
 
 
 @pytest.fixture

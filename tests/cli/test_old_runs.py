@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from mapreduce_operator.local.state import RUNS_KEPT, RunFolder, forget_old_runs, runs_folder
+from mapreduce_operator.local.run_folder import RUNS_KEPT, RunFolder, forget_old_runs, runs_folder
 
 
 def test_jobs_that_end_together_keep_only_the_latest_runs(tmp_path, monkeypatch):

@@ -5,7 +5,7 @@ import yaml
 
 from mapreduce_operator.api.manifest import read_manifest
 from mapreduce_operator.api.resource import ManifestError
-from mapreduce_operator.cli.packing import pack
+from mapreduce_operator.client.code_config_map import pack
 
 MODULES = {
     "main.py": "from words import split\ndef mapper(_, line): yield from split(line)\n",

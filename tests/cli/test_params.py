@@ -3,7 +3,7 @@ import pytest
 import mapreduce_operator
 from mapreduce_operator.api.manifest import read_manifest
 from mapreduce_operator.api.resource import ManifestError
-from mapreduce_operator.cli.params import refuse_unknown_params
+from mapreduce_operator.client.unknown_params import refuse_unknown_params
 
 READS_DAY = "from mapreduce import task\ndef mapper(_, dya): yield dya, task.params.get('day')\n"
 PLAIN = "def mapper(key, line): yield key, line\n"

@@ -7,9 +7,9 @@ import urllib.request
 import pytest
 
 from mapreduce_operator.api.resource import MapReduceJob
-from mapreduce_operator.local.nursery import Nursery
 from mapreduce_operator.local.request import LocalRequest, Watcher
 from mapreduce_operator.local.run import run_here
+from mapreduce_operator.local.worker_processes import Nursery
 
 PROXY = "http://127.0.0.1:9"
 LOOPBACK = {"no": "localhost,127.0.0.1,::1"}

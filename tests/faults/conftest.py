@@ -1,6 +1,6 @@
 import pytest
 
-from tests.faults.stagecraft import Stagecraft
+from tests.faults.cued_jobs import Stagecraft
 
 
 @pytest.fixture

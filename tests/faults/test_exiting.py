@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.faults.stagecraft import worker_of
+from tests.faults.cued_jobs import worker_of
 from tests.support.exiting import CODE, LINES, assert_nothing_was_lost
 from tests.support.waiting import wait_until
 

@@ -3,7 +3,7 @@
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.storage.commit import ownership
+from mapreduce.output import ownership
 from mapreduce.storage.commit.by_rename import RenameCommitter
 
 

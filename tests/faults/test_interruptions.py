@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.faults.stagecraft import CODE, is_gone
+from tests.faults.cued_jobs import CODE, is_gone
 from tests.support.waiting import wait_until
 
 HOLD_PLANNING = "pass_gate('plan')"

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from tests.faults.stagecraft import is_gone
+from tests.faults.cued_jobs import is_gone
 from tests.faults.test_interruptions import HOLD_COMMIT
 from tests.output.jobs import DiskFolder
 from tests.support.waiting import wait_until

@@ -3,7 +3,7 @@ import re
 import psutil
 import pytest
 
-from tests.faults.stagecraft import is_gone
+from tests.faults.cued_jobs import is_gone
 
 FAULTS = """
     def on_entry():

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.faults.stagecraft import MAPS, is_gone, worker_of
+from tests.faults.cued_jobs import MAPS, is_gone, worker_of
 from tests.support.waiting import wait_until
 
 

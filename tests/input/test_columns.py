@@ -11,7 +11,7 @@ from tests.input.harness import planned
 @pytest.fixture
 def short_reads(monkeypatch):
     """So that Arrow's reader takes over after the first lines."""
-    monkeypatch.setattr("mapreduce.formats.reading.BATCH_BYTES", 64)
+    monkeypatch.setattr("mapreduce.formats.read.input_formats.BATCH_BYTES", 64)
 
 
 def json_lines(rows):

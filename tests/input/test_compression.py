@@ -85,7 +85,7 @@ def test_zstd_with_the_longest_window(tmp_path):
 
 
 def test_only_a_job_that_reads_zstd_imports_it():
-    code = "import sys, mapreduce.tasks.run; print([m for m in sys.modules if 'zstd' in m])"
+    code = "import sys, mapreduce.worker.run_task; print([m for m in sys.modules if 'zstd' in m])"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b"[]"
 
 

@@ -15,9 +15,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from mapreduce.errors import JobError
-from mapreduce.formats import text_input
 from mapreduce.formats.pairs import PairsWriter
-from mapreduce.formats.piece import OpenPiece
+from mapreduce.formats.read import text_input
+from mapreduce.formats.read.piece import OpenPiece
 from tests.input.harness import planned
 
 sizes = st.integers(1, 12) | st.integers(1, 200)

@@ -90,7 +90,7 @@ def test_a_field_in_the_file_wins(tmp_path, kind, options):
 
 @pytest.mark.parametrize("last", [{}, {"day": None}, {"day": "own"}])
 def test_each_json_row_decides_for_itself_in_batches_too(tmp_path, monkeypatch, last):
-    monkeypatch.setattr("mapreduce.formats.reading.BATCH_BYTES", 32)
+    monkeypatch.setattr("mapreduce.formats.read.input_formats.BATCH_BYTES", 32)
     rows = [{"n": n} for n in range(12)] + [{"n": 12} | last]
     write(tmp_path, "in/day=1/a.jsonl", rows)
     assert_reads(tmp_path, "in", [row | {"day": row.get("day", "1")} for row in rows])

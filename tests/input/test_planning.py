@@ -5,13 +5,13 @@ import os
 import pytest
 
 from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.planning.plan_job import plan_job
+from mapreduce.planning.plan_stage import plan_stage
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.settings import Mounts
 from mapreduce.protocol.work import AttemptId, PlanJob, PlanStage, ReplicaSet, TaskKind, Topology
 from mapreduce.storage import Storage
-from mapreduce.tasks.plan_job import plan_job
-from mapreduce.tasks.plan_stage import plan_stage
-from mapreduce.tasks.records import SplitReader
+from mapreduce.tasks.split_reader import SplitReader
 from tests.input.harness import task_context
 
 NODES = ["a", "b", "c"]

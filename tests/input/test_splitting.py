@@ -3,10 +3,10 @@
 import pytest
 
 from mapreduce.errors import JobError
+from mapreduce.planning.splitting import StageInput, default_partitions, make_splits, replicas_of
 from mapreduce.protocol.plan import Block, InputFile
 from mapreduce.protocol.work import MAX_MAP_TASKS, ReplicaSet
 from mapreduce.spec import Input
-from mapreduce.tasks.splitting import StageInput, default_partitions, make_splits, replicas_of
 
 MIB = 2**20
 

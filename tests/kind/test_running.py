@@ -5,7 +5,7 @@ from collections import Counter
 
 import yaml
 
-from mapreduce_operator.kube.nodes import required_terms
+from mapreduce_operator.kube.locality.nodes import required_terms
 from tests.support.jobs import Running
 from tests.support.kind.commands import REPOSITORY
 from tests.support.kind.cues import MAPS, TEXTS, CuedJob, on_two_disks_each

@@ -2,7 +2,7 @@
 
 from mapreduce.spec import JobSpec
 from mapreduce_operator.kube.config import Config
-from mapreduce_operator.kube.nodes import Node
+from mapreduce_operator.kube.locality.nodes import Node
 
 UID = "0123abcd-0000-0000-0000-000000000000"
 JOB = {

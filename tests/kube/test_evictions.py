@@ -1,6 +1,6 @@
 import pytest
 
-from mapreduce_operator.kube.worker_pod import WorkerPod
+from mapreduce_operator.kube.workers.pod_status import WorkerPod
 
 DELETED = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 BY_KUBELET = {"phase": "Failed", "reason": "Evicted"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mapreduce_operator.kube.hosts import is_datanode, pod_hosts
+from mapreduce_operator.kube.locality.datanodes import is_datanode, pod_hosts
 
 
 def pod(name="pod", labels=None, container=None, **spec):

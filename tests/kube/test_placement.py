@@ -7,13 +7,19 @@ from itertools import islice
 import msgspec
 import pytest
 
-from mapreduce_operator.api.platform import Demand
-from mapreduce_operator.kube.claims import Claim
-from mapreduce_operator.kube.layout import lay_out
-from mapreduce_operator.kube.muster import PATIENCE, SILENCE, Muster
-from mapreduce_operator.kube.placement import Ground, Spot, anchors, next_spots, one_node_warnings
-from mapreduce_operator.kube.pods import SPOT_ANNOTATION
-from mapreduce_operator.kube.worker_pod import WorkerPod
+from mapreduce_operator.kube.locality.data_locations import lay_out
+from mapreduce_operator.kube.locality.pod_placement import (
+    Ground,
+    Spot,
+    anchors,
+    next_spots,
+    one_node_warnings,
+)
+from mapreduce_operator.kube.locality.volume_claims import Claim
+from mapreduce_operator.kube.podspec.worker_pod import SPOT_ANNOTATION
+from mapreduce_operator.kube.workers.pod_status import WorkerPod
+from mapreduce_operator.kube.workers.pod_tracker import PATIENCE, SILENCE, Muster
+from mapreduce_operator.master.platform_messages import Demand
 from tests.kube.objects import node, spec, term
 
 NODES = [node(name, labels={"topology.kubernetes.io/zone": f"zone-{name}"}) for name in "abc"]

@@ -5,11 +5,11 @@ import json
 import pytest
 
 from mapreduce_operator.kube.config import WorkerDefaults
-from mapreduce_operator.kube.layout import Holding, Layout
-from mapreduce_operator.kube.nodes import required_terms
-from mapreduce_operator.kube.placement import Spot
-from mapreduce_operator.kube.pods import NODE_VOLUME_PREFIX, PodMaker
-from mapreduce_operator.kube.template import full_template, worker_of
+from mapreduce_operator.kube.locality.data_locations import Holding, Layout
+from mapreduce_operator.kube.locality.nodes import required_terms
+from mapreduce_operator.kube.locality.pod_placement import Spot
+from mapreduce_operator.kube.podspec.template import full_template, worker_of
+from mapreduce_operator.kube.podspec.worker_pod import NODE_VOLUME_PREFIX, PodMaker
 from tests.kube.objects import JOB, node, pod, spec, term
 
 ANYWHERE = Spot()

@@ -1,6 +1,6 @@
 import pytest
 
-from mapreduce_operator.kube.policy import refusal
+from mapreduce_operator.kube.podspec.policy import refusal
 from tests.kube.forbidden import (
     BORROWED_FROM_THE_CHART,
     CHART_POD,

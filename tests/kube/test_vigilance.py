@@ -6,10 +6,10 @@ import time
 import pytest
 from aiohttp import test_utils
 
-from mapreduce_operator.kube.backoff import StartBackoff
-from mapreduce_operator.kube.events import Allowance
+from mapreduce_operator.kube.abandoned_claim_pods import is_stray
+from mapreduce_operator.kube.apiserver.events import Allowance
 from mapreduce_operator.kube.probes import application
-from mapreduce_operator.kube.strays import is_stray
+from mapreduce_operator.kube.workers.start_backoff import StartBackoff
 
 
 def test_a_flood_of_one_event_is_limited_and_hides_no_other():

@@ -1,6 +1,6 @@
 from mapreduce.protocol.work import Cause
-from mapreduce_operator.master.health import AVOID_SECONDS
-from tests.master.bench import Bench
+from mapreduce_operator.master.node_health import AVOID_SECONDS
+from tests.master.driven_master import Bench
 
 
 def fail_three_that_succeed_elsewhere(bench, broken, healthy):

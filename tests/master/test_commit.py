@@ -3,8 +3,8 @@
 import pytest
 
 from mapreduce.protocol.work import Cause
-from mapreduce_operator.api.platform import Obstacle
-from tests.master.bench import Bench
+from mapreduce_operator.master.platform_messages import Obstacle
+from tests.master.driven_master import Bench
 
 
 @pytest.fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.master.bench import Bench
+from tests.master.driven_master import Bench
 
 
 def vanish(bench, worker):

@@ -1,7 +1,7 @@
 import pytest
 
 from mapreduce.protocol.work import Cause, Counts
-from tests.master.bench import Bench
+from tests.master.driven_master import Bench
 
 
 def test_a_silent_worker_is_dead_after_the_timeout_and_its_maps_run_again():

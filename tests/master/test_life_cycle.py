@@ -1,7 +1,7 @@
 import pytest
 
 from mapreduce.protocol.work import Cause
-from tests.master.bench import Bench
+from tests.master.driven_master import Bench
 
 
 def test_suspending_frees_every_worker_and_keeps_finished_output():

@@ -1,6 +1,6 @@
 from mapreduce_operator.api.history import History
-from mapreduce_operator.master.placement import LOCALITY_WAIT
-from tests.master.bench import Bench
+from mapreduce_operator.master.task_placement import LOCALITY_WAIT
+from tests.master.driven_master import Bench
 
 
 def test_each_worker_starts_with_input_on_its_own_node():

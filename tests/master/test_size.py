@@ -5,9 +5,9 @@ from benchmarks.scale.__main__ import simulate
 from benchmarks.scale.pretence import PretendJob
 from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.master.checkpoint import Checkpoint, restore_tasks, store_tasks
-from mapreduce_operator.master.course import Course
-from mapreduce_operator.master.journal import shorten
-from mapreduce_operator.master.tasks import TaskTable
+from mapreduce_operator.master.history_recorder import shorten
+from mapreduce_operator.master.job_state import Course
+from mapreduce_operator.master.task_state import TaskTable
 
 
 def test_the_checkpoint_at_the_papers_scale_fits_its_share_and_opens_whole():

@@ -4,15 +4,15 @@ import itertools
 import uuid
 from pathlib import Path
 
+from mapreduce.output.opening import claim_output
+from mapreduce.output.parts import PartWriter
+from mapreduce.output.seal import abandon, seal, sealed_output
 from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.settings import Mounts, WorkerSettings
 from mapreduce.protocol.work import Abandon, AttemptId, JobIdentity, Seal, TaskKind
 from mapreduce.spec import JobSpec
 from mapreduce.storage import Storage
-from mapreduce.tasks.claim import claim_output
-from mapreduce.tasks.context import Progress, TaskContext
-from mapreduce.tasks.parts import PartWriter
-from mapreduce.tasks.seal import abandon, seal, sealed_output
+from mapreduce.task_context import Progress, TaskContext
 
 _uids = itertools.count()
 

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from mapreduce.formats import pairs
-from mapreduce.formats.writing import row_groups
-from mapreduce.formats.writing.csv import CsvFormat
-from mapreduce.formats.writing.parquet import ParquetFormat
+from mapreduce.formats.write import row_groups
+from mapreduce.formats.write.csv_output import CsvFormat
+from mapreduce.formats.write.parquet_output import ParquetFormat
 from tests.tasks.stage import Stage
 
 LONG = "x" * 1000

@@ -13,7 +13,7 @@ import pytest
 
 from mapreduce.errors import JobError
 from mapreduce.storage.commit.by_rename import RenameCommitter
-from mapreduce.storage.files import FileStore
+from mapreduce.storage.file_system import FileStore
 from tests.output.jobs import DiskFolder, Job
 
 A, X = [("a", 1)], [("x", 1)]

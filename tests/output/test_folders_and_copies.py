@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.formats.writing.jsonl import JsonlFormat, to_json
+from mapreduce.formats.write.jsonl_output import JsonlFormat, to_json
 from tests.input.harness import Planned
 
 SCHEMA = pa.schema({"id": pa.int32(), "seen": pa.date32()})

@@ -5,12 +5,12 @@ import itertools
 import pytest
 
 from mapreduce.errors import InfrastructureError, JobError, OutputOwnedError
+from mapreduce.output.opening import recover_output
 from mapreduce.storage.commit.by_rename import RenameCommitter
 from mapreduce.storage.commit.by_upload import UploadCommitter
-from mapreduce.storage.files import FileStore
-from mapreduce.storage.s3 import S3Store
-from mapreduce.storage.s3_upload import Upload
-from mapreduce.tasks.claim import recover_output
+from mapreduce.storage.file_system import FileStore
+from mapreduce.storage.s3.s3_store import S3Store
+from mapreduce.storage.s3.s3_upload import Upload
 from tests.output.jobs import DiskFolder, Job
 
 OLD = {"_SUCCESS": b"", "gone/part-00005": b"old 5", "kept/part-00000": b"old 0", "notes": b"n"}

@@ -14,8 +14,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mapreduce.errors import JobError
-from mapreduce.formats.writing import row_groups
-from mapreduce.formats.writing.csv import CsvFormat
+from mapreduce.formats.write import row_groups
+from mapreduce.formats.write.csv_output import CsvFormat
 
 
 def rows(*values):

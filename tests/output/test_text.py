@@ -13,9 +13,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mapreduce.errors import JobError
-from mapreduce.formats.writing.jsonl import JsonlFormat
-from mapreduce.formats.writing.rows import batch_pairs
-from mapreduce.formats.writing.text import RawFormat, TextFormat
+from mapreduce.formats.write.jsonl_output import JsonlFormat
+from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.formats.write.text_output import RawFormat, TextFormat
 from tests.support.open_files import open_files_in
 
 TEXT = TextFormat()

@@ -8,7 +8,7 @@ import pytest
 from mapreduce.arrow.known_types import KnownTypes
 from mapreduce.arrow.to_python import to_python
 from mapreduce.errors import JobError
-from mapreduce.formats.writing.schema import conform, infer, unify
+from mapreduce.formats.write.schema import conform, infer, unify
 from mapreduce.protocol.known_columns import columns_of
 from tests.tasks.arrow_tables import random_array, random_type, similar_type
 

@@ -19,9 +19,9 @@ from mapreduce.worker.identity import Identity
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.peer_service import PeerService
 from mapreduce.worker.results import Results
-from mapreduce_operator.kube.authority import Authority
+from mapreduce_operator.kube.certificates import Authority
 from mapreduce_operator.service.driver import JobDriver
-from mapreduce_operator.service.server import MasterServer
+from mapreduce_operator.service.grpc_server import MasterServer
 
 JOB, SECRET, AUTHORITY = JobIdentity("team", "job", "uid"), "secret", Authority.generate()
 SPEC = JobSpec.model_validate(

@@ -11,10 +11,10 @@ from mapreduce.protocol.control import Hello, Orders, Report
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.work import Plan
 from mapreduce_operator.api.history import History
-from mapreduce_operator.api.packing import UnknownVersionError
+from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.master.checkpoint import Checkpoint
-from mapreduce_operator.master.machine import Master
+from mapreduce_operator.master.master import Master
 
 SAMPLES = Path(__file__).with_name("version-1")
 

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 from mapreduce.protocol.intermediates import Segment
-from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, kernel
+from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, loops
 from tests.support.programs import missing
 
 
@@ -22,11 +22,11 @@ def use_kernel(name):
     if name == "compiled" and not importlib.util.find_spec("mapreduce.shuffle._native"):
         missing("the compiled module, which needs a C compiler at install time")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(kernel, "COMPILED", name == "compiled")
+        patch.setattr(loops, "COMPILED", name == "compiled")
         for part, kind in [("blocks", "Blocks"), ("merge", "Merge"), ("buffer", "PairBuffer")]:
             module = "_native" if name == "compiled" else f"portable.{part}"
             loaded = importlib.import_module(f"mapreduce.shuffle.{module}")
-            patch.setattr(kernel, kind, getattr(loaded, kind))
+            patch.setattr(loops, kind, getattr(loaded, kind))
         yield
 
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from mapreduce import values
-from mapreduce.shuffle import kernel, weigh
+from mapreduce.shuffle import loops, weigh
 from mapreduce.shuffle.portable.blocks import Blocks
 
 
-@pytest.mark.parametrize("blocks_of", [kernel.Blocks, Blocks])
+@pytest.mark.parametrize("blocks_of", [loops.Blocks, Blocks])
 @pytest.mark.parametrize(
     ("function", "expected"),
     [

@@ -5,7 +5,7 @@ from random import Random
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.formats.writing.text import TextFormat
+from mapreduce.formats.write.text_output import TextFormat
 from mapreduce.shuffle import KeyOrder, MergedInput
 from tests.shuffle import generators
 from tests.shuffle.engine import segments_of, use_kernel, write_maps

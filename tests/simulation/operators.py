@@ -1,7 +1,7 @@
 """An operator process around the real master: its streams, and its slow and fenced writes."""
 
 from mapreduce.protocol.control import Hello, Orders
-from mapreduce_operator.master.machine import Master
+from mapreduce_operator.master.master import Master
 
 
 class OperatorProcess:

@@ -5,13 +5,13 @@ import os
 import pytest
 
 from mapreduce_operator.master import checkpoint
-from mapreduce_operator.master.board import Board
+from mapreduce_operator.master.attempts import Board
 from mapreduce_operator.master.job import Job
-from mapreduce_operator.master.machine import Master
-from mapreduce_operator.master.roster import Link
-from mapreduce_operator.master.staffing import Staffing
+from mapreduce_operator.master.liveness import Staffing
+from mapreduce_operator.master.master import Master
 from mapreduce_operator.master.stage import Stage
-from mapreduce_operator.master.tasks import TaskTable
+from mapreduce_operator.master.task_state import TaskTable
+from mapreduce_operator.master.workers import Link
 from tests.simulation.world import World
 
 SEEDS = int(os.environ.get("SIMULATION_SEEDS", "200"))

@@ -6,8 +6,8 @@ from collections import Counter
 
 from mapreduce.protocol.work import Cause, Topology
 from mapreduce.spec import JobSpec
-from mapreduce_operator.api.platform import Observation
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.master.platform_messages import Observation
 from mapreduce_operator.service.driver import needs_master
 from tests.simulation.job import ModelJob
 from tests.simulation.operators import OperatorProcess

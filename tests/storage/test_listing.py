@@ -3,7 +3,7 @@ import os
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.storage import paths
+from mapreduce.storage import stores
 
 ODD = "odd [1]: é?#%20+.txt"
 FILES = ["a.txt", "b.csv", "logs/2024/d.txt", "logs/c.txt", "logs2/e.txt", ODD]
@@ -100,7 +100,7 @@ def test_what_is_not_mounted_is_named(storage, path, message):
 
 
 def test_only_the_newest_of_very_many_files_are_opened(storage, claim, monkeypatch):
-    monkeypatch.setattr(paths, "MAX_FINGERPRINTS", 1)
+    monkeypatch.setattr(stores, "MAX_FINGERPRINTS", 1)
     claim.write(dict.fromkeys("abc", b"x"))
     for name, time in zip("abc", (9, 10, 8), strict=True):
         os.utime(claim.root / name, (time, time))

@@ -9,8 +9,8 @@ from botocore.exceptions import ConnectionClosedError
 from botocore.response import StreamingBody
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.storage import s3_upload
-from mapreduce.storage.s3_client import client
+from mapreduce.storage.s3 import s3_upload
+from mapreduce.storage.s3.s3_client import client
 from tests.input.harness import Planned
 from tests.output.jobs import Job
 from tests.support.s3 import READER

@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.storage import s3_upload
-from mapreduce.storage.s3_upload import Upload, UploadingFile
-from mapreduce.tasks.parts import StageFiles
+from mapreduce.output.parts import StageFiles
+from mapreduce.storage.s3 import s3_upload
+from mapreduce.storage.s3.s3_upload import Upload, UploadingFile
 from tests.output.jobs import Job
 from tests.support.s3_proxy import refusal, s3_proxy
 

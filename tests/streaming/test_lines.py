@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from mapreduce.shuffle import KeyOrder, kernel
+from mapreduce.shuffle import KeyOrder, loops
 from mapreduce.shuffle.portable import lines
 from mapreduce.shuffle.portable.buffer import PairBuffer
 from mapreduce.shuffle.portable.merge import Merge
-from mapreduce.tasks.streaming import commands
+from mapreduce.streaming import commands
 
 
 def made_of(*pieces):
@@ -22,7 +22,7 @@ TEXTS = made_of(b"a", b"\t", b":", b"\n", b"\n", b"\0", b"\1", b"\xff", b"long" 
 CUTS = st.tuples(st.sampled_from([b"\t", b"::"]), st.integers(1, 3))
 
 
-@pytest.mark.parametrize("line_hash", [lines.line_hash, kernel.line_hash])
+@pytest.mark.parametrize("line_hash", [lines.line_hash, loops.line_hash])
 def test_the_hash_is_javas(line_hash):
     assert line_hash(b"hello", 1) == 127791473
     assert line_hash(b"\xff", 0) == 2**32 - 1
@@ -35,11 +35,11 @@ def test_rejoining_cuts_at_the_nth_separator(text, cut):
     expected = b"".join(
         b"%b=%b\n" % (separator.join(row[:count]), separator.join(row[count:])) for row in rows
     )
-    assert kernel.rejoin_lines(text + b"\n", *cut, b"=") == expected
+    assert loops.rejoin_lines(text + b"\n", *cut, b"=") == expected
     assert lines.rejoin_lines(text + b"\n", *cut, b"=") == expected
 
 
-@pytest.mark.parametrize("engine", [(PairBuffer, Merge), (kernel.PairBuffer, kernel.Merge)])
+@pytest.mark.parametrize("engine", [(PairBuffer, Merge), (loops.PairBuffer, loops.Merge)])
 @settings(max_examples=60)
 @given(TEXTS, CUTS, st.integers(1, 5))
 def test_the_shuffle_sorts_stably_into_hadoops_partitions(tmp_path, engine, text, cut, partitions):

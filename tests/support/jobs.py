@@ -14,7 +14,7 @@ from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.request import LocalRequest, Watcher
 from mapreduce_operator.local.run import run_here
-from mapreduce_operator.local.state import RunFolder
+from mapreduce_operator.local.run_folder import RunFolder
 
 MAPREDUCE = [sys.executable, "-m", "mapreduce_operator.cli"]
 

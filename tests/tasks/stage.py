@@ -6,17 +6,17 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
+from mapreduce.output.seal import seal
+from mapreduce.planning.plan_job import plan_job
+from mapreduce.planning.plan_stage import plan_stage
 from mapreduce.protocol import work
 from mapreduce.protocol.intermediates import ReduceInput, Segment
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.settings import Mounts, WorkerSettings
 from mapreduce.spec import JobSpec
-from mapreduce.tasks.context import Progress, TaskContext
+from mapreduce.task_context import Progress, TaskContext
 from mapreduce.tasks.map_task import run_map
-from mapreduce.tasks.plan_job import plan_job
-from mapreduce.tasks.plan_stage import plan_stage
 from mapreduce.tasks.reduce_task import run_reduce
-from mapreduce.tasks.seal import seal
 
 
 def write_files(folder, files):

@@ -4,7 +4,7 @@ import sys
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.tasks.sources import read_sources
+from mapreduce.usercode.source_files import read_sources
 from tests.tasks.stage import write_files
 
 USES_HELPER = "import helper\ndef mapper(_, line):\n    yield line, helper.VALUE\n"

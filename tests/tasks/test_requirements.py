@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.tasks.once import fill_once
+from mapreduce.usercode.once_per_worker import fill_once
 from tests.support.packages import USES_PACKAGES, add_wheel, make_index, serving
 
 

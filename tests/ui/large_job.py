@@ -15,9 +15,9 @@ from mapreduce.protocol.work import (
     Success,
     Topology,
 )
-from mapreduce_operator.api.platform import Observation
 from mapreduce_operator.api.resource import MapReduceJob
-from mapreduce_operator.master.machine import Master
+from mapreduce_operator.master.master import Master
+from mapreduce_operator.master.platform_messages import Observation
 
 SPLIT = 64 * 2**20
 STEP = 5.0

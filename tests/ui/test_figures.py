@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mapreduce_operator.ui.figures import Figures
-from mapreduce_operator.ui.source import JobView, LogFilter
+from mapreduce_operator.client.job_figures import Figures
+from mapreduce_operator.client.job_source import JobView, LogFilter
 from tests.ui.large_job import SPLIT, LargeJob
 
 

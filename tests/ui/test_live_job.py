@@ -3,7 +3,7 @@
 import pytest
 from selenium.webdriver import ActionChains
 
-from tests.faults.stagecraft import Stagecraft, worker_of
+from tests.faults.cued_jobs import Stagecraft, worker_of
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.xdist_group("browser")

@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from mapreduce_operator.api.history import History
-from mapreduce_operator.local.state import RunFolder, runs_folder
+from mapreduce_operator.local.run_folder import RunFolder, runs_folder
 from tests.ui.large_job import LargeJob
 from tests.ui.serving import fetch, serving
 

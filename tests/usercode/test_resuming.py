@@ -6,7 +6,7 @@ import pytest
 from mapreduce.protocol.plan import JobPlan, pack, unpack
 from mapreduce.protocol.work import Plan
 from mapreduce_operator.master.checkpoint import Checkpoint
-from tests.faults.stagecraft import is_gone
+from tests.faults.cued_jobs import is_gone
 from tests.support.jobs import MAPREDUCE
 from tests.support.waiting import wait_until
 

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 
-from mapreduce.storage.commit.records import SealedStage, decode, encode
+from mapreduce.storage.commit.stored_files import SealedStage, decode, encode
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.local.request import LocalRequest, Watcher
 from mapreduce_operator.local.run import run_here
-from mapreduce_operator.local.state import RunFolder
+from mapreduce_operator.local.run_folder import RunFolder
 from mapreduce_operator.master.checkpoint import Checkpoint
 from tests.support.jobs import Result
 

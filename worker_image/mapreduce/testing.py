@@ -15,12 +15,12 @@ from types import MappingProxyType
 from typing import Any, TypeAlias
 
 from mapreduce import counting, task
-from mapreduce.formats.batches import records_to_batch
-from mapreduce.formats.piece import RecordBlock
-from mapreduce.formats.writing.rows import batch_pairs
+from mapreduce.formats.read.arrow_batches import records_to_batch
+from mapreduce.formats.read.piece import RecordBlock
+from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.protocol.intermediates import MapOutput, Segment
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
-from mapreduce.tasks.batches import sort_output
+from mapreduce.tasks.yielded_batches import sort_output
 from mapreduce.values import as_pair
 
 __all__ = ["Result", "lines", "run", "running"]

@@ -12,8 +12,8 @@ from mapreduce_operator.api.schedule import (
     ScheduleStatus,
 )
 from mapreduce_operator.api.schedule_rules import TIME_ZONE_RULES, cron_rules
-from mapreduce_operator.api.schema import Schema, structural_schema
-from mapreduce_operator.api.stored import StoredStatus
+from mapreduce_operator.api.stored_status import StoredStatus
+from mapreduce_operator.api.structural_schema import Schema, structural_schema
 
 _HAS_FAILED = "has(oldSelf.status) && has(oldSelf.status.phase) && oldSelf.status.phase == 'Failed'"
 # A job's name is its schedule's, a dash, and the scheduled time in minutes.

@@ -5,7 +5,7 @@ from enum import StrEnum
 from msgspec import Struct, field
 
 from mapreduce.protocol.work import AttemptId
-from mapreduce_operator.api.packing import pack_text, unpack_text
+from mapreduce_operator.api.packed_text import pack_text, unpack_text
 
 HISTORY_VERSION = 1
 

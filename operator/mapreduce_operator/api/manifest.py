@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
-from mapreduce_operator.api.documents import field_of, read_documents
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob, Metadata, describe
+from mapreduce_operator.api.yaml_documents import field_of, read_documents
 
 if TYPE_CHECKING:
     from mapreduce_operator.api.schedule import ScheduledMapReduceJob

@@ -10,8 +10,8 @@ import os
 import shlex
 import sys
 
-from mapreduce_operator.cli.errors import CAN_RUN_JOBS
-from mapreduce_operator.local.nursery import Nursery
+from mapreduce_operator.client.errors import CAN_RUN_JOBS
+from mapreduce_operator.local.worker_processes import Nursery
 
 
 def main() -> None:

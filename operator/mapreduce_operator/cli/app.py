@@ -10,8 +10,8 @@ from typer.core import TyperGroup
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce_operator.cli import options, streaming
 from mapreduce_operator.cli.commands import files, starting, steering, watching, writing
-from mapreduce_operator.cli.errors import BAD_USAGE, FAILED
 from mapreduce_operator.cli.terminal import say, show
+from mapreduce_operator.client.errors import BAD_USAGE, FAILED
 
 _ERRNO = re.compile(r"^\[Errno \d+\] ")
 _SECTIONS: dict[str, dict[str, Callable[..., None]]] = {

@@ -12,8 +12,8 @@ from rich.text import Text
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.cli.progress import headline
 from mapreduce_operator.cli.terminal import inert
+from mapreduce_operator.client.units import tally_remarks
 from mapreduce_operator.local.request import Watcher
-from mapreduce_operator.ui.words import tally_remarks
 
 STEPS_SHOWN = 8
 

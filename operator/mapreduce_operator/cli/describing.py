@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from mapreduce_operator.api.status import FailureRecord, TaskTally
 from mapreduce_operator.cli.printing import table, totals
-from mapreduce_operator.ui.figures import Figures, alike_failures, failure_title
-from mapreduce_operator.ui.source import JobView
-from mapreduce_operator.ui.words import duration, tally_remarks
+from mapreduce_operator.client.job_figures import Figures, alike_failures, failure_title
+from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.units import duration, tally_remarks
 
 FAILURES_SHOWN = 5
 

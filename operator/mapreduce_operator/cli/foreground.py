@@ -8,13 +8,13 @@ from typing import NoReturn
 import typer
 
 from mapreduce_operator.api.manifest import Manifest
-from mapreduce_operator.cli.errors import INTERRUPTED
-from mapreduce_operator.cli.here import RunSettings, run_locally
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.cli.printing import exit_with_result
 from mapreduce_operator.cli.progress import PlainProgress, showing_progress
 from mapreduce_operator.cli.terminal import say
-from mapreduce_operator.local.nursery import Nursery
+from mapreduce_operator.client.errors import INTERRUPTED
+from mapreduce_operator.client.local_job import RunSettings, run_locally
+from mapreduce_operator.local.worker_processes import Nursery
 
 
 def run_manifest(

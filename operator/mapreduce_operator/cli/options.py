@@ -91,7 +91,7 @@ Image = Annotated[
 
 
 def job_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    from mapreduce_operator.cli.place import Place
+    from mapreduce_operator.client.target import Place
 
     flags = [*ctx.find_root().params.items(), *ctx.params.items()]
     flag = {name: value for name, value in flags if value}.get

@@ -6,12 +6,12 @@ from typing import Any, NoReturn
 
 import typer
 
-from mapreduce_operator.api.documents import as_yaml
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.cli.errors import FAILED
+from mapreduce_operator.api.yaml_documents import as_yaml
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.cli.terminal import say
-from mapreduce_operator.ui.words import counted, duration, size
+from mapreduce_operator.client.errors import FAILED
+from mapreduce_operator.client.units import counted, duration, size
 
 
 def as_list(resources: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

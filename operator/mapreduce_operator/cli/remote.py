@@ -6,16 +6,16 @@ from typing import NoReturn
 
 import typer
 
-from mapreduce_operator.api.documents import as_yaml
 from mapreduce_operator.api.manifest import Manifest
-from mapreduce_operator.cli.errors import INTERRUPTED, CommandError
+from mapreduce_operator.api.yaml_documents import as_yaml
 from mapreduce_operator.cli.options import Format
-from mapreduce_operator.cli.packing import pack
-from mapreduce_operator.cli.place import Place
 from mapreduce_operator.cli.printing import as_list, exit_with_result, print_resource
 from mapreduce_operator.cli.progress import showing_progress
 from mapreduce_operator.cli.terminal import say, show
-from mapreduce_operator.ui.source import JobView
+from mapreduce_operator.client.code_config_map import pack
+from mapreduce_operator.client.errors import INTERRUPTED, CommandError
+from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.target import Place
 
 
 def print_manifest(
@@ -38,7 +38,7 @@ def submit_manifest(
     output: Format | None = None,
 ) -> None:
     """All of `mapreduce submit`, once the manifest is read."""
-    from mapreduce_operator.cli.cluster.submitting import submit_to_cluster
+    from mapreduce_operator.client.cluster.submitting import submit_to_cluster
 
     jobs = place.for_job(manifest.job.metadata).cluster()
     job, outcome = submit_to_cluster(jobs, manifest, replace)

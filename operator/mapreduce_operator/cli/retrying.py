@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from mapreduce_operator.api.manifest import Manifest, job_with_params, read_manifest
-from mapreduce_operator.cli.errors import CommandError
 from mapreduce_operator.cli.foreground import run_manifest
-from mapreduce_operator.cli.here import RunSettings
-from mapreduce_operator.cli.local_runs import LocalRuns
 from mapreduce_operator.cli.options import Format
-from mapreduce_operator.cli.origin import Origin
 from mapreduce_operator.cli.remote import report_change, wait_for
 from mapreduce_operator.cli.terminal import say
-from mapreduce_operator.ui.source import JobView
+from mapreduce_operator.client.errors import CommandError
+from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.local_job import RunSettings
+from mapreduce_operator.client.local_runs import LocalRuns
+from mapreduce_operator.client.run_origin import Origin
 
 if TYPE_CHECKING:
-    from mapreduce_operator.cli.cluster.jobs import ClusterJobs
+    from mapreduce_operator.client.cluster.cluster_jobs import ClusterJobs
 
 
 def retry_job(
@@ -38,7 +38,7 @@ def retry_job(
         stored = Manifest(job_with_params(job.resource, {}), Path(origin.base), [])
         workers = stored.job.spec.workers.count
         run_manifest(corrected or stored, RunSettings(origin.volumes, workers, retry=True), output)
-    from mapreduce_operator.cli.cluster.submitting import retry_on_cluster
+    from mapreduce_operator.client.cluster.submitting import retry_on_cluster
 
     retried = retry_on_cluster(source, job, corrected)
     report_change(retried, "retried", output, quietly=wait)

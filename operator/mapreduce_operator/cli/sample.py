@@ -13,23 +13,23 @@ from typing import Any, NoReturn
 
 import typer
 
-from mapreduce.formats.batches import SizedBatch
+from mapreduce.formats.read.arrow_batches import SizedBatch
 from mapreduce.protocol.plan import Split
 from mapreduce.spec import Input, JobSpec
-from mapreduce.tasks.context import TaskContext
-from mapreduce.tasks.records import RecordBlock
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.split_reader import RecordBlock
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.cli.debugging import tasks_in_this_process
-from mapreduce_operator.cli.errors import FAILED
-from mapreduce_operator.cli.here import RunSettings, local_request
-from mapreduce_operator.cli.output import files_here
-from mapreduce_operator.cli.parts import print_parts
+from mapreduce_operator.cli.print_parts import print_parts
 from mapreduce_operator.cli.printing import summary
 from mapreduce_operator.cli.progress import PlainProgress
 from mapreduce_operator.cli.terminal import say
+from mapreduce_operator.client.errors import FAILED
+from mapreduce_operator.client.local_job import RunSettings, local_request
+from mapreduce_operator.client.output_files import files_here
+from mapreduce_operator.client.units import counted
+from mapreduce_operator.local.run_folder import RunFolder
 from mapreduce_operator.local.sequential import SequentialRun
-from mapreduce_operator.local.state import RunFolder
-from mapreduce_operator.ui.words import counted
 
 # So large that planning never reads a file to find where to cut it.
 _UNSPLIT = 2**60

@@ -7,19 +7,19 @@ from pathlib import Path
 from unittest import mock
 
 from mapreduce.errors import JobError
-from mapreduce.formats.writing.choice import choose_format
+from mapreduce.formats.write.output_formats import choose_format
+from mapreduce.planning.code_checks import fix_code, resolve_steps
+from mapreduce.planning.loop_counter import unmentioned_counter
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.storage import Storage
-from mapreduce.tasks.code import fix_code, resolve_steps
-from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
-from mapreduce.tasks.loop_counter import unmentioned_counter
+from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.cli.debugging import tasks_in_this_process
-from mapreduce_operator.cli.here import RunSettings, local_request
 from mapreduce_operator.cli.terminal import say
+from mapreduce_operator.client.local_job import RunSettings, local_request
 from mapreduce_operator.local.request import NODE, LocalRequest
 
 

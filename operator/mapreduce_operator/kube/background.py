@@ -5,7 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
-from mapreduce_operator.kube.client import ApiError
+from mapreduce_operator.kube.apiserver.client import ApiError
 
 log = logging.getLogger(__name__)
 

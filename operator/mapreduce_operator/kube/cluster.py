@@ -4,13 +4,13 @@ import time
 from collections import defaultdict
 
 from mapreduce_operator.api.labels import JOB_UID_LABEL, WORKER_LABEL
-from mapreduce_operator.kube.authority import Authority
-from mapreduce_operator.kube.client import JOBS, NODES, PODS, SCHEDULES, Client
+from mapreduce_operator.kube.apiserver.client import JOBS, NODES, PODS, SCHEDULES, Client
+from mapreduce_operator.kube.apiserver.lease import Lease
+from mapreduce_operator.kube.apiserver.mirror import Mirror, whole
+from mapreduce_operator.kube.certificates import Authority
 from mapreduce_operator.kube.config import Config
-from mapreduce_operator.kube.lease import Lease
-from mapreduce_operator.kube.mirror import Mirror, whole
-from mapreduce_operator.kube.nodes import Node
-from mapreduce_operator.kube.worker_pod import WorkerPod
+from mapreduce_operator.kube.locality.nodes import Node
+from mapreduce_operator.kube.workers.pod_status import WorkerPod
 
 
 class Cluster:

@@ -10,18 +10,18 @@ from prometheus_client import REGISTRY
 from mapreduce.protocol.channels import MASTER_TLS_NAME
 from mapreduce.spec import JobSpec
 from mapreduce_operator.kube import metrics
-from mapreduce_operator.kube.authority import Authority
+from mapreduce_operator.kube.abandoned_claim_pods import sweep_strays
+from mapreduce_operator.kube.apiserver.client import Client
+from mapreduce_operator.kube.apiserver.lease import Lease
+from mapreduce_operator.kube.apiserver.watches import Watches
 from mapreduce_operator.kube.background import persistently
-from mapreduce_operator.kube.client import Client
+from mapreduce_operator.kube.certificates import Authority
 from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.config import GRPC_PORT, OPENSHIFT_API, Config
-from mapreduce_operator.kube.jobs import Jobs
-from mapreduce_operator.kube.lease import Lease
+from mapreduce_operator.kube.jobs.dispatcher import Jobs
 from mapreduce_operator.kube.probes import serve_probes
-from mapreduce_operator.kube.schedules import Schedules
-from mapreduce_operator.kube.strays import sweep_strays
-from mapreduce_operator.kube.watches import Watches
-from mapreduce_operator.service.server import MasterServer
+from mapreduce_operator.kube.schedules.controller import Schedules
+from mapreduce_operator.service.grpc_server import MasterServer
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from mapreduce.tasks import loading
+from mapreduce.usercode import loading
 from mapreduce.worker.open_files import flush_open_files
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mapreduce.protocol.settings import Mounts
 from mapreduce.protocol.work import Topology
-from mapreduce.tasks.context import Sieve
+from mapreduce.task_context import Sieve
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 

@@ -9,21 +9,21 @@ from pathlib import Path
 import msgspec
 
 from mapreduce.errors import JobError
+from mapreduce.output import ownership
+from mapreduce.output.output_folder import OutputFolder
+from mapreduce.planning.replan import Answer, Question
 from mapreduce.protocol.plan import JobPlan, pack, unpack
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Plan, PlanJob
 from mapreduce.storage import Storage
-from mapreduce.storage.commit import ownership
-from mapreduce.storage.commit.folder import OutputFolder
-from mapreduce.tasks.replan import Answer, Question
-from mapreduce_operator.api.packing import UnknownVersionError
+from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
-from mapreduce_operator.local.platform import identity_of
+from mapreduce_operator.local.local_platform import identity_of
 from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
-from mapreduce_operator.local.state import RunFolder, write_whole
+from mapreduce_operator.local.run_folder import RunFolder, write_whole
 from mapreduce_operator.master.checkpoint import Checkpoint
-from mapreduce_operator.master.course import Activity
 from mapreduce_operator.master.job import named_plan
+from mapreduce_operator.master.job_state import Activity
 
 
 class StartAfreshError(Exception):
@@ -100,7 +100,7 @@ def _replan(
         asked, answered = Path(temporary, "question"), Path(temporary, "answer")
         asked.write_bytes(msgspec.msgpack.encode(question))
         process = subprocess.run(
-            [sys.executable, "-P", "-m", "mapreduce.tasks.replan", asked, answered],
+            [sys.executable, "-P", "-m", "mapreduce.planning.replan", asked, answered],
             env=os.environ | request.environment | {"PYTHONHASHSEED": "0"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

@@ -8,16 +8,16 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from mapreduce.usercode.importing import refuse_to_start_from_an_import
+from mapreduce.usercode.main_guard import refuse_to_start_from_an_import
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.local.logs import LogFollower
-from mapreduce_operator.local.nursery import Nursery
-from mapreduce_operator.local.platform import LocalPlatform, identity_of
+from mapreduce_operator.local.local_platform import LocalPlatform, identity_of
+from mapreduce_operator.local.log_follower import LogFollower
 from mapreduce_operator.local.request import LocalRequest, Watcher
-from mapreduce_operator.local.state import RunFolder, forget_old_runs
+from mapreduce_operator.local.run_folder import RunFolder, forget_old_runs
+from mapreduce_operator.local.worker_processes import Nursery
 from mapreduce_operator.service.driver import JobDriver
-from mapreduce_operator.service.server import MasterServer
+from mapreduce_operator.service.grpc_server import MasterServer
 
 PROGRESS_INTERVAL = 0.2
 SPARE_DESCRIPTORS = 24

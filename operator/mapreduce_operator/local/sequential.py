@@ -15,16 +15,16 @@ from mapreduce.protocol.intermediates import Gathering, MapOutput, ReduceInput
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Assignment, AttemptId, Plan, Reduce
-from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
-from mapreduce.tasks.run import run_task
-from mapreduce_operator.api.platform import Observation
+from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.worker.run_task import run_task
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.exit_hooks import ending_the_code
-from mapreduce_operator.local.platform import has_ended, identity_of
+from mapreduce_operator.local.local_platform import has_ended, identity_of
 from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
-from mapreduce_operator.local.state import RunFolder
-from mapreduce_operator.master.machine import TICK, Master
+from mapreduce_operator.local.run_folder import RunFolder
+from mapreduce_operator.master.master import TICK, Master
+from mapreduce_operator.master.platform_messages import Observation
 
 WORKER = "1-0"
 

@@ -4,9 +4,9 @@ import os
 from unittest import mock
 
 from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.output import ownership
+from mapreduce.output.output_folder import OutputFolder
 from mapreduce.storage import Storage
-from mapreduce.storage.commit import ownership
-from mapreduce.storage.commit.folder import OutputFolder
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
 

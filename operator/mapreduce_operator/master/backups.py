@@ -8,8 +8,8 @@ import math
 from collections.abc import Callable
 from statistics import median
 
-from mapreduce_operator.master.roster import Attempt
-from mapreduce_operator.master.tasks import TaskTable
+from mapreduce_operator.master.task_state import TaskTable
+from mapreduce_operator.master.workers import Attempt
 
 MINIMUM_AGE = 2.0
 STALL = 4.0

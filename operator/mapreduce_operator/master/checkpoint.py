@@ -7,10 +7,10 @@ from operator import gt
 
 from msgspec import Struct
 
-from mapreduce_operator.api.packing import pack_text, unpack_text
-from mapreduce_operator.master.course import Course
-from mapreduce_operator.master.tasks import TaskTable, Trouble
-from mapreduce_operator.master.totals import Totals
+from mapreduce_operator.api.packed_text import pack_text, unpack_text
+from mapreduce_operator.master.counters import Totals
+from mapreduce_operator.master.job_state import Course
+from mapreduce_operator.master.task_state import TaskTable, Trouble
 
 CHECKPOINT_VERSION = 1
 TROUBLES_KEPT = 2048

@@ -2,11 +2,11 @@
 
 from datetime import datetime
 
-from mapreduce_operator.api.platform import Obstacle
 from mapreduce_operator.api.status import Condition, JobStatus, Phase
-from mapreduce_operator.master.course import Activity, Course
+from mapreduce_operator.master.history_recorder import Journal, shorten, timestamp
 from mapreduce_operator.master.job import Job
-from mapreduce_operator.master.journal import Journal, shorten, timestamp
+from mapreduce_operator.master.job_state import Activity, Course
+from mapreduce_operator.master.platform_messages import Obstacle
 
 
 def phase_of(course: Course, suspended: bool, has_workers: bool) -> Phase:

@@ -17,15 +17,15 @@ from mapreduce.protocol.work import (
     Work,
 )
 from mapreduce.spec import JobSpec
-from mapreduce_operator.master.board import Board
+from mapreduce_operator.master.attempts import Board
 from mapreduce_operator.master.checkpoint import Checkpoint, restore_tasks, store_tasks
-from mapreduce_operator.master.course import NOT_SETTLED, Activity, Course
-from mapreduce_operator.master.journal import Journal, shorten
+from mapreduce_operator.master.counters import Totals, excess, total_of
+from mapreduce_operator.master.history_recorder import Journal, shorten
+from mapreduce_operator.master.job_state import NOT_SETTLED, Activity, Course
 from mapreduce_operator.master.retries import JobFailedError
-from mapreduce_operator.master.roster import Roster
 from mapreduce_operator.master.stage import Stage
-from mapreduce_operator.master.steps import StepLedger
-from mapreduce_operator.master.totals import Totals, excess, total_of
+from mapreduce_operator.master.step_status import StepLedger
+from mapreduce_operator.master.workers import Roster
 
 # Workers take this long to give up on a master that froze, which is not their silence.
 RECONNECT_ALLOWANCE = 5.0

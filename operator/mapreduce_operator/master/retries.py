@@ -2,7 +2,7 @@
 
 from mapreduce.protocol.work import Cause, Failure
 from mapreduce.spec import Faults
-from mapreduce_operator.master.tasks import Trouble
+from mapreduce_operator.master.task_state import Trouble
 
 MAX_LOSSES = 10
 MAX_SHORTAGES = 3

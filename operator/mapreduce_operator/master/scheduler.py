@@ -1,12 +1,12 @@
 """Gives workers with room the tasks that placement and the backup policy choose."""
 
 from mapreduce.protocol.work import Work
+from mapreduce_operator.master.attempts import Board
 from mapreduce_operator.master.backups import stragglers
-from mapreduce_operator.master.board import Board
-from mapreduce_operator.master.placement import Placement
-from mapreduce_operator.master.roster import Attempt, Roster, Worker
 from mapreduce_operator.master.stage import Stage
-from mapreduce_operator.master.tasks import TaskTable
+from mapreduce_operator.master.task_placement import Placement
+from mapreduce_operator.master.task_state import TaskTable
+from mapreduce_operator.master.workers import Attempt, Roster, Worker
 
 # The paper's backups cost a few percent. This bounds them when every task looks slow.
 MAX_BACKUPS_PER_TASK = 2

@@ -7,8 +7,8 @@ digests of what it read, and all winning reducers must have the same sum.
 from array import array
 
 from mapreduce.protocol.work import StageOutline, TaskKind
-from mapreduce_operator.master.tasks import TaskTable
-from mapreduce_operator.master.totals import Totals, total_of
+from mapreduce_operator.master.counters import Totals, total_of
+from mapreduce_operator.master.task_state import TaskTable
 
 
 class Stage:

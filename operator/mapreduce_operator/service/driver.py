@@ -12,12 +12,12 @@ from mapreduce.protocol.control import EXIT_SECONDS, STOP_SECONDS, Hello, Orders
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec
 from mapreduce.spec.base import to_seconds
-from mapreduce_operator.api.packing import UnknownVersionError
-from mapreduce_operator.api.platform import Demand, Observation, Obstacle
+from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.conditions import cannot_resume
-from mapreduce_operator.master.machine import TICK, Master, Snapshot
+from mapreduce_operator.master.master import TICK, Master, Snapshot
+from mapreduce_operator.master.platform_messages import Demand, Observation, Obstacle
 from mapreduce_operator.service.platform import (
     PlanMissingError,
     Platform,

@@ -4,8 +4,8 @@ from collections.abc import Collection
 from typing import Protocol
 
 from mapreduce.protocol.work import JobIdentity
-from mapreduce_operator.api.platform import Demand, Notice
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.master.platform_messages import Demand, Notice
 
 
 class SupersededError(Exception):

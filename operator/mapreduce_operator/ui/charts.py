@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from mapreduce_operator.api.history import History
-from mapreduce_operator.ui.figures import Figures
-from mapreduce_operator.ui.words import duration, size
+from mapreduce_operator.client.job_figures import Figures
+from mapreduce_operator.client.units import duration, size
 
 Chart = dict[str, Any]
 

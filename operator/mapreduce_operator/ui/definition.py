@@ -1,7 +1,7 @@
 """What a job reads, runs and writes, in a few lines."""
 
-from mapreduce_operator.api.documents import field_of
-from mapreduce_operator.ui.source import JobView
+from mapreduce_operator.api.yaml_documents import field_of
+from mapreduce_operator.client.job_source import JobView
 
 
 def definition_of(job: JobView) -> dict[str, list[str]]:

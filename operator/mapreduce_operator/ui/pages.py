@@ -6,12 +6,12 @@ from typing import Any
 
 from flask import Flask, Response, abort, render_template, request, url_for
 
+from mapreduce_operator.client.job_figures import Figures
+from mapreduce_operator.client.job_source import JobSource, JobView, LogFilter
 from mapreduce_operator.ui import charts
-from mapreduce_operator.ui.attempts import SELECTIONS, attempts_of
 from mapreduce_operator.ui.definition import definition_of
-from mapreduce_operator.ui.figures import Figures
 from mapreduce_operator.ui.log_tail import LogTail
-from mapreduce_operator.ui.source import JobSource, JobView, LogFilter
+from mapreduce_operator.ui.shown_attempts import SELECTIONS, attempts_of
 from mapreduce_operator.ui.timeline import timeline
 
 # Each pod's log is a request to the cluster.

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from mapreduce_operator.api.history import History
 from mapreduce_operator.api.status import FailureRecord
-from mapreduce_operator.ui.attempts import ShownAttempt
+from mapreduce_operator.client.units import duration
 from mapreduce_operator.ui.charts import AMBER, BLUE, GREEN, GREY, RED, Chart, Clock
-from mapreduce_operator.ui.words import duration
+from mapreduce_operator.ui.shown_attempts import ShownAttempt
 
 LANE_PIXELS = 30
 MOST_PIXELS = 480

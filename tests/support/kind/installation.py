@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from mapreduce_operator.kube.template import overlay
+from mapreduce_operator.kube.podspec.template import overlay
 from tests.support.kind import image
 from tests.support.kind.cluster import DISK, ON_CONTROL_PLANE
 from tests.support.kind.commands import REPOSITORY

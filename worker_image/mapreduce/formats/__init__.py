@@ -1,1 +1,1 @@
-"""How files hold records. `reading` is the way in for input; nothing here knows where files are."""
+"""How files hold records. Nothing here knows where files are."""

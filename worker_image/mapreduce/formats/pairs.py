@@ -12,11 +12,11 @@ import msgspec
 from xxhash import xxh3_64_intdigest
 
 from mapreduce.errors import JobError
-from mapreduce.formats.batches import Batch, records_to_batch
-from mapreduce.formats.layout import MAX_FILE_RECORD_BYTES
-from mapreduce.formats.piece import OpenPiece, RecordBlock
-from mapreduce.formats.typed_columns import from_column, to_column
-from mapreduce.formats.writing.rows import batch_pairs
+from mapreduce.formats.pairs_columns import from_column, to_column
+from mapreduce.formats.read.arrow_batches import Batch, records_to_batch
+from mapreduce.formats.read.file_format import MAX_FILE_RECORD_BYTES
+from mapreduce.formats.read.piece import OpenPiece, RecordBlock
+from mapreduce.formats.write.rows import batch_pairs
 
 SIGNATURE = b"\x89PAIRS\n"
 VERSION = 2

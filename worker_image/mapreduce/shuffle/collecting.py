@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from mapreduce.shuffle import kernel
+from mapreduce.shuffle import loops
 from mapreduce.shuffle.limits import Limits
 
 Block = tuple[list[Any], list[Any]]
@@ -14,7 +14,7 @@ def collect_block(
     mapper: Callable[[Any, Any], Any], keys: Iterable[Any], values: Iterable[Any]
 ) -> Block:
     """All that the mapper yields for these records, checked and captured."""
-    return next(kernel.Blocks(mapper, keys, values, sys.maxsize), ([], []))
+    return next(loops.Blocks(mapper, keys, values, sys.maxsize), ([], []))
 
 
 def collect_blocks(
@@ -22,6 +22,6 @@ def collect_blocks(
     keys: Iterable[Any],
     values: Iterable[Any],
     limits: Limits | None = None,
-) -> kernel.Blocks:
+) -> loops.Blocks:
     """The same in blocks of bounded size, however much one record yields. `.pairs` counts."""
-    return kernel.Blocks(mapper, keys, values, (limits or Limits.from_environment()).block_bytes)
+    return loops.Blocks(mapper, keys, values, (limits or Limits.from_environment()).block_bytes)

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from mapreduce.shuffle import kernel
+from mapreduce.shuffle import loops
 
 _SLICE_ROWS = 1 << 14
 
@@ -38,7 +38,7 @@ def _readable(column: Any) -> list[Any] | _Buffers:
     from mapreduce.arrow.to_python import to_python
 
     array = next(filter(len, column.chunks)) if hasattr(column, "chunks") else column
-    buffers = _buffers(array) if kernel.COMPILED and not array.null_count else None
+    buffers = _buffers(array) if loops.COMPILED and not array.null_count else None
     return buffers or to_python(array)
 
 

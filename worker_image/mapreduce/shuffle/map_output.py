@@ -12,7 +12,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from mapreduce.protocol.intermediates import MapOutput
-from mapreduce.shuffle import kernel
+from mapreduce.shuffle import loops
 from mapreduce.shuffle.columns import column_slices
 from mapreduce.shuffle.keys import KeyOrder, type_name
 from mapreduce.shuffle.limits import Limits
@@ -47,7 +47,7 @@ class MapOutputWriter:
         # While a function combines, a key's values are held twice, and its results beside them.
         room = self._limits.spill_bytes // (3 if callable(combiner) else 1)
         builtin = combiner if isinstance(combiner, str) else None
-        self._buffer = kernel.PairBuffer(order, builtin, room)
+        self._buffer = loops.PairBuffer(order, builtin, room)
 
     @property
     def pairs(self) -> int:

@@ -12,7 +12,7 @@ import xxhash
 
 from mapreduce.errors import DamagedMapOutputError
 from mapreduce.protocol.intermediates import Segment
-from mapreduce.shuffle import kernel
+from mapreduce.shuffle import loops
 from mapreduce.shuffle.collecting import Block
 from mapreduce.shuffle.keys import KeyOrder
 from mapreduce.shuffle.limits import Limits
@@ -37,8 +37,8 @@ class MergedInput:
         self._folder = folder
         self._tick = tick
         self._limits = limits or Limits.from_environment()
-        self._merge = kernel.Merge([], 1)
-        self._blocks = kernel.Blocks("identity", (), None, 1)
+        self._merge = loops.Merge([], 1)
+        self._blocks = loops.Blocks("identity", (), None, 1)
 
     @property
     def current_key(self) -> Any:
@@ -65,7 +65,7 @@ class MergedInput:
 
     def reduce_blocks(self, reducer: str | Callable[[Any, Any], Any]) -> Iterator[Block]:
         with self._merging() as merge:
-            self._blocks = kernel.Blocks(reducer, merge, None, self._limits.block_bytes)
+            self._blocks = loops.Blocks(reducer, merge, None, self._limits.block_bytes)
             yield from self._blocks
 
     def copy_blocks(self, write_text: Callable[[bytes, int], None]) -> Iterator[Block]:
@@ -73,7 +73,7 @@ class MergedInput:
         with self._merging() as merge:
             while (text := merge.next_text(self._limits.block_bytes // 4 + 1))[1]:
                 write_text(*text)
-            self._blocks = kernel.Blocks("identity", merge, None, self._limits.block_bytes)
+            self._blocks = loops.Blocks("identity", merge, None, self._limits.block_bytes)
             yield from self._blocks
 
     def lines(self, joint: bytes) -> Iterator[bytes]:
@@ -83,7 +83,7 @@ class MergedInput:
                 yield lines
 
     @contextmanager
-    def _merging(self) -> Iterator[kernel.Merge]:
+    def _merging(self) -> Iterator[loops.Merge]:
         self._verify()
         runs = [Run(segment.path, segment.offset, segment.length) for segment in self._segments]
         with merging(runs, self._folder, self._limits, self._tick) as self._merge:

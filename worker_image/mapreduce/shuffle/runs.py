@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from mapreduce.shuffle import kernel
+from mapreduce.shuffle import loops
 from mapreduce.shuffle.limits import Limits
 
 
@@ -19,7 +19,7 @@ class Run(NamedTuple):
 @contextmanager
 def merging(
     runs: Sequence[Run], folder: Path, limits: Limits, tick: Callable[[], None]
-) -> Iterator[kernel.Merge]:
+) -> Iterator[loops.Merge]:
     """One merge of all the runs, in which equal keys keep the order of their runs."""
     with ExitStack() as cleanup:
         passes: list[Path] = []
@@ -58,14 +58,14 @@ def _merge_pass(
 
 
 @contextmanager
-def _opened(runs: Sequence[Run], limits: Limits) -> Iterator[kernel.Merge]:
+def _opened(runs: Sequence[Run], limits: Limits) -> Iterator[loops.Merge]:
     descriptors: dict[str, int] = {}
     try:
         for run in runs:
             if run.path not in descriptors:
                 descriptors[run.path] = os.open(run.path, os.O_RDONLY)
         ranges = [(descriptors[path], offset, length) for path, offset, length in runs]
-        merge = kernel.Merge(ranges, limits.read_bytes)
+        merge = loops.Merge(ranges, limits.read_bytes)
         try:
             yield merge
         finally:

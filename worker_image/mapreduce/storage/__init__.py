@@ -1,6 +1,6 @@
 """Where input is read from and output is committed to."""
 
-from mapreduce.storage.paths import Storage
-from mapreduce.storage.source import SourceFile
+from mapreduce.storage.planned_file import SourceFile
+from mapreduce.storage.stores import Storage
 
 __all__ = ["SourceFile", "Storage"]

@@ -1,0 +1,1 @@
+"""Map tasks and reduce tasks."""

@@ -8,7 +8,10 @@ from typing import Any
 from mapreduce import counting
 from mapreduce.errors import JobError
 from mapreduce.formats.pairs import PairsWriter
-from mapreduce.formats.reading import Layouts
+from mapreduce.formats.read.input_formats import Layouts
+from mapreduce.output.empty_copy import file_columns, is_function
+from mapreduce.output.opening import output_format
+from mapreduce.planning.splitting import StageInput
 from mapreduce.protocol.known_columns import (
     KnownColumn,
     after_a_function,
@@ -18,11 +21,8 @@ from mapreduce.protocol.known_columns import (
 )
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
-from mapreduce.tasks.batches import sort_output
-from mapreduce.tasks.claim import output_format
-from mapreduce.tasks.context import TaskContext
-from mapreduce.tasks.empty_copy import file_columns, is_function
-from mapreduce.tasks.splitting import StageInput
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.yielded_batches import sort_output
 
 _FOOTERS = 16
 

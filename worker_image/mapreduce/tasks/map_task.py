@@ -6,23 +6,23 @@ from functools import partial
 import msgspec
 
 from mapreduce import counting
+from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.plan import Split
 from mapreduce.protocol.work import Assignment, Counts, Map, Success
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
 from mapreduce.spec import Input
 from mapreduce.storage import Storage
-from mapreduce.tasks.context import TaskContext
-from mapreduce.tasks.functions import Functions, user_code
+from mapreduce.streaming.mapping import CommandMapping, LineShuffle
+from mapreduce.streaming.side_output import refuse_side_output
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.bad_records.skipped import SkippedRecords, describe_last
+from mapreduce.tasks.bad_records.skipping import Crashes, HoldingGuard
 from mapreduce.tasks.join_keys import join_key_types
 from mapreduce.tasks.known_columns import note_columns_of_no_rows
 from mapreduce.tasks.mapping import Mapping, add_output
-from mapreduce.tasks.part_sink import PartSink
 from mapreduce.tasks.sinks import ShuffleSink, Sink, add_pairs, open_part
-from mapreduce.tasks.skipped import SkippedRecords, describe_last
-from mapreduce.tasks.skipping import Crashes, HoldingGuard
-from mapreduce.tasks.streaming.mapping import CommandMapping, LineShuffle
-from mapreduce.tasks.streaming.side_output import refuse_side_output
+from mapreduce.usercode.calling import Functions, user_code
 
 
 def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapOutput | None]:
@@ -132,7 +132,7 @@ def _mapping(
 
 
 def _scout(context: TaskContext, functions: Functions, split: Split) -> Crashes:
-    from mapreduce.tasks.scouting import Scout
+    from mapreduce.tasks.bad_records.crash_search import Scout
 
     storage = Storage(context.settings.mounts, context.node, context.remote)
     scout, mapping = Scout(), _mapping(context, functions, split, storage)

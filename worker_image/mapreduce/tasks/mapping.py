@@ -9,20 +9,20 @@ from operator import length_hint
 from typing import Any
 
 from mapreduce import task
-from mapreduce.formats.reading import Layouts
+from mapreduce.formats.read.input_formats import Layouts
+from mapreduce.output.opening import output_format
+from mapreduce.output.part_sink import Origin, PartSink
 from mapreduce.protocol.plan import Split
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
-from mapreduce.tasks.batches import sort_output
-from mapreduce.tasks.blame import brief
-from mapreduce.tasks.claim import output_format
-from mapreduce.tasks.context import TaskContext
-from mapreduce.tasks.functions import Functions, UserFunction
-from mapreduce.tasks.part_sink import Origin, PartSink
-from mapreduce.tasks.records import RecordBlock, SplitReader
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.bad_records.skipped import UNKNOWN, Fault, SkippedRecords
+from mapreduce.tasks.bad_records.skipping import Guard
 from mapreduce.tasks.sinks import Sink, add_pairs
-from mapreduce.tasks.skipped import UNKNOWN, Fault, SkippedRecords
-from mapreduce.tasks.skipping import Guard
+from mapreduce.tasks.split_reader import RecordBlock, SplitReader
+from mapreduce.tasks.yielded_batches import sort_output
+from mapreduce.usercode.calling import Functions, UserFunction
+from mapreduce.usercode.exceptions import brief
 
 _COPY_ROWS = 1 << 16
 

@@ -8,19 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from mapreduce import counting
+from mapreduce.output.part_sink import Origin, PartSink, records_of
 from mapreduce.protocol.intermediates import ReduceInput
 from mapreduce.protocol.work import Assignment, Counts, Success
 from mapreduce.shuffle import KeyOrder, MergedInput, weigh
 from mapreduce.shuffle.portable.stream import Values
-from mapreduce.tasks.blame import brief
-from mapreduce.tasks.context import TaskContext
-from mapreduce.tasks.functions import Functions, UserFunction, user_code
-from mapreduce.tasks.part_sink import Origin, PartSink, records_of
+from mapreduce.streaming.reducing import reduce_lines, streaming_reducer
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.bad_records.skipped import Fault, SkippedRecords, describe_last
+from mapreduce.tasks.bad_records.skipping import Crashes, Guard, HoldingGuard
 from mapreduce.tasks.sinks import add_pairs, open_part
-from mapreduce.tasks.skipped import Fault, SkippedRecords, describe_last
-from mapreduce.tasks.skipping import Crashes, Guard, HoldingGuard
-from mapreduce.tasks.spool import Spool
-from mapreduce.tasks.streaming.reducing import reduce_lines, streaming_reducer
+from mapreduce.tasks.spilled_blocks import Spool
+from mapreduce.usercode.calling import Functions, UserFunction, user_code
+from mapreduce.usercode.exceptions import brief
 
 _BLOCK_KEYS = 4096
 _BLOCK_BYTES = 1 << 20
@@ -207,7 +207,7 @@ def _reduce_guarded(
 
 
 def _scout(context: TaskContext, functions: Functions, fetched: ReduceInput) -> Crashes:
-    from mapreduce.tasks.scouting import Scout
+    from mapreduce.tasks.bad_records.crash_search import Scout
 
     reducer = _reducer(functions)
     if not callable(reducer):

@@ -22,7 +22,7 @@ from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step
 from mapreduce.spec.functions import Partitioner
 from mapreduce.usercode.modules import Modules
-from mapreduce.usercode.reach import Reach
+from mapreduce.usercode.reachable_code import Reach
 
 Part = tuple[str, object]
 

@@ -6,7 +6,7 @@ import sys
 if __name__ == "__main__":
     # Loading libraries makes many objects and no garbage.
     gc.disable()
-    from mapreduce.worker.nursery import run_nursery
+    from mapreduce.worker.fork_server import run_nursery
     from mapreduce.worker.start import abandon_output, run_worker
 
     gc.freeze()

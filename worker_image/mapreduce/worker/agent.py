@@ -11,13 +11,13 @@ from pathlib import Path
 from mapreduce.errors import InfrastructureError
 from mapreduce.protocol.control import Briefing, Finished, Orders, Running
 from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Reduce
-from mapreduce.tasks.run import failure_from
 from mapreduce.worker.fetch import Fetch
 from mapreduce.worker.identity import Identity
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.peer_service import PeerService
 from mapreduce.worker.peers import Peers
 from mapreduce.worker.results import Results
+from mapreduce.worker.run_task import failure_from
 from mapreduce.worker.slot import Slot
 from mapreduce.worker.slot_messages import Done, Run
 

@@ -14,8 +14,8 @@ from msgspec.structs import replace
 from mapreduce.protocol.control import STOP_SECONDS
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.work import Cause, Failure
-from mapreduce.tasks.blame import ENGINE
-from mapreduce.worker import keeper
+from mapreduce.usercode.exceptions import ENGINE
+from mapreduce.worker import slot_parent
 from mapreduce.worker.slot_messages import LENGTH, Done, Position, Run, decode_for_agent, framed
 from mapreduce.worker.task_log import TaskLog
 
@@ -57,13 +57,13 @@ class Slot:
     def kill(self) -> None:
         """End the process. `run` then returns a failure."""
         if self.is_open:
-            self._keeper.send(keeper.KILL)
+            self._keeper.send(slot_parent.KILL)
             self._writer.transport.abort()
 
     def stop(self) -> None:
         """Interrupt the task, so that the process can end normally. Kill it if the task goes on."""
         if self.is_open and not self._writer.transport.is_closing():
-            self._keeper.send(keeper.INTERRUPT)
+            self._keeper.send(slot_parent.INTERRUPT)
             self._stopping = asyncio.get_running_loop().call_later(STOP_SECONDS, self.kill)
 
     async def settle(self, exit_seconds: float) -> None:
@@ -103,7 +103,7 @@ class Slot:
     async def _start_process(self) -> None:
         ours, theirs = socket.socketpair()
         log, output = os.pipe()
-        socket.send_fds(self._keeper, [keeper.START], [theirs.fileno(), output])
+        socket.send_fds(self._keeper, [slot_parent.START], [theirs.fileno(), output])
         theirs.close()
         os.close(output)
         self._log = TaskLog(log)
@@ -111,13 +111,13 @@ class Slot:
         self._exit = asyncio.create_task(self._wait_for_exit())
 
     async def _wait_for_exit(self) -> int:
-        data = await asyncio.get_running_loop().sock_recv(self._keeper, keeper.EXIT_CODE.size)
+        data = await asyncio.get_running_loop().sock_recv(self._keeper, slot_parent.EXIT_CODE.size)
         if not data:
             # Without its keeper the slot cannot start again, so the whole worker is replaced.
             os._exit(1)
         # The process's own children may hold its socket open.
         self._writer.transport.abort()
-        (code,) = keeper.EXIT_CODE.unpack(data)
+        (code,) = slot_parent.EXIT_CODE.unpack(data)
         return int(code)
 
     def _close(self) -> None:

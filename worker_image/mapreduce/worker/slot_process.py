@@ -20,10 +20,10 @@ from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Cause, Failure, Map, Reduce, Success
 from mapreduce.spec import JobSpec
-from mapreduce.tasks.context import Progress, TaskContext
-from mapreduce.tasks.run import failure_from, run_task
+from mapreduce.task_context import Progress, TaskContext
 from mapreduce.worker.allocator import keep_freed_memory
 from mapreduce.worker.open_files import flush_open_files
+from mapreduce.worker.run_task import failure_from, run_task
 from mapreduce.worker.slot_messages import LENGTH, Done, Position, Run, decode_for_slot, framed
 
 POSITION_INTERVAL = 0.2

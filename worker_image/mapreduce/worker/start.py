@@ -10,17 +10,17 @@ from pathlib import Path
 
 import msgspec
 
+from mapreduce.output.seal import abandon
 from mapreduce.protocol import settings as variables
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Abandon
 from mapreduce.spec import Input, JobSpec, Step
-from mapreduce.tasks.context import NoRemoteFiles, Progress, TaskContext
-from mapreduce.tasks.seal import abandon
+from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce.worker.agent import Agent
 from mapreduce.worker.identity import Identity
 from mapreduce.worker.job_view import RefusedError
-from mapreduce.worker.keeper import fork_keepers
-from mapreduce.worker.link import MasterLink
+from mapreduce.worker.master_stream import MasterLink
+from mapreduce.worker.slot_parent import fork_keepers
 
 TERMINATION_LOG = Path("/dev/termination-log")
 

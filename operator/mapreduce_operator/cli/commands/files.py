@@ -26,9 +26,9 @@ def cat(
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Print a job's output, in any format, from wherever it is."""
-    from mapreduce_operator.cli.output import files_at, files_of_job
-    from mapreduce_operator.cli.parts import print_parts
-    from mapreduce_operator.cli.place import Place, names_a_path
+    from mapreduce_operator.cli.print_parts import print_parts
+    from mapreduce_operator.client.output_files import files_at, files_of_job
+    from mapreduce_operator.client.target import Place, names_a_path
 
     place = Place(namespace, context, kubeconfig, local)
     find = files_at if names_a_path(job) else files_of_job
@@ -54,18 +54,18 @@ def cp(
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Copy files to or from a claim. Files of the same name are replaced."""
-    from mapreduce_operator.cli.output import location_of
-    from mapreduce_operator.cli.place import Place
-    from mapreduce_operator.ui.words import counted, size
+    from mapreduce_operator.client.output_files import location_of
+    from mapreduce_operator.client.target import Place
+    from mapreduce_operator.client.units import counted, size
 
     origin, target = location_of(source), location_of(destination)
     if {origin.scheme, target.scheme} != {"", "pvc"}:
         raise typer.BadParameter("one side must be pvc://CLAIM/..., and the other a path here")
     if not origin.scheme and not Path(source).exists():
         raise typer.BadParameter(f"{source} does not exist")
-    from mapreduce_operator.cli.cluster.archive import unpack
-    from mapreduce_operator.cli.cluster.claim_files import ClaimFiles
-    from mapreduce_operator.cli.cluster.claim_pod import create_claim
+    from mapreduce_operator.client.cluster.archive import unpack
+    from mapreduce_operator.client.cluster.claim_files import ClaimFiles
+    from mapreduce_operator.client.cluster.claim_pod import create_claim
 
     jobs = Place(namespace, context, kubeconfig).cluster()
     claim = ClaimFiles(jobs.connection, jobs.namespace, image)

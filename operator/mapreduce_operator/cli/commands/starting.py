@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mapreduce_operator.cli import options
-from mapreduce_operator.cli.errors import refuse_on_windows
+from mapreduce_operator.client.errors import refuse_on_windows
 
 
 def run(
@@ -32,7 +32,7 @@ def run(
     """Run a job on this machine. After an interruption, it resumes."""
     from mapreduce_operator.api.manifest import read_manifest
     from mapreduce_operator.cli.foreground import run_manifest
-    from mapreduce_operator.cli.here import RunSettings
+    from mapreduce_operator.client.local_job import RunSettings
 
     if sample and output:
         raise typer.BadParameter("--sample prints records on stdout, so it does not go with -o")
@@ -60,8 +60,8 @@ def submit(
 ) -> None:
     """Run a job on a cluster, with its code packed. An ended job of this name is replaced."""
     from mapreduce_operator.api.manifest import read_manifest
-    from mapreduce_operator.cli.place import Place
     from mapreduce_operator.cli.remote import submit_manifest
+    from mapreduce_operator.client.target import Place
 
     manifest = read_manifest(file, options.as_dict(param))
     place = Place(namespace, context, kubeconfig)
@@ -78,8 +78,8 @@ def retry(
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Run a failed job again, with its manifest's corrections. Unchanged steps are kept."""
-    from mapreduce_operator.cli.place import Place, names_a_manifest
     from mapreduce_operator.cli.retrying import retry_job
+    from mapreduce_operator.client.target import Place, names_a_manifest
 
     source, found = Place(namespace, context, kubeconfig, local).find(job)
     retry_job(source, found, Path(job) if names_a_manifest(job) else None, wait, output)

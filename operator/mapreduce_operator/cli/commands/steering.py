@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from mapreduce_operator.cli import options
-from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.client.errors import CommandError
 
 
 def suspend(
@@ -53,8 +53,8 @@ def delete(
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Delete jobs, with their pods and plans. Their output stays."""
-    from mapreduce_operator.cli.place import Place
     from mapreduce_operator.cli.remote import report_change
+    from mapreduce_operator.client.target import Place
 
     place = Place(namespace, context, kubeconfig, local)
     # All are found first, so that one wrong name deletes nothing.
@@ -72,9 +72,9 @@ def _change(
     context: str | None,
     kubeconfig: Path | None,
 ) -> None:
-    from mapreduce_operator.cli.local_runs import LocalRuns
-    from mapreduce_operator.cli.place import Place
     from mapreduce_operator.cli.remote import report_change
+    from mapreduce_operator.client.local_runs import LocalRuns
+    from mapreduce_operator.client.target import Place
 
     source, job = Place(namespace, context, kubeconfig).find(name, has_local_flag=False)
     if isinstance(source, LocalRuns):

@@ -18,8 +18,8 @@ def list_jobs(
 ) -> None:
     """List jobs, the latest first."""
     from mapreduce_operator.cli.describing import job_table
-    from mapreduce_operator.cli.place import Place
     from mapreduce_operator.cli.printing import as_list, print_resource
+    from mapreduce_operator.client.target import Place
 
     place = Place(namespace, context, kubeconfig, local, all_namespaces)
     source = place.source()
@@ -46,9 +46,9 @@ def status(
 ) -> None:
     """Show a job's progress, totals, counters and failures."""
     from mapreduce_operator.cli.describing import status_text
-    from mapreduce_operator.cli.place import Place
     from mapreduce_operator.cli.printing import print_resource
     from mapreduce_operator.cli.remote import wait_for
+    from mapreduce_operator.client.target import Place
 
     source, found = Place(namespace, context, kubeconfig, local).find(job)
     if watch:
@@ -78,8 +78,8 @@ def logs(
 ) -> None:
     """Show what tasks printed, and each failure's traceback."""
     from mapreduce_operator.cli.describing import failure_reports
-    from mapreduce_operator.cli.place import Place
-    from mapreduce_operator.ui.source import LogFilter
+    from mapreduce_operator.client.job_source import LogFilter
+    from mapreduce_operator.client.target import Place
 
     try:
         wanted = LogFilter(task, worker)
@@ -117,10 +117,10 @@ def ui(
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Serve the status page on loopback. It shows the cluster and the runs on this machine."""
-    from mapreduce_operator.cli.errors import CommandError
-    from mapreduce_operator.cli.local_runs import LocalRuns
-    from mapreduce_operator.cli.place import Place
-    from mapreduce_operator.ui.server import serve
+    from mapreduce_operator.client.errors import CommandError
+    from mapreduce_operator.client.local_runs import LocalRuns
+    from mapreduce_operator.client.target import Place
+    from mapreduce_operator.ui.http_server import serve
 
     place, cluster = Place(namespace, context, kubeconfig, local, all_namespaces), None
     try:

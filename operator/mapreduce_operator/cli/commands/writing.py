@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from mapreduce_operator.cli import options
-from mapreduce_operator.cli.errors import refuse_on_windows
 from mapreduce_operator.cli.terminal import show
+from mapreduce_operator.client.errors import refuse_on_windows
 
 
 def init(
@@ -38,7 +38,7 @@ def validate(
     refuse_on_windows("loading a job's code")
     from mapreduce_operator.api.manifest import read_manifest
     from mapreduce_operator.cli import validating
-    from mapreduce_operator.cli.here import RunSettings
+    from mapreduce_operator.client.local_job import RunSettings
 
     manifest = read_manifest(file, options.as_dict(param))
     unchecked = validating.validate(manifest, RunSettings(options.as_volumes(volume)))

@@ -5,7 +5,7 @@ from importlib import resources
 from pathlib import Path
 
 from mapreduce_operator.api.resource import ManifestError
-from mapreduce_operator.cli.errors import CommandError
+from mapreduce_operator.client.errors import CommandError
 
 _FILES = {
     "job.py": "job.py.in",

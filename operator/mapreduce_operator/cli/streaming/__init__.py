@@ -55,13 +55,13 @@ def streaming(
         say(f"note: {note}")
     if not (submit or render):
         from mapreduce_operator.cli.foreground import run_manifest
-        from mapreduce_operator.cli.here import RunSettings
+        from mapreduce_operator.client.local_job import RunSettings
 
         settings = RunSettings(options.as_volumes(volume), workers)
         run_manifest(manifest, settings, arguments.format, invocation.obj)
 
-    from mapreduce_operator.cli.place import Place
     from mapreduce_operator.cli.remote import print_manifest, submit_manifest
+    from mapreduce_operator.client.target import Place
 
     if render:
         print_manifest(manifest, namespace, arguments.format)

@@ -9,11 +9,11 @@ from typing import Any
 from mapreduce.storage.hdfs.site import Site
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
-from mapreduce_operator.cli.packing import code_config_map
 from mapreduce_operator.cli.streaming.arguments import Arguments, split_command
 from mapreduce_operator.cli.streaming.paths import MAX_INPUTS, input_paths, manifest_path
 from mapreduce_operator.cli.streaming.properties import Properties, whole_number
 from mapreduce_operator.cli.streaming.shipping import Shipment
+from mapreduce_operator.client.code_config_map import code_config_map
 
 Json = dict[str, Any]
 

@@ -21,7 +21,7 @@ from mapreduce.storage.commit.committer import (
     load,
     new_token,
 )
-from mapreduce.storage.commit.records import Commit, StagedFile
+from mapreduce.storage.commit.stored_files import Commit, StagedFile
 from mapreduce.storage.store import RenamingStore
 
 _UNDONE = ".undone-"

@@ -25,9 +25,9 @@ from mapreduce.storage.commit.committer import (
     load,
     new_token,
 )
-from mapreduce.storage.commit.records import Commit, StagedFile, decode, encode
-from mapreduce.storage.s3 import S3Store
-from mapreduce.storage.s3_upload import Upload, UploadingFile
+from mapreduce.storage.commit.stored_files import Commit, StagedFile, decode, encode
+from mapreduce.storage.s3.s3_store import S3Store
+from mapreduce.storage.s3.s3_upload import Upload, UploadingFile
 
 _OPEN, _FORWARD, _BACK = b"open", b"forward", b"back"
 _SUCCESS_TRIES = 4

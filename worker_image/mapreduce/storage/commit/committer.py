@@ -8,7 +8,7 @@ from posixpath import dirname
 from typing import Generic, TypeVar
 
 from mapreduce.errors import JobError
-from mapreduce.storage.commit.records import Commit, Record, StagedFile, decode
+from mapreduce.storage.commit.stored_files import Commit, Record, StagedFile, decode
 from mapreduce.storage.store import Item, NewFile, Result, Store
 
 SUCCESS = "_SUCCESS"

@@ -1,0 +1,1 @@
+"""What the command line, the status page and Python callers share."""

@@ -1,0 +1,127 @@
+"""Reads and writes a claim's files, through `archive.py` running in a pod that mounts it."""
+
+import contextlib
+import inspect
+import io
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import websocket
+
+from mapreduce.spec import Workers
+from mapreduce.spec.paths import Location
+from mapreduce.storage import globs
+from mapreduce_operator.client.cluster import archive
+from mapreduce_operator.client.cluster.claim_pod import CONTAINER, MOUNT, claim_pod
+from mapreduce_operator.client.cluster.connection import Connection
+from mapreduce_operator.client.errors import CommandError
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
+
+_STDIN, _STDOUT, _STDERR, _RESULT = b"\0", b"\1", b"\2", b"\3"
+FRAME_BYTES = 256 * 1024
+
+
+class _Process(io.RawIOBase):
+    """The stdin and stdout of a command in a pod. Its output ends only if it succeeded."""
+
+    def __init__(self, socket: websocket.WebSocket, claim: str) -> None:
+        self._socket, self._claim = socket, claim
+        self._unread = memoryview(b"")
+        self._errors = self._result = b""
+
+    def readable(self) -> bool:
+        return True
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: "ReadableBuffer") -> int:
+        frame = bytes(memoryview(data)[:FRAME_BYTES])
+        try:
+            self._socket.send_binary(_STDIN + frame)
+        except (websocket.WebSocketException, OSError):
+            self.readall()  # Raises with the command's own reason, if it gave one.
+            raise self._failure() from None
+        return len(frame)
+
+    def readinto(self, buffer: "WriteableBuffer") -> int:
+        while not self._unread and not self._result:
+            self._receive()
+        if not self._unread and json.loads(self._result).get("status") != "Success":
+            raise self._failure()
+        target = memoryview(buffer)
+        size = min(len(target), len(self._unread))
+        target[:size], self._unread = self._unread[:size], self._unread[size:]
+        return size
+
+    def _receive(self) -> None:
+        try:
+            opcode, frame = self._socket.recv_data()
+        except (websocket.WebSocketException, OSError):
+            raise self._failure() from None
+        if opcode == websocket.ABNF.OPCODE_CLOSE:
+            raise self._failure()
+        if frame[:1] == _STDOUT:
+            self._unread = memoryview(frame)[1:]
+        elif frame[:1] == _STDERR:
+            self._errors += frame[1:]
+        elif frame[:1] == _RESULT:
+            self._result = frame[1:]
+
+    def _failure(self) -> CommandError:
+        said = self._errors.decode(errors="replace").strip().replace(MOUNT, f"pvc://{self._claim}")
+        result = json.loads(self._result or "{}").get("message")
+        return CommandError(said or result or "the connection to the claim was lost")
+
+
+@dataclass(frozen=True)
+class ClaimFiles:
+    connection: Connection
+    namespace: str
+    image: str | None = None
+    workers: Workers | None = None
+
+    def upload(self, source: Path, destination: Location) -> tuple[int, int]:
+        """Returns how many files and bytes it copied."""
+        with self._running("put", destination) as process:
+            stream = io.BufferedWriter(process, FRAME_BYTES)
+            archive.pack(source, stream)
+            stream.detach()
+            files, size = process.readall().split()
+        return int(files), int(size)
+
+    @contextlib.contextmanager
+    def reading(self, source: Location, *, only_data: bool = False) -> Iterator[IO[bytes]]:
+        """The files at `source`, as `archive.pack` writes them."""
+        with self._running("data" if only_data else "get", source) as process:
+            stream = io.BufferedReader(process, FRAME_BYTES)
+            yield stream
+            stream.read()
+
+    @contextlib.contextmanager
+    def _running(self, action: str, location: Location) -> Iterator[_Process]:
+        claim, writes = location.authority, action == "put"
+        source = inspect.getsource(globs) + inspect.getsource(archive)
+        command = ["python", "-c", source, action, MOUNT + location.path]
+        streams = ["stdout", "stderr", *(["stdin"] if writes else [])]
+        query = [("container", CONTAINER), *((name, "true") for name in streams)]
+        with claim_pod(
+            self.connection,
+            self.namespace,
+            claim,
+            writable=writes,
+            image=self.image,
+            workers=self.workers,
+        ) as pod:
+            socket = self.connection.socket(
+                f"{pod}/exec", query + [("command", word) for word in command]
+            )
+            try:
+                yield _Process(socket, claim)
+            finally:
+                socket.shutdown()  # type: ignore[no-untyped-call]

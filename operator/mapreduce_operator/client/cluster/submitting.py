@@ -1,0 +1,179 @@
+"""Puts a job on a cluster, or has a failed one run again."""
+
+import time
+from typing import Any
+
+from mapreduce.usercode.main_guard import refuse_to_start_from_an_import
+from mapreduce_operator.api.manifest import Manifest
+from mapreduce_operator.api.resource import (
+    EDITABLE,
+    MENDABLE,
+    ManifestError,
+    MapReduceJob,
+    may_replace_steps,
+)
+from mapreduce_operator.api.yaml_documents import field_of
+from mapreduce_operator.client.cluster.cluster_jobs import (
+    ClusterJobs,
+    has_ended,
+    jobs_address,
+    view_of,
+)
+from mapreduce_operator.client.cluster.connection import ClusterError, Connection, Json, address
+from mapreduce_operator.client.code_config_map import Packed, pack
+from mapreduce_operator.client.errors import CommandError
+from mapreduce_operator.client.job_source import JobView
+
+DELETION_SECONDS = 30
+
+
+def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> tuple[JobView, str]:
+    """Also says what was done: `created`, `replaced`, `configured` or `unchanged`."""
+    refuse_to_start_from_an_import()
+    if manifest.schedule:
+        raise ManifestError("kind: to put a schedule on a cluster, pipe render to kubectl apply")
+    packed = pack(manifest, jobs.namespace)
+    earlier = jobs.find(manifest.job.metadata.name)
+    if earlier and not has_ended(earlier) and not replace:
+        if not _changed_work(earlier.resource, packed.job) and _same_code_map(jobs, manifest):
+            change = _adjustments(earlier.spec, packed.job["spec"])
+            return (
+                (jobs.change(earlier, change), "configured") if change else (earlier, "unchanged")
+            )
+        raise CommandError(
+            f"{earlier.name} is {earlier.phase.lower()} with another manifest or other code: "
+            "add --replace to stop it and start afresh"
+        )
+    # Nothing is changed for the sake of a job that would be refused.
+    _create(jobs, packed.job, dryRun="All")
+    _apply_all(jobs.connection, packed)
+    if earlier:
+        _delete_and_wait(jobs, earlier)
+    created = _create(jobs, packed.job)
+    assert created is not None
+    _give_code_to(jobs.connection, packed, created)
+    return created, "replaced" if earlier else "created"
+
+
+def retry_on_cluster(jobs: ClusterJobs, job: JobView, manifest: Manifest | None) -> JobView:
+    if job.phase != "Failed" or not has_ended(job):
+        raise CommandError(f"only a failed job can be retried, and {job.name} has not failed")
+    change: Json = {"retry": job.spec.get("retry", 0) + 1}
+    if manifest is None:
+        return jobs.change(job, change)
+    packed = pack(manifest, job.namespace)
+    changed = _changed_work(job.resource, packed.job)
+    old, new = (MapReduceJob.from_manifest(each).spec for each in (job.resource, packed.job))
+    mendable = (*MENDABLE, "steps") if may_replace_steps(old, new) else MENDABLE
+    if fixed := [field for field in changed if field not in mendable]:
+        raise ManifestError(
+            f"spec.{fixed[0]}: a retry may change only {', '.join(MENDABLE)}, "
+            "and raise repeat.max or set repeat.atMax. Use mapreduce submit for the rest"
+        )
+    change |= _adjustments(job.spec, packed.job["spec"])
+    for field in changed:
+        parent, _, name = field.rpartition(".")
+        within = change.setdefault(parent, {}) if parent else change
+        within[name] = _replacing(field_of(job.spec, field), field_of(packed.job["spec"], field))
+    _apply_all(jobs.connection, packed)
+    _give_code_to(jobs.connection, packed, job)
+    return jobs.change(job, change)
+
+
+def _changed_work(stored: Json, wanted: Json) -> list[str]:
+    """The fields that differ, apart from those that other commands change."""
+
+    def fields(resource: Json) -> Json:
+        spec = MapReduceJob.from_manifest(resource).spec.model_dump(by_alias=True)
+        workers = spec.pop("workers")
+        return spec | {f"workers.{name}": value for name, value in workers.items()}
+
+    old, new = fields(stored), fields(wanted)
+    return [name for name in new if new[name] != old[name] and name not in (*EDITABLE, "retry")]
+
+
+def _replacing(old: Any, new: Any) -> Any:
+    """The merge patch that leaves nothing of `old`."""
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return new
+    return {key: _replacing(old.get(key), new.get(key)) for key in old | new}
+
+
+def _adjustments(stored: Json, wanted: Json) -> Json:
+    """What a manifest leaves unsaid stays as `suspend` or `scale` has set it."""
+    names = ("suspend", "activeDeadlineSeconds", "ttlSecondsAfterFinished")
+    change = {
+        name: wanted[name] for name in names if wanted.get(name) not in (None, stored.get(name))
+    }
+    if (count := field_of(wanted, "workers.count")) not in (
+        None,
+        field_of(stored, "workers.count"),
+    ):
+        change["workers"] = {"count": count}
+    return change
+
+
+def _same_code_map(jobs: ClusterJobs, manifest: Manifest) -> bool:
+    """Whether the manifest's own ConfigMap, if it has one, holds what the cluster's does."""
+    code, wanted = manifest.job.spec.code, manifest.config_map_sources()
+    if wanted is None or code is None or code.config_map is None:
+        return True
+    stored = jobs.connection.get(address("v1", jobs.namespace, "configmaps", code.config_map.name))
+    others = [stored] if stored else []
+    return Manifest(manifest.job, manifest.base, others).config_map_sources() == wanted
+
+
+def _create(jobs: ClusterJobs, body: Json, **query: str) -> JobView | None:
+    path = jobs_address(jobs.namespace)
+    try:
+        return view_of(
+            jobs.connection.call("POST", path, body, "json", fieldValidation="Strict", **query)
+        )
+    except ClusterError as error:
+        if error.code in (400, 422):
+            raise ManifestError(str(error)) from None
+        # The name is looked at last, so a dry run that gets this far has passed every check.
+        if error.code == 409 and query:
+            return None
+        raise
+
+
+def _delete_and_wait(jobs: ClusterJobs, job: JobView) -> None:
+    jobs.delete(job)
+    deadline = time.monotonic() + DELETION_SECONDS
+    while (found := jobs.find(job.key)) and found.uid == job.uid:
+        if time.monotonic() > deadline:
+            raise CommandError(f"a finalizer keeps the earlier {job.name} from being deleted")
+        time.sleep(0.2)
+
+
+def _apply_all(connection: Connection, packed: Packed) -> None:
+    """This also takes the code from an earlier job, which would delete it as it goes."""
+    for resource in packed.resources[:-1]:
+        _apply(connection, resource)
+
+
+def _give_code_to(connection: Connection, packed: Packed, job: JobView) -> None:
+    if packed.code:
+        owner = {key: job.resource[key] for key in ("apiVersion", "kind")}
+        owners = {"ownerReferences": [owner | {"name": job.name, "uid": job.uid}]}
+        _apply(connection, packed.code | {"metadata": packed.code["metadata"] | owners})
+
+
+def _apply(connection: Connection, resource: Json) -> None:
+    version, kind, metadata = resource["apiVersion"], resource["kind"], resource["metadata"]
+    served = connection.call("GET", address(version, "", "").rstrip("/"))["resources"]
+    found = next(
+        (each for each in served if each["kind"] == kind and "/" not in each["name"]), None
+    )
+    if found is None:
+        raise ManifestError(f"the cluster has no kind {kind} in {version}")
+    namespace = metadata["namespace"] if found["namespaced"] else ""
+    path = address(version, namespace, found["name"], metadata["name"])
+    try:
+        options = {"fieldManager": "mapreduce", "force": "true", "fieldValidation": "Strict"}
+        connection.call("PATCH", path, resource, "apply-patch+yaml", **options)
+    except ClusterError as error:
+        if error.code in (400, 422):
+            raise ManifestError(str(error)) from None
+        raise

@@ -1,0 +1,155 @@
+"""What can be worked out from a job's status: rates, skew, locality and the time remaining."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from statistics import median_low
+
+from mapreduce_operator.api.history import History, Sample
+from mapreduce_operator.api.packed_text import UnknownVersionError
+from mapreduce_operator.api.status import FailureRecord, StepStatus
+from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.time_remaining import time_remaining
+from mapreduce_operator.client.units import size
+
+SMOOTHING = 2
+SKEW_FACTOR = 3
+SMALLEST_SKEW_BYTES = 100_000
+
+
+@dataclass(frozen=True)
+class Rates:
+    """Bytes a second."""
+
+    time: float
+    input: float
+    shuffle: float
+    output: float
+
+    @classmethod
+    def over(cls, samples: list[Sample], at: Sample) -> "Rates | None":
+        first, last = samples[0], samples[-1]
+        if not (seconds := (last.time - first.time) / 1000):
+            return None
+        return cls(
+            at.time / 1000,
+            (last.input_bytes - first.input_bytes) / seconds,
+            (last.shuffled_bytes - first.shuffled_bytes) / seconds,
+            (last.output_bytes - first.output_bytes) / seconds,
+        )
+
+
+def failure_title(failure: FailureRecord) -> str:
+    worker = f"worker {failure.worker}" + (f" on {failure.node}" if failure.node else "")
+    if failure.cause == "worker-lost":
+        return f"{worker} was lost, running {', '.join(failure.tasks) or 'nothing'}"
+    attempt = "" if failure.attempt is None else f".{failure.attempt}"
+    return f"{', '.join(failure.tasks)}{attempt} failed ({failure.cause}), {worker}"
+
+
+def alike_failures(failures: Sequence[FailureRecord]) -> list[list[FailureRecord]]:
+    """The latest first, with a task's attempts together when they failed in the same way."""
+    groups: defaultdict[tuple[str, ...], list[FailureRecord]] = defaultdict(list)
+    for failure in reversed(failures):
+        groups[failure.message, *failure.tasks].append(failure)
+    return list(groups.values())
+
+
+class Figures:
+    def __init__(self, job: JobView) -> None:
+        self._job, self._status = job, job.status
+
+    @cached_property
+    def history(self) -> History:
+        try:
+            return History.unpack(self._status.history)
+        except UnknownVersionError:
+            # A newer operator wrote it. The rest of the status can still be shown.
+            return History()
+
+    @cached_property
+    def rates(self) -> list[Rates]:
+        """Each over the samples around it, since bytes are counted in lumps, as tasks report."""
+        samples = self.history.samples
+        around = (
+            Rates.over(samples[max(0, n - SMOOTHING) : n + SMOOTHING + 1], sample)
+            for n, sample in enumerate(samples)
+        )
+        return list(filter(None, around))
+
+    @property
+    def speed(self) -> Rates | None:
+        """Of late while the job runs, and over all of it otherwise."""
+        samples = self.history.samples[-6 if self._job.phase == "Running" else 0 :]
+        return Rates.over(samples, samples[-1]) if samples else None
+
+    @property
+    def workers(self) -> tuple[str, int]:
+        """Which workers can be counted, and how many they are."""
+        if not self._status.ended:
+            return "Workers", 0 if self._job.interrupted else self._status.workers.ready
+        seen = len({span.worker for span in self.history.spans})
+        asked = self._job.spec.get("workers", {}).get("count", 0)
+        if self.history.spans_dropped and seen < asked:
+            return "Workers asked for", asked
+        return "Workers used", seen
+
+    @property
+    def local_share(self) -> float | None:
+        totals = self._status.statistics
+        read = totals.local_bytes + totals.remote_bytes
+        return totals.local_bytes / read if read else None
+
+    @property
+    def step(self) -> StepStatus | None:
+        """The latest that has been planned."""
+        return next((step for step in reversed(self._status.steps) if step.map.total), None)
+
+    @property
+    def remaining(self) -> str:
+        return time_remaining(self._job, self.step, self.history)
+
+    @cached_property
+    def median_partition(self) -> int:
+        sizes, step = self.history.partition_bytes, self.step
+        if step and step.reduce.completed < step.reduce.total:
+            sizes = [each for each in sizes if each]
+        return median_low(sizes or [0])
+
+    @property
+    def skewed_from(self) -> int:
+        """The size at which a partition is too large beside the others."""
+        return max(SMALLEST_SKEW_BYTES, SKEW_FACTOR * self.median_partition)
+
+    @property
+    def skew(self) -> str | None:
+        sizes = self.history.partition_bytes
+        if (largest := max(sizes, default=0)) < self.skewed_from:
+            return None
+        return (
+            f"Partitions are skewed: {self.partition_name(sizes.index(largest))} has "
+            f"{size(largest)}, and the median is {size(self.median_partition)}. A combiner, or "
+            "spreading the hottest keys, would even them out."
+        )
+
+    def partition_name(self, entry: int) -> str:
+        width = self.history.partitions_per_entry
+        if width == 1:
+            return f"partition {entry}"
+        return f"the largest of partitions {entry * width} to {(entry + 1) * width - 1}"
+
+    def _messages(self, condition: str) -> list[str]:
+        holding = [each for each in self._status.conditions if each.status == "True"]
+        return [each.message for each in holding if each.type == condition]
+
+    @property
+    def is_stuck(self) -> bool:
+        return bool(self._messages("Stuck"))
+
+    @property
+    def warnings(self) -> list[str]:
+        found = self._messages("Warning")
+        if avoided := self._status.workers.avoided_nodes:
+            found.append(f"Tasks kept failing on these nodes, now avoided: {', '.join(avoided)}")
+        return [*found, *([self.skew] if self.skew else [])]

@@ -1,0 +1,62 @@
+"""Runs a manifest on this machine."""
+
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from mapreduce_operator.api.manifest import Manifest
+from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.client.errors import CommandError, refuse_on_windows
+from mapreduce_operator.client.run_origin import Origin
+from mapreduce_operator.client.unknown_params import refuse_unknown_params
+from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.run import run_here
+from mapreduce_operator.local.run_folder import AlreadyRunningError
+from mapreduce_operator.local.worker_processes import Nursery
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    volumes: Mapping[str, Path] = field(default_factory=dict)
+    workers: int | None = None
+    sequential: bool = False
+    retry: bool = False
+    fresh: bool = False
+
+
+def run_locally(
+    manifest: Manifest, settings: RunSettings, watcher: Watcher, nursery: Nursery | None = None
+) -> MapReduceJob:
+    refuse_on_windows("running a job on this machine")
+    with local_request(manifest, settings) as request:
+        job = Origin(str(request.base), request.mounts.claims).noted_in(request.job)
+        try:
+            return run_here(replace(request, job=job), watcher, nursery)
+        except AlreadyRunningError as error:
+            raise CommandError(str(error)) from None
+
+
+@contextmanager
+def local_request(manifest: Manifest, settings: RunSettings) -> Iterator[LocalRequest]:
+    refuse_unknown_params(manifest)
+    request = LocalRequest(
+        manifest.job,
+        manifest.base,
+        settings.volumes,
+        workers=settings.workers,
+        sequential=settings.sequential,
+        retry=settings.retry,
+        fresh=settings.fresh,
+    )
+    if unused := settings.volumes.keys() - request.mounts.claims.keys():
+        raise ManifestError(f"--volume {min(unused)}: no path starts with pvc://{min(unused)}")
+    sources = manifest.config_map_sources()
+    if sources is None:
+        yield request
+        return
+    with tempfile.TemporaryDirectory(prefix="mapreduce-code-") as folder:
+        for key, source in sources.items():
+            Path(folder, key).write_bytes(source)
+        yield replace(request, code_folder=Path(folder))

@@ -1,0 +1,93 @@
+"""The runs on this machine, past and present."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from pathlib import Path
+
+import msgspec
+
+from mapreduce_operator.client.errors import CommandError
+from mapreduce_operator.client.job_source import JobView, LogFilter
+from mapreduce_operator.client.run_origin import Origin
+from mapreduce_operator.local.run_folder import AlreadyRunningError, RunFolder, runs_folder
+
+POLL_SECONDS = 0.25
+
+
+class LocalRuns:
+    title = "This machine"
+
+    def __init__(self, near: Path | None = None) -> None:
+        self._near = str(near or Path.cwd())
+
+    def jobs(self) -> list[JobView]:
+        return list(filter(None, map(_view, RunFolder.all())))
+
+    def find(self, key: str, namespace: str = "") -> JobView | None:
+        """By its folder's name, or by the job's: the latest from this folder, else the latest."""
+        folders = RunFolder.all()
+        if exact := [folder for folder in folders if folder.path.name == key]:
+            return _view(exact[0])
+        alike = (folder for folder in folders if folder.path.name.startswith(key[:100]))
+        named = [job for job in map(_view, alike) if job and job.name == key]
+        return max(named, key=self._is_near, default=None)
+
+    def watch(self, job: JobView) -> Iterator[JobView]:
+        """Each state of the job, to its end."""
+        yield job
+        while not (job.status.ended or job.interrupted):
+            time.sleep(POLL_SECONDS)
+            found = _view(_folder(job))
+            if found is None or found.uid != job.uid:
+                raise CommandError(f"the run of {job.name} was deleted or started afresh")
+            yield (job := found)
+
+    def log_lines(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
+        for log in sorted(_folder(job).logs.glob("*.log")):
+            if wanted.takes_worker(log.stem):
+                with log.open(encoding="utf-8", errors="replace", newline="\n") as lines:
+                    yield from (line.rstrip("\n") for line in lines if wanted.takes_line(line))
+
+    def follow_log(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
+        offsets: dict[Path, int] = {}
+        for _ in self.watch(job):
+            for log in sorted(_folder(job).logs.glob("*.log")):
+                if wanted.takes_worker(log.stem):
+                    yield from filter(wanted.takes_line, _new_lines(log, offsets))
+
+    def delete(self, job: JobView) -> None:
+        try:
+            _folder(job).remove()
+        except AlreadyRunningError:
+            raise CommandError(f"{job.name} is running: stop it with Ctrl-C first") from None
+
+    def _is_near(self, job: JobView) -> bool:
+        return Origin.of(job.resource).base == self._near
+
+
+def _folder(job: JobView) -> RunFolder:
+    return RunFolder(runs_folder() / job.key)
+
+
+def _new_lines(log: Path, offsets: dict[Path, int]) -> Iterator[str]:
+    with log.open("rb") as file:
+        file.seek(offsets.get(log, 0))
+        while (line := file.readline()).endswith(b"\n"):
+            offsets[log] = file.tell()
+            yield line[:-1].decode(errors="replace")
+
+
+def _view(folder: RunFolder) -> JobView | None:
+    # Asked first: a run that ends in between has stored its end by the time it is read.
+    running, stored = folder.is_running(), folder.path / "job.json"
+    with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
+        resource = msgspec.json.decode(stored.read_bytes())
+        status = resource.get("status", {})
+        changed = datetime.fromtimestamp(stored.stat().st_mtime, UTC)
+        created = datetime.fromisoformat(status["startTime"]) if "startTime" in status else changed
+        ended = status.get("phase") in ("Succeeded", "Failed")
+        interrupted = not (ended or running or folder.is_running())
+        return JobView(resource, "", folder.path.name, created, interrupted)
+    return None

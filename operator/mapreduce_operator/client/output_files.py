@@ -1,0 +1,130 @@
+"""Finds the files of a job's output, wherever they are."""
+
+import os
+import tarfile
+from collections.abc import Generator
+from pathlib import Path, PurePosixPath
+from posixpath import join
+from typing import IO, TYPE_CHECKING, cast
+
+from mapreduce.protocol.settings import Mounts
+from mapreduce.spec.paths import Location
+from mapreduce.storage import Storage
+from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.cli.terminal import say
+from mapreduce_operator.client.errors import CommandError, NoSuchJobError, refuse_on_windows
+from mapreduce_operator.client.local_runs import LocalRuns
+from mapreduce_operator.client.run_origin import Origin
+from mapreduce_operator.client.target import Place, names_a_manifest
+from mapreduce_operator.local.request import NODE, LocalRequest
+
+if TYPE_CHECKING:
+    from mapreduce_operator.client.cluster.claim_files import ClaimFiles
+
+_ENDPOINTS = {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}
+
+Files = Generator[tuple[str, IO[bytes]], None, None]
+
+
+def location_of(text: str) -> Location:
+    try:
+        return Location.parse(text)
+    except ValueError as error:
+        raise ManifestError(str(error)) from None
+
+
+def files_of_job(place: Place, name: str, image: str | None) -> Files:
+    try:
+        source, job = place.find(name)
+    except NoSuchJobError as error:
+        if os.path.exists(name) and not names_a_manifest(name):
+            raise CommandError(f"{error}\nFor the path of that name, write ./{name}") from None
+        raise
+    if job.phase != "Succeeded":
+        raise CommandError(f"{job.name} has no output, because its phase is {job.phase}")
+    stored = MapReduceJob.from_manifest(job.resource)
+    spec = stored.spec
+    output = spec.locate(spec.output.path)
+    if isinstance(source, LocalRuns):
+        origin = Origin.of(job.resource)
+        # The job's own settings say which store it wrote to.
+        os.environ.update(LocalRequest(stored, Path(origin.base)).environment)
+        return files_here(Mounts(origin.base, origin.claims), output, is_output=True)
+    if not output.scheme:
+        raise CommandError(f"{output} is inside the job's pods, where this command cannot read")
+    if output.scheme != "pvc":
+        _check_endpoint(stored, output)
+        return files_here(Mounts(str(Path.cwd())), output, is_output=True)
+    from mapreduce_operator.client.cluster.claim_files import ClaimFiles
+
+    claim = ClaimFiles(source.connection, job.namespace, image, spec.workers)
+    return _files_on_claim(claim, output, is_output=True)
+
+
+def _check_endpoint(job: MapReduceJob, output: Location) -> None:
+    """Anyone may have written a job on a cluster, so it never says where credentials are sent."""
+    theirs = {variable.get("name") for variable in job.spec.workers.env or []} & _ENDPOINTS
+    if output.scheme == "s3" and theirs and not (_ENDPOINTS | {"AWS_PROFILE"}) & os.environ.keys():
+        raise CommandError(
+            f"{output} is on the job's own S3 server: set AWS_ENDPOINT_URL to its address from here"
+        )
+
+
+def files_at(place: Place, path: str, image: str | None) -> Files:
+    location = location_of(path)
+    if location.scheme != "pvc" or place.is_local:
+        claims = {location.authority: str(Path.cwd() / location.authority)}
+        return files_here(Mounts(str(Path.cwd()), claims, {"/": "/"}), location, is_output=False)
+    from mapreduce_operator.client.cluster.claim_files import ClaimFiles
+
+    jobs = place.cluster()
+    claim = ClaimFiles(jobs.connection, jobs.namespace, image)
+    return _files_on_claim(claim, location, is_output=False)
+
+
+def files_here(mounts: Mounts, location: Location, *, is_output: bool) -> Files:
+    if location.scheme in ("", "pvc", "node"):
+        refuse_on_windows("printing files that are on this machine")
+    storage = Storage(mounts, NODE)
+    store, inner = storage.locate(str(location))
+    files = storage.list(str(location))
+    if not files and not is_output:
+        raise CommandError(f"no files found at {location}")
+    is_folder = "*" not in inner and store.stat(inner) is None
+    if is_folder and store.stat(join(inner, "_SUCCESS")) is None:
+        _report_incomplete(location, is_output, files[0].path if files else "")
+    for file in files:
+        if not is_output or _is_part(file.path):
+            with storage.open(file) as content:
+                yield file.path, cast(IO[bytes], content)
+
+
+def _files_on_claim(claim: "ClaimFiles", location: Location, *, is_output: bool) -> Files:
+    with (
+        claim.reading(location, only_data=True) as stream,
+        tarfile.open(fileobj=stream, mode="r|") as archive,
+    ):
+        entry = archive.next()
+        if entry is not None and entry.isdir():
+            entry = archive.next()
+            if entry is None or entry.name != "_SUCCESS":
+                # The first file's name tells output from a folder of input.
+                while entry is not None and entry.isdir():
+                    entry = archive.next()
+                _report_incomplete(location, is_output, entry.name if entry else "")
+        while entry is not None:
+            wanted = _is_part(entry.name) if is_output else not entry.name.endswith("_SUCCESS")
+            if wanted and (content := archive.extractfile(entry)):
+                yield entry.name, content
+            entry = archive.next()
+
+
+def _is_part(path: str) -> bool:
+    return PurePosixPath(path).name.startswith("part-")
+
+
+def _report_incomplete(location: Location, is_output: bool, first_file: str) -> None:
+    if is_output:
+        raise CommandError(f"{location} has no _SUCCESS: it was removed, or is being replaced")
+    if not first_file or _is_part(first_file):
+        say(f"note: {location} has no _SUCCESS, so it may be incomplete")

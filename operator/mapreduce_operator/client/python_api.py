@@ -1,0 +1,119 @@
+"""`mapreduce_operator.run` and `mapreduce_operator.submit`."""
+
+import os
+import threading
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from mapreduce.spec import JobSpec
+from mapreduce_operator.api.manifest import Manifest, manifest_with_params, read_manifest
+from mapreduce_operator.api.resource import MapReduceJob, Metadata
+from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.cli.progress import PlainProgress
+from mapreduce_operator.client.local_job import RunSettings, run_locally
+from mapreduce_operator.client.target import Place
+
+AnyPath = str | os.PathLike[str]
+AnyJob = AnyPath | Mapping[str, Any] | MapReduceJob | JobSpec
+
+
+class JobFailed(Exception):
+    """The job ran and failed. The text is `status.message`."""
+
+    def __init__(self, status: JobStatus) -> None:
+        super().__init__(status)
+        self.status = status
+
+    def __str__(self) -> str:
+        return self.status.message
+
+
+class _Listener(PlainProgress):
+    def __init__(self, shows_progress: bool) -> None:
+        super().__init__()
+        self._shows_progress = shows_progress
+        self.stopping = threading.Event()
+
+    def progress(self, status: JobStatus) -> None:
+        if self.stopping.is_set():
+            raise InterruptedError
+        if self._shows_progress:
+            super().progress(status)
+
+
+def run(
+    job: AnyJob,
+    *,
+    params: Mapping[str, str] | None = None,
+    volumes: Mapping[str, AnyPath] | None = None,
+    workers: int | None = None,
+    sequential: bool = False,
+    fresh: bool = False,
+    progress: bool = False,
+) -> JobStatus:
+    """Run a job on this machine, and return its final status.
+
+    `job` is a manifest's path, a manifest as a dict, a `MapReduceJob` or a `JobSpec`. Relative
+    paths start from the manifest's folder, or else from the current one. An interrupted run goes
+    on, unless `fresh` is set. Raises `ManifestError` or `JobFailed`.
+    """
+    if workers is not None and workers < 1:
+        raise ValueError("workers must be at least 1")
+    manifest, listener = _manifest_of(job, params or {}), _Listener(progress)
+    folders = {claim: Path(folder) for claim, folder in (volumes or {}).items()}
+    settings = RunSettings(folders, workers, sequential, fresh=fresh)
+    if sequential:
+        return _result(run_locally(manifest, settings, listener).status)
+    # The master needs an event loop, and the caller's thread may have one, as in a notebook.
+    with ThreadPoolExecutor(1, "mapreduce") as thread:
+        try:
+            return _result(thread.submit(run_locally, manifest, settings, listener).result().status)
+        finally:
+            listener.stopping.set()
+
+
+def submit(
+    job: AnyJob,
+    *,
+    params: Mapping[str, str] | None = None,
+    namespace: str | None = None,
+    context: str | None = None,
+    kubeconfig: AnyPath | None = None,
+    wait: bool = True,
+    replace: bool = False,
+    progress: bool = False,
+) -> JobStatus:
+    """Run a job on a cluster, and return its final status, or without `wait` its first.
+
+    `job` is as for `run`. A job of the same name that has ended is replaced, and with `replace` so
+    is one that has not. Raises `ManifestError`, `JobFailed` or `CommandError`.
+    """
+    from mapreduce_operator.client.cluster.submitting import submit_to_cluster
+
+    manifest, listener = _manifest_of(job, params or {}), _Listener(progress)
+    place = Place(namespace, context, Path(kubeconfig) if kubeconfig else None)
+    jobs = place.for_job(manifest.job.metadata).cluster()
+    submitted, _ = submit_to_cluster(jobs, manifest, replace)
+    if not wait:
+        return submitted.status
+    for latest in jobs.watch(submitted):
+        listener.progress(latest.status)
+    return _result(latest.status)
+
+
+def _manifest_of(job: AnyJob, params: Mapping[str, str]) -> Manifest:
+    if isinstance(job, str | os.PathLike):
+        return read_manifest(Path(job), params)
+    if isinstance(job, JobSpec):
+        job = MapReduceJob(metadata=Metadata(name="job"), spec=job)
+    body = job.to_manifest() if isinstance(job, MapReduceJob) else job
+    return manifest_with_params(body, params, Path.cwd(), [])
+
+
+def _result(status: JobStatus | None) -> JobStatus:
+    assert status is not None
+    if status.phase == "Failed":
+        raise JobFailed(status)
+    return status

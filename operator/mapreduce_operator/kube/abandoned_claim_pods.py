@@ -1,0 +1,37 @@
+"""Removes the pods of `mapreduce cp` and `cat` commands that were killed before they could."""
+
+import asyncio
+import logging
+import time
+
+from mapreduce_operator.api.labels import COPY_LABELS, COPY_START_SECONDS
+from mapreduce_operator.kube.apiserver.client import PODS, ApiError, Client, Json, epoch_seconds
+
+log = logging.getLogger(__name__)
+
+_SWEEP_SECONDS = 30
+_SELECTORS = {
+    "labelSelector": ",".join(map("=".join, COPY_LABELS.items())),
+    "fieldSelector": "status.phase!=Running",
+}
+
+
+def is_stray(pod: Json, now: float) -> bool:
+    phase, age = pod["status"]["phase"], now - epoch_seconds(pod["metadata"]["creationTimestamp"])
+    return phase in ("Succeeded", "Failed") or (phase == "Pending" and age > 2 * COPY_START_SECONDS)
+
+
+async def sweep_strays(client: Client, namespaces: list[str]) -> None:
+    while True:
+        await asyncio.sleep(_SWEEP_SECONDS)
+        for namespace in namespaces or [""]:
+            try:
+                await _sweep(client, namespace)
+            except ApiError as error:
+                log.warning("cannot remove the pods of killed copies: %s", error)
+
+
+async def _sweep(client: Client, namespace: str) -> None:
+    async for pod in client.each(PODS, namespace, metadata_only=False, **_SELECTORS):
+        if is_stray(pod, time.time()):
+            await client.delete(PODS, pod["metadata"]["namespace"], pod["metadata"]["name"])

@@ -1,0 +1,1 @@
+"""Talking to the API server: calls, watches, Events and the Lease."""

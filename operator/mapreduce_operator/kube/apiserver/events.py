@@ -1,0 +1,61 @@
+"""Events about one object, limited so that a failing job cannot flood etcd."""
+
+import logging
+import time
+
+from mapreduce_operator.kube.apiserver.client import EVENTS, ApiError, Client, Json, timestamp
+from mapreduce_operator.kube.background import spawn
+from mapreduce_operator.master.platform_messages import Notice
+
+log = logging.getLogger(__name__)
+
+_BURST = 5
+_SECONDS_PER_EVENT = 30
+_LONGEST_MESSAGE = 1024
+
+
+class Allowance:
+    """A token bucket for each reason, so that a flood of one does not hide the others."""
+
+    def __init__(self) -> None:
+        self._full_at: dict[str, float] = {}
+
+    def take(self, reason: str, now: float) -> bool:
+        full_at = max(self._full_at.get(reason, now), now) + _SECONDS_PER_EVENT
+        if full_at - now > _BURST * _SECONDS_PER_EVENT:
+            return False
+        self._full_at[reason] = full_at
+        return True
+
+
+class Announcer:
+    def __init__(self, client: Client, subject: Json) -> None:
+        self._client = client
+        self._subject = {key: subject[key] for key in ("apiVersion", "kind")} | {
+            key: subject["metadata"][key] for key in ("namespace", "name", "uid")
+        }
+        self._allowance = Allowance()
+
+    def announce(self, notice: Notice) -> None:
+        if self._allowance.take(notice.reason, time.monotonic()):
+            level = logging.WARNING if notice.warning else logging.INFO
+            context = {"object": self._subject, "reason": notice.reason}
+            log.log(level, "%s", notice.message[:_LONGEST_MESSAGE], extra=context)
+            spawn(self._post(notice))
+
+    async def _post(self, notice: Notice) -> None:
+        event = {
+            "metadata": {"namespace": self._subject["namespace"], "generateName": "mapreduce-"},
+            "involvedObject": self._subject,
+            "type": "Warning" if notice.warning else "Normal",
+            "reason": notice.reason,
+            "message": notice.message[:_LONGEST_MESSAGE],
+            "source": {"component": "mapreduce-operator"},
+            "firstTimestamp": timestamp(),
+            "lastTimestamp": timestamp(),
+            "count": 1,
+        }
+        try:
+            await self._client.create(EVENTS, event)
+        except ApiError as error:
+            log.warning("an Event was dropped: %s", error, extra={"object": self._subject})

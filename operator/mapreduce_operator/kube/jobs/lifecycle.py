@@ -1,0 +1,193 @@
+"""One job, from when the operator first sees it until it is deleted."""
+
+import asyncio
+import logging
+import time
+from datetime import UTC, datetime
+
+from mapreduce.spec import JobSpec
+from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.api.status import Condition, JobStatus
+from mapreduce_operator.kube import metrics
+from mapreduce_operator.kube.apiserver.client import JOBS, ApiError, Json, epoch_seconds
+from mapreduce_operator.kube.apiserver.events import Announcer
+from mapreduce_operator.kube.background import persistently, woken
+from mapreduce_operator.kube.cluster import Cluster
+from mapreduce_operator.kube.jobs.cleanup import clean_up_after
+from mapreduce_operator.kube.jobs.cluster_platform import Session
+from mapreduce_operator.kube.jobs.status_writer import StatusWriter, has_ended, master_of, phase_of
+from mapreduce_operator.kube.podspec.worker_pod import identity_of
+from mapreduce_operator.master.platform_messages import Notice
+from mapreduce_operator.service.driver import needs_master
+from mapreduce_operator.service.grpc_server import MasterServer
+from mapreduce_operator.service.platform import SupersededError
+
+log = logging.getLogger(__name__)
+
+# Two installations that serve one namespace would otherwise take a job from each other for ever.
+_RIVAL_QUIET_SECONDS = 120
+_MOST_CRASHES = 5
+
+
+def parse(job: Json) -> MapReduceJob:
+    return MapReduceJob.from_manifest({key: job[key] for key in ("metadata", "spec")})
+
+
+class Life:
+    def __init__(self, cluster: Cluster, server: MasterServer, job: Json) -> None:
+        self._cluster, self._server, self._job = cluster, server, job
+        self._identity = identity_of(job)
+        self._context = {
+            "object": {"namespace": self._identity.namespace, "name": job["metadata"]["name"]}
+        }
+        self._changed = asyncio.Event()
+        self._crashes = 0
+        self._had_workers = False
+        self._finished_retry = -1
+        """The highest `spec.retry` that is known to need no master."""
+        self.session: Session | None = None
+
+    def update(self, job: Json) -> None:
+        self._job = job
+        self._changed.set()
+        if self.session:
+            self.session.update(job)
+
+    def wake(self) -> None:
+        self._changed.set()
+
+    async def run(self) -> None:
+        """Ends only by being cancelled."""
+        while True:
+            try:
+                if self._job["spec"]["retry"] > self._finished_retry:
+                    await self._see_through(self._job)
+                else:
+                    await self._remove_pods()
+                    await woken(self._changed, await self._expire())
+            except SupersededError as error:
+                log.info("giving up the job: %s", error, extra=self._context)
+                await self._reread()
+                await self._defer_to_another_installation()
+            except ApiError as error:
+                log.warning("will try again: %s", error, extra=self._context)
+                await asyncio.sleep(1)
+
+    async def end(self) -> None:
+        """After the job's deletion."""
+        await persistently("remove a deleted job's pods", self._remove_pods)
+        steps = self._job.get("status", {}).get("steps", [])
+        planned = any(step.get("map", {}).get("total") for step in steps)
+        phase = phase_of(self._job)
+        # A master cleans up after a failure, but keeps finished steps for a retry.
+        if phase != "Succeeded" and (planned or (self._had_workers and phase != "Failed")):
+            await clean_up_after(self._cluster, self._job, parse(self._job).spec)
+
+    async def _see_through(self, job: Json) -> None:
+        try:
+            spec = parse(job).spec
+        except ManifestError as error:
+            await self._fail(job, "InvalidSpec", str(error))
+        else:
+            status = JobStatus.model_validate(job["status"]) if "status" in job else None
+            if needs_master(spec, status) and not await self._drive(job, spec, status):
+                return
+        self._finished_retry = job["spec"]["retry"]
+
+    async def _drive(self, job: Json, spec: JobSpec, status: JobStatus | None) -> bool:
+        """False if the master crashed. The next resumes from the checkpoint."""
+        try:
+            self.session = Session(self._cluster, job, spec, status)
+            _count(await self.session.run(self._server))
+            return True
+        except SupersededError:
+            raise
+        except Exception as error:
+            log.exception("the job's master crashed", extra=self._context)
+            failure = f"the job's master crashed {_MOST_CRASHES} times: {error!r}"
+        finally:
+            self._had_workers |= bool(
+                self.session and self.session.fleet and self.session.fleet.had_workers
+            )
+            self.session = None
+        self._crashes += 1
+        await asyncio.sleep(1)
+        await self._reread()
+        if self._crashes < _MOST_CRASHES:
+            return False
+        await self._fail(self._job, "InternalError", failure)
+        return True
+
+    async def _fail(self, job: Json, reason: str, message: str) -> None:
+        """For a job that can have no master to do this."""
+        if has_ended(job):
+            return
+        now, message = datetime.now(UTC).replace(microsecond=0), message[:8000]
+        status = JobStatus.model_validate(job.get("status", {}))
+        status.phase, status.message, status.completion_time = "Failed", message, now
+        status.conditions = [
+            Condition(
+                type="Failed",
+                status="True",
+                reason=reason,
+                message=message,
+                last_transition_time=now,
+            )
+        ]
+        cluster = self._cluster
+        writer = StatusWriter(
+            cluster.client, job, cluster.authority.fingerprint, cluster.config.pod
+        )
+        await writer.store(status)
+        Announcer(cluster.client, job).announce(Notice(reason, message, warning=True))
+        _count(status)
+
+    async def _reread(self) -> None:
+        namespace, name, uid = self._identity.namespace, self._identity.name, self._identity.uid
+        job = await persistently(
+            "read a job", lambda: self._cluster.client.get(JOBS, namespace, name)
+        )
+        if job is not None and job["metadata"]["uid"] == uid:
+            self._cluster.jobs.put(job)
+        else:
+            self._cluster.jobs.remove(uid)
+        # Lets a cancellation in, and keeps two racing masters from spinning.
+        await asyncio.sleep(0.1)
+        while not self._cluster.lease.certain:
+            await asyncio.sleep(0.5)
+
+    async def _defer_to_another_installation(self) -> None:
+        ours = f"{self._cluster.authority.fingerprint}/"
+        while not master_of(self._job).startswith(ours) and not has_ended(self._job):
+            before = self._job
+            await asyncio.sleep(_RIVAL_QUIET_SECONDS)
+            if self._job is before:
+                return
+
+    async def _remove_pods(self) -> None:
+        pods = self._cluster.pods_of(self._identity.namespace, self._identity.uid)
+        await asyncio.gather(
+            *(self._cluster.remove_pod(pod) for pod in pods if self._cluster.must_remove(pod))
+        )
+
+    async def _expire(self) -> float | None:
+        """Delete the job if its time is up, or else say how long is left."""
+        job = self._job
+        ttl = job["spec"].get("ttlSecondsAfterFinished")
+        if ttl is None or not has_ended(job):
+            return None
+        left: float = epoch_seconds(job["status"]["completionTime"]) + ttl - time.time()
+        if left > 0:
+            return left
+        # Not if the job has been retried or given longer in the meantime.
+        unchanged = {key: job["metadata"][key] for key in ("uid", "resourceVersion")}
+        await self._cluster.client.delete(
+            JOBS, self._identity.namespace, self._identity.name, preconditions=unchanged
+        )
+        return None
+
+
+def _count(status: JobStatus) -> None:
+    metrics.JOBS_ENDED.labels(status.phase).inc()
+    if status.start_time and status.completion_time:
+        metrics.JOB_SECONDS.observe((status.completion_time - status.start_time).total_seconds())

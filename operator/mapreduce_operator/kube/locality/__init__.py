@@ -1,0 +1,1 @@
+"""Which nodes hold a job's data, and so where its pods go."""

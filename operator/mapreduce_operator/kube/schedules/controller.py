@@ -1,0 +1,184 @@
+"""Makes the jobs of each ScheduledMapReduceJob, and removes the old ones."""
+
+import asyncio
+import logging
+from datetime import UTC, datetime
+from http import HTTPStatus
+
+from pydantic import ValidationError
+
+from mapreduce_operator.api.resource import ManifestError, MapReduceJob, describe
+from mapreduce_operator.api.schedule import ScheduleSpec, ScheduleStatus
+from mapreduce_operator.api.status import Condition
+from mapreduce_operator.kube.apiserver.client import JOBS, SCHEDULES, ApiError, Json, owner_uid
+from mapreduce_operator.kube.apiserver.events import Announcer
+from mapreduce_operator.kube.background import spawn, woken
+from mapreduce_operator.kube.cluster import Cluster
+from mapreduce_operator.kube.jobs.status_writer import has_ended, phase_of
+from mapreduce_operator.kube.schedules import due_times
+from mapreduce_operator.master.platform_messages import Notice, Obstacle
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 5
+# The event loop's clock does not follow a wall clock that is set.
+_LONGEST_SLEEP = 60
+
+
+class Schedules:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._keepers: dict[str, tuple[_Timekeeper, asyncio.Task[None]]] = {}
+
+    def start(self) -> None:
+        self._cluster.schedules.listeners.append(self._on_schedule)
+        self._cluster.jobs.listeners.append(self._on_job)
+        for schedule in self._cluster.schedules.items.values():
+            self._on_schedule(schedule, True)
+
+    def _on_schedule(self, schedule: Json, exists: bool) -> None:
+        uid = schedule["metadata"]["uid"]
+        if not exists or "deletionTimestamp" in schedule["metadata"]:
+            if uid in self._keepers:
+                self._keepers.pop(uid)[1].cancel()
+        elif uid in self._keepers:
+            self._keepers[uid][0].wake.set()
+        else:
+            keeper = _Timekeeper(self._cluster, schedule)
+            self._keepers[uid] = keeper, spawn(keeper.run())
+
+    def _on_job(self, job: Json, exists: bool) -> None:
+        if owner_uid(job) in self._keepers and (has_ended(job) or not exists):
+            self._keepers[owner_uid(job)][0].wake.set()
+
+
+class _Timekeeper:
+    def __init__(self, cluster: Cluster, schedule: Json) -> None:
+        self._cluster = cluster
+        self._uid, self._namespace = schedule["metadata"]["uid"], schedule["metadata"]["namespace"]
+        self._announcer = Announcer(cluster.client, schedule)
+        self._last_made: datetime | None = None
+        """Ahead of the stored status, which a watch delivers later."""
+        self._last_notice: Notice | None = None
+        self.wake = asyncio.Event()
+
+    async def run(self) -> None:
+        while True:
+            pause: float = _RETRY_SECONDS
+            try:
+                if self._cluster.lease.certain:
+                    pause = await self._pass(self._cluster.schedules.items[self._uid])
+            except ApiError as error:
+                if error.code != HTTPStatus.CONFLICT:
+                    log.warning("cannot look after a schedule in %s: %s", self._namespace, error)
+            await woken(self.wake, min(pause, _LONGEST_SLEEP))
+
+    async def _pass(self, schedule: Json) -> float:
+        """Returns the time until there is next something to do."""
+        now = datetime.now(UTC)
+        stored = ScheduleStatus.model_validate(schedule.get("status", {}))
+        status = stored.model_copy(update={"next_schedule_time": None})
+        status.last_schedule_time = _latest(stored.last_schedule_time, self._last_made)
+        succeeded = [job for job in self._jobs() if phase_of(job) == "Succeeded"]
+        ends = (datetime.fromisoformat(job["status"]["completionTime"]) for job in succeeded)
+        status.last_successful_time = _latest(stored.last_successful_time, *ends)
+        obstacle = None
+        try:
+            spec = ScheduleSpec.model_validate(schedule["spec"], by_name=False)
+            MapReduceJob.from_manifest(due_times.job_for(schedule, spec, now))
+            for job in due_times.beyond_history(spec, self._jobs()):
+                await self._delete(job)
+            if not spec.suspend:
+                status.next_schedule_time = due_times.next_due(spec, now)
+                await self._start_if_due(schedule, spec, status, now)
+        except ValidationError as error:
+            obstacle = Obstacle("InvalidSpec", _fields_under("spec.", describe(error)))
+        except ManifestError as error:
+            obstacle = Obstacle("InvalidSpec", _fields_under("spec.jobTemplate.", str(error)))
+        except ApiError as error:
+            obstacle = Obstacle("JobRefused", str(error))
+        unfinished = (job["metadata"]["name"] for job in self._jobs() if not has_ended(job))
+        status.active = sorted(unfinished)
+        self._show(obstacle, status, now)
+        if status.next_schedule_time:
+            status.next_schedule_time = status.next_schedule_time.astimezone(UTC)
+        if status != stored:
+            client = self._cluster.client
+            await client.replace_status(SCHEDULES, schedule["metadata"], status.to_manifest())
+        if obstacle and obstacle.reason == "JobRefused":
+            return _RETRY_SECONDS
+        if status.next_schedule_time is None:
+            return _LONGEST_SLEEP
+        return (status.next_schedule_time - datetime.now(UTC)).total_seconds()
+
+    async def _start_if_due(
+        self, schedule: Json, spec: ScheduleSpec, status: ScheduleStatus, now: datetime
+    ) -> None:
+        created = datetime.fromisoformat(schedule["metadata"]["creationTimestamp"])
+        due = due_times.latest_due(spec, status.last_schedule_time or created, now)
+        if due is None:
+            return
+        job = due_times.job_for(schedule, spec, due)
+        name = job["metadata"]["name"]
+        others = [j for j in self._jobs() if not has_ended(j) and j["metadata"]["name"] != name]
+        if due_times.is_too_late(spec, due, now):
+            self._say(Notice("Missed", f"it is too late to start the run of {due}", warning=True))
+            return
+        if others and spec.concurrency_policy == "Forbid":
+            self._say(Notice("Waiting", f"the run of {due} waits for an unfinished job"))
+            return
+        if spec.concurrency_policy == "Replace":
+            for other in others:
+                await self._delete(other)
+        try:
+            made = await self._cluster.client.create(JOBS, job)
+            if made["metadata"]["uid"] not in self._cluster.jobs.items:
+                self._cluster.jobs.put(made)
+            self._say(Notice("Created", f"created the job {name}"))
+        except ApiError as error:
+            if error.code != HTTPStatus.CONFLICT:
+                raise
+        status.last_schedule_time = self._last_made = due.astimezone(UTC)
+
+    def _jobs(self) -> list[Json]:
+        return [
+            job
+            for job in self._cluster.jobs.items.values()
+            if owner_uid(job) == self._uid
+            and job["metadata"]["namespace"] == self._namespace
+            and "deletionTimestamp" not in job["metadata"]
+        ]
+
+    async def _delete(self, job: Json) -> None:
+        name, uid = job["metadata"]["name"], job["metadata"]["uid"]
+        await self._cluster.client.delete(JOBS, self._namespace, name, preconditions={"uid": uid})
+        self._say(Notice("Deleted", f"deleted the job {name}"))
+
+    def _show(self, obstacle: Obstacle | None, status: ScheduleStatus, now: datetime) -> None:
+        if obstacle is None:
+            status.conditions = []
+            return
+        since = status.conditions[0].last_transition_time if status.conditions else now
+        status.conditions = [
+            Condition(
+                type="Stuck",
+                status="True",
+                reason=obstacle.reason,
+                message=obstacle.message,
+                last_transition_time=since.replace(microsecond=0),
+            )
+        ]
+        self._say(Notice(obstacle.reason, obstacle.message, warning=True))
+
+    def _say(self, notice: Notice) -> None:
+        if notice != self._last_notice:
+            self._last_notice = notice
+            self._announcer.announce(notice)
+
+
+def _latest(*times: datetime | None) -> datetime | None:
+    return max(filter(None, times), default=None)
+
+
+def _fields_under(prefix: str, faults: str) -> str:
+    return "\n".join(prefix + line for line in faults.splitlines())

@@ -1,0 +1,1 @@
+"""Keeps a job's worker pods as its master wants them."""

@@ -1,0 +1,138 @@
+"""What a pod's status says about the worker in it."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from mapreduce_operator.api.labels import WORKER_CONTAINER, WORKER_LABEL
+from mapreduce_operator.kube.apiserver.client import Json, epoch_seconds, owner_uid
+from mapreduce_operator.kube.locality.pod_placement import Spot
+from mapreduce_operator.kube.podspec.worker_pod import SPOT_ANNOTATION
+from mapreduce_operator.master.platform_messages import Obstacle
+
+_PATIENT_REASONS = ("ContainerCreating", "PodInitializing")
+# The kubelet goes back and forth between these, and the job's message should not.
+_PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
+_LONGEST_ENDING = 2000
+
+
+@dataclass(frozen=True)
+class WorkerPod:
+    uid: str
+    namespace: str
+    name: str
+    job_uid: str
+    worker: str
+    spot: Spot
+    node: str = ""
+    acknowledged: bool = False
+    """Its node's kubelet has reported on it."""
+    running: bool = False
+    deleting: bool = False
+    ending: str = ""
+    """How it ended, if it has."""
+    evicted: bool = False
+    """It was taken away, through no fault of the job's."""
+    lifetime: float | None = None
+    """How long the worker ran, if it ended by itself and was not deleted or evicted."""
+    unschedulable: str = ""
+    trouble: Obstacle | None = None
+    """Why a container cannot start."""
+
+    @classmethod
+    def of(cls, body: Json) -> "WorkerPod":
+        metadata, status = body["metadata"], body.get("status", {})
+        conditions = {each["type"]: each for each in status.get("conditions", [])}
+        containers = [
+            *status.get("initContainerStatuses", []),
+            *status.get("containerStatuses", []),
+        ]
+        states = {each["name"]: each.get("state", {}) for each in containers}
+        scheduled = conditions.get("PodScheduled", {})
+        disruption = conditions.get("DisruptionTarget", {})
+        ending, lifetime = _ending(body, disruption, states)
+        spot = metadata.get("annotations", {}).get(SPOT_ANNOTATION, "{}")
+        try:
+            placed = msgspec.json.decode(spot, type=Spot)
+        except msgspec.DecodeError:
+            # Anyone can label a pod as a worker, and that must not stop the watch.
+            placed = Spot()
+        node = body["spec"].get("nodeName", "")
+        if node in placed.excluded:
+            ending, lifetime = f"was placed on {node}, which it had to keep off", None
+        return cls(
+            uid=metadata["uid"],
+            namespace=metadata["namespace"],
+            name=metadata["name"],
+            job_uid=owner_uid(body),
+            worker=metadata.get("labels", {}).get(WORKER_LABEL, ""),
+            spot=placed,
+            node=node,
+            acknowledged="startTime" in status,
+            running="running" in states.get(WORKER_CONTAINER, {}),
+            deleting="deletionTimestamp" in metadata,
+            ending=ending[:_LONGEST_ENDING],
+            evicted=bool(ending) and lifetime is None and not _used_too_much(status, disruption),
+            lifetime=lifetime,
+            unschedulable=scheduled.get("message", "") if scheduled.get("reason") else "",
+            trouble=next(filter(None, map(_trouble, containers)), None),
+        )
+
+    @property
+    def place(self) -> str:
+        """The node that it is on, or is meant for."""
+        return self.node or self.spot.node or self.spot.preferred or ""
+
+    @property
+    def epoch(self) -> int:
+        prefix = self.worker.partition("-")[0]
+        return int(prefix) if prefix.isdecimal() else 0
+
+
+def _ending(body: Json, disruption: Json, states: dict[str, Json]) -> tuple[str, float | None]:
+    status = body.get("status", {})
+    deleting = "deletionTimestamp" in body["metadata"]
+    if disruption.get("status") == "True" and (deleting or status.get("phase") == "Failed"):
+        return f"was evicted: {disruption.get('message') or disruption['reason']}", None
+    if deleting:
+        return "was deleted", None
+    if status.get("reason") == "Evicted":
+        return f"was evicted: {status.get('message', '')}", None
+    if ended := states.get(WORKER_CONTAINER, {}).get("terminated"):
+        started, finished = ended.get("startedAt"), ended.get("finishedAt")
+        ran = started and finished and ended.get("reason") != "StartError"
+        return _exit(ended), epoch_seconds(finished) - epoch_seconds(started) if ran else 0
+    if status.get("phase") in ("Failed", "Succeeded"):
+        for name, state in states.items():
+            if state.get("terminated", {}).get("exitCode"):
+                return f"failed: its container {name} {_exit(state['terminated'])}", 0
+        return f"ended: {status.get('reason', '')}: {status.get('message', '')}", 0
+    return "", None
+
+
+def _used_too_much(status: Json, disruption: Json) -> bool:
+    """The kubelet evicted the pod for what the worker used, which would happen again.
+
+    It sets no `DisruptionTarget` on a pod that is over its own limits. When the node runs short,
+    it names each container that is over its request.
+    """
+    named = f"Container {WORKER_CONTAINER} was using" in status.get("message", "")
+    return status.get("reason") == "Evicted" and (named or disruption.get("status") != "True")
+
+
+def _exit(terminated: Json) -> str:
+    if terminated.get("reason") == "OOMKilled":
+        return "ran out of memory (OOMKilled); raise workers.resources.limits.memory"
+    last_lines = "\n".join(terminated.get("message", "").strip().splitlines()[-5:])
+    return f"exited with code {terminated['exitCode']}" + (f": {last_lines}" if last_lines else "")
+
+
+def _trouble(container: Json) -> Obstacle | None:
+    waiting = container.get("state", {}).get("waiting", {})
+    reason, message = waiting.get("reason"), waiting.get("message", "")
+    if not reason or reason in _PATIENT_REASONS:
+        return None
+    if reason in _PULL_REASONS:
+        cause = message.rpartition("ErrImagePull: ")[2]
+        return Obstacle("ImagePullFailed", f"cannot pull the image {container['image']}: {cause}")
+    return Obstacle(reason, f"the container {container['name']} cannot start: {message}")

@@ -1,0 +1,155 @@
+"""A job's pods over time: how long each has been as it is, and which should go. No I/O."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+
+from mapreduce.protocol.control import OUTDATED
+from mapreduce_operator.kube.apiserver.client import Json
+from mapreduce_operator.kube.locality.data_locations import Layout
+from mapreduce_operator.kube.locality.nodes import Node
+from mapreduce_operator.kube.locality.pod_placement import Ground, can_spare
+from mapreduce_operator.kube.workers.pod_status import WorkerPod
+from mapreduce_operator.kube.workers.start_backoff import STEADY_SECONDS, StartBackoff
+from mapreduce_operator.master.platform_messages import Demand, Obstacle
+
+# Pods pass through these states on their way up. Only staying in one means something.
+PATIENCE = 3
+# A kubelet reports on a new pod within a second, long before Kubernetes would miss the node. One
+# that is merely busy still reports on other pods.
+SILENCE = 10
+_ENDINGS_KEPT = 4096
+
+
+def _state(pod: WorkerPod) -> str:
+    if pod.running:
+        return "running"
+    return "starting" if pod.acknowledged else "scheduled" if pod.node else "unscheduled"
+
+
+def _is_hidden_from_autoscalers(pod: WorkerPod) -> bool:
+    """It could run on a new node, but Karpenter passes over a pod that names nodes."""
+    return pod.spot.names_nodes and bool(pod.spot.excluded or pod.spot.preferred)
+
+
+class Muster:
+    def __init__(self, kubelets_heard: Mapping[str, float]) -> None:
+        self._kubelets_heard = kubelets_heard
+        self.backoff = StartBackoff()
+        self.live: list[WorkerPod] = []
+        """Neither ended nor dismissed."""
+        self.spent: list[WorkerPod] = []
+        self.endings: dict[str, WorkerPod] = {}
+        """Each worker's pod, as it was when it was first seen to have ended."""
+        self.outdated: dict[int, Obstacle] = {}
+        """By epoch, since a retry may bring another image."""
+        self._now = 0.0
+        self._first_seen: dict[str, float] = {}
+        self._since: dict[tuple[str, str], float] = {}
+        self._full: set[str] = set()
+        self._found_no_room = self._excluded_had_room = False
+
+    def note(self, pod: WorkerPod, dismissed: Collection[str], now: float) -> None:
+        """Called with every version of a pod, since one that is deleted may not be seen again."""
+        created = self._first_seen.get(pod.uid, now)
+        self._excluded_had_room |= pod.node in pod.spot.excluded
+        if pod.ending and pod.worker not in self.endings:
+            self.endings[pod.worker] = pod
+            if len(self.endings) > _ENDINGS_KEPT:
+                del self.endings[next(iter(self.endings))]
+            if (start := pod.ending.find(OUTDATED)) >= 0:
+                self.outdated[pod.epoch] = Obstacle("WorkerVersion", pod.ending[start:])
+            told_to_exit = pod.worker in dismissed and pod.ending.startswith("exited with code 0")
+            if pod.lifetime is not None and pod.lifetime < STEADY_SECONDS and not told_to_exit:
+                self.backoff.died_young(created, now, f"{pod.name} {pod.ending}")
+
+    def count(self, pods: list[WorkerPod], dismissed: Collection[str], now: float) -> None:
+        self._now = now
+        self._first_seen = {pod.uid: self._first_seen.get(pod.uid, now) for pod in pods}
+        states = [(pod.uid, _state(pod)) for pod in pods]
+        self._since = {state: self._since.get(state, now) for state in states}
+        self.live, self.spent = [], []
+        for pod in pods:
+            self.note(pod, dismissed, now)
+            over = pod.worker in self.endings or pod.worker in dismissed
+            (self.spent if over else self.live).append(pod)
+            if pod.running and not over and self.age(pod) >= STEADY_SECONDS:
+                self.backoff.ran_steadily(self._first_seen[pod.uid])
+
+    def age(self, pod: WorkerPod) -> float:
+        """How long it has been in its present state."""
+        return self._now - self._since[pod.uid, _state(pod)]
+
+    @property
+    def waiting(self) -> list[WorkerPod]:
+        return [pod for pod in self.live if not pod.running]
+
+    def ground(
+        self, layout: Layout, nodes: Collection[Node], pod_spec: Json, demand: Demand
+    ) -> Ground:
+        silent = {pod.node for pod in self.live + self.spent if self._is_on_a_silent_node(pod)}
+        usable = {node.name for node in nodes if node.takes_pods and node.accepts(pod_spec)}
+        self._full |= {pod.spot.node for pod in self._unschedulable() if pod.spot.node in usable}
+        self._found_no_room |= any(map(_is_hidden_from_autoscalers, self._unschedulable()))
+        return Ground(
+            layout,
+            pods=Counter(pod.place for pod in self.live if pod.place),
+            serving=frozenset(pod.node for pod in self.live if pod.running),
+            usable=frozenset(usable - silent),
+            shunned=demand.avoided_nodes | silent,
+            full=frozenset(self._full),
+            input_bytes=demand.input_bytes_by_node,
+            needs_new_nodes=self._found_no_room and not self._excluded_had_room,
+        )
+
+    def misplaced(self, ground: Ground, anchored: Collection[str]) -> Iterator[WorkerPod]:
+        """Pods that have not started, and whose replacements would do better."""
+        pods, holders = ground.pods.copy(), ground.layout.holders
+        better = ground.usable - ground.shunned - ground.full
+        for pod in self.waiting:
+            if pod.place in anchored and pods[pod.place] == 1:
+                continue
+            stranded = (pod.node or pod.spot.node) and pod.place not in ground.usable
+            crowded = pod.unschedulable and pod.spot.node in ground.full
+            pardoned = pod.unschedulable and pod.spot.excluded - holders - ground.shunned
+            hidden = pod.unschedulable and _is_hidden_from_autoscalers(pod)
+            if (better and (stranded or crowded or pardoned)) or (
+                hidden and ground.needs_new_nodes
+            ):
+                pods[pod.place] -= 1
+                yield pod
+
+    def down_nodes(self, ground: Ground, anchored: Collection[str]) -> frozenset[str]:
+        blocked = {pod.spot.node for pod in self._unschedulable()}
+        awaited = ground.usable.intersection(anchored) - blocked
+        return ground.layout.holders - awaited - ground.serving
+
+    def obstacles(self, ground: Ground) -> Iterator[Obstacle]:
+        if dying := self.backoff.obstacle:
+            yield dying
+        unusable = ground.layout.holders - ground.usable - ground.serving
+        for pod in self.waiting:
+            if pod.trouble:
+                yield pod.trouble
+            elif pod.place in unusable:
+                if not can_spare(ground.layout, unusable):
+                    yield _node_unavailable(ground.layout, pod.place)
+            elif _state(pod) == "scheduled" and pod.node not in ground.usable:
+                yield Obstacle("NodeUnavailable", f"the node {pod.node} does not start its pods")
+            elif pod.unschedulable and self.age(pod) >= PATIENCE:
+                yield Obstacle("Unschedulable", f"a worker cannot be placed: {pod.unschedulable}")
+
+    def _is_on_a_silent_node(self, pod: WorkerPod) -> bool:
+        quiet = self._now - self._kubelets_heard.get(pod.node, float("-inf"))
+        return _state(pod) == "scheduled" and min(self.age(pod), quiet) >= SILENCE
+
+    def _unschedulable(self) -> list[WorkerPod]:
+        return [pod for pod in self.live if pod.unschedulable and self.age(pod) >= PATIENCE]
+
+
+def _node_unavailable(layout: Layout, node: str) -> Obstacle:
+    held = ", ".join(each.title for each in layout.holdings if node in each.nodes)
+    return Obstacle(
+        "NodeUnavailable",
+        f"the node {node}, which holds {held}, is missing, down, cordoned or not one that the "
+        "workers' template allows",
+    )

@@ -1,0 +1,63 @@
+"""The attempts in a job's history, as the timeline and the tables name them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mapreduce.protocol.work import TaskKind
+from mapreduce_operator.api.history import Ending, History
+from mapreduce_operator.client.job_source import JobView
+
+_OUTCOMES = {
+    Ending.RUNNING: "running",
+    Ending.WON: "done",
+    Ending.STOPPED: "stopped",
+    Ending.FAILED: "failed",
+    Ending.LOST: "lost",
+}
+
+
+@dataclass(frozen=True)
+class ShownAttempt:
+    name: str
+    """As the log has it, such as `s0-map-00003.1`."""
+    kind: TaskKind
+    worker: str
+    start: float
+    """Seconds since the job began."""
+    seconds: float
+    outcome: str
+    backup: bool
+
+    @property
+    def end(self) -> float:
+        return self.start + self.seconds
+
+    @property
+    def went_wrong(self) -> bool:
+        return self.outcome in ("failed", "lost")
+
+
+SELECTIONS: dict[str, Callable[[ShownAttempt], bool]] = {
+    "all": lambda attempt: True,
+    "running": lambda attempt: attempt.outcome == "running",
+    "backups": lambda attempt: attempt.backup,
+    "failed": lambda attempt: attempt.went_wrong,
+}
+
+
+def attempts_of(job: JobView, history: History) -> list[ShownAttempt]:
+    """The earliest first."""
+    # The last status of a run that was killed still lists what it was running.
+    outcomes = _OUTCOMES if job.phase == "Running" else _OUTCOMES | {Ending.RUNNING: "stopped"}
+    return [
+        ShownAttempt(
+            f"{span.attempt.task_name}.{span.attempt.number}",
+            span.attempt.kind,
+            span.worker,
+            span.start / 1000,
+            (span.end - span.start) / 1000,
+            outcomes[span.ending],
+            span.backup,
+        )
+        for span in sorted(history.spans, key=lambda span: span.start)
+    ]

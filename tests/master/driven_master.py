@@ -1,0 +1,165 @@
+"""The real master, with a clock and workers that a test moves by hand."""
+
+from dataclasses import replace
+
+from mapreduce.protocol.control import Finished, Hello, Report, Running
+from mapreduce.protocol.work import (
+    Counts,
+    Failure,
+    Map,
+    Plan,
+    PlanJob,
+    PlanStage,
+    Reduce,
+    ReplicaSet,
+    StageOutline,
+    Success,
+    Topology,
+)
+from mapreduce.spec import JobSpec
+from mapreduce_operator.master.master import TICK, Master
+from mapreduce_operator.master.platform_messages import Observation
+
+
+class Bench:
+    """A worker's node is the first letter of its name. Each split is the nodes that hold it."""
+
+    def __init__(self, workers, splits, partitions=0, sizes=None, zones=None, **spec):
+        self.now, self.notices = 1000.0, []
+        fields = {"inputs": [{"path": "in"}], "output": {"path": "out"}, "steps": [{}]}
+        self.spec = JobSpec.model_validate(fields | {"workers": {"count": len(workers)}} | spec)
+        splits = [""] * splits if isinstance(splits, int) else splits
+        replicas = [ReplicaSet(tuple(nodes), bool(nodes)) for nodes in splits]
+        sizes = sizes or [100] * len(splits)
+        self._outline = StageOutline(partitions, sizes, list(range(len(splits))), replicas)
+        self.seen = Observation(Topology(), zones=zones or {})
+        self.tasks, self.results, self.began = {}, {}, {}
+        self.pace = {}
+        """The share of its task that a worker does in a second. Without one, it has stalled."""
+        self.dismissed, self.started = set(), []
+        self.slow_chores = set()
+        """The kinds of chore that wait for the test to end them."""
+        self.master = Master(self.spec, None, {}, self.now)
+        self.join(*workers)
+
+    @property
+    def status(self):
+        return self.master.status(self.now)
+
+    def join(self, *workers):
+        self._settle()
+        for worker in workers:
+            self.tasks.setdefault(worker, {})
+            self.master.join(Hello(worker, worker[0], worker, 1, True), self.now)
+            self._report(worker, list(self.results.setdefault(worker, {}).values()))
+        self.observe(started=frozenset(self.tasks))
+
+    def observe(self, **changes):
+        self.seen = replace(self.seen, **changes)
+        self.master.observe(self.seen, self.now)
+        self._settle()
+
+    def kill(self, worker):
+        del self.tasks[worker]
+        self.observe(started=frozenset(self.tasks), gone={worker: "ran out of memory"})
+
+    def evict(self, worker):
+        del self.tasks[worker]
+        gone = {worker: "was evicted"}
+        self.observe(started=frozenset(self.tasks), gone=gone, evicted=frozenset(gone))
+
+    def edit(self, **changes):
+        self.spec = JobSpec.model_validate(self.spec.to_manifest() | changes)
+        self.master.update_spec(self.spec, self.now)
+        self._settle()
+
+    def restart(self, seconds_to_store=0):
+        stored = self._store()
+        self.master = Master(self.spec, stored.status, stored.plans, self.now)
+        for _ in range(round(seconds_to_store / TICK)):
+            self.now += TICK
+            self.master.tick(self.now)
+        self.join(*self.tasks)
+
+    def wait(self, seconds, silent=()):
+        for _ in range(round(seconds / TICK)):
+            self.now += TICK
+            for worker in self.tasks.keys() - silent:
+                self._report(worker, [])
+            self.master.tick(self.now)
+            self._settle()
+
+    def running(self, worker, kind="map"):
+        return [attempt.index for attempt in self.tasks[worker] if attempt.kind == kind]
+
+    def finish(self, worker, kind="map", **success):
+        digest = 1 if kind == "map" else len(self._outline.split_bytes)
+        self._end(worker, kind, Success(**{"counts": Counts(), "digest": digest} | success))
+
+    def fail(self, worker, cause, kind="map"):
+        self._end(worker, kind, Failure(cause, "it broke"))
+
+    def run_to_end(self):
+        for _ in range(200):
+            for worker in list(self.tasks):
+                if self.running(worker):
+                    self.finish(worker)
+                elif self.running(worker, "reduce") and not self._maps_are_missing:
+                    self.finish(worker, "reduce")
+            self.wait(TICK)
+        return self.status
+
+    @property
+    def _maps_are_missing(self):
+        return not self.master.job.stage.maps.done
+
+    def _end(self, worker, kind, outcome):
+        attempt = next(attempt for attempt in self.tasks[worker] if attempt.kind == kind)
+        del self.tasks[worker][attempt]
+        finished = Finished(attempt, outcome, self.now - self.began[attempt])
+        self.results[worker][attempt] = finished
+        self._report(worker, [finished])
+        self._settle()
+
+    def _report(self, worker, finished):
+        running = []
+        for attempt in self.tasks[worker]:
+            seconds, pace = self.now - self.began[attempt], self.pace.get(worker, 0)
+            fetching = attempt.kind == "reduce" and self._maps_are_missing
+            done = min(1, seconds * pace)
+            running.append(Running(attempt, fetching, seconds, done, 0 if pace else seconds))
+        self.master.report(worker, Report(running, finished), self.now)
+
+    def _store(self):
+        snapshot = self.master.snapshot(self.now)
+        self.notices += self.master.take_notices(snapshot)
+        self.master.stored(snapshot, self.now)
+        return snapshot
+
+    def _settle(self):
+        """Store each decision, and do each chore at once."""
+        while True:
+            if self.master.must_store:
+                self._store()
+            if not (outgoing := self.master.take_orders()) and not self.master.must_store:
+                return
+            for worker, orders in outgoing.items():
+                if orders.dismissed:
+                    self.dismissed.add(worker)
+                    self.tasks.pop(worker, None)
+                elif worker in self.tasks:
+                    self._obey(worker, orders)
+
+    def _obey(self, worker, orders):
+        for attempt in orders.discard:
+            self.tasks[worker].pop(attempt, None)
+            self.results[worker].pop(attempt, None)
+        for start in orders.start:
+            self.started.append(start.attempt.task_name)
+            if isinstance(start.work, Map | Reduce) or start.attempt.kind in self.slow_chores:
+                self.tasks[worker][start.attempt], self.began[start.attempt] = start, self.now
+                continue
+            plans = {PlanJob: Plan(b"job"), PlanStage: Plan(b"stage", self._outline)}
+            self._report(
+                worker, [Finished(start.attempt, Success(plan=plans.get(type(start.work))))]
+            )

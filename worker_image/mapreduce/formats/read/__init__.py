@@ -1,0 +1,1 @@
+"""From the bytes of input files to records. `input_formats.py` is the way in."""

@@ -1,0 +1,143 @@
+"""The way in to every input format.
+
+A format is a module with `blocks(piece)`. It may add `batches(piece)`, to go straight to Arrow, and
+`boundaries(piece)`, if a reader cannot find where records start from the middle of a file.
+"""
+
+import sys
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import Any, BinaryIO
+
+from mapreduce.errors import JobError
+from mapreduce.formats.compression import DamagedArchiveError, decompressing
+from mapreduce.formats.read.arrow_batches import SizedBatch, records_to_batch, resized
+from mapreduce.formats.read.as_lines import records_as_lines, undecoded_lines
+from mapreduce.formats.read.file_format import Layout, Layouts
+from mapreduce.formats.read.piece import BATCH_BYTES, OnBad, OpenPiece, RecordBlock
+from mapreduce.protocol.plan import Piece
+
+__all__ = [
+    "Layout",
+    "Layouts",
+    "OnBad",
+    "OpenPiece",
+    "Reader",
+    "RecordBlock",
+    "SizedBatch",
+    "align",
+    "empty_batch",
+    "needs_aligning",
+    "open_piece",
+    "read_batches",
+    "read_blocks",
+    "read_lines",
+]
+
+Reader = Callable[[BinaryIO], Any]
+
+_MODULES = {
+    "text": ".text_input",
+    "csv": ".csv.csv_input",
+    "jsonl": ".jsonl_input",
+    "parquet": ".parquet_input",
+    "fixed": ".fixed_input",
+    "file": ".file_input",
+    "reader": ".custom_input",
+    "pairs": "..pairs",
+}
+
+
+def _module(layout: Layout) -> ModuleType:
+    return _imported(layout.format)
+
+
+@cache
+def _imported(format: str) -> ModuleType:
+    """On demand, so that a job pays only for the formats it reads."""
+    return import_module(_MODULES[format], __package__)
+
+
+def open_piece(file: BinaryIO, path: str, layout: Layout, piece: Piece) -> OpenPiece:
+    end = piece.end if layout.splittable or piece.end == 0 else sys.maxsize
+    content = decompressing(file, layout.compression) if end else file
+    return OpenPiece(content, path, layout, piece.start, end, piece.context)
+
+
+def read_blocks(piece: OpenPiece, reader: Reader | None = None) -> Iterator[RecordBlock]:
+    module, name = _module(piece.layout), piece.layout.format
+    if piece.end == 0 and name not in ("file", "reader"):
+        return
+    try:
+        if name == "reader":
+            yield from module.blocks(piece, reader)
+        else:
+            yield from filter(len, module.blocks(piece))
+    except DamagedArchiveError:
+        with _naming_the_archive(piece):  # Entering it for every small file would show.
+            raise
+
+
+def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> Iterator[SizedBatch]:
+    module = _module(piece.layout)
+    piece.block_bytes = BATCH_BYTES
+    if not hasattr(module, "batches"):
+        yield from resized(map(records_to_batch, read_blocks(piece, reader)), rows)
+    elif piece.end:
+        with _naming_the_archive(piece):
+            yield from resized(module.batches(piece), rows)
+
+
+def read_lines(piece: OpenPiece, reader: Reader | None = None) -> Iterator[bytes]:
+    """Text is left undecoded, unless the manifest says how to decode it."""
+    layout = piece.layout
+    if layout.format != "text" or layout.options.encoding or layout.options.errors:
+        for block in read_blocks(piece, reader):
+            yield records_as_lines(layout.format, list(block.keys), list(block.values))
+    elif piece.end:
+        with _naming_the_archive(piece):
+            yield from undecoded_lines(piece)
+
+
+def empty_batch(piece: OpenPiece) -> Any:
+    """The columns of a CSV or Parquet file, as a `pyarrow.RecordBatch` of no rows."""
+    with _naming_the_archive(piece):
+        return _module(piece.layout).empty_batch(piece)
+
+
+def needs_aligning(layout: Layout) -> bool:
+    return hasattr(_module(layout), "boundaries")
+
+
+def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
+    """Move each cut on to where a record starts. Gives those starts, each with its context.
+
+    The file's first record needs no cut before it, and several cuts may become one.
+    """
+    whole.block_bytes = BATCH_BYTES
+    aligned: list[tuple[int, bytes]] = []
+    waiting = None
+    for starts, context in _module(whole.layout).boundaries(whole):
+        if waiting is None and len(starts):
+            waiting = bisect_left(cuts, starts[0] + 1)
+        while waiting is not None and waiting < len(cuts) and len(starts):
+            if cuts[waiting] > starts[-1]:
+                break
+            start = int(starts[bisect_left(starts, cuts[waiting])])
+            aligned.append((start, context))
+            waiting = bisect_left(cuts, start + 1)
+        if waiting == len(cuts):
+            break
+    return aligned
+
+
+@contextmanager
+def _naming_the_archive(piece: OpenPiece) -> Iterator[None]:
+    try:
+        yield
+    except DamagedArchiveError as error:
+        raise JobError(f"{piece.path}, {error}") from None

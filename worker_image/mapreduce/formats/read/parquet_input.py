@@ -1,0 +1,183 @@
+"""`parquet`: `None`, and a row as a dict. A row group belongs to the piece in which it starts."""
+
+import shutil
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from itertools import accumulate
+from typing import Any, BinaryIO
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mapreduce.arrow.pandas_index import PandasIndex
+from mapreduce.arrow.types import no_rows
+from mapreduce.errors import JobError
+from mapreduce.formats.omitted_columns import Omitted
+from mapreduce.formats.read.arrow_batches import Batch
+from mapreduce.formats.read.dict_rows import batch_rows
+from mapreduce.formats.read.folder_fields import batch_with_fields, to_read
+from mapreduce.formats.read.piece import OpenPiece, RecordBlock
+
+PLAIN_TYPE = b"mapreduce.plain_type"
+"""In a field's metadata: the type of a column that was written as a dictionary only for pandas."""
+
+_BUFFER_BYTES = 2**20
+_FIRST_ROWS = 16
+_MAX_BLOCK_ROWS = 4096
+_MAX_BATCH_ROWS = 65_536
+
+
+def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
+    for records, numbers, unit in _batches(piece, _MAX_BLOCK_ROWS):
+        rows = _to_dicts(piece, records, numbers[0])
+        yield RecordBlock(piece.path, [None] * len(rows), rows, numbers, unit)
+
+
+def batches(piece: OpenPiece) -> Iterator[Batch]:
+    return _batches(piece, _MAX_BATCH_ROWS)
+
+
+def empty_batch(piece: OpenPiece) -> Any:
+    with _opened(piece) as parquet:
+        batch = no_rows(parquet.schema_arrow)
+        return _Columns(piece, parquet).completed(batch, 0)
+
+
+def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
+    with _opened(piece) as parquet:
+        yield [start for start in _group_starts(parquet.metadata) if start < piece.end], b""
+
+
+class _Columns:
+    """The columns that are wanted of a file, some of which only its footer or folder holds."""
+
+    def __init__(self, piece: OpenPiece, parquet: Any) -> None:
+        self._piece = piece
+        self._omitted = Omitted(parquet)
+        self._index = PandasIndex(parquet.schema_arrow, parquet.metadata.num_rows)
+        stored = self._omitted.names
+        self._wanted = _checked_columns(piece, [*stored, *self._index.ranges])
+        if not self._wanted and self._index.unnamed:
+            self._wanted = self._index.names(stored)
+        self._stored = self._wanted and [name for name in self._wanted if name in stored]
+        self.fetched = self._omitted.to_fetch(self._stored)
+
+    def completed(self, batch: Any, first_row: int) -> Any:
+        batch = self._index.with_ranges(self._omitted.restored(batch, self._stored), first_row)
+        batch = _plain(batch.select(self._wanted) if self._wanted else batch)
+        return batch_with_fields(self._piece, batch)
+
+
+def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
+    with _opened(piece) as parquet:
+        columns = _Columns(piece, parquet)
+        row, rows = 1, _FIRST_ROWS
+        for index, start in enumerate(_group_starts(parquet.metadata)):
+            group = parquet.metadata.row_group(index)
+            if not piece.start <= start < piece.end or not group.num_rows:
+                row += group.num_rows
+                continue
+            room = 4 * piece.block_bytes
+            limit = max(1, min(group.num_rows * room // max(1, group.total_byte_size), most_rows))
+            rows = min(rows, limit)
+            for batch in parquet.iter_batches(rows, [index], columns.fetched, use_threads=False):
+                # The metadata counts a repeated value once, so only reading shows the rows' size.
+                rows = max(1, min(batch.num_rows * 4 * room // max(1, _weight(batch)), limit))
+                parquet.reader.set_batch_size(rows)
+                numbers = range(row, row + batch.num_rows)
+                yield Batch(columns.completed(batch, row - 1), numbers, "row")
+                row += batch.num_rows
+
+
+def _plain(batch: Any) -> Any:
+    for index, field in enumerate(batch.schema):
+        if pa.types.is_dictionary(field.type) and (name := (field.metadata or {}).get(PLAIN_TYPE)):
+            plain = pa.field(field.name, pa.type_for_alias(name.decode()), field.nullable)
+            batch = batch.set_column(index, plain, batch.column(index).cast(plain.type))
+    return batch
+
+
+def _weight(batch: Any) -> int:
+    """A column that stays dictionary-encoded brings its whole dictionary to every batch."""
+    return sum(getattr(column, "indices", column).nbytes for column in batch.columns)
+
+
+def _group_starts(metadata: Any) -> list[int]:
+    """Sums of sizes, since writers disagree on what the offsets in the metadata mean."""
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    sizes = (
+        sum(group.column(index).total_compressed_size for index in range(group.num_columns))
+        for group in groups
+    )
+    return list(accumulate(sizes, initial=0))[:-1]
+
+
+@contextmanager
+def _opened(piece: OpenPiece) -> Iterator[Any]:
+    with ExitStack() as stack:
+        file: BinaryIO = piece.file
+        if piece.layout.compression != "none":  # Parquet is read from its end.
+            file = stack.enter_context(tempfile.TemporaryFile(dir=piece.scratch))
+            shutil.copyfileobj(piece.file, file)
+        watched = _Watched(file)
+        try:
+            yield pq.ParquetFile(
+                pa.PythonFile(watched, "r"),
+                buffer_size=_BUFFER_BYTES,
+                pre_buffer=False,
+                # In nanoseconds, a year outside 1677 to 2262 would wrap round without an error.
+                coerce_int96_timestamp_unit="us",
+                page_checksum_verification=True,
+            )
+        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+            if watched.failed or isinstance(error, MemoryError):
+                raise
+            raise JobError(
+                f"{piece.path} is damaged, truncated or not Parquet: {str(error).strip()}"
+            ) from None
+
+
+class _Watched:
+    """Arrow reports a damaged page as an OSError. This tells that from a failing disk."""
+
+    closed = failed = False
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.seek, self.tell = file.seek, file.tell
+
+    def read(self, size: int = -1) -> bytes:
+        try:
+            return self._file.read(size)
+        except OSError:
+            self.failed = True
+            raise
+
+    def close(self) -> None:
+        pass
+
+
+def _checked_columns(piece: OpenPiece, present: list[str]) -> list[str] | None:
+    wanted, counts = to_read(piece, present), Counter(present)
+    for name in wanted or present:
+        if counts[name] == 0:
+            raise JobError(
+                f"{piece.path}: columns names {name!r}, but it has only {present!s:.500}"
+            )
+        if counts[name] > 1:
+            raise JobError(
+                f"{piece.path} repeats the column name {name!r}: set columns to read only others"
+            )
+    return wanted
+
+
+def _to_dicts(piece: OpenPiece, batch: Any, first_row: int) -> list[dict[str, Any]]:
+    try:
+        return batch_rows(batch)
+    except JobError as error:
+        raise piece.bad_file(
+            f"rows {first_row} to {first_row + batch.num_rows - 1}",
+            f"{error}: set columns to leave it out, or batchSize to read it as Arrow",
+        ) from None

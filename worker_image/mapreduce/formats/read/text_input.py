@@ -1,0 +1,120 @@
+"""`text`: a line's byte offset, and the line without its ending."""
+
+import codecs
+import os
+from collections.abc import Iterator
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from mapreduce.formats.read.arrow_batches import Batch, pairs_to_batch
+from mapreduce.formats.read.decoding import decode_record
+from mapreduce.formats.read.line_chunks import (
+    Chunk,
+    Offsets,
+    line_chunks,
+    line_ends,
+    with_lf,
+    with_rows_to_skip,
+)
+from mapreduce.formats.read.piece import OpenPiece, RecordBlock
+
+COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.formats._native"))
+
+
+def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
+    if COMPILED and piece.layout.encoding == "utf-8" and not piece.layout.transcoded_from:
+        return _compiled_blocks(piece)
+    return (_decode(piece, chunk, places) for chunk, places in _located_chunks(piece))
+
+
+def _compiled_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
+    from mapreduce.formats._native import split_lines
+
+    for chunk in line_chunks(piece):
+        try:
+            offsets, lines = split_lines(chunk.data, chunk.offset)
+        except UnicodeDecodeError:
+            yield _decode(piece, chunk, chunk.places(line_ends(chunk.data)))
+        else:
+            offsets[0] -= chunk.bom
+            yield RecordBlock(piece.path, offsets, lines, offsets)
+
+
+def batches(piece: OpenPiece) -> Iterator[Batch]:
+    import pyarrow as pa
+
+    for chunk, places, bounds, characters in _packed_chunks(piece):
+        if not _is_utf8(chunk.data, piece.layout.encoding):
+            yield pairs_to_batch(_decode(piece, chunk, places))
+            continue
+        keys = pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)])
+        buffers = [None, pa.py_buffer(bounds), pa.py_buffer(characters)]
+        lines = pa.Array.from_buffers(pa.string(), len(places), buffers)
+        yield Batch(pa.RecordBatch.from_arrays([keys, lines], ["key", "value"]), places)
+
+
+def _packed_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets, Any, bytes]]:
+    """Each chunk with its lines' offsets, and with its lines as the buffers of an Arrow array."""
+    if COMPILED and not piece.layout.transcoded_from:
+        from mapreduce.formats._native import pack_lines
+
+        for chunk in line_chunks(piece):
+            offsets, packed_bounds, characters = pack_lines(chunk.data, chunk.offset)
+            places = np.frombuffer(offsets, np.int64)
+            places[0] -= chunk.bom
+            yield chunk, places, packed_bounds, characters
+        return
+    for chunk, places in _located_chunks(piece):
+        data = with_lf(chunk.data)
+        characters = data.replace(b"\n", b"")
+        bounds = np.zeros(len(places) + 1, np.int32)
+        bounds[1:] = line_ends(data) - np.arange(1, len(bounds))
+        bounds[-1] = len(characters)
+        yield chunk, places, bounds, characters
+
+
+def _is_utf8(data: bytes, encoding: str) -> bool:
+    if data.isascii():
+        return True
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return encoding == "utf-8"
+
+
+def _located_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
+    if piece.layout.transcoded_from:
+        return _located_in_own_encoding(piece)
+    return ((chunk, chunk.places(line_ends(chunk.data))) for chunk in line_chunks(piece))
+
+
+def _located_in_own_encoding(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
+    """Offsets count the file's bytes, so each line is encoded again to measure it."""
+    encode = codecs.getincrementalencoder(piece.layout.transcoded_from)("replace").encode
+    offset = 0
+    for chunk, to_skip in with_rows_to_skip(piece, line_chunks(piece, skip_rows=False)):
+        lines = chunk.data.splitlines(keepends=True)
+        sizes = [len(encode(line.decode("utf-8", "surrogatepass"))) for line in lines]
+        sizes[0] += len(encode("\ufeff")) if chunk.bom else 0
+        places = np.cumsum([offset, *sizes])
+        offset = int(places[-1])
+        if to_skip < len(lines):
+            yield Chunk(chunk.offset, b"".join(lines[to_skip:])), places[to_skip:-1]
+
+
+def _decode(piece: OpenPiece, chunk: Chunk, places: Offsets) -> RecordBlock:
+    offsets = places.tolist()
+    try:
+        lines = with_lf(chunk.data).decode(piece.layout.encoding, piece.layout.errors).split("\n")
+        del lines[len(offsets) :]
+    except UnicodeDecodeError:
+        decoded = {
+            offset: line
+            for offset, record in zip(offsets, chunk.data.splitlines(), strict=True)
+            if (line := decode_record(piece, record, offset)) is not None
+        }
+        offsets, lines = list(decoded), list(decoded.values())
+    return RecordBlock(piece.path, offsets, lines, offsets)

@@ -1,0 +1,63 @@
+"""Which format a job's `output` asks for."""
+
+from pathlib import PurePosixPath
+
+from mapreduce.errors import JobError
+from mapreduce.formats.compression import EXTENSIONS, compression_of
+from mapreduce.formats.write.csv_output import CsvFormat
+from mapreduce.formats.write.format import Format, Writer
+from mapreduce.formats.write.jsonl_output import JsonlFormat
+from mapreduce.formats.write.text_output import RawFormat, TextFormat
+from mapreduce.formats.write.whole_pairs import CustomFormat, PairsFormat
+from mapreduce.spec import Output
+
+_FORMAT_OF_EXTENSION = {
+    ".csv": "csv",
+    ".tsv": "csv",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+    ".json": "jsonl",
+    ".parquet": "parquet",
+    ".pairs": "pairs",
+}
+
+
+def choose_format(output: Output, path: str, writer: Writer | None = None) -> Format:
+    """`path` is `output.path` with its parameters expanded."""
+    implied_compression, stem = compression_of(path.rstrip("/"))
+    compression = output.compression or implied_compression
+    packed = EXTENSIONS[compression]
+    suffix = PurePosixPath(stem).suffix.lower()
+    name = output.format or _FORMAT_OF_EXTENSION.get(suffix, "text")
+    omits_columns = bool(output.folder and output.folder.omit_columns)
+    if omits_columns and (output.writer or name != "parquet"):
+        raise JobError("output.folder.omitColumns needs output.format to be parquet")
+    if output.writer:
+        return CustomFormat(packed, compression, writer)
+    declared = None
+    if output.columns:
+        if name not in ("csv", "jsonl", "parquet"):
+            raise JobError("output.schema needs output.format to be csv, jsonl or parquet")
+        from mapreduce.formats.write.schema import DeclaredSchema
+
+        declared = DeclaredSchema(output.columns)
+    match name:
+        case "text":
+            return TextFormat(packed, compression)
+        case "raw":
+            return RawFormat(packed, compression)
+        case "pairs":
+            return PairsFormat(".pairs" + packed, compression)
+        case "jsonl":
+            return JsonlFormat(".jsonl" + packed, compression, declared)
+        case "csv" if suffix == ".tsv":
+            return CsvFormat(".tsv" + packed, compression, declared, "\t")
+        case "csv":
+            return CsvFormat(".csv" + packed, compression, declared, ",")
+    if compression in ("bzip2", "xz"):
+        raise JobError(f"Parquet has no {compression}: set output.compression to zstd or gzip")
+    from mapreduce.formats.write.parquet_output import ParquetFormat
+
+    # Parquet compresses its pages, not the file, so readers still need `.parquet` at the end.
+    codec = compression if output.compression or packed else "snappy"
+    return ParquetFormat(packed + ".parquet", codec, declared, omits_columns=omits_columns)

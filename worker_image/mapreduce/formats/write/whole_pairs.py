@@ -1,0 +1,97 @@
+"""The formats that take pairs as they are: `pairs`, and a job's own writer."""
+
+import gc
+import io
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from mapreduce.errors import JobError
+from mapreduce.formats.compression import compressing
+from mapreduce.formats.write.format import Format, Sink, Writer
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+Block = tuple[Sequence[Any], Sequence[Any]]
+
+
+class PairsFormat(Format):
+    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Block:
+        return keys, values
+
+    def encode_batch(self, batch: Any) -> Any:
+        return batch
+
+    @contextmanager
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+        from mapreduce.formats.pairs import PairsWriter
+
+        with compressing(file, self.compression) as packed:
+            writer = PairsWriter(packed)
+            yield (
+                lambda chunk: (
+                    writer.write(*chunk) if isinstance(chunk, tuple) else writer.write_batch(chunk)
+                )
+            )
+            writer.close()
+
+
+class _Lent(io.RawIOBase):
+    """A file that its borrower may close, as `io.TextIOWrapper` does, without ending the part."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self._size = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._size
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        chunk = bytes(data)
+        self._file.write(chunk)
+        self._size += len(chunk)
+        return len(chunk)
+
+
+def _flush_wrappers(file: io.IOBase) -> None:
+    """A wrapper that outlives the call drops what it holds, silently, once `file` is closed."""
+    for holder in gc.get_referrers(file):
+        if isinstance(holder, io.TextIOWrapper) and holder.buffer is file:
+            holder.flush()
+
+
+class CustomFormat(Format):
+    streams = False
+
+    def __init__(self, extension: str, compression: str, writer: Writer | None) -> None:
+        super().__init__(extension, compression)
+        self._writer = writer
+
+    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Block:
+        return keys, values
+
+    @contextmanager
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+        blocks: list[Block] = []
+        yield blocks.append
+        self.write(file, blocks)
+
+    def write(self, file: BinaryIO, chunks: Iterable[Block], schema: bytes = b"") -> None:
+        assert self._writer is not None
+        pairs = chain.from_iterable(zip(*block, strict=True) for block in chunks)
+        with (
+            compressing(file, self.compression) as packed,
+            io.BufferedWriter(_Lent(packed), 1 << 20) as lent,
+        ):
+            holders = sys.getrefcount(lent)
+            self._writer(lent, pairs)
+            if sys.getrefcount(lent) > holders and not lent.closed:
+                _flush_wrappers(lent)
+        if next(pairs, None) is not None:
+            raise JobError("output.writer returned before it had read all of its pairs")

@@ -1,0 +1,1 @@
+"""A stage's files: writing parts, sealing the stage, and committing the last one."""

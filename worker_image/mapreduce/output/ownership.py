@@ -1,0 +1,171 @@
+"""Taking an output folder, and giving it up."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from posixpath import dirname
+
+import msgspec
+
+from mapreduce.errors import InfrastructureError, JobError, OutputOwnedError
+from mapreduce.output.output_folder import CLAIM, KEPT, MADE, SEALED, OutputFolder
+from mapreduce.protocol.work import JobIdentity
+from mapreduce.storage.commit.stored_files import Claim, encode
+
+_CLAIM_TRIES = 5
+_UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def take(
+    output: OutputFolder,
+    job: JobIdentity,
+    retry: int,
+    *,
+    check: Callable[[], None],
+    ended_owner: str,
+) -> None:
+    """`check` may refuse what the folder holds, once no other job can change it."""
+    store = output.store
+    # A job can fail after its commit. Its retry needs a claim, and its last seal finds it done.
+    if output.is_committed() and not retry:
+        return
+    if output.path and store.stat(output.path):
+        raise JobError(f"output.path must be a folder, and {output.name} is a file")
+    made = _become_owner(output, job, ended_owner)
+    # Listed before the claim is read: what a repeat of this task finds later is not left over.
+    leftovers = _unsealed_stages(output)
+    others = [output.as_seen_by(uid) for uid in _workspaces(output) if uid != output.uid]
+    claim = output.claim()
+    if claim is None:
+        try:
+            store.require_conditional_writes(output.owner_path, msgspec.json.encode(job))
+            _undo(output, leftovers)
+            for other in others:
+                _stop(other)
+            committed = output.is_committed()
+            if committed and not retry:
+                _release(output, made)
+                return
+            if not committed:
+                check()
+        except JobError:
+            if output.claim() is None:
+                _release(output, made)
+                raise
+        store.make_folder(output.workspace)
+        made = max([made, *map(_folders_made, others)])
+        if made:
+            store.put(f"{output.workspace}/{MADE}", b"%d" % made)
+        for other in others:
+            _remove_workspace(other)
+    if claim is None or claim.retry < retry:
+        store.put(f"{output.workspace}/{CLAIM}", encode(Claim(retry)))
+
+
+def _become_owner(output: OutputFolder, job: JobIdentity, ended_owner: str) -> int:
+    """Return how many folders had to be made on the way to the output."""
+    store, identity, made = output.store, msgspec.json.encode(job), 0
+    for _ in range(_CLAIM_TRIES):
+        # The last owner may be removing its `_temporary` at this moment.
+        with suppress(FileNotFoundError):
+            made = max(made, store.make_folders(output.temporary) - 1)
+            found = output.owner()
+            if found is None:
+                if store.put_new(output.owner_path, identity):
+                    return made
+                continue
+            owner, content = found
+            if owner.uid == job.uid:
+                return made
+            _require_ended(output, owner, content, ended_owner)
+            if store.swap(output.owner_path, content, identity):
+                return made
+    raise InfrastructureError(f"could not create {store.name(output.owner_path)}")
+
+
+def _require_ended(output: OutputFolder, owner: JobIdentity, content: bytes, ended: str) -> None:
+    if owner.uid != ended and not output.as_seen_by(owner.uid).is_committed():
+        name = f"{owner.namespace}/{owner.name}".lstrip("/")
+        raise OutputOwnedError(
+            f"the job {name} is writing to {output.name}: "
+            "wait for it to end, or choose another output.path",
+            content,
+        )
+
+
+def undo_stopped_commit(output: OutputFolder, retry: int, ended_owner: str) -> None:
+    """Do the clean-up of an earlier job, or try of this one, that ended during its commit."""
+    found = output.owner()
+    if found is None:
+        return
+    earlier = output.as_seen_by(found[0].uid)
+    claim = earlier.claim()
+    is_this_job = earlier.uid == output.uid
+    if (is_this_job and claim and claim.retry >= retry) or not earlier.unfinished_commit():
+        return
+    if not is_this_job:
+        _require_ended(output, *found, ended_owner)
+    give_up(earlier, claim.retry if claim else 0, keep_sealed=True)
+
+
+def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
+    """Remove what the job wrote and did not commit, and free the folder for others."""
+    owner = output.owner()
+    if owner and owner[0].uid != output.uid:
+        return
+    claim = output.claim()
+    if claim and claim.retry > retry:
+        return
+    made = _folders_made(output)
+    _stop(output)
+    if keep_sealed and (lists := output.stage_lists()):
+        for listed in lists:
+            sealed = output.sealed(listed)
+            if sealed and listed.state == SEALED:
+                kept = listed._replace(state=KEPT)
+                output.store.put(f"{output.workspace}/{kept.name}", encode(sealed))
+                output.store.remove(output.workspace, [listed.name])
+        _release(output, 0)
+    else:
+        _remove_workspace(output)
+        _release(output, made)
+
+
+def _workspaces(output: OutputFolder) -> list[str]:
+    """The UIDs with a folder here. Hadoop and Spark use `_temporary/0`, which is not ours."""
+    names = output.store.names(output.temporary)
+    return [name for name in names if _UID.fullmatch(name)]
+
+
+def _folders_made(output: OutputFolder) -> int:
+    return int(output.store.get(f"{output.workspace}/{MADE}") or 0)
+
+
+def _unsealed_stages(output: OutputFolder) -> list[str]:
+    sealed = {output.stage_folder(listed.stage) for listed in output.stage_lists()}
+    return [stage for stage in output.stage_folders() if stage not in sealed]
+
+
+def _undo(output: OutputFolder, stages: list[str]) -> None:
+    for stage in stages:
+        output.committer.undo(stage, output.is_committed)
+
+
+def _stop(output: OutputFolder) -> None:
+    output.store.remove(output.workspace, [CLAIM])
+    _undo(output, _unsealed_stages(output))
+
+
+def _remove_workspace(output: OutputFolder) -> None:
+    _undo(output, output.stage_folders())
+    output.store.remove(output.temporary, [output.uid])
+
+
+def _release(output: OutputFolder, folders_made: int) -> None:
+    owner = output.owner()
+    if owner and owner[0].uid == output.uid:
+        output.store.swap(output.owner_path, owner[1], None)
+    folder = output.temporary
+    for _ in range(folders_made + 1):
+        output.store.remove_if_empty(folder)
+        folder = dirname(folder)

@@ -1,0 +1,329 @@
+"""Writing one attempt's output, and the receipt with which a commit finds it."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from posixpath import basename, dirname, join
+from types import TracebackType
+from typing import Any, BinaryIO, Self, cast
+
+from mapreduce.errors import InfrastructureError, JobError, RecordError
+from mapreduce.formats.write import Format, PairsFormat, Writer
+from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.formats.write.spilled_chunks import Spool
+from mapreduce.formats.write.subfolders import FolderFunction, FolderNames, by_folder
+from mapreduce.formats.write.text_output import TextFormat
+from mapreduce.output.opening import output_folder, output_format
+from mapreduce.output.output_folder import OutputFolder
+from mapreduce.protocol.work import AttemptId
+from mapreduce.storage import Storage
+from mapreduce.storage.commit.committer import Draft
+from mapreduce.storage.commit.stored_files import Part, Receipt, StagedFile, encode
+from mapreduce.storage.store import Tee
+from mapreduce.streaming.side_output import refuse_side_output, side_output
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.known_columns import known_after_stage
+from mapreduce.usercode.exceptions import ExplainedError
+
+# Names sort in task order only while they are equally long.
+_DIGITS = 5
+
+
+def part_name(index: int, tasks: int, extension: str) -> str:
+    return f"part-{index:0{max(_DIGITS, len(str(tasks - 1)))}d}{extension}"
+
+
+class StageFiles:
+    """The files that one attempt puts in its stage's folder."""
+
+    def __init__(self, output: OutputFolder, stage: int) -> None:
+        self._committer = output.committer
+        self._folder = output.stage_folder(stage)
+        self._drafts: list[Draft] = []
+        try:
+            output.store.make_folder(self._folder)
+        except FileNotFoundError:
+            raise output.claim_lost() from None
+
+    def start(self, name: str = "") -> Draft:
+        self._drafts.append(self._committer.start(self._folder, name))
+        return self._drafts[-1]
+
+    def put(self, pieces: Iterable[bytes], name: str = "") -> StagedFile:
+        draft = self.start(name)
+        for piece in pieces:
+            draft.file.write(piece)
+        return draft.finish()
+
+    def write_part(
+        self, name: str, form: Format, chunks: Iterable[Any], schema: bytes, *, final: bool = False
+    ) -> Part:
+        """Unless its columns are `final`, the part must be readable, for the seal to add more."""
+        draft = self.start(name)
+        needs_spare = form.unifies and not final and not self._committer.parts_are_readable
+        spare = self.start() if needs_spare else None
+        file = Tee(draft.file, spare.file) if spare else draft.file
+        form.write(cast(BinaryIO, file), self._ticking(chunks), schema)
+        return Part(draft.finish(), schema, spare.finish() if spare else None)
+
+    def _ticking(self, chunks: Iterable[Any]) -> Iterator[Any]:
+        for chunk in chunks:
+            self._committer.tick()
+            yield chunk
+        self._committer.tick()
+
+    def discard(self) -> None:
+        for draft in self._drafts:
+            # The stage's seal, or the job's clean-up, removes what cannot be removed now.
+            with suppress(OSError, InfrastructureError, JobError):
+                draft.discard()
+
+
+@contextmanager
+def _refusing() -> Iterator[None]:
+    """Encoding reads nothing but the pairs, so they are the cause of whatever fails in it."""
+    try:
+        yield
+    except JobError as error:
+        raise RecordError(str(error)) from None
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise RecordError(f"the output cannot hold a name or a value: {error}") from None
+
+
+@contextmanager
+def _blaming_no_record() -> Iterator[None]:
+    try:
+        yield
+    except JobError as error:
+        raise ExplainedError(str(error)) from None
+
+
+class _Parts:
+    """An attempt's files in one format: one file, or one in each subfolder."""
+
+    def __init__(
+        self,
+        files: StageFiles,
+        form: Format,
+        name: str,
+        folder: FolderFunction | None,
+        scratch: Path,
+        opened: ExitStack,
+    ) -> None:
+        self._files, self.format, self._name = files, form, name
+        self.folder_names = FolderNames(folder) if folder else None
+        self._open = opened.enter_context(ExitStack())
+        self._draft: Draft | None = None
+        self._schema = form.unify([])
+        self._add: Callable[[str, Any], object]
+        if form.streams and not folder:
+            self._draft = files.start(name)
+            sink = self._open.enter_context(form.open(cast(BinaryIO, self._draft.file)))
+            self._add = lambda _, chunk: sink(chunk)
+        else:
+            self._spool = Spool(scratch)
+            opened.callback(self._spool.close)
+            self._add = self._spool.add
+
+    def write(
+        self, keys: Sequence[Any], values: Sequence[Any], folders: list[str] | None = None
+    ) -> None:
+        shares: Mapping[str, tuple[Sequence[Any], Sequence[Any]]] = {"": (keys, values)}
+        if self.folder_names:
+            with _blaming_no_record():
+                shares = by_folder(folders or self.folder_names.of(keys, values), keys, values)
+        self._write(lambda: {name: self.format.encode(*pairs) for name, pairs in shares.items()})
+
+    def write_batch(self, batch: Any) -> None:
+        if self.folder_names:
+            self.write(*batch_pairs(batch))
+        else:
+            self._write(lambda: {"": self.format.encode_batch(batch)})
+
+    def write_lines(self, data: bytes) -> None:
+        if self.folder_names:
+            self.write(*self.format.line_pairs(data))
+        else:
+            self._write(lambda: {"": self.format.encode_lines(data)})
+
+    def _write(self, encode: Callable[[], dict[str, Any]]) -> None:
+        with _refusing():
+            chunks = encode()
+            inferred = map(self.format.schema_of, chunks.values() if self.format.unifies else ())
+            schemas = dict.fromkeys([self._schema, *inferred])
+        if len(schemas) > 1:
+            self._schema = self.format.unify(schemas)
+        with _blaming_no_record():
+            for folder, chunk in chunks.items():
+                self._add(folder, chunk)
+
+    def finish(self, warn: Callable[[str], object]) -> list[Part]:
+        if self._draft:
+            self._open.close()
+            return [Part(self._draft.finish())]
+        return [
+            self._files.write_part(
+                join(folder, self._name),
+                self.format.in_folder(folder, warn),
+                self._spool.chunks(folder),
+                self._schema,
+            )
+            for folder in (self._spool.folders if self.folder_names else [""])
+        ]
+
+
+def _what_stage_writes(context: TaskContext) -> tuple[bool, bool]:
+    """Whether a later stage may read this one, and whether this one may be the job's last."""
+    plan, steps = context.stage_plan, context.spec.steps
+    assert plan is not None
+    if steps and plan.step < len(steps) - 1:
+        return True, False
+    repeat = steps[-1].repeat if steps else None
+    if repeat is None:
+        return False, True
+    return True, repeat.while_ is not None or plan.round >= repeat.max - 1
+
+
+class PartWriter:
+    """A context manager that leaves nothing behind unless `finish` was reached.
+
+    A write that is refused changes nothing. It raises `RecordError` if the output cannot hold the
+    pairs, and `JobError` if their types clash with earlier ones. Any other `JobError` is explained.
+    """
+
+    def __init__(
+        self,
+        context: TaskContext,
+        attempt: AttemptId,
+        storage: Storage,
+        *,
+        writer: Writer | None = None,
+        folder: FolderFunction | None = None,
+    ) -> None:
+        assert context.stage_plan is not None
+        self._context, self._attempt = context, attempt
+        self._worker = context.settings.worker
+        self._output = output_folder(context, storage)
+        self._files = StageFiles(self._output, attempt.stage)
+        self._records = 0
+        self._finished = False
+        self._pairs = self._parts = None
+        self.is_only_text = False
+        """Whether `write_lines` writes its lines as they are, and nothing else."""
+        is_read_later, may_be_last = _what_stage_writes(context)
+        scratch = context.attempt_folder
+        with ExitStack() as opened:
+            opened.callback(self._discard_unless_finished)
+            if is_read_later:
+                self._pairs = _Parts(self._files, PairsFormat(), "", None, scratch, opened)
+            if may_be_last:
+                form = output_format(context, writer)
+                form.know(known_after_stage(context, context.yielded.columns))
+                tasks = context.stage_plan.partitions or len(context.stage_plan.splits)
+                name = part_name(attempt.index, tasks, form.extension)
+                self._parts = _Parts(self._files, form, name, folder, scratch, opened)
+                self.is_only_text = type(form) is TextFormat and not (is_read_later or folder)
+            self._opened = opened.pop_all()
+        self.is_only_folders = bool(folder and not is_read_later)
+        """Whether batches and lines are written as the pairs that they stand for."""
+        # The output comes first, since only it refuses pairs.
+        self._targets = [target for target in (self._parts, self._pairs) if target]
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        traceback: TracebackType | None,
+    ) -> None:
+        self._opened.__exit__(kind, error, traceback)
+
+    def _discard_unless_finished(self) -> None:
+        if not self._finished:
+            self._files.discard()
+
+    def note_columns(self, batch: Any) -> None:
+        """Of a batch that the mapper yielded, even one with no rows."""
+        yielded = self._context.yielded
+        is_new = yielded.add(batch, self._attempt.stage)
+        # Only for subfolders does a batch become pairs on its way to the output.
+        if is_new and self._parts and self._parts.folder_names:
+            self._parts.format.know(known_after_stage(self._context, yielded.columns))
+
+    def folders_of(self, keys: Sequence[Any], values: Sequence[Any]) -> list[str] | None:
+        if self._parts and self._parts.folder_names:
+            with _blaming_no_record():
+                return self._parts.folder_names.of(keys, values)
+        return None
+
+    def line_pairs(self, data: bytes) -> tuple[Sequence[Any], Sequence[Any]]:
+        return self._targets[0].format.line_pairs(data)
+
+    def check(self, encode: Callable[[Format], Any]) -> None:
+        """Raise `RecordError` as a write would, and write nothing."""
+        if self._parts:
+            with _refusing():
+                self._parts.format.schema_of(encode(self._parts.format))
+
+    def write(
+        self, keys: Sequence[Any], values: Sequence[Any], folders: list[str] | None = None
+    ) -> None:
+        if len(keys):
+            keys, values = _as_list(keys), _as_list(values)
+            for target in self._targets:
+                target.write(keys, values, folders)
+            self._records += len(keys)
+
+    def write_batch(self, batch: Any) -> None:
+        if batch.num_rows:
+            for target in self._targets:
+                target.write_batch(batch)
+            self._records += batch.num_rows
+
+    def write_lines(self, data: bytes, records: int) -> None:
+        """Finished text lines. Other formats take the text before a line's first tab as its key."""
+        if data:
+            for target in self._targets:
+                target.write_lines(data)
+            self._records += records
+
+    def _side_output(self) -> list[StagedFile]:
+        if self._pairs:
+            refuse_side_output(self._context)
+        staged = []
+        for name, path in side_output(self._context).items():
+            with path.open("rb") as file:
+                staged.append(self._files.put(iter(partial(file.read, 1 << 20), b""), name))
+            self._context.progress.tick()
+        return staged
+
+    def finish(self, input_digest: int, skipped: bytes = b"") -> tuple[int, int]:
+        """Sync the files and leave the receipt. Returns the records and the bytes written."""
+        warn = self._context.warnings.add
+        receipt = Receipt(
+            parts=self._parts.finish(warn) if self._parts else [],
+            pairs=self._pairs.finish(warn)[0].file if self._pairs else None,
+            skipped=self._files.put([skipped]) if skipped else None,
+            side_output=self._side_output(),
+            yielded_columns=self._context.yielded.columns,
+        )
+        attempt = self._attempt
+        path = self._output.receipt_path(attempt.stage, attempt.index, self._worker, input_digest)
+        # From here a receipt may name the files, even if writing it seems to fail.
+        self._finished = True
+        self._output.store.put(path, encode(receipt))
+        if self._output.claim() is None:
+            # On a store without folders, a late attempt can write after the clean-up.
+            self._files.discard()
+            self._output.store.remove(dirname(path), [basename(path)])
+            raise self._output.claim_lost()
+        if self._parts is None and receipt.pairs:
+            return self._records, receipt.pairs.size
+        return self._records, sum(part.file.size for part in receipt.parts)
+
+
+def _as_list(column: Sequence[Any]) -> list[Any]:
+    return column if type(column) is list else list(column)

@@ -1,0 +1,1 @@
+"""The tasks that plan a job and each of its stages."""

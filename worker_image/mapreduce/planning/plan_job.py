@@ -1,0 +1,104 @@
+"""A job's first task: fix its code and its input, and claim its output."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from mapreduce.errors import JobError
+from mapreduce.formats.read.input_formats import Layouts
+from mapreduce.output.opening import claim_output, output_folder, recover_output
+from mapreduce.planning.code_checks import fix_code, resolve_steps
+from mapreduce.planning.finished_steps import drop_stale_steps
+from mapreduce.planning.listing import Listing, no_files, refuse_mixed_formats
+from mapreduce.protocol.plan import InputFile, JobPlan, pack
+from mapreduce.protocol.work import Plan, PlanJob, Success
+from mapreduce.spec import Input, JobSpec
+from mapreduce.storage import Storage
+from mapreduce.task_context import TaskContext
+from mapreduce.usercode.fingerprint import with_fingerprints
+from mapreduce.usercode.loading import load
+
+_MOST_WARNINGS = 4
+
+
+def plan_job(work: PlanJob, context: TaskContext) -> Success:
+    storage = Storage(
+        context.settings.mounts, context.node, context.remote, work.topology.host_nodes
+    )
+    recover_output(context, storage, work.ended_owner)
+    plan = make_plan(work, context, storage)
+    # Last, so that a job that cannot start leaves no trace.
+    claim_output(context, storage, work.ended_owner)
+    stale = drop_stale_steps(work, plan, output_folder(context, storage))
+    warnings = list(storage.warnings)
+    return Success(plan=Plan(pack(plan)), warnings=warnings[:_MOST_WARNINGS], stale=stale)
+
+
+def make_plan(work: PlanJob, context: TaskContext, storage: Storage) -> JobPlan:
+    spec, listing = context.spec, Listing(work, context, storage)
+    output = spec.locate(spec.output.path)
+
+    for_commands = {
+        field
+        for field, step, source in spec.all_inputs()
+        if spec.steps and spec.steps[step].mapper_command(source)
+    }
+    inputs = {}
+    for field, path, source in _stored_inputs(spec):
+        apart = f"{field}.path ({path}) and output.path ({output}) may not contain each other"
+        if storage.overlaps(path, str(output)):
+            raise JobError(apart)
+        inputs[field] = listing.input_files(field, path, source.copies)
+        if storage.has_linked_to(str(output)):
+            raise JobError(f"{apart}, and a link in the input leads to the output")
+        _check_input(field, path, source, inputs[field], is_for_command=field in for_commands)
+        context.progress.tick()
+
+    files = {}
+    for name, path in _side_files(spec):
+        files[name] = _with_packages(partial(listing.side_files, f"files.{name}"), path)
+        if not files[name]:
+            raise no_files(f"files.{name}", path)
+
+    code = fix_code(context)
+    steps = [step.to_manifest() for step in resolve_steps(context, code, files)]
+    bound_to = work.topology.claim_nodes.get(output.authority, "") if output.scheme == "pvc" else ""
+    plan = JobPlan(code, steps, inputs, files, output_node=bound_to)
+    # The code may have put a relative folder on `sys.path`.
+    with contextlib.chdir(load(context, code, files).working_folder):
+        return with_fingerprints(spec, plan)
+
+
+def _with_packages(list_files: Callable[[str], list[InputFile]], path: str) -> list[InputFile]:
+    """A folder's listing skips names that start with _, and a package needs its `__init__.py`."""
+    files = list_files(path)
+    if "*" in path or [file.path for file in files] == [path]:
+        return files
+    return files + list_files(f"{path.rstrip('/')}/**/__init__.py")
+
+
+def _stored_inputs(spec: JobSpec) -> Iterator[tuple[str, str, Input]]:
+    for field, _, source in spec.all_inputs():
+        location = spec.locate(source.path)
+        if location.scheme != "step":
+            yield field, str(location), source
+
+
+def _side_files(spec: JobSpec) -> Iterator[tuple[str, str]]:
+    return ((name, str(spec.locate(path))) for name, path in (spec.files or {}).items())
+
+
+def _check_input(
+    field: str, path: str, source: Input, files: list[InputFile], *, is_for_command: bool
+) -> None:
+    """Refuse now what a later step would otherwise find only after hours of work."""
+    if not path.startswith("node://") and (source.nodes or source.node_selector or source.copies):
+        raise JobError(f"{field}: nodes, nodeSelector and copies apply only to node:// paths")
+    layouts = Layouts(source)
+    try:
+        for file in files:
+            layouts.of(file.path)
+        if not is_for_command:
+            refuse_mixed_formats(source, files)
+    except JobError as error:
+        raise JobError(f"{field}: {error}") from None

@@ -1,0 +1,204 @@
+"""Cuts a stage's input into splits, and chooses the default number of partitions.
+
+Both depend only on the manifest and the files, never on the workers, so that a job gives the same
+bytes wherever it runs.
+"""
+
+from bisect import bisect_right
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import BinaryIO, cast
+
+from mapreduce.errors import JobError
+from mapreduce.formats.read.input_formats import Layout, Layouts, align, needs_aligning, open_piece
+from mapreduce.protocol.plan import InputFile, Piece, Split
+from mapreduce.protocol.work import MAX_MAP_TASKS, ReplicaSet
+from mapreduce.spec import Input
+from mapreduce.spec.base import to_bytes
+from mapreduce.storage import Storage
+
+MIB = 2**20
+_AIMED_SPLITS = 16
+_MIN_SPLIT, _MAX_SPLIT = MIB, 32 * MIB
+"""A map task may hold its whole split as pairs, so the largest one sets a worker's memory."""
+_OPENING_COST = 4096
+"""Opening a file takes about as long as mapping this many bytes."""
+_EXPANSION = 4
+"""How many bytes of records a compressed byte is taken to hold."""
+_MAX_DEFAULT_PARTITIONS = 4096
+
+
+class StageInput:
+    def __init__(self, field: str, source: Input, files: list[InputFile]) -> None:
+        self.field = field
+        self.source = source
+        self.files = files
+        layouts = Layouts(source)
+        self.layouts = [layouts.of(file.path) for file in files]
+        self.record_bytes = sum(map(_record_bytes, files, self.layouts))
+
+
+def _record_bytes(file: InputFile, layout: Layout) -> int:
+    compressed = layout.compression != "none" or layout.format == "parquet"
+    return file.size * (_EXPANSION if compressed else 1)
+
+
+def default_partitions(inputs: Sequence[StageInput]) -> int:
+    """A power of two, which divides evenly among the usual numbers of workers."""
+    size = sum(each.record_bytes for each in inputs)
+    if size <= 32 * MIB:
+        return 1 if size <= 8 * MIB else 2
+    partitions = 4
+    while partitions * 128 * MIB < size and partitions < _MAX_DEFAULT_PARTITIONS:
+        partitions *= 2
+    return partitions
+
+
+def default_split_size(inputs: Sequence[StageInput]) -> int:
+    size = sum(each.record_bytes + _OPENING_COST * len(each.files) for each in inputs)
+    # A little over an equal share, or files of nearly equal size would be cut differently.
+    share = size // _AIMED_SPLITS * 9 // 8
+    return max(_MIN_SPLIT, min(share, _MAX_SPLIT))
+
+
+def replicas_of(file: InputFile, piece: Piece) -> ReplicaSet:
+    if file.nodes or not file.blocks:
+        return ReplicaSet(file.nodes, served_by_workers=bool(file.nodes))
+    index = bisect_right(file.blocks, piece.start, key=lambda block: block.offset) - 1
+    return ReplicaSet(tuple(sorted(file.blocks[index].nodes)))
+
+
+def make_splits(
+    inputs: Sequence[StageInput], storage: Storage, tick: Callable[[], None]
+) -> list[Split]:
+    """In input order. Pieces number the files of all inputs in one sequence."""
+    default = _fitting_default(inputs)
+    splits: list[Split] = []
+    first_file = 0
+    for number, each in enumerate(inputs):
+        for group in _groups(each, _Size.of(each, default)):
+            if group.ranges is None:
+                whole = [Piece(first_file + i, 0, each.files[i].size) for i in group.files]
+                splits.append(Split(number, whole))
+                continue
+            file, layout = each.files[group.files[0]], each.layouts[group.files[0]]
+            pieces = cut_file(
+                first_file + group.files[0], file, layout, group.ranges, storage, tick
+            )
+            splits += [Split(number, [piece]) for piece in pieces]
+        first_file += len(each.files)
+    return splits or [Split(0, [])]
+
+
+@dataclass(frozen=True)
+class _Size:
+    """A stated size counts bytes exactly. The default weighs the work, and cuts files evenly."""
+
+    limit: int
+    stated: bool
+
+    @classmethod
+    def of(cls, each: StageInput, default: int) -> "_Size":
+        stated = each.source.split_size
+        return cls(default, False) if stated is None else cls(to_bytes(stated), True)
+
+    def weigh(self, file: InputFile, layout: Layout) -> int:
+        return file.size if self.stated else _record_bytes(file, layout) + _OPENING_COST
+
+    def starts(self, file: InputFile, layout: Layout) -> list[range]:
+        """Where the file's pieces would start, block by block."""
+        edges = sorted({0, file.size, *(b.offset for b in file.blocks if b.offset < file.size)})
+        ranges = []
+        for start, end in pairwise(edges):
+            step = self.limit
+            if not self.stated:
+                weight = _record_bytes(file, layout) * (end - start) // file.size
+                step = _divide_up(end - start, _divide_up(weight, self.limit))
+            ranges.append(range(start, end, step))
+        return ranges
+
+
+@dataclass
+class _Group:
+    """Whole files that share a split, or one file and the starts of its pieces."""
+
+    files: list[int]
+    ranges: list[range] | None = None
+
+    @property
+    def split_count(self) -> int:
+        return 1 if self.ranges is None else sum(map(len, self.ranges))
+
+
+def _groups(each: StageInput, size: _Size) -> Iterator[_Group]:
+    shared: list[int] = []
+    held, held_replicas = 0, None
+    for index, (file, layout) in enumerate(zip(each.files, each.layouts, strict=True)):
+        weight = size.weigh(file, layout)
+        is_cut = layout.splittable and file.size and (weight > size.limit or len(file.blocks) > 1)
+        replicas = replicas_of(file, Piece(index, 0, 0)) if file.nodes or file.blocks else None
+        if shared and (is_cut or held + weight > size.limit or replicas != held_replicas):
+            yield _Group(shared)
+            shared, held = [], 0
+        if is_cut:
+            yield _Group([index], size.starts(file, layout))
+        else:
+            shared.append(index)
+            held, held_replicas = held + weight, replicas
+    if shared:
+        yield _Group(shared)
+
+
+def _fitting_default(inputs: Sequence[StageInput]) -> int:
+    """The default split size, doubled until the stage has no more map tasks than it may."""
+    default = default_split_size(inputs)
+    everything = sum(each.record_bytes + _OPENING_COST * len(each.files) for each in inputs)
+    while True:
+        counts = [
+            sum(group.split_count for group in _groups(each, _Size.of(each, default)))
+            for each in inputs
+        ]
+        if sum(counts) <= MAX_MAP_TASKS:
+            return default
+        stated = sum(n for n, each in zip(counts, inputs, strict=True) if each.source.split_size)
+        if stated > MAX_MAP_TASKS or default > everything:
+            raise _too_many(inputs[counts.index(max(counts))], sum(counts))
+        default *= 2
+
+
+def _too_many(largest: StageInput, count: int) -> JobError:
+    problem = f"{count:,} map tasks, and a step may have {MAX_MAP_TASKS:,}"
+    if (stated := largest.source.split_size) is not None:
+        return JobError(f"{largest.field}.splitSize: {stated} gives {problem}: raise or remove it")
+    return JobError(
+        f"{largest.field}: files and blocks with different replicas cannot share a task, which "
+        f"gives {problem}: read fewer files in one job"
+    )
+
+
+def cut_file(
+    number: int,
+    file: InputFile,
+    layout: Layout,
+    ranges: list[range],
+    storage: Storage,
+    tick: Callable[[], None],
+) -> list[Piece]:
+    cuts = [start for starts in ranges for start in starts][1:]
+    starts = [(cut, b"") for cut in cuts]
+    if cuts and needs_aligning(layout):
+        with storage.open(file) as stored:
+            whole = open_piece(cast(BinaryIO, stored), file.path, layout, Piece(0, 0, file.size))
+            whole.grew, whole.tick = lambda: stored.grew, tick
+            starts = align(whole, cuts)
+        tick()
+    ends = [*(start for start, _ in starts), file.size]
+    return [
+        Piece(number, start, end, context)
+        for (start, context), end in zip([(0, b""), *starts], ends, strict=True)
+    ]
+
+
+def _divide_up(amount: int, parts: int) -> int:
+    return -(-amount // parts)

@@ -1,0 +1,252 @@
+"""From a manifest's paths to stores and files."""
+
+import heapq
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from posixpath import basename, join, normpath
+
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.protocol.plan import InputFile
+from mapreduce.protocol.remote import RemoteFiles
+from mapreduce.protocol.settings import Mounts
+from mapreduce.spec.paths import Location
+from mapreduce.storage.commit.committer import SUCCESS
+from mapreduce.storage.file_system import FileStore, is_within
+from mapreduce.storage.globs import Glob
+from mapreduce.storage.planned_file import (
+    PeerRanges,
+    PlannedRanges,
+    SmallFile,
+    SourceFile,
+    fingerprint,
+)
+from mapreduce.storage.store import Entry, Store
+
+# Opening each of 100,000 files would take longer than the job. Only the newest are likely to grow.
+MAX_FINGERPRINTS = 2000
+_OPENED_TOGETHER = 128
+_SMALL_BYTES = 64 * 1024
+
+Files = list[InputFile]
+
+
+class Storage:
+    """Every store, as one worker sees it."""
+
+    def __init__(
+        self,
+        mounts: Mounts,
+        node: str,
+        remote: RemoteFiles | None = None,
+        host_nodes: Mapping[str, str] = {},
+    ) -> None:
+        self._mounts = mounts
+        self._node = node
+        self._remote = remote
+        self._host_nodes = host_nodes
+        self._stores: dict[tuple[str, str], Store] = {}
+        self.local_bytes = 0
+        self.remote_bytes = 0
+
+    def locate(self, path: str) -> tuple[Store, str]:
+        """The store that an expanded path names, and the path within it."""
+        location = _parse(path)
+        area = self._node_root(location) if location.scheme == "node" else location.authority
+        key = (location.scheme, area)
+        if key not in self._stores:
+            self._stores[key] = self._connect(*key, path)
+        return self._stores[key], location.path or "/"
+
+    @property
+    def warnings(self) -> Sequence[str]:
+        return [store.warning for store in self._stores.values() if store.warning]
+
+    def _node_root(self, location: Location) -> str:
+        roots = [root for root in self._mounts.node_roots if is_within(location.path, root)]
+        if not roots:
+            raise JobError(f"{location} is not under a folder that is mounted from the node")
+        return max(roots, key=len)
+
+    def _connect(self, scheme: str, area: str, path: str) -> Store:
+        match scheme:
+            case "":
+                return FileStore("", self._mounts.base)
+            case "node":
+                mount = self._mounts.node_roots[area]
+                return FileStore("node://", mount, area.rstrip("/"), confined=True)
+            case "pvc" if area in self._mounts.claims:
+                return FileStore(f"pvc://{area}", self._mounts.claims[area])
+            case "pvc":
+                raise JobError(f"{path}: the claim {area} is not mounted on this worker")
+            case "s3":
+                from mapreduce.storage.s3.s3_store import S3Store
+
+                return S3Store(area)
+            case "hdfs":
+                from mapreduce.storage.hdfs.hdfs_store import HdfsStore
+
+                return HdfsStore(area, self._node, self._host_nodes)
+        raise JobError(f"{path}: {scheme}:// does not name a store")
+
+    def list(self, path: str, *, markers: bool = False) -> Files:
+        """The files that a file's name, a folder or a glob stands for, in path order.
+
+        With `markers`, they are followed by the bare names of those left out for starting with `_`.
+        """
+        store, inner = self.locate(path)
+        glob = Glob(inner)
+        if not glob.has_wildcard and (single := store.stat(inner)):
+            return self._described(store, [single])
+        start = join(glob.folder, "")
+        entries, left_out = [], []
+        wanted = partial(glob.wants, markers=True) if markers else glob.wants
+        for below, size, version in store.walk(glob.folder, wanted, starting=glob.starting):
+            if "_" in below and glob.leaves_out(basename(below)):
+                left_out.append(below)
+            else:
+                entries.append(Entry(start + below, size, version))
+        if markers and glob.has_wildcard and not entries and _is_empty_output(store, start):
+            left_out.append(SUCCESS)
+        names = (store.name(start + below).encode(errors="replace").decode() for below in left_out)
+        return self._described(store, sorted(entries)) + [InputFile(n, 0) for n in sorted(names)]
+
+    def _described(self, store: Store, entries: Sequence[Entry]) -> Files:
+        nodes = (self._node,) if store.prefix == "node://" else ()
+        # Planning compares replicas by their fingerprints, so on a node every file has one.
+        marked = entries if nodes else _newest(entries) if store.files_can_grow else []
+        fingerprints = {entry.path: fingerprint(store, entry) for entry in marked if entry.size}
+        return [
+            InputFile(
+                _storable(store.name(name)),
+                size,
+                version,
+                fingerprints.get(name, 0),
+                nodes,
+                store.blocks(name),
+            )
+            for name, size, version in entries
+        ]
+
+    def read_here(self, file: InputFile, offset: int, length: int) -> bytes:
+        """Bytes for a peer. There are some past the planned size only if the file grew."""
+        with closing(PlannedRanges(*self.locate(file.path), file)) as ranges:
+            return ranges.read(offset, max(0, min(length, file.size + 1 - offset)))
+
+    def open(self, file: InputFile) -> SourceFile:
+        if file.nodes and self._node not in file.nodes:
+            if self._remote is None:
+                raise InfrastructureError(f"{file.path} is only on {', '.join(file.nodes)}")
+            return SourceFile(PeerRanges(self._remote, file), file, self._count_remote, local=False)
+        store, path = self.locate(file.path)
+        ranges = PlannedRanges(store, path, file)
+
+        def count(length: int) -> None:
+            local = store.is_local or ranges.served_locally
+            (self._count_local if local else self._count_remote)(length)
+
+        return SourceFile(ranges, file, count, local=store.is_local)
+
+    def open_each(self, files: Files, *, bare: bool = False) -> Iterator[SourceFile | SmallFile]:
+        """Files of one store, in order. Where requests are slow, many start to be read at once.
+
+        A `bare` file may lack what only users' code asks for, such as `name` and `peek`.
+        """
+        store = self.locate(files[0].path)[0] if len(files) > 1 and not files[0].nodes else None
+        if bare and store and store.is_local:
+            for file in files:
+                if file.size > _SMALL_BYTES:
+                    yield self.open(file)
+                else:
+                    self.local_bytes += file.size
+                    yield SmallFile(store, file.path.removeprefix(store.prefix), file)
+            return
+        if store is None or not store.has_slow_requests:
+            yield from map(self.open, files)
+            return
+
+        def started(file: InputFile) -> SourceFile:
+            source = self.open(file)
+            source.peek()
+            return source
+
+        for first in range(0, len(files), _OPENED_TOGETHER):
+            # No thread is left running beside the user's code, which may fork.
+            yield from [*store.each(started, files[first : first + _OPENED_TOGETHER])]
+
+    def _count_local(self, length: int) -> None:
+        self.local_bytes += length
+
+    def _count_remote(self, length: int) -> None:
+        self.remote_bytes += length
+
+    def fetch(self, file: InputFile, destination: Path) -> None:
+        """Copy a file to this worker's disk. It appears there whole or not at all."""
+        destination.parent.mkdir(parents=True, exist_ok=True)
+        draft = destination.with_name(f".fetching-{os.getpid()}")
+        try:
+            with self.open(file) as source, draft.open("wb") as copy:
+                shutil.copyfileobj(source, copy, 1024 * 1024)
+            draft.replace(destination)
+        finally:
+            draft.unlink(missing_ok=True)
+
+    def overlaps(self, input_path: str, output_path: str) -> bool:
+        """Whether the output folder holds the input, or lies where the input looks for files."""
+        glob = Glob(input_path)
+        source, output = self._canonical(glob.folder), self._canonical(output_path)
+        if is_within(source, output):
+            return True
+        if not is_within(output, source):
+            return False
+        return not glob.has_wildcard or glob.wants(output[len(source) :].strip("/"), True)
+
+    def has_linked_to(self, output_path: str) -> bool:
+        """Whether a listing so far has followed a link into the output folder, or to around it."""
+        output = self._canonical(output_path)
+        return any(
+            is_within(target, output) or is_within(output, target)
+            for store in self._stores.values()
+            if isinstance(store, FileStore)
+            for target in store.link_targets
+        )
+
+    def _canonical(self, path: str) -> str:
+        location = _parse(path)
+        if location.scheme in ("", "pvc", "node"):
+            # What is not mounted here can still be compared by name.
+            with suppress(JobError):
+                store, _ = self.locate(path)
+                assert isinstance(store, FileStore)
+                return os.path.realpath(store.real_path(location.path))
+        if location.scheme == "hdfs":
+            # One name service has several spellings.
+            location = _parse(self.locate(path)[0].name(location.path))
+        return f"{location.scheme}://{location.authority}{normpath('/' + location.path.strip('/'))}"
+
+
+def _parse(path: str) -> Location:
+    try:
+        return Location.parse(path)
+    except ValueError as error:
+        raise JobError(str(error)) from None
+
+
+def _is_empty_output(store: Store, folder: str) -> bool:
+    return bool(store.stat(folder + SUCCESS)) and not any(store.walk(folder, Glob(folder).wants))
+
+
+def _storable(name: str) -> str:
+    try:
+        name.encode()
+    except UnicodeEncodeError:
+        raise JobError(f"the file name {os.fsencode(name)!r} is not UTF-8: rename it") from None
+    return name
+
+
+def _newest(entries: Sequence[Entry]) -> list[Entry]:
+    # Versions are times in decimal, so a longer one is later.
+    return heapq.nlargest(MAX_FINGERPRINTS, entries, key=lambda e: (len(e.version), e.version))

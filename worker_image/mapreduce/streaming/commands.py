@@ -1,0 +1,105 @@
+"""A step's commands as one attempt runs them: blocks of lines in, blocks of lines out."""
+
+import signal
+from collections.abc import Iterable, Iterator
+
+from mapreduce.errors import JobError, UserCodeError
+from mapreduce.formats.read.file_format import MAX_RECORD_BYTES
+from mapreduce.formats.read.line_chunks import with_lf
+from mapreduce.protocol.work import AttemptId
+from mapreduce.spec import Step
+from mapreduce.spec.streaming import Streaming
+from mapreduce.streaming.environment import Workplace
+from mapreduce.streaming.process import Process
+from mapreduce.streaming.reporter import Reporter
+from mapreduce.task_context import TaskContext
+from mapreduce.usercode.exceptions import brief
+
+BLOCK_BYTES = 1 << 18
+_SHELL_STATUSES = range(126, 160)
+"""With these the shell says that a program could not start or was killed."""
+
+
+class Commands:
+    def __init__(self, context: TaskContext, step: Step, attempt: AttemptId) -> None:
+        self.settings = step.streaming or Streaming()
+        self.workplace = Workplace(context, self.settings, attempt)
+        self._tick = context.progress.tick
+
+    def run(
+        self, role: str, text: str, blocks: Iterable[bytes], *, counted: bool = True
+    ) -> Iterator[bytes]:
+        """What the command prints, in blocks of lines that end with LF."""
+        source, reporter = self._ticking(blocks), Reporter(counted)
+        name = f"the {role} {brief(text)}"
+
+        def on_stderr(data: bytes) -> None:
+            if data:
+                self._tick()
+                reporter.take(data)
+
+        with (
+            self.workplace.folder() as folder,
+            Process(text, folder, self.workplace.environment(folder)) as process,
+        ):
+            yield from whole_lines(self._ticking(process.exchange(source, on_stderr)), name)
+        reporter.finish()
+        if problem := self._problem(process):
+            where = f", on {path}" if (path := self.workplace.input_path) else ""
+            advice = reporter.last_words or _silent_advice(process.status)
+            raise UserCodeError(f"{name} {problem}{where}\n{advice}".rstrip())
+        # The record counts must not depend on how soon a command such as `head` exits.
+        for _ in source:
+            pass
+
+    def _ticking(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
+        for block in blocks:
+            self._tick()
+            yield block
+
+    def _problem(self, process: Process) -> str:
+        status = process.status
+        if status < 0:
+            return f"was killed by a signal ({signal.strsignal(-status)})"
+        if status in _SHELL_STATUSES or (status and not self.settings.ignore_exit_status):
+            return f"exited with status {status}"
+        if process.left_children:
+            return (
+                "exited while a process that it started still held its output "
+                "(end the command with `wait`, or start that process with `>/dev/null`)"
+            )
+        return ""
+
+
+def _silent_advice(status: int) -> str:
+    advice = (
+        "If it only found nothing, as grep may, set streaming.ignoreExitStatus "
+        "(on a Streaming command line, -D stream.non.zero.exit.is.failure=false)."
+    )
+    return advice if status == 1 else ""
+
+
+def whole_lines(pieces: Iterable[bytes], speaker: str) -> Iterator[bytes]:
+    """Blocks end at places that the content fixes, however the pipe delivered it."""
+    held = bytearray()
+    window = BLOCK_BYTES
+    for piece in pieces:
+        held += piece
+        # One byte more shows whether a CR at the window's end is half of a CRLF.
+        while len(held) > window:
+            lf = held.rfind(b"\n", window - BLOCK_BYTES, window)
+            end = max(lf, held.rfind(b"\r", max(lf, window - BLOCK_BYTES), window)) + 1
+            if end:
+                end += held[end - 1 : end + 1] == b"\r\n"
+                yield with_lf(bytes(memoryview(held)[:end]))
+                del held[:end]
+                window = BLOCK_BYTES
+            elif window >= MAX_RECORD_BYTES:
+                raise JobError(
+                    f"{speaker} printed a line longer than {MAX_RECORD_BYTES >> 20} MiB, "
+                    "the limit for one record"
+                )
+            else:
+                window += BLOCK_BYTES
+    if held:
+        yield with_lf(bytes(held)).removesuffix(b"\n") + b"\n"

@@ -1,0 +1,1 @@
+"""Finding and skipping the records on which the user's code fails."""

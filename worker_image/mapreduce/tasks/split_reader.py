@@ -1,0 +1,113 @@
+"""The records of one split, as blocks or as Arrow batches."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, BinaryIO, TypeVar, cast
+
+from mapreduce import task
+from mapreduce.formats.read.folder_fields import folder_fields
+from mapreduce.formats.read.input_formats import (
+    Layouts,
+    OnBad,
+    OpenPiece,
+    Reader,
+    RecordBlock,
+    SizedBatch,
+    open_piece,
+    read_batches,
+    read_blocks,
+    read_lines,
+)
+from mapreduce.protocol.plan import Split
+from mapreduce.spec import Input
+from mapreduce.storage import Storage
+from mapreduce.task_context import TaskContext
+
+__all__ = ["RecordBlock", "SplitReader"]
+
+Item = TypeVar("Item")
+
+
+class SplitReader:
+    """A record that cannot be parsed raises `RecordError`, or goes to `on_bad` and is left out."""
+
+    def __init__(
+        self, context: TaskContext, split: Split, storage: Storage, reader: Reader | None = None
+    ) -> None:
+        assert context.stage_plan is not None
+        self.source = Input.model_validate(context.stage_plan.inputs[split.input])
+        self.bytes_total = sum(piece.end - piece.start for piece in split.pieces)
+        self.bytes_done = 0
+        """Includes the latest block or batch."""
+        self.path = ""
+        """The file that is being read."""
+        self._open: OpenPiece | None = None
+        self._batch: SizedBatch | None = None
+        self._files = context.stage_plan.files
+        self._known_columns = context.stage_plan.known_columns
+        self._pieces = split.pieces
+        self._storage = storage
+        self._reader = reader
+        self._tick = context.progress.tick
+        self._spec = context.spec
+        self._scratch = context.settings.scratch
+        self._sieve = partial(context.sieve, context, split) if context.sieve else None
+
+    def blocks(self, on_bad: OnBad | None = None) -> Iterator[RecordBlock]:
+        """Blocks are never empty."""
+        return self._read(lambda piece: read_blocks(piece, self._reader), on_bad)
+
+    def batches(self, rows: int, on_bad: OnBad | None = None) -> Iterator[tuple[str, Any]]:
+        """Each `pyarrow.RecordBatch` with the path of its file."""
+        for batch in self._read(lambda piece: read_batches(piece, rows, self._reader), on_bad):
+            self._batch = batch
+            yield self.path, batch.records
+
+    def lines(self, on_bad: OnBad | None = None) -> Iterator[bytes]:
+        """Blocks of the lines that a command reads."""
+        return self._read(lambda piece: read_lines(piece, self._reader), on_bad)
+
+    def header(self) -> Sequence[str]:
+        """The columns in the header of the file that is being read, if it is CSV."""
+        return self._open.header if self._open else ()
+
+    def batch_position(self, index: int) -> str:
+        """Where a row of the latest batch is in its file."""
+        assert self._batch is not None
+        return self._batch.position(index)
+
+    def _read(
+        self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
+    ) -> Iterator[Item]:
+        items = self._read_pieces(read, on_bad)
+        return self._sieve(items) if self._sieve else items
+
+    def _read_pieces(
+        self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
+    ) -> Iterator[Item]:
+        layouts = Layouts(self.source)
+        memory: dict[str, Any] = {}
+        self.bytes_done = 0
+        files = [self._files[piece.file] for piece in self._pieces]
+        sources = self._storage.open_each(files, bare=self._reader is None)
+        for piece, file, stored in zip(self._pieces, files, sources, strict=True):
+            before, size = self.bytes_done, piece.end - piece.start
+            # A custom reader runs before any block could tell its path.
+            self.path = task.input_path = file.name
+            with stored:
+                opened = open_piece(cast(BinaryIO, stored), file.name, layouts.of(file.path), piece)
+                opened.is_whole, opened.memory = size >= file.size, memory
+                if "=" in file.path:
+                    pattern = str(self._spec.locate(self.source.path))
+                    opened.folder_fields = folder_fields(pattern, file.path)
+                opened.known_columns = self._known_columns
+                self._open = opened
+                opened.grew = partial(getattr, stored, "grew")
+                opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch
+                for item in read(opened):
+                    # A custom reader may have closed the file.
+                    done = size if stored.closed else stored.tell() - piece.start
+                    self.bytes_done = max(self.bytes_done, before + min(done, size))
+                    yield item
+            self.bytes_done = before + size
+            self._tick()

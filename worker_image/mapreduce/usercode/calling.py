@@ -1,0 +1,171 @@
+"""The job's functions as one attempt calls them."""
+
+import contextlib
+import inspect
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
+
+from mapreduce import counting, task
+from mapreduce.errors import JobError
+from mapreduce.protocol.plan import StagePlan
+from mapreduce.protocol.work import AttemptId
+from mapreduce.spec import Function, Input, Step
+from mapreduce.task_context import TaskContext
+from mapreduce.usercode.exceptions import brief
+from mapreduce.usercode.garbage_collection import paced_collector
+from mapreduce.usercode.loading import LoadedCode, find, load
+from mapreduce.usercode.planned_code import require_planned_code
+from mapreduce.values import iterate_result
+
+UserFunction: TypeAlias = Callable[..., Any]
+
+_NO_KEY = object()
+
+
+class Functions:
+    """Finds the functions by name, and makes and closes the instances of those that are classes.
+
+    The loops that call mappers and reducers explain their failures. The other functions are called
+    from deep in the engine, so they come wrapped, to explain their own.
+    """
+
+    def __init__(self, code: LoadedCode, step: Step, plan: StagePlan, attempt: AttemptId) -> None:
+        self.step = step
+        self.attempt = attempt
+        self.is_streaming = step.has_command(map(Input.model_validate, plan.inputs))
+        self.blame = code.blame
+        self._module = code.module
+        self._instances: dict[str, Any] = {}
+        self._combining: Any = _NO_KEY
+
+    def choose(self, role: str, chosen: Function | None) -> UserFunction | str:
+        """What runs as a step's mapper, combiner or reducer: a callable, or a builtin's name."""
+        if chosen is None:
+            return "identity"
+        assert chosen.command is None
+        return chosen.builtin or self.named(role, chosen.function or "")
+
+    def named(self, role: str, name: str) -> UserFunction:
+        found: UserFunction = find(self._module, name)
+        is_class = inspect.isclass(found)
+        if source := getattr(found.__call__ if is_class else found, "__code__", None):  # type: ignore[operator]
+            self.blame.add_file(source.co_filename)
+        if not is_class:
+            return found
+        with self.blaming(lambda: f"while making the {role} {name}"):
+            instance = self._instances[role] = found()
+        # A bound method is quicker to call than its instance.
+        call: UserFunction = instance.__call__
+        return call
+
+    @contextlib.contextmanager
+    def blaming(self, place: Callable[[], str] | None = None) -> Iterator[None]:
+        """Explain a failure. With no `place`, explain it only if the combiner was running."""
+        try:
+            yield
+        except BaseException as error:
+            if self._combining is not _NO_KEY:
+                where = f"in the combiner, at key {brief(self._combining)}"
+            elif place is not None:
+                where = place()
+            else:
+                raise
+            raise self.blame.explain(error, where) from None
+
+    def closer(self, role: str) -> Callable[[], Any] | None:
+        """The `close` of the instance that plays `role`. The caller must then call it."""
+        return getattr(self._instances.pop(role, None), "close", None)
+
+    def close(self, role: str, take: Callable[[Iterable[Any]], object]) -> None:
+        """If a class plays `role`, close its instance and give `take` what that yields."""
+        if (close := self.closer(role)) is not None:
+            with self.blaming(lambda: f"in the {role}'s close()"):
+                if (last := close()) is not None:
+                    take(last)
+
+    def close_the_rest(self) -> None:
+        def refuse(pairs: Iterable[Any]) -> None:
+            for _ in pairs:
+                raise JobError("only the close() of a mapper, combiner or reducer may yield pairs")
+
+        for role in list(self._instances):
+            self.close(role, refuse)
+
+    def combiner(self) -> UserFunction | str | None:
+        reducer = self.step.reducer
+        builtin = reducer.builtin if reducer else None
+        chosen = self.choose("combiner", self.step.combiner) if self.step.combiner else builtin
+        if not callable(chosen):
+            return None if chosen == "identity" else chosen
+
+        def combine(key: Any, values: Iterable[Any]) -> Iterator[Any]:
+            # Not a try block: the shuffle may refuse a pair while this generator is suspended.
+            self._combining = key
+            yield from iterate_result(chosen(key, values))
+            self._combining = _NO_KEY
+
+        return combine
+
+    def partitioner(self) -> UserFunction | None:
+        chosen = self.step.partitioner
+        return self._of_key("partitioner", chosen.function if chosen else None)
+
+    def folder(self, name: str | None) -> UserFunction | None:
+        return self._of_key("folder function", name)
+
+    def _of_key(self, role: str, name: str | None) -> UserFunction | None:
+        if name is None:
+            return None
+        function = self.named(role, name)
+
+        def call(key: Any, other: Any) -> Any:
+            try:
+                return function(key, other)
+            except BaseException as error:
+                raise self.blame.explain(error, f"in the {role}, at key {brief(key)}") from None
+
+        return call
+
+    def reader(self, name: str | None) -> UserFunction | None:
+        if name is None:
+            return None
+        function = self.named("reader", name)
+
+        def read(file: Any) -> Iterator[Any]:
+            with self.blaming(lambda: f"in the reader, on {task.input_path}"):
+                if (records := function(file)) is not None:
+                    yield from records
+
+        return read
+
+    def writer(self, name: str | None) -> UserFunction | None:
+        if name is None:
+            return None
+        function = self.named("writer", name)
+
+        def write(file: Any, pairs: Iterable[Any]) -> None:
+            with self.blaming(lambda: "in the writer"):
+                if inspect.isgenerator(function(file, pairs)):
+                    raise JobError("a writer must write to its file, and not yield")
+
+        return write
+
+
+@contextlib.contextmanager
+def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iterator[Functions]:
+    """Set the stage for one attempt: `task`, its counters and the working folder."""
+    job = context.job_plan
+    assert job is not None
+    task.id, task.attempt, task.round = attempt.task_name, attempt.number, plan.round
+    task.previous = Counter(plan.previous_counters)
+    task.input_path = None
+    code = load(context, job.code, job.files)
+    require_planned_code(job)
+    # After the import, whose counts would depend on the number of slots.
+    counting.restore({})
+    functions = Functions(code, Step.model_validate(job.steps[plan.step]), plan, attempt)
+    with contextlib.chdir(code.working_folder), paced_collector(), functions.blaming():
+        yield functions
+    # A function may import a module only when it is called.
+    require_planned_code(job)

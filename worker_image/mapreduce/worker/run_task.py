@@ -1,0 +1,103 @@
+"""Runs any assignment, and turns whatever goes wrong into a failure that the master can act on."""
+
+import traceback
+
+import msgspec
+from msgspec.structs import replace
+
+from mapreduce.errors import (
+    DamagedMapOutputError,
+    InfrastructureError,
+    JobError,
+    OutputOwnedError,
+    UserCodeError,
+)
+from mapreduce.output.seal import abandon, seal
+from mapreduce.planning.plan_job import plan_job
+from mapreduce.planning.plan_stage import plan_stage
+from mapreduce.protocol.intermediates import MapOutput, ReduceInput
+from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.protocol.work import (
+    Abandon,
+    Assignment,
+    Cause,
+    Failure,
+    JobIdentity,
+    Map,
+    Outcome,
+    PlanJob,
+    PlanStage,
+    Reduce,
+    Seal,
+    Success,
+)
+from mapreduce.shortages import describe_shortage
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.map_task import run_map
+from mapreduce.tasks.reduce_task import run_reduce
+
+MESSAGE_LIMIT = 12_000
+
+
+def run_task(
+    assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
+) -> tuple[Outcome, MapOutput | None]:
+    try:
+        success, output = _dispatch(assignment, context, fetched)
+    except Exception as error:
+        return failure_from(error, context.settings), None
+    if context.warnings:
+        success = replace(success, warnings=[*success.warnings, *sorted(context.warnings)][:8])
+    return success, output
+
+
+def _dispatch(
+    assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
+) -> tuple[Success, MapOutput | None]:
+    match work := assignment.work:
+        case Map():
+            return run_map(assignment, context)
+        case Reduce():
+            assert fetched is not None
+            return run_reduce(assignment, context, fetched), None
+        case PlanJob():
+            return plan_job(work, context), None
+        case PlanStage():
+            return plan_stage(assignment.attempt, work, context), None
+        case Seal():
+            return seal(assignment.attempt, work, context), None
+        case Abandon():
+            return abandon(work, context), None
+
+
+def failure_from(error: Exception, settings: WorkerSettings) -> Failure:
+    if shortage := describe_shortage(
+        error, settings.scratch, on_cluster=bool(settings.job.namespace)
+    ):
+        return Failure(Cause.INFRASTRUCTURE, _sendable(shortage), shortage=True)
+    message = _sendable(str(error))
+    match error:
+        case OutputOwnedError():
+            return Failure(Cause.OUTPUT_OWNED, message, owner=_owner(error.owner))
+        case JobError():
+            return Failure(Cause.FATAL, message)
+        case UserCodeError():
+            return Failure(Cause.EXCEPTION, message)
+        case DamagedMapOutputError():
+            return Failure(Cause.DAMAGED, message, damaged_map=error.map_index)
+        case InfrastructureError() | OSError():
+            return Failure(Cause.INFRASTRUCTURE, message)
+    return Failure(Cause.EXCEPTION, _sendable("".join(traceback.format_exception(error))))
+
+
+def _owner(claim: bytes) -> JobIdentity | None:
+    try:
+        return msgspec.json.decode(claim, type=JobIdentity)
+    except msgspec.DecodeError:
+        return None
+
+
+def _sendable(text: str) -> str:
+    text = text.encode(errors="backslashreplace").decode()
+    half = MESSAGE_LIMIT // 2
+    return text if len(text) <= MESSAGE_LIMIT else f"{text[:half]} […] {text[-half:]}"

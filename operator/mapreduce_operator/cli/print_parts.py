@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 from typing import IO, BinaryIO, cast
 
 from mapreduce.formats.compression import DamagedArchiveError, compression_of, decompressing
-from mapreduce.formats.read.input_formats import Layouts, open_piece, read_blocks
+from mapreduce.formats.read.input_formats import FileFormats, open_piece, read_blocks
 from mapreduce.protocol.plan import Piece
 from mapreduce.spec import Input
 from mapreduce_operator.cli.terminal import data_output
@@ -55,11 +55,11 @@ def _first_row(csv: IO[bytes]) -> bytes:
 
 
 def _print_records(name: str, file: BinaryIO, out: IO[bytes]) -> None:
-    layout, size = Layouts(Input(path="part")).of(name), file.tell()
+    format, size = FileFormats(Input(path="part")).of(name), file.tell()
     file.seek(0)
     sys.set_int_max_str_digits(0)
-    for block in read_blocks(open_piece(file, name, layout, Piece(0, 0, size))):
-        if layout.format == "pairs":
+    for block in read_blocks(open_piece(file, name, format, Piece(0, 0, size))):
+        if format.name == "pairs":
             lines = [f"{k!r}\t{v!r}\n" for k, v in zip(block.keys, block.values, strict=True)]
         else:
             lines = [

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
 from mapreduce.formats.read.folder_fields import folder_fields
-from mapreduce.formats.read.input_formats import Layouts, empty_batch, open_piece
+from mapreduce.formats.read.input_formats import FileFormats, empty_batch, open_piece
 from mapreduce.protocol.plan import InputFile, Piece
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
@@ -20,8 +20,8 @@ def file_columns(context: TaskContext, storage: Storage, source: Input, file: In
     """A CSV or Parquet file's, as a batch of no rows."""
     context.progress.tick()
     with storage.open(file) as stored:
-        layout, whole = Layouts(source).of(file.path), Piece(0, 0, file.size)
-        piece = open_piece(cast(BinaryIO, stored), file.name, layout, whole)
+        format, whole = FileFormats(source).of(file.path), Piece(0, 0, file.size)
+        piece = open_piece(cast(BinaryIO, stored), file.name, format, whole)
         piece.on_bad, piece.scratch = lambda *_: None, context.settings.scratch
         piece.folder_fields = folder_fields(str(context.spec.locate(source.path)), file.path)
         return empty_batch(piece)
@@ -42,7 +42,7 @@ def copied_columns(context: TaskContext) -> Iterator[Any]:
         return
     storage = Storage(context.settings.mounts, context.node, context.remote)
     for field, files in plan.inputs.items():
-        layouts = Layouts(sources[field])
+        formats = FileFormats(sources[field])
         for file in files:
-            if file.size and layouts.of(file.path).format in ("csv", "parquet"):
+            if file.size and formats.of(file.path).name in ("csv", "parquet"):
                 yield file_columns(context, storage, sources[field], file)

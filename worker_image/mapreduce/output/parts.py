@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Self, cast
 from mapreduce.errors import InfrastructureError, JobError, RecordError
 from mapreduce.formats.write import Format, PairsFormat, Writer
 from mapreduce.formats.write.rows import batch_pairs
-from mapreduce.formats.write.spilled_chunks import Spool
+from mapreduce.formats.write.spilled_chunks import SpilledChunks
 from mapreduce.formats.write.subfolders import FolderFunction, FolderNames, by_folder
 from mapreduce.formats.write.text_output import TextFormat
 from mapreduce.output.opening import output_folder, output_format
@@ -122,9 +122,9 @@ class _Parts:
             sink = self._open.enter_context(form.open(cast(BinaryIO, self._draft.file)))
             self._add = lambda _, chunk: sink(chunk)
         else:
-            self._spool = Spool(scratch)
-            opened.callback(self._spool.close)
-            self._add = self._spool.add
+            self._spilled = SpilledChunks(scratch)
+            opened.callback(self._spilled.close)
+            self._add = self._spilled.add
 
     def write(
         self, keys: Sequence[Any], values: Sequence[Any], folders: list[str] | None = None
@@ -166,10 +166,10 @@ class _Parts:
             self._files.write_part(
                 join(folder, self._name),
                 self.format.in_folder(folder, warn),
-                self._spool.chunks(folder),
+                self._spilled.chunks(folder),
                 self._schema,
             )
-            for folder in (self._spool.folders if self.folder_names else [""])
+            for folder in (self._spilled.folders if self.folder_names else [""])
         ]
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.formats.compression import compression_of
-from mapreduce.formats.read.input_formats import Layouts
+from mapreduce.formats.read.input_formats import FileFormats
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import PlanJob
 from mapreduce.spec import Input
@@ -122,8 +122,8 @@ def refuse_mixed_formats(source: Input, files: list[InputFile]) -> None:
     """A README among tables would otherwise become records."""
     if source.format or source.reader:
         return
-    layouts = Layouts(source)
-    by_format = {layouts.of(file.path).format: file.path for file in reversed(files) if file.size}
+    formats = FileFormats(source)
+    by_format = {formats.of(file.path).name: file.path for file in reversed(files) if file.size}
     if (text := by_format.pop("text", None)) and by_format:
         name, table = min(by_format.items())
         raise JobError(

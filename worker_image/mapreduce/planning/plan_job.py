@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.input_formats import Layouts
+from mapreduce.formats.read.input_formats import FileFormats
 from mapreduce.output.opening import claim_output, output_folder, recover_output
 from mapreduce.planning.code_checks import fix_code, resolve_steps
 from mapreduce.planning.finished_steps import drop_stale_steps
@@ -94,10 +94,10 @@ def _check_input(
     """Refuse now what a later step would otherwise find only after hours of work."""
     if not path.startswith("node://") and (source.nodes or source.node_selector or source.copies):
         raise JobError(f"{field}: nodes, nodeSelector and copies apply only to node:// paths")
-    layouts = Layouts(source)
+    formats = FileFormats(source)
     try:
         for file in files:
-            layouts.of(file.path)
+            formats.of(file.path)
         if not is_for_command:
             refuse_mixed_formats(source, files)
     except JobError as error:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
-from mapreduce.formats.read.input_formats import Layout, Layouts, needs_aligning
+from mapreduce.formats.read.input_formats import FileFormat, FileFormats, needs_aligning
 from mapreduce.planning.splitting import cut_file
 from mapreduce.protocol.plan import Piece, Split
 from mapreduce.spec import Input
@@ -54,7 +54,7 @@ def choose_probes(context: TaskContext, chance: random.Random) -> Iterator[Probe
     total = sum(file.size for file in plan.files) or 1
     strata = max(_MIN_STRATA, min(_STRATA_PER_PARTITION * plan.partitions, _MAX_STRATA))
     marks = [(stratum + chance.random()) * total / strata for stratum in range(strata)]
-    layouts = [Layouts(Input.model_validate(source)) for source in plan.inputs]
+    formats = [FileFormats(Input.model_validate(source)) for source in plan.inputs]
     passed = 0
     for index, number in input_of.items():
         file = plan.files[index]
@@ -66,22 +66,22 @@ def choose_probes(context: TaskContext, chance: random.Random) -> Iterator[Probe
                 yield Probe(number, whole, hits / strata)
         elif file.size:
             parts = min(file.size * strata // total, file.size // _WINDOW)
-            for piece, reach in _strata(context, layouts[number].of(file.path), whole, parts):
+            for piece, reach in _strata(context, formats[number].of(file.path), whole, parts):
                 yield Probe(number, piece, (piece.end - piece.start) / total, reach)
 
 
 def _strata(
-    context: TaskContext, layout: Layout, whole: Piece, parts: int
+    context: TaskContext, format: FileFormat, whole: Piece, parts: int
 ) -> Iterator[tuple[Piece, Reach]]:
-    if parts < 2 or not layout.splittable:
+    if parts < 2 or not format.splittable:
         yield whole, Reach.WHOLE
         return
     assert context.stage_plan is not None
     size = math.ceil(whole.end / parts)
     storage = Storage(context.settings.mounts, context.node, context.remote)
     file, starts = context.stage_plan.files[whole.file], [range(0, whole.end, size)]
-    for piece in cut_file(whole.file, file, layout, starts, storage, context.progress.tick):
-        if not needs_aligning(layout):
+    for piece in cut_file(whole.file, file, format, starts, storage, context.progress.tick):
+        if not needs_aligning(format):
             yield piece, Reach.WINDOW
         else:
             # A row group may span many strata, and then its start cannot stand for it.

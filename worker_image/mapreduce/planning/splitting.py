@@ -11,7 +11,13 @@ from itertools import pairwise
 from typing import BinaryIO, cast
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.input_formats import Layout, Layouts, align, needs_aligning, open_piece
+from mapreduce.formats.read.input_formats import (
+    FileFormat,
+    FileFormats,
+    align,
+    needs_aligning,
+    open_piece,
+)
 from mapreduce.protocol.plan import InputFile, Piece, Split
 from mapreduce.protocol.work import MAX_MAP_TASKS, ReplicaSet
 from mapreduce.spec import Input
@@ -34,13 +40,13 @@ class StageInput:
         self.field = field
         self.source = source
         self.files = files
-        layouts = Layouts(source)
-        self.layouts = [layouts.of(file.path) for file in files]
-        self.record_bytes = sum(map(_record_bytes, files, self.layouts))
+        formats = FileFormats(source)
+        self.formats = [formats.of(file.path) for file in files]
+        self.record_bytes = sum(map(_record_bytes, files, self.formats))
 
 
-def _record_bytes(file: InputFile, layout: Layout) -> int:
-    compressed = layout.compression != "none" or layout.format == "parquet"
+def _record_bytes(file: InputFile, format: FileFormat) -> int:
+    compressed = format.compression != "none" or format.name == "parquet"
     return file.size * (_EXPANSION if compressed else 1)
 
 
@@ -82,9 +88,9 @@ def make_splits(
                 whole = [Piece(first_file + i, 0, each.files[i].size) for i in group.files]
                 splits.append(Split(number, whole))
                 continue
-            file, layout = each.files[group.files[0]], each.layouts[group.files[0]]
+            file, format = each.files[group.files[0]], each.formats[group.files[0]]
             pieces = cut_file(
-                first_file + group.files[0], file, layout, group.ranges, storage, tick
+                first_file + group.files[0], file, format, group.ranges, storage, tick
             )
             splits += [Split(number, [piece]) for piece in pieces]
         first_file += len(each.files)
@@ -103,17 +109,17 @@ class _Size:
         stated = each.source.split_size
         return cls(default, False) if stated is None else cls(to_bytes(stated), True)
 
-    def weigh(self, file: InputFile, layout: Layout) -> int:
-        return file.size if self.stated else _record_bytes(file, layout) + _OPENING_COST
+    def weigh(self, file: InputFile, format: FileFormat) -> int:
+        return file.size if self.stated else _record_bytes(file, format) + _OPENING_COST
 
-    def starts(self, file: InputFile, layout: Layout) -> list[range]:
+    def starts(self, file: InputFile, format: FileFormat) -> list[range]:
         """Where the file's pieces would start, block by block."""
         edges = sorted({0, file.size, *(b.offset for b in file.blocks if b.offset < file.size)})
         ranges = []
         for start, end in pairwise(edges):
             step = self.limit
             if not self.stated:
-                weight = _record_bytes(file, layout) * (end - start) // file.size
+                weight = _record_bytes(file, format) * (end - start) // file.size
                 step = _divide_up(end - start, _divide_up(weight, self.limit))
             ranges.append(range(start, end, step))
         return ranges
@@ -134,15 +140,15 @@ class _Group:
 def _groups(each: StageInput, size: _Size) -> Iterator[_Group]:
     shared: list[int] = []
     held, held_replicas = 0, None
-    for index, (file, layout) in enumerate(zip(each.files, each.layouts, strict=True)):
-        weight = size.weigh(file, layout)
-        is_cut = layout.splittable and file.size and (weight > size.limit or len(file.blocks) > 1)
+    for index, (file, format) in enumerate(zip(each.files, each.formats, strict=True)):
+        weight = size.weigh(file, format)
+        is_cut = format.splittable and file.size and (weight > size.limit or len(file.blocks) > 1)
         replicas = replicas_of(file, Piece(index, 0, 0)) if file.nodes or file.blocks else None
         if shared and (is_cut or held + weight > size.limit or replicas != held_replicas):
             yield _Group(shared)
             shared, held = [], 0
         if is_cut:
-            yield _Group([index], size.starts(file, layout))
+            yield _Group([index], size.starts(file, format))
         else:
             shared.append(index)
             held, held_replicas = held + weight, replicas
@@ -180,16 +186,16 @@ def _too_many(largest: StageInput, count: int) -> JobError:
 def cut_file(
     number: int,
     file: InputFile,
-    layout: Layout,
+    format: FileFormat,
     ranges: list[range],
     storage: Storage,
     tick: Callable[[], None],
 ) -> list[Piece]:
     cuts = [start for starts in ranges for start in starts][1:]
     starts = [(cut, b"") for cut in cuts]
-    if cuts and needs_aligning(layout):
+    if cuts and needs_aligning(format):
         with storage.open(file) as stored:
-            whole = open_piece(cast(BinaryIO, stored), file.path, layout, Piece(0, 0, file.size))
+            whole = open_piece(cast(BinaryIO, stored), file.path, format, Piece(0, 0, file.size))
             whole.grew, whole.tick = lambda: stored.grew, tick
             starts = align(whole, cuts)
         tick()

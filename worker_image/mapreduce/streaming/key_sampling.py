@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from mapreduce.formats.read.as_lines import pairs_as_lines, records_as_lines
-from mapreduce.formats.read.input_formats import Layouts
+from mapreduce.formats.read.input_formats import FileFormats
 from mapreduce.planning.sample_points import Probe, Prober
 from mapreduce.protocol.plan import Split
 from mapreduce.shuffle import KeyOrder
@@ -30,14 +30,17 @@ def printed_for_sample(
     plan = context.stage_plan
     assert plan is not None
     source = Input.model_validate(plan.inputs[probes[0].input])
-    prober, layouts = Prober(context, functions.reader(source.reader), None), Layouts(source)
+    prober, formats = (
+        Prober(context, functions.reader(source.reader), None),
+        FileFormats(source),
+    )
 
     def drawn() -> Iterator[bytes]:
         for probe in probes:
             if pairs := prober.draw(probe, math.ceil(records * probe.share), chance).records:
-                layout = layouts.of(plan.files[probe.piece.file].path)
+                format = formats.of(plan.files[probe.piece.file].path)
                 keys, values = map(list, zip(*pairs, strict=True))
-                yield records_as_lines(layout.format, keys, values)
+                yield records_as_lines(format.name, keys, values)
 
     commands = commands_of(context, functions, Split(probes[0].input, [probes[0].piece]))
     # A sample may well hold nothing for grep. The map tasks report a real failure.

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.input_formats import Layout, Layouts
+from mapreduce.formats.read.input_formats import FileFormat, FileFormats
 from mapreduce.planning.splitting import StageInput
 from mapreduce.protocol.plan import InputFile, Piece, Split
 from mapreduce.protocol.work import MAX_MAP_TASKS
@@ -26,10 +26,10 @@ def as_commands_read(step: Step, source: Input, files: list[InputFile]) -> Input
             raise JobError(f"{file.path}: only gzip, bzip2, xz and zstd can be decompressed")
     if source.says_how_to_parse:
         return source
-    layouts = Layouts(source)
-    if {layouts.of(file.path).format for file in files} <= {"text", "csv", "jsonl"}:
+    formats = FileFormats(source)
+    if {formats.of(file.path).name for file in files} <= {"text", "csv", "jsonl"}:
         return source.model_copy(update={"format": "text"})
-    # Among files of other formats, `Layouts` knows the text ones by the input's own command.
+    # Among files of other formats, `FileFormats` knows the text ones by the input's own command.
     return source.model_copy(update={"mapper": source.mapper or step.mapper})
 
 
@@ -58,22 +58,22 @@ def _as_hadoop_cuts(
     inputs: Sequence[StageInput], settings: HadoopSplits, usual: list[Split]
 ) -> list[Split]:
     owned = [
-        (number, each.source, file, layout)
+        (number, each.source, file, format)
         for number, each in enumerate(inputs)
-        for file, layout in zip(each.files, each.layouts, strict=True)
+        for file, format in zip(each.files, each.formats, strict=True)
     ]
     share = sum(file.size for _, _, file, _ in owned) // settings.tasks
     sized: list[tuple[int, Split]] = []
-    for index, (number, source, file, layout) in enumerate(owned):
+    for index, (number, source, file, format) in enumerate(owned):
         block = file.blocks[0].length if file.blocks else _BLOCK_OUTSIDE_HDFS
         size = max(to_bytes(settings.min_size), min(share, to_bytes(source.split_size or block)))
-        for start, end in pairwise([0, *_cuts(file, layout, size), file.size]):
+        for start, end in pairwise([0, *_cuts(file, format, size), file.size]):
             piece = Piece(index, start and start + 1, min(end + 1, file.size))
             sized.append((end - start, Split(number, [piece])))
     return [split for _, split in sorted(sized, key=lambda each: -each[0])] or usual
 
 
-def _cuts(file: InputFile, layout: Layout, size: int) -> Iterator[int]:
-    if layout.splittable and layout.format == "text":
+def _cuts(file: InputFile, format: FileFormat, size: int) -> Iterator[int]:
+    if format.splittable and format.name == "text":
         cuts = range(size, file.size, size)[: MAX_MAP_TASKS + 1]
         yield from (cut for cut in cuts if (file.size - cut + size) / size > _SLOP)

@@ -8,7 +8,7 @@ from typing import Any
 from mapreduce import counting
 from mapreduce.errors import JobError
 from mapreduce.formats.pairs import PairsWriter
-from mapreduce.formats.read.input_formats import Layouts
+from mapreduce.formats.read.input_formats import FileFormats
 from mapreduce.output.empty_copy import file_columns, is_function
 from mapreduce.output.opening import output_format
 from mapreduce.planning.splitting import StageInput
@@ -33,8 +33,8 @@ def parquet_columns(
     """From a few files spread over the input, so that planning does not open them all."""
     if len(context.spec.step_names()) == 1 and not _writes_parquet_or_repeats(context):
         return []
-    layouts = Layouts(given.source)
-    files = [file for file in given.files if layouts.of(file.path).format == "parquet"]
+    formats = FileFormats(given.source)
+    files = [file for file in given.files if formats.of(file.path).name == "parquet"]
     columns: list[KnownColumn] = []
     for index in {(len(files) - 1) * n // (_FOOTERS - 1) for n in range(_FOOTERS) if files}:
         with suppress(JobError):  # The task that reads the file says what is wrong with it.

@@ -9,7 +9,7 @@ from operator import length_hint
 from typing import Any
 
 from mapreduce import task
-from mapreduce.formats.read.input_formats import Layouts
+from mapreduce.formats.read.input_formats import FileFormats
 from mapreduce.output.opening import output_format
 from mapreduce.output.part_sink import Origin, PartSink
 from mapreduce.protocol.plan import Split
@@ -41,8 +41,8 @@ def _is_parquet_copy(context: TaskContext, split: Split, source: Input) -> bool:
     assert plan is not None
     if plan.partitions or plan.step < len(steps) - 1 or steps[-1].repeat:
         return False
-    layouts = Layouts(source)
-    formats = {layouts.of(plan.files[piece.file].path).format for piece in split.pieces}
+    of_file = FileFormats(source).of
+    formats = {of_file(plan.files[piece.file].path).name for piece in split.pieces}
     return (
         formats == {"parquet"}
         and not (context.spec.output.folder or context.spec.output.writer)

@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, TypeVar, cast
 from mapreduce import task
 from mapreduce.formats.read.folder_fields import folder_fields
 from mapreduce.formats.read.input_formats import (
-    Layouts,
+    FileFormats,
     OnBad,
     OpenPiece,
     Reader,
@@ -85,7 +85,7 @@ class SplitReader:
     def _read_pieces(
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
     ) -> Iterator[Item]:
-        layouts = Layouts(self.source)
+        formats = FileFormats(self.source)
         memory: dict[str, Any] = {}
         self.bytes_done = 0
         files = [self._files[piece.file] for piece in self._pieces]
@@ -95,7 +95,7 @@ class SplitReader:
             # A custom reader runs before any block could tell its path.
             self.path = task.input_path = file.name
             with stored:
-                opened = open_piece(cast(BinaryIO, stored), file.name, layouts.of(file.path), piece)
+                opened = open_piece(cast(BinaryIO, stored), file.name, formats.of(file.path), piece)
                 opened.is_whole, opened.memory = size >= file.size, memory
                 if "=" in file.path:
                     pattern = str(self._spec.locate(self.source.path))

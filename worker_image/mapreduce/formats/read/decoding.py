@@ -56,19 +56,19 @@ def refuse_other_content(piece: OpenPiece, head: bytes) -> None:
     """Check a file's first bytes. A stated `encoding` is believed, unless a BOM contradicts it."""
     if advice := _not_text(head):
         raise piece.bad_file("offset 0", f"this is not text, and looks like {advice}")
-    if piece.layout.options.encoding is None:
+    if piece.format.options.encoding is None:
         if advice := _other_encoding(head):
             raise piece.bad_file("offset 0", f"this is not UTF-8 text, and looks like {advice}")
     elif re.match(_UTF16_BOM, head):
         raise piece.bad_file("offset 0", "the file starts with a UTF-16 BOM: set encoding: utf-16")
-    elif head.startswith(codecs.BOM_UTF8) and piece.layout.encoding != "utf-8":
+    elif head.startswith(codecs.BOM_UTF8) and piece.format.encoding != "utf-8":
         raise piece.bad_file("offset 0", "the file starts with a UTF-8 BOM: remove encoding")
 
 
 def decode_record(piece: OpenPiece, record: bytes, offset: int) -> str | None:
     """The record as text, or None if it is bad and was skipped."""
     try:
-        return record.decode(piece.layout.encoding, piece.layout.errors)
+        return record.decode(piece.format.encoding, piece.format.errors)
     except UnicodeDecodeError as error:
         piece.bad_record(f"offset {offset}", undecodable_byte(piece, error, offset), record)
         return None
@@ -76,13 +76,13 @@ def decode_record(piece: OpenPiece, record: bytes, offset: int) -> str | None:
 
 def undecodable_byte(piece: OpenPiece, error: UnicodeDecodeError, offset: int) -> str:
     byte = f"byte 0x{error.object[error.start]:02x} at offset {offset + error.start}"
-    return _undecodable(byte, piece.layout.encoding)
+    return _undecodable(byte, piece.format.encoding)
 
 
 def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
     """`piece.read_some`, giving UTF-8 in place of the file's own encoding."""
-    encoding = piece.layout.transcoded_from
-    decoder = codecs.getincrementaldecoder(encoding)(piece.layout.options.errors or "strict")
+    encoding = piece.format.transcoded_from
+    decoder = codecs.getincrementaldecoder(encoding)(piece.format.options.errors or "strict")
     position = 0
 
     def read_utf8(size: int) -> bytes:
@@ -115,7 +115,7 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
 
 def _starts_joined_file(piece: OpenPiece, position: int, data: bytes) -> bool:
     members = piece.members
-    is_cut = piece.layout.options.joined_archives == "stream"
+    is_cut = piece.format.options.joined_archives == "stream"
     return bool(members and members.start == position and data.startswith((*_BOMS,))) and not is_cut
 
 

@@ -26,9 +26,9 @@ _FORMAT_OF_EXTENSION = {
 
 
 @dataclass(frozen=True)
-class Layout:
+class FileFormat:
     options: Input
-    format: str
+    name: str
     """An input format, or `reader`."""
     compression: str
     delimiter: str
@@ -42,27 +42,27 @@ class Layout:
 
     @cached_property
     def splittable(self) -> bool:
-        whole = self.format in ("file", "reader") or self.transcoded_from
+        whole = self.name in ("file", "reader") or self.transcoded_from
         return self.compression == "none" and not whole
 
 
-class Layouts:
-    """The layout of each of an input's files."""
+class FileFormats:
+    """The format of each of an input's files."""
 
     def __init__(self, source: Input) -> None:
         self._source = source
-        self._known: dict[tuple[str, str], Layout] = {}
-        self._by_ending: dict[str, Layout] = {}
+        self._known: dict[tuple[str, str], FileFormat] = {}
+        self._by_ending: dict[str, FileFormat] = {}
 
-    def of(self, path: str) -> Layout:
+    def of(self, path: str) -> FileFormat:
         ending = path[path.rfind(".") :]
-        if (layout := self._by_ending.get(ending)) is None:
-            layout = self._of(path)
+        if (format := self._by_ending.get(ending)) is None:
+            format = self._of(path)
             if "." in ending and compression_of(path)[0] == "none":
-                self._by_ending[ending] = layout
-        return layout
+                self._by_ending[ending] = format
+        return format
 
-    def _of(self, path: str) -> Layout:
+    def _of(self, path: str) -> FileFormat:
         compression, stem = compression_of(path)
         _, dot, extension = stem.rpartition(".")
         extension = extension.lower()
@@ -72,7 +72,7 @@ class Layouts:
         return self._known[key]
 
 
-def _choose(source: Input, path: str, extension: str, compression: str) -> Layout:
+def _choose(source: Input, path: str, extension: str, compression: str) -> FileFormat:
     name = source.format or _FORMAT_OF_EXTENSION.get(extension, "text")
     is_for_command = source.mapper and source.mapper.command and not source.says_how_to_parse
     if is_for_command and name in ("csv", "jsonl"):
@@ -86,22 +86,22 @@ def _choose(source: Input, path: str, extension: str, compression: str) -> Layou
     encoding = _codec_name(source.encoding or "utf-8")
     errors = source.errors or "strict"
     transcoded = not _keeps_ascii(encoding)
-    layout = Layout(
+    format = FileFormat(
         options=source,
-        format="reader" if source.reader else name,
+        name="reader" if source.reader else name,
         compression=source.compression or compression,
         delimiter=source.delimiter or ("\t" if extension == "tsv" else ","),
         encoding="utf-8" if transcoded else encoding,
         errors="surrogatepass" if transcoded else errors,
         transcoded_from=encoding if transcoded else "",
     )
-    if layout.delimiter in '"\r\n' or not layout.delimiter.encode(layout.encoding, "ignore"):
-        raise JobError(f"delimiter {layout.delimiter!r} cannot separate fields in {encoding}")
+    if format.delimiter in '"\r\n' or not format.delimiter.encode(format.encoding, "ignore"):
+        raise JobError(f"delimiter {format.delimiter!r} cannot separate fields in {encoding}")
     if (source.record_size or 0) > MAX_RECORD_BYTES:
         raise JobError(f"recordSize is over {MAX_RECORD_BYTES >> 20} MiB, the limit for one record")
     if source.columns and len(set(source.columns)) < len(source.columns):
         raise JobError(f"columns names a column twice: {source.columns}")
-    return layout
+    return format
 
 
 def _codec_name(encoding: str) -> str:

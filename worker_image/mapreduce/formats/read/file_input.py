@@ -29,7 +29,7 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 
 def _contents(piece: OpenPiece) -> bytes | None:
     """None if there is too much."""
-    if piece.layout.compression == "none":
+    if piece.format.compression == "none":
         size = piece.file.seek(0, io.SEEK_END)
         piece.file.seek(0)
         return piece.file.read(size) if size <= MAX_FILE_RECORD_BYTES else None

@@ -41,7 +41,7 @@ def _to_list(records: Records) -> list[bytes]:
 
 
 def _chunks(piece: OpenPiece) -> Iterator[tuple[range, Records, Records]]:
-    size, key_size = piece.layout.options.record_size or 1, piece.layout.options.key_size or 0
+    size, key_size = piece.format.options.record_size or 1, piece.format.options.key_size or 0
     offset = -(-piece.start // size) * size
     if offset:
         piece.file.seek(offset)
@@ -63,7 +63,7 @@ def _chunks(piece: OpenPiece) -> Iterator[tuple[range, Records, Records]]:
 
 def _read(piece: OpenPiece, wanted: int) -> tuple[bytes, str]:
     """Up to `wanted` bytes, and the problem if an archive ends too soon for more."""
-    if piece.layout.compression == "none":
+    if piece.format.compression == "none":
         return piece.file.read(wanted), ""
     data = bytearray()
     try:

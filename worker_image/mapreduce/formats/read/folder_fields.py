@@ -27,7 +27,7 @@ def _names(path: str) -> list[str]:
 
 def to_read(piece: OpenPiece, present: Collection[str]) -> list[str] | None:
     """`columns`, less those that only a folder has. At least one, by which to count the rows."""
-    if not (wanted := piece.layout.options.columns):
+    if not (wanted := piece.format.options.columns):
         return None
     stored = [name for name in wanted if name in present or name not in piece.folder_fields]
     return stored or [*present][:1]
@@ -58,5 +58,5 @@ def batch_with_fields(piece: OpenPiece, batch: Any) -> Any:
 
 def _picked(piece: OpenPiece) -> list[str] | None:
     """With `header: false`, `columns` names the file's own columns, and picks none."""
-    options = piece.layout.options
+    options = piece.format.options
     return None if options.header is False else options.columns

@@ -17,13 +17,13 @@ from mapreduce.errors import JobError
 from mapreduce.formats.compression import DamagedArchiveError, decompressing
 from mapreduce.formats.read.arrow_batches import SizedBatch, records_to_batch, resized
 from mapreduce.formats.read.as_lines import records_as_lines, undecoded_lines
-from mapreduce.formats.read.file_format import Layout, Layouts
+from mapreduce.formats.read.file_format import FileFormat, FileFormats
 from mapreduce.formats.read.piece import BATCH_BYTES, OnBad, OpenPiece, RecordBlock
 from mapreduce.protocol.plan import Piece
 
 __all__ = [
-    "Layout",
-    "Layouts",
+    "FileFormat",
+    "FileFormats",
     "OnBad",
     "OpenPiece",
     "Reader",
@@ -52,8 +52,8 @@ _MODULES = {
 }
 
 
-def _module(layout: Layout) -> ModuleType:
-    return _imported(layout.format)
+def _module(format: FileFormat) -> ModuleType:
+    return _imported(format.name)
 
 
 @cache
@@ -62,14 +62,14 @@ def _imported(format: str) -> ModuleType:
     return import_module(_MODULES[format], __package__)
 
 
-def open_piece(file: BinaryIO, path: str, layout: Layout, piece: Piece) -> OpenPiece:
-    end = piece.end if layout.splittable or piece.end == 0 else sys.maxsize
-    content = decompressing(file, layout.compression) if end else file
-    return OpenPiece(content, path, layout, piece.start, end, piece.context)
+def open_piece(file: BinaryIO, path: str, format: FileFormat, piece: Piece) -> OpenPiece:
+    end = piece.end if format.splittable or piece.end == 0 else sys.maxsize
+    content = decompressing(file, format.compression) if end else file
+    return OpenPiece(content, path, format, piece.start, end, piece.context)
 
 
 def read_blocks(piece: OpenPiece, reader: Reader | None = None) -> Iterator[RecordBlock]:
-    module, name = _module(piece.layout), piece.layout.format
+    module, name = _module(piece.format), piece.format.name
     if piece.end == 0 and name not in ("file", "reader"):
         return
     try:
@@ -83,7 +83,7 @@ def read_blocks(piece: OpenPiece, reader: Reader | None = None) -> Iterator[Reco
 
 
 def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> Iterator[SizedBatch]:
-    module = _module(piece.layout)
+    module = _module(piece.format)
     piece.block_bytes = BATCH_BYTES
     if not hasattr(module, "batches"):
         yield from resized(map(records_to_batch, read_blocks(piece, reader)), rows)
@@ -94,10 +94,10 @@ def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> I
 
 def read_lines(piece: OpenPiece, reader: Reader | None = None) -> Iterator[bytes]:
     """Text is left undecoded, unless the manifest says how to decode it."""
-    layout = piece.layout
-    if layout.format != "text" or layout.options.encoding or layout.options.errors:
+    format = piece.format
+    if format.name != "text" or format.options.encoding or format.options.errors:
         for block in read_blocks(piece, reader):
-            yield records_as_lines(layout.format, list(block.keys), list(block.values))
+            yield records_as_lines(format.name, list(block.keys), list(block.values))
     elif piece.end:
         with _naming_the_archive(piece):
             yield from undecoded_lines(piece)
@@ -106,11 +106,11 @@ def read_lines(piece: OpenPiece, reader: Reader | None = None) -> Iterator[bytes
 def empty_batch(piece: OpenPiece) -> Any:
     """The columns of a CSV or Parquet file, as a `pyarrow.RecordBatch` of no rows."""
     with _naming_the_archive(piece):
-        return _module(piece.layout).empty_batch(piece)
+        return _module(piece.format).empty_batch(piece)
 
 
-def needs_aligning(layout: Layout) -> bool:
-    return hasattr(_module(layout), "boundaries")
+def needs_aligning(format: FileFormat) -> bool:
+    return hasattr(_module(format), "boundaries")
 
 
 def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
@@ -121,7 +121,7 @@ def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
     whole.block_bytes = BATCH_BYTES
     aligned: list[tuple[int, bytes]] = []
     waiting = None
-    for starts, context in _module(whole.layout).boundaries(whole):
+    for starts, context in _module(whole.format).boundaries(whole):
         if waiting is None and len(starts):
             waiting = bisect_left(cuts, starts[0] + 1)
         while waiting is not None and waiting < len(cuts) and len(starts):

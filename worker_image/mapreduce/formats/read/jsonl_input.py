@@ -34,7 +34,7 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 
 def _chunks(piece: OpenPiece) -> Iterator[Chunk]:
     """Skipping must not pick the lines that happen to be values out of another kind of file."""
-    if piece.on_bad is None or piece.start or piece.layout.options.skip_rows == 0:
+    if piece.on_bad is None or piece.start or piece.format.options.skip_rows == 0:
         return line_chunks(piece)
     if piece.is_whole:
         first, chunks = first_records(line_chunks(piece), _filled_lines)
@@ -43,7 +43,7 @@ def _chunks(piece: OpenPiece) -> Iterator[Chunk]:
         first, _ = first_records(line_chunks(whole), _filled_lines)
         piece.file.seek(0)
         chunks = line_chunks(piece)
-    broken = [not is_json(line.decode(piece.layout.encoding, "replace")) for _, line in first]
+    broken = [not is_json(line.decode(piece.format.encoding, "replace")) for _, line in first]
     opens_array = sum(broken) > 1 and first[0][1].removeprefix(BOM_UTF8).strip() == b"["
     if opens_array or mostly_bad(broken):
         offset, line = first[broken.index(True)]
@@ -90,12 +90,12 @@ def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
     from pyarrow import json as arrow_json
 
     flat = {pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.null()}
-    if piece.layout.encoding != "utf-8" or not flat.issuperset(schema.types):
+    if piece.format.encoding != "utf-8" or not flat.issuperset(schema.types):
         return None
     places = chunk.places(line_ends(chunk.data))
     if (np.frombuffer(chunk.data, np.uint8).take(places - chunk.offset) != ord("{")).any():
         return None
-    others = "ignore" if piece.layout.options.columns else "error"
+    others = "ignore" if piece.format.options.columns else "error"
     try:
         if others == "ignore" and not chunk.data.isascii():
             chunk.data.decode()  # Arrow checks only the text that it keeps.
@@ -123,7 +123,7 @@ def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
 
 def _block(piece: OpenPiece, chunk: Chunk) -> RecordBlock:
     values, places = _values(piece, chunk)
-    columns = piece.layout.options.columns
+    columns = piece.format.options.columns
     if columns and set(map(type, values)) != {dict}:
         is_row = [type(value) is dict for value in values]
         for value, offset in zip(values, places, strict=True):
@@ -140,8 +140,8 @@ def _values(piece: OpenPiece, chunk: Chunk) -> tuple[list[Any], list[int]]:
     places = chunk.places(line_ends(chunk.data)).tolist()
     try:
         data = with_lf(chunk.data)
-        if piece.layout.encoding != "utf-8":
-            data = data.decode(piece.layout.encoding, piece.layout.errors).encode()
+        if piece.format.encoding != "utf-8":
+            data = data.decode(piece.format.encoding, piece.format.errors).encode()
         lines = data.split(b"\n")
         # Line by line, because `decode_lines` also takes two values on a line, or one on several.
         values = list(map(_decode, filter(None, lines)))

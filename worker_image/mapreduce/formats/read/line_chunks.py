@@ -60,7 +60,7 @@ def with_lf(data: bytes) -> bytes:
 def line_chunks(
     piece: OpenPiece, *, skip_rows: bool = True, as_text: bool = True
 ) -> Iterator[Chunk]:
-    rows = piece.layout.options.skip_rows
+    rows = piece.format.options.skip_rows
     if not rows or not skip_rows:
         return _chunks(piece, piece.start, as_text)
     after_skipped = _without_first(piece, _chunks(piece, 0, as_text))
@@ -86,7 +86,7 @@ def _without_first(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[Chunk]
 
 def with_rows_to_skip(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[tuple[Chunk, int]]:
     """`skipRows` applies again to each joined archive that is a file."""
-    options, top = piece.layout.options, None
+    options, top = piece.format.options, None
     rows = options.skip_rows or 0
     for chunk in chunks:
         if top is None:
@@ -102,7 +102,7 @@ def with_rows_to_skip(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[tup
 
 def _joins_files(piece: OpenPiece, offset: int, doubt: str) -> bool:
     """`cat` joins whole files, and pbzip2 cuts one anywhere. Nothing in the bytes tells which."""
-    if not (stated := piece.layout.options.joined_archives):
+    if not (stated := piece.format.options.joined_archives):
         raise piece.bad_file(
             f"offset {offset}",
             f"one of several joined archives ends here, and {doubt}: set joinedArchives: files if "
@@ -143,7 +143,7 @@ def _all_at_once(piece: OpenPiece) -> Iterable[Chunk]:
 
 def _starts_file(piece: OpenPiece, offset: int) -> bool:
     # The other formats know a later BOM by its place in a record.
-    return offset == 0 or (piece.layout.format == "text" and piece.starts_archive(offset))
+    return offset == 0 or (piece.format.name == "text" and piece.starts_archive(offset))
 
 
 class _Lines:
@@ -202,7 +202,7 @@ class _Lines:
     def _reads(self) -> Iterator[tuple[bytes, bool]]:
         """The file's bytes, cut anywhere but inside a CRLF, and whether they start an archive."""
         piece = self._piece
-        read = transcoding(piece) if piece.layout.transcoded_from else piece.read_some
+        read = transcoding(piece) if piece.format.transcoded_from else piece.read_some
         position, carried = self._offset, b""
         members, member_start = piece.members, 0
         while data := read(min(piece.block_bytes, abs(self._end - position) + _TAIL_BYTES)):
@@ -242,6 +242,6 @@ class _Lines:
             f"the line is longer than {MAX_RECORD_BYTES >> 20} MiB, the limit for one "
             "record; if the file is not made of lines, set format or reader"
         )
-        if self._piece.layout.format == "csv":  # Its quotes decide where the next rows start.
+        if self._piece.format.name == "csv":  # Its quotes decide where the next rows start.
             raise self._piece.bad_file(position, problem)
         self._piece.bad_record(position, problem)

@@ -118,7 +118,7 @@ def _group_starts(metadata: Any) -> list[int]:
 def _opened(piece: OpenPiece) -> Iterator[Any]:
     with ExitStack() as stack:
         file: BinaryIO = piece.file
-        if piece.layout.compression != "none":  # Parquet is read from its end.
+        if piece.format.compression != "none":  # Parquet is read from its end.
             file = stack.enter_context(tempfile.TemporaryFile(dir=piece.scratch))
             shutil.copyfileobj(piece.file, file)
         watched = _Watched(file)

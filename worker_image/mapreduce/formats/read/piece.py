@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from mapreduce.errors import JobError, RecordError
 from mapreduce.formats.compression import Members
-from mapreduce.formats.read.file_format import Layout
+from mapreduce.formats.read.file_format import FileFormat
 from mapreduce.protocol.known_columns import KnownColumn
 
 BLOCK_BYTES = 128 * 1024
@@ -40,9 +40,9 @@ class OpenPiece:
     """The records of one file that start in `[start, end)`."""
 
     file: BinaryIO
-    """Decompressed. It can seek only if the layout is splittable."""
+    """Decompressed. It can seek only if the format is splittable."""
     path: str
-    layout: Layout
+    format: FileFormat
     start: int
     end: int
     context: bytes = b""
@@ -68,14 +68,14 @@ class OpenPiece:
     """What a format keeps from one file of a split to the next."""
 
     def read_some(self, size: int) -> bytes:
-        if self.layout.compression == "none":
+        if self.format.compression == "none":
             return self.file.read(size)
         # Where `read` would lose what precedes the end of a truncated archive.
         return cast(BufferedReader, self.file).read1(size)
 
     @property
     def members(self) -> Members | None:
-        if self.layout.compression == "none":
+        if self.format.compression == "none":
             return None
         return cast("BufferedReader[Members]", self.file).raw
 
@@ -92,7 +92,7 @@ class OpenPiece:
         if self.on_bad is None:
             raise RecordError(f"{self.path}, {position}: {problem}")
         if isinstance(record, bytes):
-            record = record.decode(self.layout.encoding, "surrogateescape").rstrip("\r\n")
+            record = record.decode(self.format.encoding, "surrogateescape").rstrip("\r\n")
         self.on_bad(self.path, position, problem, record)
 
     def bad_file(self, position: str, problem: str) -> JobError:

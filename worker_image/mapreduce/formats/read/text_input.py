@@ -24,7 +24,7 @@ COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    if COMPILED and piece.layout.encoding == "utf-8" and not piece.layout.transcoded_from:
+    if COMPILED and piece.format.encoding == "utf-8" and not piece.format.transcoded_from:
         return _compiled_blocks(piece)
     return (_decode(piece, chunk, places) for chunk, places in _located_chunks(piece))
 
@@ -46,7 +46,7 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
     import pyarrow as pa
 
     for chunk, places, bounds, characters in _packed_chunks(piece):
-        if not _is_utf8(chunk.data, piece.layout.encoding):
+        if not _is_utf8(chunk.data, piece.format.encoding):
             yield pairs_to_batch(_decode(piece, chunk, places))
             continue
         keys = pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)])
@@ -57,7 +57,7 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
 
 def _packed_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets, Any, bytes]]:
     """Each chunk with its lines' offsets, and with its lines as the buffers of an Arrow array."""
-    if COMPILED and not piece.layout.transcoded_from:
+    if COMPILED and not piece.format.transcoded_from:
         from mapreduce.formats._native import pack_lines
 
         for chunk in line_chunks(piece):
@@ -86,14 +86,14 @@ def _is_utf8(data: bytes, encoding: str) -> bool:
 
 
 def _located_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
-    if piece.layout.transcoded_from:
+    if piece.format.transcoded_from:
         return _located_in_own_encoding(piece)
     return ((chunk, chunk.places(line_ends(chunk.data))) for chunk in line_chunks(piece))
 
 
 def _located_in_own_encoding(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
     """Offsets count the file's bytes, so each line is encoded again to measure it."""
-    encode = codecs.getincrementalencoder(piece.layout.transcoded_from)("replace").encode
+    encode = codecs.getincrementalencoder(piece.format.transcoded_from)("replace").encode
     offset = 0
     for chunk, to_skip in with_rows_to_skip(piece, line_chunks(piece, skip_rows=False)):
         lines = chunk.data.splitlines(keepends=True)
@@ -108,7 +108,7 @@ def _located_in_own_encoding(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]
 def _decode(piece: OpenPiece, chunk: Chunk, places: Offsets) -> RecordBlock:
     offsets = places.tolist()
     try:
-        lines = with_lf(chunk.data).decode(piece.layout.encoding, piece.layout.errors).split("\n")
+        lines = with_lf(chunk.data).decode(piece.format.encoding, piece.format.errors).split("\n")
         del lines[len(offsets) :]
     except UnicodeDecodeError:
         decoded = {

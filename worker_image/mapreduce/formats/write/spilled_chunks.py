@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 
-class Spool:
+class SpilledChunks:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._file: IO[bytes] | None = None

@@ -67,9 +67,9 @@ def boundaries(piece: OpenPiece) -> Iterator[tuple[Offsets, bytes]]:
     piece.on_bad = lambda *_: None
     # That task also judges a column that only a folder could supply.
     piece.folder_fields = folder_fields("", piece.path)
-    usual = piece.layout
+    usual = piece.format
     for header, rows in _data_rows(piece):
-        yield rows.chunk.places(rows.ends), to_context(usual, piece.layout, header.row)
+        yield rows.chunk.places(rows.ends), to_context(usual, piece.format, header.row)
 
 
 def _checked_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
@@ -92,10 +92,10 @@ def _without_bom_and_header(header: Header, rows: Rows) -> Rows:
 
 def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
     if piece.start > 0:
-        piece.layout, row = from_context(piece.layout, piece.context)
+        piece.format, row = from_context(piece.format, piece.context)
         chunks = row_chunks(piece, line_chunks(piece, skip_rows=False))
         return zip(repeat(Header(piece, row, 0)), chunks)
-    usual = piece.layout
+    usual = piece.format
     if piece.is_whole:
         lines = choose_delimiter(piece, line_chunks(piece))
     else:
@@ -103,7 +103,7 @@ def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
         whole = replace(piece, end=sys.maxsize, is_whole=True, on_bad=lambda *_: None)
         _data_rows(whole)
         piece.file.seek(0)
-        piece.layout, lines = whole.layout, line_chunks(piece)
+        piece.format, lines = whole.format, line_chunks(piece)
     header, rest = _header_and_rest(piece, lines)
     if header is None:
         return iter(())
@@ -124,8 +124,8 @@ def _header_and_rest(
 
 
 def _is_sep_line(piece: OpenPiece, row: bytes, offset: int) -> bool:
-    named = SEP_LINE.fullmatch(row.decode(piece.layout.encoding, "replace"))
-    if named and named[1] != piece.layout.delimiter:
+    named = SEP_LINE.fullmatch(row.decode(piece.format.encoding, "replace"))
+    if named and named[1] != piece.format.delimiter:
         problem = f"{excerpt(row)} names another delimiter: set {setting(named[1])}, or skipRows"
         raise piece.bad_file(f"offset {offset}", problem)
     return bool(named)
@@ -157,7 +157,7 @@ def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> Offsets | 
     starts = places - rows.chunk.offset
     starts[0] = 0
     firsts = np.frombuffer(data, np.uint8).take(starts)
-    if piece.layout.spaced and not {delimiter[0], ord(" ")}.isdisjoint(firsts.tobytes()):
+    if piece.format.spaced and not {delimiter[0], ord(" ")}.isdisjoint(firsts.tobytes()):
         return None
     if delimiter[0] in firsts.tobytes():
         short = rows.ends - starts <= (header.width - 1) * len(delimiter) + 2
@@ -181,16 +181,16 @@ def _block(piece: OpenPiece, header: Header, rows: Rows) -> RecordBlock:
 
 
 def _all_at_once(piece: OpenPiece, header: Header, data: bytes) -> list[Row] | None:
-    layout = piece.layout
+    format = piece.format
     fields: Iterable[list[str]]
     try:
-        if QUOTE in data or layout.spaced:
-            text = io.StringIO(data.decode(layout.encoding, layout.errors), newline="")
-            reader = csv.reader(text, delimiter=layout.delimiter, skipinitialspace=layout.spaced)
+        if QUOTE in data or format.spaced:
+            text = io.StringIO(data.decode(format.encoding, format.errors), newline="")
+            reader = csv.reader(text, delimiter=format.delimiter, skipinitialspace=format.spaced)
             fields = filter(None, reader)
         else:
-            lines = data.replace(b"\r", b"\n").decode(layout.encoding, layout.errors).split("\n")
-            fields = map(str.split, filter(None, lines), repeat(layout.delimiter))
+            lines = data.replace(b"\r", b"\n").decode(format.encoding, format.errors).split("\n")
+            fields = map(str.split, filter(None, lines), repeat(format.delimiter))
         if header.named < header.width:
             fields = list(fields)
             if any(map(header.misfit, fields)):
@@ -209,7 +209,7 @@ def _checked_fields(piece: OpenPiece, header: Header, row: bytes, offset: int) -
     if text is None:
         return None
     try:
-        fields = parse_row(text, piece.layout)
+        fields = parse_row(text, piece.format)
     except csv.Error as error:
         piece.bad_record(f"offset {offset}", f"the row {excerpt(row)} is not CSV: {error}", row)
         return None
@@ -228,7 +228,7 @@ def _is_header(piece: OpenPiece, header: Header, row: bytes, offset: int) -> boo
         return False
     if piece.starts_archive(offset):
         return True
-    if header.width == 1 or piece.layout.options.header:
+    if header.width == 1 or piece.format.options.header:
         return False
     piece.bad_record(
         f"offset {offset}",
@@ -244,15 +244,15 @@ def _arrow_table(piece: OpenPiece, header: Header, data: bytes) -> Any:
     import pyarrow as pa
     from pyarrow import csv as arrow_csv
 
-    layout = piece.layout
+    format = piece.format
     if header.named < header.width or data.startswith(BOM_UTF8) or b"\0" in data:
         return None
-    if not layout.delimiter.isascii() or not (layout.encoding == "utf-8" or data.isascii()):
+    if not format.delimiter.isascii() or not (format.encoding == "utf-8" or data.isascii()):
         return None
-    if layout.spaced:
+    if format.spaced:
         if QUOTE in data:
             return None
-        separator = layout.delimiter.encode()
+        separator = format.delimiter.encode()
         data = data.replace(separator + b" ", separator)
         if separator + b" " in data:
             return None
@@ -263,7 +263,7 @@ def _arrow_table(piece: OpenPiece, header: Header, data: bytes) -> Any:
             arrow_csv.ReadOptions(
                 use_threads=False, block_size=len(data) + 1, column_names=numbers
             ),
-            arrow_csv.ParseOptions(delimiter=layout.delimiter, newlines_in_values=True),
+            arrow_csv.ParseOptions(delimiter=format.delimiter, newlines_in_values=True),
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(numbers, pa.string()),
                 include_columns=[numbers[index] for index in header.indices],

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import chain, islice
 
-from mapreduce.formats.read.file_format import Layout
+from mapreduce.formats.read.file_format import FileFormat
 from mapreduce.formats.read.first_records import FIRST_BYTES, FIRST_RECORDS
 from mapreduce.formats.read.line_chunks import Chunk
 from mapreduce.formats.read.piece import OpenPiece, excerpt
@@ -24,18 +24,18 @@ def unquoted(text: str) -> str:
 
 
 def choose_delimiter(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
-    """Completes `piece.layout` from the top of the file, and gives the chunks back."""
-    layout = piece.layout
-    if layout.options.delimiter is not None:
+    """Completes `piece.format` from the top of the file, and gives the chunks back."""
+    format = piece.format
+    if format.options.delimiter is not None:
         return chunks
     read: list[Chunk] = []
     top = b"\n".join(islice(_filled_lines(chunks, read), _FIRST_LINES))
-    text = top.decode(layout.encoding, "replace")
+    text = top.decode(format.encoding, "replace")
     first, _, rest = text.partition("\n")
     named = SEP_LINE.fullmatch(first)
     header, *rows = unquoted(rest if named else text).split("\n")[: 1 + FIRST_RECORDS]
     delimiter = named[1] if named else _evenest(piece, header, rows, read)
-    piece.layout = _separated(layout, delimiter, header)
+    piece.format = _separated(format, delimiter, header)
     return chain(read, chunks)
 
 
@@ -53,7 +53,7 @@ def _filled_lines(chunks: Iterator[Chunk], read: list[Chunk]) -> Iterator[bytes]
 
 def _evenest(piece: OpenPiece, header: str, rows: Sequence[str], read: list[Chunk]) -> str:
     """Of the delimiters in the header, the one that makes the most rows as wide as it is."""
-    usual = piece.layout.delimiter
+    usual = piece.format.delimiter
     fitting = {
         each: sum(row.count(each) == count for row in rows)
         for each in DELIMITERS
@@ -75,22 +75,22 @@ def setting(delimiter: str) -> str:
     return 'delimiter: "{}"'.format(delimiter.replace("\t", r"\t"))
 
 
-def _separated(layout: Layout, delimiter: str, header: str) -> Layout:
+def _separated(format: FileFormat, delimiter: str, header: str) -> FileFormat:
     names = header.rstrip(f"{delimiter} ").split(delimiter)[1:]
     spaced = bool(names) and all(name.startswith(" ") for name in names)
-    if (delimiter, spaced) == (layout.delimiter, layout.spaced):
-        return layout
-    return replace(layout, delimiter=delimiter, spaced=spaced)
+    if (delimiter, spaced) == (format.delimiter, format.spaced):
+        return format
+    return replace(format, delimiter=delimiter, spaced=spaced)
 
 
-def to_context(usual: Layout, chosen: Layout, header: bytes) -> bytes:
+def to_context(usual: FileFormat, chosen: FileFormat, header: bytes) -> bytes:
     """What a piece in the middle of the file needs: the header, under a `sep=` line if need be."""
     if chosen.delimiter == usual.delimiter:
         return header
     return f"sep={chosen.delimiter}\n".encode(chosen.encoding) + header
 
 
-def from_context(usual: Layout, context: bytes) -> tuple[Layout, bytes]:
+def from_context(usual: FileFormat, context: bytes) -> tuple[FileFormat, bytes]:
     if usual.options.delimiter is not None:
         return usual, context
     first, newline, rest = context.partition(b"\n")

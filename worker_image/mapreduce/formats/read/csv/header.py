@@ -10,7 +10,7 @@ from mapreduce.formats.read.csv.delimiter import DELIMITERS, setting, unquoted
 from mapreduce.formats.read.csv.row_ends import delimiter_bytes
 from mapreduce.formats.read.decoding import undecodable_byte
 from mapreduce.formats.read.dict_rows import dict_builder
-from mapreduce.formats.read.file_format import MAX_RECORD_BYTES, Layout
+from mapreduce.formats.read.file_format import MAX_RECORD_BYTES, FileFormat
 from mapreduce.formats.read.first_records import mostly_bad
 from mapreduce.formats.read.folder_fields import to_read
 from mapreduce.formats.read.piece import OpenPiece, excerpt
@@ -21,10 +21,10 @@ _LONGEST_TITLE = 2048
 csv.field_size_limit(max(csv.field_size_limit(), MAX_RECORD_BYTES))
 
 
-def parse_row(text: str, layout: Layout) -> list[str]:
-    if '"' not in text and not layout.spaced:
-        return text.rstrip("\r\n").split(layout.delimiter)
-    return next(csv.reader([text], delimiter=layout.delimiter, skipinitialspace=layout.spaced))
+def parse_row(text: str, format: FileFormat) -> list[str]:
+    if '"' not in text and not format.spaced:
+        return text.rstrip("\r\n").split(format.delimiter)
+    return next(csv.reader([text], delimiter=format.delimiter, skipinitialspace=format.spaced))
 
 
 class Header:
@@ -33,10 +33,10 @@ class Header:
     def __init__(self, piece: OpenPiece, row: bytes, offset: int) -> None:
         self._piece = piece
         self._position = f"offset {offset}"
-        options = piece.layout.options
+        options = piece.format.options
         self.row = row.rstrip(b"\r\n")
         self.is_data = options.header is False
-        fields = parse_row(self._decode(offset), piece.layout)
+        fields = parse_row(self._decode(offset), piece.format)
         if self.is_data:
             fields = options.columns or [f"column{n}" for n in range(1, len(fields) + 1)]
         self.width = len(fields)
@@ -54,7 +54,7 @@ class Header:
         self.indices = [places[name] for name in self.names]
         self.to_dicts = dict_builder(tuple(self.names), tuple(self.indices), self.width)
         self._delimiter = delimiter_bytes(piece)
-        self._blanks = b" \r\n" if piece.layout.spaced else b"\r\n"
+        self._blanks = b" \r\n" if piece.format.spaced else b"\r\n"
 
     def is_blank(self, row: bytes) -> bool:
         """A spreadsheet saves a blank row as delimiters alone. Quotes make it a record."""
@@ -67,7 +67,7 @@ class Header:
         if len(fields) != self.width:
             if not self.is_data:
                 expected = f"the header, {excerpt(self.row)}, has {self.width}"
-            elif self._piece.layout.options.columns:
+            elif self._piece.format.options.columns:
                 expected = f"columns names {self.width}"
             else:
                 expected = f"the first row has {self.width}"
@@ -79,12 +79,12 @@ class Header:
     @property
     def _is_settled(self) -> bool:
         """The manifest says that no title is left above the header."""
-        options = self._piece.layout.options
+        options = self._piece.format.options
         return options.skip_rows == 0 or bool(options.skip_rows and options.header is not None)
 
     @property
     def _title_advice(self) -> str:
-        if self._piece.layout.options.skip_rows:
+        if self._piece.format.options.skip_rows:
             return "if a title is left above the header, raise skipRows, and if not, state header"
         return f"{SKIP_ROWS_ADVICE} (0 if none)"
 
@@ -98,14 +98,14 @@ class Header:
 
     def refuse_title(self, first_rows: Sequence[tuple[int, bytes]]) -> None:
         """Judge the header by the rows under it. Skipping them one by one would hide its fault."""
-        layout = self._piece.layout
+        format = self._piece.format
         offsets = [offset for offset, _ in first_rows]
-        texts = [row.decode(layout.encoding, "replace") for _, row in first_rows]
-        rows = [parse_row(text, layout) for text in texts]
+        texts = [row.decode(format.encoding, "replace") for _, row in first_rows]
+        rows = [parse_row(text, format) for text in texts]
         misfits = list(map(self.misfit, rows))
         if misfits[0] and self.may_be_title(0):
             raise self.title_error(texts[0], misfits[0], offsets[0])
-        if layout.options.delimiter is None and (self.width == 1 or misfits[0]):
+        if format.options.delimiter is None and (self.width == 1 or misfits[0]):
             self._refuse_other_delimiter(texts, offsets[0])
         if self._is_settled or not any(misfits):
             return
@@ -120,7 +120,7 @@ class Header:
 
     def _refuse_other_delimiter(self, texts: Sequence[str], offset: int) -> None:
         """Under a title, a table with another delimiter would pass for one column."""
-        ours, lower = self._piece.layout.delimiter, texts[-max(2, len(texts) // 2) :]
+        ours, lower = self._piece.format.delimiter, texts[-max(2, len(texts) // 2) :]
         if len(lower) < 2 or ours == "\t":
             return
         enough = len(lower) // 2 + 1 if self.width == 1 else len(lower)
@@ -137,9 +137,9 @@ class Header:
         """Whether the first row of a joined file is this header again, however it is quoted."""
         if self.is_data:
             return False
-        layout = self._piece.layout
+        format = self._piece.format
         ours, theirs = (
-            parse_row(each.removeprefix(BOM_UTF8).decode(layout.encoding, "replace"), layout)
+            parse_row(each.removeprefix(BOM_UTF8).decode(format.encoding, "replace"), format)
             for each in (self.row, row)
         )
         if ours != theirs and sorted(map(str.lower, ours)) == sorted(map(str.lower, theirs)):
@@ -151,10 +151,10 @@ class Header:
         return ours == theirs
 
     def _decode(self, offset: int) -> str:
-        layout = self._piece.layout
+        format = self._piece.format
         try:
             # A row of data is judged later, when it can be skipped.
-            return self.row.decode(layout.encoding, "replace" if self.is_data else layout.errors)
+            return self.row.decode(format.encoding, "replace" if self.is_data else format.errors)
         except UnicodeDecodeError as error:
             problem = undecodable_byte(self._piece, error, offset)
             raise self._piece.bad_file(self._position, problem) from None

@@ -40,7 +40,7 @@ class Rows(NamedTuple):
 
 
 def delimiter_bytes(piece: OpenPiece) -> bytes:
-    return piece.layout.delimiter.encode(piece.layout.encoding)
+    return piece.format.delimiter.encode(piece.format.encoding)
 
 
 def row_chunks(piece: OpenPiece, lines: Iterator[Chunk]) -> Iterator[Rows]:
@@ -48,7 +48,7 @@ def row_chunks(piece: OpenPiece, lines: Iterator[Chunk]) -> Iterator[Rows]:
     delimiter = delimiter_bytes(piece)
     unfinished: list[Chunk] = []
     for chunk in lines:
-        ends, runaway = _row_ends(chunk.data, delimiter, piece.layout.spaced, bool(unfinished))
+        ends, runaway = _row_ends(chunk.data, delimiter, piece.format.spaced, bool(unfinished))
         first = unfinished[0] if unfinished else chunk
         held = chunk.offset - first.offset
         if runaway:

@@ -9,6 +9,7 @@ _INTRODUCTION = """\
 # Field reference
 
 Every field of the resources in `mapreduce.dev/v1`. `kubectl explain mrj.spec` shows the same.
+An object's type links to its own fields.
 This page is generated from the models by `python -m mapreduce_operator.api.generate`.
 """
 
@@ -34,14 +35,15 @@ def _tables(kind: str, path: str, schema: Schema, listed: dict[str, str]) -> Ite
     for name, field in schema["properties"].items():
         inner = field.get("items", field)
         meaning = field.get("description", "").replace("|", r"\|")
+        type_name = _type(field)
         if "properties" in inner:
             if _shape(inner) not in listed:
                 inner_path = f"{path}.{name}{'[]' if 'items' in field else ''}"
                 listed[_shape(inner)] = f"{kind} `{inner_path}`"
                 nested.append((inner_path, inner))
-            meaning += f" See {_link(listed[_shape(inner)])}."
+            type_name = f"[{type_name}](#{_anchor(listed[_shape(inner)])})"
         default = "required" if name in schema.get("required", []) else _default(field)
-        yield f"| `{name}` | {_type(field)} | {default} | {meaning} |"
+        yield f"| `{name}` | {type_name} | {default} | {meaning} |"
     yield ""
     if checks := schema.get("x-kubernetes-validations"):
         yield "Rules:\n"
@@ -55,14 +57,13 @@ def _shape(schema: Schema) -> str:
     return json.dumps(schema["properties"])
 
 
-def _link(heading: str) -> str:
-    anchor = "".join(c for c in heading.lower().replace(" ", "-") if c.isalnum() or c == "-")
-    return f"[{heading.partition(' ')[2]}](#{anchor})"
+def _anchor(heading: str) -> str:
+    return "".join(c for c in heading.lower().replace(" ", "-") if c.isalnum() or c == "-")
 
 
 def _default(field: Schema) -> str:
     default = field.get("default", {})
-    if default == {}:
+    if default in ({}, "\t"):  # A tab would not show, so its description names it.
         return ""
     return f"`{default if isinstance(default, str) else json.dumps(default)}`"
 

@@ -143,7 +143,7 @@ class JobStatus(StatusModel):
     failures: list[FailureRecord] = Field(default_factory=list)
     """The most recent failures, oldest first."""
     epoch: int = 0
-    """How many masters the job has had."""
+    """How many masters the job has had. It rises when an operator takes the job over."""
     history: str = ""
     """Rates, attempts and partition sizes for the status page, packed."""
     checkpoint: str = ""

@@ -67,7 +67,7 @@ class Input(Model):
     compression: Compression | None = None
     """By default each file's extension decides."""
     split_size: Quantity | None = None
-    """The most bytes in which one map task starts records. By default, from the input's size."""
+    """About how many bytes each map task reads. By default this follows the input's size."""
     mapper: Mapper | None = None
     """Replaces the step's mapper for this input."""
     encoding: ShortText | None = None
@@ -83,13 +83,13 @@ class Input(Model):
     skip_rows: int | None = Field(None, ge=0)
     """Lines to drop at the start of each file, such as a title above the header."""
     joined_archives: Literal["files", "stream"] | None = None
-    """Whether a line ends (`files`) or goes on (`stream`) where one joined archive ends in it."""
+    """For a file of several archives: `files` if `cat` joined them, `stream` if pbzip2 did."""
     columns: list[ShortText] | None = Field(None, min_length=1, max_length=1000)
     """The columns to read. With `header: false`, the names of all the columns."""
     record_size: int | None = Field(None, ge=1)
     """Bytes in each `fixed` record."""
     key_size: int | None = Field(None, ge=0)
-    """How many leading bytes of a `fixed` record are its key. None by default."""
+    """How many leading bytes of a `fixed` record are its key. 0 by default."""
     nodes: list[ShortText] | None = Field(None, min_length=1, max_length=2000)
     """The nodes that hold a `node://` input. By default, every node that accepts the workers."""
     node_selector: dict[str, ShortText] | None = None
@@ -135,7 +135,7 @@ class Folder(Model):
     function: PythonName
     """A function of the key and the value that returns the name of a subfolder."""
     omit_columns: bool | None = None
-    """Parquet parts leave out the columns that their subfolder names, as `year=2025` does."""
+    """Leave the column `year` out of Parquet parts in a subfolder such as `year=2025`."""
 
 
 class Output(Model):
@@ -164,11 +164,11 @@ class Output(Model):
     compression: Compression | None = None
     """By default the path's extension decides."""
     columns: list[Column] | None = Field(None, alias="schema", min_length=1, max_length=1000)
-    """The columns of every part. By default they are unified from the rows."""
+    """The columns of every part. By default, all the fields of the rows."""
     folder: Folder | None = None
     """Sorts pairs into subfolders."""
     if_exists: Literal["fail", "replace", "replaceFolders"] = "fail"
-    """What to do when the folder holds files. `replaceFolders` replaces only those written."""
+    """What to do when the folder holds files. `replaceFolders` keeps untouched subfolders."""
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:

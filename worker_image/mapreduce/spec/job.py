@@ -40,13 +40,13 @@ class JobSpec(Model):
     steps: list[Step] | None = Field(None, min_length=1, max_length=32)
     """By default one step, of the code's `mapper`, `combiner`, `reducer` and `partitioner`."""
     partitions: int | None = Field(None, ge=1, le=MAX_PARTITIONS)
-    """The number of reduce tasks in each step. By default, from the input's size."""
+    """The number of reduce tasks in each step. By default this follows the input's size."""
     workers: Workers = Field(default_factory=Workers)
     """The workers."""
     faults: Faults = Field(default_factory=Faults)
     """Limits on failures."""
     suspend: bool = False
-    """Free every worker, and keep what is finished."""
+    """Pause the job: free every worker, and keep what is finished."""
     active_deadline_seconds: int | None = Field(None, ge=1)
     """Fail the job this long after it started or was last resumed."""
     ttl_seconds_after_finished: int | None = Field(None, ge=0)

@@ -54,11 +54,11 @@ class Step(Model):
     inputs: list[Input] | None = Field(None, min_length=1, max_length=32)
     """By default the step before this one, and for the first step the job's inputs."""
     mapper: Mapper | None = None
-    """Identity by default."""
+    """Turns each record into pairs. By default records pass through unchanged."""
     combiner: Function | None = None
     """Shrinks a map task's output. It runs zero or more times and must keep its key."""
     reducer: Function | None = None
-    """Without one the step is map-only."""
+    """Gets each key with all its values. Without one the step is map-only."""
     partitioner: Partitioner | None = None
     """`{builtin: hash}` by default."""
     group_by: int | None = Field(None, ge=1, le=32)
@@ -70,9 +70,9 @@ class Step(Model):
     disjoint_keys: bool | None = None
     """Allow inputs whose keys have no type in common, which otherwise fail as a mistaken join."""
     repeat: Repeat | None = None
-    """Feed the step its own output."""
+    """Run the step again and again on its own output."""
     streaming: Streaming | None = None
-    """How commands are run, and how their lines are cut, partitioned and sorted."""
+    """How commands are run, and how their lines become keys and are sorted."""
 
     def mapper_command(self, source: Input) -> str | None:
         mapper = source.mapper or self.mapper

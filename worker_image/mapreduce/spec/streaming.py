@@ -96,18 +96,18 @@ class HadoopSplits(Model):
     tasks: int = Field(1, ge=1, le=200_000)
     """Cut the input into about this many splits, if its blocks give fewer."""
     min_size: Quantity = 1
-    """Cut no smaller than this."""
+    """The smallest split."""
 
 
 class Streaming(Model):
     """Settings for a step that has a `command`."""
 
     map_output: LineCut = Field(default_factory=LineCut)
-    """How the mapper's lines are cut."""
+    """How the mapper's lines divide into key and value."""
     reduce_input_separator: Joint = "\t"
     """Between key and value in what the combiner and the reducer read. A tab by default."""
     reduce_output: LineCut = Field(default_factory=LineCut)
-    """How the reducer's lines are cut."""
+    """How the reducer's lines divide into key and value."""
     output_separator: Joint = "\t"
     """Between key and value in the step's output. A tab by default."""
     partition_by: KeyOptions | None = None
@@ -123,4 +123,4 @@ class Streaming(Model):
     archives: list[Archive] | None = Field(None, max_length=100)
     """Archives to unpack for the commands."""
     hadoop_splits: HadoopSplits | None = None
-    """For mappers such as `wc`, whose output depends on where their input is cut."""
+    """Split the input as Hadoop does, for mappers such as `wc` whose output depends on it."""

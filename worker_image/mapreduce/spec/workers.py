@@ -46,6 +46,6 @@ class Faults(Model):
     worker_timeout: Duration = "10s"
     """A worker that is silent for this long is dead."""
     backup_tasks: bool = True
-    """Run a second copy of stragglers near the end of each phase."""
+    """Run a second copy of slow tasks near the end of each phase."""
     max_skipped_records: int = Field(0, ge=0, le=1_000_000)
-    """How many records that fail twice the whole job may skip."""
+    """How many bad records the whole job may skip."""

@@ -263,8 +263,8 @@ spec:
                               - zstd
                               type: string
                             splitSize:
-                              description: The most bytes in which one map task starts records. By default,
-                                from the input's size.
+                              description: About how many bytes each map task reads. By default this follows
+                                the input's size.
                               minimum: 1
                               pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
                               x-kubernetes-int-or-string: true
@@ -333,8 +333,8 @@ spec:
                               minimum: 0
                               type: integer
                             joinedArchives:
-                              description: Whether a line ends (`files`) or goes on (`stream`) where one
-                                joined archive ends in it.
+                              description: 'For a file of several archives: `files` if `cat` joined them,
+                                `stream` if pbzip2 did.'
                               enum:
                               - files
                               - stream
@@ -353,8 +353,8 @@ spec:
                               minimum: 1
                               type: integer
                             keySize:
-                              description: How many leading bytes of a `fixed` record are its key. None
-                                by default.
+                              description: How many leading bytes of a `fixed` record are its key. 0 by
+                                default.
                               minimum: 0
                               type: integer
                             nodes:
@@ -457,7 +457,7 @@ spec:
                             - zstd
                             type: string
                           schema:
-                            description: The columns of every part. By default they are unified from the
+                            description: The columns of every part. By default, all the fields of the
                               rows.
                             items:
                               properties:
@@ -486,16 +486,16 @@ spec:
                                 minLength: 1
                                 type: string
                               omitColumns:
-                                description: Parquet parts leave out the columns that their subfolder
-                                  names, as `year=2025` does.
+                                description: Leave the column `year` out of Parquet parts in a subfolder
+                                  such as `year=2025`.
                                 type: boolean
                             required:
                             - function
                             type: object
                           ifExists:
                             default: fail
-                            description: What to do when the folder holds files. `replaceFolders` replaces
-                              only those written.
+                            description: What to do when the folder holds files. `replaceFolders` keeps
+                              untouched subfolders.
                             enum:
                             - fail
                             - replace
@@ -566,8 +566,8 @@ spec:
                                     - zstd
                                     type: string
                                   splitSize:
-                                    description: The most bytes in which one map task starts records.
-                                      By default, from the input's size.
+                                    description: About how many bytes each map task reads. By default
+                                      this follows the input's size.
                                     minimum: 1
                                     pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
                                     x-kubernetes-int-or-string: true
@@ -637,8 +637,8 @@ spec:
                                     minimum: 0
                                     type: integer
                                   joinedArchives:
-                                    description: Whether a line ends (`files`) or goes on (`stream`) where
-                                      one joined archive ends in it.
+                                    description: 'For a file of several archives: `files` if `cat` joined
+                                      them, `stream` if pbzip2 did.'
                                     enum:
                                     - files
                                     - stream
@@ -658,7 +658,7 @@ spec:
                                     type: integer
                                   keySize:
                                     description: How many leading bytes of a `fixed` record are its key.
-                                      None by default.
+                                      0 by default.
                                     minimum: 0
                                     type: integer
                                   nodes:
@@ -728,7 +728,8 @@ spec:
                               minItems: 1
                               type: array
                             mapper:
-                              description: Identity by default.
+                              description: Turns each record into pairs. By default records pass through
+                                unchanged.
                               properties:
                                 function:
                                   description: A function or class in the job's code.
@@ -791,7 +792,8 @@ spec:
                                 rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                   x)'
                             reducer:
-                              description: Without one the step is map-only.
+                              description: Gets each key with all its values. Without one the step is
+                                map-only.
                               properties:
                                 function:
                                   description: A function or class in the job's code.
@@ -862,7 +864,7 @@ spec:
                                 fail as a mistaken join.
                               type: boolean
                             repeat:
-                              description: Feed the step its own output.
+                              description: Run the step again and again on its own output.
                               properties:
                                 max:
                                   description: The most rounds to run.
@@ -890,12 +892,12 @@ spec:
                               - message: atMax applies only together with while
                                 rule: has(self.__while__) || !has(self.atMax)
                             streaming:
-                              description: How commands are run, and how their lines are cut, partitioned
-                                and sorted.
+                              description: How commands are run, and how their lines become keys and are
+                                sorted.
                               properties:
                                 mapOutput:
                                   default: {}
-                                  description: How the mapper's lines are cut.
+                                  description: How the mapper's lines divide into key and value.
                                   properties:
                                     separator:
                                       default: "\t"
@@ -918,7 +920,7 @@ spec:
                                   type: string
                                 reduceOutput:
                                   default: {}
-                                  description: How the reducer's lines are cut.
+                                  description: How the reducer's lines divide into key and value.
                                   properties:
                                     separator:
                                       default: "\t"
@@ -988,8 +990,8 @@ spec:
                                   maxItems: 100
                                   type: array
                                 hadoopSplits:
-                                  description: For mappers such as `wc`, whose output depends on where
-                                    their input is cut.
+                                  description: Split the input as Hadoop does, for mappers such as `wc`
+                                    whose output depends on it.
                                   properties:
                                     tasks:
                                       default: 1
@@ -1000,7 +1002,7 @@ spec:
                                       type: integer
                                     minSize:
                                       default: 1
-                                      description: Cut no smaller than this.
+                                      description: The smallest split.
                                       minimum: 1
                                       pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
                                       x-kubernetes-int-or-string: true
@@ -1016,8 +1018,8 @@ spec:
                         minItems: 1
                         type: array
                       partitions:
-                        description: The number of reduce tasks in each step. By default, from the input's
-                          size.
+                        description: The number of reduce tasks in each step. By default this follows
+                          the input's size.
                         maximum: 50000
                         minimum: 1
                         type: integer
@@ -1109,18 +1111,18 @@ spec:
                             type: string
                           backupTasks:
                             default: true
-                            description: Run a second copy of stragglers near the end of each phase.
+                            description: Run a second copy of slow tasks near the end of each phase.
                             type: boolean
                           maxSkippedRecords:
                             default: 0
-                            description: How many records that fail twice the whole job may skip.
+                            description: How many bad records the whole job may skip.
                             maximum: 1000000
                             minimum: 0
                             type: integer
                         type: object
                       suspend:
                         default: false
-                        description: Free every worker, and keep what is finished.
+                        description: 'Pause the job: free every worker, and keep what is finished.'
                         type: boolean
                       activeDeadlineSeconds:
                         description: Fail the job this long after it started or was last resumed.

@@ -55,8 +55,8 @@ class _Tree:
             return _read(pid, "status", "VmHWM") + sum(map(high_water, children(pid)))
 
         # The command's child is the process that forks the workers.
-        for nursery in children(self._root.pid):
-            self.worker_peak = max([self.worker_peak, *map(high_water, children(nursery))])
+        for fork_server in children(self._root.pid):
+            self.worker_peak = max([self.worker_peak, *map(high_water, children(fork_server))])
 
     def end(self) -> None:
         for process in self._seen:

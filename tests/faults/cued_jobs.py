@@ -112,7 +112,7 @@ class Stagecraft:
 
 
 def worker_of(run):
-    """The agent, the keeper and the slot."""
+    """The agent, the slot parent and the slot."""
     slot = psutil.Process(run.pid)
     return [slot.parent().parent(), slot.parent(), slot]
 

@@ -44,11 +44,11 @@ def test_a_frozen_worker_is_declared_dead(craft):
     assert all(map(is_gone, frozen))
 
 
-def test_a_worker_that_loses_a_keeper_is_replaced(craft):
+def test_a_worker_that_loses_a_slot_parent_is_replaced(craft):
     craft.hold("map-00003.0")
     running = craft.start()
-    agent, keeper, slot = worker_of(craft.reached("map-00003"))
-    keeper.kill()
+    agent, parent, slot = worker_of(craft.reached("map-00003"))
+    parent.kill()
     assert craft.assert_clean(running.wait()).workers.lost == 1
     assert is_gone(agent) and is_gone(slot)
 

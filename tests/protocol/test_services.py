@@ -9,16 +9,16 @@ from msgspec import msgpack
 
 from benchmarks.scale.connections import Nowhere
 from mapreduce.protocol import channels
-from mapreduce.protocol.control import Briefing, Hello, Orders
+from mapreduce.protocol.control import Hello, JobSnapshot, Orders
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import Mounts, WorkerSettings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec
-from mapreduce.worker.identity import Identity
+from mapreduce.worker.finished_attempts import FinishedAttempts
+from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.peer_service import PeerService
-from mapreduce.worker.results import Results
 from mapreduce_operator.kube.certificates import Authority
 from mapreduce_operator.service.driver import JobDriver
 from mapreduce_operator.service.grpc_server import MasterServer
@@ -71,7 +71,7 @@ HELLO = Hello("1-0", "node", "address", 1, True)
 
 def test_the_master_briefs_its_own_jobs_worker():
     _, answers, _ = asyncio.run(attend([HELLO]))
-    assert JobSpec.model_validate_json(answers[0].briefing.spec) == SPEC
+    assert JobSpec.model_validate_json(answers[0].snapshot.spec) == SPEC
 
 
 @strangers
@@ -101,9 +101,9 @@ async def ask_worker(folder, requests, tls=OURS, secret=SECRET):
         (folder / name).write_bytes(content)
     mounts = Mounts(str(folder))
     settings = WorkerSettings(JOB, "1-0", "", str(folder), mounts, tls_folder=str(folder))
-    view = JobView(Briefing(1, SPEC.model_dump_json(exclude_none=True).encode(), 0), folder)
-    identity = Identity(settings, "node", "127.0.0.1", SECRET)
-    service = PeerService(identity, Results(folder), lambda: view)
+    view = JobView(JobSnapshot(1, SPEC.model_dump_json(exclude_none=True).encode(), 0), folder)
+    identity = WorkerIdentity(settings, "node", "127.0.0.1", SECRET)
+    service = PeerService(identity, FinishedAttempts(folder), lambda: view)
     replies = []
     try:
         async with channels.dial(await service.start(), tls, NAME) as channel:

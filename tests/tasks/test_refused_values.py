@@ -221,7 +221,7 @@ def test_the_list_holds_a_line_that_does_not_parse(stage, name, start, line):
 
 
 def test_a_task_keeps_only_its_share_of_records(stage, monkeypatch):
-    monkeypatch.setattr("mapreduce.tasks.bad_records.skipped._TASK_BYTES", 100)
+    monkeypatch.setattr("mapreduce.runner.bad_records.skipped._TASK_BYTES", 100)
     job = run(stage("def mapper(_, line): 1 / 0", numbers(), steps=[STEPS["mapper"]], faults=SKIPS))
     assert ["record" in entry for entry in skipped(job)] == [True] * 3 + [False] * 17
 

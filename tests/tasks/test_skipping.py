@@ -97,7 +97,7 @@ def test_a_second_try_gets_the_record_and_the_values_as_they_were(stage):
 
 
 def test_large_output_and_large_groups_are_held_on_disk(stage, monkeypatch):
-    monkeypatch.setattr("mapreduce.tasks.spilled_blocks._MEMORY", 1000)
+    monkeypatch.setattr("mapreduce.runner.bad_records.spilled_blocks._MEMORY", 1000)
     source = """
         def mapper(_, line):
             for number in range(1 if line == "small" else 9000):
@@ -137,7 +137,7 @@ def test_many_crashes_cost_two_runs_of_the_task(stage, tmp_path):
     assert (calls.count("a"), calls.count("x")) == (60, 60)
 
 
-def test_scouts_do_not_move_the_users_open_files(stage):
+def test_a_crash_search_does_not_move_the_users_open_files(stage):
     source = """
         TABLE = open("table", "rb", buffering=0)
         def mapper(offset, line):

@@ -39,7 +39,7 @@ class NoRemoteFiles:
         raise InfrastructureError(f"no worker can read {file.path}")
 
 
-Sieve = Callable[["TaskContext", Split, Iterator[Any]], Iterator[Any]]
+RecordFilter = Callable[["TaskContext", Split, Iterator[Any]], Iterator[Any]]
 """Takes a split's blocks, batches or lines, and gives those that the task is to see."""
 
 
@@ -55,7 +55,7 @@ class TaskContext:
     attempt_folder: Path
     """On the scratch volume, for this attempt alone, and perhaps not yet made. A map attempt's
     output stays here; the worker removes the folder."""
-    sieve: Sieve | None = None
+    record_filter: RecordFilter | None = None
     yielded: YieldedColumns = field(default_factory=YieldedColumns)
     warnings: set[str] = field(default_factory=set)
     """What the job's status should say even though the task succeeds."""

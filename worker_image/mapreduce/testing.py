@@ -19,8 +19,8 @@ from mapreduce.formats.read.arrow_batches import records_to_batch
 from mapreduce.formats.read.piece import RecordBlock
 from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.protocol.intermediates import MapOutput, Segment
+from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
-from mapreduce.tasks.yielded_batches import sort_output
 from mapreduce.values import as_pair
 
 __all__ = ["Result", "lines", "run", "running"]

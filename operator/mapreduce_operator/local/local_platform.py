@@ -42,11 +42,11 @@ class LocalPlatform:
         request: LocalRequest,
         job: MapReduceJob,
         folder: RunFolder,
-        nursery: Nursery,
+        fork_server: Nursery,
         watcher: Watcher,
     ) -> None:
         self._request, self._job, self._folder = request, job, folder
-        self._nursery, self._watcher = nursery, watcher
+        self._fork_server, self._watcher = fork_server, watcher
         self.secret = secrets.token_hex(16)
         self._running: set[str] = set()
         self._gone: dict[str, str] = {}
@@ -60,7 +60,7 @@ class LocalPlatform:
     def open(self, master: str, observe: Callable[[Observation], None]) -> None:
         """Start again, on their old scratch folders, the workers of an interrupted run."""
         self._master, self._observe = master, observe
-        asyncio.get_running_loop().add_reader(self._nursery.fileno(), self._note_exits)
+        asyncio.get_running_loop().add_reader(self._fork_server.fileno(), self._note_exits)
         status = self._job.status
         survivors = Checkpoint.unpack(status.checkpoint).workers if status else {}
         for scratch in self._folder.scratch.iterdir():
@@ -71,7 +71,7 @@ class LocalPlatform:
         self._show()
 
     def close(self) -> None:
-        asyncio.get_running_loop().remove_reader(self._nursery.fileno())
+        asyncio.get_running_loop().remove_reader(self._fork_server.fileno())
 
     async def store_status(self, status: JobStatus) -> None:
         self._store(partial(self._folder.save, self._job.model_copy(update={"status": status})))
@@ -96,7 +96,7 @@ class LocalPlatform:
 
     def want_workers(self, demand: Demand) -> None:
         for worker in (demand.dismissed - self._demand.dismissed) & self._running:
-            self._nursery.kill(worker)
+            self._fork_server.kill(worker)
         self._demand = demand
         wanted = 0 if self._refusal else demand.count - len(self._running - demand.dismissed)
         for _ in range(wanted):
@@ -142,12 +142,12 @@ class LocalPlatform:
             variables.ADDRESS_VARIABLE: "127.0.0.1",
             variables.SECRET_VARIABLE: self.secret,
         }
-        self._nursery.start(worker, environment, str(self._folder.logs / f"{worker}.log"))
+        self._fork_server.start(worker, environment, str(self._folder.logs / f"{worker}.log"))
         self._running.add(worker)
 
     def _note_exits(self) -> None:
         try:
-            for worker, status in self._nursery.exits():
+            for worker, status in self._fork_server.exits():
                 self._note_exit(worker, status)
         except EOFError as error:
             self.close()

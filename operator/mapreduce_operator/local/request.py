@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mapreduce.protocol.settings import Mounts
 from mapreduce.protocol.work import Topology
-from mapreduce.task_context import Sieve
+from mapreduce.task_context import RecordFilter
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 
@@ -42,7 +42,7 @@ class LocalRequest:
     """Take up a failed run, and keep those of its finished steps that have not changed."""
     fresh: bool = False
     """Keep nothing of an interrupted run."""
-    sieve: Sieve | None = None
+    sieve: RecordFilter | None = None
     """For a sequential run that reads only some of its input."""
 
     @property

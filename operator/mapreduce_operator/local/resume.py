@@ -11,11 +11,11 @@ import msgspec
 from mapreduce.errors import JobError
 from mapreduce.output import ownership
 from mapreduce.output.output_folder import OutputFolder
-from mapreduce.planning.replan import Answer, Question
 from mapreduce.protocol.plan import JobPlan, pack, unpack
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Plan, PlanJob
 from mapreduce.storage import Storage
+from mapreduce.worker.replan import ReplanReply, ReplanRequest
 from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.local.local_platform import identity_of
@@ -84,12 +84,12 @@ def _resumed(
 
 def _replan(
     request: LocalRequest, earlier: MapReduceJob, checkpoint: Checkpoint, folder: RunFolder
-) -> Answer | str:
+) -> ReplanReply | str:
     """The text is why the job cannot be planned."""
     stored = (folder.plans / checkpoint.course.job_plan).read_bytes()
     # A worker's folder already holds the job's files and requirements.
     scratch = folder.scratch / next(iter(checkpoint.workers), "replan")
-    question = Question(
+    question = ReplanRequest(
         WorkerSettings(identity_of(earlier, folder), "", "", str(scratch), request.mounts),
         PlanJob(request.topology, [NODE]),
         request.job.spec.model_dump_json(exclude_none=True),
@@ -100,7 +100,7 @@ def _replan(
         asked, answered = Path(temporary, "question"), Path(temporary, "answer")
         asked.write_bytes(msgspec.msgpack.encode(question))
         process = subprocess.run(
-            [sys.executable, "-P", "-m", "mapreduce.planning.replan", asked, answered],
+            [sys.executable, "-P", "-m", "mapreduce.worker.replan", asked, answered],
             env=os.environ | request.environment | {"PYTHONHASHSEED": "0"},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
@@ -108,5 +108,7 @@ def _replan(
         )
         if not answered.exists():
             return f"importing the job's code ended its process, with status {process.returncode}"
-        answer: Answer | str = msgspec.msgpack.decode(answered.read_bytes(), type=Answer | str)
+        answer: ReplanReply | str = msgspec.msgpack.decode(
+            answered.read_bytes(), type=ReplanReply | str
+        )
         return answer

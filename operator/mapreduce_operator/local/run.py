@@ -24,7 +24,7 @@ SPARE_DESCRIPTORS = 24
 
 
 def run_here(
-    request: LocalRequest, watcher: Watcher, nursery: Nursery | None = None
+    request: LocalRequest, watcher: Watcher, fork_server: Nursery | None = None
 ) -> MapReduceJob:
     """Returns the final resource. It starts an event loop, so the calling thread must have none."""
     refuse_to_start_from_an_import()
@@ -34,7 +34,7 @@ def run_here(
             _require_descriptors(request.worker_count)
         job = _resumed_or_new(request, folder, watcher)
         try:
-            job.status = _run(request, job, folder, nursery, watcher)
+            job.status = _run(request, job, folder, fork_server, watcher)
         except BaseException:
             from mapreduce_operator.local.stopped_commit import finish_commit
 
@@ -54,12 +54,12 @@ def _run(
     request: LocalRequest,
     job: MapReduceJob,
     folder: RunFolder,
-    nursery: Nursery | None,
+    fork_server: Nursery | None,
     watcher: Watcher,
 ) -> JobStatus:
     """No worker is left when this returns or raises."""
     if not request.sequential:
-        with nursery or Nursery() as started:
+        with fork_server or Nursery() as started:
             return asyncio.run(_drive(request, job, folder, started, watcher))
     # Only here does this process need the libraries that tasks use.
     from mapreduce_operator.local.sequential import SequentialRun
@@ -113,9 +113,13 @@ def _going_on(job: MapReduceJob, earlier: MapReduceJob) -> MapReduceJob:
 
 
 async def _drive(
-    request: LocalRequest, job: MapReduceJob, folder: RunFolder, nursery: Nursery, watcher: Watcher
+    request: LocalRequest,
+    job: MapReduceJob,
+    folder: RunFolder,
+    fork_server: Nursery,
+    watcher: Watcher,
 ) -> JobStatus:
-    platform = LocalPlatform(request, job, folder, nursery, watcher)
+    platform = LocalPlatform(request, job, folder, fork_server, watcher)
     driver = JobDriver(identity_of(job, folder), job.spec, job.status, platform)
     logs, server = LogFollower(folder.logs, from_start=False), MasterServer(tls=None)
 

@@ -10,8 +10,8 @@ from unittest import mock
 
 import msgspec
 
-from mapreduce.protocol.control import Briefing, Finished, Hello, Report
-from mapreduce.protocol.intermediates import Gathering, MapOutput, ReduceInput
+from mapreduce.protocol.control import Finished, Hello, JobSnapshot, Report
+from mapreduce.protocol.intermediates import MapOutput, PartitionSegments, ReduceInput
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Assignment, AttemptId, Plan, Reduce
@@ -54,7 +54,7 @@ class SequentialRun:
             identity_of(job, folder), WORKER, "", str(folder.scratch / WORKER), request.mounts
         )
         self._master = Master(job.spec, job.status, {}, time.time())
-        self._briefing = Briefing(0, b"", stage=-1)
+        self._snapshot = JobSnapshot(0, b"", stage=-1)
         self._job_plan: JobPlan | None = None
         self._stage_plan: StagePlan | None = None
         self._assignments: deque[Assignment] = deque()
@@ -93,8 +93,8 @@ class SequentialRun:
         orders = self._master.take_orders().get(WORKER)
         if orders is None:
             return
-        if orders.briefing is not None:
-            self._take_briefing(orders.briefing)
+        if orders.snapshot is not None:
+            self._take_snapshot(orders.snapshot)
         for attempt in orders.discard:
             self._outputs.pop(attempt, None)
         self._assignments = deque(
@@ -103,20 +103,20 @@ class SequentialRun:
             if assignment.attempt not in orders.discard
         )
 
-    def _take_briefing(self, briefing: Briefing) -> None:
+    def _take_snapshot(self, snapshot: JobSnapshot) -> None:
         def body(name: str) -> bytes:
             return msgspec.msgpack.decode(self._master.job.plans[name], type=Plan).body
 
-        if briefing.stage != self._briefing.stage:
+        if snapshot.stage != self._snapshot.stage:
             self._outputs.clear()
             shutil.rmtree(self._folder.scratch / "attempts", ignore_errors=True)
-        if briefing.job_plan != self._briefing.job_plan:
-            self._job_plan = unpack(body(briefing.job_plan), JobPlan)
-        name = briefing.stage_plan
-        self._briefing, self._stage_plan = briefing, unpack(body(name), StagePlan) if name else None
+        if snapshot.job_plan != self._snapshot.job_plan:
+            self._job_plan = unpack(body(snapshot.job_plan), JobPlan)
+        name = snapshot.stage_plan
+        self._snapshot, self._stage_plan = snapshot, unpack(body(name), StagePlan) if name else None
 
     def _run_next(self) -> None:
-        maps_done = len(self._outputs) == self._briefing.map_tasks
+        maps_done = len(self._outputs) == self._snapshot.map_tasks
         runnable = (a for a in self._assignments if maps_done or not isinstance(a.work, Reduce))
         assignment = next(runnable, None)
         if assignment is None:
@@ -146,8 +146,8 @@ class SequentialRun:
         self._master.report(WORKER, Report(finished=[finished]), time.time())
 
     def _gather(self, partition: int) -> ReduceInput:
-        gathering = Gathering(len(self._outputs))
+        segments = PartitionSegments(len(self._outputs))
         for attempt, output in self._outputs.items():
             offset, entry = output.locate(attempt.index, partition)
-            gathering.add(entry, output.path, offset)
-        return gathering.result()
+            segments.add(entry, output.path, offset)
+        return segments.result()

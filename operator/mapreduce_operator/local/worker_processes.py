@@ -1,6 +1,6 @@
 """The process that forks a run's workers.
 
-This module imports little, so that a command can start the nursery first and let the two
+This module imports little, so that a command can start the fork server first and let the two
 processes load their libraries at the same time.
 """
 
@@ -32,7 +32,7 @@ class Nursery:
         # Its own session keeps Ctrl-C from it. It ends every worker when this process is gone.
         self._process = subprocess.Popen(
             # Without -P, a random.py in the user's folder would shadow the standard library's.
-            [sys.executable, "-P", "-m", "mapreduce.worker", "--nursery"],
+            [sys.executable, "-P", "-m", "mapreduce.worker", "--fork-server"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env={

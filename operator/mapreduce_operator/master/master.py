@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from mapreduce.protocol.control import Briefing, Hello, Orders, Report
+from mapreduce.protocol.control import Hello, JobSnapshot, Orders, Report
 from mapreduce.protocol.work import Cause, Failure, PlanJob, Success, Work
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.status import JobStatus, WorkersStatus
@@ -258,7 +258,7 @@ class Master:
         if not self.must_store:
             maps = self.job.stage.maps.total if self.job.stage else 0
             plans = course.job_plan, course.stage_plan
-            self._roster.brief(Briefing(self.epoch, self._spec_json, course.stage, *plans, maps))
+            self._roster.brief(JobSnapshot(self.epoch, self._spec_json, course.stage, *plans, maps))
         if not self._may_hand_out:
             return
         if board.stage is not None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from mapreduce.protocol.control import Briefing, Hello, Orders, Peer
+from mapreduce.protocol.control import Hello, JobSnapshot, Orders, Peer
 from mapreduce.protocol.work import AttemptId, TaskKind
 
 # With more workers than this, what concerns them all waits for the next tick, so that N events do
@@ -64,7 +64,7 @@ class Roster:
         self.by_node: dict[str, list[Worker]] = {}
         """Only workers that have said hello to this master."""
         self.dismissed: set[str] = set()
-        self._briefing: Briefing | None = None
+        self._snapshot: JobSnapshot | None = None
         self._outbox: dict[str, Orders] = {}
         self._peers: dict[str, Peer] = {}
         self._joined: list[Peer] = []
@@ -90,7 +90,7 @@ class Roster:
         worker.link = Link.CATCHING_UP
         worker.repeated.clear()
         peers = list(self._peers.values())
-        self._outbox[worker.name] = Orders(briefing=self._briefing, peers_joined=peers)
+        self._outbox[worker.name] = Orders(snapshot=self._snapshot, peers_joined=peers)
         return worker
 
     def dismiss(self, name: str) -> None:
@@ -118,11 +118,11 @@ class Roster:
             self._outbox[worker.name] = Orders()
         return self._outbox[worker.name]
 
-    def brief(self, briefing: Briefing) -> None:
-        if briefing != self._briefing:
-            self._briefing = briefing
+    def brief(self, snapshot: JobSnapshot) -> None:
+        if snapshot != self._snapshot:
+            self._snapshot = snapshot
             for worker in self.workers.values():
-                self.orders_for(worker).briefing = briefing
+                self.orders_for(worker).snapshot = snapshot
 
     def spread_news(self) -> None:
         if self._joined or self._left:

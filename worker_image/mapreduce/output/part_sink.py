@@ -14,8 +14,8 @@ from mapreduce.errors import JobError, RecordError
 from mapreduce.formats.read.as_lines import count_lines
 from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.output.parts import PartWriter
+from mapreduce.runner.bad_records.skipped import Skip
 from mapreduce.shuffle import collect_blocks, weigh
-from mapreduce.tasks.bad_records.skipped import Skip
 from mapreduce.usercode.calling import UserFunction
 from mapreduce.usercode.exceptions import ExplainedError, brief, summary
 from mapreduce.values import capture

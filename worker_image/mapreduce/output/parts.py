@@ -16,14 +16,14 @@ from mapreduce.formats.write.subfolders import FolderFunction, FolderNames, by_f
 from mapreduce.formats.write.text_output import TextFormat
 from mapreduce.output.opening import output_folder, output_format
 from mapreduce.output.output_folder import OutputFolder
+from mapreduce.output.side_output import refuse_side_output, side_output
+from mapreduce.output.stage_columns import known_after_stage
 from mapreduce.protocol.work import AttemptId
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import Draft
 from mapreduce.storage.commit.stored_files import Part, Receipt, StagedFile, encode
 from mapreduce.storage.store import Tee
-from mapreduce.streaming.side_output import refuse_side_output, side_output
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.known_columns import known_after_stage
 from mapreduce.usercode.exceptions import ExplainedError
 
 # Names sort in task order only while they are equally long.

@@ -18,6 +18,7 @@ from mapreduce.output.existing import SKIPPED
 from mapreduce.output.opening import existing_output, output_folder, output_format
 from mapreduce.output.output_folder import KEPT, OutputFolder, StageList
 from mapreduce.output.parts import StageFiles, part_name
+from mapreduce.output.stage_columns import known_after_stage
 from mapreduce.protocol.known_columns import KnownColumn, empty_batch_of, merged
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import Abandon, AttemptId, Seal, Success
@@ -33,7 +34,6 @@ from mapreduce.storage.commit.stored_files import (
 )
 from mapreduce.storage.store import Entry
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.known_columns import known_after_stage
 
 _FAILURES = (JobError, InfrastructureError, OSError)
 

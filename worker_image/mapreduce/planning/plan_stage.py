@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from mapreduce.output.seal import sealed_output
+from mapreduce.output.stage_columns import parquet_columns
 from mapreduce.planning.loop_counter import unmentioned_counter
 from mapreduce.planning.splitting import StageInput, default_partitions, make_splits, replicas_of
 from mapreduce.protocol.known_columns import KnownColumn, merged
@@ -12,7 +13,6 @@ from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
 from mapreduce.streaming.splits import as_commands_read, command_splits
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.known_columns import parquet_columns
 
 
 def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Success:

@@ -1,7 +1,7 @@
 """Chooses where the range partitioner's sample comes from, and draws records there.
 
 Input is often sorted, so the starts of a few splits say little. The input is cut into many strata
-of equal size instead, and each is probed at one place.
+of equal size instead, and each is sampled at one place.
 """
 
 import heapq
@@ -26,11 +26,11 @@ _STRATA_PER_PARTITION = 32
 _MIN_STRATA, _MAX_STRATA = 128, 16_384
 _WINDOW = 8192
 _MAX_SCANNED_RECORDS = 4_000_000
-"""Over all probes. It binds only for input that must be read from its start."""
+"""Over all points. It binds only for input that must be read from its start."""
 
 
-class Reach(Enum):
-    """How much of its piece a probe reads."""
+class Extent(Enum):
+    """How much of its piece a point's reader takes."""
 
     WINDOW = auto()
     """A little, from anywhere."""
@@ -39,15 +39,15 @@ class Reach(Enum):
 
 
 @dataclass(frozen=True)
-class Probe:
+class SamplePoint:
     input: int
     piece: Piece
     share: float
-    """The part of the whole input that this probe stands for."""
-    reach: Reach = Reach.WHOLE
+    """The part of the whole input that this point stands for."""
+    extent: Extent = Extent.WHOLE
 
 
-def choose_probes(context: TaskContext, chance: random.Random) -> Iterator[Probe]:
+def choose_points(context: TaskContext, chance: random.Random) -> Iterator[SamplePoint]:
     plan = context.stage_plan
     assert plan is not None
     input_of = {piece.file: split.input for split in plan.splits for piece in split.pieces}
@@ -63,18 +63,18 @@ def choose_probes(context: TaskContext, chance: random.Random) -> Iterator[Probe
         if file.size * strata < total and len(input_of) > strata:
             # Of many small files, read those in which a mark falls.
             if hits := bisect_left(marks, passed) - bisect_left(marks, passed - file.size):
-                yield Probe(number, whole, hits / strata)
+                yield SamplePoint(number, whole, hits / strata)
         elif file.size:
             parts = min(file.size * strata // total, file.size // _WINDOW)
-            for piece, reach in _strata(context, formats[number].of(file.path), whole, parts):
-                yield Probe(number, piece, (piece.end - piece.start) / total, reach)
+            for piece, extent in _strata(context, formats[number].of(file.path), whole, parts):
+                yield SamplePoint(number, piece, (piece.end - piece.start) / total, extent)
 
 
 def _strata(
     context: TaskContext, format: FileFormat, whole: Piece, parts: int
-) -> Iterator[tuple[Piece, Reach]]:
+) -> Iterator[tuple[Piece, Extent]]:
     if parts < 2 or not format.splittable:
-        yield whole, Reach.WHOLE
+        yield whole, Extent.WHOLE
         return
     assert context.stage_plan is not None
     size = math.ceil(whole.end / parts)
@@ -82,10 +82,10 @@ def _strata(
     file, starts = context.stage_plan.files[whole.file], [range(0, whole.end, size)]
     for piece in cut_file(whole.file, file, format, starts, storage, context.progress.tick):
         if not needs_aligning(format):
-            yield piece, Reach.WINDOW
+            yield piece, Extent.WINDOW
         else:
             # A row group may span many strata, and then its start cannot stand for it.
-            yield piece, Reach.FIRST_BLOCK if piece.end - piece.start <= 2 * size else Reach.WHOLE
+            yield piece, Extent.FIRST_BLOCK if piece.end - piece.start <= 2 * size else Extent.WHOLE
 
 
 @dataclass
@@ -95,27 +95,27 @@ class Draw:
     seen: int
 
 
-class Prober:
+class SampleReader:
     def __init__(self, context: TaskContext, reader: UserFunction | None, rows: int | None) -> None:
         self._context = context
         self._storage = Storage(context.settings.mounts, context.node, context.remote)
         self._reader = reader
         self._rows = rows
 
-    def draw(self, probe: Probe, count: int, chance: random.Random) -> Draw:
+    def draw(self, point: SamplePoint, count: int, chance: random.Random) -> Draw:
         """At most `count` records. Bad ones are left for the map task to report."""
-        piece = probe.piece
-        if probe.reach is Reach.WINDOW:
+        piece = point.piece
+        if point.extent is Extent.WINDOW:
             start = chance.randint(piece.start, max(piece.start, piece.end - _WINDOW))
             window = Piece(piece.file, start, min(start + _WINDOW, piece.end), piece.context)
             # Where records are long, none may start in the window.
-            if (drawn := self._scan(probe, window, count, chance)).seen:
+            if (drawn := self._scan(point, window, count, chance)).seen:
                 return drawn
-        return self._scan(probe, piece, count, chance)
+        return self._scan(point, piece, count, chance)
 
-    def _scan(self, probe: Probe, piece: Piece, count: int, chance: random.Random) -> Draw:
+    def _scan(self, point: SamplePoint, piece: Piece, count: int, chance: random.Random) -> Draw:
         reader = SplitReader(
-            self._context, Split(probe.input, [piece]), self._storage, self._reader
+            self._context, Split(point.input, [piece]), self._storage, self._reader
         )
         blocks: Iterator[Any] = (
             (batch for _, batch in reader.batches(1 << 14, _ignore))
@@ -132,7 +132,7 @@ class Prober:
                     add = heapq.heappush if len(kept) < count else heapq.heapreplace
                     add(kept, (ticket, seen + index, self._record(block, index)))
             seen += len(block)
-            if probe.reach is Reach.FIRST_BLOCK or seen > _MAX_SCANNED_RECORDS * probe.share:
+            if point.extent is Extent.FIRST_BLOCK or seen > _MAX_SCANNED_RECORDS * point.share:
                 break
         return Draw([record for _, _, record in sorted(kept)], seen)
 

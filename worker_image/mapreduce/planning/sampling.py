@@ -13,18 +13,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mapreduce import counting, task
-from mapreduce.planning.sample_points import Probe, Prober, choose_probes
+from mapreduce.planning.sample_points import SamplePoint, SampleReader, choose_points
 from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.work import AttemptId, TaskKind
+from mapreduce.runner.bad_records.crash_search import CrashSearch
+from mapreduce.runner.bad_records.skipping import Guard, HoldingGuard
+from mapreduce.runner.map_calls import add_output, identity
+from mapreduce.runner.sinks import add_pairs
+from mapreduce.runner.yielded_batches import batch_columns
 from mapreduce.shuffle import KeyOrder, collect_blocks, range_boundaries
 from mapreduce.spec import Input
 from mapreduce.streaming.key_sampling import held_keys, printed_for_sample
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.bad_records.crash_search import Scout
-from mapreduce.tasks.bad_records.skipping import Guard, HoldingGuard
-from mapreduce.tasks.mapping import add_output, identity
-from mapreduce.tasks.sinks import add_pairs
-from mapreduce.tasks.yielded_batches import batch_columns
 from mapreduce.usercode.calling import Functions, UserFunction, user_code
 
 _RECORDS_PER_PARTITION = 1024
@@ -80,9 +80,9 @@ def sample_boundaries(context: TaskContext, plan: StagePlan) -> list[bytes]:
     records = min(_RECORDS_PER_PARTITION * plan.partitions, _MAX_RECORDS)
     sample = KeySample(2 * records, chance)
     with user_code(context, plan, AttemptId(plan.stage, TaskKind.PLAN_STAGE, 0, 0)) as functions:
-        probes = list(choose_probes(context, chance))
+        points = list(choose_points(context, chance))
         printed: list[bytes] = []
-        for number, of_input in itertools.groupby(probes, lambda probe: probe.input):
+        for number, of_input in itertools.groupby(points, lambda point: point.input):
             source = Input.model_validate(plan.inputs[number])
             if functions.step.mapper_command(source):
                 printed += printed_for_sample(context, functions, list(of_input), records, chance)
@@ -102,27 +102,29 @@ class _InputSampler:
         mapper = functions.choose("mapper", chosen)
         self._mapper = mapper if callable(mapper) else identity
         self._rows = chosen.batch_size if chosen else None
-        self._prober = Prober(context, functions.reader(source.reader), self._rows)
+        self._reader = SampleReader(context, functions.reader(source.reader), self._rows)
         self._context, self._functions, self._sample = context, functions, sample
-        scouts = [Scout()] if context.spec.faults.max_skipped_records and callable(mapper) else []
+        scouts = (
+            [CrashSearch()] if context.spec.faults.max_skipped_records and callable(mapper) else []
+        )
         crashes = scouts[0].crashes if scouts else {}
-        real = HoldingGuard(crashes, functions.blame, context.attempt_folder, sample)
+        real = HoldingGuard(crashes, functions.explainer, context.attempt_folder, sample)
         self._guards: list[Guard] = [*scouts, real]
 
-    def run(self, probes: Iterable[Probe], records: int, chance: random.Random) -> None:
+    def run(self, points: Iterable[SamplePoint], records: int, chance: random.Random) -> None:
         plan = self._context.stage_plan
         assert plan is not None
         self._context.progress.position = self._position
         shares, mapped = 0.0, 0
-        for probe in probes:
-            task.input_path = plan.files[probe.piece.file].name
-            draw = self._prober.draw(probe, math.ceil(records * probe.share), chance)
+        for point in points:
+            task.input_path = plan.files[point.piece.file].name
+            draw = self._reader.draw(point, math.ceil(records * point.share), chance)
             # The mapper may be slow, and a small input must not be mapped twice over.
-            fewest = math.ceil(_FEWEST_PER_PARTITION * plan.partitions * probe.share)
+            fewest = math.ceil(_FEWEST_PER_PARTITION * plan.partitions * point.share)
             if drawn := draw.records[: max(fewest, draw.seen // 4)]:
-                self._sample.weight = probe.share / len(drawn)
+                self._sample.weight = point.share / len(drawn)
                 self._map(drawn)
-                shares, mapped = shares + probe.share, mapped + len(drawn)
+                shares, mapped = shares + point.share, mapped + len(drawn)
         self._sample.weight = shares / max(mapped, 1)
         take = add_output if self._rows else add_pairs
         self._functions.close("mapper", lambda pairs: take(self._sample, pairs))

@@ -6,13 +6,13 @@ another and repeats everything it knows of the stage: `Hello`, then reports unti
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from mapreduce.protocol.work import Assignment, AttemptId, Name, Natural, Outcome
 
 PROTOCOL_VERSION = 1
 OUTDATED = "the worker image is too old for this job's spec"
-"""How the last words start of a worker that speaks this version but cannot read its briefing."""
+"""Starts the exit message of a worker that speaks this version but cannot read the spec."""
 
 STOP_SECONDS = 2.0
 """How long a task that is no longer wanted has to leave its slot, which is otherwise killed."""
@@ -70,7 +70,7 @@ class Peer(Struct, frozen=True, array_like=True):
     address: str
 
 
-class Briefing(Struct, frozen=True):
+class JobSnapshot(Struct, frozen=True):
     """The state of the job, sent when a worker joins and whenever it changes."""
 
     epoch: int
@@ -86,9 +86,9 @@ class Briefing(Struct, frozen=True):
 class Orders(Struct, omit_defaults=True):
     """Applied in the order of these fields. An empty one is the master's heartbeat."""
 
-    briefing: Briefing | None = None
+    snapshot: JobSnapshot | None = field(default=None, name="briefing")
     peers_joined: list[Peer] = []
-    """After a briefing on a new stream, all of them."""
+    """After a snapshot on a new stream, all of them."""
     peers_left: list[str] = []
     discard: list[AttemptId] = []
     """Stop these attempts, or forget their results."""

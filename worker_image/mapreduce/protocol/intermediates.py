@@ -68,7 +68,7 @@ class Entry(Struct, frozen=True, array_like=True):
     """Between workers, only those that the stream has not yet held."""
 
 
-class Link(Struct, frozen=True, array_like=True):
+class LinkedSegment(Struct, frozen=True, array_like=True):
     """A segment that is not sent, and where it is on the worker's disk."""
 
     entry: Entry
@@ -83,10 +83,10 @@ class Frame(Struct, frozen=True, array_like=True):
     entries: list[Entry]
     cursor: int
     damaged_map: int | None = None
-    links: list[Link] = []
+    links: list[LinkedSegment] = []
 
 
-class Gathering:
+class PartitionSegments:
     """One partition's segments so far. The first copy of each map task's counts."""
 
     def __init__(self, map_tasks: int) -> None:

@@ -9,7 +9,7 @@ from mapreduce.formats.read.line_chunks import with_lf
 from mapreduce.protocol.work import AttemptId
 from mapreduce.spec import Step
 from mapreduce.spec.streaming import Streaming
-from mapreduce.streaming.environment import Workplace
+from mapreduce.streaming.environment import CommandEnvironment
 from mapreduce.streaming.process import Process
 from mapreduce.streaming.reporter import Reporter
 from mapreduce.task_context import TaskContext
@@ -23,7 +23,7 @@ _SHELL_STATUSES = range(126, 160)
 class Commands:
     def __init__(self, context: TaskContext, step: Step, attempt: AttemptId) -> None:
         self.settings = step.streaming or Streaming()
-        self.workplace = Workplace(context, self.settings, attempt)
+        self.environment = CommandEnvironment(context, self.settings, attempt)
         self._tick = context.progress.tick
 
     def run(
@@ -39,14 +39,14 @@ class Commands:
                 reporter.take(data)
 
         with (
-            self.workplace.folder() as folder,
-            Process(text, folder, self.workplace.environment(folder)) as process,
+            self.environment.folder() as folder,
+            Process(text, folder, self.environment.variables(folder)) as process,
         ):
             yield from whole_lines(self._ticking(process.exchange(source, on_stderr)), name)
         reporter.finish()
         if problem := self._problem(process):
-            where = f", on {path}" if (path := self.workplace.input_path) else ""
-            advice = reporter.last_words or _silent_advice(process.status)
+            where = f", on {path}" if (path := self.environment.input_path) else ""
+            advice = reporter.stderr_tail or _silent_advice(process.status)
             raise UserCodeError(f"{name} {problem}{where}\n{advice}".rstrip())
         # The record counts must not depend on how soon a command such as `head` exits.
         for _ in source:

@@ -13,14 +13,14 @@ from pathlib import Path
 
 from mapreduce import task
 from mapreduce.errors import JobError
+from mapreduce.output.side_output import side_output_folder
 from mapreduce.planning.code_checks import MAIN_FILE
 from mapreduce.protocol.settings import SECRET_VARIABLE, SETTINGS_VARIABLE
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.spec.streaming import Archive, Streaming
-from mapreduce.streaming.side_output import side_output_folder
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.loading import load
-from mapreduce.usercode.once_per_worker import fill_once, fingerprint
+from mapreduce.usercode.once_per_worker import content_hash, fill_once
 
 _OLD_NAMES = {
     "mapreduce_job_id": "mapred_job_id",
@@ -41,7 +41,7 @@ _OLD_NAMES = {
 _WITHHELD = (SECRET_VARIABLE, SETTINGS_VARIABLE, "PYTHONUNBUFFERED")
 
 
-class Workplace:
+class CommandEnvironment:
     def __init__(self, context: TaskContext, settings: Streaming, attempt: AttemptId) -> None:
         assert context.job_plan is not None
         self._context, self._settings, self._attempt = context, settings, attempt
@@ -70,7 +70,7 @@ class Workplace:
                 Path(own, entry.name).symlink_to(entry)
             yield Path(own)
 
-    def environment(self, folder: Path) -> dict[str, str]:
+    def variables(self, folder: Path) -> dict[str, str]:
         variables = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
         variables |= {re.sub("[^A-Za-z0-9]", "_", name): text for name, text in task.params.items()}
         for name, value in (self._task_variables() | self._input).items():
@@ -89,7 +89,7 @@ class Workplace:
         assert context.stage_plan is not None
         is_map = attempt.kind != TaskKind.REDUCE
         # Scripts take these apart, so they have Hadoop's shape.
-        job = f"{int(fingerprint(context.settings.job.uid), 16) % 10**13}_{attempt.stage + 1:04d}"
+        job = f"{int(content_hash(context.settings.job.uid), 16) % 10**13}_{attempt.stage + 1:04d}"
         task_id = f"{job}_{'m' if is_map else 'r'}_{attempt.index:06d}"
         output = str(context.spec.locate(context.spec.output.path))
         return {
@@ -131,7 +131,7 @@ class Workplace:
                 self._context.progress.tick()
 
         content = self._plan.files, self._plan.code, [each.to_manifest() for each in archives]
-        folder = Path(self._context.settings.scratch, "commands", fingerprint(content))
+        folder = Path(self._context.settings.scratch, "commands", content_hash(content))
         return fill_once(folder.absolute(), fill, self._context.progress.tick)
 
 

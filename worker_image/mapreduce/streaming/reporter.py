@@ -33,7 +33,7 @@ class Reporter:
             self.take(b"\n")
 
     @property
-    def last_words(self) -> str:
+    def stderr_tail(self) -> str:
         status = b"Its status was: %s\n" % self._status[:200] if self._status else b""
         return (status + self._tail).decode(errors="replace").rstrip()
 

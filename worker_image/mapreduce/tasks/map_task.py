@@ -7,21 +7,21 @@ import msgspec
 
 from mapreduce import counting
 from mapreduce.output.part_sink import PartSink
+from mapreduce.output.side_output import refuse_side_output
+from mapreduce.output.stage_columns import note_columns_of_no_rows
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.plan import Split
 from mapreduce.protocol.work import Assignment, Counts, Map, Success
+from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
+from mapreduce.runner.bad_records.skipping import Crashes, HoldingGuard
+from mapreduce.runner.map_calls import Mapping, add_output
+from mapreduce.runner.sinks import ShuffleSink, Sink, add_pairs, open_part
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
 from mapreduce.spec import Input
 from mapreduce.storage import Storage
-from mapreduce.streaming.mapping import CommandMapping, LineShuffle
-from mapreduce.streaming.side_output import refuse_side_output
+from mapreduce.streaming.map_commands import CommandMapping, LineShuffle
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.bad_records.skipped import SkippedRecords, describe_last
-from mapreduce.tasks.bad_records.skipping import Crashes, HoldingGuard
 from mapreduce.tasks.join_keys import join_key_types
-from mapreduce.tasks.known_columns import note_columns_of_no_rows
-from mapreduce.tasks.mapping import Mapping, add_output
-from mapreduce.tasks.sinks import ShuffleSink, Sink, add_pairs, open_part
 from mapreduce.usercode.calling import Functions, user_code
 
 
@@ -66,7 +66,7 @@ def _map_to_shuffle(
         )
         sink = ShuffleSink(writer, partial(context.yielded.add, stage=plan.stage))
     counts, skipped = _map(context, functions, split, crashes, sink)
-    with functions.blaming(lambda: ""):
+    with functions.explaining(lambda: ""):
         output = writer.finish(functions.closer("combiner"))
     output = msgspec.structs.replace(output, skipped=skipped, columns=context.yielded.columns)
     functions.close_the_rest()
@@ -85,8 +85,10 @@ def _map(
     mapping = _mapping(context, functions, split, storage)
     plan = context.stage_plan
     assert plan is not None
-    skipped = SkippedRecords(context, functions.blame, len(plan.splits) if plan.partitions else 1)
-    guard = HoldingGuard(crashes, functions.blame, context.attempt_folder, sink)
+    skipped = SkippedRecords(
+        context, functions.explainer, len(plan.splits) if plan.partitions else 1
+    )
+    guard = HoldingGuard(crashes, functions.explainer, context.attempt_folder, sink)
 
     def position() -> tuple[int, float]:
         steps, fraction = mapping.position()
@@ -94,7 +96,7 @@ def _map(
         return steps + read + sink.pairs + guard.steps + counting.calls, fraction
 
     context.progress.position = position
-    with functions.blame.showing(mapping.reader.header):
+    with functions.explainer.showing(mapping.reader.header):
         if context.spec.faults.max_skipped_records:
             mapping.run_guarded(guard, sink, skipped)
         else:
@@ -132,11 +134,11 @@ def _mapping(
 
 
 def _scout(context: TaskContext, functions: Functions, split: Split) -> Crashes:
-    from mapreduce.tasks.bad_records.crash_search import Scout
+    from mapreduce.runner.bad_records.crash_search import CrashSearch
 
     storage = Storage(context.settings.mounts, context.node, context.remote)
-    scout, mapping = Scout(), _mapping(context, functions, split, storage)
+    scout, mapping = CrashSearch(), _mapping(context, functions, split, storage)
     context.progress.position = lambda: (scout.steps + mapping.reader.bytes_done, 0.0)
-    mapping.run_guarded(scout, None, SkippedRecords(context, functions.blame))
+    mapping.run_guarded(scout, None, SkippedRecords(context, functions.explainer))
     counting.restore({})
     return scout.crashes

@@ -11,14 +11,14 @@ from mapreduce import counting
 from mapreduce.output.part_sink import Origin, PartSink, records_of
 from mapreduce.protocol.intermediates import ReduceInput
 from mapreduce.protocol.work import Assignment, Counts, Success
+from mapreduce.runner.bad_records.skipped import Fault, SkippedRecords, describe_last
+from mapreduce.runner.bad_records.skipping import Crashes, Guard, HoldingGuard
+from mapreduce.runner.bad_records.spilled_blocks import SpilledBlocks
+from mapreduce.runner.sinks import add_pairs, open_part
 from mapreduce.shuffle import KeyOrder, MergedInput, weigh
 from mapreduce.shuffle.portable.stream import Values
-from mapreduce.streaming.reducing import reduce_lines, streaming_reducer
+from mapreduce.streaming.reduce_commands import reduce_lines, streaming_reducer
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.bad_records.skipped import Fault, SkippedRecords, describe_last
-from mapreduce.tasks.bad_records.skipping import Crashes, Guard, HoldingGuard
-from mapreduce.tasks.sinks import add_pairs, open_part
-from mapreduce.tasks.spilled_blocks import Spool
 from mapreduce.usercode.calling import Functions, UserFunction, user_code
 from mapreduce.usercode.exceptions import brief
 
@@ -32,7 +32,7 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
         crashes: Crashes = {}
         if assignment.after_crash and context.spec.faults.max_skipped_records:
             crashes = _scout(context, functions, fetched)
-        skipped = SkippedRecords(context, functions.blame)
+        skipped = SkippedRecords(context, functions.explainer)
         context.yielded.columns = fetched.columns
         with open_part(context, functions, assignment.attempt) as part:
             sink = PartSink(part, "reducer")
@@ -74,7 +74,7 @@ def _reduce(
     """Returns the number of keys."""
     reducer = _reducer(functions)
     merged = _merge(context, functions, fetched)
-    guard = HoldingGuard(crashes, functions.blame, context.attempt_folder, sink)
+    guard = HoldingGuard(crashes, functions.explainer, context.attempt_folder, sink)
 
     def position() -> tuple[int, float]:
         steps, fraction = merged.position()
@@ -84,7 +84,7 @@ def _reduce(
     if reducer is None:
         reduce_lines(context, functions, merged, sink)
     elif context.spec.faults.max_skipped_records and callable(reducer):
-        with functions.blaming(lambda: "in the reducer"):
+        with functions.explaining(lambda: "in the reducer"):
             _reduce_guarded(context, merged, reducer, guard, skipped, sink)
     elif callable(reducer):
         sink.origin = Origin(partial(_place_of_group, context, functions, fetched))
@@ -131,8 +131,8 @@ def _skip_pair(
 def _explained_blocks(
     functions: Functions, merged: MergedInput, reducer: UserFunction | str
 ) -> Iterator[tuple[Any, Any]]:
-    """A generator, so that a failure to write a block is not blamed on the current key."""
-    with functions.blaming(lambda: f"in the reducer, at key {brief(merged.current_key)}"):
+    """A generator, so that a failure to write a block is not put down to the current key."""
+    with functions.explaining(lambda: f"in the reducer, at key {brief(merged.current_key)}"):
         yield from merged.reduce_blocks(reducer)
 
 
@@ -141,7 +141,7 @@ class _Groups:
 
     def __init__(self, folder: Path, guard: Guard, skipped: SkippedRecords) -> None:
         self.keys: list[Any] = []
-        self.spool = Spool(folder)
+        self.spilled = SpilledBlocks(folder)
         self.weight = 0
         self._guard, self._skipped = guard, skipped
         self._starts = [0]
@@ -152,17 +152,17 @@ class _Groups:
         for value in values:
             block.append(value)
             if (weight := weight + weigh(value)) >= _BLOCK_BYTES:
-                self.spool.append(block)
+                self.spilled.append(block)
                 block, weight = [], 0
         if block:
-            self.spool.append(block)
+            self.spilled.append(block)
         self.keys.append(key)
         self.weight += weigh(key)
-        self._starts.append(len(self.spool))
+        self._starts.append(len(self.spilled))
 
     def _values(self, index: int) -> Iterator[Any]:
         for block in range(self._starts[index], self._starts[index + 1]):
-            for value in self.spool.read(block):
+            for value in self.spilled.read(block):
                 self._guard.advance()
                 yield value
 
@@ -176,13 +176,15 @@ class _Groups:
 
     def reduce(self, reducer: UserFunction, sink: PartSink | None) -> None:
         if sink:
-            sink.origin = Origin(partial(_place_of_key, self.keys), (self.keys, self.spool.blocks))
+            sink.origin = Origin(
+                partial(_place_of_key, self.keys), (self.keys, self.spilled.blocks)
+            )
         self._guard.call_each(reducer, self._arguments, iter(range(len(self.keys))), self._skip)
         self._current.expire()
-        if self.spool.is_on_disk:
+        if self.spilled.is_on_disk:
             if sink:
                 sink.flush()  # Until then it may skip a key, which needs the values.
-            self.spool.clear()
+            self.spilled.clear()
 
 
 def _reduce_guarded(
@@ -197,23 +199,26 @@ def _reduce_guarded(
     try:
         for key, values in merged.groups():
             groups.add(key, values)
-            if len(groups.keys) >= _BLOCK_KEYS or groups.weight + groups.spool.size >= _BLOCK_BYTES:
+            if (
+                len(groups.keys) >= _BLOCK_KEYS
+                or groups.weight + groups.spilled.size >= _BLOCK_BYTES
+            ):
                 groups.reduce(reducer, sink)
                 groups = _Groups(context.attempt_folder, guard, skipped)
         groups.reduce(reducer, sink)
     finally:
-        if groups.spool.is_on_disk:
-            groups.spool.clear()
+        if groups.spilled.is_on_disk:
+            groups.spilled.clear()
 
 
 def _scout(context: TaskContext, functions: Functions, fetched: ReduceInput) -> Crashes:
-    from mapreduce.tasks.bad_records.crash_search import Scout
+    from mapreduce.runner.bad_records.crash_search import CrashSearch
 
     reducer = _reducer(functions)
     if not callable(reducer):
         return {}
-    scout, merged = Scout(), _merge(context, functions, fetched)
+    scout, merged = CrashSearch(), _merge(context, functions, fetched)
     context.progress.position = lambda: (scout.steps + merged.position()[0], 0.0)
-    _reduce_guarded(context, merged, reducer, scout, SkippedRecords(context, functions.blame))
+    _reduce_guarded(context, merged, reducer, scout, SkippedRecords(context, functions.explainer))
     counting.restore({})
     return scout.crashes

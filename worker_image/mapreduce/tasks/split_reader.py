@@ -51,7 +51,9 @@ class SplitReader:
         self._tick = context.progress.tick
         self._spec = context.spec
         self._scratch = context.settings.scratch
-        self._sieve = partial(context.sieve, context, split) if context.sieve else None
+        self._record_filter = (
+            partial(context.record_filter, context, split) if context.record_filter else None
+        )
 
     def blocks(self, on_bad: OnBad | None = None) -> Iterator[RecordBlock]:
         """Blocks are never empty."""
@@ -80,7 +82,7 @@ class SplitReader:
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
     ) -> Iterator[Item]:
         items = self._read_pieces(read, on_bad)
-        return self._sieve(items) if self._sieve else items
+        return self._record_filter(items) if self._record_filter else items
 
     def _read_pieces(
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None

@@ -34,7 +34,7 @@ class Functions:
         self.step = step
         self.attempt = attempt
         self.is_streaming = step.has_command(map(Input.model_validate, plan.inputs))
-        self.blame = code.blame
+        self.explainer = code.explainer
         self._module = code.module
         self._instances: dict[str, Any] = {}
         self._combining: Any = _NO_KEY
@@ -50,17 +50,17 @@ class Functions:
         found: UserFunction = find(self._module, name)
         is_class = inspect.isclass(found)
         if source := getattr(found.__call__ if is_class else found, "__code__", None):  # type: ignore[operator]
-            self.blame.add_file(source.co_filename)
+            self.explainer.add_file(source.co_filename)
         if not is_class:
             return found
-        with self.blaming(lambda: f"while making the {role} {name}"):
+        with self.explaining(lambda: f"while making the {role} {name}"):
             instance = self._instances[role] = found()
         # A bound method is quicker to call than its instance.
         call: UserFunction = instance.__call__
         return call
 
     @contextlib.contextmanager
-    def blaming(self, place: Callable[[], str] | None = None) -> Iterator[None]:
+    def explaining(self, place: Callable[[], str] | None = None) -> Iterator[None]:
         """Explain a failure. With no `place`, explain it only if the combiner was running."""
         try:
             yield
@@ -71,7 +71,7 @@ class Functions:
                 where = place()
             else:
                 raise
-            raise self.blame.explain(error, where) from None
+            raise self.explainer.explain(error, where) from None
 
     def closer(self, role: str) -> Callable[[], Any] | None:
         """The `close` of the instance that plays `role`. The caller must then call it."""
@@ -80,7 +80,7 @@ class Functions:
     def close(self, role: str, take: Callable[[Iterable[Any]], object]) -> None:
         """If a class plays `role`, close its instance and give `take` what that yields."""
         if (close := self.closer(role)) is not None:
-            with self.blaming(lambda: f"in the {role}'s close()"):
+            with self.explaining(lambda: f"in the {role}'s close()"):
                 if (last := close()) is not None:
                     take(last)
 
@@ -123,7 +123,7 @@ class Functions:
             try:
                 return function(key, other)
             except BaseException as error:
-                raise self.blame.explain(error, f"in the {role}, at key {brief(key)}") from None
+                raise self.explainer.explain(error, f"in the {role}, at key {brief(key)}") from None
 
         return call
 
@@ -133,7 +133,7 @@ class Functions:
         function = self.named("reader", name)
 
         def read(file: Any) -> Iterator[Any]:
-            with self.blaming(lambda: f"in the reader, on {task.input_path}"):
+            with self.explaining(lambda: f"in the reader, on {task.input_path}"):
                 if (records := function(file)) is not None:
                     yield from records
 
@@ -145,7 +145,7 @@ class Functions:
         function = self.named("writer", name)
 
         def write(file: Any, pairs: Iterable[Any]) -> None:
-            with self.blaming(lambda: "in the writer"):
+            with self.explaining(lambda: "in the writer"):
                 if inspect.isgenerator(function(file, pairs)):
                     raise JobError("a writer must write to its file, and not yield")
 
@@ -165,7 +165,7 @@ def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iter
     # After the import, whose counts would depend on the number of slots.
     counting.restore({})
     functions = Functions(code, Step.model_validate(job.steps[plan.step]), plan, attempt)
-    with contextlib.chdir(code.working_folder), paced_collector(), functions.blaming():
+    with contextlib.chdir(code.working_folder), paced_collector(), functions.explaining():
         yield functions
     # A function may import a module only when it is called.
     require_planned_code(job)

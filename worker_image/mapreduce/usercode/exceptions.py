@@ -70,7 +70,7 @@ _PASSED_ON = (
 )
 
 
-class Blame:
+class ErrorExplainer:
     """Knows which files are the user's."""
 
     def __init__(self, folder: str = "") -> None:

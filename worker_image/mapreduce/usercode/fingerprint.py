@@ -22,7 +22,7 @@ from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step
 from mapreduce.spec.functions import Partitioner
 from mapreduce.usercode.modules import Modules
-from mapreduce.usercode.reachable_code import Reach
+from mapreduce.usercode.reachable_code import ReachableCode
 
 Part = tuple[str, object]
 
@@ -99,9 +99,9 @@ class _Steps:
             return
         read = {"*"}
         if functions:
-            reach = Reach(self._modules, functions)
-            yield from self._code(reach)
-            read = read if commands else reach.uses.params
+            reachable = ReachableCode(self._modules, functions)
+            yield from self._code(reachable)
+            read = read if commands else reachable.uses.params
         for name, source in sorted(self.plan.code.sources.items()):
             if commands or not name.endswith(".py"):
                 yield f"the file `{name}`", source
@@ -113,22 +113,22 @@ class _Steps:
             yield f"the file `{name}`", _identity(files)
         yield from self._params(read)
 
-    def _code(self, reach: Reach) -> Iterator[Part]:
+    def _code(self, reachable: ReachableCode) -> Iterator[Part]:
         modules, main = self._modules, self._modules.main
-        yield from ((statement.title, statement.text) for statement in reach.statements)
-        for name, module in sorted(reach.modules.items()):
+        yield from ((statement.title, statement.text) for statement in reachable.statements)
+        for name, module in sorted(reachable.modules.items()):
             yield f"the module `{name}`", module.syntax
-        for module in filter(None, (main, *reach.modules.values())):
+        for module in filter(None, (main, *reachable.modules.values())):
             if module.file:
                 self.plan.imports[module.name] = digest(module.source), digest(module.syntax)
-        tops = sorted({name.partition(".")[0] for name in reach.uses.imports})
+        tops = sorted({name.partition(".")[0] for name in reachable.uses.imports})
         if imported := [library for top in tops for library in modules.libraries(top)]:
             for library in modules.installed.with_dependencies(imported):
                 yield f"the library {library.name}", library.identity
             self.plan.libraries.update((library.name, library.version) for library in imported)
-        if not reach.is_complete:
+        if not reachable.is_complete:
             yield _UNKNOWN, os.urandom(8)
-        yield _ORDER, [statement.title for statement in reach.statements]
+        yield _ORDER, [statement.title for statement in reachable.statements]
 
     def _programs(self, command: str) -> Iterator[Part]:
         """Those outside the working folder that a command's words name."""

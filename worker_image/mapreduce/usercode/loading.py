@@ -21,9 +21,9 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile, JobCode
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode import requirements
-from mapreduce.usercode.exceptions import Blame
+from mapreduce.usercode.exceptions import ErrorExplainer
 from mapreduce.usercode.main_guard import importing_code
-from mapreduce.usercode.once_per_worker import fill_once, fingerprint
+from mapreduce.usercode.once_per_worker import content_hash, fill_once
 from mapreduce.usercode.side_files import working_folder
 
 
@@ -40,7 +40,7 @@ class LoadedCode:
         self._folder = _write_sources(context, code) if code.sources else None
         self._added_paths: list[str] = []
         self._added_modules: list[str] = []
-        self.blame = Blame(str(self._folder or ""))
+        self.explainer = ErrorExplainer(str(self._folder or ""))
         self.module: ModuleType | None = None
 
     def import_module(self) -> None:
@@ -52,7 +52,7 @@ class LoadedCode:
                 elif self._code.module:
                     self.module = self._import_installed(self._code.module)
         except BaseException as error:
-            explained = self.blame.explain(error, "while importing the job's code")
+            explained = self.explainer.explain(error, "while importing the job's code")
             self.forget()
             raise explained from None
 
@@ -109,7 +109,7 @@ class LoadedCode:
         try:
             spec = importlib.util.find_spec(name)
             if spec and spec.origin:
-                self.blame.add_file(spec.origin)
+                self.explainer.add_file(spec.origin)
             return importlib.import_module(name)
         finally:
             package = name.partition(".")[0]
@@ -161,7 +161,7 @@ def _write_sources(context: TaskContext, code: JobCode) -> Path:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(source)
 
-    folder = Path(context.settings.scratch, "code", fingerprint(code.sources)).absolute()
+    folder = Path(context.settings.scratch, "code", content_hash(code.sources)).absolute()
     return fill_once(folder, write, context.progress.tick)
 
 

@@ -10,7 +10,7 @@ import msgspec
 import xxhash
 
 
-def fingerprint(content: object) -> str:
+def content_hash(content: object) -> str:
     return xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode(content))
 
 

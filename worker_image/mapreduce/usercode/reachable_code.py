@@ -19,7 +19,7 @@ _ACROSS_MODULES = {
 }
 
 
-class Reach:
+class ReachableCode:
     def __init__(self, modules: Modules, functions: Iterable[str]) -> None:
         self._modules = modules
         self.uses = Uses()

@@ -7,7 +7,7 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.once_per_worker import fill_once, fingerprint
+from mapreduce.usercode.once_per_worker import content_hash, fill_once
 
 
 def working_folder(context: TaskContext, files: dict[str, list[InputFile]]) -> Path:
@@ -24,7 +24,7 @@ def working_folder(context: TaskContext, files: dict[str, list[InputFile]]) -> P
                 destination.chmod(0o755)
                 context.progress.tick()
 
-    folder = Path(context.settings.scratch, "work", fingerprint(files))
+    folder = Path(context.settings.scratch, "work", content_hash(files))
     return fill_once(folder, fetch_all, context.progress.tick)
 
 

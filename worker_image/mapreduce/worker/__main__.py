@@ -1,4 +1,4 @@
-"""`python -m mapreduce.worker`: one worker, or with a flag, a nursery of them or a clean-up."""
+"""`python -m mapreduce.worker`: one worker, or with a flag, their fork server or a clean-up."""
 
 import gc
 import sys
@@ -6,10 +6,10 @@ import sys
 if __name__ == "__main__":
     # Loading libraries makes many objects and no garbage.
     gc.disable()
-    from mapreduce.worker.fork_server import run_nursery
+    from mapreduce.worker.fork_server import run_fork_server
     from mapreduce.worker.start import abandon_output, run_worker
 
     gc.freeze()
     gc.enable()
-    roles = {"": run_worker, "--nursery": run_nursery, "--abandon": abandon_output}
+    roles = {"": run_worker, "--fork-server": run_fork_server, "--abandon": abandon_output}
     sys.exit(roles[" ".join(sys.argv[1:])]())

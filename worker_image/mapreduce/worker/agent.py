@@ -9,14 +9,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mapreduce.errors import InfrastructureError
-from mapreduce.protocol.control import Briefing, Finished, Orders, Running
+from mapreduce.protocol.control import Finished, JobSnapshot, Orders, Running
 from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Reduce
 from mapreduce.worker.fetch import Fetch
-from mapreduce.worker.identity import Identity
+from mapreduce.worker.finished_attempts import FinishedAttempts
+from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.peer_service import PeerService
 from mapreduce.worker.peers import Peers
-from mapreduce.worker.results import Results
 from mapreduce.worker.run_task import failure_from
 from mapreduce.worker.slot import Slot
 from mapreduce.worker.slot_messages import Done, Run
@@ -42,16 +42,16 @@ class Attempt:
 
     def state(self) -> Running:
         seconds = time.monotonic() - self.began if self.slot else 0.0
-        fetched = self.fetch.gathering.bytes if self.fetch else 0
+        fetched = self.fetch.segments.bytes if self.fetch else 0
         identity = self.assignment.attempt
         return Running(identity, self.fetching, seconds, self.fraction, self.stalled, fetched)
 
 
 class Agent:
-    def __init__(self, identity: Identity, keepers: list[socket.socket]) -> None:
+    def __init__(self, identity: WorkerIdentity, parents: list[socket.socket]) -> None:
         self._identity = identity
         self._scratch = Path(identity.settings.scratch)
-        self.results = Results(self._scratch)
+        self.results = FinishedAttempts(self._scratch)
         self.view: JobView | None = None
         self.unreported: list[Finished] = []
         self.news = asyncio.Event()
@@ -60,7 +60,7 @@ class Agent:
         self._attempts: dict[AttemptId, Attempt] = {}
         self._unwinding: dict[AttemptId, asyncio.Task[None]] = {}
         self._free_slots: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()
-        self.slots = [Slot(keeper, self._peers.relay) for keeper in keepers]
+        self.slots = [Slot(parent, self._peers.relay) for parent in parents]
         for slot in self.slots:
             self._free_slots.put_nowait(slot)
         self._ending = asyncio.Lock()
@@ -82,8 +82,8 @@ class Agent:
     async def obey(
         self, orders: Orders, fetch_plan: Callable[[str], Awaitable[bytes]], *, first: bool
     ) -> None:
-        if orders.briefing is not None:
-            await self._take_briefing(orders.briefing, fetch_plan)
+        if orders.snapshot is not None:
+            await self._take_snapshot(orders.snapshot, fetch_plan)
         if first or orders.peers_joined or orders.peers_left:
             await self._peers.update(orders.peers_joined, orders.peers_left, replace=first)
         # The master may start an attempt and discard it again before either order has been sent.
@@ -114,16 +114,16 @@ class Agent:
                 self._free_slots.put_nowait(slot)
         self.news.set()
 
-    async def _take_briefing(
-        self, briefing: Briefing, fetch_plan: Callable[[str], Awaitable[bytes]]
+    async def _take_snapshot(
+        self, snapshot: JobSnapshot, fetch_plan: Callable[[str], Awaitable[bytes]]
     ) -> None:
-        if self.view is not None and self.view.briefing == briefing:
+        if self.view is not None and self.view.snapshot == snapshot:
             return
-        if self.view is None or self.view.briefing.stage != briefing.stage:
-            for attempt in [a for a in self._attempts if a.stage != briefing.stage]:
+        if self.view is None or self.view.snapshot.stage != snapshot.stage:
+            for attempt in [a for a in self._attempts if a.stage != snapshot.stage]:
                 self._discard(attempt)
-            self.results.keep_only(briefing.stage)
-        view = JobView(briefing, self._scratch)
+            self.results.keep_only(snapshot.stage)
+        view = JobView(snapshot, self._scratch)
         await view.download(fetch_plan)
         self.view, self._peers.patience = view, view.worker_timeout
 
@@ -179,7 +179,7 @@ class Agent:
             attempt.fetch = Fetch(
                 self._identity,
                 attempt.assignment.attempt,
-                self.view.briefing.map_tasks,
+                self.view.snapshot.map_tasks,
                 folder,
                 self.results,
                 self._peers,
@@ -208,7 +208,7 @@ class Agent:
         return done
 
     async def _keep_time(self) -> None:
-        """Counts ticks, not the clock, so a worker that was frozen blames no one when it wakes."""
+        """Counts ticks, not the clock, so a frozen worker suspects no one when it wakes."""
         parent = os.getppid()
         while True:
             await asyncio.sleep(TICK)

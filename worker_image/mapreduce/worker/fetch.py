@@ -11,12 +11,18 @@ import msgspec
 from mapreduce.errors import DamagedMapOutputError
 from mapreduce.protocol.channels import WORKER_SERVICE, method
 from mapreduce.protocol.control import Peer
-from mapreduce.protocol.intermediates import FetchRequest, Frame, Gathering, Link, ReduceInput
+from mapreduce.protocol.intermediates import (
+    FetchRequest,
+    Frame,
+    LinkedSegment,
+    PartitionSegments,
+    ReduceInput,
+)
 from mapreduce.protocol.work import AttemptId
 from mapreduce.shuffle import Limits
-from mapreduce.worker.identity import Identity
+from mapreduce.worker.finished_attempts import FinishedAttempts
+from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.peers import Peers
-from mapreduce.worker.results import Results
 
 RETRY_PAUSE = 0.1
 
@@ -26,17 +32,17 @@ _decode = msgspec.msgpack.Decoder(Frame).decode
 class Fetch:
     def __init__(
         self,
-        identity: Identity,
+        identity: WorkerIdentity,
         attempt: AttemptId,
         map_tasks: int,
         folder: Path,
-        results: Results,
+        results: FinishedAttempts,
         peers: Peers,
         advanced: Callable[[], None],
     ) -> None:
         self._identity, self._attempt, self._folder = identity, attempt, folder
         self._results, self._peers, self._advanced = results, peers, advanced
-        self.gathering = Gathering(map_tasks)
+        self.segments = PartitionSegments(map_tasks)
         self.silence: dict[str, float] = {}
         """Seconds since each peer was last heard. The agent's clock adds to them."""
         self._outcome: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -51,7 +57,7 @@ class Fetch:
             for task in self._tasks:
                 task.cancel()
             self.silence.clear()
-        return self.gathering.result()
+        return self.segments.result()
 
     def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
         def pass_on_error(task: asyncio.Task[None]) -> None:
@@ -66,7 +72,7 @@ class Fetch:
 
     def _note_arrival(self) -> None:
         self._advanced()
-        if self.gathering.complete and not self._outcome.done():
+        if self.segments.complete and not self._outcome.done():
             self._outcome.set_result(None)
 
     async def _follow_own_output(self) -> None:
@@ -75,14 +81,14 @@ class Fetch:
             for attempt in results.served[cursor:]:
                 if output := results.served_output(attempt):
                     offset, entry = output.locate(attempt.index, self._attempt.index)
-                    self.gathering.add(entry, output.path, offset)
+                    self.segments.add(entry, output.path, offset)
             cursor = len(results.served)
             self._note_arrival()
             await results.more_served.wait()
 
     async def _follow_peers(self) -> None:
         following: dict[Peer, asyncio.Task[None]] = {}
-        while not self.gathering.complete:
+        while not self.segments.complete:
             present = set(self._peers.by_name.values())
             for peer in following.keys() - present:
                 following.pop(peer).cancel()
@@ -116,7 +122,7 @@ class Fetch:
                         _write(path, frame.data, end)
                         end += len(frame.data)
                     for entry in frame.entries:
-                        self.gathering.add(entry, str(path), start)
+                        self.segments.add(entry, str(path), start)
                         start += entry.length
                     cursor = frame.cursor
                     if frame.data or frame.entries or frame.links:
@@ -127,7 +133,7 @@ class Fetch:
                 call.cancel()
             await asyncio.sleep(RETRY_PAUSE)
 
-    def _link(self, link: Link, beside: Path) -> bool:
+    def _link(self, link: LinkedSegment, beside: Path) -> bool:
         """A hard link, which outlives the peer. False if the peer has to send the segment."""
         path = f"{beside}-map-{link.entry.map_index}"
         try:
@@ -135,7 +141,7 @@ class Fetch:
             os.link(link.path, path)
         except OSError:
             return False
-        self.gathering.add(link.entry, path, link.offset)
+        self.segments.add(link.entry, path, link.offset)
         return True
 
 

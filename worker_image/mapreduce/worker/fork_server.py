@@ -16,15 +16,15 @@ from mapreduce.worker.slot_parent import ended_children
 from mapreduce.worker.start import prepare_to_fork, run_worker
 
 
-def run_nursery() -> int:
+def run_fork_server() -> int:
     prepare_to_fork()
-    # Workers and their keepers inherit this, so its end of file means that all are gone.
+    # Workers and their slot parents inherit this, so its end of file means that all are gone.
     news = os.dup(sys.stdout.fileno())
     workers: dict[int, str] = {}
 
     def reap(*_: object) -> None:
         for pid, code in ended_children():
-            _wake_keepers(pid)
+            _wake_slot_parents(pid)
             line = {"worker": workers.pop(pid), "status": code}
             with contextlib.suppress(BrokenPipeError):
                 os.write(news, json.dumps(line).encode() + b"\n")
@@ -44,11 +44,11 @@ def run_nursery() -> int:
         os.kill(pid, signal.SIGKILL)
     for pid in workers:
         os.waitpid(pid, 0)
-        _wake_keepers(pid)
+        _wake_slot_parents(pid)
     os._exit(0)
 
 
-def _wake_keepers(worker: int) -> None:
+def _wake_slot_parents(worker: int) -> None:
     """They end the worker's slots, which they cannot do if they were stopped along with it."""
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(worker, signal.SIGCONT)

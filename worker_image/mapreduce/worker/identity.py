@@ -8,7 +8,7 @@ from mapreduce.protocol.settings import WorkerSettings
 
 
 @dataclass
-class Identity:
+class WorkerIdentity:
     settings: WorkerSettings
     node: str
     host: str

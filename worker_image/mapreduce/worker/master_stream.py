@@ -10,7 +10,7 @@ import msgspec
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Hello, Orders, Report
 from mapreduce.worker.agent import Agent
-from mapreduce.worker.identity import Identity
+from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import RefusedError
 
 # The master sends something every second.
@@ -24,13 +24,13 @@ _decode = msgspec.msgpack.Decoder(Orders).decode
 Call = grpc.aio.StreamStreamCall[bytes, bytes]
 
 
-class MasterLink:
-    def __init__(self, identity: Identity, agent: Agent, address: str) -> None:
+class MasterStream:
+    def __init__(self, identity: WorkerIdentity, agent: Agent, address: str) -> None:
         self._identity, self._agent, self._address = identity, agent, address
         self._highest_epoch = 0
         self._last_tried = ""
 
-    async def attend(self) -> None:
+    async def run(self) -> None:
         """Returns when the master dismisses this worker."""
         while True:
             for address in await self._masters():
@@ -80,8 +80,8 @@ class MasterLink:
                     orders: Orders = _decode(message)
                     if orders.dismissed:
                         return True
-                    if orders.briefing is not None:
-                        self._highest_epoch = max(self._highest_epoch, orders.briefing.epoch)
+                    if orders.snapshot is not None:
+                        self._highest_epoch = max(self._highest_epoch, orders.snapshot.epoch)
                     await self._agent.obey(orders, fetch_plan, first=first)
                     first = False
             finally:

@@ -11,13 +11,13 @@ import msgspec
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol import channels
 from mapreduce.protocol.channels import Context
-from mapreduce.protocol.intermediates import Entry, FetchRequest, Frame, Link
+from mapreduce.protocol.intermediates import Entry, FetchRequest, Frame, LinkedSegment
 from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.storage import Storage
-from mapreduce.worker.identity import Identity
+from mapreduce.worker.finished_attempts import FinishedAttempts
+from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
-from mapreduce.worker.results import Results
 
 FRAME_BYTES = 2**20
 ENTRIES_PER_FRAME = 4096
@@ -29,7 +29,10 @@ _encode = msgspec.msgpack.Encoder().encode
 
 class PeerService:
     def __init__(
-        self, identity: Identity, results: Results, view: Callable[[], JobView | None]
+        self,
+        identity: WorkerIdentity,
+        results: FinishedAttempts,
+        view: Callable[[], JobView | None],
     ) -> None:
         self._identity, self._results, self._view = identity, results, view
         self._listed: set[str] = set()
@@ -73,7 +76,7 @@ class PeerService:
         self, request: FetchRequest, cursor: int, sent: set[KnownColumn]
     ) -> Iterator[Frame]:
         view, served = self._view(), self._results.served
-        in_step = view is not None and view.briefing.stage == request.stage
+        in_step = view is not None and view.snapshot.stage == request.stage
         data, entries = bytearray(), list[Entry]()
         while in_step and cursor < len(served):
             attempt = served[cursor]
@@ -85,7 +88,7 @@ class PeerService:
                     entry = msgspec.structs.replace(entry, columns=new)
                 if request.link_bytes and entry.length >= request.link_bytes:
                     cursor += 1
-                    link = Link(entry, output.path, start)
+                    link = LinkedSegment(entry, output.path, start)
                     yield Frame(memoryview(data), entries, cursor, links=[link])
                     data, entries = bytearray(), []
                     continue

@@ -8,14 +8,14 @@ import msgspec
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Peer
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
-from mapreduce.worker.identity import Identity
+from mapreduce.worker.identity import WorkerIdentity
 
 LIST_TIMEOUT = 300.0
 SLOWEST_READ_RATE = 2**20
 
 
 class Peers:
-    def __init__(self, identity: Identity) -> None:
+    def __init__(self, identity: WorkerIdentity) -> None:
         self._identity = identity
         self.by_name: dict[str, Peer] = {}
         self.changed = asyncio.Event()

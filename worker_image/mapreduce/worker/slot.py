@@ -24,9 +24,9 @@ _CODE_FOLDER = re.compile(r'/[^"]*/code/[0-9a-f]+/')
 
 
 class Slot:
-    def __init__(self, keeper_channel: socket.socket, relay: Relay) -> None:
-        self._keeper, self._relay = keeper_channel, relay
-        self._keeper.setblocking(False)
+    def __init__(self, parent: socket.socket, relay: Relay) -> None:
+        self._parent, self._relay = parent, relay
+        self._parent.setblocking(False)
         self._exit: asyncio.Task[int] | None = None
         self._stopping: asyncio.TimerHandle | None = None
         self.exit_timed_out = False
@@ -57,13 +57,13 @@ class Slot:
     def kill(self) -> None:
         """End the process. `run` then returns a failure."""
         if self.is_open:
-            self._keeper.send(slot_parent.KILL)
+            self._parent.send(slot_parent.KILL)
             self._writer.transport.abort()
 
     def stop(self) -> None:
         """Interrupt the task, so that the process can end normally. Kill it if the task goes on."""
         if self.is_open and not self._writer.transport.is_closing():
-            self._keeper.send(slot_parent.INTERRUPT)
+            self._parent.send(slot_parent.INTERRUPT)
             self._stopping = asyncio.get_running_loop().call_later(STOP_SECONDS, self.kill)
 
     async def settle(self, exit_seconds: float) -> None:
@@ -103,7 +103,7 @@ class Slot:
     async def _start_process(self) -> None:
         ours, theirs = socket.socketpair()
         log, output = os.pipe()
-        socket.send_fds(self._keeper, [slot_parent.START], [theirs.fileno(), output])
+        socket.send_fds(self._parent, [slot_parent.START], [theirs.fileno(), output])
         theirs.close()
         os.close(output)
         self._log = TaskLog(log)
@@ -111,9 +111,9 @@ class Slot:
         self._exit = asyncio.create_task(self._wait_for_exit())
 
     async def _wait_for_exit(self) -> int:
-        data = await asyncio.get_running_loop().sock_recv(self._keeper, slot_parent.EXIT_CODE.size)
+        data = await asyncio.get_running_loop().sock_recv(self._parent, slot_parent.EXIT_CODE.size)
         if not data:
-            # Without its keeper the slot cannot start again, so the whole worker is replaced.
+            # Without its parent the slot cannot start again, so the whole worker is replaced.
             os._exit(1)
         # The process's own children may hold its socket open.
         self._writer.transport.abort()

@@ -20,7 +20,7 @@ START, INTERRUPT, KILL = b"s", b"i", b"k"
 EXIT_CODE = struct.Struct("!i")
 
 
-def fork_keepers(settings: WorkerSettings, node: str) -> list[socket.socket]:
+def fork_slot_parents(settings: WorkerSettings, node: str) -> list[socket.socket]:
     channels: list[socket.socket] = []
     for _ in range(settings.slots):
         ours, theirs = socket.socketpair()
@@ -29,7 +29,7 @@ def fork_keepers(settings: WorkerSettings, node: str) -> list[socket.socket]:
             for channel in channels:
                 channel.close()
             try:
-                _keep(theirs, settings, node)
+                _serve(theirs, settings, node)
             finally:
                 os._exit(0)
         theirs.close()
@@ -43,7 +43,7 @@ def ended_children() -> Iterator[tuple[int, int]]:
             yield ended[0], os.waitstatus_to_exitcode(ended[1])
 
 
-def _keep(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
+def _serve(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
     slots: set[int] = set()
 
     def reap(*_: object) -> None:

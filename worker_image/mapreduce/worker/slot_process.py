@@ -137,10 +137,10 @@ def _exit(has_code: bool) -> NoReturn:
 
 
 def _report_positions(agent: AgentConnection, progress: Progress) -> None:
-    last, keeper = (0, (0, 0.0)), os.getppid()
+    last, parent = (0, (0, 0.0)), os.getppid()
     while True:
         time.sleep(POSITION_INTERVAL)
-        if os.getppid() != keeper:
+        if os.getppid() != parent:
             os.killpg(0, signal.SIGKILL)
         # The task's own thread may be changing what the position is read from.
         with contextlib.suppress(Exception):

@@ -17,10 +17,10 @@ from mapreduce.protocol.work import Abandon
 from mapreduce.spec import Input, JobSpec, Step
 from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce.worker.agent import Agent
-from mapreduce.worker.identity import Identity
+from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import RefusedError
-from mapreduce.worker.master_stream import MasterLink
-from mapreduce.worker.slot_parent import fork_keepers
+from mapreduce.worker.master_stream import MasterStream
+from mapreduce.worker.slot_parent import fork_slot_parents
 
 TERMINATION_LOG = Path("/dev/termination-log")
 
@@ -38,7 +38,7 @@ def prepare_to_fork() -> None:
 
 def run_worker() -> int:
     settings, node = _settings(), os.environ[variables.NODE_VARIABLE]
-    identity = Identity(
+    identity = WorkerIdentity(
         settings,
         node,
         host=os.environ[variables.ADDRESS_VARIABLE],
@@ -46,18 +46,18 @@ def run_worker() -> int:
     )
     prepare_to_fork()
     # A process that has used gRPC cannot fork, so whatever will start slots is forked first.
-    keepers = fork_keepers(settings, node)
+    parents = fork_slot_parents(settings, node)
     signal.signal(signal.SIGTERM, lambda number, _: os._exit(128 + number))
 
     async def work() -> None:
-        agent = Agent(identity, keepers)
+        agent = Agent(identity, parents)
         async with asyncio.TaskGroup() as tasks:
             address = await agent.start(tasks)
-            attending = tasks.create_task(MasterLink(identity, agent, address).attend())
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, attending.cancel)
-            await asyncio.wait([attending])
+            stream = tasks.create_task(MasterStream(identity, agent, address).run())
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stream.cancel)
+            await asyncio.wait([stream])
             await agent.end_slots()
-            _exit(128 + signal.SIGTERM if attending.cancelled() else 0)
+            _exit(128 + signal.SIGTERM if stream.cancelled() else 0)
 
     try:
         asyncio.run(work())

@@ -21,7 +21,7 @@ from mapreduce.usercode.fingerprint import difference, with_fingerprints
 from mapreduce.worker.run_task import failure_from
 
 
-class Question(Struct, frozen=True):
+class ReplanRequest(Struct, frozen=True):
     settings: WorkerSettings
     work: PlanJob
     spec: str
@@ -29,13 +29,13 @@ class Question(Struct, frozen=True):
     earlier_plan: JobPlan
 
 
-class Answer(Struct, frozen=True):
+class ReplanReply(Struct, frozen=True):
     plan: JobPlan
     changes: list[str | None]
     """For each step, what differs."""
 
 
-def _answer(question: Question) -> Answer:
+def _answer(question: ReplanRequest) -> ReplanReply:
     settings, earlier, (node,) = question.settings, question.earlier_plan, question.work.live_nodes
     spec, earlier_spec = map(JobSpec.model_validate_json, (question.spec, question.earlier_spec))
     if spec.code and earlier_spec.code and spec.code.requirements == earlier_spec.code.requirements:
@@ -45,7 +45,7 @@ def _answer(question: Question) -> Answer:
     context = TaskContext(settings, node, spec, None, None, NoRemoteFiles(), Progress(), folder)
     plan = make_plan(question.work, context, Storage(settings.mounts, node))
     pairs = zip(_fingerprints_of(earlier_spec, earlier), plan.fingerprints, strict=True)
-    return Answer(plan, [difference(old, new, output=True) for old, new in pairs])
+    return ReplanReply(plan, [difference(old, new, output=True) for old, new in pairs])
 
 
 def _fingerprints_of(spec: JobSpec, plan: JobPlan) -> list[Fingerprint | None]:
@@ -59,9 +59,9 @@ def _fingerprints_of(spec: JobSpec, plan: JobPlan) -> list[Fingerprint | None]:
 
 if __name__ == "__main__":
     asked, answered = map(Path, sys.argv[1:])
-    question = msgspec.msgpack.decode(asked.read_bytes(), type=Question)
+    question = msgspec.msgpack.decode(asked.read_bytes(), type=ReplanRequest)
     try:
-        result: Answer | str = _answer(question)
+        result: ReplanReply | str = _answer(question)
     except Exception as error:
         result = failure_from(error, question.settings).message
     answered.write_bytes(msgspec.msgpack.encode(result))

@@ -9,7 +9,7 @@ from typing import IO, Any
 _MEMORY = 8 << 20
 
 
-class Spool:
+class SpilledBlocks:
     """Each read gives a fresh copy, which the reader may change."""
 
     def __init__(self, folder: Path) -> None:
@@ -42,7 +42,7 @@ class Spool:
         block = self.blocks[index]
         if isinstance(block, tuple):
             assert self._file is not None
-            # By position, because forked scouts share the file's offset.
+            # By position, because the children of a crash search share the file's offset.
             block = os.pread(self._file.fileno(), block[1], block[0])
         return pickle.loads(block)
 

@@ -18,13 +18,13 @@ from typing import Any
 from mapreduce import counting
 from mapreduce.errors import RecordError
 from mapreduce.output.part_sink import PartSink
+from mapreduce.runner.bad_records.skipped import Fault, Skip
+from mapreduce.runner.bad_records.spilled_blocks import SpilledBlocks
+from mapreduce.runner.sinks import Sink
+from mapreduce.runner.yielded_batches import copy_batch, sort_output
 from mapreduce.shuffle import weigh
-from mapreduce.tasks.bad_records.skipped import Fault, Skip
-from mapreduce.tasks.sinks import Sink
-from mapreduce.tasks.spilled_blocks import Spool
-from mapreduce.tasks.yielded_batches import copy_batch, sort_output
 from mapreduce.usercode.calling import UserFunction
-from mapreduce.usercode.exceptions import Blame
+from mapreduce.usercode.exceptions import ErrorExplainer
 from mapreduce.values import as_pair, check_key, iterate_result
 
 _BLOCK_BYTES = 1 << 20
@@ -94,11 +94,13 @@ class Guard(ABC):
 
 
 class HoldingGuard(Guard):
-    """The real run. It leaves out the records that a scout saw crash."""
+    """The real run. It leaves out the records that the crash search saw crash."""
 
-    def __init__(self, crashes: Crashes, blame: Blame, folder: Path, sink: Sink) -> None:
+    def __init__(
+        self, crashes: Crashes, explainer: ErrorExplainer, folder: Path, sink: Sink
+    ) -> None:
         super().__init__(crashes)
-        self._blame = blame
+        self._explainer = explainer
         self._sink = sink
         self._keys: list[Any] = []
         self._values: list[Any] = []
@@ -108,7 +110,7 @@ class HoldingGuard(Guard):
         self._counted: dict[int, tuple[Counters, Counters]] = {}
         """For a held record that counted: the counters before and after it."""
         self._weight = 0
-        self._overflow = Spool(folder)
+        self._overflow = SpilledBlocks(folder)
         self._counters: dict[str, int] = {}
         self._counted_at = -1
 
@@ -231,7 +233,7 @@ class HoldingGuard(Guard):
             self._counters, self._counted_at = counting.counters.copy(), counting.calls
 
     def _undo(self, error: BaseException) -> BaseException:
-        if isinstance(error, counting.CounterError) or not self._blame.is_users(error):
+        if isinstance(error, counting.CounterError) or not self._explainer.is_users(error):
             raise error
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise error  # A full disk says nothing about the record.

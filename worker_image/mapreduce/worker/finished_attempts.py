@@ -13,25 +13,25 @@ from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.work import AttemptId, Success, TaskKind
 
 
-class Result(Struct, frozen=True):
+class FinishedAttempt(Struct, frozen=True):
     finished: Finished
     output: MapOutput | None
 
 
-Entry = tuple[AttemptId, Result | None]
+_Line = tuple[AttemptId, FinishedAttempt | None]
 """A line of the ledger. With no result, it says that the attempt was discarded."""
 
 
-def _read_ledger(path: Path) -> dict[AttemptId, Result]:
-    entries: dict[AttemptId, Result | None] = {}
+def _read_ledger(path: Path) -> dict[AttemptId, FinishedAttempt]:
+    entries: dict[AttemptId, FinishedAttempt | None] = {}
     with contextlib.suppress(FileNotFoundError), path.open("rb") as ledger:
         for line in ledger:
             with contextlib.suppress(msgspec.DecodeError):
-                entries.update([msgspec.json.decode(line, type=Entry)])
+                entries.update([msgspec.json.decode(line, type=_Line)])
     return {attempt: result for attempt, result in entries.items() if result}
 
 
-class Results:
+class FinishedAttempts:
     def __init__(self, scratch: Path) -> None:
         # One file for all results, since making a file can cost more than a small task does.
         self._ledger, self._attempts = scratch / "ledger", scratch / "attempts"
@@ -55,14 +55,14 @@ class Results:
 
     def add(self, finished: Finished, output: MapOutput | None) -> None:
         attempt = finished.attempt
-        result = self.by_attempt[attempt] = Result(finished, output)
+        result = self.by_attempt[attempt] = FinishedAttempt(finished, output)
         if output is None:
             self.remove_folder(attempt)
         is_task = attempt.kind in (TaskKind.MAP, TaskKind.REDUCE)
         if is_task and isinstance(finished.outcome, Success):
             self._record((attempt, result))
 
-    def _record(self, entry: Entry) -> None:
+    def _record(self, entry: _Line) -> None:
         try:
             with self._ledger.open("ab") as ledger:
                 # The line break comes first, to end a line that a crash cut short.

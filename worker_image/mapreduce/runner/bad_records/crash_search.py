@@ -19,9 +19,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mapreduce.tasks.bad_records.skipped import Fault, Skip
-from mapreduce.tasks.bad_records.skipping import Arguments, Guard
-from mapreduce.tasks.yielded_batches import sort_output
+from mapreduce.runner.bad_records.skipped import Fault, Skip
+from mapreduce.runner.bad_records.skipping import Arguments, Guard
+from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.usercode.calling import UserFunction
 
 _PR_SET_PDEATHSIG = 1
@@ -30,7 +30,7 @@ _INDEX, _STEPS, _OUTCOME = range(3)
 _DIED, _RETURNED, _RAISED = range(3)
 
 
-class Scout(Guard):
+class CrashSearch(Guard):
     def __init__(self) -> None:
         super().__init__({})
         self._shared = memoryview(mmap.mmap(-1, 24)).cast("q")
@@ -101,7 +101,7 @@ class Scout(Guard):
 
 
 def _detach() -> None:
-    """Make a scout silent, quick to die, and unable to outlive its slot."""
+    """Make the child silent, quick to die, and unable to outlive its slot."""
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

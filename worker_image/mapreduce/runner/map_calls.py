@@ -13,14 +13,14 @@ from mapreduce.formats.read.input_formats import FileFormats
 from mapreduce.output.opening import output_format
 from mapreduce.output.part_sink import Origin, PartSink
 from mapreduce.protocol.plan import Split
+from mapreduce.runner.bad_records.skipped import UNKNOWN, Fault, SkippedRecords
+from mapreduce.runner.bad_records.skipping import Guard
+from mapreduce.runner.sinks import Sink, add_pairs
+from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.bad_records.skipped import UNKNOWN, Fault, SkippedRecords
-from mapreduce.tasks.bad_records.skipping import Guard
-from mapreduce.tasks.sinks import Sink, add_pairs
 from mapreduce.tasks.split_reader import RecordBlock, SplitReader
-from mapreduce.tasks.yielded_batches import sort_output
 from mapreduce.usercode.calling import Functions, UserFunction
 from mapreduce.usercode.exceptions import brief
 
@@ -101,7 +101,7 @@ class Mapping:
                 self._enter(batch.num_rows)
                 self._announce_batch(sink, batch, is_copy=False)
                 skip = partial(self._skip_row, skipped, path, batch)
-                with self._functions.blaming(partial(self._batch_place, batch)):
+                with self._functions.explaining(partial(self._batch_place, batch)):
                     guard.call_batch(self.mapper, batch, skip)
             return
         for block in self.reader.blocks(skipped.add_unreadable):
@@ -110,7 +110,7 @@ class Mapping:
             _announce(sink, block, records.kept)
             if not self._copies_blocks:
                 self._cursor = iter(range(len(block.values)))
-                with self._functions.blaming(lambda: f"in the mapper, on {task.input_path}"):
+                with self._functions.explaining(lambda: f"in the mapper, on {task.input_path}"):
                     guard.call_each(self.mapper, records.arguments, self._cursor, records.skip)
             elif isinstance(sink, PartSink):
                 sink.add_columns(records.keys, records.values, skip=records.skip)
@@ -151,11 +151,11 @@ class Mapping:
             record = brief(values[index] if says_nothing else (key, values[index]))
             return f"in the mapper, at {block.path}, {position}: {record}"
 
-        with self._functions.blaming(place):
+        with self._functions.explaining(place):
             sink.map_block(self.mapper, iter(block.keys), self._cursor)
 
     def map_batch(self, sink: Sink, batch: Any) -> None:
-        with self._functions.blaming(partial(self._batch_place, batch)):
+        with self._functions.explaining(partial(self._batch_place, batch)):
             add_output(sink, self.mapper(batch))
 
     def _batch_place(self, batch: Any) -> str:

@@ -6,7 +6,7 @@ from itertools import chain
 from mapreduce.output.part_sink import PartSink
 from mapreduce.shuffle import MergedInput
 from mapreduce.streaming.commands import Commands
-from mapreduce.streaming.mapping import write_printed
+from mapreduce.streaming.map_commands import write_printed
 from mapreduce.streaming.python_functions import as_reducer
 from mapreduce.streaming.shuffle_keys import keying
 from mapreduce.task_context import TaskContext

@@ -10,6 +10,9 @@ from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.intermediates import MapOutput, Segment
 from mapreduce.protocol.plan import Split
+from mapreduce.runner.bad_records.skipped import SkippedRecords
+from mapreduce.runner.bad_records.skipping import Guard
+from mapreduce.runner.sinks import Sink
 from mapreduce.shuffle import MapOutputWriter, MergedInput, collect_blocks
 from mapreduce.shuffle.loops import rejoin_lines
 from mapreduce.spec.streaming import LineCut, Streaming
@@ -19,9 +22,6 @@ from mapreduce.streaming.python_functions import as_combiner
 from mapreduce.streaming.shuffle_keys import choose_partitioner, keying
 from mapreduce.streaming.splits import hadoop_range
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.bad_records.skipped import SkippedRecords
-from mapreduce.tasks.bad_records.skipping import Guard
-from mapreduce.tasks.sinks import Sink
 from mapreduce.tasks.split_reader import SplitReader
 from mapreduce.usercode.calling import Functions, UserFunction
 from mapreduce.values import capture
@@ -79,7 +79,7 @@ def commands_of(context: TaskContext, functions: Functions, split: Split) -> Com
         start, end = piece.start, piece.end
         if commands.settings.hadoop_splits:
             start, end = hadoop_range(piece, file)
-        commands.workplace.set_input(file.name, start, end - start)
+        commands.environment.set_input(file.name, start, end - start)
     return commands
 
 

@@ -5,11 +5,11 @@ from typing import Any, Protocol
 
 from mapreduce.output.parts import PartWriter
 from mapreduce.protocol.work import AttemptId
+from mapreduce.runner.yielded_batches import batch_columns
 from mapreduce.shuffle import MapOutputWriter
 from mapreduce.shuffle.value_codec import decode_value, encode_value
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.yielded_batches import batch_columns
 from mapreduce.usercode.calling import Functions, UserFunction
 
 _COMMON_SCALARS = frozenset({type(None), int, float, str, bytes})

@@ -7,7 +7,7 @@ import pytest
 from mapreduce.protocol.control import Finished
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.work import AttemptId, Counts, Success, TaskKind
-from mapreduce.worker.results import Results
+from mapreduce.worker.finished_attempts import FinishedAttempts
 
 
 def attempt(index, stage=0):
@@ -30,7 +30,7 @@ def in_loop(action, *arguments):
 
 @pytest.fixture
 def results(tmp_path):
-    results = Results(tmp_path)
+    results = FinishedAttempts(tmp_path)
     for index in range(3):
         finish(results, attempt(index))
     return results
@@ -40,7 +40,7 @@ def test_a_discarded_attempt_stays_discarded_and_its_namesake_is_kept(tmp_path, 
     in_loop(results.discard, attempt(0))
     in_loop(results.discard, attempt(1))
     finish(results, attempt(1), digest=7)
-    restarted = Results(tmp_path).by_attempt
+    restarted = FinishedAttempts(tmp_path).by_attempt
     assert restarted == results.by_attempt
     assert {each.index: result.output.digest for each, result in restarted.items()} == {
         1: 7,
@@ -51,8 +51,8 @@ def test_a_discarded_attempt_stays_discarded_and_its_namesake_is_kept(tmp_path, 
 def test_a_crash_while_recording_loses_only_that_result(tmp_path, results):
     ledger = tmp_path / "ledger"
     ledger.write_bytes(ledger.read_bytes()[:-9])
-    finish(Results(tmp_path), attempt(3))
-    assert list(Results(tmp_path).by_attempt) == [attempt(0), attempt(1), attempt(3)]
+    finish(FinishedAttempts(tmp_path), attempt(3))
+    assert list(FinishedAttempts(tmp_path).by_attempt) == [attempt(0), attempt(1), attempt(3)]
     assert len(list((tmp_path / "attempts").iterdir())) == 3
 
 

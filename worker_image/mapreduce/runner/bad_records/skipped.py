@@ -8,7 +8,7 @@ from mapreduce.errors import JobError
 from mapreduce.formats.write.jsonl_output import to_json
 from mapreduce.shuffle import weigh
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.exceptions import Blame, ExplainedError, brief, summary
+from mapreduce.usercode.exceptions import ErrorExplainer, ExplainedError, brief, summary
 
 _LONGEST_ERROR = 300
 _LARGEST_RECORD = 1 << 20
@@ -34,12 +34,12 @@ def describe_last(json_lines: bytes) -> str:
 
 
 class SkippedRecords:
-    def __init__(self, context: TaskContext, blame: Blame, sharing: int = 1) -> None:
+    def __init__(self, context: TaskContext, explainer: ErrorExplainer, sharing: int = 1) -> None:
         """`sharing` is the number of tasks whose lists are gathered with this one."""
         assert context.stage_plan is not None
         self._step = context.spec.step_names()[context.stage_plan.step]
         self._limit = context.spec.faults.max_skipped_records
-        self._blame = blame
+        self._explainer = explainer
         self._lines: list[bytes] = []
         self._room = min(_TASK_BYTES, _SHUFFLE_BYTES // sharing)
         self.unreadable = 0
@@ -88,7 +88,7 @@ class SkippedRecords:
             last = (
                 f"{fault}\n{place}"
                 if isinstance(fault, str)
-                else self._blame.describe(fault, place)
+                else self._explainer.describe(fault, place)
             )
             raise ExplainedError(
                 f"more records failed than faults.maxSkippedRecords ({self._limit}) allows. "

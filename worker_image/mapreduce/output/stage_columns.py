@@ -19,10 +19,10 @@ from mapreduce.protocol.known_columns import (
     empty_batch_of,
     merged,
 )
+from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.yielded_batches import sort_output
 
 _FOOTERS = 16
 

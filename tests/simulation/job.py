@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import msgpack
 
@@ -19,6 +19,7 @@ from mapreduce.protocol.work import (
     ReplicaSet,
     Seal,
     StageOutline,
+    StaleStep,
     Success,
 )
 from mapreduce.spec import JobSpec
@@ -33,6 +34,11 @@ class ModelStep:
     rounds: int
     repeat: dict
     """With `while`, its `max` may be too low for `rounds`."""
+    edits: list = field(default_factory=list)
+    """The retries before which its code was changed."""
+
+    def version(self, retry):
+        return sum(edit <= retry for edit in self.edits)
 
 
 def random_step(random):
@@ -65,7 +71,7 @@ class ModelJob:
         self.on_replicas = random.random() < 0.4
         self.output = ModelOutput(can_roll_back=random.random() < 0.5)
         self.commit_failures = [Cause.FATAL] if random.random() < 0.2 else []
-        self.places, self.receipts, self.seals = {}, {}, {}
+        self.places, self.versions, self.receipts, self.seals = {}, {}, {}, {}
         self.runs, self.user_failures = Counter(), Counter()
         self.next_outcome = None
 
@@ -92,6 +98,7 @@ class ModelJob:
             place = tuple(json.loads(msgpack.decode(plans[course.stage_plan], type=Plan).body))
             assert place == (course.step, course.round), "a stage has another's plan"
             assert self.places.setdefault(course.stage, place) == place
+            self.versions[course.stage] = self.steps[course.step].version(course.retry)
 
     def progress(self, task):
         """A commit publishes `_SUCCESS` halfway, well before its worker can say so."""
@@ -111,7 +118,7 @@ class ModelJob:
             return failure
         if isinstance(work, PlanJob):
             self.output.claimed_by_retry = max(self.output.claimed_by_retry, task.retry)
-            return Success(plan=Plan(b"job"))
+            return Success(plan=Plan(b"job"), stale=self._drop_stale_steps(work, task.retry))
         if isinstance(work, Abandon):
             self.output.clean_up(attempt.stage, task.retry, work.keep_sealed)
             return Success(committed=self.output.committed)
@@ -120,7 +127,8 @@ class ModelJob:
         if isinstance(work, Seal):
             return self._seal(attempt.stage, work)
         number, round_ = self.places[attempt.stage]
-        step, counters = self.steps[number], {f"{number}.{round_} {attempt.kind} {work.index}": 1}
+        step, version = self.steps[number], self.versions[attempt.stage]
+        counters = {f"{number}.{round_} v{version} {attempt.kind} {work.index}": 1}
         digest = self._digest(attempt, task, step.reduces)
         if isinstance(work, Reduce) or not step.reduces:
             assert worker.node in self.world.writer_nodes
@@ -153,13 +161,15 @@ class ModelJob:
             self.doomed = False
         else:
             assert (reason, status.message) == ("Error", "it failed this time"), status.message
+        if self.world.random.random() < 0.5:
+            self.world.random.choice(self.steps).edits.append(self.spec.retry + 1)
         return {"steps": [{"repeat": step.repeat} for step in self.steps]}
 
     def check_result(self, status):
         assert not self.doomed
         assert all(step.repeat["max"] >= step.rounds for step in self.steps), "it had not settled"
         expected = {
-            f"{number}.{round_} {kind} {index}": 1
+            f"{number}.{round_} v{len(self.steps[number].edits)} {kind} {index}": 1
             for number, round_ in self.course
             for kind in ("map", "reduce")
             for index in range(getattr(self.steps[number], f"{kind}s"))
@@ -184,10 +194,23 @@ class ModelJob:
         self.user_failures[attempt.task_name] += 1
         return Failure(cause, "it failed this time")
 
+    def _drop_stale_steps(self, work, retry):
+        """A step's output may be gone only because an edit made an earlier retry drop it."""
+        stale, edited = None, False
+        for number, rounds in enumerate(work.finished_rounds):
+            step, stage = self.steps[number], self.output.sealed.get((number, rounds - 1))
+            edited |= bool(step.edits)
+            if edited and self.versions.get(stage) != step.version(retry):
+                stale = StaleStep(number, "its code changed")
+                break
+        kept = work.finished_rounds[: stale.step if stale else None]
+        self.output.drop(work.stage, dict(enumerate(kept)))
+        return stale
+
     def _plan_stage(self, work):
         place = work.step, work.round
         assert place in self.course, "a stage too many"
-        if not self.output.sealed.issuperset(self.course[: self.course.index(place)]):
+        if set(self.course[: self.course.index(place)]) - self.output.sealed.keys():
             return Failure(Cause.FATAL, "an earlier stage's output is gone")
         step, nodes = self.steps[work.step], self.world.nodes
         sets = [ReplicaSet((a, b), True) for a, b in zip(nodes, nodes[1:] + nodes[:1], strict=True)]
@@ -207,7 +230,7 @@ class ModelJob:
         if stage <= self.output.undone_up_to and not self.output.committed:
             return Failure(Cause.FATAL, "the job no longer holds its output folder")
         self._check_seal(stage, work)
-        self.output.sealed.add(self.places[stage])
+        self.output.sealed[self.places[stage]] = stage
         self.output.committed |= work.last
         return Success()
 

@@ -75,6 +75,10 @@ def charge_for_evictions(patch):
     patch.setattr(Board, "remove_worker", lambda *arguments, **_: remove(*arguments))
 
 
+def keep_a_step_whose_code_changed(patch):
+    patch.setattr(Job, "_run_again", lambda *_: None)
+
+
 @pytest.mark.parametrize(
     ("plant", "symptom"),
     [
@@ -88,6 +92,7 @@ def charge_for_evictions(patch):
         (hand_out_before_hearing_from_workers, "ran a task again"),
         (interrupt_the_commit, "_SUCCESS disagrees"),
         (charge_for_evictions, "lost 10 times"),
+        (keep_a_step_whose_code_changed, "output is gone"),
     ],
 )
 def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):

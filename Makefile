@@ -20,7 +20,9 @@ kind-demo: $(READY)
 test: test-local
 	$(MAKE) --no-print-directory test-kind
 
+# Tests start thousands of processes, and some shells forbid each of them to keep its bytecode.
 test-local: $(READY)
+	$(BIN)/python -m compileall -q operator worker_image
 	$(BIN)/pytest -q -m "not kind and not soak" --numprocesses auto --maxprocesses 8 --dist loadgroup
 
 test-kind: $(READY)

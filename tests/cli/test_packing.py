@@ -19,7 +19,7 @@ MODULES = {
 
 def test_rendered_code_runs_without_its_files(cli, jobs, write_job):
     jobs.write(MODULES | {"away/in/a.txt": "tide\n"})
-    write_job({"file": "main.py"})
+    write_job({"file": "main.py"}, params={"day": "01"})
 
     rendered = cli("-n", "team", "render", "job.yaml", "-p", "day=09").out
     config_map, job = yaml.safe_load_all(rendered)

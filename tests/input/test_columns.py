@@ -63,3 +63,14 @@ def test_a_key_error_shows_the_header_that_was_read(jobs, arguments, how):
     result.failed(
         "header was read as ['Bericht', 'Mai']. If that is a title above it, set skipRows"
     )
+
+
+@pytest.mark.parametrize(("name", "warns"), [("txet", True), ("text", False), ("day", False)])
+def test_a_name_that_the_first_lines_lack_is_reported(jobs, name, warns):
+    jobs.write({"in/day=1/a.jsonl": '{"id": 1}\n', "in/day=1/b.jsonl": '{"text": "a"}\n'})
+    result = jobs.run(
+        inputs=[{"path": "in", "columns": ["id", name]}], steps=[{}], output={"format": "jsonl"}
+    )
+    warning = f"columns names ['{name}'], but the first lines have only ['id', 'day', 'text']"
+    assert (warning in result.succeeded().log) == warns
+    assert ("columns names" in result.log) == warns

@@ -50,3 +50,14 @@ def test_a_batch_survives_a_visit_to_pandas(tmp_path, frame, rows):
 def test_ids_that_arrow_has_lost_are_not_left_out_silently():
     with pytest.raises(JobError, match=r"the index 'id' was lost .*reset_index"):
         testing.run([(0, 0)], lambda _: pa.table(EVEN)[:2], batch_size=1)
+
+
+def test_a_yielded_polars_frame():
+    pl = pytest.importorskip("polars")
+
+    frame = pl.DataFrame(
+        {"key": ["a"], "kind": ["b"], "vector": [[0.5, 1.0]]},
+        schema_overrides={"kind": pl.Categorical, "vector": pl.Array(pl.Float32, 2)},
+    )
+    pairs = testing.run([(0, 0)], lambda _: frame, batch_size=1).pairs
+    assert pairs == [("a", {"kind": "b", "vector": [0.5, 1.0]})]

@@ -75,3 +75,17 @@ def test_an_output_with_no_parts_is_an_empty_input(tmp_path, path):
 def test_a_finished_folder_whose_files_were_missed_is_not_empty(tmp_path, other, path):
     with pytest.raises(JobError, match="no files found"):
         read(tmp_path, ["in/_SUCCESS", f"in/{other}"], path)
+
+
+@pytest.mark.parametrize("path", ["lib", "lib/*", "lib/**", "lib/**/[!_]*"])
+def test_files_brings_every_file_but_markers(jobs, path):
+    wanted = ["_DSC1.jpg", "a.py", "b/__init__.py", "b/_impl.py"]
+    markers = ["_SUCCESS", "_skipped/a.jsonl", ".a.py.crc"]
+    jobs.write({"in/a": "x\n"} | {f"lib/{name}": "" for name in wanted + markers})
+    code = """
+        from pathlib import Path
+        def mapper(key, line):
+            return [(str(p.relative_to("side")), None) for p in sorted(Path("side").rglob("*"))]
+    """
+    names = set(jobs.run(code, files={"side": path}).succeeded().lines) - {"b"}
+    assert names == ({"a.py"} if "!" in path else set(wanted))

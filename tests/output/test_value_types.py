@@ -14,6 +14,7 @@ import pytest
 from mapreduce import testing
 from mapreduce.arrow.to_python import to_python
 from mapreduce.errors import JobError
+from mapreduce.formats.write.jsonl_output import to_json
 from mapreduce.nanoseconds import with_nanoseconds
 
 FINE = pd.Timestamp("2025-03-01 00:00:00.123456789")
@@ -130,3 +131,9 @@ def test_nanoseconds_count_in_comparisons_and_copies(whole):
     assert whole < one < two and whole != one and len({whole, one, two}) == 3
     assert pickle.loads(pickle.dumps(one)) == one
     assert ".000000001" in str(one)
+
+
+def test_json_holds_an_array_of_times_as_times():
+    times = np.array([["2020-01-01T00:00:00.000000001", "NaT"]], "datetime64[ns]")
+    assert to_json(times) == b'[["2020-01-01T00:00:00.000000001",null]]'
+    assert to_json([np.array([10**9], "timedelta64[ns]"), np.nan]) == b'[["PT1S"],NaN]'

@@ -52,12 +52,20 @@ class Listing:
         return [_one_file(field, replicas, copies, down) for replicas in by_path]
 
     def side_files(self, field: str, path: str) -> list[InputFile]:
-        """What an entry of `files` names. Any node that has a file may supply it."""
+        """What an entry of `files` names. Markers have no extension, unlike `__init__.py`."""
+        left_out: list[str] = []
+        files = self._on_any_node(field, path, left_out)
+        if not Glob(path).refuses_underscores:
+            for name in sorted(set(filter(_extension, left_out))):
+                files += self._on_any_node(field, name, [])
+        return files
+
+    def _on_any_node(self, field: str, path: str, left_out: list[str]) -> list[InputFile]:
         nodes = self._nodes_of(field, path)
         if not nodes:
-            return self._storage.list(path)
+            return _taken(path, self._storage.list(path, markers=True), left_out)
         live = [node for node in nodes if node in self._live]
-        files = [_replicated(field, replicas) for replicas in self._replicas(path, live, [])]
+        files = [_replicated(field, replicas) for replicas in self._replicas(path, live, left_out)]
         if not files and (down := sorted(set(nodes) - self._live)):
             raise InfrastructureError(
                 f"{field}: no worker runs on {', '.join(down)} to list {path}"

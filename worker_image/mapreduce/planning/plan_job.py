@@ -1,8 +1,7 @@
 """A job's first task: fix its code and its input, and claim its output."""
 
 import contextlib
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 
 from mapreduce.errors import JobError
 from mapreduce.formats.read.input_formats import FileFormats
@@ -10,6 +9,7 @@ from mapreduce.output.opening import claim_output, output_folder, recover_output
 from mapreduce.planning.code_checks import fix_code, resolve_steps
 from mapreduce.planning.finished_steps import drop_stale_steps
 from mapreduce.planning.listing import Listing, no_files, refuse_mixed_formats
+from mapreduce.planning.misspelt_columns import misspelt_columns
 from mapreduce.protocol.plan import InputFile, JobPlan, pack
 from mapreduce.protocol.work import Plan, PlanJob, Success
 from mapreduce.spec import Input, JobSpec
@@ -31,6 +31,8 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     claim_output(context, storage, work.ended_owner)
     stale = drop_stale_steps(work, plan, output_folder(context, storage))
     warnings = list(storage.warnings)
+    for field, path, source in _stored_inputs(context.spec):
+        warnings += misspelt_columns(storage, field, path, source, plan.inputs[field])
     return Success(plan=Plan(pack(plan)), warnings=warnings[:_MOST_WARNINGS], stale=stale)
 
 
@@ -56,7 +58,7 @@ def make_plan(work: PlanJob, context: TaskContext, storage: Storage) -> JobPlan:
 
     files = {}
     for name, path in _side_files(spec):
-        files[name] = _with_packages(partial(listing.side_files, f"files.{name}"), path)
+        files[name] = listing.side_files(f"files.{name}", path)
         if not files[name]:
             raise no_files(f"files.{name}", path)
 
@@ -67,14 +69,6 @@ def make_plan(work: PlanJob, context: TaskContext, storage: Storage) -> JobPlan:
     # The code may have put a relative folder on `sys.path`.
     with contextlib.chdir(load(context, code, files).working_folder):
         return with_fingerprints(spec, plan)
-
-
-def _with_packages(list_files: Callable[[str], list[InputFile]], path: str) -> list[InputFile]:
-    """A folder's listing skips names that start with _, and a package needs its `__init__.py`."""
-    files = list_files(path)
-    if "*" in path or [file.path for file in files] == [path]:
-        return files
-    return files + list_files(f"{path.rstrip('/')}/**/__init__.py")
 
 
 def _stored_inputs(spec: JobSpec) -> Iterator[tuple[str, str, Input]]:

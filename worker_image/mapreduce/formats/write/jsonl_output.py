@@ -14,14 +14,22 @@ from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.formats.write.format import BytesFormat
 from mapreduce.formats.write.rows import all_none, as_columns, as_row, brief
+from mapreduce.values import capture
 
 if TYPE_CHECKING:
     from mapreduce.formats.write.schema import DeclaredSchema
 
 
+def _from_numpy(value: Any) -> Any:
+    if value.dtype.kind not in "mM":
+        return value.tolist()
+    # `tolist` would turn times in nanoseconds into ints.
+    return list(map(_from_numpy, value)) if value.ndim else capture(value[()])
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
+        return _from_numpy(value)
     if hasattr(value, "isoformat"):
         return value.isoformat()
     raise TypeError(f"a {type(value).__name__} has no JSON form")
@@ -69,7 +77,7 @@ def _is_faithful(value: Any, encoded: bytes) -> bool:
 def _as_python_writes(value: Any) -> Any:
     """With dict keys, NaN and the infinities as Python's `json` writes them."""
     if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
+        value = _from_numpy(value)
     if isinstance(value, dict):
         named = {_name(key): _as_python_writes(item) for key, item in value.items()}
         if len(named) < len(value):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from mapreduce_operator.client.python_api import submit as submit
 
 # Loaded on first use, since every command and the operator import this package.
-_HOMES = {
+_MODULES = {
     "CommandError": "mapreduce_operator.client.errors",
     "JobFailed": "mapreduce_operator.client.python_api",
     "JobSpec": "mapreduce.spec",
@@ -26,13 +26,13 @@ _HOMES = {
     "run": "mapreduce_operator.client.python_api",
     "submit": "mapreduce_operator.client.python_api",
 }
-__all__ = list(_HOMES)
+__all__ = list(_MODULES)
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(_MODULES[name]), name)
 
 
 def __dir__() -> list[str]:

@@ -6,7 +6,7 @@ import pytest
 from mapreduce_operator.cli.print_parts import print_parts
 from mapreduce_operator.client.errors import CommandError
 from mapreduce_operator.client.output_files import files_at
-from mapreduce_operator.client.target import Place
+from mapreduce_operator.client.target import Target
 
 CODE = """
     def mapper(_, line):
@@ -23,7 +23,7 @@ def printed(jobs, capsys):
     def run_and_print(**output):
         jobs.write({"in/a.txt": "tide\nfog\nmarée\n"})
         result = jobs.run(CODE, output=output, partitions=5).succeeded()
-        print_parts(files_at(Place(local=True), str(result.output), None))
+        print_parts(files_at(Target(local=True), str(result.output), None))
         return capsys.readouterr().out.splitlines()
 
     return run_and_print
@@ -52,7 +52,7 @@ def test_pairs_show_their_types(printed):
 def test_a_folder_of_input_needs_no_marker(jobs, capsys):
     jobs.write({"in/a.txt": "tide\n"})
 
-    print_parts(files_at(Place(local=True), str(jobs.folder / "in"), None))
+    print_parts(files_at(Target(local=True), str(jobs.folder / "in"), None))
 
     assert capsys.readouterr() == ("tide\n", "")
 

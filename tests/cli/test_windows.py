@@ -20,9 +20,10 @@ def test_all_that_talks_to_a_cluster_can_be_imported(project):
     code = """
 import importlib, pkgutil
 from mapreduce_operator import submit
-from mapreduce_operator.cli import cluster, describing, output, parts, remote, retrying
+from mapreduce_operator.cli import job_text, print_parts, run_manifest, submit_manifest
+from mapreduce_operator.client import cluster, output_files, retry
 from mapreduce_operator.service import driver
-from mapreduce_operator.ui import server
+from mapreduce_operator.ui import http_server
 for module in pkgutil.iter_modules(cluster.__path__, cluster.__name__ + "."):
     importlib.import_module(module.name)
 """
@@ -40,5 +41,5 @@ for module in pkgutil.iter_modules(cluster.__path__, cluster.__name__ + "."):
         "cat data/input",
     ],
 )
-def test_running_here_says_that_it_needs_wsl(on_windows, command):
+def test_running_locally_says_that_it_needs_wsl(on_windows, command):
     assert "needs WSL" in on_windows(*command.split(), code=1).err

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from mapreduce_operator.api.manifest import read_manifest
 from mapreduce_operator.cli.app import app
-from mapreduce_operator.client.local_job import RunSettings, run_locally
+from mapreduce_operator.client.run_locally import RunSettings, run_locally
 from mapreduce_operator.local.request import Watcher
 from tests.hadoop import corpus
 from tests.support.hadoop.server import JavaServer

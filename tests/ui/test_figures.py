@@ -5,22 +5,22 @@ from datetime import UTC, datetime
 
 import pytest
 
-from mapreduce_operator.client.job_figures import Figures
+from mapreduce_operator.client.job_analysis import JobAnalysis
 from mapreduce_operator.client.job_source import JobView, LogFilter
 from tests.ui.large_job import SPLIT, LargeJob
 
 
-def figures_of(job):
-    return Figures(JobView(job.to_manifest(), "", "key", datetime.now(UTC)))
+def analysis_of(job):
+    return JobAnalysis(JobView(job.to_manifest(), "", "key", datetime.now(UTC)))
 
 
 def test_time_remaining_rates_and_skew():
     large = LargeJob(maps=2000, partitions=20, workers=20)
-    halfway = figures_of(large.run_until(lambda status: status.steps[0].map.completed >= 1000))
+    halfway = analysis_of(large.run_until(lambda status: status.steps[0].map.completed >= 1000))
     then = large.now
     large.run_until(lambda status: status.steps[0].map.completed == 2000)
     seconds = large.now - then
-    ended = figures_of(large.run_until(lambda status: status.ended))
+    ended = analysis_of(large.run_until(lambda status: status.ended))
 
     foretold = re.fullmatch(r"about (\d+)m(\d+)s in this map phase", halfway.remaining)
     assert 60 * int(foretold[1]) + int(foretold[2]) == pytest.approx(seconds, rel=0.15)
@@ -33,14 +33,14 @@ def test_time_remaining_rates_and_skew():
 def test_even_partitions_are_no_cause_for_a_warning():
     large = LargeJob(maps=10, partitions=7, workers=2)
 
-    assert figures_of(large.run_until(lambda status: status.ended)).warnings == []
+    assert analysis_of(large.run_until(lambda status: status.ended)).warnings == []
 
 
 def test_a_newer_operators_history_leaves_the_rest_to_show():
     job = LargeJob(maps=10, partitions=2, workers=2).run_until(lambda status: status.ended)
     job.status.history = "999:unknown"
 
-    assert (figures_of(job).rates, figures_of(job).local_share) == ([], 0.9)
+    assert (analysis_of(job).rates, analysis_of(job).local_share) == ([], 0.9)
 
 
 @pytest.mark.parametrize(

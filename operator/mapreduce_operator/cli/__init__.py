@@ -1,4 +1,4 @@
-"""The `mapreduce` command, and the Python functions that do the same.
+"""The `mapreduce` command: flags, printing and exit codes, over `client/`.
 
 `commands/` declares the flags and imports nothing heavy, because every command pays for it.
 """
@@ -25,8 +25,8 @@ def main() -> None:
         # A manifest is UTF-8 whatever the locale.
         sys.stdout.reconfigure(encoding="utf-8")
     # Started first, the workers' parent loads its libraries while this process loads its own.
-    runs_here = words[:1] in (["run"], ["streaming"]) and not flags & {"--submit", "--render"}
-    needs_workers = CAN_RUN_JOBS and runs_here and not in_this_process
+    runs_locally = words[:1] in (["run"], ["streaming"]) and not flags & {"--submit", "--render"}
+    needs_workers = CAN_RUN_JOBS and runs_locally and not in_this_process
     with Nursery() if needs_workers else contextlib.nullcontext() as nursery:
         # Loading libraries makes many objects and no garbage.
         gc.set_threshold(200_000)

@@ -9,32 +9,26 @@ from typer.core import TyperGroup
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce_operator.cli import options, streaming
-from mapreduce_operator.cli.commands import files, starting, steering, watching, writing
+from mapreduce_operator.cli.commands.cat_cp import cat, cp
+from mapreduce_operator.cli.commands.init_validate_render import init, render, validate
+from mapreduce_operator.cli.commands.list_status_logs_ui import list_jobs, logs, status, ui
+from mapreduce_operator.cli.commands.run_submit_retry import retry, run, submit
+from mapreduce_operator.cli.commands.suspend_resume_scale_delete import (
+    delete,
+    resume,
+    scale,
+    suspend,
+)
 from mapreduce_operator.cli.terminal import say, show
 from mapreduce_operator.client.errors import BAD_USAGE, FAILED
 
 _ERRNO = re.compile(r"^\[Errno \d+\] ")
 _SECTIONS: dict[str, dict[str, Callable[..., None]]] = {
-    "Write a job": {"init": writing.init, "validate": writing.validate, "render": writing.render},
-    "Run it": {
-        "run": starting.run,
-        "submit": starting.submit,
-        "retry": starting.retry,
-        "streaming": streaming.streaming,
-    },
-    "Watch it": {
-        "list": watching.list_jobs,
-        "status": watching.status,
-        "logs": watching.logs,
-        "ui": watching.ui,
-    },
-    "Move data": {"cat": files.cat, "cp": files.cp},
-    "Change it": {
-        "suspend": steering.suspend,
-        "resume": steering.resume,
-        "scale": steering.scale,
-        "delete": steering.delete,
-    },
+    "Write a job": {"init": init, "validate": validate, "render": render},
+    "Run it": {"run": run, "submit": submit, "retry": retry, "streaming": streaming.streaming},
+    "Watch it": {"list": list_jobs, "status": status, "logs": logs, "ui": ui},
+    "Move data": {"cat": cat, "cp": cp},
+    "Change it": {"suspend": suspend, "resume": resume, "scale": scale, "delete": delete},
 }
 
 

@@ -1,8 +1,11 @@
 """Arguments and flags that several commands share."""
 
+import inspect
+from collections.abc import Callable
 from enum import StrEnum
+from functools import wraps
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -90,14 +93,40 @@ Image = Annotated[
 ]
 
 
+Command = Callable[..., None]
+
+
+def target_flags(**extra: Any) -> Callable[[Command], Command]:
+    """Makes a command's first argument, a `Target`, from kubectl's flags and `extra` switches."""
+    flags = extra | {"namespace": Namespace, "context": Context, "kubeconfig": Kubeconfig}
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def with_target(**given: Any) -> None:
+            from mapreduce_operator.client.target import Target
+
+            command(Target(**{name: given.pop(name) for name in flags}), **given)
+
+        # Typer reads a command's flags from its signature and annotations.
+        _, *parameters = inspect.signature(command).parameters.values()
+        for name, flag in flags.items():
+            kind, default = inspect.Parameter.KEYWORD_ONLY, False if name in extra else None
+            parameters.append(inspect.Parameter(name, kind, default=default, annotation=flag))
+        vars(with_target)["__signature__"] = inspect.Signature(parameters)
+        with_target.__annotations__ = {each.name: each.annotation for each in parameters}
+        return with_target
+
+    return decorate
+
+
 def job_names(ctx: typer.Context, incomplete: str) -> list[str]:
-    from mapreduce_operator.client.target import Place
+    from mapreduce_operator.client.target import Target
 
     flags = [*ctx.find_root().params.items(), *ctx.params.items()]
     flag = {name: value for name, value in flags if value}.get
-    place = Place(flag("namespace"), flag("context"), flag("kubeconfig"), bool(flag("local")))
+    target = Target(flag("namespace"), flag("context"), flag("kubeconfig"), bool(flag("local")))
     try:
-        jobs = place.source().jobs()
+        jobs = target.source().jobs()
     except (OSError, ValueError):
         return []
     return sorted({job.name for job in jobs if job.name.startswith(incomplete)})

@@ -10,7 +10,7 @@ import msgspec
 
 from mapreduce_operator.client.errors import CommandError
 from mapreduce_operator.client.job_source import JobView, LogFilter
-from mapreduce_operator.client.run_origin import Origin
+from mapreduce_operator.client.run_paths import RunPaths
 from mapreduce_operator.local.run_folder import AlreadyRunningError, RunFolder, runs_folder
 
 POLL_SECONDS = 0.25
@@ -19,8 +19,8 @@ POLL_SECONDS = 0.25
 class LocalRuns:
     title = "This machine"
 
-    def __init__(self, near: Path | None = None) -> None:
-        self._near = str(near or Path.cwd())
+    def __init__(self, base: Path | None = None) -> None:
+        self._base = str(base or Path.cwd())
 
     def jobs(self) -> list[JobView]:
         return list(filter(None, map(_view, RunFolder.all())))
@@ -32,7 +32,7 @@ class LocalRuns:
             return _view(exact[0])
         alike = (folder for folder in folders if folder.path.name.startswith(key[:100]))
         named = [job for job in map(_view, alike) if job and job.name == key]
-        return max(named, key=self._is_near, default=None)
+        return max(named, key=self._has_same_base, default=None)
 
     def watch(self, job: JobView) -> Iterator[JobView]:
         """Each state of the job, to its end."""
@@ -45,17 +45,15 @@ class LocalRuns:
             yield (job := found)
 
     def log_lines(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
-        for log in sorted(_folder(job).logs.glob("*.log")):
-            if wanted.takes_worker(log.stem):
-                with log.open(encoding="utf-8", errors="replace", newline="\n") as lines:
-                    yield from (line.rstrip("\n") for line in lines if wanted.takes_line(line))
+        for log in _logs(job, wanted):
+            with log.open(encoding="utf-8", errors="replace", newline="\n") as lines:
+                yield from (line.rstrip("\n") for line in lines if wanted.takes_line(line))
 
     def follow_log(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
         offsets: dict[Path, int] = {}
         for _ in self.watch(job):
-            for log in sorted(_folder(job).logs.glob("*.log")):
-                if wanted.takes_worker(log.stem):
-                    yield from filter(wanted.takes_line, _new_lines(log, offsets))
+            for log in _logs(job, wanted):
+                yield from filter(wanted.takes_line, _new_lines(log, offsets))
 
     def delete(self, job: JobView) -> None:
         try:
@@ -63,12 +61,16 @@ class LocalRuns:
         except AlreadyRunningError:
             raise CommandError(f"{job.name} is running: stop it with Ctrl-C first") from None
 
-    def _is_near(self, job: JobView) -> bool:
-        return Origin.of(job.resource).base == self._near
+    def _has_same_base(self, job: JobView) -> bool:
+        return RunPaths.of(job.resource).base == self._base
 
 
 def _folder(job: JobView) -> RunFolder:
     return RunFolder(runs_folder() / job.key)
+
+
+def _logs(job: JobView, wanted: LogFilter) -> list[Path]:
+    return sorted(log for log in _folder(job).logs.glob("*.log") if wanted.takes_worker(log.stem))
 
 
 def _new_lines(log: Path, offsets: dict[Path, int]) -> Iterator[str]:

@@ -14,8 +14,8 @@ from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.client.errors import CommandError, NoSuchJobError, refuse_on_windows
 from mapreduce_operator.client.local_runs import LocalRuns
-from mapreduce_operator.client.run_origin import Origin
-from mapreduce_operator.client.target import Place, names_a_manifest
+from mapreduce_operator.client.run_paths import RunPaths
+from mapreduce_operator.client.target import Target, names_a_manifest
 from mapreduce_operator.local.request import NODE, LocalRequest
 
 if TYPE_CHECKING:
@@ -33,9 +33,9 @@ def location_of(text: str) -> Location:
         raise ManifestError(str(error)) from None
 
 
-def files_of_job(place: Place, name: str, image: str | None) -> Files:
+def files_of_job(target: Target, name: str, image: str | None) -> Files:
     try:
-        source, job = place.find(name)
+        source, job = target.find(name)
     except NoSuchJobError as error:
         if os.path.exists(name) and not names_a_manifest(name):
             raise CommandError(f"{error}\nFor the path of that name, write ./{name}") from None
@@ -46,15 +46,15 @@ def files_of_job(place: Place, name: str, image: str | None) -> Files:
     spec = stored.spec
     output = spec.locate(spec.output.path)
     if isinstance(source, LocalRuns):
-        origin = Origin.of(job.resource)
+        paths = RunPaths.of(job.resource)
         # The job's own settings say which store it wrote to.
-        os.environ.update(LocalRequest(stored, Path(origin.base)).environment)
-        return files_here(Mounts(origin.base, origin.claims), output, is_output=True)
+        os.environ.update(LocalRequest(stored, Path(paths.base)).environment)
+        return files_in_storage(Mounts(paths.base, paths.claims), output, is_output=True)
     if not output.scheme:
         raise CommandError(f"{output} is inside the job's pods, where this command cannot read")
     if output.scheme != "pvc":
         _check_endpoint(stored, output)
-        return files_here(Mounts(str(Path.cwd())), output, is_output=True)
+        return files_in_storage(Mounts(str(Path.cwd())), output, is_output=True)
     from mapreduce_operator.client.cluster.claim_files import ClaimFiles
 
     claim = ClaimFiles(source.connection, job.namespace, image, spec.workers)
@@ -70,19 +70,21 @@ def _check_endpoint(job: MapReduceJob, output: Location) -> None:
         )
 
 
-def files_at(place: Place, path: str, image: str | None) -> Files:
+def files_at(target: Target, path: str, image: str | None) -> Files:
     location = location_of(path)
-    if location.scheme != "pvc" or place.is_local:
+    if location.scheme != "pvc" or target.is_local:
         claims = {location.authority: str(Path.cwd() / location.authority)}
-        return files_here(Mounts(str(Path.cwd()), claims, {"/": "/"}), location, is_output=False)
+        return files_in_storage(
+            Mounts(str(Path.cwd()), claims, {"/": "/"}), location, is_output=False
+        )
     from mapreduce_operator.client.cluster.claim_files import ClaimFiles
 
-    jobs = place.cluster()
+    jobs = target.cluster()
     claim = ClaimFiles(jobs.connection, jobs.namespace, image)
     return _files_on_claim(claim, location, is_output=False)
 
 
-def files_here(mounts: Mounts, location: Location, *, is_output: bool) -> Files:
+def files_in_storage(mounts: Mounts, location: Location, *, is_output: bool) -> Files:
     if location.scheme in ("", "pvc", "node"):
         refuse_on_windows("printing files that are on this machine")
     storage = Storage(mounts, NODE)

@@ -11,9 +11,9 @@ from mapreduce.spec import JobSpec
 from mapreduce_operator.api.manifest import Manifest, manifest_with_params, read_manifest
 from mapreduce_operator.api.resource import MapReduceJob, Metadata
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.cli.progress import PlainProgress
-from mapreduce_operator.client.local_job import RunSettings, run_locally
-from mapreduce_operator.client.target import Place
+from mapreduce_operator.client.progress import PlainProgress
+from mapreduce_operator.client.run_locally import RunSettings, run_locally
+from mapreduce_operator.client.target import Target
 
 AnyPath = str | os.PathLike[str]
 AnyJob = AnyPath | Mapping[str, Any] | MapReduceJob | JobSpec
@@ -30,7 +30,7 @@ class JobFailed(Exception):
         return self.status.message
 
 
-class _Listener(PlainProgress):
+class _StoppableProgress(PlainProgress):
     def __init__(self, shows_progress: bool) -> None:
         super().__init__()
         self._shows_progress = shows_progress
@@ -61,17 +61,17 @@ def run(
     """
     if workers is not None and workers < 1:
         raise ValueError("workers must be at least 1")
-    manifest, listener = _manifest_of(job, params or {}), _Listener(progress)
+    manifest, watcher = _manifest_of(job, params or {}), _StoppableProgress(progress)
     folders = {claim: Path(folder) for claim, folder in (volumes or {}).items()}
     settings = RunSettings(folders, workers, sequential, fresh=fresh)
     if sequential:
-        return _result(run_locally(manifest, settings, listener).status)
+        return _result(run_locally(manifest, settings, watcher).status)
     # The master needs an event loop, and the caller's thread may have one, as in a notebook.
     with ThreadPoolExecutor(1, "mapreduce") as thread:
         try:
-            return _result(thread.submit(run_locally, manifest, settings, listener).result().status)
+            return _result(thread.submit(run_locally, manifest, settings, watcher).result().status)
         finally:
-            listener.stopping.set()
+            watcher.stopping.set()
 
 
 def submit(
@@ -92,14 +92,14 @@ def submit(
     """
     from mapreduce_operator.client.cluster.submitting import submit_to_cluster
 
-    manifest, listener = _manifest_of(job, params or {}), _Listener(progress)
-    place = Place(namespace, context, Path(kubeconfig) if kubeconfig else None)
-    jobs = place.for_job(manifest.job.metadata).cluster()
+    manifest, watcher = _manifest_of(job, params or {}), _StoppableProgress(progress)
+    target = Target(namespace, context, Path(kubeconfig) if kubeconfig else None)
+    jobs = target.for_job(manifest.job.metadata).cluster()
     submitted, _ = submit_to_cluster(jobs, manifest, replace)
     if not wait:
         return submitted.status
     for latest in jobs.watch(submitted):
-        listener.progress(latest.status)
+        watcher.progress(latest.status)
     return _result(latest.status)
 
 

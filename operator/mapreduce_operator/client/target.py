@@ -29,7 +29,7 @@ def names_a_path(argument: str) -> bool:
 
 
 @dataclass(frozen=True)
-class Place:
+class Target:
     namespace: str | None = None
     context: str | None = None
     kubeconfig: Path | None = None
@@ -54,7 +54,7 @@ class Place:
     def source(self) -> "LocalRuns | ClusterJobs":
         return LocalRuns() if self.is_local else self.cluster()
 
-    def for_job(self, metadata: Metadata) -> "Place":
+    def for_job(self, metadata: Metadata) -> "Target":
         stated = metadata.namespace
         if stated and self.namespace and stated != self.namespace:
             raise ManifestError(f"metadata.namespace: it is {stated}, not {self.namespace}")
@@ -67,8 +67,8 @@ class Place:
         source: LocalRuns | ClusterJobs
         if names_a_manifest(argument):
             metadata = read_metadata(Path(argument))
-            name, near = metadata.name, folder_of(Path(argument))
-            source = LocalRuns(near) if self.is_local else self.for_job(metadata).cluster()
+            name, base = metadata.name, folder_of(Path(argument))
+            source = LocalRuns(base) if self.is_local else self.for_job(metadata).cluster()
         else:
             name, source = _AS_KUBECTL_PRINTS.sub("", argument), self.source()
         try:

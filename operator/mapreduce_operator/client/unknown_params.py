@@ -61,12 +61,12 @@ def _scripts(manifest: Manifest) -> list[bytes] | None:
     texts = list(commands)
     for name, path in (spec.files or {}).items():
         location = spec.locate(path)
-        place = manifest.base / os.path.expanduser(location.path)
-        if location.scheme or not place.exists():
+        local_path = manifest.base / os.path.expanduser(location.path)
+        if location.scheme or not local_path.exists():
             if commands or name.endswith(".py") or name.isidentifier():
                 return None
             continue
-        for file in place.rglob("*") if place.is_dir() else [place]:
+        for file in local_path.rglob("*") if local_path.is_dir() else [local_path]:
             may_be_code = commands or file.suffix == ".py"
             if may_be_code and file.is_file() and file.stat().st_size <= _LARGEST_SCRIPT:
                 texts.append(file.read_bytes())

@@ -1,1 +1,1 @@
-"""Views of a job's status: the figures that the command line shows too, and the status page."""
+"""The status page."""

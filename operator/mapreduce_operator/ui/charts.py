@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mapreduce_operator.api.history import History
-from mapreduce_operator.client.job_figures import Figures
+from mapreduce_operator.client.job_analysis import JobAnalysis
 from mapreduce_operator.client.units import duration, size
 
 Chart = dict[str, Any]
@@ -18,13 +18,13 @@ RATE_COLOURS = {"input": BLUE, "shuffle": PURPLE, "output": GREEN}
 
 
 @dataclass(frozen=True)
-class Clock:
-    """The time axis, which all of a job's charts share."""
+class TimeAxis:
+    """All of a job's charts share one."""
 
     seconds: float
 
     @classmethod
-    def of(cls, history: History) -> "Clock":
+    def of(cls, history: History) -> "TimeAxis":
         ends = [span.end for span in history.spans] + [each.time for each in history.samples]
         return cls(max([1, *ends]) / 1000)
 
@@ -34,31 +34,31 @@ class Clock:
             return 1, "s"
         return (60, "min") if self.seconds < 5 * 3600 else (3600, "h")
 
-    def place(self, seconds: float) -> float:
+    def position(self, seconds: float) -> float:
         return seconds / self.unit[0]
 
-    def axis(self) -> Chart:
+    def layout(self) -> Chart:
         return {
             "ticksuffix": self.unit[1],
             # Unlike a range that changes, this leaves the reader's zoom alone.
-            "autorangeoptions": {"minallowed": 0, "maxallowed": self.place(self.seconds) * 1.02},
+            "autorangeoptions": {"minallowed": 0, "maxallowed": self.position(self.seconds) * 1.02},
             "uirevision": self.unit[1],
         }
 
 
-def rates(figures: Figures) -> dict[str, Chart]:
-    if not any(each.input or each.shuffle or each.output for each in figures.rates):
+def rates(analysis: JobAnalysis) -> dict[str, Chart]:
+    if not any(each.input or each.shuffle or each.output for each in analysis.rates):
         return {}
-    clock = Clock.of(figures.history)
-    times = [each.time for each in figures.rates]
-    return {name: _rate(figures, name, clock, times) for name in RATE_COLOURS}
+    time_axis = TimeAxis.of(analysis.history)
+    times = [each.time for each in analysis.rates]
+    return {name: _rate(analysis, name, time_axis, times) for name in RATE_COLOURS}
 
 
-def _rate(figures: Figures, name: str, clock: Clock, times: list[float]) -> Chart:
-    values = [round(getattr(each, name)) for each in figures.rates]
+def _rate(analysis: JobAnalysis, name: str, time_axis: TimeAxis, times: list[float]) -> Chart:
+    values = [round(getattr(each, name)) for each in analysis.rates]
     labels = [f"{size(rate)}/s at {duration(at)}" for rate, at in zip(values, times, strict=True)]
     line = {
-        "x": list(map(clock.place, times)),
+        "x": list(map(time_axis.position, times)),
         "y": values,
         "hovertext": labels,
         "hoverinfo": "text",
@@ -67,21 +67,21 @@ def _rate(figures: Figures, name: str, clock: Clock, times: list[float]) -> Char
         "fill": "tozeroy",
         "fillcolor": RATE_COLOURS[name] + "33",
     }
-    axes = {"xaxis": clock.axis(), "yaxis": _byte_axis("B/s", max(values))}
+    axes = {"xaxis": time_axis.layout(), "yaxis": _byte_axis("B/s", max(values))}
     return {"data": [line], "layout": {"height": 150, "hovermode": "x", **axes}}
 
 
-def partitions(figures: Figures) -> Chart | None:
-    sizes, width = figures.history.partition_bytes, figures.history.partitions_per_entry
+def partitions(analysis: JobAnalysis) -> Chart | None:
+    sizes, width = analysis.history.partition_bytes, analysis.history.partitions_per_entry
     if not any(sizes):
         return None
     bars = {
         "type": "bar",
         "x": [entry * width for entry in range(len(sizes))],
         "y": sizes,
-        "hovertext": [f"{figures.partition_name(n)}: {size(each)}" for n, each in enumerate(sizes)],
+        "hovertext": [f"{analysis.partition_name(n)}: {size(b)}" for n, b in enumerate(sizes)],
         "hoverinfo": "text",
-        "marker": {"color": [AMBER if each >= figures.skewed_from else PURPLE for each in sizes]},
+        "marker": {"color": [AMBER if each >= analysis.skewed_from else PURPLE for each in sizes]},
     }
     layout = {
         "height": 200,

@@ -10,7 +10,7 @@ from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, SecurityError
 
 from mapreduce_operator.client import units
-from mapreduce_operator.client.job_figures import alike_failures, failure_title
+from mapreduce_operator.client.job_analysis import alike_failures, failure_title
 from mapreduce_operator.client.job_source import JobSource
 from mapreduce_operator.ui.pages import Pages, job_url
 
@@ -23,7 +23,7 @@ HEADERS = {
         "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'; "
         "form-action 'self'; frame-ancestors 'none'"
     ),
-    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cross-RunPaths-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from flask import Flask, Response, abort, render_template, request, url_for
 
-from mapreduce_operator.client.job_figures import Figures
+from mapreduce_operator.client.job_analysis import JobAnalysis
 from mapreduce_operator.client.job_source import JobSource, JobView, LogFilter
 from mapreduce_operator.ui import charts
-from mapreduce_operator.ui.definition import definition_of
 from mapreduce_operator.ui.log_tail import LogTail
 from mapreduce_operator.ui.shown_attempts import SELECTIONS, attempts_of
+from mapreduce_operator.ui.spec_summary import spec_summary
 from mapreduce_operator.ui.timeline import timeline
 
 # Each pod's log is a request to the cluster.
@@ -52,22 +52,22 @@ class Pages:
 
     def job(self, key: str, namespace: str = "") -> str:
         _, job = self._find(key, namespace)
-        figures = Figures(job)
-        attempts = attempts_of(job, figures.history)
+        analysis = JobAnalysis(job)
+        attempts = attempts_of(job, analysis.history)
         return render_template(
             "job.html",
             job=job,
-            figures=figures,
-            definition=definition_of(job),
+            analysis=analysis,
+            spec_summary=spec_summary(job),
             running=list(filter(SELECTIONS["running"], attempts)),
-            rates=charts.rates(figures),
-            partitions=charts.partitions(figures),
-            timeline=timeline(attempts, job.status.failures, figures.history),
+            rates=charts.rates(analysis),
+            partitions=charts.partitions(analysis),
+            timeline=timeline(attempts, job.status.failures, analysis.history),
         )
 
     def attempts(self, key: str, namespace: str = "") -> str:
         _, job = self._find(key, namespace)
-        history, chosen = Figures(job).history, request.args.get("show", "all")
+        history, chosen = JobAnalysis(job).history, request.args.get("show", "all")
         if chosen not in SELECTIONS:
             abort(400, f"show is one of {', '.join(SELECTIONS)}, not {chosen!r}")
         attempts = attempts_of(job, history)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mapreduce_operator.api.history import History
 from mapreduce_operator.api.status import FailureRecord
 from mapreduce_operator.client.units import duration
-from mapreduce_operator.ui.charts import AMBER, BLUE, GREEN, GREY, RED, Chart, Clock
+from mapreduce_operator.ui.charts import AMBER, BLUE, GREEN, GREY, RED, Chart, TimeAxis
 from mapreduce_operator.ui.shown_attempts import ShownAttempt
 
 LANE_PIXELS = 30
@@ -38,7 +38,7 @@ def timeline(
 ) -> Chart | None:
     if not attempts:
         return None
-    clock = Clock.of(history)
+    time_axis = TimeAxis.of(history)
     deaths = [failure for failure in failures if failure.cause == "worker-lost"]
     workers = sorted({each.worker for each in attempts} | {d.worker for d in deaths}, key=_natural)
     rows = {worker: row for row, worker in enumerate(workers)}
@@ -55,19 +55,19 @@ def timeline(
     for death in deaths:
         # One that died idle left no attempt, and yet its map output has to be made again.
         if death.worker not in marked:
-            seconds = min(max(0, death.time.timestamp() - history.origin), clock.seconds)
+            seconds = min(max(0, death.time.timestamp() - history.origin), time_axis.seconds)
             label = html.escape(f"worker {death.worker} was lost", quote=False)
             wrong.append(_Mark(seconds, rows[death.worker], label, {"worker": death.worker}))
     traces = [
-        *(_bars(name, attempts, lanes, clock, roomy) for name in BARS),
-        _marks("backup", "diamond", AMBER, backups, clock, roomy),
-        _marks("failure", "x", RED, wrong, clock, roomy) | {"showlegend": False},
+        *(_bars(name, attempts, lanes, time_axis, roomy) for name in BARS),
+        _marks("backup", "diamond", AMBER, backups, time_axis, roomy),
+        _marks("failure", "x", RED, wrong, time_axis, roomy) | {"showlegend": False},
     ]
     layout = {
         "height": pixels + MARGIN_PIXELS,
         "barmode": "overlay",
         "showlegend": True,
-        "xaxis": clock.axis(),
+        "xaxis": time_axis.layout(),
         "yaxis": _worker_axis(workers, roomy),
     }
     return {"data": [trace for trace in traces if trace["x"]], "layout": layout}
@@ -85,7 +85,7 @@ def _lanes(
     numbers = {}
     for attempt in attempts:
         ends = free_at[attempt.worker]
-        # Times are the master's, and so late by a report's journey.
+        # Times are the master's, and so late by the time that a report takes to arrive.
         begun = attempt.start + min(0.25, attempt.seconds / 2) + 0.02
         number = numbers[attempt] = next(
             (n for n, end in enumerate(ends) if end <= begun), len(ends)
@@ -108,7 +108,7 @@ def _bars(
     name: str,
     attempts: list[ShownAttempt],
     lanes: dict[ShownAttempt, _Lane],
-    clock: Clock,
+    time_axis: TimeAxis,
     roomy: bool,
 ) -> Chart:
     chosen, colour = [each for each in attempts if _group(each) == name], BARS[name]
@@ -117,9 +117,9 @@ def _bars(
         "orientation": "h",
         "name": name,
         "uid": name.replace(" ", "-"),
-        "base": [clock.place(each.start) for each in chosen],
+        "base": [time_axis.position(each.start) for each in chosen],
         # Plotly leaves out a bar of no length.
-        "x": [clock.place(max(each.seconds, 0.001)) for each in chosen],
+        "x": [time_axis.position(max(each.seconds, 0.001)) for each in chosen],
         "y": [lanes[each].middle for each in chosen],
         "width": [lanes[each].width for each in chosen],
         "hovertext": list(map(_label, chosen)),
@@ -134,14 +134,14 @@ def _bars(
 
 
 def _marks(
-    name: str, symbol: str, colour: str, marks: list[_Mark], clock: Clock, roomy: bool
+    name: str, symbol: str, colour: str, marks: list[_Mark], time_axis: TimeAxis, roomy: bool
 ) -> Chart:
     outline = {"color": "white", "width": 1 if roomy else 0.5}
     return {
         "mode": "markers",
         "name": name,
         "uid": name,
-        "x": [clock.place(mark.seconds) for mark in marks],
+        "x": [time_axis.position(mark.seconds) for mark in marks],
         "y": [mark.height for mark in marks],
         "hovertext": [mark.label for mark in marks],
         "hoverinfo": "text",

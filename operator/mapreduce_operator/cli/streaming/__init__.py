@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mapreduce_operator.cli import options
+from mapreduce_operator.cli.terminal import say
 
 # Any short flag here would also be found inside Hadoop's own, such as the -o in -output.
 CONTEXT_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
@@ -43,29 +44,28 @@ def streaming(
     """Run a Hadoop Streaming command line on this machine, or on a cluster."""
     from mapreduce_operator.cli.streaming.arguments import parse_arguments
     from mapreduce_operator.cli.streaming.translation import Translation
-    from mapreduce_operator.cli.terminal import say
 
     if submit and render:
         raise typer.BadParameter("give --submit or --render, not both")
     arguments = parse_arguments(words)
-    translation = Translation(arguments, Path.cwd(), travels=submit or render)
+    translation = Translation(arguments, Path.cwd(), for_cluster=submit or render)
     config = {"name": hadoop_config} if hadoop_config else None
     manifest = translation.manifest({"count": workers, "image": image, "hadoopConfig": config})
     for note in translation.notes:
         say(f"note: {note}")
     if not (submit or render):
-        from mapreduce_operator.cli.foreground import run_manifest
-        from mapreduce_operator.client.local_job import RunSettings
+        from mapreduce_operator.cli.run_manifest import run_manifest
+        from mapreduce_operator.client.run_locally import RunSettings
 
         settings = RunSettings(options.as_volumes(volume), workers)
         run_manifest(manifest, settings, arguments.format, invocation.obj)
 
-    from mapreduce_operator.cli.remote import print_manifest, submit_manifest
-    from mapreduce_operator.client.target import Place
+    from mapreduce_operator.cli.submit_manifest import render_manifest, submit_manifest
+    from mapreduce_operator.client.target import Target
 
     if render:
-        print_manifest(manifest, namespace, arguments.format)
+        render_manifest(manifest, namespace, arguments.format)
         return
     translation.require_shared_paths()
-    place, wait = Place(namespace, context, kubeconfig), not arguments.has("background")
-    submit_manifest(manifest, place, wait=wait, output=arguments.format)
+    target, wait = Target(namespace, context, kubeconfig), not arguments.has("background")
+    submit_manifest(manifest, target, arguments.format, wait=wait)

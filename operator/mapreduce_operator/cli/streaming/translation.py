@@ -10,9 +10,9 @@ from mapreduce.storage.hdfs.site import Site
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.cli.streaming.arguments import Arguments, split_command
-from mapreduce_operator.cli.streaming.paths import MAX_INPUTS, input_paths, manifest_path
+from mapreduce_operator.cli.streaming.hadoop_paths import MAX_INPUTS, input_paths, manifest_path
 from mapreduce_operator.cli.streaming.properties import Properties, whole_number
-from mapreduce_operator.cli.streaming.shipping import Shipment
+from mapreduce_operator.cli.streaming.side_files import SideFiles
 from mapreduce_operator.client.code_config_map import code_config_map
 
 Json = dict[str, Any]
@@ -36,14 +36,14 @@ def _hadoops_class(option: str, name: str | None, *supported: str) -> str | None
 
 
 class Translation:
-    def __init__(self, arguments: Arguments, here: Path, *, travels: bool) -> None:
+    def __init__(self, arguments: Arguments, base: Path, *, for_cluster: bool) -> None:
         self.notes: list[str] = []
-        self._arguments, self._here, self._travels = arguments, here, travels
+        self._arguments, self._base, self._for_cluster = arguments, base, for_cluster
         self._properties = Properties(arguments.assignments("D", "jobconf"))
         named = self._properties.text("fs.defaultFS") or arguments.one("fs")
         named = "file:///" if named == "local" else named or Site.load().default_file_system
         self._file_system = named if not named or "/" in named else f"hdfs://{named}"
-        self._shipment = Shipment(here)
+        self._files = SideFiles(base)
         self._inputs = [
             self._path(path) for text in arguments.required("input") for path in input_paths(text)
         ]
@@ -60,19 +60,19 @@ class Translation:
 
     def manifest(self, workers: Json) -> Manifest:
         self._check_formats()
-        self._ship()
+        self._add_side_files()
         metadata, step = {"name": self._name()}, self._step()
         aggregates = "function" in step.get("reducer", {})
         spec: Json = {"code": {"module": _AGGREGATE} if aggregates else None}
         others = []
-        if self._travels and self._shipment.local:
+        if self._for_cluster and self._files.local:
             code = f"from {_AGGREGATE} import combiner, reducer\n" if aggregates else ""
-            others.append(code_config_map(metadata, self._shipment.pack(code.encode())))
+            others.append(code_config_map(metadata, self._files.config_map_keys(code.encode())))
             spec["code"] = {"configMap": {"name": others[0]["metadata"]["name"]}}
-        step["streaming"] |= _given({"archives": self._shipment.archives})
+        step["streaming"] |= _given({"archives": self._files.archives})
         spec |= {
             "params": self._properties.as_params(),
-            "files": self._shipment.stored if self._travels else self._shipment.files_here(),
+            "files": self._files.stored if self._for_cluster else self._files.as_spec_files(),
             "inputs": list(map(self._input, self._inputs)),
             "output": {"path": self._output, "format": "text", "compression": self._compression()},
             "steps": [step],
@@ -85,10 +85,10 @@ class Translation:
             self.notes.append(f"ignored, since the result is the same: {', '.join(ignored)}")
         resource = {"apiVersion": "mapreduce.dev/v1", "kind": "MapReduceJob", "metadata": metadata}
         job = MapReduceJob.from_manifest(resource | {"spec": _given(spec)})
-        return Manifest(job, self._here, others)
+        return Manifest(job, self._base, others)
 
     def _path(self, path: str) -> str:
-        return manifest_path(path, self._file_system, self._here)
+        return manifest_path(path, self._file_system, self._base)
 
     def _name(self) -> str:
         """Hadoop's names need not be unique, but output folders are."""
@@ -110,12 +110,12 @@ class Translation:
         if self._properties.switch("stream.map.input.ignoreKey") is False:
             raise ManifestError("-D stream.map.input.ignoreKey=false is not supported")
 
-    def _ship(self) -> None:
+    def _add_side_files(self) -> None:
         for option in ("file", "files", "archives", "cacheFile", "cacheArchive"):
             file_system = self._file_system if option.startswith("cache") else ""
             for listed in self._arguments.all(option):
                 for text in [listed] if option == "file" else filter(None, listed.split(",")):
-                    self._shipment.add(option, text, file_system)
+                    self._files.add(option, text, file_system)
 
     def _command(self, role: str, text: str) -> Json:
         words = split_command(text)
@@ -126,8 +126,8 @@ class Translation:
         for word in words:
             # Hadoop's local mode finds these, since its tasks run in this folder.
             is_near = len(word) < 256 and not word.startswith("/") and ".." not in word
-            if is_near and not self._shipment.holds(word) and (self._here / word).is_file():
-                self._shipment.local[Path(word).as_posix()] = self._here / word
+            if is_near and not self._files.holds(word) and (self._base / word).is_file():
+                self._files.local[Path(word).as_posix()] = self._base / word
         # With exec, the first word is a program even if the shell has a meaning for it.
         return {"command": f"exec {shlex.join(words)}"}
 

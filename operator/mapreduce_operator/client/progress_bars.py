@@ -10,16 +10,16 @@ from rich.table import Table
 from rich.text import Text
 
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.cli.progress import headline
 from mapreduce_operator.cli.terminal import inert
+from mapreduce_operator.client.progress import PlainProgress, headline
 from mapreduce_operator.client.units import tally_remarks
-from mapreduce_operator.local.request import Watcher
 
 STEPS_SHOWN = 8
 
 
-class ProgressBars(Watcher):
+class ProgressBars(PlainProgress):
     def __init__(self) -> None:
+        super().__init__()
         self._live = Live(
             console=Console(stderr=True),
             auto_refresh=False,
@@ -49,9 +49,6 @@ class ProgressBars(Watcher):
                         Text(tally_remarks(tally), "dim"),
                     )
         self._live.update(Group(bars, Text(inert(headline(status)))), refresh=True)
-
-    def note(self, message: str) -> None:
-        self.printed(message + "\n")
 
     def printed(self, lines: str) -> None:
         # As a segment, the text is neither wrapped nor taken for markup.

@@ -56,7 +56,7 @@ def alike_failures(failures: Sequence[FailureRecord]) -> list[list[FailureRecord
     return list(groups.values())
 
 
-class Figures:
+class JobAnalysis:
     def __init__(self, job: JobView) -> None:
         self._job, self._status = job, job.status
 

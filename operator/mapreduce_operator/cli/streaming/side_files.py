@@ -7,7 +7,7 @@ from pathlib import Path
 
 from mapreduce_operator.api.manifest import CONFIG_MAP_KEY
 from mapreduce_operator.api.resource import ManifestError
-from mapreduce_operator.cli.streaming.paths import manifest_path
+from mapreduce_operator.cli.streaming.hadoop_paths import manifest_path
 from mapreduce_operator.client.code_config_map import CONFIG_MAP_BYTES, MAIN_KEY
 
 _BUNDLE = "shipped-files.zip"
@@ -19,12 +19,12 @@ def _can_be_key(name: str) -> bool:
     return bool(CONFIG_MAP_KEY.fullmatch(name)) and not name.startswith(".") and not is_taken
 
 
-class Shipment:
-    def __init__(self, here: Path) -> None:
+class SideFiles:
+    def __init__(self, base: Path) -> None:
         self.local: dict[str, Path] = {}
         self.stored: dict[str, str] = {}
         self.archives: list[dict[str, str]] = []
-        self._here = here
+        self._base = base
 
     def holds(self, name: str) -> bool:
         names = [*self.local, *self.stored, *(archive["folder"] for archive in self.archives)]
@@ -32,7 +32,7 @@ class Shipment:
 
     def add(self, option: str, text: str, file_system: str = "") -> None:
         written, _, link = text.partition("#")
-        path = manifest_path(written, file_system, self._here)
+        path = manifest_path(written, file_system, self._base)
         name = link or Path(written).name
         if option in ("archives", "cacheArchive"):
             self.archives.append({"file": f"archive-{len(self.archives)}", "folder": name})
@@ -49,11 +49,11 @@ class Shipment:
             if file.is_file() and self.local.setdefault(inside, file) != file:
                 raise ManifestError(f"-{option}: two files are named {inside}: rename one with #")
 
-    def files_here(self) -> dict[str, str]:
+    def as_spec_files(self) -> dict[str, str]:
         local = {name: str(file).replace("$", "$$") for name, file in self.local.items()}
         return local | self.stored
 
-    def pack(self, code: bytes) -> dict[str, bytes]:
+    def config_map_keys(self, code: bytes) -> dict[str, bytes]:
         """The ConfigMap's keys. Files whose names cannot be keys go into an archive."""
         size = sum(file.stat().st_size for file in self.local.values())
         if size > CONFIG_MAP_BYTES:

@@ -10,7 +10,7 @@ from mapreduce_operator.api.resource import ManifestError
 MAX_INPUTS = 32
 
 
-def manifest_path(path: str, file_system: str, here: Path) -> str:
+def manifest_path(path: str, file_system: str, base: Path) -> str:
     """A path with no scheme is on `file_system`, as it is on `fs.defaultFS` in Hadoop."""
     if local := re.match(r"file:(?://)?(?=/)", path):
         path = path[local.end() :]
@@ -21,7 +21,7 @@ def manifest_path(path: str, file_system: str, here: Path) -> str:
     elif path.startswith("hdfs:/") and "://" not in path:
         path = "hdfs://" + path.removeprefix("hdfs:")
     elif "://" not in path:
-        path = os.path.normpath(here / path)
+        path = os.path.normpath(base / path)
     return re.sub("^s3[an]://", "s3://", path).replace("$", "$$")
 
 

@@ -37,11 +37,11 @@ def validate(
     """Check a manifest and import its code, offline."""
     refuse_on_windows("loading a job's code")
     from mapreduce_operator.api.manifest import read_manifest
-    from mapreduce_operator.cli import validating
-    from mapreduce_operator.client.local_job import RunSettings
+    from mapreduce_operator.client.run_locally import RunSettings
+    from mapreduce_operator.client.validate import validate_job
 
     manifest = read_manifest(file, options.as_dict(param))
-    unchecked = validating.validate(manifest, RunSettings(options.as_volumes(volume)))
+    unchecked = validate_job(manifest, RunSettings(options.as_volumes(volume)))
     show(f"{file} is valid" + (f", but its code is unchecked: {unchecked}" if unchecked else ""))
 
 
@@ -56,6 +56,6 @@ def render(
 ) -> None:
     """Print plain manifests, with local code packed. For kubectl apply and GitOps."""
     from mapreduce_operator.api.manifest import read_manifest
-    from mapreduce_operator.cli.remote import print_manifest
+    from mapreduce_operator.cli.submit_manifest import render_manifest
 
-    print_manifest(read_manifest(file, options.as_dict(param)), namespace, output)
+    render_manifest(read_manifest(file, options.as_dict(param)), namespace, output)

@@ -1,12 +1,16 @@
 """Commands that start a job."""
 
+import time
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mapreduce_operator.cli import options
 from mapreduce_operator.client.errors import refuse_on_windows
+
+if TYPE_CHECKING:
+    from mapreduce_operator.client.target import Target
 
 
 def run(
@@ -31,8 +35,8 @@ def run(
 ) -> None:
     """Run a job on this machine. After an interruption, it resumes."""
     from mapreduce_operator.api.manifest import read_manifest
-    from mapreduce_operator.cli.foreground import run_manifest
-    from mapreduce_operator.client.local_job import RunSettings
+    from mapreduce_operator.cli.run_manifest import run_manifest
+    from mapreduce_operator.client.run_locally import RunSettings
 
     if sample and output:
         raise typer.BadParameter("--sample prints records on stdout, so it does not go with -o")
@@ -40,13 +44,19 @@ def run(
     settings = RunSettings(options.as_volumes(volume), workers, sequential, fresh=fresh)
     if sample:
         refuse_on_windows("running a job on this machine")
-        from mapreduce_operator.cli.sample import run_sample
+        from mapreduce_operator.cli.print_parts import print_parts
+        from mapreduce_operator.cli.results import exit_with_result
+        from mapreduce_operator.client.sample import run_sample
 
-        run_sample(manifest, settings, sample)
+        began = time.monotonic()
+        status = run_sample(manifest, settings, sample, print_parts)
+        exit_with_result({}, status, None, time.monotonic() - began)
     run_manifest(manifest, settings, output, invocation.obj)
 
 
+@options.target_flags()
 def submit(
+    target: "Target",
     file: options.ManifestFile,
     wait: options.Wait = False,
     replace: Annotated[
@@ -54,32 +64,33 @@ def submit(
     ] = False,
     param: options.Params = None,
     output: options.Output = None,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Run a job on a cluster, with its code packed. An ended job of this name is replaced."""
     from mapreduce_operator.api.manifest import read_manifest
-    from mapreduce_operator.cli.remote import submit_manifest
-    from mapreduce_operator.client.target import Place
+    from mapreduce_operator.cli.submit_manifest import submit_manifest
 
     manifest = read_manifest(file, options.as_dict(param))
-    place = Place(namespace, context, kubeconfig)
-    submit_manifest(manifest, place, wait=wait, replace=replace, output=output)
+    submit_manifest(manifest, target, output, wait=wait, replace=replace)
 
 
+@options.target_flags(local=options.Local)
 def retry(
-    job: options.Job,
-    wait: options.Wait = False,
-    output: options.Output = None,
-    local: options.Local = False,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
+    target: "Target", job: options.Job, wait: options.Wait = False, output: options.Output = None
 ) -> None:
     """Run a failed job again, with its manifest's corrections. Unchanged steps are kept."""
-    from mapreduce_operator.cli.retrying import retry_job
-    from mapreduce_operator.client.target import Place, names_a_manifest
+    from mapreduce_operator.cli.results import report_change, wait_for
+    from mapreduce_operator.cli.run_manifest import run_manifest
+    from mapreduce_operator.client.local_runs import LocalRuns
+    from mapreduce_operator.client.retry import corrected_manifest, local_retry
+    from mapreduce_operator.client.target import names_a_manifest
 
-    source, found = Place(namespace, context, kubeconfig, local).find(job)
-    retry_job(source, found, Path(job) if names_a_manifest(job) else None, wait, output)
+    source, failed = target.find(job)
+    corrected = corrected_manifest(failed, Path(job) if names_a_manifest(job) else None)
+    if isinstance(source, LocalRuns):
+        run_manifest(*local_retry(failed, corrected), output)
+    from mapreduce_operator.client.cluster.submitting import retry_on_cluster
+
+    retried = retry_on_cluster(source, failed, corrected)
+    report_change(retried, "retried", output, quietly=wait)
+    if wait:
+        wait_for(source.watch(retried), output)

@@ -14,7 +14,7 @@ QUIET_SECONDS = 5.0
 def showing_progress() -> AbstractContextManager[Watcher]:
     if not sys.stderr.isatty():
         return nullcontext(PlainProgress())
-    from mapreduce_operator.cli.bars import ProgressBars
+    from mapreduce_operator.client.progress_bars import ProgressBars
 
     return ProgressBars()
 

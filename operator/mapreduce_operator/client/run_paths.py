@@ -8,26 +8,26 @@ import msgspec
 
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob, Metadata
 
-ORIGIN_ANNOTATION = "mapreduce.dev/origin"
+PATHS_ANNOTATION = "mapreduce.dev/origin"
 
 
-class Origin(msgspec.Struct, frozen=True):
+class RunPaths(msgspec.Struct, frozen=True):
     base: str
     claims: dict[str, str]
 
     @classmethod
-    def of(cls, resource: Mapping[str, Any]) -> "Origin":
-        text = resource["metadata"].get("annotations", {}).get(ORIGIN_ANNOTATION)
+    def of(cls, resource: Mapping[str, Any]) -> "RunPaths":
+        text = resource["metadata"].get("annotations", {}).get(PATHS_ANNOTATION)
         return msgspec.json.decode(text, type=cls) if text else cls(str(Path.cwd()), {})
 
     @property
     def volumes(self) -> dict[str, Path]:
         return {claim: Path(folder) for claim, folder in self.claims.items()}
 
-    def noted_in(self, job: MapReduceJob) -> MapReduceJob:
+    def annotate(self, job: MapReduceJob) -> MapReduceJob:
         metadata = job.metadata.to_manifest()
         annotations = metadata.setdefault("annotations", {})
         if not isinstance(annotations, dict):
             raise ManifestError("metadata.annotations: must be a mapping")
-        annotations[ORIGIN_ANNOTATION] = msgspec.json.encode(self).decode()
+        annotations[PATHS_ANNOTATION] = msgspec.json.encode(self).decode()
         return job.model_copy(update={"metadata": Metadata.model_validate(metadata)})

@@ -1,56 +1,47 @@
 """Commands that show jobs."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from mapreduce_operator.cli import options
 from mapreduce_operator.cli.terminal import say, show
+from mapreduce_operator.client.errors import CommandError
+
+if TYPE_CHECKING:
+    from mapreduce_operator.client.target import Target
 
 
-def list_jobs(
-    all_namespaces: options.AllNamespaces = False,
-    output: options.Output = None,
-    local: options.Local = False,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
-) -> None:
+@options.target_flags(all_namespaces=options.AllNamespaces, local=options.Local)
+def list_jobs(target: "Target", output: options.Output = None) -> None:
     """List jobs, the latest first."""
-    from mapreduce_operator.cli.describing import job_table
-    from mapreduce_operator.cli.printing import as_list, print_resource
-    from mapreduce_operator.client.target import Place
+    from mapreduce_operator.cli.job_text import job_table
+    from mapreduce_operator.cli.results import as_list, print_resource
 
-    place = Place(namespace, context, kubeconfig, local, all_namespaces)
-    source = place.source()
+    source = target.source()
     jobs = source.jobs()
     if output:
         print_resource(as_list([job.resource for job in jobs]), output)
     elif jobs:
-        show(job_table(jobs, all_namespaces))
+        show(job_table(jobs, target.all_namespaces))
     else:
-        where = "on this machine" if place.is_local else f"in {source.title}"
-        say(f"No jobs {where}.")
+        say("No jobs on this machine." if target.is_local else f"No jobs in {source.title}.")
 
 
+@options.target_flags(local=options.Local)
 def status(
+    target: "Target",
     job: options.Job,
     watch: Annotated[
         bool, typer.Option("--watch", "-w", help="Show progress, and exit with the result.")
     ] = False,
     output: options.Output = None,
-    local: options.Local = False,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Show a job's progress, totals, counters and failures."""
-    from mapreduce_operator.cli.describing import status_text
-    from mapreduce_operator.cli.printing import print_resource
-    from mapreduce_operator.cli.remote import wait_for
-    from mapreduce_operator.client.target import Place
+    from mapreduce_operator.cli.job_text import status_text
+    from mapreduce_operator.cli.results import print_resource, wait_for
 
-    source, found = Place(namespace, context, kubeconfig, local).find(job)
+    source, found = target.find(job)
     if watch:
         wait_for(source.watch(found), output)
     if output:
@@ -59,7 +50,9 @@ def status(
         show(status_text(found))
 
 
+@options.target_flags(local=options.Local)
 def logs(
+    target: "Target",
     job: options.Job,
     task: Annotated[
         str,
@@ -71,21 +64,16 @@ def logs(
     follow: Annotated[
         bool, typer.Option("--follow", "-f", help="Go on until the job ends.")
     ] = False,
-    local: options.Local = False,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Show what tasks printed, and each failure's traceback."""
-    from mapreduce_operator.cli.describing import failure_reports
+    from mapreduce_operator.cli.job_text import failure_reports
     from mapreduce_operator.client.job_source import LogFilter
-    from mapreduce_operator.client.target import Place
 
     try:
         wanted = LogFilter(task, worker)
     except ValueError as error:
         raise typer.BadParameter(str(error)) from None
-    source, found = Place(namespace, context, kubeconfig, local).find(job)
+    source, found = target.find(job)
     printed = False
     for line in (source.follow_log if follow else source.log_lines)(found, wanted):
         printed = True
@@ -106,27 +94,26 @@ def logs(
         say(f"{why}. No failure is recorded{' there' if task or worker else ''}.")
 
 
+@options.target_flags(
+    all_namespaces=options.AllNamespaces,
+    local=Annotated[bool, typer.Option("--local", help="Leave out the cluster.")],
+)
 def ui(
+    target: "Target",
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="0 takes a free one.")
     ] = 8765,
-    all_namespaces: options.AllNamespaces = False,
-    local: Annotated[bool, typer.Option("--local", help="Leave out the cluster.")] = False,
-    namespace: options.Namespace = None,
-    context: options.Context = None,
-    kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Serve the status page on loopback. It shows the cluster and the runs on this machine."""
-    from mapreduce_operator.client.errors import CommandError
     from mapreduce_operator.client.local_runs import LocalRuns
-    from mapreduce_operator.client.target import Place
+    from mapreduce_operator.client.target import Target
     from mapreduce_operator.ui.http_server import serve
 
-    place, cluster = Place(namespace, context, kubeconfig, local, all_namespaces), None
+    cluster = None
     try:
-        cluster = None if place.is_local else place.cluster()
+        cluster = None if target.is_local else target.cluster()
     except CommandError as error:
-        if place != Place():
+        if target != Target():
             raise
         say(f"Showing only runs on this machine: {error}")
     serve(LocalRuns(), cluster, port)

@@ -2,16 +2,13 @@
 
 import io
 import tempfile
-import time
 import uuid
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path, PurePosixPath
-from typing import Any, NoReturn
-
-import typer
+from typing import Any
 
 from mapreduce.formats.read.arrow_batches import SizedBatch
 from mapreduce.protocol.plan import Split
@@ -19,14 +16,11 @@ from mapreduce.spec import Input, JobSpec
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.split_reader import RecordBlock
 from mapreduce_operator.api.manifest import Manifest
-from mapreduce_operator.cli.debugging import tasks_in_this_process
-from mapreduce_operator.cli.print_parts import print_parts
-from mapreduce_operator.cli.printing import summary
-from mapreduce_operator.cli.progress import PlainProgress
-from mapreduce_operator.cli.terminal import say
-from mapreduce_operator.client.errors import FAILED
-from mapreduce_operator.client.local_job import RunSettings, local_request
-from mapreduce_operator.client.output_files import files_here
+from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.client.debugging import tasks_in_this_process
+from mapreduce_operator.client.output_files import Files, files_in_storage
+from mapreduce_operator.client.progress import PlainProgress
+from mapreduce_operator.client.run_locally import RunSettings, local_request
 from mapreduce_operator.client.units import counted
 from mapreduce_operator.local.run_folder import RunFolder
 from mapreduce_operator.local.sequential import SequentialRun
@@ -35,8 +29,9 @@ from mapreduce_operator.local.sequential import SequentialRun
 _UNSPLIT = 2**60
 
 
-def run_sample(manifest: Manifest, settings: RunSettings, records: int) -> NoReturn:
-    began = time.monotonic()
+def run_sample(
+    manifest: Manifest, settings: RunSettings, records: int, read_output: Callable[[Files], None]
+) -> JobStatus:
     with (
         local_request(manifest, settings) as request,
         tempfile.TemporaryDirectory(prefix="mapreduce-sample-") as temporary,
@@ -50,13 +45,12 @@ def run_sample(manifest: Manifest, settings: RunSettings, records: int) -> NoRet
             status = SequentialRun(request, job, folder, PlainProgress()).run()
         if status.phase == "Succeeded":
             output = job.spec.locate(job.spec.output.path)
-            print_parts(files_here(request.mounts, output, is_output=True))
+            read_output(files_in_storage(request.mounts, output, is_output=True))
             status.statistics.input_bytes = 0  # It counts whole files, however little was read.
             status.message = (
                 f"tried up to {counted(records, 'record')} of each input, wrote nothing"
             )
-    say(summary(status, time.monotonic() - began))
-    raise typer.Exit(0 if status.phase == "Succeeded" else FAILED)
+    return status
 
 
 def _scale_down(spec: JobSpec, output: Path) -> None:

@@ -17,13 +17,13 @@ from mapreduce.storage import Storage
 from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError
-from mapreduce_operator.cli.debugging import tasks_in_this_process
 from mapreduce_operator.cli.terminal import say
-from mapreduce_operator.client.local_job import RunSettings, local_request
+from mapreduce_operator.client.debugging import tasks_in_this_process
+from mapreduce_operator.client.run_locally import RunSettings, local_request
 from mapreduce_operator.local.request import NODE, LocalRequest
 
 
-def validate(manifest: Manifest, settings: RunSettings) -> str | None:
+def validate_job(manifest: Manifest, settings: RunSettings) -> str | None:
     """Raises `ManifestError`, or returns why the code could not be checked in full."""
     spec = manifest.job.spec
     with (
@@ -52,7 +52,7 @@ def _check_code(request: LocalRequest, scratch: str) -> str | None:
     context = TaskContext(
         settings, NODE, spec, None, None, NoRemoteFiles(), Progress(), Path(scratch, "attempt")
     )
-    files = _side_files_here(request)
+    files = _local_side_files(request)
     try:
         fixed = fix_code(context)
         resolve_steps(context, fixed, files)
@@ -69,7 +69,7 @@ def _check_code(request: LocalRequest, scratch: str) -> str | None:
     return None
 
 
-def _side_files_here(request: LocalRequest) -> dict[str, list[InputFile]]:
+def _local_side_files(request: LocalRequest) -> dict[str, list[InputFile]]:
     spec, storage = request.job.spec, Storage(request.mounts, NODE)
     locations = {name: spec.locate(path) for name, path in (spec.files or {}).items()}
     return {

@@ -9,7 +9,7 @@ from pathlib import Path
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.client.errors import CommandError, refuse_on_windows
-from mapreduce_operator.client.run_origin import Origin
+from mapreduce_operator.client.run_paths import RunPaths
 from mapreduce_operator.client.unknown_params import refuse_unknown_params
 from mapreduce_operator.local.request import LocalRequest, Watcher
 from mapreduce_operator.local.run import run_here
@@ -19,6 +19,8 @@ from mapreduce_operator.local.worker_processes import Nursery
 
 @dataclass(frozen=True)
 class RunSettings:
+    """The fields of a `LocalRequest` that a caller chooses."""
+
     volumes: Mapping[str, Path] = field(default_factory=dict)
     workers: int | None = None
     sequential: bool = False
@@ -31,7 +33,7 @@ def run_locally(
 ) -> MapReduceJob:
     refuse_on_windows("running a job on this machine")
     with local_request(manifest, settings) as request:
-        job = Origin(str(request.base), request.mounts.claims).noted_in(request.job)
+        job = RunPaths(str(request.base), request.mounts.claims).annotate(request.job)
         try:
             return run_here(replace(request, job=job), watcher, nursery)
         except AlreadyRunningError as error:
@@ -41,15 +43,7 @@ def run_locally(
 @contextmanager
 def local_request(manifest: Manifest, settings: RunSettings) -> Iterator[LocalRequest]:
     refuse_unknown_params(manifest)
-    request = LocalRequest(
-        manifest.job,
-        manifest.base,
-        settings.volumes,
-        workers=settings.workers,
-        sequential=settings.sequential,
-        retry=settings.retry,
-        fresh=settings.fresh,
-    )
+    request = LocalRequest(manifest.job, manifest.base, **vars(settings))
     if unused := settings.volumes.keys() - request.mounts.claims.keys():
         raise ManifestError(f"--volume {min(unused)}: no path starts with pvc://{min(unused)}")
     sources = manifest.config_map_sources()

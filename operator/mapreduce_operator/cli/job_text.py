@@ -1,13 +1,12 @@
-"""Jobs as text: a list, one job's status, and its failures."""
+"""Jobs as text: a list, one job's status, its failures and how it ended."""
 
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
-from mapreduce_operator.api.status import FailureRecord, TaskTally
-from mapreduce_operator.cli.printing import table, totals
-from mapreduce_operator.client.job_figures import Figures, alike_failures, failure_title
+from mapreduce_operator.api.status import FailureRecord, JobStatus, TaskTally
+from mapreduce_operator.client.job_analysis import JobAnalysis, alike_failures, failure_title
 from mapreduce_operator.client.job_source import JobView
-from mapreduce_operator.client.units import duration, tally_remarks
+from mapreduce_operator.client.units import counted, duration, size, tally_remarks
 
 FAILURES_SHOWN = 5
 
@@ -33,12 +32,12 @@ def job_table(jobs: list[JobView], with_namespace: bool) -> str:
 
 
 def status_text(job: JobView) -> str:
-    status, figures = job.status, Figures(job)
+    status, analysis = job.status, JobAnalysis(job)
     took = "" if job.seconds is None else f" ({duration(job.seconds)})"
     lines = [f"{job.name}: {job.phase}{took}", job.message]
-    lines += [f"Warning: {warning}" for warning in figures.warnings]
+    lines += [f"Warning: {warning}" for warning in analysis.warnings]
     if job.phase == "Running":
-        lines.append(f"Workers: {status.workers.ready}. Time remaining: {figures.remaining}.")
+        lines.append(f"Workers: {status.workers.ready}. Time remaining: {analysis.remaining}.")
     rows = [("STEP", "MAPS", "REDUCES")]
     for step in status.steps:
         name = f"{step.name}, round {step.round}" if step.round else step.name
@@ -71,3 +70,40 @@ def _tally(tally: TaskTally) -> str:
     remarks = tally_remarks(tally)
     done = f"{tally.completed:,}/{tally.total:,}" if tally.total else "-"
     return f"{done} ({remarks})" if remarks else done
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join((indent + "   ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
+
+
+def summary(status: JobStatus, seconds: float | None) -> str:
+    """How a job ended."""
+    took = "" if seconds is None else f" in {duration(seconds)}"
+    lines = [f"{status.phase}{took}: {status.message}"]
+    if status.phase == "Succeeded":
+        lines.append(totals(status))
+    return "\n".join(lines)
+
+
+def totals(status: JobStatus) -> str:
+    built_in = status.statistics
+    read = f", {size(built_in.input_bytes)}" if built_in.input_bytes else ""
+    rows = [("input", counted(built_in.input_records, "record") + read)]
+    if built_in.shuffled_bytes:
+        keys = counted(built_in.reduce_groups, "key")
+        rows.append(("shuffle", f"{keys}, {size(built_in.shuffled_bytes)}"))
+    written = counted(built_in.output_records, "record")
+    rows.append(("output", f"{written}, {size(built_in.output_bytes)}"))
+    if built_in.skipped_records:
+        skipped = counted(built_in.skipped_records, "record")
+        rows.append(("skipped", f"{skipped}, listed in the output's _skipped folder"))
+    failed = sum(step.map.failed + step.reduce.failed for step in status.steps)
+    if failed or status.workers.lost:
+        lost = f", {counted(status.workers.lost, 'worker')} lost" if status.workers.lost else ""
+        rows.append(("failed", counted(failed, "attempt") + lost))
+    lines = [table(rows, "  ")]
+    if status.counters:
+        counters = [(name, f"{count:,}") for name, count in status.counters.items()]
+        lines += ["Counters:", table(counters, "  ")]
+    return "\n".join(lines)

@@ -1,4 +1,4 @@
-"""Runs a job for someone at a terminal or in a script: progress, a summary and an exit code."""
+"""`run` once the manifest is made, which `retry` and `streaming` share."""
 
 import contextlib
 import signal
@@ -9,26 +9,22 @@ import typer
 
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.cli.options import Format
-from mapreduce_operator.cli.printing import exit_with_result
-from mapreduce_operator.cli.progress import PlainProgress, showing_progress
+from mapreduce_operator.cli.results import exit_with_result
 from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.client.errors import INTERRUPTED
-from mapreduce_operator.client.local_job import RunSettings, run_locally
+from mapreduce_operator.client.progress import PlainProgress, showing_progress
+from mapreduce_operator.client.run_locally import RunSettings, run_locally
 from mapreduce_operator.local.worker_processes import Nursery
 
 
 def run_manifest(
-    manifest: Manifest,
-    settings: RunSettings,
-    output: Format | None = None,
-    nursery: Nursery | None = None,
+    manifest: Manifest, settings: RunSettings, output: Format | None, nursery: Nursery | None = None
 ) -> NoReturn:
-    """All of `mapreduce run`, once the manifest is read."""
     began = time.monotonic()
     try:
         with contextlib.ExitStack() as stack:
             if settings.sequential:
-                from mapreduce_operator.cli.debugging import tasks_in_this_process
+                from mapreduce_operator.client.debugging import tasks_in_this_process
 
                 stack.enter_context(tasks_in_this_process())
             else:

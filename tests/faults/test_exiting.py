@@ -1,10 +1,11 @@
 """What the job's own code writes, to its open files and in its exit hooks, is not lost."""
 
+import signal
 import sys
 
 import pytest
 
-from tests.faults.cued_jobs import worker_of
+from tests.faults.cued_jobs import is_gone, worker_of
 from tests.support.exiting import CODE, LINES, assert_nothing_was_lost
 from tests.support.waiting import wait_until
 
@@ -96,6 +97,18 @@ def test_a_worker_that_is_told_to_terminate_lets_its_slots_exit(craft):
     wait_until((craft.folder / f"exited-{held.pid}").exists, "the exit hook")
     craft.release()
     craft.assert_clean(running.wait())
+
+
+def test_ctrl_c_lets_the_slots_exit_and_a_second_one_does_not_wait(craft):
+    craft.hold("map-00004", "hook")
+    running = craft.start('import atexit; atexit.register(pass_gate, "hook")', processes=1)
+    craft.reached("map-00004")
+    family = running.descendants()
+    running.process.send_signal(signal.SIGINT)
+    craft.reached("hook")
+    running.process.send_signal(signal.SIGINT)
+    assert running.process.wait(20) == 130
+    wait_until(lambda: all(map(is_gone, family)), "every process to end")
 
 
 def test_what_finished_tasks_wrote_survives_a_crash(jobs):

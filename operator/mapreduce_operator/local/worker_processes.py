@@ -7,8 +7,10 @@ processes load their libraries at the same time.
 import contextlib
 import json
 import os
+import select
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any, Self
 
@@ -51,8 +53,10 @@ class Nursery:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        with contextlib.closing(self):
+            if raised is KeyboardInterrupt and self._used and not self._requests.closed:
+                self._let_slots_exit()
 
     def fileno(self) -> int:
         """Readable when `exits` has something."""
@@ -83,6 +87,16 @@ class Nursery:
         with self._news:
             self._news.read()
         self._process.wait()
+
+    def _let_slots_exit(self) -> None:
+        """A resumed run keeps finished tasks, so their exit hooks must run now or never."""
+        from mapreduce.protocol.control import EXIT_SECONDS, STOP_SECONDS
+
+        self._send({"terminate": True})
+        deadline = time.monotonic() + STOP_SECONDS + EXIT_SECONDS
+        while select.select([self._news], [], [], max(0, deadline - time.monotonic()))[0]:
+            if not self._news.read(65536):
+                return
 
     def _send(self, request: dict[str, Any]) -> None:
         with contextlib.suppress(BrokenPipeError):

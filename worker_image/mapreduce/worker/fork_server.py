@@ -1,7 +1,7 @@
 """Starts a job's workers on one machine. Forking them from here pays for the imports only once.
 
-Each line on stdin starts or kills a worker, and each line on stdout says that one has ended. When
-stdin closes, however its writer died, every worker is killed.
+Each line on stdin starts a worker, kills one or terminates all, and each line on stdout says that
+one has ended. When stdin closes, however its writer died, every worker is killed.
 """
 
 import contextlib
@@ -35,6 +35,12 @@ def run_fork_server() -> int:
         signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
         if "environment" in request:
             workers[os.fork() or _become_worker(request)] = request["worker"]
+        elif "terminate" in request:
+            for pid in workers:
+                os.kill(pid, signal.SIGTERM)
+            # Now only the workers hold the pipe, so it ends when they have.
+            for descriptor in (news, sys.stdout.fileno()):
+                os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         else:
             for pid in [pid for pid, name in workers.items() if name == request["worker"]]:
                 os.kill(pid, signal.SIGKILL)

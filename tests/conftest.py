@@ -2,6 +2,7 @@ import os
 import signal
 
 import pytest
+import yaml
 from hypothesis import HealthCheck, settings
 
 from tests.support.jobs import Jobs
@@ -29,6 +30,17 @@ def _private_run_folders(tmp_path_factory):
 def jobs(tmp_path):
     with Jobs(tmp_path) as jobs:
         yield jobs
+
+
+@pytest.fixture
+def write_job(jobs):
+    """Writes job.yaml in the folder of `jobs`."""
+
+    def write(code=None, **spec):
+        jobs.write({"job.yaml": yaml.safe_dump(jobs.manifest(code, **spec))})
+        return jobs.folder / "job.yaml"
+
+    return write
 
 
 def pytest_make_parametrize_id(val, argname):

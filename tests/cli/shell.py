@@ -13,7 +13,7 @@ _NOT_INHERITED = ("KUBECONFIG", "KUBERNETES_SERVICE_HOST", "XDG_STATE_HOME", "MA
 
 
 @dataclass
-class Said:
+class Printed:
     out: str
     err: str
 
@@ -35,10 +35,10 @@ class Shell:
     def __call__(self, *words, code=0, stdin=""):
         """Whatever goes wrong, the user is never shown a traceback of the command's own."""
         with self.start(*words, stdin=subprocess.PIPE) as process:
-            said = Said(*(data.decode() for data in process.communicate(stdin.encode())))
-        assert process.returncode == code, said.err
-        assert "mapreduce_operator/" not in said.err
-        return said
+            printed = Printed(*(data.decode() for data in process.communicate(stdin.encode())))
+        assert process.returncode == code, printed.err
+        assert "mapreduce_operator/" not in printed.err
+        return printed
 
     @contextlib.contextmanager
     def start(self, *words, **streams):

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
-Packed = TypeVar("Packed", bound=msgspec.Struct)
+Structure = TypeVar("Structure", bound=msgspec.Struct)
 
 
 class UnknownVersionError(ValueError):
@@ -18,7 +18,7 @@ def pack_text(value: msgspec.Struct, version: int) -> str:
     return f"{version}:{base64.b64encode(compressed).decode()}"
 
 
-def unpack_text(text: str, kind: type[Packed], version: int) -> Packed:
+def unpack_text(text: str, kind: type[Structure], version: int) -> Structure:
     found, _, data = text.partition(":")
     if found != str(version):
         raise UnknownVersionError(

@@ -2,7 +2,7 @@
 
 from mapreduce.spec.data import Column, Folder, Input, Output
 from mapreduce.spec.functions import Code, ConfigMapReference, Function, Mapper, Partitioner
-from mapreduce.spec.job import JobSpec
+from mapreduce.spec.job_spec import JobSpec
 from mapreduce.spec.steps import Repeat, Step
 from mapreduce.spec.workers import Faults, Scratch, Workers
 

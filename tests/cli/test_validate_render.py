@@ -55,7 +55,7 @@ def test_code_that_no_config_map_holds_is_refused(jobs, write_job):
         pack(read_manifest(write_job({"file": "job.py"}), {}))
 
 
-def test_a_schedule_is_packed_without_its_time(jobs):
+def test_a_schedule_is_rendered_without_its_time(jobs):
     spec = jobs.manifest({"file": "job.py"}, inputs=[{"path": "in/$(day)"}])["spec"]
     schedule = jobs.manifest() | {
         "kind": "ScheduledMapReduceJob",

@@ -82,7 +82,7 @@ def test_a_wrong_one_is_refused_with_its_cause(read, message):
         read(WRONG[message])
 
 
-def test_what_is_written_reads_back_the_same_here_and_in_kubectl(tmp_path):
+def test_what_is_written_reads_back_the_same_with_our_reader_and_kubectl(tmp_path):
     not_text_to_kubectl = ["y", "n", "1e3", "09", "0o7", "on", "~"]
     texts = [*not_text_to_kubectl, "12:30", "=", " a\n\tb \n\n", "a\r\nb", "a\x85b\u2028c\n"]
     (tmp_path / "texts.yaml").write_text(written := as_yaml({"texts": texts}))

@@ -1,4 +1,4 @@
-"""A newcomer's first quarter of an hour, on one machine."""
+"""`init`, the commands that it suggests, and `retry`, on one machine."""
 
 import subprocess
 import sys
@@ -35,7 +35,7 @@ def test_init_overwrites_nothing(cli):
     assert [path.name for path in cli.folder.iterdir()] == ["job.yaml"]
 
 
-def test_a_broken_mapper_is_found_mended_and_retried(project):
+def test_a_broken_mapper_is_found_corrected_and_retried(project):
     project.edit("job.py", starter.SOUND_LINE, starter.BROKEN_LINE)
 
     failed = project("run", "job.yaml", "-o", "json", code=1)

@@ -77,7 +77,7 @@ def test_parts_are_even_however_the_input_lies(stage, given):
     ids=["text", "csv", "pairs"],
 )
 def test_a_file_that_splits_is_sampled_without_scanning_it(stage, monkeypatch, given):
-    monkeypatch.setattr("mapreduce.planning.sample_points._MAX_SCANNED_RECORDS", 0)
+    monkeypatch.setattr("mapreduce.runner.sample_reader._MAX_SCANNED_RECORDS", 0)
     assert_sorted_evenly(stage(BY_VALUE, given(), steps=sorting()), KEYS)
 
 

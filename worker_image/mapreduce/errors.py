@@ -1,5 +1,12 @@
 """The ways a task can fail. The class decides what the master does next."""
 
+from collections.abc import Callable
+
+Fault = BaseException | str
+"""What a call raised, or how its process died."""
+Skip = Callable[[int, Fault], None]
+"""Takes a record's index in its block."""
+
 
 class JobError(Exception):
     """Something no retry can mend. The job fails at once with this message."""

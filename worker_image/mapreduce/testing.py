@@ -18,7 +18,6 @@ from mapreduce import counting, task
 from mapreduce.formats.read.arrow_batches import records_to_batch
 from mapreduce.formats.read.piece import RecordBlock
 from mapreduce.formats.write.rows import batch_pairs
-from mapreduce.protocol.intermediates import MapOutput, Segment
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
 from mapreduce.values import as_pair
@@ -166,14 +165,9 @@ def _shuffle_and_reduce(
         )
         for output in outputs:
             writer.add_pairs(output)
-        merged = MergedInput([_only_segment(writer.finish(close_combiner))], order, Path(folder))
+        merged = MergedInput([writer.finish(close_combiner).segment(0)], order, Path(folder))
         task.input_path = None
         reducer, close = _start(reducing)
         blocks = merged.reduce_blocks(reducer)
         reduced = [pair for block in blocks for pair in zip(*block, strict=True)]
     return [*reduced, *_collect(close())]
-
-
-def _only_segment(output: MapOutput) -> Segment:
-    length = int.from_bytes(output.offsets[8:], "little")
-    return Segment(0, output.path, 0, length, int.from_bytes(output.checksums, "little"))

@@ -10,11 +10,10 @@ from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-from mapreduce.errors import JobError, RecordError
+from mapreduce.errors import JobError, RecordError, Skip
 from mapreduce.formats.read.as_lines import count_lines
 from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.output.parts import PartWriter
-from mapreduce.runner.bad_records.skipped import Skip
 from mapreduce.shuffle import collect_blocks, weigh
 from mapreduce.usercode.calling import UserFunction
 from mapreduce.usercode.exceptions import ExplainedError, brief, summary
@@ -55,6 +54,8 @@ def records_of(origins: bytes) -> Callable[[int], int]:
 
 
 class PartSink:
+    can_refuse = True
+
     def __init__(self, part: PartWriter, role: str) -> None:
         self.origin = Origin(lambda _: f"in the {role}")
         self._part, self._role = part, role

@@ -11,11 +11,10 @@ from mapreduce.protocol.plan import InputFile, JobCode
 from mapreduce.spec import JobSpec, Mapper, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode import requirements
-from mapreduce.usercode.loading import find, load
+from mapreduce.usercode.loading import MAIN_FILE, find, load
 from mapreduce.usercode.mentions import own_modules, uses
 from mapreduce.usercode.source_files import read_sources
 
-MAIN_FILE = "job.py"
 _PARAMETERS = {
     "mapper": ("key", "value"),
     "batch mapper": ("batch",),

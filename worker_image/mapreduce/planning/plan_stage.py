@@ -1,25 +1,30 @@
 """Plans one round of one step: its splits, its number of partitions and its range boundaries."""
 
+from collections.abc import Callable
+from functools import partial
+
 from msgspec.structs import replace
 
 from mapreduce.output.seal import sealed_output
-from mapreduce.output.stage_columns import parquet_columns
 from mapreduce.planning.loop_counter import unmentioned_counter
+from mapreduce.planning.parquet_columns import parquet_columns
 from mapreduce.planning.splitting import StageInput, default_partitions, make_splits, replicas_of
 from mapreduce.protocol.known_columns import KnownColumn, merged
-from mapreduce.protocol.plan import StagePlan, pack
+from mapreduce.protocol.plan import InputFile, StagePlan, pack
 from mapreduce.protocol.work import AttemptId, Plan, PlanStage, ReplicaSet, StageOutline, Success
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage
-from mapreduce.streaming.splits import as_commands_read, command_splits
 from mapreduce.task_context import TaskContext
+from mapreduce.tasks.choose_runner import runner_class
 
 
 def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Success:
     assert context.job_plan is not None
     step = Step.model_validate(context.job_plan.steps[work.step])
     storage = Storage(context.settings.mounts, context.node, context.remote)
-    inputs, carried = _stage_inputs(work, step, context, storage)
+    sources = [source for _, owner, source in context.spec.all_inputs() if owner == work.step]
+    runner = runner_class(step, sources)
+    inputs, carried = _stage_inputs(work, partial(runner.adapt_input, step), context, storage)
     read = (parquet_columns(context, storage, attempt.stage, each) for each in inputs)
     splits = make_splits(inputs, storage, context.progress.tick)
     plan = StagePlan(
@@ -28,7 +33,7 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
         round=work.round,
         inputs=[each.source.to_manifest() for each in inputs],
         files=[file for each in inputs for file in each.files],
-        splits=command_splits(step, inputs, splits),
+        splits=runner.adapt_splits(step, [(each.source, each.files) for each in inputs], splits),
         partitions=(step.partitions or default_partitions(inputs)) if step.reducer else 0,
         previous_counters=work.previous_counters,
         known_columns=merged(carried, *read),
@@ -43,7 +48,10 @@ def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Suc
 
 
 def _stage_inputs(
-    work: PlanStage, planned: Step, context: TaskContext, storage: Storage
+    work: PlanStage,
+    adapt: Callable[[Input, list[InputFile]], Input],
+    context: TaskContext,
+    storage: Storage,
 ) -> tuple[list[StageInput], list[KnownColumn]]:
     """The inputs, and the columns that are known from earlier steps."""
     assert context.job_plan is not None
@@ -65,7 +73,7 @@ def _stage_inputs(
             source = source.model_copy(update={"format": "pairs", "compression": "none"})
         else:
             files = context.job_plan.inputs[field]
-        inputs.append(StageInput(field, as_commands_read(planned, source, files), files))
+        inputs.append(StageInput(field, adapt(source, files), files))
     return inputs, carried
 
 

@@ -29,6 +29,10 @@ class MapOutput(Struct, frozen=True):
         skipped = self.skipped if partition == 0 else b""
         return start, Entry(map_index, end - start, checksum, self.digest, skipped, self.columns)
 
+    def segment(self, partition: int) -> "Segment":
+        start, entry = self.locate(0, partition)
+        return Segment(0, self.path, start, entry.length, entry.checksum)
+
 
 class Segment(Struct, frozen=True, array_like=True):
     """One map task's output for one partition, on the reducer's own disk."""

@@ -1,24 +1,27 @@
-"""One pass of a mapper over a split."""
+"""Calls a Python mapper on the records of a split, one by one or in batches."""
 
+import io
 import pickle
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from operator import length_hint
 from typing import Any
 
-from mapreduce import task
+from mapreduce import counting, task
+from mapreduce.errors import Fault
+from mapreduce.formats.pairs import PairsWriter
 from mapreduce.formats.read.input_formats import FileFormats
 from mapreduce.output.opening import output_format
-from mapreduce.output.part_sink import Origin, PartSink
+from mapreduce.output.part_sink import Origin
+from mapreduce.protocol.known_columns import empty_batch_of
 from mapreduce.protocol.plan import Split
-from mapreduce.runner.bad_records.skipped import UNKNOWN, Fault, SkippedRecords
+from mapreduce.runner.bad_records.skipped import UNKNOWN, SkippedRecords
 from mapreduce.runner.bad_records.skipping import Guard
 from mapreduce.runner.sinks import Sink, add_pairs
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.spec import Input, Step
-from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.split_reader import RecordBlock, SplitReader
 from mapreduce.usercode.calling import Functions, UserFunction
@@ -50,15 +53,14 @@ def _is_parquet_copy(context: TaskContext, split: Split, source: Input) -> bool:
     )
 
 
-class Mapping:
+class PythonMapCalls:
     def __init__(
-        self, context: TaskContext, functions: Functions, split: Split, storage: Storage
+        self, context: TaskContext, functions: Functions, split: Split, reader: SplitReader
     ) -> None:
-        assert context.stage_plan is not None
-        source = Input.model_validate(context.stage_plan.inputs[split.input])
+        source = reader.source
         chosen = source.mapper or functions.step.mapper
         mapper = functions.choose("mapper", chosen)
-        self.reader = SplitReader(context, split, storage, functions.reader(source.reader))
+        self.reader, self._context, self._split = reader, context, split
         self.mapper: UserFunction = mapper if callable(mapper) else identity
         self.batch_size = chosen.batch_size if chosen else None
         if not callable(mapper) and _is_parquet_copy(context, split, source):
@@ -83,23 +85,23 @@ class Mapping:
         if self.batch_size:
             for _, batch in self.reader.batches(self.batch_size):
                 self._enter(batch.num_rows)
-                self._announce_batch(sink, batch, is_copy=self.mapper is _same_batch)
-                self.map_batch(sink, batch)
+                self._set_batch_origin(sink, batch, is_copy=self.mapper is _same_batch)
+                with self._functions.explaining(partial(self._batch_place, batch)):
+                    add_output(sink, self.mapper(batch))
             return
         for block in self.reader.blocks():
             self._enter(len(block.values))
-            _announce(sink, block)
+            _set_origin(sink, block)
             if self._copies_blocks:
                 sink.add_columns(_as_list(block.keys), _as_list(block.values))
             else:
                 self._map_block(sink, block)
 
     def run_guarded(self, guard: Guard, sink: Sink | None, skipped: SkippedRecords) -> None:
-        """As `run`, skipping bad records. A scout has no sink."""
         if self.batch_size:
             for path, batch in self.reader.batches(self.batch_size, skipped.add_unreadable):
                 self._enter(batch.num_rows)
-                self._announce_batch(sink, batch, is_copy=False)
+                self._set_batch_origin(sink, batch, is_copy=False)
                 skip = partial(self._skip_row, skipped, path, batch)
                 with self._functions.explaining(partial(self._batch_place, batch)):
                     guard.call_batch(self.mapper, batch, skip)
@@ -107,23 +109,25 @@ class Mapping:
         for block in self.reader.blocks(skipped.add_unreadable):
             self._enter(len(block.values))
             records = _SavedBlock(block, skipped, may_change=not self._copies_blocks)
-            _announce(sink, block, records.kept)
+            _set_origin(sink, block, records.kept)
             if not self._copies_blocks:
                 self._cursor = iter(range(len(block.values)))
                 with self._functions.explaining(lambda: f"in the mapper, on {task.input_path}"):
                     guard.call_each(self.mapper, records.arguments, self._cursor, records.skip)
-            elif isinstance(sink, PartSink):
+            elif sink:
                 sink.add_columns(records.keys, records.values, skip=records.skip)
-            elif sink is not None:
-                sink.add_columns(records.keys, records.values)
 
-    def _announce_batch(self, sink: Sink | None, batch: Any, *, is_copy: bool) -> None:
-        if isinstance(sink, PartSink):
-            place, path, position = (
-                self._batch_place(batch),
-                task.input_path,
-                self.reader.batch_position,
-            )
+    def close(self, sink: Sink) -> None:
+        plan = self._context.stage_plan
+        if self.batch_size and plan and self._split is plan.splits[0]:
+            _note_columns_of_no_rows(self._context, self.mapper)
+        sink.end_records()
+        self._functions.close("mapper", partial(add_output if self.batch_size else add_pairs, sink))
+
+    def _set_batch_origin(self, sink: Sink | None, batch: Any, *, is_copy: bool) -> None:
+        if sink and sink.can_refuse:
+            place, path = self._batch_place(batch), task.input_path
+            position = self.reader.batch_position
             # Only in a copy is it known which row gave which.
             sink.origin = Origin(lambda row: f"at {path}, {position(row)}" if is_copy else place)
 
@@ -154,10 +158,6 @@ class Mapping:
         with self._functions.explaining(place):
             sink.map_block(self.mapper, iter(block.keys), self._cursor)
 
-    def map_batch(self, sink: Sink, batch: Any) -> None:
-        with self._functions.explaining(partial(self._batch_place, batch)):
-            add_output(sink, self.mapper(batch))
-
     def _batch_place(self, batch: Any) -> str:
         rows = f"the {batch.num_rows} rows from {self.reader.batch_position(0)}"
         return f"in the mapper, at {task.input_path}, on {rows}"
@@ -173,12 +173,29 @@ def add_output(sink: Sink, output: Any) -> None:
             add_pairs(sink, run)
 
 
+def _note_columns_of_no_rows(context: TaskContext, mapper: Callable[[Any], Any]) -> None:
+    """If the step before yielded only empty batches, see what a batch mapper makes of one."""
+    plan = context.stage_plan
+    assert plan is not None
+    if not any(column.is_current for column in plan.known_columns):
+        return
+    PairsWriter(empty := io.BytesIO()).close()
+    if any(file.size != empty.tell() for file in plan.files):
+        return
+    counters = counting.counters.copy()
+    with suppress(Exception):  # A mapper need not expect a batch with no rows.
+        for is_batch, run in sort_output(mapper(empty_batch_of(plan.known_columns))):
+            for batch in run if is_batch else ():
+                context.yielded.add(batch, plan.stage)
+    counting.restore(counters)
+
+
 def _as_list(column: Any) -> list[Any]:
     return column if type(column) is list else list(column)
 
 
-def _announce(sink: Sink | None, block: RecordBlock, kept: Any = None) -> None:
-    if isinstance(sink, PartSink):
+def _set_origin(sink: Sink | None, block: RecordBlock, kept: Any = None) -> None:
+    if sink and sink.can_refuse:
         places = replace(block, keys=(), values=())
         sink.origin = Origin(
             lambda index: f"at {places.path}, {places.position(index)}", (block.places, kept)

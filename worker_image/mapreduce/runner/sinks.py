@@ -1,12 +1,16 @@
 """Where a mapper's pairs go: into the shuffle, or in a map-only step straight to a part."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from typing import Any
 
+from mapreduce.errors import Skip
+from mapreduce.output.part_sink import Origin, PartSink
 from mapreduce.output.parts import PartWriter
+from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.work import AttemptId
 from mapreduce.runner.yielded_batches import batch_columns
-from mapreduce.shuffle import MapOutputWriter
+from mapreduce.shuffle import MapOutputWriter, collect_blocks
 from mapreduce.shuffle.value_codec import decode_value, encode_value
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
@@ -15,22 +19,59 @@ from mapreduce.usercode.calling import Functions, UserFunction
 _COMMON_SCALARS = frozenset({type(None), int, float, str, bytes})
 
 
-class Sink(Protocol):
+class PlainSink(ABC):
+    """Has `PartSink`'s methods, but no output format that could refuse a record afterwards."""
+
+    can_refuse = False
+    origin: Origin
+
     @property
+    @abstractmethod
     def pairs(self) -> int:
         """How many it has taken."""
 
+    @abstractmethod
     def capture(self, value: Any) -> Any:
         """Check a value, and copy it as taking it now would."""
 
-    def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
-        """Call the mapper for each record."""
-
-    def add_columns(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+    @abstractmethod
+    def take(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
         """Take valid pairs that nothing will change."""
 
+    @abstractmethod
     def add_batch(self, batch: Any) -> None:
         """Take the rows of a `pyarrow.RecordBatch`."""
+
+    def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
+        """Call the mapper for each record."""
+        for block in collect_blocks(mapper, keys, values):
+            self.take(*block)
+
+    def add_columns(
+        self,
+        keys: Sequence[Any],
+        values: Sequence[Any],
+        record_of: Callable[[int], int] = int,
+        skip: Skip | None = None,
+        skip_weight: int = 0,
+    ) -> None:
+        self.take(keys, values)
+
+    def add_whole(self, pieces: Sequence[Any]) -> None:
+        for piece in pieces:
+            if type(piece) is tuple:
+                self.take(*piece)
+            else:
+                self.add_batch(piece)
+
+    def check(self, keys: Sequence[Any], values: Sequence[Any]) -> None:  # noqa: B027
+        pass
+
+    def end_records(self) -> None:  # noqa: B027
+        pass
+
+
+Sink = PlainSink | PartSink
 
 
 def add_pairs(sink: Sink, pairs: Iterable[Any]) -> None:
@@ -38,13 +79,17 @@ def add_pairs(sink: Sink, pairs: Iterable[Any]) -> None:
     sink.map_block(lambda _key, _value: pairs, iter([None]), iter([None]))
 
 
-class ShuffleSink:
-    def __init__(self, writer: MapOutputWriter, note_columns: Callable[[Any], object]) -> None:
-        self._writer, self._note_columns = writer, note_columns
+class ShuffleSink(PlainSink):
+    def __init__(self, context: TaskContext, writer: MapOutputWriter) -> None:
+        self._context, self._writer = context, writer
 
     @property
     def pairs(self) -> int:
         return self._writer.pairs
+
+    @property
+    def key_types(self) -> set[str]:
+        return self._writer.key_types
 
     def capture(self, value: Any) -> Any:
         # Unlike a part, the shuffle keeps a subclass what it is.
@@ -53,12 +98,16 @@ class ShuffleSink:
     def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
         self._writer.map_block(mapper, keys, values)
 
-    def add_columns(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
+    def take(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
         self._writer.add_columns(keys, values)
 
     def add_batch(self, batch: Any) -> None:
-        self._note_columns(batch)
+        assert self._context.stage_plan is not None
+        self._context.yielded.add(batch, self._context.stage_plan.stage)
         self._writer.add_columns(*batch_columns(batch))
+
+    def finish(self, close_combiner: Callable[[], Any] | None) -> MapOutput:
+        return self._writer.finish(close_combiner)
 
 
 def open_part(context: TaskContext, functions: Functions, attempt: AttemptId) -> PartWriter:

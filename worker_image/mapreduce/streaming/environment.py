@@ -14,12 +14,11 @@ from pathlib import Path
 from mapreduce import task
 from mapreduce.errors import JobError
 from mapreduce.output.side_output import side_output_folder
-from mapreduce.planning.code_checks import MAIN_FILE
 from mapreduce.protocol.settings import SECRET_VARIABLE, SETTINGS_VARIABLE
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.spec.streaming import Archive, Streaming
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.loading import load
+from mapreduce.usercode.loading import MAIN_FILE, load
 from mapreduce.usercode.once_per_worker import content_hash, fill_once
 
 _OLD_NAMES = {

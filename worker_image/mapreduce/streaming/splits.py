@@ -5,9 +5,9 @@ from itertools import pairwise
 
 from mapreduce.errors import JobError
 from mapreduce.formats.read.input_formats import FileFormat, FileFormats
-from mapreduce.planning.splitting import StageInput
 from mapreduce.protocol.plan import InputFile, Piece, Split
 from mapreduce.protocol.work import MAX_MAP_TASKS
+from mapreduce.runner.interface import InputWithFiles
 from mapreduce.spec import Input, Step
 from mapreduce.spec.base import to_bytes
 from mapreduce.spec.streaming import HadoopSplits
@@ -33,13 +33,13 @@ def as_commands_read(step: Step, source: Input, files: list[InputFile]) -> Input
     return source.model_copy(update={"mapper": source.mapper or step.mapper})
 
 
-def command_splits(step: Step, inputs: Sequence[StageInput], usual: list[Split]) -> list[Split]:
+def command_splits(step: Step, inputs: Sequence[InputWithFiles], usual: list[Split]) -> list[Split]:
     if step.streaming and step.streaming.hadoop_splits:
         splits = _as_hadoop_cuts(inputs, step.streaming.hadoop_splits, usual)
     else:
         splits = []
         for split in usual:
-            alone = step.mapper_command(inputs[split.input].source) and split.pieces
+            alone = step.mapper_command(inputs[split.input][0]) and split.pieces
             splits += [Split(split.input, [piece]) for piece in split.pieces] if alone else [split]
     if len(splits) > MAX_MAP_TASKS:
         raise JobError(
@@ -55,12 +55,13 @@ def hadoop_range(piece: Piece, file: InputFile) -> tuple[int, int]:
 
 
 def _as_hadoop_cuts(
-    inputs: Sequence[StageInput], settings: HadoopSplits, usual: list[Split]
+    inputs: Sequence[InputWithFiles], settings: HadoopSplits, usual: list[Split]
 ) -> list[Split]:
+    formats = [FileFormats(source) for source, _ in inputs]
     owned = [
-        (number, each.source, file, format)
-        for number, each in enumerate(inputs)
-        for file, format in zip(each.files, each.formats, strict=True)
+        (number, source, file, formats[number].of(file.path))
+        for number, (source, files) in enumerate(inputs)
+        for file in files
     ]
     share = sum(file.size for _, _, file, _ in owned) // settings.tasks
     sized: list[tuple[int, Split]] = []

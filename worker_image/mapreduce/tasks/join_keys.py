@@ -3,7 +3,7 @@
 from itertools import islice
 from pathlib import Path
 
-from mapreduce.protocol.intermediates import MapOutput, Segment
+from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.shuffle import KeyOrder, MergedInput
 from mapreduce.shuffle.keys import encode_item, type_name
 
@@ -25,9 +25,8 @@ def join_key_types(found: set[str], output: MapOutput, order: KeyOrder) -> list[
 
 def _tuple_types(output: MapOutput, order: KeyOrder) -> set[str]:
     """The shuffle notes only that a key is a tuple, so read some back to see their items."""
-    located = (output.locate(0, partition) for partition in range(len(output.checksums) // 8))
-    start, entry = next((start, entry) for start, entry in located if entry.length)
-    segment = Segment(0, output.path, start, entry.length, entry.checksum)
+    segments = map(output.segment, range(len(output.checksums) // 8))
+    segment = next(segment for segment in segments if segment.length)
     groups = MergedInput([segment], order, Path(output.path).parent).groups()
     return {
         f"a tuple of {' and '.join(map(_type_of, key[:_NAMED_ITEMS])) or 'nothing'}"

@@ -10,7 +10,7 @@ from mapreduce import counting, task
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.work import AttemptId
-from mapreduce.spec import Function, Input, Step
+from mapreduce.spec import Function, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.exceptions import brief
 from mapreduce.usercode.garbage_collection import paced_collector
@@ -30,10 +30,9 @@ class Functions:
     from deep in the engine, so they come wrapped, to explain their own.
     """
 
-    def __init__(self, code: LoadedCode, step: Step, plan: StagePlan, attempt: AttemptId) -> None:
+    def __init__(self, code: LoadedCode, step: Step, attempt: AttemptId) -> None:
         self.step = step
         self.attempt = attempt
-        self.is_streaming = step.has_command(map(Input.model_validate, plan.inputs))
         self.explainer = code.explainer
         self._module = code.module
         self._instances: dict[str, Any] = {}
@@ -154,7 +153,7 @@ class Functions:
 
 @contextlib.contextmanager
 def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iterator[Functions]:
-    """Set the stage for one attempt: `task`, its counters and the working folder."""
+    """Prepare one attempt: `task`, its counters and the working folder."""
     job = context.job_plan
     assert job is not None
     task.id, task.attempt, task.round = attempt.task_name, attempt.number, plan.round
@@ -164,7 +163,7 @@ def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iter
     require_planned_code(job)
     # After the import, whose counts would depend on the number of slots.
     counting.restore({})
-    functions = Functions(code, Step.model_validate(job.steps[plan.step]), plan, attempt)
+    functions = Functions(code, Step.model_validate(job.steps[plan.step]), attempt)
     with contextlib.chdir(code.working_folder), paced_collector(), functions.explaining():
         yield functions
     # A function may import a module only when it is called.

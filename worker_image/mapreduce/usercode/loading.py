@@ -26,6 +26,8 @@ from mapreduce.usercode.main_guard import importing_code
 from mapreduce.usercode.once_per_worker import content_hash, fill_once
 from mapreduce.usercode.side_files import working_folder
 
+MAIN_FILE = "job.py"
+
 
 class LoadedCode:
     def __init__(

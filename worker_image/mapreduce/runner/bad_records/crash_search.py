@@ -19,7 +19,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mapreduce.runner.bad_records.skipped import Fault, Skip
+from mapreduce.errors import Fault, Skip
 from mapreduce.runner.bad_records.skipping import Arguments, Guard
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.usercode.calling import UserFunction

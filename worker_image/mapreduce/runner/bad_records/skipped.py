@@ -1,10 +1,10 @@
 """The list of what one task has skipped."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
-from mapreduce.errors import JobError
+from mapreduce.errors import Fault, JobError
 from mapreduce.formats.write.jsonl_output import to_json
 from mapreduce.shuffle import weigh
 from mapreduce.task_context import TaskContext
@@ -17,10 +17,6 @@ _TASK_BYTES, _SHUFFLE_BYTES = 16 << 20, 128 << 20
 # No record weighs more than this for each byte of its JSON.
 _WEIGHT_PER_BYTE = 32
 
-Fault = BaseException | str
-"""What a call raised, or how its process died."""
-Skip = Callable[[int, Fault], None]
-"""Takes a record's index in its block."""
 UNKNOWN = object()
 """In place of a record that could not be had."""
 

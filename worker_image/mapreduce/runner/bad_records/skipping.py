@@ -10,15 +10,12 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterator, MutableSequence
 from datetime import date, datetime
 from decimal import Decimal
-from itertools import chain
 from operator import length_hint
 from pathlib import Path
 from typing import Any
 
 from mapreduce import counting
-from mapreduce.errors import RecordError
-from mapreduce.output.part_sink import PartSink
-from mapreduce.runner.bad_records.skipped import Fault, Skip
+from mapreduce.errors import Fault, RecordError, Skip
 from mapreduce.runner.bad_records.spilled_blocks import SpilledBlocks
 from mapreduce.runner.sinks import Sink
 from mapreduce.runner.yielded_batches import copy_batch, sort_output
@@ -35,8 +32,6 @@ Arguments = Callable[[int, bool], tuple[Any, Any]]
 """A block's record by its index. True asks for an unchanged copy, for a second try."""
 Crashes = dict[tuple[int, int], str]
 """How the process dies on a record or on a run of rows, by first number in the task and length."""
-
-
 Counters = dict[str, int]
 
 
@@ -104,7 +99,6 @@ class HoldingGuard(Guard):
         self._sink = sink
         self._keys: list[Any] = []
         self._values: list[Any] = []
-        self._part = sink if isinstance(sink, PartSink) else None
         self._ends: list[int] = []
         """Where each held record's pairs end."""
         self._counted: dict[int, tuple[Counters, Counters]] = {}
@@ -172,8 +166,7 @@ class HoldingGuard(Guard):
     def _set_aside(self, mark: int) -> None:
         """A record that yields this much is written in pieces, so each is checked beforehand."""
         pairs = self._keys[mark:], self._values[mark:]
-        if self._part:
-            self._part.check(*pairs)
+        self._sink.check(*pairs)
         self._overflow.append(pairs)
         del self._keys[mark:], self._values[mark:]
 
@@ -181,24 +174,20 @@ class HoldingGuard(Guard):
         """Hand on what the records up to the index `last` have yielded."""
         keys, values, ends, counted = self._keys, self._values, self._ends, self._counted
         self._keys, self._values, self._ends, self._counted, self._weight = [], [], [], {}, 0
-        overflow = map(self._overflow.read, range(len(self._overflow)))
-        if self._part:
 
-            def record_of(pair: int) -> int:
-                return last + 1 - len(ends) + bisect_right(ends, pair)
+        def record_of(pair: int) -> int:
+            return last + 1 - len(ends) + bisect_right(ends, pair)
 
-            def skip_refused(index: int, fault: Fault) -> None:
-                if index in counted:
-                    counting.take_back(*counted[index])
-                skip(index, fault)
+        def skip_refused(index: int, fault: Fault) -> None:
+            if index in counted:
+                counting.take_back(*counted[index])
+            skip(index, fault)
 
+        if keys:
             counters = _ITEM_BYTES * len(self._counters) * len(counted)
-            self._part.add_columns(keys, values, record_of, skip_refused, counters)
-            for pairs in overflow:
-                self._part.add_columns(pairs[0], pairs[1], lambda _: last)
-        else:
-            for pairs in chain([(keys, values)] if keys else [], overflow):
-                self._sink.add_columns(*pairs)
+            self._sink.add_columns(keys, values, record_of, skip_refused, counters)
+        for pairs in map(self._overflow.read, range(len(self._overflow))):
+            self._sink.add_columns(pairs[0], pairs[1], lambda _: last)
         self._overflow.clear()
 
     def _try_rows(self, function: UserFunction, rows: Any, first: int) -> Fault | None:
@@ -215,17 +204,12 @@ class HoldingGuard(Guard):
                     pieces.append(tuple(map(list, zip(*map(self._captured, run), strict=True))))
         except BaseException as error:
             return self._undo(error)
-        if self._part:
-            try:
-                self._part.add_whole(pieces)
-            except RecordError as error:
-                return self._undo(error)
-            return None
-        for piece in pieces:
-            if isinstance(piece, tuple):
-                self._sink.add_columns(*piece)
-            else:
-                self._sink.add_batch(piece)
+        try:
+            self._sink.add_whole(pieces)
+        except RecordError as error:
+            if not self._sink.can_refuse:
+                raise
+            return self._undo(error)
         return None
 
     def _remember_counters(self) -> None:

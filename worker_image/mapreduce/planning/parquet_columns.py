@@ -1,0 +1,38 @@
+"""The types of the columns that a stage reads from Parquet files."""
+
+from contextlib import suppress
+
+from mapreduce.errors import JobError
+from mapreduce.formats.read.input_formats import FileFormats
+from mapreduce.output.empty_copy import file_columns
+from mapreduce.output.opening import output_format
+from mapreduce.planning.splitting import StageInput
+from mapreduce.protocol.known_columns import (
+    KnownColumn,
+    columns_of,
+)
+from mapreduce.storage import Storage
+from mapreduce.task_context import TaskContext
+
+_FOOTERS = 16
+
+
+def parquet_columns(
+    context: TaskContext, storage: Storage, stage: int, given: StageInput
+) -> list[KnownColumn]:
+    """From a few files spread over the input, so that planning does not open them all."""
+    if len(context.spec.step_names()) == 1 and not _writes_parquet_or_repeats(context):
+        return []
+    formats = FileFormats(given.source)
+    files = [file for file in given.files if formats.of(file.path).name == "parquet"]
+    columns: list[KnownColumn] = []
+    for index in {(len(files) - 1) * n // (_FOOTERS - 1) for n in range(_FOOTERS) if files}:
+        with suppress(JobError):  # The task that reads the file says what is wrong with it.
+            schema = file_columns(context, storage, given.source, files[index]).schema
+            columns += columns_of(schema, stage, yielded=False)
+    return columns
+
+
+def _writes_parquet_or_repeats(context: TaskContext) -> bool:
+    repeats = any(step.repeat for step in context.spec.steps or ())
+    return repeats or output_format(context).extension.endswith(".parquet")

@@ -1,0 +1,89 @@
+"""What tasks and planning ask of a runner, which knows how a step's code is run."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Protocol
+
+from mapreduce.output.part_sink import PartSink
+from mapreduce.protocol.plan import InputFile, Split
+from mapreduce.runner.bad_records.skipped import SkippedRecords
+from mapreduce.runner.bad_records.skipping import Guard
+from mapreduce.runner.sinks import ShuffleSink, Sink
+from mapreduce.shuffle import KeyOrder, MergedInput
+from mapreduce.spec import Input, Step
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.split_reader import SplitReader
+from mapreduce.usercode.calling import Functions
+
+if TYPE_CHECKING:
+    from mapreduce.runner.key_sample import KeySample
+    from mapreduce.runner.sample_reader import SamplePoint
+
+InputWithFiles = tuple[Input, list[InputFile]]
+Merge = Callable[[], MergedInput]
+
+
+class MapCalls(Protocol):
+    """One pass of a mapper over the records of a split."""
+
+    records: int
+
+    def position(self) -> tuple[int, float]: ...
+
+    def run(self, sink: Sink) -> None: ...
+
+    def run_guarded(self, guard: Guard, sink: Sink | None, skipped: SkippedRecords) -> None:
+        """As `run`, skipping bad records. A crash search has no sink."""
+
+    def close(self, sink: Sink) -> None: ...
+
+
+class ReduceCalls(Protocol):
+    """One pass of a reducer over the keys of a partition."""
+
+    is_function: bool
+    """Only a Python function can crash the slot."""
+
+    def run(self, merged: MergedInput, sink: PartSink) -> None: ...
+
+    def run_guarded(
+        self, merged: MergedInput, guard: Guard, sink: PartSink | None, skipped: SkippedRecords
+    ) -> None: ...
+
+
+class Runner(ABC):
+    """Serves one attempt. The static methods are for planning, which comes before any attempt."""
+
+    def __init__(self, context: TaskContext, functions: Functions) -> None:
+        assert context.stage_plan is not None
+        self.context, self.functions = context, functions
+        self.plan, self.step = context.stage_plan, functions.step
+
+    @abstractmethod
+    def map_calls(self, split: Split, reader: SplitReader) -> MapCalls: ...
+
+    @abstractmethod
+    def open_shuffle(self, split: Split) -> ShuffleSink: ...
+
+    @abstractmethod
+    def reduce_calls(self, merge_again: Merge) -> ReduceCalls: ...
+
+    @abstractmethod
+    def map_sample(
+        self, source: Input, points: Iterable["SamplePoint"], sample: "KeySample"
+    ) -> None:
+        """Map records from these points of one input, for the range partitioner."""
+
+    @abstractmethod
+    def sampled_keys(self, sample: "KeySample") -> tuple[list[Any], KeyOrder]:
+        """The keys of every input's sample, as the shuffle would hold and order them."""
+
+    @staticmethod
+    def adapt_input(step: Step, source: Input, files: list[InputFile]) -> Input:
+        return source
+
+    @staticmethod
+    def adapt_splits(
+        step: Step, inputs: Sequence[InputWithFiles], usual: list[Split]
+    ) -> list[Split]:
+        return usual

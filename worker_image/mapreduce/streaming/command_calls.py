@@ -1,0 +1,83 @@
+"""A command as a task's mapper or reducer."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from mapreduce.formats.read.as_lines import count_lines
+from mapreduce.formats.read.input_formats import OnBad
+from mapreduce.output.part_sink import PartSink
+from mapreduce.runner.bad_records.skipped import SkippedRecords
+from mapreduce.runner.bad_records.skipping import Guard
+from mapreduce.runner.sinks import Sink
+from mapreduce.shuffle import MergedInput
+from mapreduce.shuffle.loops import rejoin_lines
+from mapreduce.spec.streaming import LineCut, Streaming
+from mapreduce.streaming.commands import Commands
+from mapreduce.streaming.line_shuffle import LineShuffle
+from mapreduce.streaming.shuffle_keys import ByteKeys
+from mapreduce.tasks.split_reader import SplitReader
+
+
+class CommandMapCalls:
+    def __init__(self, commands: Commands, text: str, reader: SplitReader) -> None:
+        self.records = 0
+        self._commands, self._text, self._reader = commands, text, reader
+
+    def position(self) -> tuple[int, float]:
+        return self.records, self._reader.bytes_done / max(1, self._reader.bytes_total)
+
+    def run(self, sink: Sink, on_bad: OnBad | None = None) -> None:
+        settings = self._commands.settings
+        for data in self._commands.run("mapper", self._text, self._input(on_bad)):
+            if isinstance(sink, LineShuffle):
+                sink.add_lines(data)
+            else:
+                assert isinstance(sink, PartSink)
+                _write_printed(sink, data, settings.map_output, settings)
+
+    def run_guarded(self, guard: Guard, sink: Sink | None, skipped: SkippedRecords) -> None:
+        """Only records that cannot be read are skipped: a command does not say where it failed."""
+        if sink is not None:
+            self.run(sink, skipped.add_unreadable)
+
+    def close(self, sink: Sink) -> None:
+        sink.end_records()
+
+    def _input(self, on_bad: OnBad | None) -> Iterator[bytes]:
+        for data in self._reader.lines(on_bad):
+            self.records += count_lines(data)
+            yield data
+
+
+class CommandReduceCalls:
+    """With no `text`, the lines are written as they are."""
+
+    is_function = False
+
+    def __init__(self, commands: Commands, text: str | None, keys: ByteKeys) -> None:
+        self._commands, self._text, self._keys = commands, text, keys
+
+    def run(self, merged: MergedInput, sink: PartSink) -> None:
+        settings = self._commands.settings
+        if self._text is None:
+            for data in self._keys.lines(merged, settings.output_separator.encode()):
+                sink.add_lines(data)
+            return
+        lines = self._keys.lines(merged, settings.reduce_input_separator.encode())
+        first = next(lines, b"")
+        # Hadoop runs a reducer that has no input, and then heeds only its exit status.
+        lines = chain([first], lines)
+        for data in self._commands.run("reducer", self._text, lines, counted=bool(first)):
+            if first:
+                _write_printed(sink, data, settings.reduce_output, settings)
+
+    def run_guarded(
+        self, merged: MergedInput, guard: Guard, sink: PartSink | None, skipped: SkippedRecords
+    ) -> None:
+        assert sink is not None
+        self.run(merged, sink)
+
+
+def _write_printed(sink: PartSink, data: bytes, cut: LineCut, settings: Streaming) -> None:
+    joint = settings.output_separator.encode()
+    sink.add_lines(rejoin_lines(data, cut.separator.encode(), cut.key_fields, joint))

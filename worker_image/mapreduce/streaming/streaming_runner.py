@@ -1,0 +1,98 @@
+"""The runner of a step that has a command. The step's other roles may still be Python functions."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any
+
+from mapreduce.formats.read.as_lines import pairs_as_lines, records_as_lines
+from mapreduce.formats.read.input_formats import FileFormats
+from mapreduce.protocol.plan import Split
+from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls
+from mapreduce.runner.python_runner import PythonRunner
+from mapreduce.runner.reduce_calls import PythonReduceCalls
+from mapreduce.shuffle import KeyOrder
+from mapreduce.shuffle.portable.lines import line_pairs
+from mapreduce.spec import Input
+from mapreduce.spec.streaming import Streaming
+from mapreduce.streaming.command_calls import CommandMapCalls, CommandReduceCalls
+from mapreduce.streaming.commands import Commands
+from mapreduce.streaming.line_shuffle import LineShuffle
+from mapreduce.streaming.python_functions import as_reducer
+from mapreduce.streaming.shuffle_keys import keying
+from mapreduce.streaming.splits import as_commands_read, command_splits, hadoop_range
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.split_reader import SplitReader
+from mapreduce.usercode.calling import Functions
+
+if TYPE_CHECKING:
+    from mapreduce.runner.key_sample import KeySample
+    from mapreduce.runner.sample_reader import SamplePoint
+
+
+class StreamingRunner(PythonRunner):
+    adapt_input = staticmethod(as_commands_read)
+    adapt_splits = staticmethod(command_splits)
+
+    def __init__(self, context: TaskContext, functions: Functions) -> None:
+        super().__init__(context, functions)
+        self._printed_for_sample: list[bytes] = []
+
+    def map_calls(self, split: Split, reader: SplitReader) -> MapCalls:
+        if text := self.step.mapper_command(reader.source):
+            return CommandMapCalls(self._commands(split), text, reader)
+        return super().map_calls(split, reader)
+
+    def open_shuffle(self, split: Split) -> LineShuffle:
+        return LineShuffle(self.context, self.functions, self._commands(split))
+
+    def reduce_calls(self, merge_again: Merge) -> ReduceCalls:
+        chosen, keys = self.step.reducer, keying(self.step)
+        assert chosen is not None
+        if chosen.command or chosen.builtin == "identity":
+            return CommandReduceCalls(self._commands(), chosen.command, keys)
+        reducer = as_reducer(keys, self.functions.choose("reducer", chosen))
+        return PythonReduceCalls(self.context, self.functions, reducer, merge_again)
+
+    def map_sample(
+        self, source: Input, points: Iterable["SamplePoint"], sample: "KeySample"
+    ) -> None:
+        """One run of a command maps the whole sample of its input."""
+        from mapreduce.runner.sample_reader import SampleReader
+
+        if not (text := self.step.mapper_command(source)):
+            super().map_sample(source, points, sample)
+            return
+        points, formats = list(points), FileFormats(source)
+        reader = SampleReader(self.context, self.functions.reader(source.reader), None)
+
+        def drawn() -> Iterator[bytes]:
+            for point in points:
+                count = math.ceil(sample.records * point.share)
+                if pairs := reader.draw(point, count, sample.chance).records:
+                    format = formats.of(self.plan.files[point.piece.file].path)
+                    keys, values = map(list, zip(*pairs, strict=True))
+                    yield records_as_lines(format.name, keys, values)
+
+        commands = self._commands(Split(points[0].input, [points[0].piece]))
+        # A sample may well hold nothing for grep. The map tasks report a real failure.
+        commands.settings = commands.settings.model_copy(update={"ignore_exit_status": True})
+        self._printed_for_sample += commands.run("mapper", text, drawn())
+
+    def sampled_keys(self, sample: "KeySample") -> tuple[list[Any], KeyOrder]:
+        cut, keys = (self.step.streaming or Streaming()).map_output, keying(self.step, [])
+        yielded = sample.keys()
+        return [
+            keys.held_key(key)
+            for data in [*self._printed_for_sample, pairs_as_lines(yielded, [None] * len(yielded))]
+            for key, _ in line_pairs(data, cut.separator.encode(), cut.key_fields)
+        ], keys.order
+
+    def _commands(self, split: Split | None = None) -> Commands:
+        commands = Commands(self.context, self.step, self.functions.attempt)
+        for piece in split.pieces[:1] if split else ():
+            file = self.plan.files[piece.file]
+            start, end = piece.start, piece.end
+            if commands.settings.hadoop_splits:
+                start, end = hadoop_range(piece, file)
+            commands.environment.set_input(file.name, start, end - start)
+        return commands

@@ -18,7 +18,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mapreduce.arrow.scalars import exactly, scalar_array
+from mapreduce.arrow.casts import arrow_can_cast, without_overflow
+from mapreduce.arrow.scalars import cast_exactly, scalar_array
 from mapreduce.arrow.to_python import to_python
 from mapreduce.arrow.types import (
     ADVICE,
@@ -29,7 +30,6 @@ from mapreduce.arrow.types import (
     is_extension,
     is_list_view,
     is_sparse_map,
-    items_of,
     sparse_map,
     widest,
 )
@@ -40,7 +40,7 @@ _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _TUPLE_ADVICE = "a tuple is stored as a list, so yield None and a dict with a field for each item"
 
 
-class Column(ABC):
+class PythonColumn(ABC):
     """Values that have been taken apart. `name` is for messages."""
 
     def __init__(self, name: str, values: Any, kinds: set[type]) -> None:
@@ -62,7 +62,7 @@ class Column(ABC):
         try:
             return self._array(kind)
         except REFUSALS as error:
-            raise self._misfit(kind, f" ({error})") from None
+            raise self._does_not_fit(kind, f" ({error})") from None
 
     @abstractmethod
     def _fits(self, known: Any) -> bool: ...
@@ -70,14 +70,14 @@ class Column(ABC):
     @abstractmethod
     def _array(self, kind: Any) -> Any: ...
 
-    def _misfit(self, kind: Any, cause: str = "") -> JobError:
+    def _does_not_fit(self, kind: Any, cause: str = "") -> JobError:
         cause = cause or f": {describe(self._values[0])}"
         return JobError(
             f"the column {self.name!r} has the type {kind}, and a value does not fit{cause}"
         )
 
 
-def column_of(name: str, values: Any) -> Column:
+def column_of(name: str, values: Any) -> PythonColumn:
     if isinstance(values, np.ndarray):
         return _Scalars(name, values, {np.ndarray})
     kinds = set(map(type, values))
@@ -96,13 +96,13 @@ def column_of(name: str, values: Any) -> Column:
     if shape is _Scalars or not has_nulls:
         return shape(name, values, kinds)
     rows = [row for row, value in enumerate(values) if value is not None]
-    return _Scattered(shape(name, [values[row] for row in rows], kinds), rows, len(values))
+    return _WithNulls(shape(name, [values[row] for row in rows], kinds), rows, len(values))
 
 
-class _Scattered(Column):
+class _WithNulls(PythonColumn):
     """The values of some rows. The other rows are null."""
 
-    def __init__(self, present: Column, rows: list[int], length: int) -> None:
+    def __init__(self, present: PythonColumn, rows: list[int], length: int) -> None:
         super().__init__(present.name, (), set())
         self._present, self._rows, self._length = present, rows, length
 
@@ -119,7 +119,7 @@ class _Scattered(Column):
         return self._present.array(kind).take(pa.array(sources, mask=sources < 0))
 
 
-class _Scalars(Column):
+class _Scalars(PythonColumn):
     @cached_property
     def _exact(self) -> dict[str, list[Any]]:
         """What was made of the values to see that they fit a type."""
@@ -156,7 +156,7 @@ class _Scalars(Column):
 
     def _fits(self, known: Any) -> bool:
         if str(known) not in self._exact:
-            arrays = [exactly(kind, array, known) for kind, array in self._by_kind.items()]
+            arrays = [cast_exactly(kind, array, known) for kind, array in self._by_kind.items()]
             if any(array is None for array in arrays):
                 return False
             self._exact[str(known)] = arrays
@@ -173,9 +173,9 @@ class _Scalars(Column):
         return arrays[0] if len(arrays) == 1 else pc.coalesce(*arrays)
 
 
-class _Lists(Column):
+class _Lists(PythonColumn):
     @cached_property
-    def _items(self) -> Column:
+    def _items(self) -> PythonColumn:
         lists = self._values
         if self._kinds & {set, frozenset}:  # Their own order may differ from process to process.
             lists = [sorted(v, key=repr) if isinstance(v, set | frozenset) else v for v in lists]
@@ -210,9 +210,9 @@ class _Lists(Column):
         if pa.types.is_map(kind):  # Lists of pairs, as Arrow itself gives a map.
             return pa.array(self._values, kind)
         if family(kind) != "list":
-            raise self._misfit(kind)
+            raise self._does_not_fit(kind)
         if not self._have_length_of(kind):
-            raise self._misfit(kind, f": a list does not have {kind.list_size} items")
+            raise self._does_not_fit(kind, f": a list does not have {kind.list_size} items")
         items = self._items.array(kind.value_type)
         if pa.types.is_fixed_size_list(kind):
             return pa.Array.from_buffers(kind, len(self._values), [None], children=[items])
@@ -225,7 +225,7 @@ def _offsets(containers: Sequence[Any]) -> Any:
     return pa.array(lengths.cumsum())
 
 
-class _Dicts(Column):
+class _Dicts(PythonColumn):
     @cached_property
     def _names(self) -> list[Any]:
         return list(dict.fromkeys(chain.from_iterable(self._values)))
@@ -235,7 +235,7 @@ class _Dicts(Column):
         return all(isinstance(name, str) for name in self._names)
 
     @cached_property
-    def _fields(self) -> dict[str, Column]:
+    def _fields(self) -> dict[str, PythonColumn]:
         dicts, prefix = self._values, f"{self.name}."
         if len(dicts) * len(self._names) <= 8 * sum(map(len, dicts)):
             return {
@@ -247,16 +247,16 @@ class _Dicts(Column):
             for name in each:
                 rows[name].append(row)
         return {
-            name: _Scattered(column_of(prefix + name, [dicts[n][name] for n in at]), at, len(dicts))
+            name: _WithNulls(column_of(prefix + name, [dicts[n][name] for n in at]), at, len(dicts))
             for name, at in rows.items()
         }
 
     @cached_property
-    def _keys(self) -> Column:
+    def _keys(self) -> PythonColumn:
         return column_of(self.name, list(chain.from_iterable(self._values)))
 
     @cached_property
-    def _items(self) -> Column:
+    def _items(self) -> PythonColumn:
         return column_of(self.name, list(chain.from_iterable(map(dict.values, self._values))))
 
     @cached_property
@@ -285,11 +285,11 @@ class _Dicts(Column):
         if pa.types.is_map(kind):
             return self._map(kind)
         if not pa.types.is_struct(kind):
-            raise self._misfit(kind)
+            raise self._does_not_fit(kind)
         extra = set(self._names).difference(field.name for field in kind)
         # Another struct may have been given fields that are null throughout.
         if extra := {name for name in extra if any(d.get(name) is not None for d in self._values)}:
-            raise self._misfit(kind, f": it has the field {min(extra, key=repr)!r}")
+            raise self._does_not_fit(kind, f": it has the field {min(extra, key=repr)!r}")
         fields, rows = self._fields, len(self._values)
         arrays = [
             fields[f.name].array(f.type) if f.name in fields else pa.nulls(rows, f.type)
@@ -324,9 +324,9 @@ def convert(name: str, array: Any, kind: Any) -> Any:
         if pa.types.is_integer(array.type) and pa.types.is_decimal(kind):
             return array.cast(pa.decimal128(20, 0)).cast(kind)
         is_nested = family(array.type) in ("list", "struct", "map") or is_list_view(array.type)
-        if _arrow_casts(array.type, kind):
+        if arrow_can_cast(array.type, kind):
             with suppress(*REFUSALS if is_nested else ()):
-                return _without_overflow(array, array.cast(kind))
+                return without_overflow(array, array.cast(kind))
         if is_nested:  # Slower, but right for any shape.
             return column_of(name, to_python(array)).array(kind)
     except REFUSALS as error:
@@ -335,34 +335,3 @@ def convert(name: str, array: Any, kind: Any) -> Any:
         f"the column {name!r} has the type {kind}, and a row holds a value of type {array.type} "
         f"that does not fit{problem or ': ' + describe(array.drop_null()[0].as_py())}"
     )
-
-
-def _arrow_casts(source: Any, target: Any) -> bool:
-    """Not where the type null is nested, whose items Arrow miscounts."""
-    if source == target and not source.num_fields:
-        return not pa.types.is_null(source)
-    if family(source) in ("", "map") or family(source) != family(target):
-        return False
-    match family(source):
-        case "list":
-            return _arrow_casts(source.value_type, target.value_type)
-        case "struct":
-            wanted = {field.name: field.type for field in target}
-            return all(f.name in wanted and _arrow_casts(f.type, wanted[f.name]) for f in source)
-        case "timestamp":
-            return bool(source.tz) == bool(target.tz)
-    return True
-
-
-def _without_overflow(array: Any, cast: Any) -> Any:
-    """Arrow checks the range of ints, but turns a double that is too large into infinity."""
-    if family(array.type) == "list":
-        _without_overflow(items_of(array), items_of(cast))
-    elif family(array.type) == "struct":
-        for field, before in zip(array.type, array.flatten(), strict=True):
-            _without_overflow(before, pc.struct_field(cast, [field.name]))
-    elif pa.types.is_floating(array.type) and cast.type in (pa.float32(), pa.float16()):
-        wide, after = array.cast(pa.float64()), cast.cast(pa.float64())
-        if len(lost := wide.filter(pc.and_(pc.is_finite(wide), pc.is_inf(after)))):
-            raise OverflowError(f"{lost[0]} is too large")
-    return cast

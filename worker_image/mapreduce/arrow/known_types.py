@@ -1,7 +1,7 @@
 """The types that a job knows for its columns, which Python's values cannot state.
 
 A column takes a known type only if all its values fit, but no task sees them all. So each block
-keeps a `Choice`, and choices combine to what one block of all the values would have given.
+keeps a `TypeChoice`, and choices combine to what one block of all the values would have given.
 """
 
 from collections import defaultdict
@@ -20,6 +20,7 @@ from mapreduce.arrow.types import (
     is_list_view,
     keys_and_items,
     list_like,
+    load_schema,
     widest,
 )
 from mapreduce.protocol.known_columns import KnownColumn
@@ -27,7 +28,7 @@ from mapreduce.protocol.known_columns import KnownColumn
 _CHOICE = b"mapreduce.choice"
 
 
-class Choice(NamedTuple):
+class TypeChoice(NamedTuple):
     plain: Any
     """The type that the values state by themselves."""
     named: Sequence[Any] = ()
@@ -40,10 +41,10 @@ class Choice(NamedTuple):
         is_vector = family(self.plain) == "list" and pa.types.is_floating(self.plain.value_type)
         for known in (*self.named, *(self.vectors if is_vector else ())):
             with suppress(MixedTypesError):
-                return _laid_over(self.plain, known)
+                return _known_type_for(self.plain, known)
         return self.plain
 
-    def combined(self, name: str, other: "Choice") -> "Choice":
+    def combined(self, name: str, other: "TypeChoice") -> "TypeChoice":
         def shared(ours: Sequence[Any], theirs: Sequence[Any]) -> list[Any]:
             # A batch, or a part that is kept, has only its own type, which it fits.
             return [
@@ -53,7 +54,9 @@ class Choice(NamedTuple):
             ]
 
         plain = widest(name, (self.plain, other.plain))
-        return Choice(plain, shared(self.named, other.named), shared(self.vectors, other.vectors))
+        return TypeChoice(
+            plain, shared(self.named, other.named), shared(self.vectors, other.vectors)
+        )
 
     def field(self, name: str) -> Any:
         if not self.named and not self.vectors:
@@ -63,10 +66,10 @@ class Choice(NamedTuple):
         return pa.field(name, self.type, metadata={_CHOICE: bytes(pa.schema(kinds).serialize())})
 
     @classmethod
-    def of(cls, field: Any) -> "Choice":
+    def of(cls, field: Any) -> "TypeChoice":
         if (stored := (field.metadata or {}).get(_CHOICE)) is None:
             return cls(field.type)
-        plain, *known = _load(stored)
+        plain, *known = load_schema(stored)
         named, vectors = ([f.type for f in known if f.name == role] for role in ("named", "vector"))
         return cls(plain.type, named, vectors)
 
@@ -76,7 +79,7 @@ class KnownTypes:
         self.current_names = list({column.name: 0 for column in columns if column.is_current})
         found = defaultdict(list)
         for column in columns:
-            found[column.name].append(_as_built(_load(column.schema).types[0]))
+            found[column.name].append(_without_encodings(load_schema(column.schema).types[0]))
         self._named: dict[str, list[Any]] = {}
         for name, kinds in found.items():
             with suppress(MixedTypesError):
@@ -85,25 +88,23 @@ class KnownTypes:
         vectors = (kind for kinds in self._named.values() for kind in kinds if _is_vector(kind))
         self._vectors = _distinct(vectors)
 
-    def column(self, name: str, values: Sequence[Any]) -> tuple[Any, Choice]:
+    def column(self, name: str, values: Sequence[Any]) -> tuple[Any, TypeChoice]:
         return self._column(name, values, self._named.get(name, ()))
 
-    def rows_column(self, name: str, rows: Sequence[Any]) -> tuple[Any, Choice]:
+    def rows_column(self, name: str, rows: Sequence[Any]) -> tuple[Any, TypeChoice]:
         """For values that may be dicts, whose fields would be columns in the output."""
         fields = pa.struct({field: kinds[0] for field, kinds in self._named.items() if kinds})
         return self._column(name, rows, [*self._named.get(name, ()), fields])
 
-    def _column(self, name: str, values: Sequence[Any], named: Sequence[Any]) -> tuple[Any, Choice]:
+    def _column(
+        self, name: str, values: Sequence[Any], named: Sequence[Any]
+    ) -> tuple[Any, TypeChoice]:
         column = column_of(name, values)
         named, vectors = (list(filter(column.fits, kinds)) for kinds in (named, self._vectors))
         # A known struct stays one, however wide.
         is_wide = named and named[0].num_fields > MAX_STRUCT_FIELDS
-        choice = Choice(named[0] if is_wide else column.type, named, vectors)
+        choice = TypeChoice(named[0] if is_wide else column.type, named, vectors)
         return column.array(choice.type), choice
-
-
-def _load(schema: bytes) -> Any:
-    return pa.ipc.read_schema(pa.py_buffer(schema))
 
 
 def _distinct(kinds: Iterable[Any]) -> list[Any]:
@@ -115,35 +116,37 @@ def _is_vector(kind: Any) -> bool:
     return family(kind) == "list" and kind.value_type in (pa.float32(), pa.float16())
 
 
-def _as_built(kind: Any) -> Any:
+def _without_encodings(kind: Any) -> Any:
     """Without what only says how Arrow laid out the values, or that there were no nulls."""
     if pa.types.is_dictionary(kind):
-        return _as_built(kind.value_type)
+        return _without_encodings(kind.value_type)
     if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
         return pa.string() if family(kind) == "text" else pa.binary()
     if family(kind) == "list" or is_list_view(kind):
-        return list_like(kind, _as_built(kind.value_type))
+        return list_like(kind, _without_encodings(kind.value_type))
     if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _as_built(field.type)) for field in kind])
+        return pa.struct([(field.name, _without_encodings(field.type)) for field in kind])
     if pa.types.is_map(kind):
-        return pa.map_(_as_built(kind.key_type), _as_built(kind.item_type))
+        return pa.map_(_without_encodings(kind.key_type), _without_encodings(kind.item_type))
     return kind
 
 
-def _laid_over(plain: Any, known: Any) -> Any:
+def _known_type_for(plain: Any, known: Any) -> Any:
     """The known type, for values that fit it. A struct has the fields that the values have."""
     if pa.types.is_null(known):
         return plain
     if pa.types.is_null(plain):
         return known
     if family(known) == "list":
-        return list_like(known, _laid_over(plain.value_type, known.value_type))
+        return list_like(known, _known_type_for(plain.value_type, known.value_type))
     if pa.types.is_map(known):
         key, item = keys_and_items("", plain)
-        return pa.map_(_laid_over(key, known.key_type), _laid_over(item, known.item_type))
+        return pa.map_(_known_type_for(key, known.key_type), _known_type_for(item, known.item_type))
     if pa.types.is_struct(known):
         if not pa.types.is_struct(plain):
             raise MixedTypesError("", plain, known)
         kinds = {field.name: field.type for field in known}
-        return pa.struct({f.name: _laid_over(f.type, kinds.get(f.name, pa.null())) for f in plain})
+        return pa.struct(
+            {f.name: _known_type_for(f.type, kinds.get(f.name, pa.null())) for f in plain}
+        )
     return known

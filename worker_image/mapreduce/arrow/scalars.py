@@ -11,10 +11,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from mapreduce.arrow.types import (
-    family,
-    widest,
-)
+from mapreduce.arrow.types import family, widest
 from mapreduce.nanoseconds import in_microseconds, nanoseconds_of
 
 _SIMPLE = {
@@ -64,7 +61,7 @@ def _time_array(name: str, kind: type, values: Any) -> Any:
     )
 
 
-def exactly(kind: type, array: Any, known: Any) -> Any | None:
+def cast_exactly(kind: type, array: Any, known: Any) -> Any | None:
     """The array with the known type, if that changes no value and no value's Python type."""
     plain = array.type
     if plain == known:

@@ -73,6 +73,10 @@ def entry_lists(maps: Any) -> Any:
     )
 
 
+def load_schema(stored: bytes) -> Any:
+    return pa.ipc.read_schema(pa.py_buffer(stored)) if stored else pa.schema([])
+
+
 def no_rows(schema: Any) -> Any:
     return pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema=schema)
 

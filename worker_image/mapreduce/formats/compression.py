@@ -124,14 +124,20 @@ class Members(io.RawIOBase):
         try:
             data = self._member.decompress(self._input, len(buffer))
         except self._damage as error:
-            raise _damaged(self._name, self._position, error) from None
+            raise DamagedArchiveError(
+                self._position,
+                f"the {self._name} archive is damaged ({error}); if the file is not {self._name}, "
+                "set compression",
+            ) from None
         self._input = getattr(self._member, "unconsumed_tail", b"")
         if self._member.eof:
             self._input, self._member = self._member.unused_data, None
         elif not data and not self._input:
             self._input = self._file.read(_READ_BYTES)
             if not self._input:
-                raise _truncated(self._name, self._position)
+                raise TruncatedArchiveError(
+                    self._position, f"the {self._name} archive is truncated"
+                )
         buffer[: len(data)] = data
         return len(data)
 
@@ -145,7 +151,7 @@ class Members(io.RawIOBase):
             self._input += more
         if not self._input:
             if self._in_bgzip and self._position > self._member_start:
-                raise _truncated("bgzip", self._position)
+                raise TruncatedArchiveError(self._position, "the bgzip archive is truncated")
             return False
         self._member, self._damage = _decompressor(self._name)
         head = self._input[:14] if self._name == "gzip" else b""
@@ -155,14 +161,3 @@ class Members(io.RawIOBase):
             self.start = self._position
         self._member_start, self._began, self._in_bgzip = self._position, True, in_bgzip
         return True
-
-
-def _truncated(name: str, offset: int) -> TruncatedArchiveError:
-    return TruncatedArchiveError(offset, f"the {name} archive is truncated")
-
-
-def _damaged(name: str, offset: int, error: Exception) -> DamagedArchiveError:
-    return DamagedArchiveError(
-        offset,
-        f"the {name} archive is damaged ({error}); if the file is not {name}, set compression",
-    )

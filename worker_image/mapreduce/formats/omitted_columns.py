@@ -30,7 +30,7 @@ def _spells(text: str, value: Any) -> bool:
     return str(value.as_py()) == text
 
 
-class Omitting:
+class FolderColumns:
     """Checks the columns that `folder` names in one part's batches, and may take them out."""
 
     def __init__(self, folder: str, schema: Any, *, omits: bool) -> None:
@@ -70,7 +70,7 @@ class Omitting:
         return {_FOOTER_KEY: b64encode(stream.getvalue())}
 
 
-class Omitted:
+class OmittedColumns:
     """Puts back the columns that a `ParquetFile` left out."""
 
     def __init__(self, parquet: Any) -> None:

@@ -285,7 +285,7 @@ class _Sealing:
         self, parts: list[Part], form: Format, unified: bytes, files: StageFiles
     ) -> list[Part]:
         schemas = {part.schema for part in parts}
-        differing = {schema for schema in schemas if not form.same_layout(schema, unified)}
+        differing = {schema for schema in schemas if not form.same_columns(schema, unified)}
 
         def rewritten(part: Part) -> Part:
             with self._storage.open(self._input(self._stage, part.readable or part.file)) as source:

@@ -39,10 +39,6 @@ class SizedBatch:
         raise IndexError(index)
 
 
-def pairs_to_batch(block: RecordBlock) -> Batch:
-    return _batch(block, {"key": block.keys, "value": block.values}, None)
-
-
 def records_to_batch(block: RecordBlock, known: "KnownTypes | None" = None) -> Batch:
     """The records' fields if they are rows, and otherwise `key` and `value`."""
     rows, columns = block.values, {"key": block.keys, "value": block.values}

@@ -14,7 +14,7 @@ from mapreduce.spec.data import FORMATS_WITH_OPTION
 MAX_RECORD_BYTES = 64 * 2**20
 MAX_FILE_RECORD_BYTES = 256 * 2**20
 
-_FORMAT_OF_EXTENSION = {
+FORMAT_OF_EXTENSION = {
     "csv": "csv",
     "tsv": "csv",
     "jsonl": "jsonl",
@@ -52,28 +52,19 @@ class FileFormats:
     def __init__(self, source: Input) -> None:
         self._source = source
         self._known: dict[tuple[str, str], FileFormat] = {}
-        self._by_ending: dict[str, FileFormat] = {}
 
     def of(self, path: str) -> FileFormat:
-        ending = path[path.rfind(".") :]
-        if (format := self._by_ending.get(ending)) is None:
-            format = self._of(path)
-            if "." in ending and compression_of(path)[0] == "none":
-                self._by_ending[ending] = format
-        return format
-
-    def _of(self, path: str) -> FileFormat:
         compression, stem = compression_of(path)
         _, dot, extension = stem.rpartition(".")
         extension = extension.lower()
-        key = (extension if dot and extension in _FORMAT_OF_EXTENSION else "", compression)
+        key = (extension if dot and extension in FORMAT_OF_EXTENSION else "", compression)
         if key not in self._known:
             self._known[key] = _choose(self._source, path, *key)
         return self._known[key]
 
 
 def _choose(source: Input, path: str, extension: str, compression: str) -> FileFormat:
-    name = source.format or _FORMAT_OF_EXTENSION.get(extension, "text")
+    name = source.format or FORMAT_OF_EXTENSION.get(extension, "text")
     is_for_command = source.mapper and source.mapper.command and not source.says_how_to_parse
     if is_for_command and name in ("csv", "jsonl"):
         name = "text"

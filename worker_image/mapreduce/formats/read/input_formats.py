@@ -52,12 +52,8 @@ _MODULES = {
 }
 
 
-def _module(format: FileFormat) -> ModuleType:
-    return _imported(format.name)
-
-
 @cache
-def _imported(format: str) -> ModuleType:
+def _module(format: str) -> ModuleType:
     """On demand, so that a job pays only for the formats it reads."""
     return import_module(_MODULES[format], __package__)
 
@@ -69,7 +65,7 @@ def open_piece(file: BinaryIO, path: str, format: FileFormat, piece: Piece) -> O
 
 
 def read_blocks(piece: OpenPiece, reader: Reader | None = None) -> Iterator[RecordBlock]:
-    module, name = _module(piece.format), piece.format.name
+    module, name = _module(piece.format.name), piece.format.name
     if piece.end == 0 and name not in ("file", "reader"):
         return
     try:
@@ -83,7 +79,7 @@ def read_blocks(piece: OpenPiece, reader: Reader | None = None) -> Iterator[Reco
 
 
 def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> Iterator[SizedBatch]:
-    module = _module(piece.format)
+    module = _module(piece.format.name)
     piece.block_bytes = BATCH_BYTES
     if not hasattr(module, "batches"):
         yield from resized(map(records_to_batch, read_blocks(piece, reader)), rows)
@@ -106,11 +102,11 @@ def read_lines(piece: OpenPiece, reader: Reader | None = None) -> Iterator[bytes
 def empty_batch(piece: OpenPiece) -> Any:
     """The columns of a CSV or Parquet file, as a `pyarrow.RecordBatch` of no rows."""
     with _naming_the_archive(piece):
-        return _module(piece.format).empty_batch(piece)
+        return _module(piece.format.name).empty_batch(piece)
 
 
 def needs_aligning(format: FileFormat) -> bool:
-    return hasattr(_module(format), "boundaries")
+    return hasattr(_module(format.name), "boundaries")
 
 
 def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
@@ -121,7 +117,7 @@ def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
     whole.block_bytes = BATCH_BYTES
     aligned: list[tuple[int, bytes]] = []
     waiting = None
-    for starts, context in _module(whole.format).boundaries(whole):
+    for starts, context in _module(whole.format.name).boundaries(whole):
         if waiting is None and len(starts):
             waiting = bisect_left(cuts, starts[0] + 1)
         while waiting is not None and waiting < len(cuts) and len(starts):

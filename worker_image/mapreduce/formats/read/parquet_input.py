@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from mapreduce.arrow.pandas_index import PandasIndex
 from mapreduce.arrow.types import no_rows
 from mapreduce.errors import JobError
-from mapreduce.formats.omitted_columns import Omitted
+from mapreduce.formats.omitted_columns import OmittedColumns
 from mapreduce.formats.read.arrow_batches import Batch
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.formats.read.folder_fields import batch_with_fields, to_read
@@ -55,7 +55,7 @@ class _Columns:
 
     def __init__(self, piece: OpenPiece, parquet: Any) -> None:
         self._piece = piece
-        self._omitted = Omitted(parquet)
+        self._omitted = OmittedColumns(parquet)
         self._index = PandasIndex(parquet.schema_arrow, parquet.metadata.num_rows)
         stored = self._omitted.names
         self._wanted = _checked_columns(piece, [*stored, *self._index.ranges])
@@ -84,7 +84,7 @@ def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
             rows = min(rows, limit)
             for batch in parquet.iter_batches(rows, [index], columns.fetched, use_threads=False):
                 # The metadata counts a repeated value once, so only reading shows the rows' size.
-                rows = max(1, min(batch.num_rows * 4 * room // max(1, _weight(batch)), limit))
+                rows = max(1, min(batch.num_rows * 4 * room // max(1, _bytes_in(batch)), limit))
                 parquet.reader.set_batch_size(rows)
                 numbers = range(row, row + batch.num_rows)
                 yield Batch(columns.completed(batch, row - 1), numbers, "row")
@@ -99,7 +99,7 @@ def _plain(batch: Any) -> Any:
     return batch
 
 
-def _weight(batch: Any) -> int:
+def _bytes_in(batch: Any) -> int:
     """A column that stays dictionary-encoded brings its whole dictionary to every batch."""
     return sum(getattr(column, "indices", column).nbytes for column in batch.columns)
 
@@ -121,10 +121,10 @@ def _opened(piece: OpenPiece) -> Iterator[Any]:
         if piece.format.compression != "none":  # Parquet is read from its end.
             file = stack.enter_context(tempfile.TemporaryFile(dir=piece.scratch))
             shutil.copyfileobj(piece.file, file)
-        watched = _Watched(file)
+        noting = _FileNotingErrors(file)
         try:
             yield pq.ParquetFile(
-                pa.PythonFile(watched, "r"),
+                pa.PythonFile(noting, "r"),
                 buffer_size=_BUFFER_BYTES,
                 pre_buffer=False,
                 # In nanoseconds, a year outside 1677 to 2262 would wrap round without an error.
@@ -132,14 +132,14 @@ def _opened(piece: OpenPiece) -> Iterator[Any]:
                 page_checksum_verification=True,
             )
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            if watched.failed or isinstance(error, MemoryError):
+            if noting.failed or isinstance(error, MemoryError):
                 raise
             raise JobError(
                 f"{piece.path} is damaged, truncated or not Parquet: {str(error).strip()}"
             ) from None
 
 
-class _Watched:
+class _FileNotingErrors:
     """Arrow reports a damaged page as an OSError. This tells that from a failing disk."""
 
     closed = failed = False

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mapreduce.formats.read.arrow_batches import Batch, pairs_to_batch
+from mapreduce.formats.read.arrow_batches import Batch, records_to_batch
 from mapreduce.formats.read.decoding import decode_record
 from mapreduce.formats.read.line_chunks import (
     Chunk,
@@ -47,7 +47,7 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
 
     for chunk, places, bounds, characters in _packed_chunks(piece):
         if not _is_utf8(chunk.data, piece.format.encoding):
-            yield pairs_to_batch(_decode(piece, chunk, places))
+            yield records_to_batch(_decode(piece, chunk, places))
             continue
         keys = pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)])
         buffers = [None, pa.py_buffer(bounds), pa.py_buffer(characters)]

@@ -7,18 +7,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mapreduce.arrow.types import family
 
-def pair_columns(batch: Any, names: Sequence[str]) -> list[Any]:
+
+def pair_columns(batch: Any) -> list[Any]:
     """The key and the value, less one that is all null. Empty when the value is a dict."""
-    if not set(names) <= {"key", "value"}:
+    if not set(names := batch.schema.names) <= {"key", "value"}:
         return []
     columns = [batch.column(name) for name in ("key", "value") if name in names]
     return [column for column in columns if column.null_count < len(column)]
-
-
-def is_binary(column: Any) -> bool:
-    tests = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary)
-    return any(test(column.type) for test in tests)
 
 
 def _as_binary(column: Any) -> Any | None:
@@ -27,7 +24,7 @@ def _as_binary(column: Any) -> Any | None:
         return None
     if pa.types.is_integer(column.type):
         column = column.cast(pa.large_string())
-    if is_binary(column) or column.type in (pa.string(), pa.large_string()):
+    if family(column.type) in ("text", "bytes"):
         return column.cast(pa.large_binary())
     return None
 

@@ -18,11 +18,11 @@ import msgspec
 from mapreduce.formats.compression import compressing, decompressing
 from mapreduce.formats.write.format import Format, Sink
 from mapreduce.formats.write.jsonl_output import to_json
-from mapreduce.formats.write.rows import Columns, as_columns, batch_names, types_in
+from mapreduce.formats.write.rows import Columns, as_columns, types_in
 from mapreduce.formats.write.text_output import PRINTABLE, is_plain, printed, scalar_text, to_bytes
 
 if TYPE_CHECKING:
-    from mapreduce.formats.write.schema import DeclaredSchema
+    from mapreduce.formats.write.declared_schema import DeclaredSchema
 
 # Readers refuse a file with no columns, so an output with no rows at all gets these.
 _DEFAULT_NAMES = ["key", "value"]
@@ -30,7 +30,7 @@ _CHUNK_WEIGHT = 8 << 20
 _FIELD_WEIGHT = 64
 
 
-class Rows(NamedTuple):
+class CsvChunk(NamedTuple):
     names: list[str]
     rows: int
     lines: bytes
@@ -73,10 +73,10 @@ class CsvFormat(Format):
             return column
         return ['"' + f.replace('"', '""') + '"' if self._needs_quotes(f) else f for f in column]
 
-    def _rows(self, columns: Columns, count: int) -> Rows:
+    def _rows(self, columns: Columns, count: int) -> CsvChunk:
         fields = [self._fields(column) for column in columns.values()]
         if not fields:
-            return Rows([], count, b"")
+            return CsvChunk([], count, b"")
         lines = list(map(self._delimiter.join, zip(*fields, strict=True)))
         # Readers drop a row that looks blank, unless it has a quoted field.
         blank = self._delimiter + " \t"
@@ -85,9 +85,9 @@ class CsvFormat(Format):
                 if not line.strip(blank):
                     first = fields[0][row]
                     lines[row] = f'"{first}"{line[len(first) :]}'
-        return Rows(list(columns), count, to_bytes("\n".join(lines) + "\n"))
+        return CsvChunk(list(columns), count, to_bytes("\n".join(lines) + "\n"))
 
-    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Rows:
+    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> CsvChunk:
         columns = as_columns(keys, values)
         if self._declared:
             from mapreduce.arrow.to_python import to_columns
@@ -95,14 +95,12 @@ class CsvFormat(Format):
             columns = to_columns(self._declared.from_columns(columns, len(keys)))
         return self._rows(columns, len(keys))
 
-    def encode_batch(self, batch: Any) -> Rows:
+    def encode_batch(self, batch: Any) -> CsvChunk:
         from mapreduce.arrow.to_python import to_columns
         from mapreduce.formats.write.arrow_text import joined_rows
 
-        names, count = batch_names(batch), batch.num_rows
-        if self._declared:
-            batch = self._declared.from_batch(batch)
-            names = batch.schema.names
+        batch = self._declared.from_batch(batch) if self._declared else batch
+        names, count = batch.schema.names, batch.num_rows
         delimiter = self._delimiter.encode()
         lines = joined_rows(batch.columns, delimiter, b"\n")
         if (
@@ -111,7 +109,7 @@ class CsvFormat(Format):
             and is_plain(lines, count, len(names) - 1, delimiter)
             and not re.search(b"\n[%b \t]*\n" % delimiter, b"\n" + lines)
         ):
-            return Rows(names, count, lines)
+            return CsvChunk(names, count, lines)
         return self._rows(to_columns(batch), count)
 
     def _names(self, schema: bytes) -> list[str]:
@@ -131,7 +129,7 @@ class CsvFormat(Format):
         text = io.TextIOWrapper(file, "utf-8", "surrogateescape", newline="")
         return csv.reader(text, delimiter=self._delimiter)
 
-    def _widened(self, chunk: Rows, names: list[str]) -> Rows:
+    def _widened(self, chunk: CsvChunk, names: list[str]) -> CsvChunk:
         if chunk.names == names:
             return chunk
         columns = zip(*self._parse(io.BytesIO(chunk.lines)), strict=True)
@@ -139,17 +137,17 @@ class CsvFormat(Format):
         blank = ("",) * chunk.rows
         return self._rows({name: present.get(name, blank) for name in names}, chunk.rows)
 
-    def schema_of(self, chunk: Rows) -> bytes:
+    def schema_of(self, chunk: CsvChunk) -> bytes:
         return msgspec.json.encode(chunk.names)
 
     def unify(self, schemas: Iterable[bytes]) -> bytes:
         names = chain.from_iterable(map(msgspec.json.decode, schemas))
         return msgspec.json.encode(list(dict.fromkeys(names)))
 
-    def same_layout(self, schema: bytes, unified: bytes) -> bool:
+    def same_columns(self, schema: bytes, unified: bytes) -> bool:
         return self._names(schema) == self._names(unified)
 
-    def read_back(self, file: io.BufferedReader) -> Iterator[Rows]:
+    def read_back(self, file: io.BufferedReader) -> Iterator[CsvChunk]:
         rows = self._parse(decompressing(file, self.compression))
         names = next(rows)
         for block in _blocks(rows):

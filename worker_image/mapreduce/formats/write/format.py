@@ -65,7 +65,7 @@ class Format(ABC):
     def unify(self, schemas: Iterable[bytes]) -> bytes:
         return b""
 
-    def same_layout(self, schema: bytes, unified: bytes) -> bool:
+    def same_columns(self, schema: bytes, unified: bytes) -> bool:
         """Whether a part that was written with `schema` can stand as it is."""
         return schema == unified
 

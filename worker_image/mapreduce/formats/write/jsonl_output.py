@@ -17,7 +17,7 @@ from mapreduce.formats.write.rows import all_none, as_columns, as_row, brief
 from mapreduce.values import capture
 
 if TYPE_CHECKING:
-    from mapreduce.formats.write.schema import DeclaredSchema
+    from mapreduce.formats.write.declared_schema import DeclaredSchema
 
 
 def _from_numpy(value: Any) -> Any:
@@ -141,8 +141,7 @@ class JsonlFormat(BytesFormat):
         pairs = zip(keys, values, strict=True)
         return _lines([value if key is None else as_row(key, value) for key, value in pairs])
 
-    def encode_batch(self, batch: Any) -> bytes:
+    def encode_batch(self, batch: Any) -> Any:
         if self._declared:
             return _lines(batch_rows(self._declared.from_batch(batch)))
-        encoded: bytes = super().encode_batch(batch)
-        return encoded
+        return super().encode_batch(batch)

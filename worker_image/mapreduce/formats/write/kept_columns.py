@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from mapreduce.arrow.types import no_rows
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import compression_of, decompressing
-from mapreduce.formats.omitted_columns import Omitted, named_by
+from mapreduce.formats.omitted_columns import OmittedColumns, named_by
 from mapreduce.formats.write.format import Format
 from mapreduce.formats.write.schema import unify
 
@@ -31,7 +31,7 @@ def stored_columns(file: BinaryIO, name: str) -> Any:
     try:
         if stem.endswith(".parquet"):
             parquet = pq.ParquetFile(file, pre_buffer=False)
-            fields = Omitted(parquet).restored(no_rows(parquet.schema_arrow)).schema
+            fields = OmittedColumns(parquet).restored(no_rows(parquet.schema_arrow)).schema
             return pa.schema(
                 (f.name, f.type.value_type if pa.types.is_dictionary(f.type) else f.type)
                 for f in fields

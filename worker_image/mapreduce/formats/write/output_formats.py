@@ -4,22 +4,13 @@ from pathlib import PurePosixPath
 
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import EXTENSIONS, compression_of
+from mapreduce.formats.read.file_format import FORMAT_OF_EXTENSION
 from mapreduce.formats.write.csv_output import CsvFormat
 from mapreduce.formats.write.format import Format, Writer
 from mapreduce.formats.write.jsonl_output import JsonlFormat
 from mapreduce.formats.write.text_output import RawFormat, TextFormat
 from mapreduce.formats.write.whole_pairs import CustomFormat, PairsFormat
 from mapreduce.spec import Output
-
-_FORMAT_OF_EXTENSION = {
-    ".csv": "csv",
-    ".tsv": "csv",
-    ".jsonl": "jsonl",
-    ".ndjson": "jsonl",
-    ".json": "jsonl",
-    ".parquet": "parquet",
-    ".pairs": "pairs",
-}
 
 
 def choose_format(output: Output, path: str, writer: Writer | None = None) -> Format:
@@ -28,7 +19,7 @@ def choose_format(output: Output, path: str, writer: Writer | None = None) -> Fo
     compression = output.compression or implied_compression
     packed = EXTENSIONS[compression]
     suffix = PurePosixPath(stem).suffix.lower()
-    name = output.format or _FORMAT_OF_EXTENSION.get(suffix, "text")
+    name = output.format or FORMAT_OF_EXTENSION.get(suffix[1:], "text")
     omits_columns = bool(output.folder and output.folder.omit_columns)
     if omits_columns and (output.writer or name != "parquet"):
         raise JobError("output.folder.omitColumns needs output.format to be parquet")
@@ -38,7 +29,7 @@ def choose_format(output: Output, path: str, writer: Writer | None = None) -> Fo
     if output.columns:
         if name not in ("csv", "jsonl", "parquet"):
             raise JobError("output.schema needs output.format to be csv, jsonl or parquet")
-        from mapreduce.formats.write.schema import DeclaredSchema
+        from mapreduce.formats.write.declared_schema import DeclaredSchema
 
         declared = DeclaredSchema(output.columns)
     match name:

@@ -10,14 +10,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mapreduce.arrow.known_types import KnownTypes
-from mapreduce.arrow.types import family, storable
+from mapreduce.arrow.types import family, load_schema, storable
 from mapreduce.errors import JobError
-from mapreduce.formats.omitted_columns import Omitted, Omitting, named_by
+from mapreduce.formats.omitted_columns import FolderColumns, OmittedColumns, named_by
 from mapreduce.formats.read.parquet_input import PLAIN_TYPE
+from mapreduce.formats.write.declared_schema import DeclaredSchema
 from mapreduce.formats.write.format import Format, Sink
 from mapreduce.formats.write.row_groups import RowGroups
-from mapreduce.formats.write.rows import as_columns, batch_names
-from mapreduce.formats.write.schema import DeclaredSchema, batch_of, conform, infer, unify
+from mapreduce.formats.write.rows import as_columns
+from mapreduce.formats.write.schema import batch_of, conform, infer, unify
 from mapreduce.protocol.known_columns import KnownColumn
 
 # Readers stop at about 100 levels of a Parquet schema.
@@ -33,7 +34,7 @@ def _levels(kind: Any) -> int:
     return own + max(_levels(kind.field(number).type) for number in range(kind.num_fields))
 
 
-def _readable(schema: Any) -> Any:
+def _checked_depth(schema: Any) -> Any:
     for name, kind in zip(schema.names, schema.types, strict=True):
         if _levels(kind) > _MOST_LEVELS:
             raise JobError(
@@ -43,11 +44,7 @@ def _readable(schema: Any) -> Any:
     return schema
 
 
-def _load(schema: bytes) -> Any:
-    return pa.ipc.read_schema(pa.py_buffer(schema)) if schema else pa.schema([])
-
-
-def _settled(schema: Any) -> Any:
+def _storable_schema(schema: Any) -> Any:
     """Readers refuse a file with no columns, and some a column with no type."""
     kinds = {f.name: pa.string() if pa.types.is_null(f.type) else storable(f.type) for f in schema}
     return pa.schema(kinds or {"key": pa.string(), "value": pa.string()})
@@ -79,12 +76,12 @@ class ParquetFormat(Format):
     def encode_batch(self, batch: Any) -> Any:
         if self._declared:
             return self._declared.from_batch(batch)
-        # Copied, since a slice would take its whole parent to the spool.
+        # Copied, since a slice would take its whole parent to the scratch disk.
         arrays = {
             name: column.dictionary_decode()
             if pa.types.is_dictionary(column.type)
             else pa.concat_arrays([column])
-            for name, column in zip(batch_names(batch), batch.columns, strict=True)
+            for name, column in zip(batch.schema.names, batch.columns, strict=True)
         }
         return batch_of(arrays, batch.num_rows)
 
@@ -113,40 +110,40 @@ class ParquetFormat(Format):
 
     @contextmanager
     def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
-        columns = self._declared.arrow if self._declared else _settled(_load(schema))
-        omitting = Omitting(self._folder, _readable(columns), omits=self._omits_columns)
+        columns = self._declared.arrow if self._declared else _storable_schema(load_schema(schema))
+        named = FolderColumns(self._folder, _checked_depth(columns), omits=self._omits_columns)
         try:
             writer = pq.ParquetWriter(
-                file,
-                self._as_pandas_needs(omitting.kept),
-                compression=self._codec,
+                file, self._as_pandas_needs(named.kept), compression=self._codec
             )
         except pa.ArrowNotImplementedError as error:
             raise JobError(f"Parquet cannot hold the output's columns: {error}") from None
         with writer:
-            groups = RowGroups(writer, omitting.kept)
+            groups = RowGroups(writer, named.kept)
 
             def add(batch: Any) -> None:
                 for rows in groups.slices(batch):
-                    groups.add(omitting.take_from(conform(rows, columns)))
+                    groups.add(named.take_from(conform(rows, columns)))
 
             yield add
             groups.flush()
-            if footer := omitting.footer():
+            if footer := named.footer():
                 writer.add_key_value_metadata(footer)
 
     def schema_of(self, chunk: Any) -> bytes:
-        return bytes(_readable(chunk.schema).serialize())
+        return bytes(_checked_depth(chunk.schema).serialize())
 
     def unify(self, schemas: Iterable[bytes]) -> bytes:
-        return bytes(unify(map(_load, schemas)).serialize())
+        return bytes(unify(map(load_schema, schemas)).serialize())
 
-    def same_layout(self, schema: bytes, unified: bytes) -> bool:
-        return schema == unified or bool(_settled(_load(schema)).equals(_settled(_load(unified))))
+    def same_columns(self, schema: bytes, unified: bytes) -> bool:
+        return schema == unified or bool(
+            _storable_schema(load_schema(schema)).equals(_storable_schema(load_schema(unified)))
+        )
 
     def read_back(self, file: io.BufferedReader) -> Iterator[Any]:
         parquet = pq.ParquetFile(file, pre_buffer=False)
-        omitted = Omitted(parquet)
+        omitted = OmittedColumns(parquet)
         for group in range(parquet.num_row_groups):
             batches = parquet.read_row_group(group, use_threads=False).to_batches()
             yield from map(omitted.restored, batches)

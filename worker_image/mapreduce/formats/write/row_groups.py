@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mapreduce.arrow.types import entry_lists, items_of
+from mapreduce.arrow.types import entry_lists, is_extension, items_of
 
 _GROUP_BYTES = 16 * 1024 * 1024
 _CELL_BYTES = 8
@@ -27,7 +27,7 @@ _STRINGS = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary(), *_VI
 
 def _least_weight(kind: Any) -> int:
     """What any value of the type takes, even a null."""
-    if isinstance(kind, pa.BaseExtensionType):
+    if is_extension(kind):
         return _least_weight(kind.storage_type)
     if pa.types.is_struct(kind):
         return _CELL_BYTES + sum(_least_weight(field.type) for field in kind)
@@ -52,7 +52,7 @@ def _extra_weights(array: Any) -> Any:
         return _integers(
             pc.binary_length(array.cast(pa.large_binary()) if kind in _VIEWS else array)
         )
-    if isinstance(kind, pa.BaseExtensionType):
+    if is_extension(kind):
         return _extra_weights(array.storage)
     if pa.types.is_dictionary(kind):
         entries = _extra_weights(array.dictionary)

@@ -30,20 +30,16 @@ def all_none(column: Sequence[Any]) -> bool:
     return column[0] is None and types_in(column) == {type(None)}
 
 
-def name_clash(key: Any) -> JobError:
-    return JobError(
-        f"the value for the key {brief(key)} has a field named 'key', which clashes with the "
-        "column for the key: rename the field, or yield None as the key"
-    )
-
-
 def as_row(key: Any, value: Any) -> dict[Any, Any]:
     if not isinstance(value, dict):
         return {"value": value} if key is None else {"key": key, "value": value}
     if key is None:
         return value
     if "key" in value:
-        raise name_clash(key)
+        raise JobError(
+            f"the value for the key {brief(key)} has a field named 'key', which clashes with the "
+            "column for the key: rename the field, or yield None as the key"
+        )
     return {"key": key, **value}
 
 
@@ -62,30 +58,14 @@ def as_columns(keys: Sequence[Any], values: Sequence[Any]) -> Columns:
     return {name: list(map(dict.get, rows, repeat(name))) for name in names}
 
 
-def batch_names(batch: Any) -> list[str]:
-    names: list[str] = batch.schema.names
-    if len(set(names)) != len(names):
-        repeated = next(name for name in names if names.count(name) > 1)
-        raise JobError(f"a batch has two columns named {repeated!r}")
-    return names
-
-
 def batch_pairs(batch: Any) -> tuple[Sequence[Any], Sequence[Any]]:
     """The pairs that would be written as the rows of this batch."""
     from mapreduce.arrow.to_python import to_python
 
-    names = batch_names(batch)
+    names = batch.schema.names
     nothing = [None] * batch.num_rows
     keys = to_python(batch.column("key"), "key") if "key" in names else nothing
     fields = [name for name in names if name != "key"]
     if fields == ["value"]:
         return keys, to_python(batch.column("value"), "value")
     return keys, batch_rows(batch.select(fields)) if fields else nothing
-
-
-def require_declared(names: Sequence[str], declared: Sequence[str]) -> None:
-    if extra := [name for name in names if name not in declared]:
-        raise JobError(
-            f"a row has the column {extra[0]!r}, which is not in output.schema "
-            f"({', '.join(declared)})"
-        )

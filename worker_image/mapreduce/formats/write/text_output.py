@@ -9,7 +9,7 @@ import numpy as np
 
 from mapreduce.errors import JobError
 from mapreduce.formats.write.format import ByteLines, BytesFormat
-from mapreduce.formats.write.rows import all_none, batch_names, brief, types_in
+from mapreduce.formats.write.rows import all_none, brief, types_in
 
 PRINTABLE = {str, int, float, bool, Decimal, date, datetime}
 
@@ -140,15 +140,14 @@ class TextFormat(BytesFormat, ByteLines):
                 return data
         return to_bytes("\n".join(map(_line, keys, values)) + "\n")
 
-    def encode_batch(self, batch: Any) -> bytes:
+    def encode_batch(self, batch: Any) -> Any:
         from mapreduce.formats.write.arrow_text import joined_rows, pair_columns
 
-        columns = pair_columns(batch, batch_names(batch))
+        columns = pair_columns(batch)
         data = joined_rows(columns, b"\t", b"\n")
         if data is not None and is_plain(data, batch.num_rows, len(columns) - 1 or None):
             return data
-        encoded: bytes = super().encode_batch(batch)
-        return encoded
+        return super().encode_batch(batch)
 
     def encode_lines(self, data: bytes) -> bytes:
         return data
@@ -169,11 +168,12 @@ class RawFormat(BytesFormat, ByteLines):
         pieces[0::2], pieces[1::2] = keys, values
         return b"".join(pieces if types_in(pieces) == {bytes} else map(_raw_bytes, pieces))
 
-    def encode_batch(self, batch: Any) -> bytes:
-        from mapreduce.formats.write.arrow_text import is_binary, joined_rows, pair_columns
+    def encode_batch(self, batch: Any) -> Any:
+        from mapreduce.arrow.types import family
+        from mapreduce.formats.write.arrow_text import joined_rows, pair_columns
 
-        columns = pair_columns(batch, batch_names(batch))
-        if all(map(is_binary, columns)) and (data := joined_rows(columns, b"", b"")) is not None:
+        columns = pair_columns(batch)
+        are_bytes = all(family(column.type) == "bytes" for column in columns)
+        if are_bytes and (data := joined_rows(columns, b"", b"")) is not None:
             return data
-        encoded: bytes = super().encode_batch(batch)
-        return encoded
+        return super().encode_batch(batch)

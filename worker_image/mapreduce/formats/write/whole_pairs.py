@@ -39,8 +39,8 @@ class PairsFormat(Format):
             writer.close()
 
 
-class _Lent(io.RawIOBase):
-    """A file that its borrower may close, as `io.TextIOWrapper` does, without ending the part."""
+class _ClosableFile(io.RawIOBase):
+    """A file that a job's writer may close, as `io.TextIOWrapper` does, without ending the part."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
@@ -87,11 +87,11 @@ class CustomFormat(Format):
         pairs = chain.from_iterable(zip(*block, strict=True) for block in chunks)
         with (
             compressing(file, self.compression) as packed,
-            io.BufferedWriter(_Lent(packed), 1 << 20) as lent,
+            io.BufferedWriter(_ClosableFile(packed), 1 << 20) as closable,
         ):
-            holders = sys.getrefcount(lent)
-            self._writer(lent, pairs)
-            if sys.getrefcount(lent) > holders and not lent.closed:
-                _flush_wrappers(lent)
+            holders = sys.getrefcount(closable)
+            self._writer(closable, pairs)
+            if sys.getrefcount(closable) > holders and not closable.closed:
+                _flush_wrappers(closable)
         if next(pairs, None) is not None:
             raise JobError("output.writer returned before it had read all of its pairs")

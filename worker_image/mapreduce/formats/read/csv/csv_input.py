@@ -108,7 +108,7 @@ def _data_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
     if header is None:
         return iter(())
     remember(piece, usual, header)
-    return zip(repeat(header), _judged(piece, header, rest))
+    return zip(repeat(header), _refusing_title(piece, header, rest))
 
 
 def _header_and_rest(
@@ -131,7 +131,7 @@ def _is_sep_line(piece: OpenPiece, row: bytes, offset: int) -> bool:
     return bool(named)
 
 
-def _judged(piece: OpenPiece, header: Header, chunks: Iterator[Rows]) -> Iterator[Rows]:
+def _refusing_title(piece: OpenPiece, header: Header, chunks: Iterator[Rows]) -> Iterator[Rows]:
     chunks = (rows for rows in chunks if rows.chunk.data)
     if not piece.is_whole:
         return chunks

@@ -34,7 +34,7 @@ def choose_delimiter(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[Chun
     first, _, rest = text.partition("\n")
     named = SEP_LINE.fullmatch(first)
     header, *rows = unquoted(rest if named else text).split("\n")[: 1 + FIRST_RECORDS]
-    delimiter = named[1] if named else _evenest(piece, header, rows, read)
+    delimiter = named[1] if named else _best_delimiter(piece, header, rows, read)
     piece.format = _separated(format, delimiter, header)
     return chain(read, chunks)
 
@@ -51,7 +51,7 @@ def _filled_lines(chunks: Iterator[Chunk], read: list[Chunk]) -> Iterator[bytes]
                 return
 
 
-def _evenest(piece: OpenPiece, header: str, rows: Sequence[str], read: list[Chunk]) -> str:
+def _best_delimiter(piece: OpenPiece, header: str, rows: Sequence[str], read: list[Chunk]) -> str:
     """Of the delimiters in the header, the one that makes the most rows as wide as it is."""
     usual = piece.format.delimiter
     fitting = {

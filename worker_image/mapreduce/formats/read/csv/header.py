@@ -44,7 +44,7 @@ class Header:
         """Spreadsheets save empty columns after the last one with a name."""
         while self.named > 1 and not fields[self.named - 1]:
             self.named -= 1
-        if self.named == 1 < self.width and not self._is_settled:
+        if self.named == 1 < self.width and not self._title_is_ruled_out:
             problem = f"the header, {excerpt(self.row)}, is one name padded with empty fields"
             raise piece.bad_file(self._position, f"{problem}; {self._title_advice}")
         self.names = to_read(piece, fields[: self.named]) or fields[: self.named]
@@ -77,7 +77,7 @@ class Header:
         return None
 
     @property
-    def _is_settled(self) -> bool:
+    def _title_is_ruled_out(self) -> bool:
         """The manifest says that no title is left above the header."""
         options = self._piece.format.options
         return options.skip_rows == 0 or bool(options.skip_rows and options.header is not None)
@@ -90,7 +90,7 @@ class Header:
 
     def may_be_title(self, up_to: int) -> bool:
         """A title of several lines passes for a table of one column, until the real one starts."""
-        return self.named == 1 and not self._is_settled and up_to < _LONGEST_TITLE
+        return self.named == 1 and not self._title_is_ruled_out and up_to < _LONGEST_TITLE
 
     def title_error(self, text: str, misfit: str, offset: int) -> JobError:
         problem = f"the row {excerpt(text)} {misfit}; {self._title_advice}"
@@ -107,7 +107,7 @@ class Header:
             raise self.title_error(texts[0], misfits[0], offsets[0])
         if format.options.delimiter is None and (self.width == 1 or misfits[0]):
             self._refuse_other_delimiter(texts, offsets[0])
-        if self._is_settled or not any(misfits):
+        if self._title_is_ruled_out or not any(misfits):
             return
         alike = len(rows) > 1 and len(rows[0]) == len(rows[1]) >= self.width
         # The rows under a title are all wrong in the same way, which ragged rows are not.

@@ -25,6 +25,7 @@ def test_a_misspelt_param_is_refused_from_python(jobs):
     "job",
     [
         {"code": READS_DAY},
+        {"code": PLAIN + "def settings(day): return day\nCHOSEN = settings(**task.params)"},
         {"code": {"file": "main.py"}},
         {"code": {"module": "main"}},
         {"code": PLAIN, "files": {"helper.py": "helper.py"}},

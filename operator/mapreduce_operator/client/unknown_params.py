@@ -19,14 +19,16 @@ def refuse_unknown_params(manifest: Manifest) -> None:
     if not manifest.added_params:
         return
     # Imported late, since most runs have no need of it.
-    from mapreduce.usercode.mentions import mentions, own_modules
+    from mapreduce.usercode.mentions import mentions, own_modules, unpacks_param
 
     spec, code, texts = manifest.job.spec, _code(manifest), _scripts(manifest)
     if code is None or texts is None or (code.module and not own_modules(code)):
         return
     written = json.dumps(spec.model_dump(exclude={"code", "params"}), ensure_ascii=False)
     for name in manifest.added_params:
-        if f"$({name})" not in written and not mentions(code, name, texts):
+        if not (
+            f"$({name})" in written or mentions(code, name, texts) or unpacks_param(code, name)
+        ):
             listed = (spec.params or {}).keys() - manifest.added_params
             close = "".join(f" (it has {n})" for n in difflib.get_close_matches(name, listed, 1))
             raise ManifestError(

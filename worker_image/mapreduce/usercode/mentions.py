@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from mapreduce.protocol.plan import JobCode
 from mapreduce.usercode.modules import Module, Modules
+from mapreduce.usercode.syntax import Uses
 
 
 def own_modules(code: JobCode) -> list[Module]:
@@ -34,6 +35,15 @@ def mentions(code: JobCode, name: str, texts: Iterable[bytes] = ()) -> bool:
     return set(re.findall(r"\w+", name)) <= {
         word for statement in statements for word in statement.uses.words
     }
+
+
+def unpacks_param(code: JobCode, name: str) -> bool:
+    """Whether the code takes `task.params` whole and has `name`, as `Settings(**params)` needs."""
+    found = Uses()
+    for module in own_modules(code):
+        for statement in module.statements or []:
+            found.add(statement.uses)
+    return "*" in found.params and name in found.names | found.attributes
 
 
 def uses(modules: Iterable[Module], name: str) -> bool:

@@ -62,10 +62,6 @@ Workers = Annotated[
         help="Worker processes. By default the cores, or workers.count if fewer.",
     ),
 ]
-Sequential = Annotated[
-    bool,
-    typer.Option("--sequential", help="Run every task in this process, where breakpoint() works."),
-]
 Namespace = Annotated[
     str | None,
     typer.Option("--namespace", "-n", metavar="NAME", help="By default, the context's namespace."),

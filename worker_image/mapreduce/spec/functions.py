@@ -1,8 +1,9 @@
 """A job's code, and the ways a step names a piece of it."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
+from pydantic.alias_generators import to_snake
 
 from mapreduce.spec.base import Model, PathText, PythonName, rules
 
@@ -12,9 +13,14 @@ def _exactly_one(*fields: str) -> tuple[str, str]:
     return f"[{present}].exists_one(x, x)", f"set exactly one of {', '.join(fields)}"
 
 
-def _require_exactly_one(**fields: object) -> None:
-    if sum(value is not None for value in fields.values()) != 1:
-        raise ValueError(f"set exactly one of {', '.join(fields)}")
+class _OneOf(Model):
+    alternatives: ClassVar[tuple[str, ...]]
+
+    @model_validator(mode="after")
+    def _has_exactly_one(self) -> Self:
+        if sum(getattr(self, to_snake(name)) is not None for name in self.alternatives) != 1:
+            raise ValueError(_exactly_one(*self.alternatives)[1])
+        return self
 
 
 class ConfigMapReference(Model):
@@ -22,16 +28,17 @@ class ConfigMapReference(Model):
     """The ConfigMap's name, in the job's namespace."""
 
 
-class Code(Model):
+class Code(_OneOf):
     """Where the job's Python comes from."""
 
+    alternatives = ("inline", "configMap", "module", "file")
     model_config = rules(
         (
             "!has(self.file)",
             "code.file names a file on your machine: use `mapreduce submit` or "
             "`mapreduce render`, which pack it",
         ),
-        _exactly_one("inline", "configMap", "module", "file"),
+        _exactly_one(*alternatives),
     )
 
     inline: str | None = Field(None, max_length=80_000)
@@ -45,18 +52,12 @@ class Code(Model):
     requirements: list[Annotated[str, Field(max_length=512)]] | None = Field(None, max_length=100)
     """Packages that each worker installs, written as for pip."""
 
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        _require_exactly_one(
-            inline=self.inline, configMap=self.config_map, module=self.module, file=self.file
-        )
-        return self
 
-
-class Function(Model):
+class Function(_OneOf):
     """A combiner or reducer."""
 
-    model_config = rules(_exactly_one("function", "builtin", "command"))
+    alternatives = ("function", "builtin", "command")
+    model_config = rules(_exactly_one(*alternatives))
 
     function: PythonName | None = None
     """A function or class in the job's code."""
@@ -65,17 +66,12 @@ class Function(Model):
     command: str | None = Field(None, min_length=1, max_length=8192)
     """Shell text that follows the Hadoop Streaming protocol."""
 
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        _require_exactly_one(function=self.function, builtin=self.builtin, command=self.command)
-        return self
-
 
 class Mapper(Function):
     """A mapper."""
 
     model_config = rules(
-        _exactly_one("function", "builtin", "command"),
+        _exactly_one(*Function.alternatives),
         ("!has(self.batchSize) || has(self.function)", "batchSize needs a function"),
         ("!has(self.builtin) || self.builtin == 'identity'", "the only builtin mapper is identity"),
     )
@@ -92,17 +88,13 @@ class Mapper(Function):
         return self
 
 
-class Partitioner(Model):
+class Partitioner(_OneOf):
     """Chooses the reduce task for a key."""
 
-    model_config = rules(_exactly_one("function", "builtin"))
+    alternatives = ("function", "builtin")
+    model_config = rules(_exactly_one(*alternatives))
 
     function: PythonName | None = None
     """A function of the key and the number of partitions that returns an int."""
     builtin: Literal["hash", "range"] | None = None
     """`hash`, or `range`, which samples the keys so that the parts concatenate in key order."""
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        _require_exactly_one(function=self.function, builtin=self.builtin)
-        return self

@@ -17,7 +17,12 @@ def run(
     invocation: typer.Context,
     file: options.ManifestFile,
     workers: options.Workers = None,
-    sequential: options.Sequential = False,
+    sequential: Annotated[
+        bool,
+        typer.Option(
+            "--sequential", help="Run every task in this process, where breakpoint() works."
+        ),
+    ] = False,
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Start from the beginning, even after an interruption.")
     ] = False,

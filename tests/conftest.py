@@ -1,3 +1,4 @@
+import itertools
 import os
 import signal
 
@@ -30,6 +31,15 @@ def _private_run_folders(tmp_path_factory):
 def jobs(tmp_path):
     with Jobs(tmp_path) as jobs:
         yield jobs
+
+
+@pytest.fixture
+def stage(tmp_path):
+    """Plans a job, each in a folder of its own."""
+    from tests.tasks.stage import Stage
+
+    numbers = itertools.count()
+    return lambda *args, **fields: Stage(tmp_path / f"job-{next(numbers)}", *args, **fields)
 
 
 @pytest.fixture

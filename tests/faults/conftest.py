@@ -1,8 +1,8 @@
 import pytest
 
-from tests.faults.cued_jobs import Stagecraft
+from tests.faults.cued_jobs import GatedJob
 
 
 @pytest.fixture
-def craft(jobs):
-    return Stagecraft(jobs)
+def gated(jobs):
+    return GatedJob(jobs)

@@ -60,7 +60,7 @@ class Run(NamedTuple):
     pid: int
 
 
-class Stagecraft:
+class GatedJob:
     def __init__(self, jobs):
         self.jobs, self.folder = jobs, jobs.folder
         (self.folder / "gates").mkdir()

@@ -44,7 +44,7 @@ def test_an_installed_module_exits_in_a_sequential_run(jobs, monkeypatch):
     assert "exiting_job" not in sys.modules
 
 
-def test_the_job_is_not_done_until_threads_and_hooks_are(craft):
+def test_the_job_is_not_done_until_threads_and_hooks_are(gated):
     late = """
         import atexit, threading
 
@@ -55,11 +55,11 @@ def test_the_job_is_not_done_until_threads_and_hooks_are(craft):
         threading.Thread(target=outlast_the_tasks).start()
         atexit.register(print, "last words")
     """
-    craft.hold("thread")
-    running = craft.start(late, processes=1)
-    craft.reached("thread")
+    gated.hold("thread")
+    running = gated.start(late, processes=1)
+    gated.reached("thread")
     assert not running.status.ended
-    craft.release()
+    gated.release()
     assert "[exit] last words" in running.wait().succeeded().log
 
 
@@ -71,41 +71,41 @@ def test_an_exit_that_never_ends_is_cut_short(jobs):
     assert seen.read_text().split() == LINES
 
 
-def test_a_slot_whose_task_lost_to_a_backup_exits_normally(craft):
-    craft.hold("map-00004.0")
-    craft.assert_clean(craft.start(HOOK, backupTasks=True).wait())
-    exited = {int(path.name.partition("-")[2]) for path in craft.folder.glob("exited-*")}
-    assert exited >= {run.pid for run in craft.runs()}
+def test_a_slot_whose_task_lost_to_a_backup_exits_normally(gated):
+    gated.hold("map-00004.0")
+    gated.assert_clean(gated.start(HOOK, backupTasks=True).wait())
+    exited = {int(path.name.partition("-")[2]) for path in gated.folder.glob("exited-*")}
+    assert exited >= {run.pid for run in gated.runs()}
 
 
-def test_a_task_that_will_not_stop_is_killed(craft):
+def test_a_task_that_will_not_stop_is_killed(gated):
     deaf = """
         def on_entry():
             if (NAME(), task.attempt) == ("map-00004", 0):
                 signal.signal(signal.SIGINT, signal.SIG_IGN)
                 time.sleep(600)
     """
-    status = craft.assert_clean(craft.start(deaf, backupTasks=True).wait())
+    status = gated.assert_clean(gated.start(deaf, backupTasks=True).wait())
     assert status.failures == [] and status.steps[0].map.backups >= 1
 
 
-def test_a_worker_that_is_told_to_terminate_lets_its_slots_exit(craft):
-    craft.hold("map-00004.0")
-    running = craft.start(HOOK, processes=1, maxAttempts=1)
-    held = craft.reached("map-00004")
+def test_a_worker_that_is_told_to_terminate_lets_its_slots_exit(gated):
+    gated.hold("map-00004.0")
+    running = gated.start(HOOK, processes=1, maxAttempts=1)
+    held = gated.reached("map-00004")
     worker_of(held)[0].terminate()
-    wait_until((craft.folder / f"exited-{held.pid}").exists, "the exit hook")
-    craft.release()
-    craft.assert_clean(running.wait())
+    wait_until((gated.folder / f"exited-{held.pid}").exists, "the exit hook")
+    gated.release()
+    gated.assert_clean(running.wait())
 
 
-def test_ctrl_c_lets_the_slots_exit_and_a_second_one_does_not_wait(craft):
-    craft.hold("map-00004", "hook")
-    running = craft.start('import atexit; atexit.register(pass_gate, "hook")', processes=1)
-    craft.reached("map-00004")
+def test_ctrl_c_lets_the_slots_exit_and_a_second_one_does_not_wait(gated):
+    gated.hold("map-00004", "hook")
+    running = gated.start('import atexit; atexit.register(pass_gate, "hook")', processes=1)
+    gated.reached("map-00004")
     family = running.descendants()
     running.process.send_signal(signal.SIGINT)
-    craft.reached("hook")
+    gated.reached("hook")
     running.process.send_signal(signal.SIGINT)
     assert running.process.wait(20) == 130
     wait_until(lambda: all(map(is_gone, family)), "every process to end")

@@ -16,41 +16,41 @@ HOLD_COMMIT = """
 """
 
 
-def interrupt(craft, task, how=signal.SIGKILL, code=""):
-    craft.hold(task)
-    running = craft.start(code, processes=1)
-    craft.reached(task)
+def interrupt(gated, task, how=signal.SIGKILL, code=""):
+    gated.hold(task)
+    running = gated.start(code, processes=1)
+    gated.reached(task)
     wait_until(lambda: running.status.workers.ready, "a checkpoint")
     family = running.descendants()
     running.process.send_signal(how)
     running.process.wait()
     wait_until(lambda: all(map(is_gone, family)), "every process to end")
-    craft.release()
-    assert not (craft.folder / "out/_SUCCESS").exists()
+    gated.release()
+    assert not (gated.folder / "out/_SUCCESS").exists()
     return running
 
 
 @pytest.mark.parametrize(
     ("task", "how"), [("map-00004", signal.SIGINT), ("reduce-00002", signal.SIGKILL)]
 )
-def test_an_interrupted_run_leaves_no_process_and_resumes(craft, task, how):
-    assert "Traceback" not in interrupt(craft, task, how).log
-    result = craft.start().wait()
-    assert craft.assert_clean(result).epoch == 2
+def test_an_interrupted_run_leaves_no_process_and_resumes(gated, task, how):
+    assert "Traceback" not in interrupt(gated, task, how).log
+    result = gated.start().wait()
+    assert gated.assert_clean(result).epoch == 2
     assert "resuming" in result.log
-    assert [name for name, times in craft.times_run().items() if times > 1] == [task]
+    assert [name for name, times in gated.times_run().items() if times > 1] == [task]
 
 
-def test_a_run_that_is_killed_while_planning_can_be_run_again(craft):
-    interrupt(craft, "plan", code=HOLD_PLANNING)
-    craft.assert_clean(craft.start(HOLD_PLANNING).wait())
+def test_a_run_that_is_killed_while_planning_can_be_run_again(gated):
+    interrupt(gated, "plan", code=HOLD_PLANNING)
+    gated.assert_clean(gated.start(HOLD_PLANNING).wait())
 
 
-def test_a_commit_that_is_killed_half_way_is_finished_with_no_task_run_again(craft):
-    interrupt(craft, "commit", code=HOLD_COMMIT)
-    assert (craft.folder / "out/part-00000").exists()
-    craft.assert_clean(craft.start(HOLD_COMMIT).wait())
-    assert set(craft.times_run().values()) == {1}
+def test_a_commit_that_is_killed_half_way_is_finished_with_no_task_run_again(gated):
+    interrupt(gated, "commit", code=HOLD_COMMIT)
+    assert (gated.folder / "out/part-00000").exists()
+    gated.assert_clean(gated.start(HOLD_COMMIT).wait())
+    assert set(gated.times_run().values()) == {1}
 
 
 @pytest.mark.parametrize(
@@ -62,50 +62,50 @@ def test_a_commit_that_is_killed_half_way_is_finished_with_no_task_run_again(cra
         ("output", "the unfinished output is gone"),
     ],
 )
-def test_a_changed_job_starts_afresh_and_says_why(craft, change, reason):
-    interrupt(craft, "map-00002")
+def test_a_changed_job_starts_afresh_and_says_why(gated, change, reason):
+    interrupt(gated, "map-00002")
     if change == "input":
-        (craft.folder / "in/0.txt").write_bytes((craft.folder / "in/0.txt").read_bytes())
+        (gated.folder / "in/0.txt").write_bytes((gated.folder / "in/0.txt").read_bytes())
     if change == "output":
-        shutil.rmtree(craft.folder / "out")
+        shutil.rmtree(gated.folder / "out")
     code = "def key_of(word): return str(word)" if change == "code" else ""
-    job = craft.job(code, {})
+    job = gated.job(code, {})
     if change == "manifest":
         job["inputs"][0]["encoding"] = "ascii"
-    result = craft.jobs.start(**job, processes=1).wait()
-    craft.assert_clean(result)
+    result = gated.jobs.start(**job, processes=1).wait()
+    gated.assert_clean(result)
     assert f"starting afresh: {reason}" in result.log
-    assert craft.times_run()["map-00000"] == 2
+    assert gated.times_run()["map-00000"] == 2
 
 
-def test_time_that_the_master_was_frozen_is_not_held_against_workers(craft):
-    craft.hold("map-00002")
-    running = craft.start(workerTimeout="2s")
-    craft.reached("map-00002")
+def test_time_that_the_master_was_frozen_is_not_held_against_workers(gated):
+    gated.hold("map-00002")
+    running = gated.start(workerTimeout="2s")
+    gated.reached("map-00002")
     running.process.send_signal(signal.SIGSTOP)
     with pytest.raises(Exception, match="timed out"):
         running.process.wait(timeout=4)
     running.process.send_signal(signal.SIGCONT)
-    craft.release()
-    assert craft.assert_clean(running.wait()).workers.lost == 0
-    assert set(craft.times_run().values()) == {1}
+    gated.release()
+    assert gated.assert_clean(running.wait()).workers.lost == 0
+    assert set(gated.times_run().values()) == {1}
 
 
-def test_two_jobs_cannot_share_an_output(craft):
-    craft.hold("map-00000")
-    first = craft.start(processes=1)
-    craft.reached("map-00000")
-    craft.jobs.run("mapper = lambda k, v: None", name="second").failed("the job test is writing")
-    craft.release()
-    craft.assert_clean(first.wait())
+def test_two_jobs_cannot_share_an_output(gated):
+    gated.hold("map-00000")
+    first = gated.start(processes=1)
+    gated.reached("map-00000")
+    gated.jobs.run("mapper = lambda k, v: None", name="second").failed("the job test is writing")
+    gated.release()
+    gated.assert_clean(first.wait())
 
 
-def test_a_change_to_what_a_module_imports_starts_afresh(craft, monkeypatch):
-    library = craft.folder / "library"
-    craft.jobs.write({"library/shipped.py": CODE + "import helper", "library/helper.py": ""})
+def test_a_change_to_what_a_module_imports_starts_afresh(gated, monkeypatch):
+    library = gated.folder / "library"
+    gated.jobs.write({"library/shipped.py": CODE + "import helper", "library/helper.py": ""})
     monkeypatch.setenv("PYTHONPATH", str(library))
-    interrupt(craft, "map-00002", code={"module": "shipped"})
+    interrupt(gated, "map-00002", code={"module": "shipped"})
     (library / "helper.py").write_text("CHANGED = True")
-    result = craft.start({"module": "shipped"}, 1).wait()
-    craft.assert_clean(result)
+    result = gated.start({"module": "shipped"}, 1).wait()
+    gated.assert_clean(result)
     assert "starting afresh: the module `helper` changed" in result.log

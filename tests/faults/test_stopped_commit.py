@@ -12,37 +12,37 @@ from tests.support.waiting import wait_until
 OLD = {"_SUCCESS": b"", "part-00000": b"old", "day=1/part-00001": b"old"}
 
 
-def replacing(craft):
-    job = craft.job(HOLD_COMMIT, {}) | {"output": {"ifExists": "replace"}}
-    return craft.jobs.start(**job, processes=1)
+def replacing(gated):
+    job = gated.job(HOLD_COMMIT, {}) | {"output": {"ifExists": "replace"}}
+    return gated.jobs.start(**job, processes=1)
 
 
-def stop_in_the_commit(craft, how):
-    output = DiskFolder(craft.folder / "out")
+def stop_in_the_commit(gated, how):
+    output = DiskFolder(gated.folder / "out")
     output.write(OLD)
-    craft.hold("commit")
-    running = replacing(craft)
-    craft.reached("commit")
+    gated.hold("commit")
+    running = replacing(gated)
+    gated.reached("commit")
     assert "day=1/part-00001" not in output.read()
     family = running.descendants()
     running.process.send_signal(how)
     running.process.wait()
     wait_until(lambda: all(map(is_gone, family)), "every process to end")
-    craft.release()
+    gated.release()
     return output
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
-def test_the_commit_is_finished_before_the_command_exits(craft, how):
-    output = stop_in_the_commit(craft, how)
+def test_the_commit_is_finished_before_the_command_exits(gated, how):
+    output = stop_in_the_commit(gated, how)
     finished = output.read()
     assert finished["_SUCCESS"] and not any("/" in name for name in finished)
-    craft.assert_clean(replacing(craft).wait())
+    gated.assert_clean(replacing(gated).wait())
     assert output.read() == finished
-    assert set(craft.times_run().values()) == {1}
+    assert set(gated.times_run().values()) == {1}
 
 
-def test_after_a_kill_even_a_run_that_fails_in_planning_puts_the_old_parts_back(craft, jobs):
-    output = stop_in_the_commit(craft, signal.SIGKILL)
+def test_after_a_kill_even_a_run_that_fails_in_planning_puts_the_old_parts_back(gated, jobs):
+    output = stop_in_the_commit(gated, signal.SIGKILL)
     jobs.run("def mapper(", output={"ifExists": "replace"}).failed("SyntaxError")
     assert output.read() == OLD

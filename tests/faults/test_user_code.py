@@ -20,9 +20,9 @@ FAULTS = """
 """
 
 
-def test_raising_crashing_exiting_and_hanging_each_cost_one_attempt(craft):
-    result = craft.start(FAULTS, maxAttempts=2, taskTimeout="2s").wait()
-    failures = {failure.tasks[0]: failure for failure in craft.assert_clean(result).failures}
+def test_raising_crashing_exiting_and_hanging_each_cost_one_attempt(gated):
+    result = gated.start(FAULTS, maxAttempts=2, taskTimeout="2s").wait()
+    failures = {failure.tasks[0]: failure for failure in gated.assert_clean(result).failures}
     assert {task: failure.cause for task, failure in failures.items()} == {
         "s0-map-00000": "exception",
         "s0-map-00001": "crash",

@@ -6,10 +6,10 @@ from mapreduce.planning.splitting import StageInput, make_splits
 from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.settings import Mounts, WorkerSettings
 from mapreduce.protocol.work import JobIdentity
+from mapreduce.runner.split_reader import SplitReader
 from mapreduce.spec import Input, JobSpec
 from mapreduce.storage import Storage
 from mapreduce.task_context import Progress, TaskContext
-from mapreduce.tasks.split_reader import SplitReader
 
 
 def task_context(folder, spec=None, *, mounts=None, node="a", remote=None, namespace=""):

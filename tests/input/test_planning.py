@@ -10,8 +10,8 @@ from mapreduce.planning.plan_stage import plan_stage
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.settings import Mounts
 from mapreduce.protocol.work import AttemptId, PlanJob, PlanStage, ReplicaSet, TaskKind, Topology
+from mapreduce.runner.split_reader import SplitReader
 from mapreduce.storage import Storage
-from mapreduce.tasks.split_reader import SplitReader
 from tests.input.harness import task_context
 
 NODES = ["a", "b", "c"]

@@ -3,17 +3,17 @@
 import pytest
 from selenium.webdriver import ActionChains
 
-from tests.faults.cued_jobs import Stagecraft, worker_of
+from tests.faults.cued_jobs import GatedJob, worker_of
 from tests.support.waiting import wait_until
 
 pytestmark = pytest.mark.xdist_group("browser")
 
 
 def test_a_job_with_a_killed_worker_and_a_backup(site, browser, jobs):
-    craft = Stagecraft(jobs)
-    craft.hold("map-00000.0", "map-00001.0", "reduce-00000")
-    running = craft.start(backupTasks=True)
-    victim, _ = craft.reached("map-00000"), craft.reached("map-00001")
+    gated = GatedJob(jobs)
+    gated.hold("map-00000.0", "map-00001.0", "reduce-00000")
+    running = gated.start(backupTasks=True)
+    victim, _ = gated.reached("map-00000"), gated.reached("map-00001")
 
     browser.open(site)
     browser.find(f"[id='job-/{running.folder.path.name}'] a").click()
@@ -26,7 +26,7 @@ def test_a_job_with_a_killed_worker_and_a_backup(site, browser, jobs):
     browser.shows("#workers", "1 lost")
     browser.shows("#failures summary", "s0-map-00000")
     browser.find("#failures summary").click()
-    craft.release("reduce-00000")
+    gated.release("reduce-00000")
     status = running.wait().succeeded().status
     browser.shows("h1", "test Succeeded")
 

@@ -11,7 +11,7 @@ import shlex
 import sys
 
 from mapreduce_operator.client.errors import CAN_RUN_JOBS
-from mapreduce_operator.local.worker_processes import Nursery
+from mapreduce_operator.local.worker_processes import ForkServer
 
 
 def main() -> None:
@@ -27,13 +27,13 @@ def main() -> None:
     # Started first, the workers' parent loads its libraries while this process loads its own.
     runs_locally = words[:1] in (["run"], ["streaming"]) and not flags & {"--submit", "--render"}
     needs_workers = CAN_RUN_JOBS and runs_locally and not in_this_process
-    with Nursery() if needs_workers else contextlib.nullcontext() as nursery:
+    with ForkServer() if needs_workers else contextlib.nullcontext() as fork_server:
         # Loading libraries makes many objects and no garbage.
         gc.set_threshold(200_000)
         from mapreduce_operator.cli.app import app
 
         try:
-            app(obj=nursery)
+            app(obj=fork_server)
         finally:
             # Spares the interpreter a walk through every object on its way out.
             gc.freeze()

@@ -14,11 +14,14 @@ from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.client.errors import INTERRUPTED
 from mapreduce_operator.client.progress import PlainProgress, showing_progress
 from mapreduce_operator.client.run_locally import RunSettings, run_locally
-from mapreduce_operator.local.worker_processes import Nursery
+from mapreduce_operator.local.worker_processes import ForkServer
 
 
 def run_manifest(
-    manifest: Manifest, settings: RunSettings, output: Format | None, nursery: Nursery | None = None
+    manifest: Manifest,
+    settings: RunSettings,
+    output: Format | None,
+    fork_server: ForkServer | None = None,
 ) -> NoReturn:
     began = time.monotonic()
     try:
@@ -34,7 +37,7 @@ def run_manifest(
             watcher = (
                 PlainProgress() if settings.sequential else stack.enter_context(showing_progress())
             )
-            job = run_locally(manifest, settings, watcher, nursery)
+            job = run_locally(manifest, settings, watcher, fork_server)
     except KeyboardInterrupt:
         advice = "" if settings.sequential else " Run the same command to resume."
         say(f"Interrupted.{advice}")

@@ -14,7 +14,7 @@ from mapreduce_operator.client.unknown_params import refuse_unknown_params
 from mapreduce_operator.local.request import LocalRequest, Watcher
 from mapreduce_operator.local.run import run_here
 from mapreduce_operator.local.run_folder import AlreadyRunningError
-from mapreduce_operator.local.worker_processes import Nursery
+from mapreduce_operator.local.worker_processes import ForkServer
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,16 @@ class RunSettings:
 
 
 def run_locally(
-    manifest: Manifest, settings: RunSettings, watcher: Watcher, nursery: Nursery | None = None
+    manifest: Manifest,
+    settings: RunSettings,
+    watcher: Watcher,
+    fork_server: ForkServer | None = None,
 ) -> MapReduceJob:
     refuse_on_windows("running a job on this machine")
     with local_request(manifest, settings) as request:
         job = RunPaths(str(request.base), request.mounts.claims).annotate(request.job)
         try:
-            return run_here(replace(request, job=job), watcher, nursery)
+            return run_here(replace(request, job=job), watcher, fork_server)
         except AlreadyRunningError as error:
             raise CommandError(str(error)) from None
 

@@ -12,9 +12,9 @@ from typing import Any
 
 from mapreduce.formats.read.arrow_batches import SizedBatch
 from mapreduce.protocol.plan import Split
+from mapreduce.runner.split_reader import RecordBlock
 from mapreduce.spec import Input, JobSpec
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.split_reader import RecordBlock
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.debugging import tasks_in_this_process

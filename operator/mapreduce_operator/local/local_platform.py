@@ -18,7 +18,7 @@ from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
 from mapreduce_operator.local.run_folder import RunFolder, write_whole
-from mapreduce_operator.local.worker_processes import Nursery
+from mapreduce_operator.local.worker_processes import ForkServer
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.platform_messages import Demand, Notice, Observation, Obstacle
 from mapreduce_operator.service.platform import PlanMissingError
@@ -42,7 +42,7 @@ class LocalPlatform:
         request: LocalRequest,
         job: MapReduceJob,
         folder: RunFolder,
-        fork_server: Nursery,
+        fork_server: ForkServer,
         watcher: Watcher,
     ) -> None:
         self._request, self._job, self._folder = request, job, folder

@@ -15,7 +15,7 @@ from mapreduce_operator.local.local_platform import LocalPlatform, identity_of
 from mapreduce_operator.local.log_follower import LogFollower
 from mapreduce_operator.local.request import LocalRequest, Watcher
 from mapreduce_operator.local.run_folder import RunFolder, forget_old_runs
-from mapreduce_operator.local.worker_processes import Nursery
+from mapreduce_operator.local.worker_processes import ForkServer
 from mapreduce_operator.service.driver import JobDriver
 from mapreduce_operator.service.grpc_server import MasterServer
 
@@ -24,7 +24,7 @@ SPARE_DESCRIPTORS = 24
 
 
 def run_here(
-    request: LocalRequest, watcher: Watcher, fork_server: Nursery | None = None
+    request: LocalRequest, watcher: Watcher, fork_server: ForkServer | None = None
 ) -> MapReduceJob:
     """Returns the final resource. It starts an event loop, so the calling thread must have none."""
     refuse_to_start_from_an_import()
@@ -54,12 +54,12 @@ def _run(
     request: LocalRequest,
     job: MapReduceJob,
     folder: RunFolder,
-    fork_server: Nursery | None,
+    fork_server: ForkServer | None,
     watcher: Watcher,
 ) -> JobStatus:
     """No worker is left when this returns or raises."""
     if not request.sequential:
-        with fork_server or Nursery() as started:
+        with fork_server or ForkServer() as started:
             return asyncio.run(_drive(request, job, folder, started, watcher))
     # Only here does this process need the libraries that tasks use.
     from mapreduce_operator.local.sequential import SequentialRun
@@ -116,7 +116,7 @@ async def _drive(
     request: LocalRequest,
     job: MapReduceJob,
     folder: RunFolder,
-    fork_server: Nursery,
+    fork_server: ForkServer,
     watcher: Watcher,
 ) -> JobStatus:
     platform = LocalPlatform(request, job, folder, fork_server, watcher)

@@ -29,7 +29,7 @@ def proxy_variables() -> dict[str, str]:
     return {}
 
 
-class Nursery:
+class ForkServer:
     def __init__(self) -> None:
         # Its own session keeps Ctrl-C from it. It ends every worker when this process is gone.
         self._process = subprocess.Popen(
@@ -47,7 +47,7 @@ class Nursery:
             bufsize=0,
         )
         assert self._process.stdin is not None and self._process.stdout is not None
-        self._requests, self._news = self._process.stdin, self._process.stdout
+        self._requests, self._replies = self._process.stdin, self._process.stdout
         self._partial, self._used = b"", False
 
     def __enter__(self) -> Self:
@@ -60,7 +60,7 @@ class Nursery:
 
     def fileno(self) -> int:
         """Readable when `exits` has something."""
-        return self._news.fileno()
+        return self._replies.fileno()
 
     def start(self, worker: str, environment: dict[str, str], log: str) -> None:
         self._used = True
@@ -70,12 +70,12 @@ class Nursery:
         self._send({"worker": worker})
 
     def exits(self) -> Iterator[tuple[str, int]]:
-        data = self._news.read(65536)
+        data = self._replies.read(65536)
         if not data:
             raise EOFError("the process that starts workers has ended")
         *lines, self._partial = (self._partial + data).split(b"\n")
-        for news in map(json.loads, lines):
-            yield news["worker"], news["status"]
+        for reply in map(json.loads, lines):
+            yield reply["worker"], reply["status"]
 
     def close(self) -> None:
         """Returns when every worker and task process is gone."""
@@ -84,8 +84,8 @@ class Nursery:
         if not self._used:
             self._process.kill()
         self._requests.close()
-        with self._news:
-            self._news.read()
+        with self._replies:
+            self._replies.read()
         self._process.wait()
 
     def _let_slots_exit(self) -> None:
@@ -94,8 +94,8 @@ class Nursery:
 
         self._send({"terminate": True})
         deadline = time.monotonic() + STOP_SECONDS + EXIT_SECONDS
-        while select.select([self._news], [], [], max(0, deadline - time.monotonic()))[0]:
-            if not self._news.read(65536):
+        while select.select([self._replies], [], [], max(0, deadline - time.monotonic()))[0]:
+            if not self._replies.read(65536):
                 return
 
     def _send(self, request: dict[str, Any]) -> None:

@@ -9,10 +9,10 @@ from mapreduce.protocol.plan import InputFile, Split
 from mapreduce.runner.bad_records.skipped import SkippedRecords
 from mapreduce.runner.bad_records.skipping import Guard
 from mapreduce.runner.sinks import ShuffleSink, Sink
+from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MergedInput
 from mapreduce.spec import Input, Step
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.split_reader import SplitReader
 from mapreduce.usercode.calling import Functions
 
 if TYPE_CHECKING:

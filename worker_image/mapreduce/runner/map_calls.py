@@ -20,10 +20,10 @@ from mapreduce.protocol.plan import Split
 from mapreduce.runner.bad_records.skipped import UNKNOWN, SkippedRecords
 from mapreduce.runner.bad_records.skipping import Guard
 from mapreduce.runner.sinks import Sink, add_pairs
+from mapreduce.runner.split_reader import RecordBlock, SplitReader
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.spec import Input, Step
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.split_reader import RecordBlock, SplitReader
 from mapreduce.usercode.calling import Functions, UserFunction
 from mapreduce.usercode.exceptions import brief
 

@@ -8,9 +8,9 @@ from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls, Runner
 from mapreduce.runner.map_calls import PythonMapCalls
 from mapreduce.runner.reduce_calls import PythonReduceCalls
 from mapreduce.runner.sinks import ShuffleSink
+from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
 from mapreduce.spec import Input
-from mapreduce.tasks.split_reader import SplitReader
 
 if TYPE_CHECKING:
     from mapreduce.runner.key_sample import KeySample

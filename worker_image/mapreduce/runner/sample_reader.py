@@ -8,9 +8,9 @@ from enum import Enum, auto
 from typing import Any
 
 from mapreduce.protocol.plan import Piece, Split
+from mapreduce.runner.split_reader import SplitReader
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.split_reader import SplitReader
 from mapreduce.usercode.calling import UserFunction
 
 WINDOW_BYTES = 8192

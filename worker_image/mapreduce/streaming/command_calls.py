@@ -9,13 +9,13 @@ from mapreduce.output.part_sink import PartSink
 from mapreduce.runner.bad_records.skipped import SkippedRecords
 from mapreduce.runner.bad_records.skipping import Guard
 from mapreduce.runner.sinks import Sink
+from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import MergedInput
 from mapreduce.shuffle.loops import rejoin_lines
 from mapreduce.spec.streaming import LineCut, Streaming
 from mapreduce.streaming.commands import Commands
 from mapreduce.streaming.line_shuffle import LineShuffle
 from mapreduce.streaming.shuffle_keys import ByteKeys
-from mapreduce.tasks.split_reader import SplitReader
 
 
 class CommandMapCalls:

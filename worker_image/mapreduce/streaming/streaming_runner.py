@@ -10,6 +10,7 @@ from mapreduce.protocol.plan import Split
 from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls
 from mapreduce.runner.python_runner import PythonRunner
 from mapreduce.runner.reduce_calls import PythonReduceCalls
+from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
 from mapreduce.shuffle.portable.lines import line_pairs
 from mapreduce.spec import Input
@@ -21,7 +22,6 @@ from mapreduce.streaming.python_functions import as_reducer
 from mapreduce.streaming.shuffle_keys import keying
 from mapreduce.streaming.splits import as_commands_read, command_splits, hadoop_range
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.split_reader import SplitReader
 from mapreduce.usercode.calling import Functions
 
 if TYPE_CHECKING:

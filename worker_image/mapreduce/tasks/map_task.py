@@ -15,12 +15,12 @@ from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
 from mapreduce.runner.bad_records.skipping import Crashes, Guard, HoldingGuard
 from mapreduce.runner.interface import MapCalls, Runner
 from mapreduce.runner.sinks import Sink, open_part
+from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
 from mapreduce.tasks.join_keys import join_key_types
-from mapreduce.tasks.split_reader import SplitReader
 from mapreduce.usercode.calling import user_code
 
 

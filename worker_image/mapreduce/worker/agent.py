@@ -51,14 +51,14 @@ class Agent:
     def __init__(self, identity: WorkerIdentity, parents: list[socket.socket]) -> None:
         self._identity = identity
         self._scratch = Path(identity.settings.scratch)
-        self.results = FinishedAttempts(self._scratch)
+        self.finished = FinishedAttempts(self._scratch)
         self.view: JobView | None = None
         self.unreported: list[Finished] = []
-        self.news = asyncio.Event()
+        self.should_report = asyncio.Event()
         self._peers = Peers(identity)
-        self._service = PeerService(identity, self.results, lambda: self.view)
+        self._service = PeerService(identity, self.finished, lambda: self.view)
         self._attempts: dict[AttemptId, Attempt] = {}
-        self._unwinding: dict[AttemptId, asyncio.Task[None]] = {}
+        self._unfinished: dict[AttemptId, asyncio.Task[None]] = {}
         self._free_slots: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()
         self.slots = [Slot(parent, self._peers.relay) for parent in parents]
         for slot in self.slots:
@@ -68,18 +68,20 @@ class Agent:
     async def start(self, tasks: asyncio.TaskGroup) -> str:
         """Returns the address at which peers reach this worker."""
         self._tasks = tasks
-        tasks.create_task(self._keep_time())
+        tasks.create_task(self._count_stalls())
         return await self._service.start()
 
     def running(self) -> list[Running]:
         return [attempt.state() for attempt in self._attempts.values()]
 
     def unreachable(self) -> list[str]:
-        limit = self._peers.patience
+        limit = self._peers.worker_timeout
         fetches = [attempt.fetch for attempt in self._attempts.values() if attempt.fetch]
-        return sorted({peer for f in fetches for peer, gap in f.silence.items() if gap > limit})
+        return sorted(
+            {peer for f in fetches for peer, gap in f.silent_seconds.items() if gap > limit}
+        )
 
-    async def obey(
+    async def apply(
         self, orders: Orders, fetch_plan: Callable[[str], Awaitable[bytes]], *, first: bool
     ) -> None:
         if orders.snapshot is not None:
@@ -91,7 +93,7 @@ class Agent:
         for attempt in orders.discard:
             self._discard(attempt)
         for attempt in orders.serve:
-            self.results.serve(attempt)
+            self.finished.serve(attempt)
         for assignment in starting:
             self._begin(assignment)
         if orders.end_slots:
@@ -112,7 +114,7 @@ class Agent:
                 self._discard(attempt)
             for slot in await asyncio.gather(*(end_one() for _ in self.slots)):
                 self._free_slots.put_nowait(slot)
-        self.news.set()
+        self.should_report.set()
 
     async def _take_snapshot(
         self, snapshot: JobSnapshot, fetch_plan: Callable[[str], Awaitable[bytes]]
@@ -122,26 +124,26 @@ class Agent:
         if self.view is None or self.view.snapshot.stage != snapshot.stage:
             for attempt in [a for a in self._attempts if a.stage != snapshot.stage]:
                 self._discard(attempt)
-            self.results.keep_only(snapshot.stage)
+            self.finished.keep_only(snapshot.stage)
         view = JobView(snapshot, self._scratch)
         await view.download(fetch_plan)
-        self.view, self._peers.patience = view, view.worker_timeout
+        self.view, self._peers.worker_timeout = view, view.worker_timeout
 
     def _begin(self, assignment: Assignment) -> None:
         identity = assignment.attempt
         attempt = Attempt(assignment, fetching=isinstance(assignment.work, Reduce))
         self._attempts[identity] = attempt
-        task = self._tasks.create_task(self._carry_out(attempt, self._unwinding.get(identity)))
-        attempt.waiting = self._unwinding[identity] = task
+        task = self._tasks.create_task(self._run_attempt(attempt, self._unfinished.get(identity)))
+        attempt.waiting = self._unfinished[identity] = task
 
         def forget(_: object) -> None:
-            if self._unwinding.get(identity) is task:
-                del self._unwinding[identity]
+            if self._unfinished.get(identity) is task:
+                del self._unfinished[identity]
 
         task.add_done_callback(forget)
 
     def _discard(self, identity: AttemptId) -> None:
-        self.results.discard(identity)
+        self.finished.discard(identity)
         attempt = self._attempts.pop(identity, None)
         if attempt is not None and attempt.waiting is not None:
             attempt.waiting.cancel()
@@ -152,25 +154,25 @@ class Agent:
                 # A commit that is no longer wanted must touch the output no more, even to tidy it.
                 attempt.slot.kill()
 
-    async def _carry_out(self, attempt: Attempt, namesake: asyncio.Task[None] | None) -> None:
+    async def _run_attempt(self, attempt: Attempt, earlier: asyncio.Task[None] | None) -> None:
         identity = attempt.assignment.attempt
-        if namesake is not None:
-            await asyncio.wait([namesake])
+        if earlier is not None:
+            await asyncio.wait([earlier])
         try:
-            done = await self._fetch_and_run(attempt, await self.results.fresh_folder(identity))
+            done = await self._fetch_and_run(attempt, await self.finished.fresh_folder(identity))
         except (InfrastructureError, OSError) as error:
             done = Done(failure_from(error, self._identity.settings))
         except asyncio.CancelledError:
-            self.results.remove_folder(identity)
+            self.finished.remove_folder(identity)
             raise
         if self._attempts.get(identity) is not attempt:
-            self.results.remove_folder(identity)
+            self.finished.remove_folder(identity)
             return
         del self._attempts[identity]
         finished = Finished(identity, done.outcome, attempt.state().seconds)
-        self.results.add(finished, done.output)
+        self.finished.add(finished, done.output)
         self.unreported.append(finished)
-        self.news.set()
+        self.should_report.set()
 
     async def _fetch_and_run(self, attempt: Attempt, folder: Path) -> Done:
         assert self.view is not None
@@ -181,7 +183,7 @@ class Agent:
                 attempt.assignment.attempt,
                 self.view.snapshot.map_tasks,
                 folder,
-                self.results,
+                self.finished,
                 self._peers,
                 attempt.advanced,
             )
@@ -207,7 +209,7 @@ class Agent:
             return Done(Failure(Cause.TIMEOUT, message, done.outcome.log_tail))
         return done
 
-    async def _keep_time(self) -> None:
+    async def _count_stalls(self) -> None:
         """Counts ticks, not the clock, so a frozen worker suspects no one when it wakes."""
         parent = os.getppid()
         while True:
@@ -216,8 +218,8 @@ class Agent:
                 os._exit(1)
             for attempt in self._attempts.values():
                 if attempt.fetch is not None:
-                    for peer in attempt.fetch.silence:
-                        attempt.fetch.silence[peer] += TICK
+                    for peer in attempt.fetch.silent_seconds:
+                        attempt.fetch.silent_seconds[peer] += TICK
                 if attempt.slot is not None or attempt.fetching:
                     attempt.stalled += TICK
                 if attempt.slot and self.view and attempt.stalled > self.view.task_timeout + TICK:

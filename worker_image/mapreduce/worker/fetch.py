@@ -36,14 +36,14 @@ class Fetch:
         attempt: AttemptId,
         map_tasks: int,
         folder: Path,
-        results: FinishedAttempts,
+        finished: FinishedAttempts,
         peers: Peers,
         advanced: Callable[[], None],
     ) -> None:
         self._identity, self._attempt, self._folder = identity, attempt, folder
-        self._results, self._peers, self._advanced = results, peers, advanced
+        self._finished, self._peers, self._advanced = finished, peers, advanced
         self.segments = PartitionSegments(map_tasks)
-        self.silence: dict[str, float] = {}
+        self.silent_seconds: dict[str, float] = {}
         """Seconds since each peer was last heard. The agent's clock adds to them."""
         self._outcome: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -56,7 +56,7 @@ class Fetch:
         finally:
             for task in self._tasks:
                 task.cancel()
-            self.silence.clear()
+            self.silent_seconds.clear()
         return self.segments.result()
 
     def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
@@ -76,15 +76,15 @@ class Fetch:
             self._outcome.set_result(None)
 
     async def _follow_own_output(self) -> None:
-        cursor, results = 0, self._results
+        cursor, finished = 0, self._finished
         while True:
-            for attempt in results.served[cursor:]:
-                if output := results.served_output(attempt):
+            for attempt in finished.served[cursor:]:
+                if output := finished.served_output(attempt):
                     offset, entry = output.locate(attempt.index, self._attempt.index)
                     self.segments.add(entry, output.path, offset)
-            cursor = len(results.served)
+            cursor = len(finished.served)
             self._note_arrival()
-            await results.more_served.wait()
+            await finished.more_served.wait()
 
     async def _follow_peers(self) -> None:
         following: dict[Peer, asyncio.Task[None]] = {}
@@ -92,9 +92,9 @@ class Fetch:
             present = set(self._peers.by_name.values())
             for peer in following.keys() - present:
                 following.pop(peer).cancel()
-                self.silence.pop(peer.worker, None)
+                self.silent_seconds.pop(peer.worker, None)
             for peer in present - following.keys():
-                self.silence[peer.worker] = 0.0
+                self.silent_seconds[peer.worker] = 0.0
                 following[peer] = self._spawn(self._follow(peer))
             await self._peers.changed.wait()
 
@@ -112,7 +112,7 @@ class Fetch:
             try:
                 while message := await call.read():
                     frame: Frame = _decode(message)
-                    self.silence[peer.worker] = 0.0
+                    self.silent_seconds[peer.worker] = 0.0
                     if frame.damaged_map is not None:
                         raise DamagedMapOutputError(frame.damaged_map)
                     if not all(self._link(link, path) for link in frame.links):

@@ -19,13 +19,13 @@ class FinishedAttempt(Struct, frozen=True):
 
 
 _Line = tuple[AttemptId, FinishedAttempt | None]
-"""A line of the ledger. With no result, it says that the attempt was discarded."""
+"""A line of the list on disk. With no result, it says that the attempt was discarded."""
 
 
-def _read_ledger(path: Path) -> dict[AttemptId, FinishedAttempt]:
+def _read_list(path: Path) -> dict[AttemptId, FinishedAttempt]:
     entries: dict[AttemptId, FinishedAttempt | None] = {}
-    with contextlib.suppress(FileNotFoundError), path.open("rb") as ledger:
-        for line in ledger:
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        for line in file:
             with contextlib.suppress(msgspec.DecodeError):
                 entries.update([msgspec.json.decode(line, type=_Line)])
     return {attempt: result for attempt, result in entries.items() if result}
@@ -34,9 +34,9 @@ def _read_ledger(path: Path) -> dict[AttemptId, FinishedAttempt]:
 class FinishedAttempts:
     def __init__(self, scratch: Path) -> None:
         # One file for all results, since making a file can cost more than a small task does.
-        self._ledger, self._attempts = scratch / "ledger", scratch / "attempts"
+        self._list, self._attempts = scratch / "ledger", scratch / "attempts"
         self._attempts.mkdir(parents=True, exist_ok=True)
-        self.by_attempt = _read_ledger(self._ledger)
+        self.by_attempt = _read_list(self._list)
         self.served: list[AttemptId] = []
         """Winning map attempts, in the order that reducers' cursors count them."""
         self.more_served = asyncio.Event()
@@ -64,12 +64,12 @@ class FinishedAttempts:
 
     def _record(self, entry: _Line) -> None:
         try:
-            with self._ledger.open("ab") as ledger:
+            with self._list.open("ab") as file:
                 # The line break comes first, to end a line that a crash cut short.
-                ledger.write(b"\n" + msgspec.json.encode(entry))
+                file.write(b"\n" + msgspec.json.encode(entry))
         except OSError:
             # On a full disk: a restart may forget results, but never bring a discarded one back.
-            self._ledger.unlink(missing_ok=True)
+            self._list.unlink(missing_ok=True)
 
     def serve(self, attempt: AttemptId) -> None:
         if attempt in self.by_attempt and attempt not in self._is_served:
@@ -92,7 +92,7 @@ class FinishedAttempts:
             self.discard(attempt)
         self.served = [attempt for attempt in self.served if attempt.stage == stage]
         if not self.by_attempt:
-            self._ledger.unlink(missing_ok=True)
+            self._list.unlink(missing_ok=True)
 
     def remove_folder(self, attempt: AttemptId) -> None:
         folder = self._attempts / _name(attempt)

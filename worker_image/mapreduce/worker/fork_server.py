@@ -19,7 +19,7 @@ from mapreduce.worker.start import prepare_to_fork, run_worker
 def run_fork_server() -> int:
     prepare_to_fork()
     # Workers and their slot parents inherit this, so its end of file means that all are gone.
-    news = os.dup(sys.stdout.fileno())
+    exits = os.dup(sys.stdout.fileno())
     workers: dict[int, str] = {}
 
     def reap(*_: object) -> None:
@@ -27,7 +27,7 @@ def run_fork_server() -> int:
             _wake_slot_parents(pid)
             line = {"worker": workers.pop(pid), "status": code}
             with contextlib.suppress(BrokenPipeError):
-                os.write(news, json.dumps(line).encode() + b"\n")
+                os.write(exits, json.dumps(line).encode() + b"\n")
 
     signal.signal(signal.SIGCHLD, reap)
     for line in sys.stdin:
@@ -39,7 +39,7 @@ def run_fork_server() -> int:
             for pid in workers:
                 os.kill(pid, signal.SIGTERM)
             # Now only the workers hold the pipe, so it ends when they have.
-            for descriptor in (news, sys.stdout.fileno()):
+            for descriptor in (exits, sys.stdout.fileno()):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
         else:
             for pid in [pid for pid, name in workers.items() if name == request["worker"]]:

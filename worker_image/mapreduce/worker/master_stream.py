@@ -14,7 +14,7 @@ from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import RefusedError
 
 # The master sends something every second.
-SILENCE = 3.0
+SILENT_SECONDS = 3.0
 RETRY_PAUSE = 0.2
 PLAN_TIMEOUT = 60.0
 RESULTS_PER_REPORT = 256
@@ -36,7 +36,7 @@ class MasterStream:
             for address in await self._masters():
                 self._last_tried = address
                 try:
-                    if await self._converse(address):
+                    if await self._exchange(address):
                         return
                 except grpc.aio.AioRpcError as error:
                     if error.code() is grpc.StatusCode.FAILED_PRECONDITION:
@@ -48,7 +48,7 @@ class MasterStream:
     async def _masters(self) -> list[str]:
         host, _, port = self._identity.settings.master.rpartition(":")
         try:
-            async with asyncio.timeout(SILENCE):
+            async with asyncio.timeout(SILENT_SECONDS):
                 loop = asyncio.get_running_loop()
                 found = await loop.getaddrinfo(host, port, type=socket.SOCK_STREAM)
         except OSError:
@@ -57,7 +57,7 @@ class MasterStream:
         addresses = {channels.host_and_port(str(entry[4][0]), int(port)) for entry in found}
         return sorted(addresses, key=lambda address: address == self._last_tried)
 
-    async def _converse(self, address: str) -> bool:
+    async def _exchange(self, address: str) -> bool:
         identity, service = self._identity, channels.MASTER_SERVICE
         async with channels.dial(address, identity.tls, channels.MASTER_TLS_NAME) as channel:
 
@@ -73,7 +73,7 @@ class MasterStream:
             try:
                 first = True
                 while True:
-                    async with asyncio.timeout(SILENCE):
+                    async with asyncio.timeout(SILENT_SECONDS):
                         message = await call.read()
                     if not message:
                         return False
@@ -82,7 +82,7 @@ class MasterStream:
                         return True
                     if orders.snapshot is not None:
                         self._highest_epoch = max(self._highest_epoch, orders.snapshot.epoch)
-                    await self._agent.obey(orders, fetch_plan, first=first)
+                    await self._agent.apply(orders, fetch_plan, first=first)
                     first = False
             finally:
                 reporter.cancel()
@@ -97,24 +97,24 @@ class MasterStream:
             settings.writes_output,
             self._highest_epoch,
         )
-        agent.unreported = [result.finished for result in agent.results.by_attempt.values()]
+        agent.unreported = [result.finished for result in agent.finished.by_attempt.values()]
         # The reader sees the same error, with its reason.
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
             await call.write(_encode(hello))
             while True:
-                agent.news.clear()
+                agent.should_report.clear()
                 await call.write(_encode(self._next_report()))
                 if not agent.unreported:
                     interval = min(1.0, agent.view.worker_timeout / 5) if agent.view else 0.2
                     with contextlib.suppress(TimeoutError):
                         async with asyncio.timeout(interval):
-                            await agent.news.wait()
+                            await agent.should_report.wait()
 
     def _next_report(self) -> Report:
         agent = self._agent
         finished = agent.unreported[:RESULTS_PER_REPORT]
         del agent.unreported[:RESULTS_PER_REPORT]
-        kept = [result for result in finished if result.attempt in agent.results.by_attempt]
+        kept = [result for result in finished if result.attempt in agent.finished.by_attempt]
         open_slots = sum(slot.is_open for slot in agent.slots)
         if agent.unreported:
             return Report(finished=kept, complete=False, open_slots=open_slots)

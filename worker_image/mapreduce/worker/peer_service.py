@@ -31,10 +31,10 @@ class PeerService:
     def __init__(
         self,
         identity: WorkerIdentity,
-        results: FinishedAttempts,
+        finished: FinishedAttempts,
         view: Callable[[], JobView | None],
     ) -> None:
-        self._identity, self._results, self._view = identity, results, view
+        self._identity, self._finished, self._view = identity, finished, view
         self._listed: set[str] = set()
 
     async def start(self) -> str:
@@ -64,7 +64,7 @@ class PeerService:
         request = msgspec.msgpack.decode(message, type=FetchRequest)
         cursor, sent = request.cursor, set[KnownColumn]()
         while True:
-            more_served = self._results.more_served
+            more_served = self._finished.more_served
             for frame in self._frames(request, cursor, sent):
                 cursor = frame.cursor
                 await context.write(_encode(frame))
@@ -75,12 +75,12 @@ class PeerService:
     def _frames(
         self, request: FetchRequest, cursor: int, sent: set[KnownColumn]
     ) -> Iterator[Frame]:
-        view, served = self._view(), self._results.served
+        view, served = self._view(), self._finished.served
         in_step = view is not None and view.snapshot.stage == request.stage
         data, entries = bytearray(), list[Entry]()
         while in_step and cursor < len(served):
             attempt = served[cursor]
-            if output := self._results.served_output(attempt):
+            if output := self._finished.served_output(attempt):
                 start, entry = output.locate(attempt.index, request.partition)
                 if entry.columns:  # Most map tasks have the same.
                     new = [column for column in entry.columns if column not in sent]

@@ -19,7 +19,7 @@ class Peers:
         self._identity = identity
         self.by_name: dict[str, Peer] = {}
         self.changed = asyncio.Event()
-        self.patience = 10.0
+        self.worker_timeout = 10.0
         self._channels: dict[Peer, grpc.aio.Channel] = {}
         self._failed: set[Peer] = set()
 
@@ -47,7 +47,7 @@ class Peers:
             nodes, what, timeout = (request.node,), request.path, LIST_TIMEOUT
         else:
             nodes, what = request.file.nodes, request.file.path
-            timeout = self.patience + request.length / SLOWEST_READ_RATE
+            timeout = self.worker_timeout + request.length / SLOWEST_READ_RATE
         reply = Reply(error=f"no worker on {', '.join(nodes)} answers for {what}")
         holders = [peer for peer in self.by_name.values() if peer.node in nodes]
         for peer in sorted(holders, key=self._failed.__contains__):

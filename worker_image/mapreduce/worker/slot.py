@@ -44,7 +44,7 @@ class Slot:
         attempt = run.assignment.attempt
         self._log.begin(f"{attempt.task_name}.{attempt.number}")
         try:
-            done = await self._converse(run, advanced)
+            done = await self._exchange(run, advanced)
         except (asyncio.IncompleteReadError, ConnectionError):
             self.kill()
             done = Done(_failure_of_exit(await self._exit))
@@ -88,7 +88,7 @@ class Slot:
         await self._exit
         self._log.end()
 
-    async def _converse(self, run: Run, advanced: Callable[[float], None]) -> Done:
+    async def _exchange(self, run: Run, advanced: Callable[[float], None]) -> Done:
         self._writer.write(framed(run))
         while True:
             (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))

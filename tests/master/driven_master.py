@@ -21,7 +21,7 @@ from mapreduce_operator.master.master import TICK, Master
 from mapreduce_operator.master.platform_messages import Observation
 
 
-class Bench:
+class DrivenMaster:
     """A worker's node is the first letter of its name. Each split is the nodes that hold it."""
 
     def __init__(self, workers, splits, partitions=0, sizes=None, zones=None, **spec):
@@ -37,8 +37,8 @@ class Bench:
         self.pace = {}
         """The share of its task that a worker does in a second. Without one, it has stalled."""
         self.dismissed, self.started = set(), []
-        self.slow_chores = set()
-        """The kinds of chore that wait for the test to end them."""
+        self.slow_kinds = set()
+        """The kinds of control task that wait for the test to end them."""
         self.master = Master(self.spec, None, {}, self.now)
         self.join(*workers)
 
@@ -137,7 +137,7 @@ class Bench:
         return snapshot
 
     def _settle(self):
-        """Store each decision, and do each chore at once."""
+        """Store each decision, and do each control task at once."""
         while True:
             if self.master.must_store:
                 self._store()
@@ -156,7 +156,7 @@ class Bench:
             self.results[worker].pop(attempt, None)
         for start in orders.start:
             self.started.append(start.attempt.task_name)
-            if isinstance(start.work, Map | Reduce) or start.attempt.kind in self.slow_chores:
+            if isinstance(start.work, Map | Reduce) or start.attempt.kind in self.slow_kinds:
                 self.tasks[worker][start.attempt], self.began[start.attempt] = start, self.now
                 continue
             plans = {PlanJob: Plan(b"job"), PlanStage: Plan(b"stage", self._outline)}

@@ -6,8 +6,8 @@ from benchmarks.scale.pretence import PretendJob
 from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.master.checkpoint import Checkpoint, restore_tasks, store_tasks
 from mapreduce_operator.master.history_recorder import shorten
-from mapreduce_operator.master.job_state import Course
-from mapreduce_operator.master.task_state import TaskTable
+from mapreduce_operator.master.job_progress import JobProgress
+from mapreduce_operator.master.task_table import TaskTable
 
 
 def test_the_checkpoint_at_the_papers_scale_fits_its_share_and_opens_whole():
@@ -15,14 +15,14 @@ def test_the_checkpoint_at_the_papers_scale_fits_its_share_and_opens_whole():
     maps = TaskTable(0, TaskKind.MAP, 200_000)
     maps.winners = draw.choices([*workers, *[None] * 200], k=maps.total)
     maps.counted = bytearray(bool(winner) or draw.random() < 0.5 for winner in maps.winners)
-    packed = Checkpoint(Course(), maps=store_tasks(maps)).pack()
+    packed = Checkpoint(JobProgress(), maps=store_tasks(maps)).pack()
     assert len(packed) < 460 * 1024
     restored = TaskTable(0, TaskKind.MAP, maps.total)
     restore_tasks(restored, Checkpoint.unpack(packed).maps)
     assert (restored.winners, restored.counted) == (maps.winners, maps.counted)
 
 
-def test_a_crowd_of_workers_outlasts_its_master_and_repeats_nothing():
+def test_many_workers_outlast_their_master_and_repeat_nothing():
     figures = simulate(PretendJob(maps=3000, partitions=150, workers=70))
     assert figures["maps started after it"] == figures["maps idle at the takeover"]
 

@@ -50,11 +50,11 @@ def random_step(random):
 
 
 class ModelJob:
-    def __init__(self, world):
-        self.world, random = world, world.random
+    def __init__(self, cluster):
+        self.cluster, random = cluster, cluster.random
         self.deterministic = random.random() < 0.5
         self.steps = [random_step(random) for _ in range(random.choice([1, 1, 2]))]
-        self.doomed = random.random() < 0.05 and self.steps[-1].maps > 0
+        self.always_raises = random.random() < 0.05 and self.steps[-1].maps > 0
         """A task of the last stage raises until a retry mends it."""
         self.spec = JobSpec.model_validate(
             {
@@ -63,7 +63,7 @@ class ModelJob:
                 "steps": [{"repeat": step.repeat} for step in self.steps],
                 "workers": {"count": random.randint(3, 5)},
                 "faults": {
-                    "workerTimeout": f"{world.worker_timeout}s",
+                    "workerTimeout": f"{cluster.worker_timeout}s",
                     "backupTasks": random.random() < 0.7,
                 },
             }
@@ -74,40 +74,42 @@ class ModelJob:
         self.places, self.versions, self.receipts, self.seals = {}, {}, {}, {}
         self.runs, self.user_failures = Counter(), Counter()
         self.next_outcome = None
+        self.commit_unchecked = False
+        """The job failed without finding its `_SUCCESS`. A retry's clean-up has to find it."""
 
     @property
-    def course(self):
+    def stages(self):
         """The step and round of each stage, in order."""
         return [(n, round_) for n, step in enumerate(self.steps) for round_ in range(step.rounds)]
 
     def duration(self, assignment):
         attempt, work = assignment.attempt, assignment.work
-        stored = Checkpoint.unpack(self.world.status.checkpoint).course
+        stored = Checkpoint.unpack(self.cluster.status.checkpoint).progress
         # Or a retry could give the number to another step, and accept this one's plan for it.
         assert attempt.stage <= stored.stage, "a stage began before its number was stored"
-        if (stored.stage, stored.activity) == (attempt.stage, "running"):
+        if (stored.stage, stored.state) == (attempt.stage, "running"):
             assert not isinstance(work, Seal), "sealing began before the decision was stored"
         if isinstance(work, Map | Reduce):
             self.runs[attempt.task_name] += 1
-            return self.world.random.uniform(0.1, 1.5)
-        return self.world.random.uniform(0.1, 3) if isinstance(work, Seal) and work.last else 0.1
+            return self.cluster.random.uniform(0.1, 1.5)
+        return self.cluster.random.uniform(0.1, 3) if isinstance(work, Seal) and work.last else 0.1
 
     def note_stored(self, status, plans):
-        course = Checkpoint.unpack(status.checkpoint).course
-        if course.stage_plan:
-            place = tuple(json.loads(msgpack.decode(plans[course.stage_plan], type=Plan).body))
-            assert place == (course.step, course.round), "a stage has another's plan"
-            assert self.places.setdefault(course.stage, place) == place
-            self.versions[course.stage] = self.steps[course.step].version(course.retry)
+        progress = Checkpoint.unpack(status.checkpoint).progress
+        if progress.stage_plan:
+            place = tuple(json.loads(msgpack.decode(plans[progress.stage_plan], type=Plan).body))
+            assert place == (progress.step, progress.round), "a stage has another's plan"
+            assert self.places.setdefault(progress.stage, place) == place
+            self.versions[progress.stage] = self.steps[progress.step].version(progress.retry)
 
     def progress(self, task):
         """A commit publishes `_SUCCESS` halfway, well before its worker can say so."""
         stage, work, output = task.assignment.attempt.stage, task.assignment.work, self.output
         if isinstance(work, Seal) and work.last and stage > output.undone_up_to:
             self._check_seal(stage, work)
-            assert self.places[stage] == self.course[-1], "an earlier stage was committed"
+            assert self.places[stage] == self.stages[-1], "an earlier stage was committed"
             output.committing = True
-            if self.commit_failures and self.world.random.random() < 0.3:
+            if self.commit_failures and self.cluster.random.random() < 0.3:
                 task.needs = 0
             else:
                 output.committed |= task.spent >= task.needs / 2
@@ -131,7 +133,7 @@ class ModelJob:
         counters = {f"{number}.{round_} v{version} {attempt.kind} {work.index}": 1}
         digest = self._digest(attempt, task, step.reduces)
         if isinstance(work, Reduce) or not step.reduces:
-            assert worker.node in self.world.writer_nodes
+            assert worker.node in self.cluster.writer_nodes
             self.receipts[attempt.stage, work.index, worker.name, digest] = task.fetched
         # After `atMax: stop`, the last round still moves.
         if work == Map(0) and (round_ + 1 < step.rounds or "atMax" in step.repeat):
@@ -140,7 +142,7 @@ class ModelJob:
         return Success(counts, counters, digest)
 
     def check_phase(self, status):
-        if status.phase != "Running":
+        if status.phase != "Running" and not self.commit_unchecked:
             agrees = self.output.committed == (status.phase == "Succeeded")
             assert agrees, f"_SUCCESS disagrees with the phase {status.phase}: {status.message}"
 
@@ -149,28 +151,32 @@ class ModelJob:
         (reason,) = (each.reason for each in status.conditions if each.type == "Failed")
         if reason == "DeadlineExceeded":
             ran = (status.completion_time - status.start_time).total_seconds()
-            assert ran >= self.world.shortest_deadline - 1
+            assert ran >= self.cluster.shortest_deadline - 1
         elif reason == "NotSettled":
-            step = self.steps[Checkpoint.unpack(status.checkpoint).course.step]
+            step = self.steps[Checkpoint.unpack(status.checkpoint).progress.step]
             assert step.repeat["max"] < step.rounds
-            if self.world.random.random() < 0.5:
+            if self.cluster.random.random() < 0.5:
                 step.repeat["max"] += 1
             else:
                 step.repeat["atMax"], step.rounds = "stop", step.repeat["max"]
-        elif self.doomed and "always" in status.message:
-            self.doomed = False
+        elif self.commit_unchecked:
+            assert status.message.startswith("it failed this time"), status.message
+        elif self.always_raises and "always" in status.message:
+            self.always_raises = False
         else:
             assert (reason, status.message) == ("Error", "it failed this time"), status.message
-        if self.world.random.random() < 0.5:
-            self.world.random.choice(self.steps).edits.append(self.spec.retry + 1)
+        if self.cluster.random.random() < 0.5:
+            self.cluster.random.choice(self.steps).edits.append(self.spec.retry + 1)
         return {"steps": [{"repeat": step.repeat} for step in self.steps]}
 
     def check_result(self, status):
-        assert not self.doomed
+        assert not self.always_raises
+        if self.commit_unchecked and self.spec.retry:
+            return  # The retry dropped the counters of the stage that turns out to be committed.
         assert all(step.repeat["max"] >= step.rounds for step in self.steps), "it had not settled"
         expected = {
             f"{number}.{round_} v{len(self.steps[number].edits)} {kind} {index}": 1
-            for number, round_ in self.course
+            for number, round_ in self.stages
             for kind in ("map", "reduce")
             for index in range(getattr(self.steps[number], f"{kind}s"))
         }
@@ -180,14 +186,27 @@ class ModelJob:
         assert status.statistics.output_records == sum(s.reduces * s.rounds for s in self.steps)
 
     def _failure(self, attempt, work):
-        if self.doomed and work == Map(0) and self.places[attempt.stage][0] == len(self.steps) - 1:
+        if (
+            self.always_raises
+            and work == Map(0)
+            and self.places[attempt.stage][0] == len(self.steps) - 1
+        ):
             return Failure(Cause.EXCEPTION, "this task always raises")
         if isinstance(work, Seal) and work.last and self.commit_failures:
             return Failure(self.commit_failures.pop(), "it failed this time")
+        if self.commit_unchecked and isinstance(work, PlanJob):
+            return Failure(Cause.FATAL, "it failed this time")
+        if (
+            isinstance(work, Abandon)
+            and self.output.committed
+            and self.cluster.random.random() < 0.5
+        ):
+            self.commit_unchecked = True
+            return Failure(Cause.FATAL, "it failed this time")
         cause, self.next_outcome = self.next_outcome, None
         if cause is None or self.user_failures[attempt.task_name] >= 3:
             return None
-        if self.doomed and cause is not Cause.INFRASTRUCTURE:
+        if self.always_raises and cause is not Cause.INFRASTRUCTURE:
             return None
         if cause is Cause.FATAL and isinstance(work, Abandon):
             return None  # Then nobody could know what the output holds.
@@ -209,10 +228,10 @@ class ModelJob:
 
     def _plan_stage(self, work):
         place = work.step, work.round
-        assert place in self.course, "a stage too many"
-        if set(self.course[: self.course.index(place)]) - self.output.sealed.keys():
+        assert place in self.stages, "a stage too many"
+        if set(self.stages[: self.stages.index(place)]) - self.output.sealed.keys():
             return Failure(Cause.FATAL, "an earlier stage's output is gone")
-        step, nodes = self.steps[work.step], self.world.nodes
+        step, nodes = self.steps[work.step], self.cluster.nodes
         sets = [ReplicaSet((a, b), True) for a, b in zip(nodes, nodes[1:] + nodes[:1], strict=True)]
         sets = sets if self.on_replicas else [ReplicaSet()]
         replicas = [n % len(sets) for n in range(step.maps)]
@@ -224,7 +243,7 @@ class ModelJob:
             return sum(task.fetched.values()) % 2**64
         if not reduces:
             return 0
-        return attempt.index + 1 if self.deterministic else self.world.random.getrandbits(64)
+        return attempt.index + 1 if self.deterministic else self.cluster.random.getrandbits(64)
 
     def _seal(self, stage, work):
         if stage <= self.output.undone_up_to and not self.output.committed:

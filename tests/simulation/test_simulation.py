@@ -5,24 +5,24 @@ import os
 import pytest
 
 from mapreduce_operator.master import checkpoint
-from mapreduce_operator.master.attempts import Board
-from mapreduce_operator.master.job import Job
-from mapreduce_operator.master.liveness import Staffing
+from mapreduce_operator.master.attempts import AttemptTracker
+from mapreduce_operator.master.job_sequencer import JobSequencer
+from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.master import Master
 from mapreduce_operator.master.stage import Stage
-from mapreduce_operator.master.task_state import TaskTable
-from mapreduce_operator.master.workers import Link
-from tests.simulation.world import World
+from mapreduce_operator.master.task_table import TaskTable
+from mapreduce_operator.master.workers import Connection
+from tests.simulation.cluster import ModelCluster
 
 SEEDS = int(os.environ.get("SIMULATION_SEEDS", "200"))
 BATCH = 100
 
 
 @pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
-def test_every_storm_ends_in_the_right_result(first):
+def test_every_seed_ends_in_the_right_result(first):
     for seed in range(first, first + BATCH):
         try:
-            World(seed).run()
+            ModelCluster(seed).run()
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
@@ -47,36 +47,40 @@ def ignore_changed_map_output(patch):
 
 
 def act_before_storing(patch):
-    patch.setattr(Master, "_may_hand_out", property(lambda master: not master.job.course.ended))
+    patch.setattr(Master, "_may_hand_out", property(lambda master: not master.job.progress.ended))
 
 
 def trust_that_orders_arrived(patch):
-    patch.setattr(Board, "catch_up", lambda _, worker: setattr(worker, "link", Link.READY))
+    patch.setattr(
+        AttemptTracker,
+        "catch_up",
+        lambda _, worker: setattr(worker, "connection", Connection.READY),
+    )
 
 
 def keep_a_dead_workers_output(patch):
     patch.setattr(Stage, "lose_output", lambda *_: None)
 
 
-def ignore_broken_links(patch):
-    patch.setattr(Staffing, "cut_off", lambda *_: None)
+def ignore_unreachable_workers(patch):
+    patch.setattr(Liveness, "separate", lambda *_: None)
 
 
 def hand_out_before_hearing_from_workers(patch):
-    patch.setattr(Staffing, "all_have_caught_up", lambda _: True)
+    patch.setattr(Liveness, "all_have_caught_up", lambda _: True)
 
 
 def interrupt_the_commit(patch):
-    patch.setattr(Job, "is_committing", False)
+    patch.setattr(JobSequencer, "is_committing", False)
 
 
 def charge_for_evictions(patch):
-    remove = Board.remove_worker
-    patch.setattr(Board, "remove_worker", lambda *arguments, **_: remove(*arguments))
+    remove = AttemptTracker.remove_worker
+    patch.setattr(AttemptTracker, "remove_worker", lambda *arguments, **_: remove(*arguments))
 
 
 def keep_a_step_whose_code_changed(patch):
-    patch.setattr(Job, "_run_again", lambda *_: None)
+    patch.setattr(JobSequencer, "_run_again", lambda *_: None)
 
 
 @pytest.mark.parametrize(
@@ -88,7 +92,7 @@ def keep_a_step_whose_code_changed(patch):
         (act_before_storing, "before the decision was stored"),
         (trust_that_orders_arrived, "no end"),
         (keep_a_dead_workers_output, "no end"),
-        (ignore_broken_links, "no end"),
+        (ignore_unreachable_workers, "no end"),
         (hand_out_before_hearing_from_workers, "ran a task again"),
         (interrupt_the_commit, "_SUCCESS disagrees"),
         (charge_for_evictions, "lost 10 times"),
@@ -99,7 +103,7 @@ def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):
     plant(monkeypatch)
     for seed in range(1000):
         try:
-            World(seed).run()
+            ModelCluster(seed).run()
         except Exception as error:
             if symptom in str(error):
                 return

@@ -33,9 +33,9 @@ class Task:
 
 
 class ModelWorker:
-    def __init__(self, world, name, node):
-        self.world, self.name, self.node = world, name, node
-        self.slots, self.speed = world.slots, 1.0
+    def __init__(self, cluster, name, node):
+        self.cluster, self.name, self.node = cluster, name, node
+        self.slots, self.speed = cluster.slots, 1.0
         self.frozen_until = 0.0
         self.stream, self.snapshot, self.highest_epoch = None, None, 0
         self.peers, self.tasks, self.results, self.served = set(), {}, {}, {}
@@ -43,18 +43,18 @@ class ModelWorker:
 
     @property
     def awake(self):
-        return self.world.now >= self.frozen_until
+        return self.cluster.now >= self.frozen_until
 
     def open(self, process):
-        self.stream = Stream(process, self, heard=self.world.now)
-        writes = self.node in self.world.writer_nodes
+        self.stream = Stream(process, self, heard=self.cluster.now)
+        writes = self.node in self.cluster.writer_nodes
         hello = Hello(self.name, self.node, self.name, self.slots, writes, self.highest_epoch)
         self.stream.to_master.append(hello)
         self.unreported = list(self.results.values())
 
     def obey(self, orders):
         if orders.dismissed:
-            self.world.end_worker(self, "exited")
+            self.cluster.end_worker(self, "exited")
             return
         if orders.snapshot:
             self.snapshot = orders.snapshot
@@ -74,7 +74,7 @@ class ModelWorker:
         for start in orders.start:
             if start.attempt not in orders.discard:
                 assert start.attempt not in self.tasks and start.attempt not in self.results
-                needs = self.world.job.duration(start)
+                needs = self.cluster.job.duration(start)
                 fetching, spec = isinstance(start.work, Reduce), json.loads(self.snapshot.spec)
                 self.tasks[start.attempt] = Task(start, needs, fetching, spec["retry"])
 
@@ -90,15 +90,15 @@ class ModelWorker:
             elif task.has_slot or sum(t.has_slot for t in self.tasks.values()) < self.slots:
                 task.has_slot = True
                 task.spent += seconds
-                self.world.job.progress(task)
+                self.cluster.job.progress(task)
                 if task.spent * self.speed >= task.needs:
-                    self.finish(task, self.world.job.outcome(self, task))
+                    self.finish(task, self.cluster.job.outcome(self, task))
 
     def fetch(self, task, seconds):
         task.silence = {name: gap for name, gap in task.silence.items() if name in self.peers}
         for name in sorted(self.peers | {self.name}):
-            peer = self.world.workers.get(name)
-            if peer is None or not self.world.can_reach(self, peer):
+            peer = self.cluster.workers.get(name)
+            if peer is None or not self.cluster.can_reach(self, peer):
                 task.silence[name] = task.silence.get(name, 0.0) + seconds
                 continue
             task.silence[name] = 0.0
@@ -119,7 +119,7 @@ class ModelWorker:
         self.unreported.append(self.results[attempt])
 
     def report(self):
-        batch = self.world.random.choice([2, 100])
+        batch = self.cluster.random.choice([2, 100])
         finished = [f for f in self.unreported[:batch] if f.attempt in self.results]
         del self.unreported[:batch]
         if self.unreported:
@@ -128,7 +128,7 @@ class ModelWorker:
             Running(attempt, t.fetching, t.spent, min(1.0, t.spent * self.speed / t.needs))
             for attempt, t in self.tasks.items()
         ]
-        limit = self.world.worker_timeout
+        limit = self.cluster.worker_timeout
         silent = {
             name for t in self.tasks.values() for name, gap in t.silence.items() if gap > limit
         }

@@ -71,7 +71,7 @@ def test_a_resumed_run_keeps_what_an_edit_does_not_touch(jobs, gate, old, new, r
 
 def test_a_run_with_no_fingerprints_is_resumed_and_outlasts_a_broken_edit(jobs):
     folder = kill_at(jobs, "a2")
-    file = folder.plans / Checkpoint.unpack(folder.load().status.checkpoint).course.job_plan
+    file = folder.plans / Checkpoint.unpack(folder.load().status.checkpoint).progress.job_plan
     plan = unpack(msgspec.msgpack.decode(file.read_bytes(), type=Plan).body, JobPlan)
     first_release = JobPlan(plan.code, plan.steps, plan.inputs, plan.files)
     file.write_bytes(msgspec.msgpack.encode(Plan(pack(first_release))))

@@ -118,7 +118,7 @@ def test_a_job_with_no_fingerprints_goes_back_to_its_first_step(failed):
     folder = RunFolder.of(failed.request(CODE, failed.spec(2)).job, failed.jobs.folder)
     job = folder.load()
     checkpoint = Checkpoint.unpack(job.status.checkpoint)
-    checkpoint.course.finished.clear()
+    checkpoint.progress.finished.clear()
     job.status.checkpoint = checkpoint.pack()
     folder.save(job)
     ran, said = failed.retry()

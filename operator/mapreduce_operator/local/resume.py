@@ -22,8 +22,8 @@ from mapreduce_operator.local.local_platform import identity_of
 from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
 from mapreduce_operator.local.run_folder import RunFolder, write_whole
 from mapreduce_operator.master.checkpoint import Checkpoint
-from mapreduce_operator.master.job import named_plan
-from mapreduce_operator.master.job_state import Activity
+from mapreduce_operator.master.job_sequencer import named_plan
+from mapreduce_operator.master.job_state import JobState
 
 
 class StartAfreshError(Exception):
@@ -49,10 +49,10 @@ def _resumed(
 ) -> MapReduceJob:
     assert job.status is not None and job.metadata.uid is not None
     checkpoint = Checkpoint.unpack(job.status.checkpoint)
-    course = checkpoint.course
-    if course.failure_reason:
+    progress = checkpoint.progress
+    if progress.failure_reason:
         raise StartAfreshError("the last run failed")
-    if not course.job_plan:
+    if not progress.job_plan:
         return job
     store, path = Storage(request.mounts, NODE).locate(str(job.spec.locate(job.spec.output.path)))
     output = OutputFolder(store, path, job.metadata.uid, lambda: None)
@@ -61,22 +61,24 @@ def _resumed(
 
     answer = _replan(request, job, checkpoint, folder)
     if isinstance(answer, str):
-        if course.activity is Activity.SEALING:  # A new run undoes the commit before it fails.
+        if progress.state is JobState.SEALING:  # A new run undoes the commit before it fails.
             raise StartAfreshError(answer.partition("\n")[0])
         raise ManifestError(f"{answer}\nThe interrupted run is kept: mend this, and run again.")
-    change = next(filter(None, answer.changes[: course.step + 1]), None)
+    change = next(filter(None, answer.changes[: progress.step + 1]), None)
     if change is None:
         # Steps that have yet to start take the new code and the new input.
-        course.job_plan, data = named_plan(Plan(pack(answer.plan)))
-        write_whole(folder.plans / course.job_plan, data)
-    elif (course.step, course.round) == (0, 0) or output.is_committed():
+        progress.job_plan, data = named_plan(Plan(pack(answer.plan)))
+        write_whole(folder.plans / progress.job_plan, data)
+    elif (progress.step, progress.round) == (0, 0) or output.is_committed():
         raise StartAfreshError(change)
     else:
         watcher.note(f"dropping the unfinished tasks of the last run: {change}")
         # From here on it is a retry, whose planning finds the finished steps that still hold.
-        course.activity, checkpoint = Activity.FAILED, Checkpoint(course)
-        course.job_plan = course.stage_plan = ""
+        progress.move_to(JobState.ABANDONING)
+        progress.job_plan = progress.stage_plan = ""
         ownership.give_up(output, job.spec.retry, keep_sealed=True)
+        progress.move_to(JobState.FAILED)
+        checkpoint = Checkpoint(progress)
         job.spec.retry += 1
     job.status.checkpoint = checkpoint.pack()
     return job
@@ -86,7 +88,7 @@ def _replan(
     request: LocalRequest, earlier: MapReduceJob, checkpoint: Checkpoint, folder: RunFolder
 ) -> ReplanReply | str:
     """The text is why the job cannot be planned."""
-    stored = (folder.plans / checkpoint.course.job_plan).read_bytes()
+    stored = (folder.plans / checkpoint.progress.job_plan).read_bytes()
     # A worker's folder already holds the job's files and requirements.
     scratch = folder.scratch / next(iter(checkpoint.workers), "replan")
     question = ReplanRequest(

@@ -72,8 +72,8 @@ class SequentialRun:
             while True:
                 master.report(WORKER, Report(), time.time())
                 master.tick(time.time())
-                if master.job.rival:
-                    master.settle_rival(has_ended(master.job.rival[0], self._folder), time.time())
+                if owner := master.job.output_owner:
+                    master.resolve_owner(has_ended(owner[0], self._folder), time.time())
                 if master.must_store:
                     status = self._store()
                     if status.ended:

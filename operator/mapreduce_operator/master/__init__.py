@@ -1,1 +1,1 @@
-"""The master: a state machine with no I/O and no clock. `machine.py` says how it works."""
+"""The master: a state machine with no I/O and no clock. `master.py` says how it works."""

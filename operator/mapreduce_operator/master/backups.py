@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from statistics import median
 
-from mapreduce_operator.master.task_state import TaskTable
+from mapreduce_operator.master.task_table import TaskTable
 from mapreduce_operator.master.workers import Attempt
 
 MINIMUM_AGE = 2.0

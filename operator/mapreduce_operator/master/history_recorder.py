@@ -36,10 +36,10 @@ def shorten(text: str, limit: int) -> str:
     return shorten(f"{text[:keep]} […] {text[-keep:]}", limit)
 
 
-class Journal:
+class HistoryRecorder:
     def __init__(self, status: JobStatus, now: float) -> None:
         self.now = now
-        """The Unix time of the event in hand."""
+        """The Unix time of the message being handled."""
         self.failures = list(status.failures)
         self.workers_lost = status.workers.lost
         self.notices: list[Notice] = []
@@ -89,10 +89,11 @@ class Journal:
             history.spans = kept
             self._span_stride *= 2 if len(ordinary) > len(notable) else 1
 
-    def record_bytes(self, counts: Counts) -> None:
-        self._moved[0] += counts.input_bytes
-        self._moved[1] += counts.shuffled_bytes
-        self._moved[2] += counts.output_bytes
+    def record_bytes(self, counts: Counts | None) -> None:
+        if counts is not None:
+            self._moved[0] += counts.input_bytes
+            self._moved[1] += counts.shuffled_bytes
+            self._moved[2] += counts.output_bytes
 
     def start_partitions(self, partitions: int) -> None:
         per_entry = math.ceil(partitions / MAX_PARTITION_ENTRIES)

@@ -1,27 +1,14 @@
-"""Where a job is on its way from the plan to the commit.
+"""A job's states, and every transition between them. Checkpoints store the states' values.
 
-PLANNING_JOB -> PLANNING_STAGE -> RUNNING -> SEALING -> SUCCEEDED
-                      ^                         |
-                      +--- next round or step --+
-
-any of these -> ABANDONING -> FAILED -> PLANNING_JOB, on a retry
-
-A failure while the last stage is sealed, which is the commit, leads to UNDOING_COMMIT instead. That
-waits for a worker however long it takes. Either clean-up ends in SUCCEEDED if it finds `_SUCCESS`.
+`job_sequencer.py` decides when to take a transition, and `JobProgress.move_to` refuses any other.
 """
 
 from enum import StrEnum
 
-from msgspec import Struct, field
-
-from mapreduce.protocol.work import Counts
-from mapreduce.spec import JobSpec, Repeat
-from mapreduce_operator.master.counters import Totals, total_of
-
-NOT_SETTLED = "NotSettled"
+from mapreduce.protocol.work import TaskKind
 
 
-class Activity(StrEnum):
+class JobState(StrEnum):
     PLANNING_JOB = "planning-job"
     PLANNING_STAGE = "planning-stage"
     RUNNING = "running"
@@ -32,129 +19,29 @@ class Activity(StrEnum):
     FAILED = "failed"
 
 
-class FinishedStep(Struct, frozen=True):
-    """What a retry needs in order to go on from this step's end, though later ones have run."""
+JOB_TRANSITIONS = {
+    (JobState.PLANNING_JOB, JobState.PLANNING_STAGE): "A worker has planned the job",
+    (JobState.PLANNING_JOB, JobState.ABANDONING): "The job fails",
+    (JobState.PLANNING_STAGE, JobState.RUNNING): "A worker has planned the stage",
+    (JobState.PLANNING_STAGE, JobState.ABANDONING): "The job fails",
+    (JobState.RUNNING, JobState.SEALING): "The stage's tasks are completed",
+    (JobState.RUNNING, JobState.ABANDONING): "The job fails",
+    (JobState.SEALING, JobState.PLANNING_STAGE): "The stage is sealed, and another follows",
+    (JobState.SEALING, JobState.SUCCEEDED): "The last stage is sealed, which is the commit",
+    (JobState.SEALING, JobState.ABANDONING): "The job fails before the commit",
+    (JobState.SEALING, JobState.UNDOING_COMMIT): "The job fails during the commit",
+    (JobState.ABANDONING, JobState.SUCCEEDED): "The clean-up finds the job's `_SUCCESS`",
+    (JobState.ABANDONING, JobState.FAILED): "The clean-up ends, fails, times out or is not needed",
+    (JobState.UNDOING_COMMIT, JobState.SUCCEEDED): "The clean-up finds the job's `_SUCCESS`",
+    (JobState.UNDOING_COMMIT, JobState.FAILED): "The clean-up ends or fails",
+    (JobState.FAILED, JobState.PLANNING_JOB): "The user raises `spec.retry`",
+}
 
-    rounds: int
-    sealed: Totals
-    """Over every stage up to its end."""
-    counts: Counts
-    """Over its own rounds."""
-    last_counters: dict[str, int]
-
-
-class Course(Struct):
-    activity: Activity = Activity.PLANNING_JOB
-    stage: int = 0
-    step: int = 0
-    round: int = 0
-    retry: int = 0
-    job_plan: str = ""
-    stage_plan: str = ""
-    sealed: Totals = field(default_factory=Totals)
-    """Over every sealed stage."""
-    unsealed: Totals = field(default_factory=Totals)
-    """Over the stage in which the job failed."""
-    earlier_rounds: Counts = field(default_factory=Counts)
-    """Over the sealed rounds of the current step."""
-    previous_counters: dict[str, int] = field(default_factory=dict)
-    failure_reason: str = ""
-    failure_message: str = ""
-    warnings: dict[str, str] = field(default_factory=dict)
-    """Each message, and its reason."""
-    finished: dict[int, FinishedStep] = field(default_factory=dict)
-    """The first release stored none, so its retries go back to the first step."""
-
-    @property
-    def ended(self) -> bool:
-        return self.activity in (Activity.SUCCEEDED, Activity.FAILED)
-
-    def repeat_of(self, spec: JobSpec) -> Repeat | None:
-        return spec.steps[self.step].repeat if spec.steps else None
-
-    def repeats(self, spec: JobSpec, counters: dict[str, int]) -> bool:
-        """Whether the step needs another round, even if `repeat.max` allows none."""
-        repeat = self.repeat_of(spec)
-        if repeat is None:
-            return False
-        below_max = self.round + 1 < repeat.max
-        if repeat.while_ is None:
-            return below_max
-        return counters.get(repeat.while_, 0) != 0 and (below_max or repeat.at_max != "stop")
-
-    def unsettled(self, spec: JobSpec, counters: dict[str, int]) -> str | None:
-        """Describe a step that needs another round and may not have one."""
-        repeat = self.repeat_of(spec)
-        if repeat is None or self.round + 1 < repeat.max or not self.repeats(spec, counters):
-            return None
-        assert repeat.while_ is not None
-        return (
-            f"{spec.step_names()[self.step]} has not settled: the counter {repeat.while_} is still "
-            f"{counters[repeat.while_]}, and steps[{self.step}].repeat.max is {repeat.max}. Retry "
-            "with a higher max to go on from here, or with atMax: stop to accept this result"
-        )
-
-    def is_last_stage(self, spec: JobSpec, counters: dict[str, int]) -> bool:
-        return self.step + 1 == len(spec.step_names()) and not self.repeats(spec, counters)
-
-    def seal(self, spec: JobSpec, stage: Totals) -> None:
-        self.sealed.add(stage.counters, stage.counts)
-        self.stage_plan = ""
-        if self.is_last_stage(spec, stage.counters):
-            self.activity = Activity.SUCCEEDED
-            return
-        counts = total_of(Totals(counts=self.earlier_rounds), stage).counts
-        if self.repeats(spec, stage.counters):
-            self.round, self.earlier_rounds = self.round + 1, counts
-        else:
-            self.finished[self.step] = FinishedStep(
-                self.round + 1, total_of(self.sealed), counts, stage.counters
-            )
-            self.step, self.round, self.earlier_rounds = self.step + 1, 0, Counts()
-        self.activity, self.stage = Activity.PLANNING_STAGE, self.stage + 1
-        self.previous_counters = stage.counters
-
-    def start_retry(self, spec: JobSpec) -> None:
-        """The stage gets a new number, so nothing the failed one left can be taken for its."""
-        counters = self.unsealed.counters
-        # The round that did not settle was sealed, but as pairs, which cannot be the job's output.
-        if self.failure_reason == NOT_SETTLED and not (
-            self.unsettled(spec, counters) or self.is_last_stage(spec, counters)
-        ):
-            self.seal(spec, self.unsealed)
-        else:
-            self.stage += 1
-        self.activity, self.retry = Activity.PLANNING_JOB, spec.retry
-        self.job_plan = self.stage_plan = self.failure_reason = self.failure_message = ""
-        self.unsealed = Totals()
-        self._follow_round_limits(spec)
-
-    @property
-    def finished_rounds(self) -> list[int]:
-        ended = [self.finished[n].rounds if n in self.finished else 1 for n in range(self.step)]
-        return [*ended, self.round] if self.round else ended
-
-    def go_back_to(self, step: int) -> None:
-        """To the start of a step, as if it and those after it had never run."""
-        before = self.finished.get(step - 1)
-        self.step, self.round, self.earlier_rounds = step if before else 0, 0, Counts()
-        self.sealed = total_of(before.sealed) if before else Totals()
-        self.previous_counters = before.last_counters if before else {}
-        self.finished = {n: end for n, end in self.finished.items() if n < self.step}
-
-    def _follow_round_limits(self, spec: JobSpec) -> None:
-        """A changed `repeat.max` may ask for more rounds of a step that had ended, or for fewer."""
-        for step, described in enumerate((spec.steps or [])[: self.step + 1]):
-            repeat, end = described.repeat, self.finished.get(step)
-            if repeat is None:
-                continue
-            unsettled = end and (not repeat.while_ or end.last_counters.get(repeat.while_))
-            needs_another = not end or (unsettled and repeat.while_ and repeat.at_max != "stop")
-            if (end.rounds if end else self.round) + bool(needs_another) > repeat.max:
-                self.go_back_to(step)
-                return
-            if end and unsettled and end.rounds < repeat.max:
-                self.go_back_to(step + 1)
-                self.step, self.round, self.earlier_rounds = step, end.rounds, end.counts
-                del self.finished[step]
-                return
+# In these states the job has one task, which any worker that can write the output may run.
+CONTROL_TASKS = {
+    JobState.PLANNING_JOB: TaskKind.PLAN_JOB,
+    JobState.PLANNING_STAGE: TaskKind.PLAN_STAGE,
+    JobState.SEALING: TaskKind.SEAL,
+    JobState.ABANDONING: TaskKind.ABANDON,
+    JobState.UNDOING_COMMIT: TaskKind.ABANDON,
+}

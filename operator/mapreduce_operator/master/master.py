@@ -1,10 +1,10 @@
-"""The master of one job. Events come in with the time; orders, a demand and a status go out.
+"""The master of one job. Messages come in with the time; orders, a demand and a status go out.
 
-Every event is handled alike: the board records what happened to attempts, the job moves along its
-course, and the scheduler fills workers that have room.
+Every message is handled alike: the tracker records what happened to attempts (`task_state.py`), the
+job takes the transitions that are due (`job_state.py`), and the scheduler fills workers with room.
 
 Five decisions must outlive the master before anyone acts on them: its epoch, the start of a stage,
-a plan, the choice to seal or to abandon, and the end. `Job.decisions` counts them, and nothing is
+a plan, the choice to seal or to abandon, and the end. `job.decisions` counts them, and nothing is
 handed out until a snapshot that holds the latest has been stored. All else may be lost with the
 master, because workers repeat it to the next one.
 """
@@ -12,29 +12,47 @@ master, because workers repeat it to the next one.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from enum import Enum, auto
+
+from msgspec.structs import asdict
 
 from mapreduce.protocol.control import Hello, JobSnapshot, Orders, Report
 from mapreduce.protocol.work import Cause, Failure, PlanJob, Success, Work
 from mapreduce.spec import JobSpec
-from mapreduce_operator.api.status import JobStatus, WorkersStatus
-from mapreduce_operator.master.attempts import Board
+from mapreduce_operator.api.status import JobStatus, Statistics, WorkersStatus
+from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.checkpoint import Checkpoint
-from mapreduce_operator.master.conditions import Conditions, message_of, phase_of
-from mapreduce_operator.master.history_recorder import Journal, timestamp
-from mapreduce_operator.master.job import RECONNECT_ALLOWANCE, Job
-from mapreduce_operator.master.job_state import Activity
-from mapreduce_operator.master.liveness import Staffing
+from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of
+from mapreduce_operator.master.counters import total_of
+from mapreduce_operator.master.history_recorder import HistoryRecorder, timestamp
+from mapreduce_operator.master.job_sequencer import RECONNECT_ALLOWANCE, JobSequencer
+from mapreduce_operator.master.job_state import JobState
+from mapreduce_operator.master.liveness import UNOBSERVED, Liveness
 from mapreduce_operator.master.node_health import NodeHealth
 from mapreduce_operator.master.platform_messages import Demand, Notice, Observation, Obstacle
 from mapreduce_operator.master.retries import JobFailedError
 from mapreduce_operator.master.scheduler import Scheduler
-from mapreduce_operator.master.step_status import StepLedger, statistics
-from mapreduce_operator.master.task_placement import Placement
-from mapreduce_operator.master.workers import Link, Roster, Worker
+from mapreduce_operator.master.task_placement import TaskPlacement
+from mapreduce_operator.master.transitions import check_transition
+from mapreduce_operator.master.workers import Connection, Worker, WorkerPool
 
 TICK = 0.25
-# A longer gap between events means that the master was stalled, which is no worker's fault.
+# A longer gap between messages means that the master was stalled, which is no worker's fault.
 LONGEST_STEP = 0.5
+
+
+class MasterState(Enum):
+    RECOVERING = auto()
+    SCHEDULING = auto()
+    SUSPENDED = auto()
+
+
+MASTER_TRANSITIONS = {
+    (MasterState.RECOVERING, MasterState.SCHEDULING): "Every worker has said what it has done",
+    (MasterState.RECOVERING, MasterState.SUSPENDED): "The user sets `spec.suspend`",
+    (MasterState.SCHEDULING, MasterState.SUSPENDED): "The user sets `spec.suspend`",
+    (MasterState.SUSPENDED, MasterState.RECOVERING): "The user clears `spec.suspend`",
+}
 
 
 @dataclass(frozen=True)
@@ -53,26 +71,25 @@ class Master:
         status = status or JobStatus()
         self.epoch = status.epoch + 1
         self.default_workers = 2
-        self._journal = Journal(status, now)
-        self._roster = roster = Roster()
-        self._health = NodeHealth(roster, [] if status.ended else status.workers.avoided_nodes)
-        self._board = board = Board(roster, self._health, self._journal, spec.faults, self._check)
-        self.job = Job(spec, board, roster, self._journal, StepLedger(spec, status.steps))
+        self._recorder = HistoryRecorder(status, now)
+        self._pool = pool = WorkerPool()
+        self._health = NodeHealth(pool, [] if status.ended else status.workers.avoided_nodes)
+        self._tracker = tracker = AttemptTracker(
+            pool, self._health, self._recorder, spec.faults, self._check
+        )
+        self.job = JobSequencer(spec, tracker, status.steps)
         if status.checkpoint:
             self.job.resume(Checkpoint.unpack(status.checkpoint), plans)
-        self.job.lay_out_board()
-        self._placement = Placement(roster, self._health)
-        self._scheduler = Scheduler(board, roster, self._placement)
-        self._staffing = Staffing(board, roster, self._health, spec)
-        self._conditions = Conditions(status.conditions, self._journal)
+        self.job.open_tasks()
+        self._placement = TaskPlacement(pool, self._health)
+        self._scheduler = Scheduler(tracker, self._placement)
+        self._liveness = Liveness(tracker, spec)
+        self._conditions = status.conditions
         self._spec_json = spec.model_dump_json(exclude_none=True).encode()
-        self._started = status.start_time.timestamp() if status.start_time else None
-        if status.phase in ("Suspended", "Failed"):
-            self._started = None
+        since = None if status.phase in ("Suspended", "Failed") else status.start_time
+        self._started = since.timestamp() if since else None
         self._stored_decisions = 0
-        self._observed = self._suspended = False
-        self._gathering = self.epoch > 1
-        """A new master hears what every worker has done before it hands out anything."""
+        self.state = MasterState.RECOVERING
         self.tick(now)
 
     @property
@@ -85,162 +102,173 @@ class Master:
 
     @property
     def finished(self) -> bool:
-        return self.job.course.ended and not self.must_store
+        return self.job.progress.ended and not self.must_store
 
     def join(self, hello: Hello, now: float) -> None:
-        with self._event(now):
-            if hello.worker in self._roster.dismissed or self._suspended:
-                self._roster.dismiss(hello.worker)
+        with self._handling(now):
+            if hello.worker in self._pool.dismissed or self._suspended:
+                self._pool.dismiss(hello.worker)
             else:
-                self._roster.admit(hello, self._board.clock)
+                self._pool.admit(hello, self._tracker.clock)
 
     def report(self, name: str, report: Report, now: float) -> None:
-        worker = self._roster.workers.get(name)
-        if worker is None or worker.link is Link.AWAY:
+        worker = self._pool.workers.get(name)
+        if worker is None or worker.connection is Connection.CLOSED:
             return
-        with self._event(now, worker):
-            worker.heard = self._board.clock
+        with self._handling(now, worker):
+            worker.heard = self._tracker.clock
             for finished in report.finished:
                 if finished.attempt in worker.attempts:
-                    self._note_rival(finished.outcome)
-                self._board.finish(worker, finished)
+                    self._note_owner(finished.outcome)
+                self._tracker.finish(worker, finished)
             for running in report.running:
-                self._board.note_progress(worker, running)
-            if worker.link is Link.CATCHING_UP and report.complete:
-                self._board.catch_up(worker)
+                self._tracker.note_progress(worker, running)
+            if worker.connection is Connection.CATCHING_UP and report.complete:
+                self._tracker.catch_up(worker)
             for holder in report.unreachable:
-                self._staffing.cut_off(worker, holder)
+                self._liveness.separate(worker, holder)
 
     def disconnect(self, name: str) -> None:
-        if worker := self._roster.workers.get(name):
-            worker.link = Link.AWAY
+        if worker := self._pool.workers.get(name):
+            worker.connection = Connection.CLOSED
 
     def observe(self, observation: Observation, now: float) -> None:
-        with self._event(now):
-            self._observed = self._board.freed_tasks = True
+        with self._handling(now):
+            self._tracker.freed_tasks = True
             self._placement.observation = observation
-            self._staffing.observe(observation)
+            self._liveness.observe(observation)
             for warning in observation.warnings:
                 self.job.warn(warning.reason, warning.message)
-            if observation.refusal and not self.job.course.failure_reason:
+            if observation.refusal and not self.job.progress.cleaning_up:
                 self.job.fail(observation.refusal.reason, observation.refusal.message)
 
     def update_spec(self, spec: JobSpec, now: float) -> None:
         self.job.spec = spec
         self.tick(now)
 
-    def settle_rival(self, has_ended: bool, now: float) -> None:
-        """The answer to whether `job.rival`, which has claimed the output, is over."""
-        with self._event(now):
-            if self.job.rival is not None:
-                (rival, message), self.job.rival = self.job.rival, None
+    def resolve_owner(self, has_ended: bool, now: float) -> None:
+        """The answer to whether `job.output_owner`, which has claimed the output, is over."""
+        with self._handling(now):
+            if self.job.output_owner is not None:
+                (owner, message), self.job.output_owner = self.job.output_owner, None
                 if not has_ended:
                     self.job.fail("OutputOwned", message, clean_up=False)
-                self.job.ended_rival = rival.uid
+                self.job.ended_owner = owner.uid
 
     def fail(self, reason: str, message: str, now: float) -> None:
-        with self._event(now):
+        with self._handling(now):
             self.job.fail(reason, message)
 
     def tick(self, now: float) -> None:
-        with self._event(now, ticking=True):
+        with self._handling(now, ticking=True):
             self._follow_spec(now)
-            self._staffing.bury_silent_workers()
-            self._health.expire(self._board.clock)
-            refusal = self._staffing.observation.refusal
-            if refusal and self.job.is_committing and not self._roster.workers:
+            self._liveness.remove_silent_workers()
+            self._health.expire(self._tracker.clock)
+            refusal = self._liveness.observation.refusal
+            if refusal and self.job.is_committing and not self._pool.workers:
                 self.job.fail(refusal.reason, refusal.message)  # No worker will ever come.
-            if not self._gathering:
-                self._staffing.retire_surplus(self._wanted_workers)
-        stage = self._board.stage
+            if self.state is MasterState.SCHEDULING:
+                self._liveness.retire_surplus(self._wanted_workers)
+        stage = self._tracker.stage
         if stage is not None and self._may_hand_out and self.job.spec.faults.backup_tasks:
             self._scheduler.start_backups(stage)
-        self._roster.spread_news()
+        self._pool.send_peer_changes()
         # A job that waits must not rewrite its status every second.
-        if any(self._board.attempts()) and self._journal.sample_is_due():
+        if any(self._tracker.attempts()) and self._recorder.sample_is_due():
             self._sample()
 
     def stored(self, snapshot: Snapshot, now: float) -> None:
-        with self._event(now):
-            self._board.freed_tasks |= snapshot.decisions > self._stored_decisions
+        with self._handling(now):
+            self._tracker.freed_tasks |= snapshot.decisions > self._stored_decisions
             self._stored_decisions = snapshot.decisions
 
     def take_orders(self) -> dict[str, Orders]:
-        return self._roster.take_orders()
+        return self._pool.take_orders()
 
     def demand(self) -> Demand:
-        seen, stage = self._staffing.observation, self.job.stage
+        seen, stage = self._liveness.observation, self.job.stage
         present = seen.started | seen.starting | seen.gone.keys()
         return Demand(
             epoch=self.epoch,
             count=0 if self.finished or self._suspended else self._wanted_workers,
-            dismissed=frozenset(self._roster.dismissed & present),
+            dismissed=frozenset(self._pool.dismissed & present),
             avoided_nodes=frozenset(self._health.avoided),
             input_bytes_by_node=stage.bytes_by_node if stage else {},
-            planned=stage is not None or self.job.course.stage > 0,
+            planned=stage is not None or self.job.progress.stage > 0,
         )
 
     def snapshot(self, now: float) -> Snapshot:
+        """The status to store. Each condition that it newly shows is announced."""
         status = self.status(now)
+        known = {(old.type, old.reason) for old in self._conditions if old.status == "True"}
+        for new in status.conditions:
+            if (
+                new.status == "True"
+                and new.type != "Warning"
+                and (new.type, new.reason) not in known
+            ):
+                warning = new.type in ("Failed", "Stuck")
+                self._recorder.announce(new.reason, status.message, warning=warning)
+        self._conditions = status.conditions
+        if status.ended:
+            self._sample()
         status.checkpoint = self.job.checkpoint().pack()
-        status.history = self._journal.packed_history(
-            attempt for attempt in self._board.attempts() if not attempt.fetching
+        status.history = self._recorder.packed_history(
+            attempt for attempt in self._tracker.attempts() if not attempt.fetching
         )
-        notices = len(self._journal.notices)
+        notices = len(self._recorder.notices)
         return Snapshot(status, dict(self.job.plans), notices, self.job.decisions)
 
     def take_notices(self, stored: Snapshot) -> list[Notice]:
-        notices = self._journal.notices[: stored.notices]
-        del self._journal.notices[: stored.notices]
+        notices = self._recorder.notices[: stored.notices]
+        del self._recorder.notices[: stored.notices]
         return notices
 
     def status(self, now: float) -> JobStatus:
-        """What users see, without the packed fields."""
-        job, course, ready = self.job, self.job.course, len(self._roster.ready())
-        if job.stage is not None:
-            job.steps.update(course, job.stage, sealed=False)
-        if course.ended:
-            self._sample()
-        phase = phase_of(course, self._suspended, ready > 0)
+        """What users see, without the packed fields. Asking changes nothing."""
+        job, progress, ready = self.job, self.job.progress, len(self._pool.ready())
+        phase = phase_of(progress, self._suspended, ready > 0)
         obstacles = self._obstacles() if phase in ("Pending", "Running") else []
-        message, totals = message_of(job, phase, obstacles), job.totals
-        step = job.steps.entries[course.step]
-        return JobStatus(
+        steps, totals = job.steps, total_of(*job.subtotals)
+        step = steps[progress.step]
+        status = JobStatus(
             phase=phase,
-            message=message,
-            conditions=self._conditions.update(course, phase, message, obstacles),
+            message=message_of(job, phase, obstacles),
             start_time=None if self._started is None else timestamp(self._started),
-            completion_time=timestamp(now) if course.ended else None,
+            completion_time=timestamp(now) if progress.ended else None,
             maps=f"{step.map.completed}/{step.map.total}",
             reduces=f"{step.reduce.completed}/{step.reduce.total}",
             counters=dict(sorted(totals.counters.items())),
-            statistics=statistics(totals.counts),
-            steps=list(job.steps.entries),
+            statistics=Statistics(**asdict(totals.counts)),
+            steps=steps,
             workers=WorkersStatus(
-                ready=0 if course.ended else ready,
-                lost=self._journal.workers_lost,
+                ready=0 if progress.ended else ready,
+                lost=self._recorder.workers_lost,
                 avoided_nodes=sorted(self._health.avoided)[:100],
             ),
-            failures=list(self._journal.failures),
+            failures=list(self._recorder.failures),
             epoch=self.epoch,
         )
+        stuck = obstacles[0].reason if obstacles else None
+        status.conditions = conditions_of(self._conditions, progress, status, stuck, timestamp(now))
+        return status
 
     @contextmanager
-    def _event(
+    def _handling(
         self, now: float, worker: Worker | None = None, *, ticking: bool = False
     ) -> Iterator[None]:
         # Workers are turned away until the epoch is stored, so that time is not their silence.
         if self.accepts_workers:
-            self._board.clock += min(max(0.0, now - self._journal.now), LONGEST_STEP)
-        self._journal.now = now
+            self._tracker.clock += min(max(0.0, now - self._recorder.now), LONGEST_STEP)
+        self._recorder.now = now
         try:
             yield
             self.job.advance()
         except JobFailedError as failure:
             self.job.fail(failure.reason, failure.message)
-            if worker is not None and worker.link is Link.CATCHING_UP:
-                worker.link = Link.READY
-        self._hand_out(worker, ticking or (self._board.freed_tasks and self._roster.is_small))
+            if worker is not None and worker.connection is Connection.CATCHING_UP:
+                worker.connection = Connection.READY
+        self._hand_out(worker, ticking or (self._tracker.freed_tasks and self._pool.is_small))
 
     @property
     def _wanted_workers(self) -> int:
@@ -248,58 +276,73 @@ class Master:
 
     @property
     def _may_hand_out(self) -> bool:
-        return self._observed and not (self.must_store or self._gathering or self.job.course.ended)
+        return self.state is MasterState.SCHEDULING and not (
+            self.must_store or self.job.progress.ended
+        )
+
+    @property
+    def _suspended(self) -> bool:
+        return self.state is MasterState.SUSPENDED
+
+    def _move_to(self, state: MasterState) -> None:
+        check_transition(MASTER_TRANSITIONS, self.state, state)
+        self.state = state
 
     def _hand_out(self, worker: Worker | None, to_all: bool) -> None:
-        course, board = self.job.course, self._board
-        if self._gathering and self._observed:
-            waited = board.clock > RECONNECT_ALLOWANCE + self._staffing.timeout
-            self._gathering = not (waited or self._staffing.all_have_caught_up())
+        progress, tracker = self.job.progress, self._tracker
+        if self.state is MasterState.RECOVERING and self._liveness.observation is not UNOBSERVED:
+            waited = tracker.clock > RECONNECT_ALLOWANCE + self._liveness.timeout
+            if self.epoch == 1 or waited or self._liveness.all_have_caught_up():
+                self._move_to(MasterState.SCHEDULING)
         if not self.must_store:
             maps = self.job.stage.maps.total if self.job.stage else 0
-            plans = course.job_plan, course.stage_plan
-            self._roster.brief(JobSnapshot(self.epoch, self._spec_json, course.stage, *plans, maps))
+            plans = progress.job_plan, progress.stage_plan
+            self._pool.send_job_snapshot(
+                JobSnapshot(self.epoch, self._spec_json, progress.stage, *plans, maps)
+            )
         if not self._may_hand_out:
             return
-        if board.stage is not None:
-            workers = self._roster.ready() if to_all else [worker] if worker else []
-            self._scheduler.fill(board.stage, workers)
-        elif not any(board.attempts()) and (chore := self._chore()):
-            self._scheduler.start_chore(chore)
-        board.freed_tasks = False
+        if tracker.stage is not None:
+            workers = self._pool.ready() if to_all else [worker] if worker else []
+            self._scheduler.fill(tracker.stage, workers)
+        elif not any(tracker.attempts()) and (work := self._control_task()):
+            self._scheduler.start_control_task(work)
+        tracker.freed_tasks = False
 
-    def _chore(self) -> Work | None:
-        if self.job.course.activity is not Activity.PLANNING_JOB:
-            return self.job.chore()
-        topology = self._staffing.observation.topology
-        if topology is None or self.job.rival or not self._staffing.may_plan():
+    def _control_task(self) -> Work | None:
+        if self.job.progress.state is not JobState.PLANNING_JOB:
+            return self.job.control_task()
+        topology = self._liveness.observation.topology
+        if topology is None or self.job.output_owner or not self._liveness.may_plan():
             return None
-        for what, (absent, _) in self._staffing.missing_nodes().items():
+        for what, (absent, _) in self._liveness.missing_nodes().items():
             self.job.warn("NodesDown", f"{what} is planned without {', '.join(absent)}")
-        nodes, course = sorted(self._roster.by_node), self.job.course
-        return PlanJob(topology, nodes, self.job.ended_rival, course.stage, course.finished_rounds)
+        nodes, progress = sorted(self._pool.by_node), self.job.progress
+        return PlanJob(
+            topology, nodes, self.job.ended_owner, progress.stage, progress.finished_rounds
+        )
 
     def _check(self, success: Success) -> None:
         self.job.check(success)
 
-    def _note_rival(self, outcome: Success | Failure) -> None:
+    def _note_owner(self, outcome: Success | Failure) -> None:
         if isinstance(outcome, Failure) and outcome.cause is Cause.OUTPUT_OWNED and outcome.owner:
-            planning = self.job.course.activity is Activity.PLANNING_JOB
-            if not planning or outcome.owner.uid == self.job.ended_rival:
+            planning = self.job.progress.state is JobState.PLANNING_JOB
+            if not planning or outcome.owner.uid == self.job.ended_owner:
                 raise JobFailedError("OutputOwned", outcome.message)
-            self.job.rival = outcome.owner, outcome.message
+            self.job.output_owner = outcome.owner, outcome.message
 
     def _follow_spec(self, now: float) -> None:
         job = self.job
-        if job.course.failure_reason or job.course.ended:
+        if job.progress.cleaning_up or job.progress.ended:
             return
         if (job.spec.suspend and not job.is_committing) != self._suspended:
-            self._suspended = not self._suspended
+            self._move_to(MasterState.RECOVERING if self._suspended else MasterState.SUSPENDED)
             self._started = self._started if self._suspended else None
             job.decisions += 1
         if self._suspended:
-            for worker in list(self._roster.workers.values()):
-                self._board.remove_worker(worker, None)
+            for worker in list(self._pool.workers.values()):
+                self._tracker.remove_worker(worker, None)
             return
         if self._started is None:
             self._started = now
@@ -309,29 +352,29 @@ class Master:
             raise JobFailedError("DeadlineExceeded", message)
 
     def _obstacles(self) -> list[Obstacle]:
-        seen, stage = self._staffing.observation, self._board.stage
+        seen, stage = self._liveness.observation, self._tracker.stage
         down: list[str] = []
-        reason, held = "InputUnavailable", "some input"
-        if self.job.course.activity is Activity.PLANNING_JOB:
-            for what, (absent, spare) in self._staffing.missing_nodes().items():
+        reason, data = "InputUnavailable", "some input"
+        if self.job.progress.state is JobState.PLANNING_JOB:
+            for what, (absent, spare) in self._liveness.missing_nodes().items():
                 if len(seen.down_nodes.intersection(absent)) > spare:
                     down = absent
                     if what.startswith("claim "):  # It may hold only the output.
-                        reason, held = "NodeUnavailable", f"the {what}"
+                        reason, data = "NodeUnavailable", f"the {what}"
                     break
-        elif stage is not None and stage.needs_maps and not self._gathering:
+        elif stage is not None and stage.needs_maps and self.state is MasterState.SCHEDULING:
             index = self._placement.unreadable_task(stage.maps)
             down = [] if index is None else list(stage.maps.replicas[index].nodes)
-        found = [*seen.obstacles, *self._staffing.obstacles()]
+        found = [*seen.obstacles, *self._liveness.obstacles()]
         if down:
-            message = f"{held} is only on {', '.join(down)}, where no worker is running"
+            message = f"{data} is only on {', '.join(down)}, where no worker is running"
             found.insert(0, Obstacle(reason, message))
         return found
 
     def _sample(self) -> None:
-        stage = self._board.stage
+        stage = self._tracker.stage
         if stage is None:
-            self._journal.sample(0, 0)
+            self._recorder.sample(0, 0)
             return
         read = sum(a.fraction * stage.split_bytes[a.id.index] for a in stage.maps.attempts())
-        self._journal.sample(int(read), sum(a.fetched_bytes for a in stage.reduces.attempts()))
+        self._recorder.sample(int(read), sum(a.fetched_bytes for a in stage.reduces.attempts()))

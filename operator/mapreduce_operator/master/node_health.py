@@ -3,7 +3,7 @@
 from collections import Counter
 
 from mapreduce.protocol.work import AttemptId
-from mapreduce_operator.master.workers import Roster, Worker
+from mapreduce_operator.master.workers import Worker, WorkerPool
 
 TASKS_FAILED_IN_A_ROW = 3
 AVOID_SECONDS = 600.0
@@ -12,15 +12,15 @@ AVOID_SECONDS = 600.0
 class NodeHealth:
     """A failure counts against a node only once the same task has succeeded on another."""
 
-    def __init__(self, roster: Roster, avoided: list[str]) -> None:
+    def __init__(self, pool: WorkerPool, avoided: list[str]) -> None:
         self.avoided = dict.fromkeys(avoided, 0.0)
         """Each node, and since when by the master's clock."""
-        self._roster = roster
+        self._pool = pool
         self._failed_in_a_row: dict[str, set[str]] = {}
         self._succeeded_elsewhere: Counter[str] = Counter()
         """For each node, how many of the tasks that it failed in a row have."""
         self._known_nodes: set[str] = set()
-        self._broken_links: Counter[str] = Counter()
+        self._unreachable: Counter[str] = Counter()
 
     def failed(self, node: str, attempt: AttemptId) -> None:
         self._failed_in_a_row.setdefault(node, set()).add(attempt.task_name)
@@ -50,31 +50,31 @@ class NodeHealth:
 
     def _avoid(self, node: str, now: float) -> bool:
         # When most nodes fail, the fault is not theirs.
-        self._known_nodes |= {node, *self._roster.by_node}
+        self._known_nodes |= {node, *self._pool.by_node}
         if node in self.avoided or 2 * (len(self.avoided) + 1) > len(self._known_nodes):
             return False
         self.avoided[node] = now
         return True
 
-    def blame(self, reducer: Worker, holder: Worker, now: float) -> Worker:
-        """Choose the end of a broken link to give up, and keep away from its node."""
-        self._broken_links.update({reducer.node, holder.node})
-        writers = {worker.node for worker in self._roster.ready() if worker.writes_output}
-        blamed = max(
+    def choose_to_remove(self, reducer: Worker, holder: Worker, now: float) -> Worker:
+        """Choose which of two workers that cannot talk to remove, and avoid its node."""
+        self._unreachable.update({reducer.node, holder.node})
+        writers = {worker.node for worker in self._pool.ready() if worker.writes_output}
+        chosen = max(
             (holder, reducer),
             key=lambda worker: (
                 writers != {worker.node},
                 worker.node in self.avoided,
-                self._broken_links[worker.node],
+                self._unreachable[worker.node],
             ),
         )
-        if blamed.node not in self.avoided and not self._avoid(blamed.node, now):
-            self._avoid_instead(blamed.node, now)
-        return blamed
+        if chosen.node not in self.avoided and not self._avoid(chosen.node, now):
+            self._avoid_instead(chosen.node, now)
+        return chosen
 
     def _avoid_instead(self, node: str, now: float) -> None:
-        """An earlier guess may have been wrong, and must not keep the true culprit in use."""
-        pardoned = min(sorted(self.avoided), key=self._broken_links.__getitem__, default=node)
-        if self._broken_links[pardoned] < self._broken_links[node]:
-            del self.avoided[pardoned]
+        """An earlier guess may have been wrong, and must not keep the faulty node in use."""
+        least_likely = min(sorted(self.avoided), key=self._unreachable.__getitem__, default=node)
+        if self._unreachable[least_likely] < self._unreachable[node]:
+            del self.avoided[least_likely]
             self.avoided[node] = now

@@ -2,7 +2,7 @@
 
 from mapreduce.protocol.work import Cause, Failure
 from mapreduce.spec import Faults
-from mapreduce_operator.master.task_state import Trouble
+from mapreduce_operator.master.task_table import TaskFailures
 
 MAX_LOSSES = 10
 MAX_SHORTAGES = 3
@@ -16,9 +16,9 @@ class JobFailedError(Exception):
         self.reason, self.message = reason, message
 
 
-def charge_loss(trouble: Trouble, task: str, why: str) -> None:
-    trouble.losses += 1
-    check_losses(trouble.losses, task, why)
+def charge_loss(past: TaskFailures, task: str, why: str) -> None:
+    past.losses += 1
+    check_losses(past.losses, task, why)
 
 
 def check_losses(losses: int, task: str, why: str) -> None:
@@ -27,23 +27,23 @@ def check_losses(losses: int, task: str, why: str) -> None:
 
 
 def charge_failure(
-    trouble: Trouble, task: str, failure: Failure, faults: Faults, now: float
+    past: TaskFailures, task: str, failure: Failure, faults: Faults, now: float
 ) -> None:
     cause, message = failure.cause, failure.message
-    trouble.shortages += failure.shortage
-    if trouble.shortages >= MAX_SHORTAGES:
+    past.shortages += failure.shortage
+    if past.shortages >= MAX_SHORTAGES:
         raise JobFailedError("OutOfResources", f"{task} cannot go on. {message}")
     if cause in (Cause.FATAL, Cause.OUTPUT_OWNED):
         raise JobFailedError("Error", message)
     if cause in (Cause.INFRASTRUCTURE, Cause.DAMAGED):
-        trouble.not_before = now + min(MAX_DELAY, 0.1 * 2**trouble.losses)
-        charge_loss(trouble, task, message)
+        past.not_before = now + min(MAX_DELAY, 0.1 * 2**past.losses)
+        charge_loss(past, task, message)
         return
-    if cause is Cause.CRASH and faults.max_skipped_records and not trouble.crashed:
+    if cause is Cause.CRASH and faults.max_skipped_records and not past.crashed:
         # The next attempt finds the records that crash, and skips them.
-        trouble.crashed = True
+        past.crashed = True
         return
-    trouble.failures += 1
-    if trouble.failures >= faults.max_attempts:
-        times = "once" if trouble.failures == 1 else f"{trouble.failures} times"
+    past.failures += 1
+    if past.failures >= faults.max_attempts:
+        times = "once" if past.failures == 1 else f"{past.failures} times"
         raise JobFailedError("TaskFailed", f"{task} failed {times}. {message}")

@@ -1,28 +1,28 @@
 """Gives workers with room the tasks that placement and the backup policy choose."""
 
-from mapreduce.protocol.work import Work
-from mapreduce_operator.master.attempts import Board
+from mapreduce.protocol.work import Map, Reduce, Work
+from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.backups import stragglers
 from mapreduce_operator.master.stage import Stage
-from mapreduce_operator.master.task_placement import Placement
-from mapreduce_operator.master.task_state import TaskTable
-from mapreduce_operator.master.workers import Attempt, Roster, Worker
+from mapreduce_operator.master.task_placement import TaskPlacement
+from mapreduce_operator.master.task_table import TaskTable
+from mapreduce_operator.master.workers import Attempt, Worker
 
 # The paper's backups cost a few percent. This bounds them when every task looks slow.
 MAX_BACKUPS_PER_TASK = 2
 
 
 class Scheduler:
-    def __init__(self, board: Board, roster: Roster, placement: Placement) -> None:
-        self._board, self._roster, self._placement = board, roster, placement
+    def __init__(self, tracker: AttemptTracker, placement: TaskPlacement) -> None:
+        self._tracker, self._pool, self._placement = tracker, tracker.pool, placement
 
-    def start_chore(self, work: Work) -> None:
-        (table,) = self._board.tables.values()
-        for worker in self._roster.workers.values():
+    def start_control_task(self, work: Work) -> None:
+        (table,) = self._tracker.tables.values()
+        for worker in self._pool.workers.values():
             if not table.idle:
                 return
             if self._placement.may_run(worker, writes=True) and self._choose(table, worker) == 0:
-                self._board.start(table, 0, worker, work)
+                self._tracker.start(table, 0, worker, work)
 
     def fill(self, stage: Stage, workers: list[Worker]) -> None:
         """One task for each worker in turn, so that a small job spreads out."""
@@ -35,14 +35,14 @@ class Scheduler:
             return stage.split_bytes[attempt.id.index] if is_map else attempt.fetched_bytes
 
         spare: list[Worker] | None = None
-        for table in (stage.maps, stage.reduces):
+        for table, work in ((stage.maps, Map), (stage.reduces, Reduce)):
             if table is stage.maps and not stage.needs_maps:
                 continue
-            for straggler in stragglers(table, size, self._board.clock):
+            for straggler in stragglers(table, size, self._tracker.clock):
                 if spare is None:
-                    spare = [worker for worker in self._roster.ready() if worker.free_slots > 0]
-                if worker := self._stand_in(stage, table, straggler, spare):
-                    self._board.start(table, straggler.id.index, worker)
+                    spare = [worker for worker in self._pool.ready() if worker.free_slots > 0]
+                if worker := self._backup_worker(stage, table, straggler, spare):
+                    self._tracker.start(table, straggler.id.index, worker, work(straggler.id.index))
 
     def _give_one(self, stage: Stage, worker: Worker) -> bool:
         maps, reduces = stage.maps, stage.reduces
@@ -53,27 +53,27 @@ class Scheduler:
             and self._placement.may_run(worker, writes=not stage.shuffles)
             and (index := self._choose(maps, worker, writes=not stage.shuffles)) is not None
         ):
-            self._board.start(maps, index, worker)
+            self._tracker.start(maps, index, worker, Map(index))
             return True
         if not reduces.idle or not self._placement.may_run(worker, writes=True):
             return False
         # Fetching one partition ahead hides the wait, but near the end it would leave others idle.
-        ahead = reduces.idle > 2 * worker.slots * len(self._roster.workers)
+        ahead = reduces.idle > 2 * worker.slots * len(self._pool.workers)
         if worker.reduces < worker.slots + ahead and (
             (index := self._choose(reduces, worker)) is not None
         ):
-            self._board.start(reduces, index, worker)
+            self._tracker.start(reduces, index, worker, Reduce(index))
             return True
         return False
 
     def _choose(self, table: TaskTable, worker: Worker, writes: bool = True) -> int | None:
-        return self._placement.choose(table, worker, writes, self._board.clock)
+        return self._placement.choose(table, worker, writes, self._tracker.clock)
 
-    def _stand_in(
+    def _backup_worker(
         self, stage: Stage, table: TaskTable, straggler: Attempt, spare: list[Worker]
     ) -> Worker | None:
         index, slow = straggler.id.index, straggler.worker
-        if index in table.troubles and table.troubles[index].backups >= MAX_BACKUPS_PER_TASK:
+        if index in table.failures and table.failures[index].backups >= MAX_BACKUPS_PER_TASK:
             return None
         if not self._placement.is_readable(table, index):
             return None

@@ -8,7 +8,7 @@ from array import array
 
 from mapreduce.protocol.work import StageOutline, TaskKind
 from mapreduce_operator.master.counters import Totals, total_of
-from mapreduce_operator.master.task_state import TaskTable
+from mapreduce_operator.master.task_table import TaskTable
 
 
 class Stage:
@@ -67,7 +67,7 @@ class Stage:
 
     def lose_output(self, index: int) -> None:
         self._forget(index)
-        self.maps.reopen(index)
+        self.maps.make_idle(index)
 
     def _forget(self, index: int) -> None:
         if self._served[index]:
@@ -86,12 +86,12 @@ class Stage:
         """They read map output that no longer exists, so what they counted goes too."""
         for index, winner in enumerate(self.reduces.winners):
             if winner is not None:
-                self.reduces.reopen(index)
+                self.reduces.make_idle(index)
         self.reduces.counted = bytearray(self.reduces.total)
         self.reduces.totals = Totals()
 
     def skipped_everything(self) -> str | None:
-        """Describe a phase in which the user's function never once succeeded."""
+        """Describe map or reduce tasks in which the user's function never once succeeded."""
         maps, reduces = self.maps.totals.counts, self.reduces.totals.counts
         if 0 < maps.skipped_records >= maps.input_records + maps.unreadable_records:
             return f"every record that it read ({maps.skipped_records})"

@@ -5,19 +5,19 @@ from itertools import islice
 
 from mapreduce_operator.master.node_health import NodeHealth
 from mapreduce_operator.master.platform_messages import Observation
-from mapreduce_operator.master.task_state import ANYWHERE, TaskTable
-from mapreduce_operator.master.workers import Link, Roster, Worker
+from mapreduce_operator.master.task_table import ANYWHERE, TaskTable
+from mapreduce_operator.master.workers import Connection, Worker, WorkerPool
 
 # A short wait usually lets the node that has the input take the task itself.
 LOCALITY_WAIT = 3.0
 # These keep a look at the idle tasks from growing with the cluster.
-RETRIES_CONSIDERED = 32
+RERUNS_CONSIDERED = 32
 NODES_CONSIDERED = 8
 
 
-class Placement:
-    def __init__(self, roster: Roster, health: NodeHealth) -> None:
-        self._roster, self._health = roster, health
+class TaskPlacement:
+    def __init__(self, pool: WorkerPool, health: NodeHealth) -> None:
+        self._pool, self._health = pool, health
         self.observation = Observation()
 
     def may_run(self, worker: Worker, writes: bool) -> bool:
@@ -29,18 +29,18 @@ class Placement:
     def choose(self, table: TaskTable, worker: Worker, writes: bool, now: float) -> int | None:
         if not table.idle:
             return None
-        for index in islice(table.retries, RETRIES_CONSIDERED):
-            if self._suits_retry(table, index, worker, writes, now):
+        for index in islice(table.reruns, RERUNS_CONSIDERED):
+            if self._suits_rerun(table, index, worker, writes, now):
                 return index
         for node in (worker.node, ANYWHERE):
             if (near := table.first_queued(node)) is not None:
-                worker.starved_since = None
+                worker.no_local_task_since = None
                 return near
         if not table.queues:
             return None
-        if worker.starved_since is None:
-            worker.starved_since = now
-        if now - worker.starved_since >= LOCALITY_WAIT:
+        if worker.no_local_task_since is None:
+            worker.no_local_task_since = now
+        if now - worker.no_local_task_since >= LOCALITY_WAIT:
             return next(self._next_tasks(table, worker, table.queues), None)
         for index in self._next_tasks(table, worker, islice(table.queues, NODES_CONSIDERED)):
             if not self._may_become_local(table, index, writes):
@@ -50,13 +50,13 @@ class Placement:
     def is_readable(self, table: TaskTable, index: int) -> bool:
         replicas = table.replicas[index]
         return not replicas.served_by_workers or any(
-            node in self._roster.by_node for node in replicas.nodes
+            node in self._pool.by_node for node in replicas.nodes
         )
 
     def unreadable_task(self, table: TaskTable) -> int | None:
         """An idle task whose replicas are all on nodes without a worker."""
-        queues = [queue for node, queue in table.queues.items() if node not in self._roster.by_node]
-        for queue in (*queues, table.retries):
+        queues = [queue for node, queue in table.queues.items() if node not in self._pool.by_node]
+        for queue in (*queues, table.reruns):
             for index in queue:
                 if table.is_idle(index) and not self.is_readable(table, index):
                     return index
@@ -75,26 +75,26 @@ class Placement:
         return bool(self.observation.starting) or any(
             self._is_able(worker, writes) and self._is_wanted(worker)
             for node in table.replicas[index].nodes
-            for worker in self._roster.by_node.get(node, ())
+            for worker in self._pool.by_node.get(node, ())
         )
 
-    def _suits_retry(
+    def _suits_rerun(
         self, table: TaskTable, index: int, worker: Worker, writes: bool, now: float
     ) -> bool:
-        trouble = table.trouble(index)
-        if now < trouble.not_before or not self.is_readable(table, index):
+        past = table.failures_of(index)
+        if now < past.not_before or not self.is_readable(table, index):
             return False
         # A broken node fails fast, and would otherwise use up every attempt.
-        return worker.node not in trouble.nodes or not self._any_worker(
-            writes, lambda other: self._is_wanted(other) and other.node not in trouble.nodes
+        return worker.node not in past.nodes or not self._any_worker(
+            writes, lambda other: self._is_wanted(other) and other.node not in past.nodes
         )
 
     def _is_able(self, worker: Worker, writes: bool) -> bool:
-        return worker.link is Link.READY and (worker.writes_output or not writes)
+        return worker.connection is Connection.READY and (worker.writes_output or not writes)
 
     def _is_wanted(self, worker: Worker) -> bool:
         return not worker.draining and worker.node not in self._health.avoided
 
     def _any_worker(self, writes: bool, test: Callable[[Worker], bool]) -> bool:
-        workers = self._roster.workers.values()
+        workers = self._pool.workers.values()
         return any(self._is_able(worker, writes) and test(worker) for worker in workers)

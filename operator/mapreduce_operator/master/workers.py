@@ -11,8 +11,8 @@ from mapreduce.protocol.work import AttemptId, TaskKind
 FEW_WORKERS = 64
 
 
-class Link(Enum):
-    AWAY = auto()
+class Connection(Enum):
+    CLOSED = auto()
     CATCHING_UP = auto()
     READY = auto()
 
@@ -39,26 +39,26 @@ class Worker:
     address: str = ""
     slots: int = 0
     writes_output: bool = False
-    link: Link = Link.AWAY
+    connection: Connection = Connection.CLOSED
     attempts: dict[AttemptId, Attempt] = field(default_factory=dict)
-    held: dict[int, int] = field(default_factory=dict)
+    map_outputs: dict[int, int] = field(default_factory=dict)
     """The map tasks whose output it serves, and the number of the attempt that won each."""
     repeated: set[AttemptId] = field(default_factory=set)
     """What it has mentioned while catching up."""
     draining: bool = False
-    starved_since: float | None = None
+    no_local_task_since: float | None = None
     """Since when it has wanted a map task and found no local one."""
 
     @property
     def free_slots(self) -> int:
-        return self.slots - len([held for held in self.attempts.values() if not held.fetching])
+        return self.slots - len([each for each in self.attempts.values() if not each.fetching])
 
     @property
     def reduces(self) -> int:
         return [attempt.kind for attempt in self.attempts].count(TaskKind.REDUCE)
 
 
-class Roster:
+class WorkerPool:
     def __init__(self) -> None:
         self.workers: dict[str, Worker] = {}
         self.by_node: dict[str, list[Worker]] = {}
@@ -77,7 +77,7 @@ class Roster:
     def expect(self, name: str, node: str, now: float) -> Worker:
         return self.workers.setdefault(name, Worker(name, node, now))
 
-    def admit(self, hello: Hello, now: float) -> Worker:
+    def admit(self, hello: Hello, now: float) -> None:
         worker = self.expect(hello.worker, hello.node, now)
         if not worker.address:
             worker.node = hello.node
@@ -87,11 +87,10 @@ class Roster:
             self._joined.append(peer)
         worker.address, worker.slots = hello.address, hello.slots
         worker.writes_output, worker.heard = hello.writes_output, now
-        worker.link = Link.CATCHING_UP
+        worker.connection = Connection.CATCHING_UP
         worker.repeated.clear()
         peers = list(self._peers.values())
         self._outbox[worker.name] = Orders(snapshot=self._snapshot, peers_joined=peers)
-        return worker
 
     def dismiss(self, name: str) -> None:
         self.dismissed.add(name)
@@ -99,7 +98,7 @@ class Roster:
         worker = self.workers.pop(name, None)
         if worker is None:
             return
-        worker.link = Link.AWAY
+        worker.connection = Connection.CLOSED
         if worker.address:
             del self._peers[name]
             self._left.append(name)
@@ -108,23 +107,23 @@ class Roster:
                 del self.by_node[worker.node]
 
     def ready(self) -> list[Worker]:
-        return [worker for worker in self.workers.values() if worker.link is Link.READY]
+        return [worker for worker in self.workers.values() if worker.connection is Connection.READY]
 
     def orders_for(self, worker: Worker) -> Orders:
-        if worker.link is Link.AWAY:
+        if worker.connection is Connection.CLOSED:
             # Never sent. Catching up will show what the worker missed.
             return Orders()
         if worker.name not in self._outbox:
             self._outbox[worker.name] = Orders()
         return self._outbox[worker.name]
 
-    def brief(self, snapshot: JobSnapshot) -> None:
+    def send_job_snapshot(self, snapshot: JobSnapshot) -> None:
         if snapshot != self._snapshot:
             self._snapshot = snapshot
             for worker in self.workers.values():
                 self.orders_for(worker).snapshot = snapshot
 
-    def spread_news(self) -> None:
+    def send_peer_changes(self) -> None:
         if self._joined or self._left:
             for worker in self.workers.values():
                 orders = self.orders_for(worker)
@@ -134,6 +133,6 @@ class Roster:
 
     def take_orders(self) -> dict[str, Orders]:
         if self.is_small:
-            self.spread_news()
+            self.send_peer_changes()
         orders, self._outbox = self._outbox, {}
         return orders

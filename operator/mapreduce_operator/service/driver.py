@@ -45,7 +45,7 @@ def needs_master(spec: JobSpec, status: JobStatus | None) -> bool:
     if status.phase != "Failed" or not status.checkpoint or not spec.retry:
         return False
     try:
-        return spec.retry > Checkpoint.unpack(status.checkpoint).course.retry
+        return spec.retry > Checkpoint.unpack(status.checkpoint).progress.retry
     except UnknownVersionError:
         return False
 
@@ -66,7 +66,7 @@ class JobDriver:
         self._spec, self._platform = spec, platform
         self._master: Master | None = None
         self._observation: Observation | None = None
-        self._store_trouble: Obstacle | None = None
+        self._plan_obstacle: Obstacle | None = None
         self._streams: dict[str, Outbox] = {}
         self._demand: Demand | None = None
         self._stored_plans: set[str] = set()
@@ -159,8 +159,8 @@ class JobDriver:
 
     def _observe(self) -> None:
         if (seen := self._observation) is not None:
-            if self._store_trouble:
-                seen = replace(seen, obstacles=(*seen.obstacles, self._store_trouble))
+            if self._plan_obstacle:
+                seen = replace(seen, obstacles=(*seen.obstacles, self._plan_obstacle))
             self._apply(lambda master, now: master.observe(seen, now))
 
     def _apply(self, event: Callable[[Master, float], None]) -> None:
@@ -177,7 +177,7 @@ class JobDriver:
         for worker, orders in master.take_orders().items():
             if outbox := self._streams.get(worker):
                 outbox.put_nowait(orders)
-        if master.must_store or master.job.rival:
+        if master.must_store or master.job.output_owner:
             self._decided.set()
 
     async def _keep_ticking(self, master: Master) -> None:
@@ -196,13 +196,13 @@ class JobDriver:
         """Decisions are stored at once. Progress waits until earlier writes have been paid for."""
         paid_until = 0.0
         while not master.finished:
-            if not master.must_store and not master.job.rival:
+            if not master.must_store and not master.job.output_owner:
                 self._decided.clear()
                 with contextlib.suppress(TimeoutError):
                     pause = max(SHORTEST_INTERVAL, paid_until - time.monotonic())
                     await asyncio.wait_for(self._decided.wait(), pause)
             try:
-                await self._ask_about_rival(master)
+                await self._ask_about_owner(master)
                 snapshot = master.snapshot(time.time())
                 if snapshot.status.ended and self._open_slots:
                     await self._end_slots()
@@ -232,16 +232,16 @@ class JobDriver:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._slots_ended.wait(), TICK)
 
-    async def _ask_about_rival(self, master: Master) -> None:
-        if master.job.rival:
-            has_ended = await self._platform.job_has_ended(master.job.rival[0])
-            self._apply(lambda master, now: master.settle_rival(has_ended, now))
+    async def _ask_about_owner(self, master: Master) -> None:
+        if master.job.output_owner:
+            has_ended = await self._platform.job_has_ended(master.job.output_owner[0])
+            self._apply(lambda master, now: master.resolve_owner(has_ended, now))
 
     async def _store(self, master: Master, snapshot: Snapshot) -> int:
         status, size = snapshot.status, 0
         if not await self._store_plans(snapshot):
             # The checkpoint may not name a plan that is not stored, but users need the reason.
-            waiting = master.status(time.time())
+            waiting = master.snapshot(time.time()).status
             shown = {"message": waiting.message, "conditions": waiting.conditions}
             status = self.status.model_copy(update=shown)
         if status != self.status:
@@ -259,7 +259,7 @@ class JobDriver:
         return size
 
     async def _store_plans(self, snapshot: Snapshot) -> bool:
-        trouble = None
+        obstacle = None
         try:
             for name in snapshot.plans.keys() - self._stored_plans:
                 await self._platform.store_plan(name, snapshot.plans[name])
@@ -267,11 +267,11 @@ class JobDriver:
         except SupersededError:
             raise
         except Exception as error:
-            trouble = Obstacle("PlanNotStored", f"the job's plan cannot be stored: {error}")
-        if trouble != self._store_trouble:
-            self._store_trouble = trouble
+            obstacle = Obstacle("PlanNotStored", f"the job's plan cannot be stored: {error}")
+        if obstacle != self._plan_obstacle:
+            self._plan_obstacle = obstacle
             self._observe()
-        return trouble is None
+        return obstacle is None
 
     async def _persist(self, call: Callable[..., Awaitable[Result]], argument: object) -> Result:
         while True:

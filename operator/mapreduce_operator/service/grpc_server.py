@@ -96,7 +96,7 @@ class MasterServer:
         except msgspec.DecodeError as error:
             driver.fail("BadReport", f"worker {worker} sent a report that is not valid: {error}")
         except Exception as error:
-            # One job's trouble must neither hang that job nor reach the others.
+            # One job's error must neither hang that job nor reach the others.
             log.exception("the master of %s failed on a report", driver.job.name)
             driver.fail("InternalError", f"the master failed on a report: {error!r}")
         finally:

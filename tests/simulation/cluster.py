@@ -10,16 +10,16 @@ from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.master.platform_messages import Observation
 from mapreduce_operator.service.driver import needs_master
 from tests.simulation.job import ModelJob
-from tests.simulation.operators import OperatorProcess
+from tests.simulation.operator_process import OperatorProcess
 from tests.simulation.workers import ModelWorker
 
 STEP = 0.25
-CALM_LIMIT = 300
+RECOVERY_LIMIT = 300
 # Few enough that no task can be lost ten times, so the job has to succeed. Evictions are extra.
 WORKER_FAULTS = 6
 
 
-class World:
+class ModelCluster:
     def __init__(self, seed):
         self.random = random.Random(seed)
         self.now, self.worker_timeout = 1000.0, 3
@@ -32,15 +32,15 @@ class World:
         self.processes = [OperatorProcess(self)]
         self.api_away_until = self.resume_at = 0.0
         self.cut = None
-        self.storm_ends = self.now + self.random.uniform(5, 40)
+        self.faults_end = self.now + self.random.uniform(5, 40)
         self.only_the_master_fails = self.random.random() < 0.15
         self.worker_faults = 0 if self.only_the_master_fails else WORKER_FAULTS
         self.evictions = 30 if self.worker_faults and self.random.random() < 0.15 else 0
         self.shortest_deadline = math.inf
 
     @property
-    def stormy(self):
-        return self.now < self.storm_ends
+    def faulty(self):
+        return self.now < self.faults_end
 
     def run(self):
         while self.status.phase != "Succeeded":
@@ -57,9 +57,9 @@ class World:
 
     def step(self):
         self.now += STEP
-        assert self.now < self.storm_ends + CALM_LIMIT, f"no end: {self.status.message}"
+        assert self.now < self.faults_end + RECOVERY_LIMIT, f"no end: {self.status.message}"
         # A commit is short, and much depends on it.
-        if self.stormy and self.random.random() < (0.5 if self.job.output.committing else 0.15):
+        if self.faulty and self.random.random() < (0.5 if self.job.output.committing else 0.15):
             self.break_something()
         for worker in list(self.workers.values()):
             if self.evictions and worker.served and self.random.random() < 0.5:
@@ -103,7 +103,7 @@ class World:
             worker.stream.to_master.append(worker.report())
 
     def message_is_on_time(self):
-        return not self.stormy or self.random.random() < 0.8
+        return not self.faulty or self.random.random() < 0.8
 
     def can_reach(self, worker, peer):
         return peer.awake and {worker.node, peer.node} != self.cut

@@ -13,6 +13,8 @@ def defining(*names):
     ("code", "message"),
     [
         (defining("mapper", "reduce"), "no reducer, and nothing uses reduce: rename it"),
+        (defining("mapper", "reduce_counts"), "nothing uses reduce_counts"),
+        (defining("WordCountMapper", "reducer"), "nothing uses WordCountMapper"),
         (defining("maper", "reducer"), "no mapper, and nothing uses maper"),
         (defining("map", "reducer", "Combiner"), "(?s)uses map:.*uses Combiner:"),
         (MAPPER + "def reduce(key, values): return reduce(key, values)", "uses reduce"),
@@ -29,7 +31,7 @@ def test_a_misspelt_function_of_the_default_step_is_refused(stage, code, message
 @pytest.mark.parametrize(
     "code",
     [
-        MAPPER + defining("parse", "helper"),
+        MAPPER + defining("parse", "helper", "combine_all_files"),
         MAPPER + "from functools import reduce",
         MAPPER + defining("reduce") + "reducer = None",
         "def reduce(line): return 1\ndef mapper(_, line): yield line, reduce(line)",

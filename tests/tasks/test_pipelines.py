@@ -79,6 +79,17 @@ def test_a_join_fails_if_its_keys_types_never_meet(jobs, key, step, fails):
         assert warnings(result.succeeded()) == []
 
 
+@pytest.mark.parametrize("partitions", [1, 7])
+def test_one_tuple_key_among_many_is_enough_for_a_join(jobs, partitions):
+    jobs.write({"left.txt": "".join(f"{n}\n" for n in range(999)) + "A7\n", "right.txt": "A7\n"})
+    result = jobs.run(
+        "def mapper(_, id): yield (0, int(id) if id.isdigit() else id), 1",
+        inputs=[{"path": "left.txt"}, {"path": "right.txt"}],
+        steps=[{"mapper": function("mapper"), "reducer": SUM, "partitions": partitions}],
+    )
+    assert sum(line.endswith("\t2") for line in result.succeeded().lines) == 1
+
+
 def test_secondary_sort_with_ranges_keeps_each_group_whole(jobs):
     chance = random.Random(2)
     events = [(int(chance.paretovariate(0.5)) % 40, chance.randrange(10**6)) for _ in range(2000)]

@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -26,6 +27,7 @@ _PARAMETERS = {
     "folder function": ("key", "value"),
 }
 _STEP_ROLES = ("mapper", "combiner", "reducer", "partitioner")
+_VERBS = {"mapper": "map", "reducer": "reduce"}
 
 
 def fix_code(context: TaskContext) -> JobCode:
@@ -92,7 +94,7 @@ def _refuse_misnamed_functions(spec: JobSpec, code: JobCode, module: ModuleType)
         if not hasattr(module, role)
         for name, value in vars(module).items()
         if callable(value) and name not in taken
-        if difflib.get_close_matches(role, [name.lower()], 1, 0.65)
+        if _resembles(name, role)
     ]
     own = own_modules(code) if suspects else []
     homes = {module.__name__, *(each.name for each in own)}
@@ -104,6 +106,13 @@ def _refuse_misnamed_functions(spec: JobSpec, code: JobCode, module: ModuleType)
     ]
     if problems:
         raise JobError("\n".join(problems))
+
+
+def _resembles(name: str, role: str) -> bool:
+    """As `reduce`, `reduce_counts` and `WordReducer` do `reducer`."""
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+", name)}
+    is_close = difflib.get_close_matches(role, [name.lower()], 1, 0.65)
+    return bool(is_close or words & {role, _VERBS.get(role)})
 
 
 def _default_step(spec: JobSpec, module: ModuleType | None) -> Step:

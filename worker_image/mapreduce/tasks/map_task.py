@@ -74,7 +74,8 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
         if output is None:
             return success, None
         order = KeyOrder(runner.step.group_by, runner.step.order)
-        kinds = join_key_types(shuffle.key_types, output, order) if len(plan.inputs) > 1 else []
+        is_join, tick = len(plan.inputs) > 1, context.progress.tick
+        kinds = join_key_types(shuffle.key_types, output, order, tick) if is_join else []
         key_types = {split.input: kinds} if kinds else {}
         return replace(success, digest=output.digest, key_types=key_types), output
 

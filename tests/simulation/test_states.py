@@ -1,6 +1,8 @@
 """The three tables of transitions, against what the simulation does and what the docs say."""
 
 import pickle
+import re
+from pathlib import Path
 
 import pytest
 
@@ -82,3 +84,10 @@ def test_a_transition_outside_the_table_is_refused():
     with pytest.raises(RuntimeError, match=r"COMPLETED.* to .*COMPLETED"):
         tasks.set_winner(0, "second")
     assert (progress.state, tasks.winners) == (JobState.PLANNING_JOB, ["first"])
+
+
+def test_the_docs_show_the_same_tables():
+    page = (Path(__file__).parents[2] / "docs/architecture.md").read_text()
+    shown = re.findall(r"^\| `([A-Z_]+)` \| `([A-Z_]+)` \| (.+) \|$", page, re.MULTILINE)
+    rows = [(old.name, new.name, when) for table in TABLES for (old, new), when in table.items()]
+    assert sorted(shown) == sorted(rows)

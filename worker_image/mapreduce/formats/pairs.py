@@ -5,34 +5,32 @@ split it. The index comes last, so a file that lacks it is known to be cut short
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
 from mapreduce.errors import JobError
-from mapreduce.formats.pairs_columns import from_column, to_column
-from mapreduce.formats.read.arrow_batches import Batch, records_to_batch
+from mapreduce.formats.pairs_columns import to_column
 from mapreduce.formats.read.file_format import MAX_FILE_RECORD_BYTES
-from mapreduce.formats.read.piece import OpenPiece, RecordBlock
 from mapreduce.formats.write.rows import batch_pairs
 
 SIGNATURE = b"\x89PAIRS\n"
 VERSION = 2
 """Version 1 had no batches, times of day, timedeltas, UUIDs or nanoseconds."""
-_FIRST_FRAME = len(SIGNATURE) + 1
-_HEADER = struct.Struct("<cIQ")
+FIRST_FRAME = len(SIGNATURE) + 1
+HEADER = struct.Struct("<cIQ")
 """A frame's kind, and its body's length and checksum."""
-_OFFSET = struct.Struct("<Q")
-_PAIRS, _BATCH, _INDEX = b"P", b"B", b"I"
+OFFSET = struct.Struct("<Q")
+PAIRS, BATCH, INDEX = b"P", b"B", b"I"
 _FRAME_BYTES = 128 * 1024
 _BATCH_FRAME_BYTES = 2**20
-_MAX_FRAME_PAIRS = 4096
+MAX_FRAME_PAIRS = 4096
 _HEAVY_FRAME_BYTES = 16 * _FRAME_BYTES
 _WRITES_BETWEEN_WEIGHINGS = 4
 # A whole `file` record must fit, with its path.
-_MAX_FRAME_BYTES = MAX_FILE_RECORD_BYTES + 2**20
+MAX_FRAME_BYTES = MAX_FILE_RECORD_BYTES + 2**20
 
 
 class PairsWriter:
@@ -49,7 +47,7 @@ class PairsWriter:
         self._writes_held = 0
         self._frames: list[int] = []
         self._written = 0
-        self._offset = _FIRST_FRAME
+        self._offset = FIRST_FRAME
         file.write(SIGNATURE + bytes([VERSION]))
 
     def write(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
@@ -79,17 +77,17 @@ class PairsWriter:
             if len(body) > _HEAVY_FRAME_BYTES and count > 1:
                 self._shorten_frames(count)
                 continue
-            if len(body) > _MAX_FRAME_BYTES:
+            if len(body) > MAX_FRAME_BYTES:
                 raise JobError(
                     f"the pair with key {self._keys[done]!r:.80} takes {len(body) >> 20} MiB, and "
                     f"the limit for one stored pair is {MAX_FILE_RECORD_BYTES >> 20} MiB"
                 )
             self._frames.append(self._offset)
-            self._write_frame(_PAIRS, body)
+            self._write_frame(PAIRS, body)
             self._written += count
             done += count
             fitting = count * _FRAME_BYTES // len(body)
-            self._frame_pairs = max(1, min(fitting, self._frame_pairs * 8, _MAX_FRAME_PAIRS))
+            self._frame_pairs = max(1, min(fitting, self._frame_pairs * 8, MAX_FRAME_PAIRS))
             self._writes_held = 0
         del self._keys[:done], self._values[:done]
 
@@ -101,7 +99,7 @@ class PairsWriter:
         self._write_frames(last=True)
         # Each slice would take the whole of a dictionary, or of the text behind views.
         shares = any(word in str(batch.schema.types) for word in ("dictionary<", "_view"))
-        size = _MAX_FRAME_BYTES // 2 if shares else _BATCH_FRAME_BYTES
+        size = MAX_FRAME_BYTES // 2 if shares else _BATCH_FRAME_BYTES
         rows = max(1, batch.num_rows * size // max(1, batch.nbytes))
         for start in range(0, batch.num_rows, rows):
             self._write_rows(batch.slice(start, rows))
@@ -110,12 +108,12 @@ class PairsWriter:
         import pyarrow as pa
 
         stream = pa.BufferOutputStream()
-        stream.write(_OFFSET.pack(self._written))
+        stream.write(OFFSET.pack(self._written))
         with pa.ipc.new_stream(stream, batch.schema) as writer:
             writer.write_batch(batch)
-        if stream.tell() <= _MAX_FRAME_BYTES:
+        if stream.tell() <= MAX_FRAME_BYTES:
             self._frames.append(self._offset)
-            self._write_frame(_BATCH, stream.getvalue().to_pybytes())
+            self._write_frame(BATCH, stream.getvalue().to_pybytes())
             self._written += batch.num_rows
         elif half := batch.num_rows // 2:
             self._write_rows(batch.slice(0, half))
@@ -128,105 +126,10 @@ class PairsWriter:
         """Finish the file, and leave it open."""
         self._write_frames(last=True)
         index = self._offset
-        self._write_frame(_INDEX, msgspec.msgpack.encode(self._frames))
-        self._file.write(_OFFSET.pack(index))
+        self._write_frame(INDEX, msgspec.msgpack.encode(self._frames))
+        self._file.write(OFFSET.pack(index))
 
     def _write_frame(self, kind: bytes, body: bytes) -> None:
-        self._file.write(_HEADER.pack(kind, len(body), xxh3_64_intdigest(body)))
+        self._file.write(HEADER.pack(kind, len(body), xxh3_64_intdigest(body)))
         self._file.write(body)
-        self._offset += _HEADER.size + len(body)
-
-
-def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    for frame in _frames(piece):
-        if isinstance(frame, RecordBlock):
-            yield frame
-            continue
-        for start in range(0, len(frame.places), _MAX_FRAME_PAIRS):
-            rows = slice(start, start + _MAX_FRAME_PAIRS)
-            keys, values = batch_pairs(frame.records[rows])
-            yield RecordBlock(piece.path, keys, values, frame.places[rows], frame.unit)
-
-
-def batches(piece: OpenPiece) -> Iterator[Batch]:
-    from mapreduce.arrow.known_types import KnownTypes
-
-    known = KnownTypes(piece.known_columns)
-    for frame in _frames(piece):
-        yield records_to_batch(frame, known) if isinstance(frame, RecordBlock) else frame
-
-
-def _frames(piece: OpenPiece) -> Iterator[RecordBlock | Batch]:
-    offset = piece.start
-    if offset == 0:
-        _check_signature(piece)
-        offset = _FIRST_FRAME
-    else:
-        piece.file.seek(offset)
-    while offset < piece.end:
-        kind, body = _read_frame(piece, offset)
-        if kind == _INDEX:
-            if piece.file.read(_OFFSET.size + 1) != _OFFSET.pack(offset):
-                raise _damaged(piece, offset)
-            return
-        yield _batch(piece, offset, body) if kind == _BATCH else _block(piece, body)
-        offset += _HEADER.size + len(body)
-    if not piece.file.read(1):
-        raise _damaged(piece, offset)
-
-
-def _block(piece: OpenPiece, body: bytes) -> RecordBlock:
-    before, keys, values = msgspec.msgpack.decode(body)
-    keys = from_column(keys)
-    numbers = range(before + 1, before + 1 + len(keys))
-    return RecordBlock(piece.path, keys, from_column(values), numbers, "pair")
-
-
-def _batch(piece: OpenPiece, offset: int, body: bytes) -> Batch:
-    import pyarrow as pa
-
-    (before,) = _OFFSET.unpack_from(body)
-    try:
-        batch = pa.ipc.open_stream(pa.py_buffer(body)[_OFFSET.size :]).read_next_batch()
-        batch.validate(full=True)  # Arrow trusts offsets, and the file may come from anywhere.
-    except (pa.ArrowException, OSError) as error:
-        raise piece.bad_file(f"offset {offset}", f"the batch is not valid Arrow: {error}") from None
-    return Batch(batch, range(before + 1, before + 1 + batch.num_rows), "pair")
-
-
-def boundaries(piece: OpenPiece) -> Iterator[tuple[Sequence[int], bytes]]:
-    _check_signature(piece)
-    last = piece.end - _OFFSET.size
-    piece.file.seek(last)
-    (index,) = _OFFSET.unpack(piece.file.read(_OFFSET.size))
-    if index >= last:
-        raise _damaged(piece, last)
-    piece.file.seek(index)
-    kind, body = _read_frame(piece, index)
-    if kind != _INDEX or index + _HEADER.size + len(body) != last:
-        raise _damaged(piece, index)
-    yield msgspec.msgpack.decode(body), b""
-
-
-def _check_signature(piece: OpenPiece) -> None:
-    head = piece.file.read(_FIRST_FRAME)
-    if head[:-1] != SIGNATURE:
-        raise piece.bad_file("offset 0", "this is not a pairs file: set format")
-    if not 1 <= head[-1] <= VERSION:
-        problem = f"the pairs file has version {head[-1]}, and this release reads 1 to {VERSION}"
-        raise piece.bad_file("offset 0", problem)
-
-
-def _read_frame(piece: OpenPiece, offset: int) -> tuple[bytes, bytes]:
-    header = piece.file.read(_HEADER.size)
-    if len(header) == _HEADER.size:
-        kind, length, checksum = _HEADER.unpack(header)
-        if kind in (_PAIRS, _BATCH, _INDEX) and length <= _MAX_FRAME_BYTES:
-            body = piece.file.read(length)
-            if xxh3_64_intdigest(body) == checksum:
-                return kind, body
-    raise _damaged(piece, offset)
-
-
-def _damaged(piece: OpenPiece, offset: int) -> JobError:
-    return piece.bad_file(f"offset {offset}", "the pairs file is damaged or truncated")
+        self._offset += HEADER.size + len(body)

@@ -1,6 +1,7 @@
 """Claiming the job's output folder, which planning does before any task writes."""
 
-from mapreduce.formats.write import Format, Writer, choose_format
+from mapreduce.formats.write.format import OutputFormat, Writer
+from mapreduce.formats.write.output_formats import choose_format
 from mapreduce.output import ownership
 from mapreduce.output.existing import Existing
 from mapreduce.output.output_folder import OutputFolder
@@ -17,7 +18,7 @@ def output_folder(context: TaskContext, storage: Storage) -> OutputFolder:
     return OutputFolder(store, path, context.settings.job.uid, context.progress.tick)
 
 
-def output_format(context: TaskContext, writer: Writer | None = None) -> Format:
+def output_format(context: TaskContext, writer: Writer | None = None) -> OutputFormat:
     return choose_format(context.spec.output, _output_path(context), writer)
 
 

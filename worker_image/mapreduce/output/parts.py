@@ -9,7 +9,8 @@ from types import TracebackType
 from typing import Any, BinaryIO, Self, cast
 
 from mapreduce.errors import InfrastructureError, JobError, RecordError
-from mapreduce.formats.write import Format, PairsFormat, Writer
+from mapreduce.formats.write.format import OutputFormat, Writer
+from mapreduce.formats.write.pairs_output import PairsFormat
 from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.formats.write.spilled_chunks import SpilledChunks
 from mapreduce.formats.write.subfolders import FolderFunction, FolderNames, by_folder
@@ -57,7 +58,13 @@ class StageFiles:
         return draft.finish()
 
     def write_part(
-        self, name: str, form: Format, chunks: Iterable[Any], schema: bytes, *, final: bool = False
+        self,
+        name: str,
+        form: OutputFormat,
+        chunks: Iterable[Any],
+        schema: bytes,
+        *,
+        final: bool = False,
     ) -> Part:
         """Unless its columns are `final`, the part must be readable, for the seal to add more."""
         draft = self.start(name)
@@ -105,7 +112,7 @@ class _Parts:
     def __init__(
         self,
         files: StageFiles,
-        form: Format,
+        form: OutputFormat,
         name: str,
         folder: FolderFunction | None,
         scratch: Path,
@@ -262,7 +269,7 @@ class PartWriter:
     def line_pairs(self, data: bytes) -> tuple[Sequence[Any], Sequence[Any]]:
         return self._targets[0].format.line_pairs(data)
 
-    def check(self, encode: Callable[[Format], Any]) -> None:
+    def check(self, encode: Callable[[OutputFormat], Any]) -> None:
         """Raise `RecordError` as a write would, and write nothing."""
         if self._parts:
             with _refusing():

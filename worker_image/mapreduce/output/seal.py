@@ -11,7 +11,7 @@ from posixpath import dirname
 from typing import Any
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.formats.write import Format
+from mapreduce.formats.write.format import OutputFormat
 from mapreduce.output import ownership
 from mapreduce.output.empty_copy import copied_columns
 from mapreduce.output.existing import SKIPPED
@@ -261,7 +261,9 @@ class _Sealing:
         self._committer.check(self._folder, files)
         return files
 
-    def _unified_schema(self, parts: list[Part], form: Format, receipts: list[Receipt]) -> bytes:
+    def _unified_schema(
+        self, parts: list[Part], form: OutputFormat, receipts: list[Receipt]
+    ) -> bytes:
         unified = form.unify(dict.fromkeys(part.schema for part in parts))
         if parts and unified == form.unify([]):
             current = [column for column in self._known_columns(receipts) if column.is_current]
@@ -271,7 +273,7 @@ class _Sealing:
                 unified = form.unify(dict.fromkeys(map(form.schema_of, empties)))
         return unified
 
-    def _beside_kept(self, kept: list[Entry], form: Format, schema: bytes) -> bytes:
+    def _beside_kept(self, kept: list[Entry], form: OutputFormat, schema: bytes) -> bytes:
         from mapreduce.formats.write.kept_columns import KeptColumns, stored_columns
 
         def columns(entry: Entry) -> tuple[str, Any]:
@@ -282,7 +284,7 @@ class _Sealing:
         return KeptColumns(form, dict(self._committer.each(columns, kept))).adopted_by(schema)
 
     def _with_schema(
-        self, parts: list[Part], form: Format, unified: bytes, files: StageFiles
+        self, parts: list[Part], form: OutputFormat, unified: bytes, files: StageFiles
     ) -> list[Part]:
         schemas = {part.schema for part in parts}
         differing = {schema for schema in schemas if not form.same_columns(schema, unified)}

@@ -48,7 +48,7 @@ _MODULES = {
     "fixed": ".fixed_input",
     "file": ".file_input",
     "reader": ".custom_input",
-    "pairs": "..pairs",
+    "pairs": ".pairs_input",
 }
 
 

@@ -12,9 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mapreduce.formats.compression import TruncatedArchiveError
-from mapreduce.formats.read.decoding import refuse_other_content, transcoding
+from mapreduce.formats.read.decoding import transcoding
 from mapreduce.formats.read.file_format import MAX_RECORD_BYTES
 from mapreduce.formats.read.piece import OpenPiece
+from mapreduce.formats.read.signatures import refuse_other_content
 
 Offsets = NDArray[np.intp]
 

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 import msgspec
 
 from mapreduce.formats.compression import compressing, decompressing
-from mapreduce.formats.write.format import Format, Sink
+from mapreduce.formats.write.format import OutputFormat, Sink
 from mapreduce.formats.write.jsonl_output import to_json
 from mapreduce.formats.write.rows import Columns, as_columns, types_in
 from mapreduce.formats.write.text_output import PRINTABLE, is_plain, printed, scalar_text, to_bytes
@@ -53,7 +53,7 @@ def _blocks(rows: Iterable[list[str]]) -> Iterator[list[list[str]]]:
         yield block
 
 
-class CsvFormat(Format):
+class CsvFormat(OutputFormat):
     def __init__(
         self, extension: str, compression: str, declared: "DeclaredSchema | None", delimiter: str
     ) -> None:

@@ -18,7 +18,7 @@ Writer = Callable[[BinaryIO, Iterator[tuple[Any, Any]]], object]
 Sink = Callable[[Any], object]
 
 
-class Format(ABC):
+class OutputFormat(ABC):
     streams = True
     """Whether a file can be started before its last chunk is known."""
     unifies = False
@@ -55,7 +55,7 @@ class Format(ABC):
             for chunk in chunks:
                 sink(chunk)
 
-    def in_folder(self, folder: str, warn: Callable[[str], object]) -> "Format":
+    def in_folder(self, folder: str, warn: Callable[[str], object]) -> "OutputFormat":
         """The format for a part in this subfolder of the output."""
         return self
 
@@ -74,7 +74,7 @@ class Format(ABC):
         return iter(())
 
 
-class BytesFormat(Format):
+class BytesFormat(OutputFormat):
     """A format whose chunks are the file's bytes."""
 
     @contextmanager
@@ -83,7 +83,7 @@ class BytesFormat(Format):
             yield packed.write
 
 
-class ByteLines(Format):
+class UndecodedLinesFormat(OutputFormat):
     """A format that takes a command's keys and values undecoded."""
 
     def line_pairs(self, data: bytes) -> tuple[Sequence[Any], Sequence[Any]]:

@@ -19,7 +19,7 @@ from mapreduce.arrow.types import no_rows
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import compression_of, decompressing
 from mapreduce.formats.omitted_columns import OmittedColumns, named_by
-from mapreduce.formats.write.format import Format
+from mapreduce.formats.write.format import OutputFormat
 from mapreduce.formats.write.schema import unify
 
 _SAME_IN_PARQUET = re.compile(r"\blarge_|_view\b| not null|(?<=<)(item|element): | \('\w+'\)")
@@ -44,7 +44,7 @@ def stored_columns(file: BinaryIO, name: str) -> Any:
 
 
 class KeptColumns:
-    def __init__(self, form: Format, kept: Mapping[str, Any]) -> None:
+    def __init__(self, form: OutputFormat, kept: Mapping[str, Any]) -> None:
         """`kept` has the schemas of some files, by their paths in the output."""
         self._form, self._kept = form, kept
         self._named = {column for path in kept for column in named_by(dirname(path))}

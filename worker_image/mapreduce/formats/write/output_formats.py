@@ -6,14 +6,15 @@ from mapreduce.errors import JobError
 from mapreduce.formats.compression import EXTENSIONS, compression_of
 from mapreduce.formats.read.file_format import FORMAT_OF_EXTENSION
 from mapreduce.formats.write.csv_output import CsvFormat
-from mapreduce.formats.write.format import Format, Writer
+from mapreduce.formats.write.custom_output import CustomFormat
+from mapreduce.formats.write.format import OutputFormat, Writer
 from mapreduce.formats.write.jsonl_output import JsonlFormat
+from mapreduce.formats.write.pairs_output import PairsFormat
 from mapreduce.formats.write.text_output import RawFormat, TextFormat
-from mapreduce.formats.write.whole_pairs import CustomFormat, PairsFormat
 from mapreduce.spec import Output
 
 
-def choose_format(output: Output, path: str, writer: Writer | None = None) -> Format:
+def choose_format(output: Output, path: str, writer: Writer | None = None) -> OutputFormat:
     """`path` is `output.path` with its parameters expanded."""
     implied_compression, stem = compression_of(path.rstrip("/"))
     compression = output.compression or implied_compression

@@ -15,7 +15,7 @@ from mapreduce.errors import JobError
 from mapreduce.formats.omitted_columns import FolderColumns, OmittedColumns, named_by
 from mapreduce.formats.read.parquet_input import PLAIN_TYPE
 from mapreduce.formats.write.declared_schema import DeclaredSchema
-from mapreduce.formats.write.format import Format, Sink
+from mapreduce.formats.write.format import OutputFormat, Sink
 from mapreduce.formats.write.row_groups import RowGroups
 from mapreduce.formats.write.rows import as_columns
 from mapreduce.formats.write.schema import batch_of, conform, infer, unify
@@ -50,7 +50,7 @@ def _storable_schema(schema: Any) -> Any:
     return pa.schema(kinds or {"key": pa.string(), "value": pa.string()})
 
 
-class ParquetFormat(Format):
+class ParquetFormat(OutputFormat):
     def __init__(
         self, extension: str, codec: str, declared: DeclaredSchema | None, *, omits_columns: bool
     ) -> None:
@@ -85,7 +85,7 @@ class ParquetFormat(Format):
         }
         return batch_of(arrays, batch.num_rows)
 
-    def in_folder(self, folder: str, warn: Callable[[str], object]) -> Format:
+    def in_folder(self, folder: str, warn: Callable[[str], object]) -> OutputFormat:
         form = copy.copy(self)
         form._folder, form._warn = folder, warn
         return form

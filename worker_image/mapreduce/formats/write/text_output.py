@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mapreduce.errors import JobError
-from mapreduce.formats.write.format import ByteLines, BytesFormat
+from mapreduce.formats.write.format import BytesFormat, UndecodedLinesFormat
 from mapreduce.formats.write.rows import all_none, brief, types_in
 
 PRINTABLE = {str, int, float, bool, Decimal, date, datetime}
@@ -130,7 +130,7 @@ def is_plain(data: bytes, rows: int, separators: int | None, separator: bytes = 
     )
 
 
-class TextFormat(BytesFormat, ByteLines):
+class TextFormat(BytesFormat, UndecodedLinesFormat):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> bytes:
         sides = [side for side in (keys, values) if not all_none(side)]
         if sides and (joined := _joined(sides)):
@@ -162,7 +162,7 @@ def _raw_bytes(item: Any) -> bytes:
     )
 
 
-class RawFormat(BytesFormat, ByteLines):
+class RawFormat(BytesFormat, UndecodedLinesFormat):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> bytes:
         pieces: list[Any] = [None] * (2 * len(keys))
         pieces[0::2], pieces[1::2] = keys, values

@@ -1,4 +1,4 @@
-"""The formats that take pairs as they are: `pairs`, and a job's own writer."""
+"""`writer: NAME`: whatever the job's own function writes."""
 
 import gc
 import io
@@ -10,33 +10,12 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import compressing
-from mapreduce.formats.write.format import Format, Sink, Writer
+from mapreduce.formats.write.format import OutputFormat, Sink, Writer
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
 
 Block = tuple[Sequence[Any], Sequence[Any]]
-
-
-class PairsFormat(Format):
-    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Block:
-        return keys, values
-
-    def encode_batch(self, batch: Any) -> Any:
-        return batch
-
-    @contextmanager
-    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
-        from mapreduce.formats.pairs import PairsWriter
-
-        with compressing(file, self.compression) as packed:
-            writer = PairsWriter(packed)
-            yield (
-                lambda chunk: (
-                    writer.write(*chunk) if isinstance(chunk, tuple) else writer.write_batch(chunk)
-                )
-            )
-            writer.close()
 
 
 class _ClosableFile(io.RawIOBase):
@@ -66,7 +45,7 @@ def _flush_wrappers(file: io.IOBase) -> None:
             holder.flush()
 
 
-class CustomFormat(Format):
+class CustomFormat(OutputFormat):
     streams = False
 
     def __init__(self, extension: str, compression: str, writer: Writer | None) -> None:

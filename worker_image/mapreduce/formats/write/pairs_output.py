@@ -1,0 +1,24 @@
+"""`pairs` output."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO
+
+from mapreduce.formats.compression import compressing
+from mapreduce.formats.pairs import PairsWriter
+from mapreduce.formats.write.format import OutputFormat, Sink
+
+
+class PairsFormat(OutputFormat):
+    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Any:
+        return keys, values
+
+    def encode_batch(self, batch: Any) -> Any:
+        return batch
+
+    @contextmanager
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+        with compressing(file, self.compression) as packed:
+            writer = PairsWriter(packed)
+            yield lambda c: writer.write(*c) if isinstance(c, tuple) else writer.write_batch(c)
+            writer.close()

@@ -74,7 +74,7 @@ class AttemptTracker:
         self._end(attempt, ending)
         self.pool.orders_for(attempt.worker).discard.append(attempt.id)
 
-    def note_progress(self, worker: Worker, running: Running) -> None:
+    def note_running(self, worker: Worker, running: Running) -> None:
         attempt = self._find(worker, running.attempt)
         if attempt is None:
             return

@@ -81,9 +81,9 @@ class Master:
         if status.checkpoint:
             self.job.resume(Checkpoint.unpack(status.checkpoint), plans)
         self.job.open_tasks()
-        self._placement = TaskPlacement(pool, self._health)
-        self._scheduler = Scheduler(tracker, self._placement)
         self._liveness = Liveness(tracker, spec)
+        self._placement = TaskPlacement(tracker, self._liveness)
+        self._scheduler = Scheduler(tracker, self._placement)
         self._conditions = status.conditions
         self._spec_json = spec.model_dump_json(exclude_none=True).encode()
         since = None if status.phase in ("Suspended", "Failed") else status.start_time
@@ -122,7 +122,7 @@ class Master:
                     self._note_owner(finished.outcome)
                 self._tracker.finish(worker, finished)
             for running in report.running:
-                self._tracker.note_progress(worker, running)
+                self._tracker.note_running(worker, running)
             if worker.connection is Connection.CATCHING_UP and report.complete:
                 self._tracker.catch_up(worker)
             for holder in report.unreachable:
@@ -135,7 +135,6 @@ class Master:
     def observe(self, observation: Observation, now: float) -> None:
         with self._handling(now):
             self._tracker.freed_tasks = True
-            self._placement.observation = observation
             self._liveness.observe(observation)
             for warning in observation.warnings:
                 self.job.warn(warning.reason, warning.message)

@@ -18,11 +18,11 @@ class Scheduler:
 
     def start_control_task(self, work: Work) -> None:
         (table,) = self._tracker.tables.values()
+        placement = self._placement
         for worker in self._pool.workers.values():
-            if not table.idle:
-                return
-            if self._placement.may_run(worker, writes=True) and self._choose(table, worker) == 0:
+            if placement.may_run(worker, writes=True) and placement.choose(table, worker) == 0:
                 self._tracker.start(table, 0, worker, work)
+                return
 
     def fill(self, stage: Stage, workers: list[Worker]) -> None:
         """One task for each worker in turn, so that a small job spreads out."""
@@ -45,29 +45,26 @@ class Scheduler:
                     self._tracker.start(table, straggler.id.index, worker, work(straggler.id.index))
 
     def _give_one(self, stage: Stage, worker: Worker) -> bool:
-        maps, reduces = stage.maps, stage.reduces
+        maps, reduces, placement = stage.maps, stage.reduces, self._placement
         if (
             maps.idle
             and worker.free_slots > 0
             and stage.needs_maps
-            and self._placement.may_run(worker, writes=not stage.shuffles)
-            and (index := self._choose(maps, worker, writes=not stage.shuffles)) is not None
+            and placement.may_run(worker, writes=not stage.shuffles)
+            and (index := placement.choose(maps, worker, writes=not stage.shuffles)) is not None
         ):
             self._tracker.start(maps, index, worker, Map(index))
             return True
-        if not reduces.idle or not self._placement.may_run(worker, writes=True):
+        if not reduces.idle or not placement.may_run(worker, writes=True):
             return False
         # Fetching one partition ahead hides the wait, but near the end it would leave others idle.
         ahead = reduces.idle > 2 * worker.slots * len(self._pool.workers)
         if worker.reduces < worker.slots + ahead and (
-            (index := self._choose(reduces, worker)) is not None
+            (index := placement.choose(reduces, worker)) is not None
         ):
             self._tracker.start(reduces, index, worker, Reduce(index))
             return True
         return False
-
-    def _choose(self, table: TaskTable, worker: Worker, writes: bool = True) -> int | None:
-        return self._placement.choose(table, worker, writes, self._tracker.clock)
 
     def _backup_worker(
         self, stage: Stage, table: TaskTable, straggler: Attempt, spare: list[Worker]

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
-from mapreduce_operator.master.node_health import NodeHealth
-from mapreduce_operator.master.platform_messages import Observation
+from mapreduce_operator.master.attempts import AttemptTracker
+from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.task_table import ANYWHERE, TaskTable
-from mapreduce_operator.master.workers import Connection, Worker, WorkerPool
+from mapreduce_operator.master.workers import Connection, Worker
 
 # A short wait usually lets the node that has the input take the task itself.
 LOCALITY_WAIT = 3.0
@@ -16,9 +16,8 @@ NODES_CONSIDERED = 8
 
 
 class TaskPlacement:
-    def __init__(self, pool: WorkerPool, health: NodeHealth) -> None:
-        self._pool, self._health = pool, health
-        self.observation = Observation()
+    def __init__(self, tracker: AttemptTracker, liveness: Liveness) -> None:
+        self._tracker, self._pool, self._liveness = tracker, tracker.pool, liveness
 
     def may_run(self, worker: Worker, writes: bool) -> bool:
         """Workers that are draining, or on an avoided node, work only when no other can."""
@@ -26,11 +25,11 @@ class TaskPlacement:
             return False
         return self._is_wanted(worker) or not self._any_worker(writes, self._is_wanted)
 
-    def choose(self, table: TaskTable, worker: Worker, writes: bool, now: float) -> int | None:
+    def choose(self, table: TaskTable, worker: Worker, writes: bool = True) -> int | None:
         if not table.idle:
             return None
         for index in islice(table.reruns, RERUNS_CONSIDERED):
-            if self._suits_rerun(table, index, worker, writes, now):
+            if self._suits_rerun(table, index, worker, writes):
                 return index
         for node in (worker.node, ANYWHERE):
             if (near := table.first_queued(node)) is not None:
@@ -39,8 +38,8 @@ class TaskPlacement:
         if not table.queues:
             return None
         if worker.no_local_task_since is None:
-            worker.no_local_task_since = now
-        if now - worker.no_local_task_since >= LOCALITY_WAIT:
+            worker.no_local_task_since = self._tracker.clock
+        if self._tracker.clock - worker.no_local_task_since >= LOCALITY_WAIT:
             return next(self._next_tasks(table, worker, table.queues), None)
         for index in self._next_tasks(table, worker, islice(table.queues, NODES_CONSIDERED)):
             if not self._may_become_local(table, index, writes):
@@ -64,7 +63,7 @@ class TaskPlacement:
 
     def _next_tasks(self, table: TaskTable, worker: Worker, nodes: Iterable[str]) -> Iterator[int]:
         """The task that each of these nodes would run next, those in the worker's zone first."""
-        zones = self.observation.zones
+        zones = self._liveness.observation.zones
         zone = zones.get(worker.node)
         for node in sorted(nodes, key=lambda node: zones.get(node) != zone):
             index = table.first_queued(node)
@@ -72,17 +71,15 @@ class TaskPlacement:
                 yield index
 
     def _may_become_local(self, table: TaskTable, index: int, writes: bool) -> bool:
-        return bool(self.observation.starting) or any(
+        return bool(self._liveness.observation.starting) or any(
             self._is_able(worker, writes) and self._is_wanted(worker)
             for node in table.replicas[index].nodes
             for worker in self._pool.by_node.get(node, ())
         )
 
-    def _suits_rerun(
-        self, table: TaskTable, index: int, worker: Worker, writes: bool, now: float
-    ) -> bool:
+    def _suits_rerun(self, table: TaskTable, index: int, worker: Worker, writes: bool) -> bool:
         past = table.failures_of(index)
-        if now < past.not_before or not self.is_readable(table, index):
+        if self._tracker.clock < past.not_before or not self.is_readable(table, index):
             return False
         # A broken node fails fast, and would otherwise use up every attempt.
         return worker.node not in past.nodes or not self._any_worker(
@@ -93,7 +90,7 @@ class TaskPlacement:
         return worker.connection is Connection.READY and (worker.writes_output or not writes)
 
     def _is_wanted(self, worker: Worker) -> bool:
-        return not worker.draining and worker.node not in self._health.avoided
+        return not worker.draining and worker.node not in self._tracker.health.avoided
 
     def _any_worker(self, writes: bool, test: Callable[[Worker], bool]) -> bool:
         workers = self._pool.workers.values()

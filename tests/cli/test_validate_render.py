@@ -99,3 +99,10 @@ def test_validate_refuses_a_misspelt_function(cli, write_job):
     write_job("def mapper(_, line): pass\ndef reduser(key, values): pass")
 
     assert "no reducer, and nothing uses reduser" in cli("validate", "job.yaml", code=2).err
+
+
+def test_validate_imports_a_package_in_files(cli, jobs, write_job):
+    write_job("from rates import RATE\ndef mapper(_, line): pass", files={"rates": "lib"})
+    jobs.write({"lib/__init__.py": "from ._table import RATE", "lib/_table.py": "RATE = 3"})
+
+    assert cli("validate", "job.yaml").lines == ["job.yaml is valid"]

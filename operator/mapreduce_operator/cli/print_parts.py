@@ -9,7 +9,8 @@ from pathlib import PurePosixPath
 from typing import IO, BinaryIO, cast
 
 from mapreduce.formats.compression import DamagedArchiveError, compression_of, decompressing
-from mapreduce.formats.read.input_formats import FileFormats, open_piece, read_blocks
+from mapreduce.formats.read.file_format import FileFormats
+from mapreduce.formats.read.input_formats import open_piece, read_blocks
 from mapreduce.protocol.plan import Piece
 from mapreduce.spec import Input
 from mapreduce_operator.cli.terminal import data_output

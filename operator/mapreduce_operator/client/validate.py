@@ -9,10 +9,11 @@ from unittest import mock
 from mapreduce.errors import JobError
 from mapreduce.formats.write.output_formats import choose_format
 from mapreduce.planning.code_checks import fix_code, resolve_steps
+from mapreduce.planning.listing import Listing
 from mapreduce.planning.loop_counter import unmentioned_counter
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.settings import WorkerSettings
-from mapreduce.protocol.work import JobIdentity
+from mapreduce.protocol.work import JobIdentity, PlanJob, Topology
 from mapreduce.storage import Storage
 from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce_operator.api.manifest import Manifest
@@ -52,7 +53,7 @@ def _check_code(request: LocalRequest, scratch: str) -> str | None:
     context = TaskContext(
         settings, NODE, spec, None, None, NoRemoteFiles(), Progress(), Path(scratch, "attempt")
     )
-    files = _local_side_files(request)
+    files = _local_side_files(context)
     try:
         fixed = fix_code(context)
         resolve_steps(context, fixed, files)
@@ -69,11 +70,13 @@ def _check_code(request: LocalRequest, scratch: str) -> str | None:
     return None
 
 
-def _local_side_files(request: LocalRequest) -> dict[str, list[InputFile]]:
-    spec, storage = request.job.spec, Storage(request.mounts, NODE)
+def _local_side_files(context: TaskContext) -> dict[str, list[InputFile]]:
+    spec, storage = context.spec, Storage(context.settings.mounts, NODE)
+    listing = Listing(PlanJob(Topology(), []), context, storage)
     locations = {name: spec.locate(path) for name, path in (spec.files or {}).items()}
     return {
         name: found
         for name, location in locations.items()
-        if location.scheme in ("", "pvc", "node") and (found := storage.list(str(location)))
+        if location.scheme in ("", "pvc", "node")
+        and (found := listing.side_files(f"files.{name}", str(location)))
     }

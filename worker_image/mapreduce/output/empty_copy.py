@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
+from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.folder_fields import folder_fields
-from mapreduce.formats.read.input_formats import FileFormats, empty_batch, open_piece
+from mapreduce.formats.read.input_formats import empty_batch, open_piece
 from mapreduce.protocol.plan import InputFile, Piece
 from mapreduce.spec import Input, Step
 from mapreduce.storage import Storage

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.formats.compression import compression_of
-from mapreduce.formats.read.input_formats import FileFormats
+from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import PlanJob
 from mapreduce.spec import Input

@@ -8,8 +8,9 @@ from contextlib import suppress
 from typing import BinaryIO, cast
 
 from mapreduce.errors import JobError
+from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.folder_fields import folder_fields
-from mapreduce.formats.read.input_formats import FileFormats, open_piece, read_blocks
+from mapreduce.formats.read.input_formats import open_piece, read_blocks
 from mapreduce.protocol.plan import InputFile, Piece
 from mapreduce.spec import Input
 from mapreduce.storage import Storage

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.input_formats import FileFormats
+from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.output.empty_copy import file_columns
 from mapreduce.output.opening import output_format
 from mapreduce.planning.splitting import StageInput

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.input_formats import FileFormats
+from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.output.opening import claim_output, output_folder, recover_output
 from mapreduce.planning.code_checks import fix_code, resolve_steps
 from mapreduce.planning.finished_steps import drop_stale_steps

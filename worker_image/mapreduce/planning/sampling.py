@@ -12,7 +12,8 @@ import random
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from mapreduce.formats.read.input_formats import FileFormat, FileFormats, needs_aligning
+from mapreduce.formats.read.file_format import FileFormat, FileFormats
+from mapreduce.formats.read.input_formats import needs_aligning
 from mapreduce.planning.splitting import cut_file
 from mapreduce.protocol.plan import Piece, StagePlan
 from mapreduce.protocol.work import AttemptId, TaskKind

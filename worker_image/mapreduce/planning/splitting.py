@@ -11,13 +11,8 @@ from itertools import pairwise
 from typing import BinaryIO, cast
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.input_formats import (
-    FileFormat,
-    FileFormats,
-    align,
-    needs_aligning,
-    open_piece,
-)
+from mapreduce.formats.read.file_format import FileFormat, FileFormats
+from mapreduce.formats.read.input_formats import align, needs_aligning, open_piece
 from mapreduce.protocol.plan import InputFile, Piece, Split
 from mapreduce.protocol.work import MAX_MAP_TASKS, ReplicaSet
 from mapreduce.spec import Input

@@ -12,7 +12,7 @@ from typing import Any
 from mapreduce import counting, task
 from mapreduce.errors import Fault
 from mapreduce.formats.pairs import PairsWriter
-from mapreduce.formats.read.input_formats import FileFormats
+from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.output.opening import output_format
 from mapreduce.output.part_sink import Origin
 from mapreduce.protocol.known_columns import empty_batch_of

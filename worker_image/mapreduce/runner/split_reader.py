@@ -5,19 +5,17 @@ from functools import partial
 from typing import Any, BinaryIO, TypeVar, cast
 
 from mapreduce import task
+from mapreduce.formats.read.arrow_batches import SizedBatch
+from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.folder_fields import folder_fields
 from mapreduce.formats.read.input_formats import (
-    FileFormats,
-    OnBad,
-    OpenPiece,
     Reader,
-    RecordBlock,
-    SizedBatch,
     open_piece,
     read_batches,
     read_blocks,
     read_lines,
 )
+from mapreduce.formats.read.piece import OnBad, OpenPiece, RecordBlock
 from mapreduce.protocol.plan import Split
 from mapreduce.spec import Input
 from mapreduce.storage import Storage

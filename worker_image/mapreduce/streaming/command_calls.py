@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from mapreduce.formats.read.as_lines import count_lines
-from mapreduce.formats.read.input_formats import OnBad
+from mapreduce.formats.read.piece import OnBad
 from mapreduce.output.part_sink import PartSink
 from mapreduce.runner.bad_records.skipped import SkippedRecords
 from mapreduce.runner.bad_records.skipping import Guard

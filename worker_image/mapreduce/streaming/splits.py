@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.input_formats import FileFormat, FileFormats
+from mapreduce.formats.read.file_format import FileFormat, FileFormats
 from mapreduce.protocol.plan import InputFile, Piece, Split
 from mapreduce.protocol.work import MAX_MAP_TASKS
 from mapreduce.runner.interface import InputWithFiles

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from mapreduce.formats.read.as_lines import pairs_as_lines, records_as_lines
-from mapreduce.formats.read.input_formats import FileFormats
+from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls
 from mapreduce.runner.python_runner import PythonRunner

@@ -17,26 +17,9 @@ from mapreduce.errors import JobError
 from mapreduce.formats.compression import DamagedArchiveError, decompressing
 from mapreduce.formats.read.arrow_batches import SizedBatch, records_to_batch, resized
 from mapreduce.formats.read.as_lines import records_as_lines, undecoded_lines
-from mapreduce.formats.read.file_format import FileFormat, FileFormats
-from mapreduce.formats.read.piece import BATCH_BYTES, OnBad, OpenPiece, RecordBlock
+from mapreduce.formats.read.file_format import FileFormat
+from mapreduce.formats.read.piece import BATCH_BYTES, OpenPiece, RecordBlock
 from mapreduce.protocol.plan import Piece
-
-__all__ = [
-    "FileFormat",
-    "FileFormats",
-    "OnBad",
-    "OpenPiece",
-    "Reader",
-    "RecordBlock",
-    "SizedBatch",
-    "align",
-    "empty_batch",
-    "needs_aligning",
-    "open_piece",
-    "read_batches",
-    "read_blocks",
-    "read_lines",
-]
 
 Reader = Callable[[BinaryIO], Any]
 

@@ -76,3 +76,13 @@ def test_limits_hold_across_tasks_and_steps(first, second, message):
     assert driven.status.phase == "Running"
     driven.finish("a1", **second)
     assert (driven.status.phase, driven.status.message) == ("Failed", message)
+
+
+@pytest.mark.parametrize(("skipped", "phase"), [(0, "Succeeded"), (1, "Failed")])
+def test_a_new_master_knows_whether_all_of_an_input_was_skipped(skipped, phase):
+    driven = DrivenMaster(["a1"], 3, faults={"maxSkippedRecords": 9})
+    driven.finish("a1", input=0, counts=Counts(input_records=1))
+    driven.finish("a1", input=1, counts=Counts(input_records=1, skipped_records=skipped))
+    driven.restart()
+    driven.finish("a1", input=1, counts=Counts(input_records=1, skipped_records=1))
+    assert driven.status.phase == phase

@@ -49,3 +49,13 @@ def test_a_step_that_skips_everything_fails_and_leaves_the_old_output(jobs, text
 def test_one_record_that_is_not_skipped_is_enough(jobs, name, lines):
     result = run(jobs, '{"name": "n"}\n{broken\n', mapper(name)).succeeded()
     assert (len(result.lines), result.status.statistics.unreadable_records) == (lines, 1)
+
+
+def test_a_join_that_skips_all_of_one_side_fails(jobs):
+    jobs.write({"in.jsonl": ROWS})
+    jobs.run(
+        CODE,
+        inputs=[{"path": "in.jsonl", **mapper(name)} for name in ("good", "typo")],
+        steps=[{"reducer": {"builtin": "sum"}}],
+        faults={"maxSkippedRecords": 100},
+    ).failed("skipped every record that it read from inputs[1] (5). One: KeyError")

@@ -35,6 +35,7 @@ class StoredTasks(Struct, frozen=True):
     totals: Totals
     failed: int
     backups: int
+    by_input: dict[int, Totals] = {}
 
 
 class Checkpoint(Struct, frozen=True):
@@ -77,6 +78,7 @@ def store_tasks(table: TaskTable) -> StoredTasks:
         totals=table.totals,
         failed=table.failed,
         backups=table.backups,
+        by_input=table.by_input,
     )
 
 
@@ -92,3 +94,4 @@ def restore_tasks(table: TaskTable, stored: StoredTasks) -> None:
         table.started[past.index] = past.started
         table.failures[past.index] = TaskFailures(past.failures, past.losses, past.crashed)
     table.totals, table.failed, table.backups = stored.totals, stored.failed, stored.backups
+    table.by_input = stored.by_input

@@ -92,9 +92,12 @@ class Stage:
 
     def skipped_everything(self) -> str | None:
         """Describe map or reduce tasks in which the user's function never once succeeded."""
-        maps, reduces = self.maps.totals.counts, self.reduces.totals.counts
-        if 0 < maps.skipped_records >= maps.input_records + maps.unreadable_records:
-            return f"every record that it read ({maps.skipped_records})"
+        sources = {f" from inputs[{n}]": totals for n, totals in sorted(self.maps.by_input.items())}
+        for source, totals in (sources or {"": self.maps.totals}).items():
+            maps = totals.counts
+            if 0 < maps.skipped_records >= maps.input_records + maps.unreadable_records:
+                return f"every record that it read{source} ({maps.skipped_records})"
+        reduces = self.reduces.totals.counts
         if 0 < reduces.skipped_records >= reduces.reduce_groups:
             return f"every key that it reduced ({reduces.skipped_records})"
         return None

@@ -43,6 +43,8 @@ class TaskTable:
         self.running: dict[int, list[Attempt]] = {}
         self.failures: dict[int, TaskFailures] = {}
         self.totals = Totals()
+        self.by_input: dict[int, Totals] = {}
+        """The built-in counts for each input, if the step has several."""
         self.completed = self.failed = self.backups = 0
         self.timings: deque[tuple[float, int]] = deque(maxlen=101)
         """The seconds and the input bytes of recent winners."""
@@ -115,6 +117,8 @@ class TaskTable:
         if not self.counted[index]:
             self.counted[index] = 1
             self.totals.add(success.counters, success.counts)
+            if success.input is not None:
+                self.by_input.setdefault(success.input, Totals()).add({}, success.counts)
 
     def set_winner(self, index: int, worker: str) -> None:
         self._move(index, TaskState.COMPLETED)

@@ -187,6 +187,8 @@ class Success(Struct, frozen=True, omit_defaults=True, tag=True):
     committed: bool = False
     """A clean-up found the job's own `_SUCCESS`."""
     stale: StaleStep | None = None
+    input: Annotated[int, Meta(ge=0, lt=32)] | None = None
+    """Which of the step's inputs a map task read, if it has several."""
 
 
 class Cause(StrEnum):

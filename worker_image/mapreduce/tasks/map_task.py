@@ -70,11 +70,13 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
             functions.close_the_rest()
 
         # Report.
-        success = Success(counts, counting.totals(), last_skipped=describe_last(lines))
+        is_join, last = len(plan.inputs) > 1, describe_last(lines)
+        source = split.input if is_join else None
+        success = Success(counts, counting.totals(), last_skipped=last, input=source)
         if output is None:
             return success, None
         order = KeyOrder(runner.step.group_by, runner.step.order)
-        is_join, tick = len(plan.inputs) > 1, context.progress.tick
+        tick = context.progress.tick
         kinds = join_key_types(shuffle.key_types, output, order, tick) if is_join else []
         key_types = {split.input: kinds} if kinds else {}
         return replace(success, digest=output.digest, key_types=key_types), output

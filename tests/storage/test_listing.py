@@ -100,7 +100,7 @@ def test_what_is_not_mounted_is_named(storage, path, message):
 
 
 def test_only_the_newest_of_very_many_files_are_opened(storage, claim, monkeypatch):
-    monkeypatch.setattr(stores, "MAX_FINGERPRINTS", 1)
+    monkeypatch.setattr(stores, "MAX_HASHED_FILES", 1)
     claim.write(dict.fromkeys("abc", b"x"))
     for name, time in zip("abc", (9, 10, 8), strict=True):
         os.utime(claim.root / name, (time, time))

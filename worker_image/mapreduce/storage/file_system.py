@@ -7,95 +7,20 @@ import shutil
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
 from mapreduce.errors import JobError
+from mapreduce.protocol.plan import InputFile
+from mapreduce.storage.disk_files import DiskInput, DiskOutput
 from mapreduce.storage.store import Entry, NewFile, OpenFile, RenamingStore, Wanted
 
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
-
-_LASTING_ERRORS = {
-    errno.EACCES,
-    errno.EPERM,
-    errno.EROFS,
-    errno.ENOTDIR,
-    errno.EISDIR,
-    errno.ENAMETOOLONG,
-    errno.ELOOP,
-    errno.EXDEV,
-    errno.ENOSYS,
-    errno.EOPNOTSUPP,
-}
 _CANNOT_RENAME = {errno.EXDEV, errno.ENOSYS, errno.EOPNOTSUPP}
-_WRITE_BEHIND_BYTES = 4 << 20
+_REFUSED = {errno.EACCES, errno.EPERM, errno.EROFS}
+_BAD_PATH = {errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP}
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
 def is_within(path: str, folder: str) -> bool:
     return (path + "/").startswith(folder.rstrip("/") + "/")
-
-
-class _OpenFile(OpenFile):
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-
-    def read(self, offset: int, length: int) -> bytes:
-        data = os.pread(self._descriptor, length, offset)
-        while len(data) < length and (
-            more := os.pread(self._descriptor, length - len(data), offset + len(data))
-        ):
-            data += more
-        return data
-
-    def state(self) -> tuple[int, str]:
-        status = os.fstat(self._descriptor)
-        return status.st_size, str(status.st_mtime_ns)
-
-    def close(self) -> None:
-        os.close(self._descriptor)
-
-
-class _NewFile(NewFile):
-    def __init__(self, path: str) -> None:
-        self._path = path
-        self._file = open(path, "xb")  # noqa: SIM115
-        self._on_its_way = 0
-
-    def write(self, data: "ReadableBuffer", /) -> int:
-        try:
-            written = self._file.write(data)
-        except OSError as error:
-            error.filename = self._path
-            raise
-        self.size += written
-        if self.size - self._on_its_way >= _WRITE_BEHIND_BYTES:
-            self._write_behind()
-        return written
-
-    def _write_behind(self) -> None:
-        """On this advice Linux starts to write, so the last `fsync` has little to wait for."""
-        start, self._on_its_way = self._on_its_way, self.size
-        if hasattr(os, "posix_fadvise"):
-            with suppress(OSError):
-                length = self.size - start
-                os.posix_fadvise(self._file.fileno(), start, length, os.POSIX_FADV_DONTNEED)
-
-    def finish(self) -> None:
-        try:
-            with self._file:
-                self._file.flush()
-                if self.size:
-                    os.fsync(self._file.fileno())
-        except OSError as error:
-            error.filename = self._path
-            raise
-
-    def discard(self) -> None:
-        with suppress(OSError):
-            self._file.close()
-        with suppress(FileNotFoundError):
-            os.unlink(self._path)
 
 
 class FileStore(RenamingStore):
@@ -123,7 +48,7 @@ class FileStore(RenamingStore):
             path if self.prefix else os.path.realpath(self.real_path(path))
         )
 
-    def _beneath(self, path: str) -> str:
+    def _checked_path(self, path: str) -> str:
         if not self._confined:
             return self.real_path(path)
         resolved = os.path.realpath(self.real_path(path))
@@ -134,7 +59,7 @@ class FileStore(RenamingStore):
         return resolved
 
     @contextmanager
-    def _naming(self, verb: str, path: str) -> Iterator[None]:
+    def _explaining_errors(self, verb: str, path: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -145,7 +70,7 @@ class FileStore(RenamingStore):
                     "renaming, which this mount cannot do: write to a disk, or for a mounted "
                     "bucket, to its s3:// path"
                 ) from None
-            if error.errno in _LASTING_ERRORS:
+            if error.errno in _CANNOT_RENAME | _REFUSED | _BAD_PATH:
                 raise JobError(f"cannot {verb} {self.name(path)}: {error.strerror}") from None
             raise
 
@@ -155,8 +80,8 @@ class FileStore(RenamingStore):
         return Entry(shown, status.st_size, str(status.st_mtime_ns))
 
     def stat(self, path: str) -> Entry | None:
-        with self._naming("read", path), suppress(*_ABSENT):
-            status = os.stat(self._beneath(path))
+        with self._explaining_errors("read", path), suppress(*_ABSENT):
+            status = os.stat(self._checked_path(path))
             return None if stat.S_ISDIR(status.st_mode) else self._entry(path, path, status)
         return None
 
@@ -167,7 +92,7 @@ class FileStore(RenamingStore):
         pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
         while pending:
             below, ancestors = pending.pop()
-            here = os.path.realpath(self._beneath(start + below))
+            here = os.path.realpath(self._checked_path(start + below))
             if here in ancestors:
                 raise JobError(f"{self.name(start + below)} is a link to a folder that holds it")
             for child in self._children(start + below, here):
@@ -191,59 +116,66 @@ class FileStore(RenamingStore):
         # Only root may list this folder, which is at the top of every ext4 volume.
         if os.path.basename(real) == "lost+found" and not os.access(real, os.R_OK):
             return []
-        with self._naming("list", folder), suppress(*_ABSENT), os.scandir(real) as children:
+        with (
+            self._explaining_errors("list", folder),
+            suppress(*_ABSENT),
+            os.scandir(real) as children,
+        ):
             return list(children)
         return []
 
     def _status(self, path: str, child: os.DirEntry[str]) -> os.stat_result | None:
         if child.is_symlink():
-            self._beneath(path)
+            self._checked_path(path)
         try:
             return child.stat()
         except OSError:
             if child.is_symlink() and not os.path.exists(child):
                 raise JobError(f"{self.name(path)} is a link that leads nowhere") from None
-            with self._naming("read", path), suppress(FileNotFoundError):
+            with self._explaining_errors("read", path), suppress(FileNotFoundError):
                 raise
             return None
 
-    def open(self, planned: Entry) -> OpenFile:
-        path = planned.path
+    def open(self, path: str, planned: InputFile) -> OpenFile:
         try:
-            descriptor = os.open(self._beneath(path), os.O_RDONLY | os.O_NONBLOCK)
+            descriptor = os.open(self._checked_path(path), os.O_RDONLY | os.O_NONBLOCK)
         except OSError:
-            with self._naming("read", path):
+            with self._explaining_errors("read", path):
                 raise
         try:
             # A link may have been put in the way between resolving and opening.
             if self._confined and not os.path.samestat(
-                os.fstat(descriptor), os.lstat(self._beneath(path))
+                os.fstat(descriptor), os.lstat(self._checked_path(path))
             ):
                 raise JobError(f"{self.name(path)} was replaced while it was being opened")
         except BaseException:
             os.close(descriptor)
             raise
-        return _OpenFile(descriptor)
+        return DiskInput(descriptor)
 
     def names(self, folder: str) -> list[str]:
         return [child.name for child in self._children(folder, self.real_path(folder))]
 
     def get(self, path: str) -> bytes | None:
-        with self._naming("read", path), suppress(*_ABSENT), open(self.real_path(path), "rb") as f:
+        with (
+            self._explaining_errors("read", path),
+            suppress(*_ABSENT),
+            open(self.real_path(path), "rb") as f,
+        ):
             return f.read()
         return None
 
     def create(self, path: str) -> NewFile:
-        with self._naming("write", path):
-            return _NewFile(self.real_path(path))
+        with self._explaining_errors("write", path):
+            return DiskOutput(self.real_path(path))
 
     @contextmanager
     def _draft(self, path: str, data: bytes) -> Iterator[str]:
         """A synced file beside `path` that holds `data`."""
         folder = os.path.dirname(path)
         draft = self.real_path(os.path.join(folder, f".draft-{secrets.token_hex(8)}"))
-        with self._naming("write", path):
-            file = _NewFile(draft)
+        with self._explaining_errors("write", path):
+            file = DiskOutput(draft)
             try:
                 file.write(data)
                 file.finish()
@@ -274,19 +206,18 @@ class FileStore(RenamingStore):
         return True
 
     def swap(self, path: str, expected: bytes, data: bytes | None) -> bool:
-        real = self.real_path(path)
-        with self._naming("write", path), suppress(FileNotFoundError), _locked(real, os.O_RDWR):
-            if self.get(path) != expected:
-                return False
-            os.unlink(real) if data is None else self.put(path, data)
-            return True
+        real, explaining = self.real_path(path), self._explaining_errors("write", path)
+        with explaining, suppress(FileNotFoundError), _locked(real, os.O_RDWR):
+            if self.get(path) == expected:
+                os.unlink(real) if data is None else self.put(path, data)
+                return True
         return False
 
     def remove(self, folder: str, names: Iterable[str]) -> None:
         for name in names:
             path = f"{folder}/{name}"
             real = self.real_path(path)
-            with self._naming("remove", path):
+            with self._explaining_errors("remove", path):
                 # Another worker may be removing it too, or a late attempt writing into it.
                 while os.path.lexists(real):
                     try:
@@ -298,7 +229,7 @@ class FileStore(RenamingStore):
                             raise
 
     def make_folder(self, path: str) -> bool:
-        with self._naming("make the folder", path):
+        with self._explaining_errors("make the folder", path):
             try:
                 os.mkdir(self.real_path(path))
             except FileExistsError:
@@ -313,7 +244,10 @@ class FileStore(RenamingStore):
             os.rmdir(self.real_path(folder))
 
     def move(self, source: str, target: str) -> bool:
-        with self._naming(f"move {self.name(source)} to", target), suppress(FileNotFoundError):
+        with (
+            self._explaining_errors(f"move {self.name(source)} to", target),
+            suppress(FileNotFoundError),
+        ):
             os.rename(self.real_path(source), self.real_path(target))
             return True
         return False

@@ -5,7 +5,7 @@ import os
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING
 
 import xxhash
 
@@ -24,22 +24,17 @@ _LARGEST_REQUEST = 8 * 1024 * 1024
 _LARGEST_PEER_REQUEST = 2 * 1024 * 1024
 
 
-def _edges_hash(file: OpenFile, size: int) -> int:
+def _hash_edges(file: OpenFile, size: int) -> int:
     edges = file.read(0, min(size, _EDGE))
     if size > _EDGE:
         edges += file.read(size - _EDGE, _EDGE)
     return xxhash.xxh3_64_intdigest(edges) >> 1 or 1
 
 
-def fingerprint(store: Store, entry: Entry) -> int:
-    with closing(store.open(entry)) as file:
-        return _edges_hash(file, entry.size)
-
-
-class Ranges(Protocol):
-    def read(self, offset: int, length: int) -> bytes: ...
-    def grew(self) -> bool: ...
-    def close(self) -> None: ...
+def edges_hash(store: Store, entry: Entry) -> int:
+    """Of the first and last bytes, to tell a file that grew from one that changed."""
+    with closing(store.open(entry.path, InputFile(*entry))) as file:
+        return _hash_edges(file, entry.size)
 
 
 class PlannedRanges:
@@ -50,7 +45,7 @@ class PlannedRanges:
         self._planned = planned
         self._verified: tuple[int, str] | None = None
         try:
-            self._file = store.open_input(path, planned)
+            self._file = store.open(path, planned)
         except FileNotFoundError:
             raise self._changed("was removed") from None
         try:
@@ -71,16 +66,15 @@ class PlannedRanges:
         if size < planned.size:
             raise self._changed(f"shrank from {planned.size} to {size} bytes")
         if size > planned.size:
-            intact = planned.size == 0 or self._edges_match()
+            intact = (
+                not planned.size or _hash_edges(self._file, planned.size) == planned.fingerprint
+            )
         else:
             # A replicated file has a version for each replica.
             intact = not planned.version or version in planned.version.split(",")
         if not intact:
             raise self._changed()
         self._verified = state
-
-    def _edges_match(self) -> bool:
-        return _edges_hash(self._file, self._planned.size) == self._planned.fingerprint
 
     def read(self, offset: int, length: int) -> bytes:
         try:
@@ -122,6 +116,9 @@ class PeerRanges:
 
     def close(self) -> None:
         pass
+
+
+Ranges = PlannedRanges | PeerRanges
 
 
 class _RawSource(io.RawIOBase):

@@ -136,11 +136,8 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def open(self, planned: Entry) -> OpenFile:
+    def open(self, path: str, planned: InputFile) -> OpenFile:
         """It, or its reads, raise `FileNotFoundError` when the file is gone."""
-
-    def open_input(self, path: str, planned: InputFile) -> OpenFile:
-        return self.open(Entry(path, planned.size, planned.version))
 
     @abstractmethod
     def names(self, folder: str) -> list[str]:
@@ -170,12 +167,12 @@ class Store(ABC):
     def remove(self, folder: str, names: Iterable[str]) -> None:
         """Remove files or whole folders in `folder`, if they exist."""
 
-    @abstractmethod
     def make_folder(self, path: str) -> bool:
         """True if it was made. Raises `FileNotFoundError` when its parent is missing."""
+        return False
 
-    @abstractmethod
-    def remove_if_empty(self, folder: str) -> None: ...
+    def remove_if_empty(self, folder: str) -> None:  # noqa: B027
+        """Like `make_folder`, this does nothing on a store without real folders."""
 
     def make_folders(self, path: str) -> int:
         """Make a folder and its parents, and say how many were missing."""

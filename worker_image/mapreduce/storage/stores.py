@@ -22,12 +22,12 @@ from mapreduce.storage.planned_file import (
     PlannedRanges,
     SmallFile,
     SourceFile,
-    fingerprint,
+    edges_hash,
 )
 from mapreduce.storage.store import Entry, Store
 
 # Opening each of 100,000 files would take longer than the job. Only the newest are likely to grow.
-MAX_FINGERPRINTS = 2000
+MAX_HASHED_FILES = 2000
 _OPENED_TOGETHER = 128
 _SMALL_BYTES = 64 * 1024
 
@@ -100,7 +100,7 @@ class Storage:
         store, inner = self.locate(path)
         glob = Glob(inner)
         if not glob.has_wildcard and (single := store.stat(inner)):
-            return self._described(store, [single])
+            return self._input_files(store, [single])
         start = join(glob.folder, "")
         entries, left_out = [], []
         wanted = partial(glob.wants, markers=True) if markers else glob.wants
@@ -112,24 +112,18 @@ class Storage:
         if markers and glob.has_wildcard and not entries and _is_empty_output(store, start):
             left_out.append(SUCCESS)
         names = (store.name(start + below).encode(errors="replace").decode() for below in left_out)
-        return self._described(store, sorted(entries)) + [InputFile(n, 0) for n in sorted(names)]
+        return self._input_files(store, sorted(entries)) + [InputFile(n, 0) for n in sorted(names)]
 
-    def _described(self, store: Store, entries: Sequence[Entry]) -> Files:
+    def _input_files(self, store: Store, entries: Sequence[Entry]) -> Files:
         nodes = (self._node,) if store.prefix == "node://" else ()
-        # Planning compares replicas by their fingerprints, so on a node every file has one.
-        marked = entries if nodes else _newest(entries) if store.files_can_grow else []
-        fingerprints = {entry.path: fingerprint(store, entry) for entry in marked if entry.size}
-        return [
-            InputFile(
-                _storable(store.name(name)),
-                size,
-                version,
-                fingerprints.get(name, 0),
-                nodes,
-                store.blocks(name),
-            )
-            for name, size, version in entries
-        ]
+        # Planning compares replicas by their hashes, so on a node every file has one.
+        hashed = entries if nodes else _newest(entries) if store.files_can_grow else []
+        hashes = {entry.path: edges_hash(store, entry) for entry in hashed if entry.size}
+        files = []
+        for path, size, version in entries:
+            name, edges = _checked_name(store.name(path)), hashes.get(path, 0)
+            files.append(InputFile(name, size, version, edges, nodes, store.blocks(path)))
+        return files
 
     def read_here(self, file: InputFile, offset: int, length: int) -> bytes:
         """Bytes for a peer. There are some past the planned size only if the file grew."""
@@ -140,13 +134,14 @@ class Storage:
         if file.nodes and self._node not in file.nodes:
             if self._remote is None:
                 raise InfrastructureError(f"{file.path} is only on {', '.join(file.nodes)}")
-            return SourceFile(PeerRanges(self._remote, file), file, self._count_remote, local=False)
+            return SourceFile(
+                PeerRanges(self._remote, file), file, partial(self._count, False), local=False
+            )
         store, path = self.locate(file.path)
         ranges = PlannedRanges(store, path, file)
 
         def count(length: int) -> None:
-            local = store.is_local or ranges.served_locally
-            (self._count_local if local else self._count_remote)(length)
+            self._count(store.is_local or ranges.served_locally, length)
 
         return SourceFile(ranges, file, count, local=store.is_local)
 
@@ -177,11 +172,11 @@ class Storage:
             # No thread is left running beside the user's code, which may fork.
             yield from [*store.each(started, files[first : first + _OPENED_TOGETHER])]
 
-    def _count_local(self, length: int) -> None:
-        self.local_bytes += length
-
-    def _count_remote(self, length: int) -> None:
-        self.remote_bytes += length
+    def _count(self, is_local: bool, length: int) -> None:
+        if is_local:
+            self.local_bytes += length
+        else:
+            self.remote_bytes += length
 
     def fetch(self, file: InputFile, destination: Path) -> None:
         """Copy a file to this worker's disk. It appears there whole or not at all."""
@@ -239,7 +234,7 @@ def _is_empty_output(store: Store, folder: str) -> bool:
     return bool(store.stat(folder + SUCCESS)) and not any(store.walk(folder, Glob(folder).wants))
 
 
-def _storable(name: str) -> str:
+def _checked_name(name: str) -> str:
     try:
         name.encode()
     except UnicodeEncodeError:
@@ -249,4 +244,4 @@ def _storable(name: str) -> str:
 
 def _newest(entries: Sequence[Entry]) -> list[Entry]:
     # Versions are times in decimal, so a longer one is later.
-    return heapq.nlargest(MAX_FINGERPRINTS, entries, key=lambda e: (len(e.version), e.version))
+    return heapq.nlargest(MAX_HASHED_FILES, entries, key=lambda e: (len(e.version), e.version))

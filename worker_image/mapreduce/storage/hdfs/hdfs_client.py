@@ -28,7 +28,7 @@ class Connection:
         from hdfs_native import Client
 
         self.site = site
-        with naming("reach", f"hdfs://{authority}"):
+        with explaining_errors("reach", f"hdfs://{authority}"):
             self.client: Any = Client(f"hdfs://{authority}", _DEFAULTS | site.properties)
         self.web = WebHdfs(
             site.web_addresses(authority), None if site.uses_kerberos else user_name()
@@ -44,7 +44,7 @@ class Connection:
 
 
 @contextmanager
-def naming(verb: str, name: str) -> Iterator[None]:
+def explaining_errors(verb: str, name: str) -> Iterator[None]:
     """The client's errors lack the path, and most are a Java stack trace in a `RuntimeError`."""
     try:
         yield

@@ -9,7 +9,7 @@ from typing import Any
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import Block, InputFile
-from mapreduce.storage.hdfs.hdfs_client import Connection, naming
+from mapreduce.storage.hdfs.hdfs_client import Connection, explaining_errors
 from mapreduce.storage.hdfs.open_files import HdfsInput, HdfsOutput, missing_block
 from mapreduce.storage.hdfs.site import Site
 from mapreduce.storage.hdfs.web import BlockLocation, UnavailableError
@@ -38,7 +38,7 @@ class HdfsStore(RenamingStore):
         """The size and block size of each file that was found."""
 
     def _status(self, path: str) -> Any:
-        with suppress(FileNotFoundError), naming("read", self.name(path)):
+        with suppress(FileNotFoundError), explaining_errors("read", self.name(path)):
             try:
                 return self._client.get_file_info(_normal(path))
             except RuntimeError as error:
@@ -55,7 +55,7 @@ class HdfsStore(RenamingStore):
         return None if status is None or status.isdir else self._entry(path, status)
 
     def _children(self, folder: str) -> list[Any]:
-        with suppress(FileNotFoundError), naming("list", self.name(folder)):
+        with suppress(FileNotFoundError), explaining_errors("list", self.name(folder)):
             listed = self._client.list_status(_normal(folder))
             return [status for status in listed if _normal(status.path) != _normal(folder)]
         return []
@@ -83,13 +83,15 @@ class HdfsStore(RenamingStore):
         if self._locates and size:
             try:
                 located = self._hdfs.web.block_locations(_normal(path))
-                return tuple(self._placed(path, each) for each in located if each.offset < size)
+                return tuple(
+                    self._block_on_nodes(path, each) for each in located if each.offset < size
+                )
             except UnavailableError as error:
                 self._locates = False
                 self.warning = f"{self.prefix} is read without regard to locality: {error}"
         return tuple(Block(start, min(step, size - start), ()) for start in range(0, size, step))
 
-    def _placed(self, path: str, location: BlockLocation) -> Block:
+    def _block_on_nodes(self, path: str, location: BlockLocation) -> Block:
         if not location.names:
             raise missing_block(self.name(path), location.offset)
         on_nodes: dict[str, str] = {}
@@ -101,32 +103,26 @@ class HdfsStore(RenamingStore):
         datanodes = (*on_nodes.values(), *others) if on_nodes else ()
         return Block(location.offset, location.length, tuple(on_nodes), datanodes)
 
-    def open(self, planned: Entry) -> OpenFile:
-        return self._open(planned.path, ())
-
-    def open_input(self, path: str, planned: InputFile) -> OpenFile:
-        return self._open(path, planned.blocks)
-
-    def _open(self, path: str, blocks: tuple[Block, ...]) -> HdfsInput:
-        return HdfsInput(self._hdfs, _normal(path), self.name(path), blocks, self._node)
+    def open(self, path: str, planned: InputFile) -> OpenFile:
+        return HdfsInput(self._hdfs, _normal(path), self.name(path), planned.blocks, self._node)
 
     def get(self, path: str) -> bytes | None:
         with suppress(FileNotFoundError):
             if found := self.stat(path):
-                with naming("read", self.name(path)):
+                with explaining_errors("read", self.name(path)):
                     return bytes(self._client.read(_normal(found.path)).read())
         return None
 
     def create(self, path: str) -> NewFile:
         return HdfsOutput(self._hdfs, _normal(path), self.name(path))
 
-    def _place(self, path: str, data: bytes, *, overwrite: bool) -> None:
+    def _put_by_rename(self, path: str, data: bytes, *, overwrite: bool) -> None:
         draft = join(dirname(path), f".draft-{secrets.token_hex(8)}")
         file = self.create(draft)
         try:
             file.write(data)
             file.finish()
-            with naming("write", self.name(path)):
+            with explaining_errors("write", self.name(path)):
                 self._client.rename(_normal(draft), _normal(path), overwrite)
         except BaseException:
             with suppress(InfrastructureError):
@@ -134,11 +130,11 @@ class HdfsStore(RenamingStore):
             raise
 
     def put(self, path: str, data: bytes) -> None:
-        self._place(path, data, overwrite=True)
+        self._put_by_rename(path, data, overwrite=True)
 
     def put_new(self, path: str, data: bytes) -> bool:
         with suppress(FileExistsError):
-            self._place(path, data, overwrite=False)
+            self._put_by_rename(path, data, overwrite=False)
             return True
         return False
 
@@ -146,9 +142,12 @@ class HdfsStore(RenamingStore):
         """A file has one writer at a time, and the lease of a dead one runs out."""
         from hdfs_native import WriteOptions
 
-        with suppress(FileExistsError), naming("write", self.name(lock)):
+        with suppress(FileExistsError), explaining_errors("write", self.name(lock)):
             return self._client.create(lock, WriteOptions(create_parent=False))
-        with suppress(FileExistsError, FileNotFoundError), naming("write", self.name(lock)):
+        with (
+            suppress(FileExistsError, FileNotFoundError),
+            explaining_errors("write", self.name(lock)),
+        ):
             return self._client.append(lock)
         return None
 
@@ -178,7 +177,7 @@ class HdfsStore(RenamingStore):
 
     def remove(self, folder: str, names: Iterable[str]) -> None:
         for name in names:
-            with naming("remove", self.name(f"{folder}/{name}")):
+            with explaining_errors("remove", self.name(f"{folder}/{name}")):
                 self._client.delete(_normal(f"{folder}/{name}"), True)
 
     def make_folder(self, path: str) -> bool:
@@ -186,7 +185,7 @@ class HdfsStore(RenamingStore):
             if not status.isdir:
                 raise JobError(f"{self.name(path)} is a file, not a folder")
             return False
-        with naming("make the folder", self.name(path)):
+        with explaining_errors("make the folder", self.name(path)):
             self._client.mkdirs(_normal(path))
         return True
 
@@ -195,7 +194,10 @@ class HdfsStore(RenamingStore):
             self._client.delete(_normal(folder), False)
 
     def move(self, source: str, target: str) -> bool:
-        with suppress(FileNotFoundError), naming(f"move {self.name(source)} to", self.name(target)):
+        with (
+            suppress(FileNotFoundError),
+            explaining_errors(f"move {self.name(source)} to", self.name(target)),
+        ):
             self._client.rename(_normal(source), _normal(target), True)
             return True
         return False

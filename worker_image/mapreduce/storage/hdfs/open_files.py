@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import Block
-from mapreduce.storage.hdfs.hdfs_client import Connection, naming
+from mapreduce.storage.hdfs.hdfs_client import Connection, explaining_errors
 from mapreduce.storage.hdfs.web import UnavailableError, Upload
 from mapreduce.storage.store import NewFile, OpenFile
 
@@ -30,7 +30,7 @@ class HdfsInput(OpenFile):
         self._hdfs, self._path, self._name = hdfs, path, name
         self._blocks, self._node = blocks, node
         self._reader: Any = None
-        self._look()
+        self._refresh_state()
 
     def read(self, offset: int, length: int) -> bytes:
         length = min(length, self._state[0] - offset)
@@ -39,7 +39,7 @@ class HdfsInput(OpenFile):
         near = self._read_on_this_node(offset, length)
         self.served_locally = near is not None
         data = near or self._read_anywhere(offset, length)
-        self._look()
+        self._refresh_state()
         return data
 
     def state(self) -> tuple[int, str]:
@@ -49,8 +49,8 @@ class HdfsInput(OpenFile):
     def close(self) -> None:
         self._reader = None
 
-    def _look(self) -> None:
-        with naming("read", self._name):
+    def _refresh_state(self) -> None:
+        with explaining_errors("read", self._name):
             status = self._hdfs.client.get_file_info(self._path)
         self._state = status.length, str(status.modification_time)
 
@@ -67,7 +67,7 @@ class HdfsInput(OpenFile):
         return None
 
     def _read_anywhere(self, offset: int, length: int) -> bytes:
-        with naming("read", self._name):
+        with explaining_errors("read", self._name):
             reader, self._reader = self._reader or self._hdfs.client.read(self._path), None
             if reader.size < offset + length:
                 # The client cannot see a last block that someone is appending to.
@@ -77,7 +77,7 @@ class HdfsInput(OpenFile):
             except RuntimeError as error:
                 if "All DataNodes failed" not in str(error):
                     raise
-                self._look()  # The file may be gone altogether.
+                self._refresh_state()  # The file may be gone altogether.
                 if "All DataNodes failed: []" in str(error):
                     raise missing_block(self._name, offset) from None
                 raise InfrastructureError(
@@ -108,7 +108,7 @@ class HdfsOutput(NewFile):
         self._replication = hdfs.site.number("dfs.replication")
         self._unsent = bytearray()
         options = WriteOptions(self._block_size, self._replication, create_parent=False)
-        with naming("write", name):
+        with explaining_errors("write", name):
             self._writer: Any = hdfs.client.create(path, options)
         self._started = False
 
@@ -122,19 +122,19 @@ class HdfsOutput(NewFile):
 
     def finish(self) -> None:
         self._send()
-        with naming("write", self._name):
+        with explaining_errors("write", self._name):
             self._writer.close()
 
     def discard(self) -> None:
         if isinstance(self._writer, Upload):
             self._writer.abort()
-        with naming("remove", self._name):
+        with explaining_errors("remove", self._name):
             self._hdfs.client.delete(self._path)
 
     def _send(self) -> None:
         if not self._unsent:
             return
-        with naming("write", self._name):
+        with explaining_errors("write", self._name):
             if not self._started:
                 self._started = True
                 self._prefer_upload()

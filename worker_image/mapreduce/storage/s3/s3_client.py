@@ -88,7 +88,7 @@ def _client(
 
 
 @contextmanager
-def naming(verb: str, name: str) -> Iterator[None]:
+def explaining_errors(verb: str, name: str) -> Iterator[None]:
     """Turns boto3's errors into ours. It has already retried those that may pass."""
     failed = f"cannot {verb} {name}"
     try:

@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING, Any
 from botocore import exceptions
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.storage.s3.s3_client import PARALLEL_REQUESTS, DeniedError, client, md5, naming
+from mapreduce.protocol.plan import InputFile
+from mapreduce.storage.s3.s3_client import (
+    PARALLEL_REQUESTS,
+    DeniedError,
+    client,
+    explaining_errors,
+    md5,
+)
 from mapreduce.storage.s3.s3_upload import NewObject, Upload
 from mapreduce.storage.store import Entry, Item, OpenFile, Result, Store, VersionError, Wanted
 
@@ -36,7 +43,7 @@ def _prefix(folder: str) -> str:
 def _download(bucket: str, path: str, **conditions: Any) -> tuple[bytes, str]:
     """The bytes and the ETag. boto3 retries a request, but not a body that breaks off."""
     tries = 0
-    with naming("read", f"s3://{bucket}{path}"):
+    with explaining_errors("read", f"s3://{bucket}{path}"):
         while True:
             response = client().get_object(Bucket=bucket, Key=_key(path), **conditions)
             try:
@@ -92,7 +99,7 @@ class S3Store(Store):
                 )
 
     def _pages(self, prefix: str, **options: Any) -> Iterator[Any]:
-        with naming("list", self.name("/" + prefix)):
+        with explaining_errors("list", self.name("/" + prefix)):
             paginator = client().get_paginator("list_objects_v2")
             yield from paginator.paginate(Bucket=self._bucket, Prefix=prefix, **options)
 
@@ -100,7 +107,7 @@ class S3Store(Store):
         if not _key(path) or path.endswith("/"):
             return None
         try:
-            with naming("read", self.name(path)):
+            with explaining_errors("read", self.name(path)):
                 found = client().head_object(Bucket=self._bucket, Key=_key(path))
         except FileNotFoundError:
             return None
@@ -133,8 +140,8 @@ class S3Store(Store):
                 if is_entered(dirname(relative)) and wanted(relative, False):
                     yield Entry(relative, found["Size"], found["ETag"])
 
-    def open(self, planned: Entry) -> OpenFile:
-        return _OpenObject(self._bucket, planned)
+    def open(self, path: str, planned: InputFile) -> OpenFile:
+        return _OpenObject(self._bucket, Entry(path, planned.size, planned.version))
 
     def names(self, folder: str) -> list[str]:
         prefix, keys = _prefix(folder), []
@@ -153,10 +160,10 @@ class S3Store(Store):
 
     def create(self, path: str, on_upload: Callable[[Upload], None] = lambda _: None) -> NewObject:
         """`on_upload` hears when the file turns out to need a multipart upload."""
-        return NewObject(self._bucket, _key(path), on_upload)
+        return NewObject(self, path, on_upload)
 
     def put(self, path: str, data: bytes, **conditions: Any) -> None:
-        with naming("write", self.name(path)):
+        with explaining_errors("write", self.name(path)):
             client().put_object(
                 Bucket=self._bucket, Key=_key(path), Body=data, ContentMD5=md5(data), **conditions
             )
@@ -189,26 +196,23 @@ class S3Store(Store):
     def delete(self, path: str, etag: str = "") -> bool:
         """Given an ETag, remove the object only if it still has it."""
         conditions: dict[str, Any] = {"IfMatch": etag} if etag else {}
-        with suppress(VersionError, FileNotFoundError), naming("remove", self.name(path)):
+        with (
+            suppress(VersionError, FileNotFoundError),
+            explaining_errors("remove", self.name(path)),
+        ):
             client().delete_object(Bucket=self._bucket, Key=_key(path), **conditions)
             return True
         return False
 
     def remove(self, folder: str, names: Iterable[str]) -> None:
-        doomed = set(names)
-        if not doomed:
+        unwanted = set(names)
+        if not unwanted:
             return
         prefix = _prefix(folder)
-        starting = min(doomed) if len(doomed) == 1 else ""
+        starting = min(unwanted) if len(unwanted) == 1 else ""
         keys = [
             f["Key"] for page in self._pages(prefix + starting) for f in page.get("Contents", [])
         ]
-        paths = [f"/{key}" for key in keys if key[len(prefix) :].partition("/")[0] in doomed]
+        paths = [f"/{key}" for key in keys if key[len(prefix) :].partition("/")[0] in unwanted]
         # One request each: deleting in bulk needs a checksum on which stores disagree.
         list(self.each(self.delete, paths))
-
-    def make_folder(self, path: str) -> bool:
-        return False
-
-    def remove_if_empty(self, folder: str) -> None:
-        pass

@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mapreduce.errors import JobError
-from mapreduce.storage.s3.s3_client import client, md5, naming
+from mapreduce.storage.s3.s3_client import client, explaining_errors, md5
 from mapreduce.storage.store import NewFile
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
+
+    from mapreduce.storage.s3.s3_store import S3Store
 
 # Cloudflare R2 wants every piece but the last to have one size.
 PIECE_BYTES = 16 * 1024 * 1024
@@ -21,14 +23,14 @@ class Upload:
     """A multipart upload, which any worker can complete or abort."""
 
     def __init__(self, bucket: str, key: str, upload_id: str = "") -> None:
-        self._bucket, self._key = bucket, key
+        self._object: dict[str, Any] = {"Bucket": bucket, "Key": key}
         self._name = f"s3://{bucket}/{key}"
         self.id = upload_id
 
     def begin(self, token: str = "") -> None:
-        with naming("write", self._name):
+        with explaining_errors("write", self._name):
             self.id = client().create_multipart_upload(
-                Bucket=self._bucket, Key=self._key, Metadata={_WRITER: token} if token else {}
+                **self._object, Metadata={_WRITER: token} if token else {}
             )["UploadId"]
 
     def add(self, number: int, data: bytes) -> str:
@@ -37,46 +39,37 @@ class Upload:
                 f"{self._name} would be larger than {MAX_PIECES * PIECE_BYTES >> 30} GiB, the most "
                 "that one task can write to a file on S3: use more reducers, or smaller splits"
             )
-        with naming("write", self._name):
+        with explaining_errors("write", self._name):
             return client().upload_part(
-                Bucket=self._bucket,
-                Key=self._key,
-                UploadId=self.id,
-                PartNumber=number,
-                Body=data,
-                ContentMD5=md5(data),
+                **self._object, UploadId=self.id, PartNumber=number, Body=data, ContentMD5=md5(data)
             )["ETag"]
 
     def size(self) -> int | None:
         """None once it has been completed or aborted."""
-        with suppress(FileNotFoundError), naming("check", self._name):
+        with suppress(FileNotFoundError), explaining_errors("check", self._name):
             pages = client().get_paginator("list_parts")
-            found = pages.paginate(Bucket=self._bucket, Key=self._key, UploadId=self.id)
+            found = pages.paginate(**self._object, UploadId=self.id)
             sizes = [piece["Size"] for page in found for piece in page.get("Parts", [])]
             return sum(sizes) if sizes else None
         return None
 
     def complete(self, etags: list[str]) -> None:
-        with naming("write", self._name):
+        parts: Any = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(etags, 1)]
+        with explaining_errors("write", self._name):
             client().complete_multipart_upload(
-                Bucket=self._bucket,
-                Key=self._key,
-                UploadId=self.id,
-                MultipartUpload={
-                    "Parts": [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(etags, 1)]
-                },
+                **self._object, UploadId=self.id, MultipartUpload={"Parts": parts}
             )
 
     def is_published(self, token: str) -> bool:
         """Whether the object under the key is the one that was begun with `token`."""
-        with suppress(FileNotFoundError), naming("check", self._name):
-            metadata = client().head_object(Bucket=self._bucket, Key=self._key)["Metadata"]
+        with suppress(FileNotFoundError), explaining_errors("check", self._name):
+            metadata = client().head_object(**self._object)["Metadata"]
             return token in [value for name, value in metadata.items() if name.lower() == _WRITER]
         return False
 
     def abort(self) -> None:
-        with suppress(FileNotFoundError), naming("abort the upload to", self._name):
-            client().abort_multipart_upload(Bucket=self._bucket, Key=self._key, UploadId=self.id)
+        with suppress(FileNotFoundError), explaining_errors("abort the upload to", self._name):
+            client().abort_multipart_upload(**self._object, UploadId=self.id)
 
 
 class UploadingFile(NewFile):
@@ -112,10 +105,9 @@ class UploadingFile(NewFile):
 class NewObject(UploadingFile):
     """`finish` makes the object. A small one takes a single request."""
 
-    def __init__(self, bucket: str, key: str, on_begin: Callable[[Upload], None]) -> None:
-        super().__init__(Upload(bucket, key))
-        self._bucket, self._key = bucket, key
-        self._on_begin = on_begin
+    def __init__(self, store: "S3Store", path: str, on_begin: Callable[[Upload], None]) -> None:
+        super().__init__(store.upload(path))
+        self._store, self._path, self._on_begin = store, path, on_begin
 
     def _send(self, length: int) -> None:
         if not self.upload.id:
@@ -129,15 +121,10 @@ class NewObject(UploadingFile):
             self.upload.complete(self.etags)
             self.upload.id = ""
         else:
-            data = bytes(self._held)
-            with naming("write", f"s3://{self._bucket}/{self._key}"):
-                client().put_object(
-                    Bucket=self._bucket, Key=self._key, Body=data, ContentMD5=md5(data)
-                )
+            self._store.put(self._path, bytes(self._held))
             self._held.clear()
 
     def discard(self) -> None:
         if self.upload.id:
             super().discard()
-        with naming("remove", f"s3://{self._bucket}/{self._key}"):
-            client().delete_object(Bucket=self._bucket, Key=self._key)
+        self._store.delete(self._path)

@@ -1,0 +1,74 @@
+"""Files on a disk that are open for reading or writing."""
+
+import os
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from mapreduce.storage.store import NewFile, OpenFile
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+_WRITE_BEHIND_BYTES = 4 << 20
+
+
+class DiskInput(OpenFile):
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+
+    def read(self, offset: int, length: int) -> bytes:
+        data = os.pread(self._descriptor, length, offset)
+        while len(data) < length and (
+            more := os.pread(self._descriptor, length - len(data), offset + len(data))
+        ):
+            data += more
+        return data
+
+    def state(self) -> tuple[int, str]:
+        status = os.fstat(self._descriptor)
+        return status.st_size, str(status.st_mtime_ns)
+
+    def close(self) -> None:
+        os.close(self._descriptor)
+
+
+class DiskOutput(NewFile):
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._file = open(path, "xb")  # noqa: SIM115
+        self._advised_bytes = 0
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        try:
+            written = self._file.write(data)
+        except OSError as error:
+            error.filename = self._path
+            raise
+        self.size += written
+        if self.size - self._advised_bytes >= _WRITE_BEHIND_BYTES:
+            self._write_behind()
+        return written
+
+    def _write_behind(self) -> None:
+        """On this advice Linux starts to write, so the last `fsync` has little to wait for."""
+        start, self._advised_bytes = self._advised_bytes, self.size
+        if hasattr(os, "posix_fadvise"):
+            with suppress(OSError):
+                length = self.size - start
+                os.posix_fadvise(self._file.fileno(), start, length, os.POSIX_FADV_DONTNEED)
+
+    def finish(self) -> None:
+        try:
+            with self._file:
+                self._file.flush()
+                if self.size:
+                    os.fsync(self._file.fileno())
+        except OSError as error:
+            error.filename = self._path
+            raise
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+        with suppress(FileNotFoundError):
+            os.unlink(self._path)

@@ -1,10 +1,10 @@
-"""Jobs reduced to what the output sees of them: a claim, attempts that write, and seals."""
+"""Jobs reduced to what the output sees of them: taking it, attempts that write, and seals."""
 
 import itertools
 import uuid
 from pathlib import Path
 
-from mapreduce.output.opening import claim_output
+from mapreduce.output.opening import take_output
 from mapreduce.output.parts import PartWriter
 from mapreduce.output.seal import abandon, seal, sealed_output
 from mapreduce.protocol.plan import StagePlan
@@ -76,8 +76,8 @@ class Job:
     def storage(self):
         return Storage(Mounts(str(self.scratch)), "here")
 
-    def claim(self, ended_owner=""):
-        claim_output(self.context(), self.storage(), ended_owner)
+    def take_output(self, ended_owner=""):
+        take_output(self.context(), self.storage(), ended_owner)
         return self
 
     def part(self, task, worker="w0"):
@@ -116,7 +116,7 @@ class Job:
         return contents
 
     def stage_parts(self, *parts, **options):
-        self.claim()
+        self.take_output()
         for task, pairs in enumerate(parts):
             self.write(task, pairs, **options)
         return self

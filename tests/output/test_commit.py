@@ -21,7 +21,7 @@ def test_nothing_shows_before_the_commit(job, folder):
 
 
 def test_only_the_winner_with_the_right_digest_is_published(job):
-    racing = job().claim()
+    racing = job().take_output()
     racing.write(0, [("old maps", 1)], worker="w1", digest=5)
     racing.write(0, [("winner", 1)], worker="w1", digest=7)
     racing.write(0, [("loser", 1)], worker="w2", digest=7)
@@ -32,7 +32,7 @@ def test_only_the_winner_with_the_right_digest_is_published(job):
 
 
 def test_a_failed_attempt_leaves_nothing(job, folder):
-    failing = job(compression="gzip").claim()
+    failing = job(compression="gzip").take_output()
     before = folder.read()
     with pytest.raises(ZeroDivisionError), failing.part(0) as part:
         part.write(["a"], [1])
@@ -40,11 +40,11 @@ def test_a_failed_attempt_leaves_nothing(job, folder):
     assert folder.read() == before
 
 
-def test_a_seal_or_a_claim_after_the_commit_changes_nothing(job):
+def test_a_seal_or_planning_after_the_commit_changes_nothing(job):
     done = job()
     files = done.run(A)
     done.seal(1)
-    done.claim()
+    done.take_output()
     done.abandon()
     assert done.committed() == files
 
@@ -145,7 +145,7 @@ def test_a_later_step_reads_the_winners_in_part_order(job):
 
 
 def test_rounds_keep_only_what_may_be_read_and_every_skipped_record(job, folder):
-    looping = job(steps=[{"repeat": {"max": 9, "while": "moved"}}]).claim()
+    looping = job(steps=[{"repeat": {"max": 9, "while": "moved"}}]).take_output()
     for number in range(4):
         looping.at(number, 0, number).write(0, [(f"round{number}", 1)], skipped=b"%d\n" % number)
         looping.write(1, [], skipped=b"more\n" * (number == 0))
@@ -173,7 +173,7 @@ def test_a_retry_finds_sealed_stages_and_redoes_the_one_that_could_not_commit(jo
     with pytest.raises(JobError, match="column 'value'"):
         failing.seal(2)
     failing.abandon(keep_sealed=True)
-    assert failing.retried().claim().sealed(0) == kept
+    assert failing.retried().take_output().sealed(0) == kept
     assert list(failing.run(A, B)) == [
         "_skipped/part-00000.jsonl",
         "part-00000.parquet",
@@ -196,7 +196,7 @@ def test_a_retry_after_the_commit_succeeds(job):
 
 
 def test_a_clean_up_from_before_a_retry_leaves_the_retry_alone(job):
-    retrying = job().claim()
+    retrying = job().take_output()
     first_spec = retrying.spec
     retrying.abandon(keep_sealed=True)
     retry_spec = retrying.retried().stage_parts(A).spec

@@ -22,7 +22,7 @@ DAILY = {"sort_into": lambda _, row: f"day={row['day']}", "ifExists": "replaceFo
 
 
 def refused(job, parts, message):
-    """At the claim or at the commit, and with nothing changed."""
+    """In planning or at the commit, and with nothing changed."""
     before = job.folder.read()
     with pytest.raises(JobError, match=message):
         job.run(*parts)
@@ -58,7 +58,7 @@ def test_replace_refuses_another_programs_part_before_any_task(job, folder, name
     folder.write({name: b"theirs", "part-00000": b"old", "_SUCCESS": b""})
     before = folder.read()
     with pytest.raises(JobError, match=f"{name} would stay beside the new parts"):
-        job(ifExists="replace", **output).claim()
+        job(ifExists="replace", **output).take_output()
     assert folder.read() == before
 
 
@@ -83,6 +83,15 @@ def test_replace_folders_refuses_other_columns_than_it_keeps(job, row, output, m
     job(format="parquet", **DAILY).run(rows({"day": "a", "n": 1}, {"day": "b", "n": 2}))
     schema = [{"name": name, "type": kind} for name, kind in output.items()] or None
     refused(job(format="parquet", schema=schema, **DAILY), [rows({"day": "b"} | row)], message)
+
+
+@pytest.mark.parametrize(("old", "new"), [("csv", "parquet"), ("parquet", "jsonl")])
+def test_replace_folders_changes_the_format_of_all_or_none(disk_job, old, new):
+    both = rows({"day": "a", "n": 1}, {"day": "b", "n": 2})
+    disk_job(format=old, **DAILY).run(both)
+    refused(disk_job(format=new, **DAILY), [both[1:]], f"day=a/part-00000.{old}, .* another format")
+    files = disk_job(format=new, **DAILY).run(both)
+    assert list(files) == [f"day={day}/part-00000.{new}" for day in "ab"]
 
 
 def test_new_folders_take_the_types_and_columns_of_the_kept_ones(disk_job, disk):

@@ -169,7 +169,7 @@ class TestOnAFileSystem:
             heir = Job(job.folder, job.scratch, ifExists="replace", sort_into=lambda key, _: key)
 
             def take_over(job=job, heir=heir):
-                heir.claim(job.uid).run([("kept", 3)], [("fresh", 4)], [("gone", 5)])
+                heir.take_output(job.uid).run([("kept", 3)], [("fresh", 4)], [("gone", 5)])
 
             if not interrupter.run(lambda job=job: job.seal(2), changes, take_over):
                 break

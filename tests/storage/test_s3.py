@@ -99,11 +99,11 @@ def test_a_removed_object_is_named(storage, bucket):
         source.read()
 
 
-def test_credentials_that_may_not_write_fail_the_claim(bucket, s3_server, tmp_path, monkeypatch):
+def test_credentials_that_may_not_write_fail_in_planning(bucket, s3_server, tmp_path, monkeypatch):
     for name, value in s3_server.environment(READER).items():
         monkeypatch.setenv(name, value)
     with pytest.raises(JobError, match=f"cannot write {bucket.path}/.*AccessDenied"):
-        Job(bucket, tmp_path).claim()
+        Job(bucket, tmp_path).take_output()
 
 
 @pytest.mark.parametrize(

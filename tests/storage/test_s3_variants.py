@@ -7,7 +7,7 @@ from functools import partial
 import pytest
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.output.parts import StageFiles
+from mapreduce.output.stage_files import StageFiles
 from mapreduce.storage.s3 import s3_upload
 from mapreduce.storage.s3.s3_upload import Upload, UploadingFile
 from tests.output.jobs import Job
@@ -90,7 +90,7 @@ def test_a_commit_that_can_never_be_finished_says_so_and_frees_the_prefix(
     with pytest.raises(JobError, match=r"part-00001 .* was removed"):
         doomed.seal(2)
     with pytest.raises(JobError, match="holds old and new parts and no _SUCCESS"):
-        job().claim(doomed.uid)
+        job().take_output(doomed.uid)
     assert "_SUCCESS" not in bucket.read()
     assert job().run(B) == NEW
 
@@ -130,14 +130,14 @@ def test_pieces_have_one_size_up_to_the_limit(bucket, monkeypatch):
 
 
 @pytest.mark.parametrize("header", ["If-None-Match", "If-Match"])
-def test_a_store_that_ignores_a_condition_is_refused_at_the_claim(
+def test_a_store_that_ignores_a_condition_is_refused_in_planning(
     job, bucket, intercepting, header
 ):
     job().run(A)
     before = bucket.read()
     intercepting(lambda request: request.headers.__delitem__(header))
     with pytest.raises(JobError, match=f"ignores {header} on a write"):
-        job().claim()
+        job().take_output()
     assert bucket.read() == before
 
 
@@ -164,11 +164,11 @@ def test_a_failed_refresh_of_credentials_costs_only_the_attempt(
     monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "token"))
     writing = job()
     with pytest.raises(InfrastructureError, match="cannot get credentials"):
-        writing.claim()
+        writing.take_output()
     assert writing.run(B) == NEW
 
 
 def test_a_token_that_expires_before_a_head_request_costs_only_the_attempt(job, intercepting):
     intercepting(lambda request: refusal(400, "ExpiredToken") if request.method == "HEAD" else None)
     with pytest.raises(InfrastructureError):
-        job().claim()
+        job().take_output()

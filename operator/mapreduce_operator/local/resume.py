@@ -56,7 +56,7 @@ def _resumed(
         return job
     store, path = Storage(request.mounts, NODE).locate(str(job.spec.locate(job.spec.output.path)))
     output = OutputFolder(store, path, job.metadata.uid, lambda: None)
-    if output.claim() is None and not output.is_committed():
+    if output.permit() is None and not output.is_committed():
         raise StartAfreshError("the unfinished output is gone")
 
     answer = _replan(request, job, checkpoint, folder)

@@ -22,8 +22,8 @@ def finish_commit(request: LocalRequest, job: MapReduceJob, watcher: Watcher) ->
                 return
             watcher.note("ending the commit that has begun, so that the output is whole")
             try:
-                # Without a claim, it was already being undone.
-                if output.claim():
+                # Without a permit, it was already being undone.
+                if output.permit():
                     output.committer.commit(*begun)
             finally:
                 ownership.give_up(output, spec.retry, keep_sealed=not output.is_committed())

@@ -6,11 +6,7 @@ from posixpath import basename, dirname
 
 from mapreduce.errors import JobError
 from mapreduce.output.output_folder import OWNER, OutputFolder
-from mapreduce.output.overlaps import (
-    refuse_outer_output,
-    refuse_same_names,
-    shared_folder,
-)
+from mapreduce.output.overlaps import refuse_outer_output, refuse_same_names, shared_folder
 from mapreduce.spec import Output
 from mapreduce.storage.commit.committer import SUCCESS, folders_of
 from mapreduce.storage.store import Entry
@@ -36,7 +32,7 @@ def _format_of(name: str) -> str:
     return match[1] if (match := _FORMAT.search(name)) else ""
 
 
-class Existing:
+class ExistingOutput:
     """One listing of the folder. Fails if it holds the parts of an output that lies around it."""
 
     def __init__(self, output: OutputFolder, spec: Output, extension: str) -> None:
@@ -98,20 +94,24 @@ class Existing:
         return self._spec.if_exists != "replaceFolders" or folder in written or folder == SKIPPED
 
     def kept_parts(self, parts: Collection[str]) -> list[Entry]:
-        """A CSV or Parquet file like `parts` from each subfolder that their commit leaves."""
-        if not parts or self._format not in ("csv", "tsv", "parquet"):
-            return []
-        written = set(map(dirname, parts))
-        kept = {
-            dirname(entry.path): entry
-            for entry in reversed(self._data)
-            if entry.size
-            and _format_of(entry.path) == self._format
-            and not self._is_replaced(entry.path, written)
-        }
-        return sorted(kept.values())
+        """A CSV or Parquet file from each subfolder that the commit of `parts` leaves.
 
-    def files_to_retire(
+        Fails if a part of another format would stay.
+        """
+        written, kept = set(map(dirname, parts)), {}
+        for entry in self._data if parts else ():
+            if self._is_replaced(entry.path, written) or not entry.size:
+                continue
+            if _format_of(entry.path) != self._format:
+                raise JobError(
+                    f"{entry.path}, which replaceFolders keeps, has another format than the new "
+                    "parts, so the output could not be read as one table: match it, with "
+                    "output.format, or write every subfolder again"
+                )
+            kept.setdefault(dirname(entry.path), entry)
+        return sorted(kept.values()) if self._format in ("csv", "tsv", "parquet") else []
+
+    def replaced_files(
         self, parts: Collection[str], beside: Collection[str] = ()
     ) -> dict[str, str]:
         """The old `_SUCCESS` and then the old parts, with their versions, given the new files."""

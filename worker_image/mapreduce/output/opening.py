@@ -1,9 +1,9 @@
-"""Claiming the job's output folder, which planning does before any task writes."""
+"""A task's way to the job's output folder, which planning takes before any task writes."""
 
 from mapreduce.formats.write.format import OutputFormat, Writer
 from mapreduce.formats.write.output_formats import choose_format
 from mapreduce.output import ownership
-from mapreduce.output.existing import Existing
+from mapreduce.output.existing import ExistingOutput
 from mapreduce.output.output_folder import OutputFolder
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
@@ -22,8 +22,8 @@ def output_format(context: TaskContext, writer: Writer | None = None) -> OutputF
     return choose_format(context.spec.output, _output_path(context), writer)
 
 
-def existing_output(context: TaskContext, output: OutputFolder) -> Existing:
-    return Existing(output, context.spec.output, output_format(context).extension)
+def existing_output(context: TaskContext, output: OutputFolder) -> ExistingOutput:
+    return ExistingOutput(output, context.spec.output, output_format(context).extension)
 
 
 def recover_output(context: TaskContext, storage: Storage, ended_owner: str) -> None:
@@ -31,7 +31,7 @@ def recover_output(context: TaskContext, storage: Storage, ended_owner: str) -> 
     ownership.undo_stopped_commit(output_folder(context, storage), context.spec.retry, ended_owner)
 
 
-def claim_output(context: TaskContext, storage: Storage, ended_owner: str) -> None:
+def take_output(context: TaskContext, storage: Storage, ended_owner: str) -> None:
     # A wrong schema or compression fails now, not after the last step.
     output_format(context)
     spec, output = context.spec, output_folder(context, storage)
@@ -43,6 +43,6 @@ def claim_output(context: TaskContext, storage: Storage, ended_owner: str) -> No
             existing.require_empty()
         # A command's side output replaces files too, and only the commit knows their names.
         elif not any(function.command for function in functions):
-            existing.files_to_retire([])
+            existing.replaced_files([])
 
     ownership.take(output, context.settings.job, spec.retry, check=check, ended_owner=ended_owner)

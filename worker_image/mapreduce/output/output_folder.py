@@ -10,14 +10,15 @@ import msgspec
 from mapreduce.errors import JobError
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.storage.commit.committer import COMMIT, SUCCESS, load
-from mapreduce.storage.commit.stored_files import Claim, Commit, SealedStage
+from mapreduce.storage.commit.stored_files import Commit, Permit, SealedStage
 from mapreduce.storage.store import Store
 
 SEALED = "sealed"
 KEPT = "kept"
 """A list that was sealed before a retry. The retry may seal the same stage afresh."""
 OWNER = "_temporary/owner"
-CLAIM = "claim"
+PERMIT = "claim"
+"""The file that is there while the job may commit."""
 MADE = "made"
 """How many folders the job had to make to reach its output folder."""
 
@@ -52,7 +53,7 @@ class OutputFolder:
         self.workspace = f"{self.temporary}/{uid}"
         self.committer = store.committer(self.path, tick)
 
-    def as_seen_by(self, uid: str) -> "OutputFolder":
+    def of_job(self, uid: str) -> "OutputFolder":
         return OutputFolder(self.store, self.path, uid, self.committer.tick)
 
     def stage_folder(self, stage: int) -> str:
@@ -84,17 +85,17 @@ class OutputFolder:
                 "remove it if nothing is writing there"
             ) from None
 
-    def claim(self) -> Claim | None:
-        return load(self.store, f"{self.workspace}/{CLAIM}", Claim)
+    def permit(self) -> Permit | None:
+        return load(self.store, f"{self.workspace}/{PERMIT}", Permit)
 
-    def require_claim(self) -> None:
+    def require_permit(self) -> None:
         owner = self.owner()
         if owner and owner[0].uid != self.uid:
             raise JobError(f"the job {owner[0].name} has taken over the output folder {self.name}")
-        if owner is None or self.claim() is None:
-            raise self.claim_lost()
+        if owner is None or self.permit() is None:
+            raise self.permit_lost()
 
-    def claim_lost(self) -> JobError:
+    def permit_lost(self) -> JobError:
         return JobError(
             f"the job no longer holds its output folder: {self.store.name(self.workspace)} "
             "was removed"

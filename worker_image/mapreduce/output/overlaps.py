@@ -28,7 +28,7 @@ def refuse_outer_output(output: OutputFolder, *, has_unmarked_parts: bool) -> No
                 marks = (f"{folder}/{SUCCESS}", f"{folder}/{OWNER}")
                 mark = next(filter(store.stat, marks), "")
             elif (owner := outer.owner()) and (
-                begun := outer.as_seen_by(owner[0].uid).unfinished_commit()
+                begun := outer.of_job(owner[0].uid).unfinished_commit()
             ):
                 names = [file.name for file in begun[1].new]
                 if any(f"{folder}/{name}" == inner for name in folders_of(names)):

@@ -8,11 +8,11 @@ from posixpath import dirname
 import msgspec
 
 from mapreduce.errors import InfrastructureError, JobError, OutputOwnedError
-from mapreduce.output.output_folder import CLAIM, KEPT, MADE, SEALED, OutputFolder
+from mapreduce.output.output_folder import KEPT, MADE, PERMIT, SEALED, OutputFolder
 from mapreduce.protocol.work import JobIdentity
-from mapreduce.storage.commit.stored_files import Claim, encode
+from mapreduce.storage.commit.stored_files import Permit, encode
 
-_CLAIM_TRIES = 5
+_OWNER_TRIES = 5
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
@@ -26,17 +26,17 @@ def take(
 ) -> None:
     """`check` may refuse what the folder holds, once no other job can change it."""
     store = output.store
-    # A job can fail after its commit. Its retry needs a claim, and its last seal finds it done.
+    # A job can fail after its commit. Its retry needs a permit, and its last seal finds it done.
     if output.is_committed() and not retry:
         return
     if output.path and store.stat(output.path):
         raise JobError(f"output.path must be a folder, and {output.name} is a file")
     made = _become_owner(output, job, ended_owner)
-    # Listed before the claim is read: what a repeat of this task finds later is not left over.
+    # Listed before the permit is read: what a repeat of this task finds later is not left over.
     leftovers = _unsealed_stages(output)
-    others = [output.as_seen_by(uid) for uid in _workspaces(output) if uid != output.uid]
-    claim = output.claim()
-    if claim is None:
+    others = [output.of_job(uid) for uid in _workspaces(output) if uid != output.uid]
+    permit = output.permit()
+    if permit is None:
         try:
             store.require_conditional_writes(output.owner_path, msgspec.json.encode(job))
             _undo(output, leftovers)
@@ -49,7 +49,7 @@ def take(
             if not committed:
                 check()
         except JobError:
-            if output.claim() is None:
+            if output.permit() is None:
                 _release(output, made)
                 raise
         store.make_folder(output.workspace)
@@ -58,14 +58,14 @@ def take(
             store.put(f"{output.workspace}/{MADE}", b"%d" % made)
         for other in others:
             _remove_workspace(other)
-    if claim is None or claim.retry < retry:
-        store.put(f"{output.workspace}/{CLAIM}", encode(Claim(retry)))
+    if permit is None or permit.retry < retry:
+        store.put(f"{output.workspace}/{PERMIT}", encode(Permit(retry)))
 
 
 def _become_owner(output: OutputFolder, job: JobIdentity, ended_owner: str) -> int:
     """Return how many folders had to be made on the way to the output."""
     store, identity, made = output.store, msgspec.json.encode(job), 0
-    for _ in range(_CLAIM_TRIES):
+    for _ in range(_OWNER_TRIES):
         # The last owner may be removing its `_temporary` at this moment.
         with suppress(FileNotFoundError):
             made = max(made, store.make_folders(output.temporary) - 1)
@@ -84,7 +84,7 @@ def _become_owner(output: OutputFolder, job: JobIdentity, ended_owner: str) -> i
 
 
 def _require_ended(output: OutputFolder, owner: JobIdentity, content: bytes, ended: str) -> None:
-    if owner.uid != ended and not output.as_seen_by(owner.uid).is_committed():
+    if owner.uid != ended and not output.of_job(owner.uid).is_committed():
         name = f"{owner.namespace}/{owner.name}".lstrip("/")
         raise OutputOwnedError(
             f"the job {name} is writing to {output.name}: "
@@ -98,14 +98,14 @@ def undo_stopped_commit(output: OutputFolder, retry: int, ended_owner: str) -> N
     found = output.owner()
     if found is None:
         return
-    earlier = output.as_seen_by(found[0].uid)
-    claim = earlier.claim()
+    earlier = output.of_job(found[0].uid)
+    permit = earlier.permit()
     is_this_job = earlier.uid == output.uid
-    if (is_this_job and claim and claim.retry >= retry) or not earlier.unfinished_commit():
+    if (is_this_job and permit and permit.retry >= retry) or not earlier.unfinished_commit():
         return
     if not is_this_job:
         _require_ended(output, *found, ended_owner)
-    give_up(earlier, claim.retry if claim else 0, keep_sealed=True)
+    give_up(earlier, permit.retry if permit else 0, keep_sealed=True)
 
 
 def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
@@ -113,8 +113,8 @@ def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
     owner = output.owner()
     if owner and owner[0].uid != output.uid:
         return
-    claim = output.claim()
-    if claim and claim.retry > retry:
+    permit = output.permit()
+    if permit and permit.retry > retry:
         return
     made = _folders_made(output)
     _stop(output)
@@ -152,7 +152,7 @@ def _undo(output: OutputFolder, stages: list[str]) -> None:
 
 
 def _stop(output: OutputFolder) -> None:
-    output.store.remove(output.workspace, [CLAIM])
+    output.store.remove(output.workspace, [PERMIT])
     _undo(output, _unsealed_stages(output))
 
 

@@ -1,14 +1,13 @@
 """Writing one attempt's output, and the receipt with which a commit finds it."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from posixpath import basename, dirname, join
-from types import TracebackType
-from typing import Any, BinaryIO, Self, cast
+from typing import Any, BinaryIO, cast
 
-from mapreduce.errors import InfrastructureError, JobError, RecordError
+from mapreduce.errors import JobError, RecordError
 from mapreduce.formats.write.format import OutputFormat, Writer
 from mapreduce.formats.write.pairs_output import PairsFormat
 from mapreduce.formats.write.rows import batch_pairs
@@ -16,14 +15,13 @@ from mapreduce.formats.write.spilled_chunks import SpilledChunks
 from mapreduce.formats.write.subfolders import FolderFunction, FolderNames, by_folder
 from mapreduce.formats.write.text_output import TextFormat
 from mapreduce.output.opening import output_folder, output_format
-from mapreduce.output.output_folder import OutputFolder
 from mapreduce.output.side_output import refuse_side_output, side_output
 from mapreduce.output.stage_columns import known_after_stage
+from mapreduce.output.stage_files import StageFiles
 from mapreduce.protocol.work import AttemptId
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import Draft
 from mapreduce.storage.commit.stored_files import Part, Receipt, StagedFile, encode
-from mapreduce.storage.store import Tee
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.exceptions import ExplainedError
 
@@ -35,60 +33,8 @@ def part_name(index: int, tasks: int, extension: str) -> str:
     return f"part-{index:0{max(_DIGITS, len(str(tasks - 1)))}d}{extension}"
 
 
-class StageFiles:
-    """The files that one attempt puts in its stage's folder."""
-
-    def __init__(self, output: OutputFolder, stage: int) -> None:
-        self._committer = output.committer
-        self._folder = output.stage_folder(stage)
-        self._drafts: list[Draft] = []
-        try:
-            output.store.make_folder(self._folder)
-        except FileNotFoundError:
-            raise output.claim_lost() from None
-
-    def start(self, name: str = "") -> Draft:
-        self._drafts.append(self._committer.start(self._folder, name))
-        return self._drafts[-1]
-
-    def put(self, pieces: Iterable[bytes], name: str = "") -> StagedFile:
-        draft = self.start(name)
-        for piece in pieces:
-            draft.file.write(piece)
-        return draft.finish()
-
-    def write_part(
-        self,
-        name: str,
-        form: OutputFormat,
-        chunks: Iterable[Any],
-        schema: bytes,
-        *,
-        final: bool = False,
-    ) -> Part:
-        """Unless its columns are `final`, the part must be readable, for the seal to add more."""
-        draft = self.start(name)
-        needs_spare = form.unifies and not final and not self._committer.parts_are_readable
-        spare = self.start() if needs_spare else None
-        file = Tee(draft.file, spare.file) if spare else draft.file
-        form.write(cast(BinaryIO, file), self._ticking(chunks), schema)
-        return Part(draft.finish(), schema, spare.finish() if spare else None)
-
-    def _ticking(self, chunks: Iterable[Any]) -> Iterator[Any]:
-        for chunk in chunks:
-            self._committer.tick()
-            yield chunk
-        self._committer.tick()
-
-    def discard(self) -> None:
-        for draft in self._drafts:
-            # The stage's seal, or the job's clean-up, removes what cannot be removed now.
-            with suppress(OSError, InfrastructureError, JobError):
-                draft.discard()
-
-
 @contextmanager
-def _refusing() -> Iterator[None]:
+def _as_record_error() -> Iterator[None]:
     """Encoding reads nothing but the pairs, so they are the cause of whatever fails in it."""
     try:
         yield
@@ -99,14 +45,14 @@ def _refusing() -> Iterator[None]:
 
 
 @contextmanager
-def _blaming_no_record() -> Iterator[None]:
+def _as_error_of_no_record() -> Iterator[None]:
     try:
         yield
     except JobError as error:
         raise ExplainedError(str(error)) from None
 
 
-class _Parts:
+class _FormatWriter:
     """An attempt's files in one format: one file, or one in each subfolder."""
 
     def __init__(
@@ -138,7 +84,7 @@ class _Parts:
     ) -> None:
         shares: Mapping[str, tuple[Sequence[Any], Sequence[Any]]] = {"": (keys, values)}
         if self.folder_names:
-            with _blaming_no_record():
+            with _as_error_of_no_record():
                 shares = by_folder(folders or self.folder_names.of(keys, values), keys, values)
         self._write(lambda: {name: self.format.encode(*pairs) for name, pairs in shares.items()})
 
@@ -155,13 +101,13 @@ class _Parts:
             self._write(lambda: {"": self.format.encode_lines(data)})
 
     def _write(self, encode: Callable[[], dict[str, Any]]) -> None:
-        with _refusing():
+        with _as_record_error():
             chunks = encode()
             inferred = map(self.format.schema_of, chunks.values() if self.format.unifies else ())
             schemas = dict.fromkeys([self._schema, *inferred])
         if len(schemas) > 1:
             self._schema = self.format.unify(schemas)
-        with _blaming_no_record():
+        with _as_error_of_no_record():
             for folder, chunk in chunks.items():
                 self._add(folder, chunk)
 
@@ -192,7 +138,7 @@ def _what_stage_writes(context: TaskContext) -> tuple[bool, bool]:
     return True, repeat.while_ is not None or plan.round >= repeat.max - 1
 
 
-class PartWriter:
+class PartWriter(ExitStack):
     """A context manager that leaves nothing behind unless `finish` was reached.
 
     A write that is refused changes nothing. It raises `RecordError` if the output cannot hold the
@@ -208,9 +154,9 @@ class PartWriter:
         writer: Writer | None = None,
         folder: FolderFunction | None = None,
     ) -> None:
+        super().__init__()
         assert context.stage_plan is not None
         self._context, self._attempt = context, attempt
-        self._worker = context.settings.worker
         self._output = output_folder(context, storage)
         self._files = StageFiles(self._output, attempt.stage)
         self._records = 0
@@ -223,30 +169,19 @@ class PartWriter:
         with ExitStack() as opened:
             opened.callback(self._discard_unless_finished)
             if is_read_later:
-                self._pairs = _Parts(self._files, PairsFormat(), "", None, scratch, opened)
+                self._pairs = _FormatWriter(self._files, PairsFormat(), "", None, scratch, opened)
             if may_be_last:
                 form = output_format(context, writer)
                 form.know(known_after_stage(context, context.yielded.columns))
                 tasks = context.stage_plan.partitions or len(context.stage_plan.splits)
                 name = part_name(attempt.index, tasks, form.extension)
-                self._parts = _Parts(self._files, form, name, folder, scratch, opened)
+                self._parts = _FormatWriter(self._files, form, name, folder, scratch, opened)
                 self.is_only_text = type(form) is TextFormat and not (is_read_later or folder)
-            self._opened = opened.pop_all()
+            self.push(opened.pop_all())
         self.is_only_folders = bool(folder and not is_read_later)
         """Whether batches and lines are written as the pairs that they stand for."""
         # The output comes first, since only it refuses pairs.
         self._targets = [target for target in (self._parts, self._pairs) if target]
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        traceback: TracebackType | None,
-    ) -> None:
-        self._opened.__exit__(kind, error, traceback)
 
     def _discard_unless_finished(self) -> None:
         if not self._finished:
@@ -262,7 +197,7 @@ class PartWriter:
 
     def folders_of(self, keys: Sequence[Any], values: Sequence[Any]) -> list[str] | None:
         if self._parts and self._parts.folder_names:
-            with _blaming_no_record():
+            with _as_error_of_no_record():
                 return self._parts.folder_names.of(keys, values)
         return None
 
@@ -272,7 +207,7 @@ class PartWriter:
     def check(self, encode: Callable[[OutputFormat], Any]) -> None:
         """Raise `RecordError` as a write would, and write nothing."""
         if self._parts:
-            with _refusing():
+            with _as_record_error():
                 self._parts.format.schema_of(encode(self._parts.format))
 
     def write(
@@ -317,16 +252,16 @@ class PartWriter:
             side_output=self._side_output(),
             yielded_columns=self._context.yielded.columns,
         )
-        attempt = self._attempt
-        path = self._output.receipt_path(attempt.stage, attempt.index, self._worker, input_digest)
+        attempt, worker = self._attempt, self._context.settings.worker
+        path = self._output.receipt_path(attempt.stage, attempt.index, worker, input_digest)
         # From here a receipt may name the files, even if writing it seems to fail.
         self._finished = True
         self._output.store.put(path, encode(receipt))
-        if self._output.claim() is None:
+        if self._output.permit() is None:
             # On a store without folders, a late attempt can write after the clean-up.
             self._files.discard()
             self._output.store.remove(dirname(path), [basename(path)])
-            raise self._output.claim_lost()
+            raise self._output.permit_lost()
         if self._parts is None and receipt.pairs:
             return self._records, receipt.pairs.size
         return self._records, sum(part.file.size for part in receipt.parts)

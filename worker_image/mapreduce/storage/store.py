@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 from mapreduce.protocol.plan import Block, InputFile
 
 if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
-
     from mapreduce.storage.commit.committer import Committer
 
 Item = TypeVar("Item")
@@ -66,23 +64,6 @@ class NewFile(io.RawIOBase):
     @abstractmethod
     def discard(self) -> None:
         """Leave nothing behind, finished or not."""
-
-
-class Tee(io.RawIOBase):
-    """Writes the same bytes to two files."""
-
-    def __init__(self, first: NewFile, second: NewFile) -> None:
-        self._first, self._second = first, second
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._first.size
-
-    def write(self, data: "ReadableBuffer", /) -> int | None:
-        self._first.write(data)
-        return self._second.write(data)
 
 
 class Store(ABC):

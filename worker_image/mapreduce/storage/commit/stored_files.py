@@ -59,7 +59,7 @@ class Commit(Struct, frozen=True):
     """The version of each file to retire, `_SUCCESS` first."""
 
 
-class Claim(Struct, frozen=True):
+class Permit(Struct, frozen=True):
     retry: int
 
 

@@ -9,23 +9,23 @@ A, B = [("a", 1)], [("b", 2)]
 
 
 def test_a_second_job_is_told_the_owner_and_touches_nothing(job, folder):
-    owner = job().stage_parts(A).claim()
+    owner = job().stage_parts(A).take_output()
     before = folder.read()
     second = job(ifExists="replace")
     with pytest.raises(OutputOwnedError, match=f"team/job-{owner.uid} is writing") as refusal:
-        second.claim(ended_owner="someone-else")
+        second.take_output(ended_owner="someone-else")
     assert json.loads(refusal.value.owner)["uid"] == owner.uid
     second.abandon()
     assert folder.read() == before
 
 
 @pytest.mark.parametrize("taking_over", [False, True])
-def test_one_of_several_jobs_that_claim_at_once_wins(job, taking_over):
-    ended = job().claim().uid if taking_over else ""
+def test_one_of_several_jobs_that_start_at_once_wins(job, taking_over):
+    ended = job().take_output().uid if taking_over else ""
 
     def wins(rival):
         try:
-            return bool(rival.claim(ended))
+            return bool(rival.take_output(ended))
         except OutputOwnedError:
             return False
 
@@ -35,7 +35,7 @@ def test_one_of_several_jobs_that_claim_at_once_wins(job, taking_over):
 
 def test_an_ended_owner_is_replaced_and_can_no_longer_commit(job):
     ended = job().stage_parts(A)
-    heir = job().claim(ended_owner=ended.uid)
+    heir = job().take_output(ended_owner=ended.uid)
     with pytest.raises(JobError, match=f"job-{heir.uid} has taken over"):
         ended.seal(1)
     ended.abandon()
@@ -56,7 +56,7 @@ def test_a_folder_that_holds_files_is_refused_and_left_as_it_was(job, folder, na
     folder.write({name: b"mine"})
     refused = job()
     with pytest.raises(JobError, match=f"already holds files, such as {name}.*ifExists"):
-        refused.claim()
+        refused.take_output()
     assert folder.read() == {name: b"mine"} and not folder.leftovers()
 
 
@@ -71,7 +71,7 @@ def test_a_file_as_the_output_is_refused(disk_job, disk):
     disk.root.write_text("mine")
     refused = disk_job(ifExists="replace")
     with pytest.raises(JobError, match="out is a file"):
-        refused.claim()
+        refused.take_output()
     refused.abandon()
     assert disk.root.read_text() == "mine"
 
@@ -107,5 +107,5 @@ def test_abandon_removes_sealed_stages_and_uploads(job, folder):
 )
 def test_wrong_output_settings_fail_before_the_folder_is_made(disk_job, disk, output, message):
     with pytest.raises(JobError, match=message):
-        disk_job(**output).claim()
+        disk_job(**output).take_output()
     assert not disk.root.exists()

@@ -1,0 +1,120 @@
+"""The files that a commit will publish and replace, with the same columns in every part."""
+
+from collections import Counter
+from contextlib import suppress
+from posixpath import dirname
+from typing import Any
+
+from mapreduce.errors import JobError
+from mapreduce.formats.write.format import OutputFormat
+from mapreduce.output.empty_copy import copied_columns
+from mapreduce.output.existing import SKIPPED
+from mapreduce.output.opening import existing_output, output_format
+from mapreduce.output.parts import part_name
+from mapreduce.output.stage_files import StageFiles
+from mapreduce.output.winners import Winners
+from mapreduce.protocol.known_columns import empty_batch_of
+from mapreduce.protocol.plan import InputFile
+from mapreduce.storage.commit.stored_files import Commit, Part, Receipt, StagedFile
+from mapreduce.storage.store import Entry
+
+
+def list_commit(winners: Winners, files: StageFiles) -> Commit:
+    spec = winners.context.spec.output
+    gate = winners.output.committer.open_gate(winners.folder)
+    receipts = winners.receipts()
+    parts = [part for receipt in receipts for part in receipt.parts]
+    winners.output.committer.check(winners.folder, [part.file for part in parts])
+    form = output_format(winners.context)
+    if not receipts and not spec.folder and not spec.writer:
+        parts = [files.write_part(part_name(0, 1, form.extension), form, [], form.unify([]))]
+    names, beside = [part.file.name for part in parts], _side_output(winners, receipts)
+    existing = existing_output(winners.context, winners.output)
+    old = existing.replaced_files(names, {file.name for file in beside})
+    schema = _unified_schema(winners, parts, form, receipts) if form.unifies else b""
+    if kept := existing.kept_parts(names):
+        schema = _schema_beside_kept(winners, kept, form, schema)
+    if form.unifies:
+        parts = _with_schema(winners, parts, form, schema, files)
+    new = [part.file for part in parts]
+    for file in beside:
+        if found := winners.output.store.stat(f"{winners.output.path}/{file.name}"):
+            if spec.if_exists == "fail":
+                raise JobError(f"the output folder already holds {file.name}")
+            old[file.name] = found.version
+    new += beside + _skipped(winners, receipts, files)
+    return Commit(gate, new, files.put([winners.output.success_content()]), old)
+
+
+def _side_output(winners: Winners, receipts: list[Receipt]) -> list[StagedFile]:
+    files = [file for receipt in receipts for file in receipt.side_output]
+    for name, count in Counter(file.name for file in files).most_common(1):
+        if count > 1:
+            raise JobError(
+                f"{count} tasks wrote {name} in $mapreduce_task_output_dir: "
+                "put $mapreduce_task_partition in the name"
+            )
+    winners.output.committer.check(winners.folder, files)
+    return files
+
+
+def _unified_schema(
+    winners: Winners, parts: list[Part], form: OutputFormat, receipts: list[Receipt]
+) -> bytes:
+    unified = form.unify(dict.fromkeys(part.schema for part in parts))
+    if parts and unified == form.unify([]):
+        current = [column for column in winners.known_columns(receipts) if column.is_current]
+        batches = [empty_batch_of(current)] if current else copied_columns(winners.context)
+        empties = map(form.encode_batch, batches)
+        with suppress(JobError):  # With no rows to hold, columns that clash are no fault.
+            unified = form.unify(dict.fromkeys(map(form.schema_of, empties)))
+    return unified
+
+
+def _schema_beside_kept(
+    winners: Winners, kept: list[Entry], form: OutputFormat, schema: bytes
+) -> bytes:
+    from mapreduce.formats.write.kept_columns import KeptColumns, stored_columns
+
+    def columns(entry: Entry) -> tuple[str, Any]:
+        name = winners.output.store.name(f"{winners.output.path}/{entry.path}")
+        with winners.storage.open(InputFile(name, entry.size, entry.version)) as source:
+            return entry.path, stored_columns(source, name)
+
+    return KeptColumns(form, dict(winners.output.committer.each(columns, kept))).adopted_by(schema)
+
+
+def _with_schema(
+    winners: Winners, parts: list[Part], form: OutputFormat, unified: bytes, files: StageFiles
+) -> list[Part]:
+    schemas = {part.schema for part in parts}
+    differing = {schema for schema in schemas if not form.same_columns(schema, unified)}
+
+    def rewritten(part: Part) -> Part:
+        with winners.open(winners.stage, part.readable or part.file) as source:
+            name = part.file.name
+            placed = form.in_folder(dirname(name), winners.context.warnings.add)
+            return files.write_part(name, placed, form.read_back(source), unified, final=True)
+
+    return [rewritten(part) if part.schema in differing else part for part in parts]
+
+
+def _skipped(winners: Winners, receipts: list[Receipt], files: StageFiles) -> list[StagedFile]:
+    """One file for each stage that skipped anything."""
+    plan = winners.context.stage_plan
+    assert plan is not None
+    # A round that a retry ran again has two lists, of which the later counts.
+    rounds = {(listed.step, listed.round): listed for listed in winners.output.stage_lists()}
+    by_stage = {
+        listed.stage: [sealed.skipped]
+        for place, listed in rounds.items()
+        if place < (plan.step, plan.round)
+        and (sealed := winners.output.sealed(listed))
+        and sealed.skipped
+    }
+    by_stage[winners.stage] = [receipt.skipped for receipt in receipts if receipt.skipped]
+    return [
+        files.put(winners.contents(stage, lists), f"{SKIPPED}/part-{stage:05d}.jsonl")
+        for stage, lists in by_stage.items()
+        if lists
+    ]

@@ -1,0 +1,85 @@
+"""The files that one attempt puts in its stage's folder."""
+
+import io
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, BinaryIO, cast
+
+from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.formats.write.format import OutputFormat
+from mapreduce.output.output_folder import OutputFolder
+from mapreduce.storage.commit.committer import Draft
+from mapreduce.storage.commit.stored_files import Part, StagedFile
+from mapreduce.storage.store import NewFile
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+FAILURES = (JobError, InfrastructureError, OSError)
+
+
+class Tee(io.RawIOBase):
+    """Writes the same bytes to two files."""
+
+    def __init__(self, first: NewFile, second: NewFile) -> None:
+        self._first, self._second = first, second
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._first.size
+
+    def write(self, data: "ReadableBuffer", /) -> int | None:
+        self._first.write(data)
+        return self._second.write(data)
+
+
+class StageFiles:
+    def __init__(self, output: OutputFolder, stage: int) -> None:
+        self._committer = output.committer
+        self._folder = output.stage_folder(stage)
+        self._drafts: list[Draft] = []
+        try:
+            output.store.make_folder(self._folder)
+        except FileNotFoundError:
+            raise output.permit_lost() from None
+
+    def start(self, name: str = "") -> Draft:
+        self._drafts.append(self._committer.start(self._folder, name))
+        return self._drafts[-1]
+
+    def put(self, pieces: Iterable[bytes], name: str = "") -> StagedFile:
+        draft = self.start(name)
+        for piece in pieces:
+            draft.file.write(piece)
+        return draft.finish()
+
+    def write_part(
+        self,
+        name: str,
+        form: OutputFormat,
+        chunks: Iterable[Any],
+        schema: bytes,
+        *,
+        final: bool = False,
+    ) -> Part:
+        """Unless its columns are `final`, the part must be readable, for the seal to add more."""
+        draft = self.start(name)
+        needs_spare = form.unifies and not final and not self._committer.parts_are_readable
+        spare = self.start() if needs_spare else None
+        file = Tee(draft.file, spare.file) if spare else draft.file
+        form.write(cast(BinaryIO, file), self._ticking(chunks), schema)
+        return Part(draft.finish(), schema, spare.finish() if spare else None)
+
+    def _ticking(self, chunks: Iterable[Any]) -> Iterator[Any]:
+        for chunk in chunks:
+            self._committer.tick()
+            yield chunk
+        self._committer.tick()
+
+    def discard(self) -> None:
+        for draft in self._drafts:
+            # The stage's seal, or the job's clean-up, removes what cannot be removed now.
+            with suppress(*FAILURES):
+                draft.discard()

@@ -1,0 +1,49 @@
+"""What the winning attempts of a stage wrote, as its seal reads it."""
+
+from collections.abc import Iterator
+
+from mapreduce.errors import JobError
+from mapreduce.output.opening import output_folder
+from mapreduce.output.stage_columns import known_after_stage
+from mapreduce.protocol.known_columns import KnownColumn, merged
+from mapreduce.protocol.plan import InputFile
+from mapreduce.protocol.work import Seal
+from mapreduce.storage import SourceFile, Storage
+from mapreduce.storage.commit.committer import load
+from mapreduce.storage.commit.stored_files import Receipt, StagedFile
+from mapreduce.task_context import TaskContext
+
+
+class Winners:
+    def __init__(self, stage: int, work: Seal, context: TaskContext) -> None:
+        self.stage, self._work, self.context = stage, work, context
+        self.storage = Storage(context.settings.mounts, context.node)
+        self.output = output_folder(context, self.storage)
+        self.folder = self.output.stage_folder(stage)
+
+    def receipts(self) -> list[Receipt]:
+        def read(task: int) -> Receipt:
+            worker = self._work.winners[task]
+            path = self.output.receipt_path(self.stage, task, worker, self._work.input_digest)
+            receipt = load(self.output.store, path, Receipt)
+            if receipt is None:
+                raise JobError(
+                    f"what {worker} wrote for task {task} was removed before the commit: "
+                    f"{self.output.store.name(path)} is missing"
+                )
+            return receipt
+
+        return self.output.committer.each(read, range(len(self._work.winners)))
+
+    def open(self, stage: int, file: StagedFile) -> SourceFile:
+        path = f"{self.output.stage_folder(stage)}/{file.token}"
+        return self.storage.open(InputFile(self.output.store.name(path), file.size))
+
+    def contents(self, stage: int, files: list[StagedFile]) -> Iterator[bytes]:
+        for file in files:
+            with self.open(stage, file) as source:
+                yield from iter(lambda: source.read(1 << 20), b"")
+            self.context.progress.tick()
+
+    def known_columns(self, receipts: list[Receipt]) -> list[KnownColumn]:
+        return known_after_stage(self.context, merged(*(r.yielded_columns for r in receipts)))

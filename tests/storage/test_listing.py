@@ -104,7 +104,7 @@ def test_only_the_newest_of_very_many_files_are_opened(storage, claim, monkeypat
     claim.write(dict.fromkeys("abc", b"x"))
     for name, time in zip("abc", (9, 10, 8), strict=True):
         os.utime(claim.root / name, (time, time))
-    assert [bool(file.fingerprint) for file in storage.list("pvc://data")] == [False, True, False]
+    assert [bool(file.edges_hash) for file in storage.list("pvc://data")] == [False, True, False]
 
 
 @pytest.mark.parametrize(

@@ -171,7 +171,7 @@ def _replicated(field: str, replicas: list[InputFile]) -> InputFile:
     if len(replicas) == 1:
         return first
     for other in replicas[1:]:
-        if (other.size, other.fingerprint) != (first.size, first.fingerprint):
+        if (other.size, other.edges_hash) != (first.size, first.edges_hash):
             what = "size" if other.size != first.size else "content"
             raise JobError(
                 f"{field}: the replicas of {first.path} differ in {what}: {first.size} bytes on "

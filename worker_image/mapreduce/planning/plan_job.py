@@ -1,11 +1,11 @@
-"""A job's first task: fix its code and its input, and claim its output."""
+"""A job's first task: fix its code and its input, and take its output folder."""
 
 import contextlib
 from collections.abc import Iterator
 
 from mapreduce.errors import JobError
 from mapreduce.formats.read.file_format import FileFormats
-from mapreduce.output.opening import claim_output, output_folder, recover_output
+from mapreduce.output.opening import output_folder, recover_output, take_output
 from mapreduce.planning.code_checks import fix_code, resolve_steps
 from mapreduce.planning.finished_steps import drop_stale_steps
 from mapreduce.planning.listing import Listing, no_files, refuse_mixed_formats
@@ -28,7 +28,7 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
     recover_output(context, storage, work.ended_owner)
     plan = make_plan(work, context, storage)
     # Last, so that a job that cannot start leaves no trace.
-    claim_output(context, storage, work.ended_owner)
+    take_output(context, storage, work.ended_owner)
     stale = drop_stale_steps(work, plan, output_folder(context, storage))
     warnings = list(storage.warnings)
     for field, path, source in _stored_inputs(context.spec):

@@ -28,7 +28,7 @@ class InputFile(Struct, frozen=True, omit_defaults=True):
     size: int
     version: str = ""
     """A modification time or an ETag."""
-    fingerprint: int = 0
+    edges_hash: int = msgspec.field(default=0, name="fingerprint")
     """Of the first and last 4 KiB, to tell a file that grew from one that changed."""
     nodes: tuple[str, ...] = ()
     """The only nodes that have it. Empty when every worker can open it."""

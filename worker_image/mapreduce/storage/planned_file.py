@@ -66,9 +66,7 @@ class PlannedRanges:
         if size < planned.size:
             raise self._changed(f"shrank from {planned.size} to {size} bytes")
         if size > planned.size:
-            intact = (
-                not planned.size or _hash_edges(self._file, planned.size) == planned.fingerprint
-            )
+            intact = not planned.size or _hash_edges(self._file, planned.size) == planned.edges_hash
         else:
             # A replicated file has a version for each replica.
             intact = not planned.version or version in planned.version.split(",")

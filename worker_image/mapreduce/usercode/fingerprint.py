@@ -177,4 +177,4 @@ def _digests(parts: list[Part]) -> dict[str, str]:
 
 
 def _identity(files: list[InputFile]) -> str:
-    return digest([(file.path, file.size, file.version, file.fingerprint) for file in files])
+    return digest([(file.path, file.size, file.version, file.edges_hash) for file in files])

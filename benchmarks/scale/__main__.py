@@ -14,8 +14,8 @@ import time
 from typing import Any
 
 from benchmarks.scale.connections import serve_connections
-from benchmarks.scale.crowd import Crowd
-from benchmarks.scale.pretence import PretendJob
+from benchmarks.scale.simulated_job import SimulatedJob
+from benchmarks.scale.simulation import Simulation
 from mapreduce_operator.api.status import JobStatus
 
 
@@ -36,17 +36,17 @@ def _through_api_server(context: str, job: dict[str, Any]) -> dict[str, Any]:
         kubectl(job, "delete")
 
 
-def simulate(job: PretendJob, context: str | None = None) -> dict[str, float]:
-    crowd = Crowd(job)
+def simulate(job: SimulatedJob, context: str | None = None) -> dict[str, float]:
+    simulation = Simulation(job)
 
     def maps_done() -> int:
-        stage = crowd.master.job.stage
+        stage = simulation.master.job.stage
         return stage.maps.completed if stage else 0
 
-    crowd.run_until(lambda: maps_done() >= job.maps // 4)
-    crowd.replace_workers(job.workers // 10)
-    crowd.run_until(lambda: maps_done() >= job.maps * 0.98)
-    snapshot = crowd.store()
+    simulation.run_until(lambda: maps_done() >= job.maps // 4)
+    simulation.replace_workers(job.workers // 10)
+    simulation.run_until(lambda: maps_done() >= job.maps * 0.98)
+    snapshot = simulation.store()
     stored = {
         "apiVersion": "mapreduce.dev/v1",
         "kind": "MapReduceJob",
@@ -55,24 +55,29 @@ def simulate(job: PretendJob, context: str | None = None) -> dict[str, float]:
         "status": snapshot.status.to_manifest(),
     }
     stored = _through_api_server(context, stored) if context else stored
-    stage, started, seconds = crowd.master.job.stage, crowd.maps_started, crowd.master_seconds
+    stage, started = simulation.master.job.stage, simulation.maps_started
+    seconds = simulation.master_seconds
+        simulation.master.job.stage,
+        simulation.maps_started,
+        simulation.master_seconds,
+    )
     assert stage is not None
     idle = stage.maps.idle
-    del stage, crowd.master
+    del stage, simulation.master
     gc.collect()
-    crowd.start_master(JobStatus.model_validate(stored["status"]), snapshot.plans)
-    resuming = crowd.master_seconds - seconds
-    crowd.run_until(lambda: crowd.master.finished)
-    counters = crowd.status.counters
+    simulation.start_master(JobStatus.model_validate(stored["status"]), snapshot.plans)
+    resuming = simulation.master_seconds - seconds
+    simulation.run_until(lambda: simulation.master.finished)
+    counters = simulation.status.counters
     if (counters.get("maps"), counters.get("reduces")) != (job.maps, job.partitions):
-        raise RuntimeError(f"the job went wrong: {crowd.status.message}")
+        raise RuntimeError(f"the job went wrong: {simulation.status.message}")
     return {
-        "completions a second": crowd.completions / (crowd.master_seconds - resuming),
-        "longest event, s": crowd.longest_event,
+        "completions a second": simulation.completions / (simulation.master_seconds - resuming),
+        "longest event, s": simulation.longest_event,
         "resource, KiB": len(json.dumps(stored, separators=(",", ":"))) / 1024,
         "resuming, s": resuming,
         "maps idle at the takeover": idle,
-        "maps started after it": crowd.maps_started - started,
+        "maps started after it": simulation.maps_started - started,
     }
 
 
@@ -85,11 +90,11 @@ def main() -> None:
     parser.add_argument("--context", help="store the job on this cluster: the CRD, no operator")
     options = parser.parse_args()
     figures = simulate(
-        PretendJob(options.maps, options.partitions, options.workers), options.context
+        SimulatedJob(options.maps, options.partitions, options.workers), options.context
     )
     figures["peak memory, MiB"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     if options.connections:
-        job = PretendJob(options.maps // 4, options.partitions // 4, options.connections)
+        job = SimulatedJob(options.maps // 4, options.partitions // 4, options.connections)
         rate, cost = asyncio.run(serve_connections(job))
         figures |= {"over gRPC, completions a second": rate, "over gRPC, ms for each": cost * 1000}
     for name, value in figures.items():

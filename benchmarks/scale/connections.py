@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from msgspec import msgpack
 
-from benchmarks.scale.pretence import PretendJob
+from benchmarks.scale.simulated_job import SimulatedJob
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Finished, Hello, Orders, Report
 from mapreduce.protocol.work import JobIdentity, Topology
@@ -19,7 +19,7 @@ from mapreduce_operator.service.grpc_server import MasterServer
 _JOB, _SECRET = JobIdentity("", "scale", "scale"), "secret"
 
 
-class Nowhere:
+class NullPlatform:
     """A platform that keeps nothing, and notes when the tasks began."""
 
     def __init__(self) -> None:
@@ -48,7 +48,7 @@ class Nowhere:
         pass
 
 
-async def _attend(job: PretendJob, address: str, number: int) -> None:
+async def _connect_worker(job: SimulatedJob, address: str, number: int) -> None:
     """Finishes each task at once, and each reduce task too: the master checks only its digest."""
     async with channels.dial(address, None, "") as channel:
         attend = channels.method(channel, "stream_stream", channels.MASTER_SERVICE, "Attend")
@@ -62,17 +62,17 @@ async def _attend(job: PretendJob, address: str, number: int) -> None:
                 return
 
 
-def _be_workers(job: PretendJob, address: str) -> None:
+def _connect_workers(job: SimulatedJob, address: str) -> None:
     async def attend_all() -> None:
-        workers = (_attend(job, address, number) for number in range(job.workers))
+        workers = (_connect_worker(job, address, number) for number in range(job.workers))
         await asyncio.gather(*workers, return_exceptions=True)
 
     asyncio.run(attend_all())
 
 
-async def serve_connections(job: PretendJob) -> tuple[float, float]:
+async def serve_connections(job: SimulatedJob) -> tuple[float, float]:
     """Task completions a second, and the master's processor seconds for each."""
-    platform, server = Nowhere(), MasterServer(tls=None)
+    platform, server = NullPlatform(), MasterServer(tls=None)
     driver = JobDriver(_JOB, job.spec, None, platform)
     driver.observe(Observation(Topology()))
     address = f"127.0.0.1:{await server.start('127.0.0.1:0')}"
@@ -80,7 +80,7 @@ async def serve_connections(job: PretendJob) -> tuple[float, float]:
         running = asyncio.create_task(driver.run())
         await platform.open.wait()
         workers = multiprocessing.get_context("spawn").Process(
-            target=_be_workers, args=(job, address), daemon=True
+            target=_connect_workers, args=(job, address), daemon=True
         )
         workers.start()
         status = await running

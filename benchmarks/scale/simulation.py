@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 
 from msgspec import msgpack
 
-from benchmarks.scale.pretence import PretendJob
+from benchmarks.scale.simulated_job import SimulatedJob
 from mapreduce.protocol.control import Finished, Hello, Report, Running
 from mapreduce.protocol.work import (
     Assignment,
@@ -38,7 +38,7 @@ _decode = msgpack.Decoder(Report).decode
 
 
 @dataclass(eq=False)
-class PretendWorker:
+class SimulatedWorker:
     name: str
     node: str
     attempts: dict[AttemptId, Assignment] = field(default_factory=dict)
@@ -49,18 +49,18 @@ class PretendWorker:
         return [Running(attempt, attempt in self.fetching) for attempt in self.attempts]
 
 
-class Crowd:
-    def __init__(self, job: PretendJob) -> None:
+class Simulation:
+    def __init__(self, job: SimulatedJob) -> None:
         self.job, self.now = job, 1e9
         self.master_seconds = self.longest_event = 0.0
         self.completions = self.maps_started = 0
         self._random = random.Random(0)
         self._names = itertools.count()
-        self._workers: dict[str, PretendWorker] = {}
-        self._due: list[tuple[float, int, PretendWorker, AttemptId]] = []
+        self._workers: dict[str, SimulatedWorker] = {}
+        self._due: list[tuple[float, int, SimulatedWorker, AttemptId]] = []
         self._order, self._ticks = itertools.count(), 0
         for node in range(job.workers):
-            self._hire(job.node(node))
+            self._add_worker(job.node(node))
         self.start_master(None, {})
 
     def start_master(self, status: JobStatus | None, plans: Mapping[str, bytes]) -> None:
@@ -77,7 +77,7 @@ class Crowd:
 
     def replace_workers(self, count: int) -> None:
         doomed = self._random.sample(sorted(self._workers), count)
-        replacements = [self._hire(self._workers.pop(name).node) for name in doomed]
+        replacements = [self._add_worker(self._workers.pop(name).node) for name in doomed]
         self._observe()
         for worker in replacements:
             self._join(worker)
@@ -92,8 +92,8 @@ class Crowd:
         self.status = snapshot.status
         return snapshot
 
-    def _hire(self, node: str) -> PretendWorker:
-        worker = PretendWorker(f"1-{next(self._names)}", node)
+    def _add_worker(self, node: str) -> SimulatedWorker:
+        worker = SimulatedWorker(f"1-{next(self._names)}", node)
         self._workers[worker.name] = worker
         return worker
 
@@ -102,7 +102,7 @@ class Crowd:
             self.master.observe(Observation(Topology(), frozenset(self._workers)), self.now)
         self._deliver()
 
-    def _join(self, worker: PretendWorker) -> None:
+    def _join(self, worker: SimulatedWorker) -> None:
         with self._timed():
             self.master.join(Hello(worker.name, worker.node, worker.name, 1, True), self.now)
         self._report(worker, [self._success(*result) for result in worker.results.items()])
@@ -125,10 +125,10 @@ class Crowd:
         if self.master.must_store or self._ticks % TICKS_PER_STATUS == 0:
             self.store()
 
-    def _is_busy(self, worker: PretendWorker) -> bool:
+    def _is_busy(self, worker: SimulatedWorker) -> bool:
         return len(worker.attempts) > len(worker.fetching)
 
-    def _finish(self, worker: PretendWorker, assignment: Assignment) -> None:
+    def _finish(self, worker: SimulatedWorker, assignment: Assignment) -> None:
         attempt, work = assignment.attempt, assignment.work
         if isinstance(work, Map) and not attempt.number and self._random.random() < FAILURE_RATE:
             noise = self._random.randbytes(4000).hex()
@@ -141,7 +141,7 @@ class Crowd:
     def _success(self, attempt: AttemptId, work: Work) -> Finished:
         return Finished(attempt, self.job.outcome(work), 1.0)
 
-    def _report(self, worker: PretendWorker, finished: list[Finished]) -> None:
+    def _report(self, worker: SimulatedWorker, finished: list[Finished]) -> None:
         message = msgpack.encode(Report(worker.running(), finished))
         with self._timed():
             self.master.report(worker.name, _decode(message), self.now)
@@ -167,7 +167,7 @@ class Crowd:
                 else:
                     self._schedule(worker, assignment.attempt)
 
-    def _schedule(self, worker: PretendWorker, attempt: AttemptId) -> None:
+    def _schedule(self, worker: SimulatedWorker, attempt: AttemptId) -> None:
         end = self.now + self._random.uniform(0.5, 1.5)
         heapq.heappush(self._due, (end, next(self._order), worker, attempt))
 

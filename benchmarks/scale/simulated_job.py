@@ -23,7 +23,7 @@ REPLICAS = 3
 
 
 @dataclass(frozen=True)
-class PretendJob:
+class SimulatedJob:
     maps: int
     partitions: int
     workers: int

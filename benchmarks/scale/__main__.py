@@ -57,10 +57,6 @@ def simulate(job: SimulatedJob, context: str | None = None) -> dict[str, float]:
     stored = _through_api_server(context, stored) if context else stored
     stage, started = simulation.master.job.stage, simulation.maps_started
     seconds = simulation.master_seconds
-        simulation.master.job.stage,
-        simulation.maps_started,
-        simulation.master_seconds,
-    )
     assert stage is not None
     idle = stage.maps.idle
     del stage, simulation.master

@@ -10,7 +10,6 @@ PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("example
 SOURCE_FOLDERS = ("operator", "worker_image", "tests", "benchmarks", "examples", "helm")
 # Elsewhere, a folder such as `data/` is the reader's own.
 PAGES_ABOUT_SOURCE = ("CONTRIBUTING.md", "architecture.md", "shuffle.md")
-JOB_FOLDERS = ("_temporary/", "_skipped/")
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 
@@ -31,7 +30,8 @@ def leads_somewhere(page, link):
 
 
 def is_source_path(page, word):
-    if not re.fullmatch(r"[\w./-]+", word) or word in JOB_FOLDERS:
+    # A name that starts with `_`, such as `_temporary/`, is an example of a job's file.
+    if not re.fullmatch(r"(?!_)[\w./-]+", word):
         return False
     if word.endswith((".py", ".c")) or ("/" in word and word.split("/")[0] in SOURCE_FOLDERS):
         return True

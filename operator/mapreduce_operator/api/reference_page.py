@@ -30,7 +30,7 @@ def _tables(kind: str, path: str, schema: Schema, listed: dict[str, str]) -> Ite
     """One table for this object, then one for each kind of object in it that has none yet."""
     listed.setdefault(_shape(schema), f"{kind} `{path}`")
     yield f"### {kind} `{path}`\n"
-    yield "| Field | Type | Default | Meaning |\n|---|---|---|---|"
+    yield "| Field | Type | Meaning |\n|---|---|---|"
     nested = []
     for name, field in schema["properties"].items():
         inner = field.get("items", field)
@@ -42,8 +42,11 @@ def _tables(kind: str, path: str, schema: Schema, listed: dict[str, str]) -> Ite
                 listed[_shape(inner)] = f"{kind} `{inner_path}`"
                 nested.append((inner_path, inner))
             type_name = f"[{type_name}](#{_anchor(listed[_shape(inner)])})"
-        default = "required" if name in schema.get("required", []) else _default(field)
-        yield f"| `{name}` | {type_name} | {default} | {meaning} |"
+        if name in schema.get("required", []):
+            meaning += " Required."
+        elif default := _default(field):
+            meaning += f" Default: {default}."
+        yield f"| `{name}` | {type_name} | {meaning} |"
     yield ""
     if checks := schema.get("x-kubernetes-validations"):
         yield "Rules:\n"

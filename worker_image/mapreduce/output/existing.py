@@ -98,7 +98,8 @@ class ExistingOutput:
 
         Fails if a part of another format would stay.
         """
-        written, kept = set(map(dirname, parts)), {}
+        written = set(map(dirname, parts))
+        kept: dict[str, Entry] = {}
         for entry in self._data if parts else ():
             if self._is_replaced(entry.path, written) or not entry.size:
                 continue

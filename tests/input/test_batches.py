@@ -38,11 +38,24 @@ def test_other_json_values_become_key_and_value(tmp_path):
     assert planned(tmp_path, "a.jsonl", b"[1]\n").batch_rows() == [{"key": None, "value": [1]}]
 
 
-@pytest.mark.parametrize("other", ['"1"', "true", str(2**53 + 1), str(2**70)])
+@pytest.mark.parametrize("other", ['"1"', "true", str(2**53 + 1)])
 def test_values_that_one_column_would_change_are_refused(tmp_path, other):
     plan = planned(tmp_path, "a.jsonl", f'{{"n": 1.5}}\n{{"n": {other}}}\n'.encode())
     with pytest.raises(JobError, match=r"a\.jsonl, from offset 0: 'n' does not fit .* batchSize"):
         plan.batches()
+
+
+@pytest.mark.parametrize("value", [r'"a\ud83d"', str(2**70), '[1, "a"]'])
+@pytest.mark.parametrize("size", [1, 10_000])
+def test_a_line_that_no_batch_can_hold_is_a_bad_record(tmp_path, value, size):
+    data = f'{{"n": "a"}}\n{{"n": {value}}}\n{{"n": "b"}}\n'.encode()
+    plan, bad = planned(tmp_path, "a.jsonl", data, splitSize=size), []
+    with pytest.raises(JobError, match=r"a\.jsonl, offset 11: 'n' does not fit .* batchSize"):
+        plan.batches()
+    assert plan.batch_rows(on_bad=lambda *fault: bad.append(fault)) == [{"n": "a"}, {"n": "b"}]
+    assert [(position, text) for _, position, _, text in bad] == [
+        ("offset 11", f'{{"n": {value}}}')
+    ]
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import json
 import sys
 from codecs import BOM_UTF8
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import compress
 from typing import Any
@@ -22,6 +22,7 @@ from mapreduce.formats.read.piece import OpenPiece, RecordBlock, excerpt
 _decode = msgspec.json.Decoder().decode
 _NOT_STRICT_JSON = (msgspec.MsgspecError, ValueError, RecursionError)
 _NOTHING = object()
+_OR_SET_COLUMNS = "or set columns to read only the fields that you need"
 _ONE_VALUE_A_LINE = (
     "jsonl needs one whole value on each line, so for a document of several lines set "
     "format: file or a reader"
@@ -69,20 +70,44 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
         batch = None if schema is None else _arrow_batch(piece, chunk, schema)
         if batch is None and (block := _block(piece, chunk)):
             batch = _python_batch(piece, block)
-            schema = batch.records.schema if type(block.values[0]) is dict else None
+            schema = batch.records.schema if batch and type(block.values[0]) is dict else None
         if batch is not None:
             yield batch
 
 
-def _python_batch(piece: OpenPiece, block: RecordBlock) -> Batch:
+def _python_batch(piece: OpenPiece, block: RecordBlock) -> Batch | None:
     try:
         records, places, _ = records_to_batch(block)
     except JobError as error:
-        raise JobError(f"{error}, or set columns to read only the fields that you need") from None
+        kept = list(_fitting_alone(piece, block, range(len(block))))
+        if len(kept) == len(block):
+            raise JobError(f"{error}, {_OR_SET_COLUMNS}") from None
+        return _python_batch(piece, _only(block, kept)) if kept else None
     for index, field in enumerate(records.schema):
         if field.name in piece.folder_fields and field.type == "null":
             records = records.set_column(index, field.name, records[index].cast("string"))
     return Batch(records, places)
+
+
+def _fitting_alone(piece: OpenPiece, block: RecordBlock, rows: range) -> Iterator[int]:
+    """A line that not even a batch of its own could hold is a bad record."""
+    try:
+        records_to_batch(_only(block, rows))
+    except JobError as error:
+        if half := len(rows) // 2:
+            yield from _fitting_alone(piece, block, rows[:half])
+            yield from _fitting_alone(piece, block, rows[half:])
+        else:
+            position = block.position(rows[0])
+            problem = f"{str(error).partition(f'{position}: ')[2]}, {_OR_SET_COLUMNS}"
+            piece.bad_record(position, problem, json.dumps(block.values[rows[0]]))
+    else:
+        yield from rows
+
+
+def _only(block: RecordBlock, rows: Sequence[int]) -> RecordBlock:
+    values, places = ([each[row] for row in rows] for each in (block.values, block.places))
+    return RecordBlock(block.path, [None] * len(rows), values, places)
 
 
 def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:

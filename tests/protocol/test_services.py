@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from benchmarks.scale.connections import Nowhere
 from mapreduce.protocol import channels
-from mapreduce.protocol.control import Hello, JobSnapshot, Orders
+from mapreduce.protocol.control import Hello, JobUpdate, Orders
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import Mounts, WorkerSettings
@@ -71,7 +71,7 @@ HELLO = Hello("1-0", "node", "address", 1, True)
 
 def test_the_master_briefs_its_own_jobs_worker():
     _, answers, _ = asyncio.run(attend([HELLO]))
-    assert JobSpec.model_validate_json(answers[0].snapshot.spec) == SPEC
+    assert JobSpec.model_validate_json(answers[0].job_update.spec) == SPEC
 
 
 @strangers
@@ -101,7 +101,7 @@ async def ask_worker(folder, requests, tls=OURS, secret=SECRET):
         (folder / name).write_bytes(content)
     mounts = Mounts(str(folder))
     settings = WorkerSettings(JOB, "1-0", "", str(folder), mounts, tls_folder=str(folder))
-    view = JobView(JobSnapshot(1, SPEC.model_dump_json(exclude_none=True).encode(), 0), folder)
+    view = JobView(JobUpdate(1, SPEC.model_dump_json(exclude_none=True).encode(), 0), folder)
     identity = WorkerIdentity(settings, "node", "127.0.0.1", SECRET)
     service = PeerService(identity, FinishedAttempts(folder), lambda: view)
     replies = []

@@ -37,7 +37,7 @@ class ModelWorker:
         self.cluster, self.name, self.node = cluster, name, node
         self.slots, self.speed = cluster.slots, 1.0
         self.frozen_until = 0.0
-        self.stream, self.snapshot, self.highest_epoch = None, None, 0
+        self.stream, self.job_update, self.highest_epoch = None, None, 0
         self.peers, self.tasks, self.results, self.served = set(), {}, {}, {}
         self.damaged, self.unreported = set(), []
 
@@ -56,11 +56,11 @@ class ModelWorker:
         if orders.dismissed:
             self.cluster.end_worker(self, "exited")
             return
-        if orders.snapshot:
-            self.snapshot = orders.snapshot
-            self.highest_epoch = max(self.highest_epoch, orders.snapshot.epoch)
+        if orders.job_update:
+            self.job_update = orders.job_update
+            self.highest_epoch = max(self.highest_epoch, orders.job_update.epoch)
             for attempt in [*self.tasks, *self.results]:
-                if attempt.stage != orders.snapshot.stage:
+                if attempt.stage != orders.job_update.stage:
                     self.discard(attempt)
         if not self.stream.greeted:
             self.stream.greeted, self.peers = True, set()
@@ -75,7 +75,7 @@ class ModelWorker:
             if start.attempt not in orders.discard:
                 assert start.attempt not in self.tasks and start.attempt not in self.results
                 needs = self.cluster.job.duration(start)
-                fetching, spec = isinstance(start.work, Reduce), json.loads(self.snapshot.spec)
+                fetching, spec = isinstance(start.work, Reduce), json.loads(self.job_update.spec)
                 self.tasks[start.attempt] = Task(start, needs, fetching, spec["retry"])
 
     def discard(self, attempt):
@@ -103,13 +103,13 @@ class ModelWorker:
                 continue
             task.silence[name] = 0.0
             for attempt, digest in peer.served.items():
-                if attempt.stage != self.snapshot.stage or attempt.index in task.fetched:
+                if attempt.stage != self.job_update.stage or attempt.index in task.fetched:
                     continue
                 if attempt in peer.damaged:
                     self.finish(task, Failure(Cause.DAMAGED, "damaged", damaged_map=attempt.index))
                     return
                 task.fetched[attempt.index] = digest
-        if len(task.fetched) == self.snapshot.map_tasks:
+        if len(task.fetched) == self.job_update.map_tasks:
             task.fetching, task.silence = False, {}
 
     def finish(self, task, outcome: Success | Failure):

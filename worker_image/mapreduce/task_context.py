@@ -59,3 +59,9 @@ class TaskContext:
     yielded: YieldedColumns = field(default_factory=YieldedColumns)
     warnings: set[str] = field(default_factory=set)
     """What the job's status should say even though the task succeeds."""
+
+    @property
+    def plan(self) -> StagePlan:
+        """For code that runs only once the stage is planned."""
+        assert self.stage_plan is not None
+        return self.stage_plan

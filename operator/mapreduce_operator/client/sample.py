@@ -40,7 +40,7 @@ def run_sample(
         job.metadata.uid = str(uuid.uuid4())
         _scale_down(job.spec, folder.path / "output")
         folder.reset()
-        request = replace(request, job=job, sieve=_FirstRecords(records))
+        request = replace(request, job=job, record_filter=_FirstRecords(records))
         with tasks_in_this_process():
             status = SequentialRun(request, job, folder, PlainProgress()).run()
         if status.phase == "Succeeded":

@@ -42,7 +42,7 @@ class LocalRequest:
     """Take up a failed run, and keep those of its finished steps that have not changed."""
     fresh: bool = False
     """Keep nothing of an interrupted run."""
-    sieve: RecordFilter | None = None
+    record_filter: RecordFilter | None = None
     """For a sequential run that reads only some of its input."""
 
     @property

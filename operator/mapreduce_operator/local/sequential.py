@@ -10,7 +10,7 @@ from unittest import mock
 
 import msgspec
 
-from mapreduce.protocol.control import Finished, Hello, JobSnapshot, Report
+from mapreduce.protocol.control import Finished, Hello, JobUpdate, Report
 from mapreduce.protocol.intermediates import MapOutput, PartitionSegments, ReduceInput
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.settings import WorkerSettings
@@ -54,7 +54,7 @@ class SequentialRun:
             identity_of(job, folder), WORKER, "", str(folder.scratch / WORKER), request.mounts
         )
         self._master = Master(job.spec, job.status, {}, time.time())
-        self._snapshot = JobSnapshot(0, b"", stage=-1)
+        self._job_update = JobUpdate(0, b"", stage=-1)
         self._job_plan: JobPlan | None = None
         self._stage_plan: StagePlan | None = None
         self._assignments: deque[Assignment] = deque()
@@ -93,8 +93,8 @@ class SequentialRun:
         orders = self._master.take_orders().get(WORKER)
         if orders is None:
             return
-        if orders.snapshot is not None:
-            self._take_snapshot(orders.snapshot)
+        if orders.job_update is not None:
+            self._take_job_update(orders.job_update)
         for attempt in orders.discard:
             self._outputs.pop(attempt, None)
         self._assignments = deque(
@@ -103,20 +103,23 @@ class SequentialRun:
             if assignment.attempt not in orders.discard
         )
 
-    def _take_snapshot(self, snapshot: JobSnapshot) -> None:
+    def _take_job_update(self, job_update: JobUpdate) -> None:
         def body(name: str) -> bytes:
             return msgspec.msgpack.decode(self._master.job.plans[name], type=Plan).body
 
-        if snapshot.stage != self._snapshot.stage:
+        if job_update.stage != self._job_update.stage:
             self._outputs.clear()
             shutil.rmtree(self._folder.scratch / "attempts", ignore_errors=True)
-        if snapshot.job_plan != self._snapshot.job_plan:
-            self._job_plan = unpack(body(snapshot.job_plan), JobPlan)
-        name = snapshot.stage_plan
-        self._snapshot, self._stage_plan = snapshot, unpack(body(name), StagePlan) if name else None
+        if job_update.job_plan != self._job_update.job_plan:
+            self._job_plan = unpack(body(job_update.job_plan), JobPlan)
+        name = job_update.stage_plan
+        self._job_update, self._stage_plan = (
+            job_update,
+            unpack(body(name), StagePlan) if name else None,
+        )
 
     def _run_next(self) -> None:
-        maps_done = len(self._outputs) == self._snapshot.map_tasks
+        maps_done = len(self._outputs) == self._job_update.map_tasks
         runnable = (a for a in self._assignments if maps_done or not isinstance(a.work, Reduce))
         assignment = next(runnable, None)
         if assignment is None:
@@ -134,7 +137,7 @@ class SequentialRun:
             NoRemoteFiles(),
             Progress(),
             self._folder.scratch / "attempts" / f"{attempt.task_name}.{attempt.number}",
-            self._request.sieve,
+            self._request.record_filter,
         )
         fetched = self._gather(attempt.index) if isinstance(assignment.work, Reduce) else None
         outcome, output = run_task(assignment, context, fetched)

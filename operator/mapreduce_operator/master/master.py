@@ -16,7 +16,7 @@ from enum import Enum, auto
 
 from msgspec.structs import asdict
 
-from mapreduce.protocol.control import Hello, JobSnapshot, Orders, Report
+from mapreduce.protocol.control import Hello, JobUpdate, Orders, Report
 from mapreduce.protocol.work import Cause, Failure, PlanJob, Success, Work
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.status import JobStatus, Statistics, WorkersStatus
@@ -296,8 +296,8 @@ class Master:
         if not self.must_store:
             maps = self.job.stage.maps.total if self.job.stage else 0
             plans = progress.job_plan, progress.stage_plan
-            self._pool.send_job_snapshot(
-                JobSnapshot(self.epoch, self._spec_json, progress.stage, *plans, maps)
+            self._pool.send_job_update(
+                JobUpdate(self.epoch, self._spec_json, progress.stage, *plans, maps)
             )
         if not self._may_hand_out:
             return

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from mapreduce.protocol.control import Hello, JobSnapshot, Orders, Peer
+from mapreduce.protocol.control import Hello, JobUpdate, Orders, Peer
 from mapreduce.protocol.work import AttemptId, TaskKind
 
 # With more workers than this, what concerns them all waits for the next tick, so that N events do
@@ -64,7 +64,7 @@ class WorkerPool:
         self.by_node: dict[str, list[Worker]] = {}
         """Only workers that have said hello to this master."""
         self.dismissed: set[str] = set()
-        self._snapshot: JobSnapshot | None = None
+        self._job_update: JobUpdate | None = None
         self._outbox: dict[str, Orders] = {}
         self._peers: dict[str, Peer] = {}
         self._joined: list[Peer] = []
@@ -90,7 +90,7 @@ class WorkerPool:
         worker.connection = Connection.CATCHING_UP
         worker.repeated.clear()
         peers = list(self._peers.values())
-        self._outbox[worker.name] = Orders(snapshot=self._snapshot, peers_joined=peers)
+        self._outbox[worker.name] = Orders(job_update=self._job_update, peers_joined=peers)
 
     def dismiss(self, name: str) -> None:
         self.dismissed.add(name)
@@ -117,11 +117,11 @@ class WorkerPool:
             self._outbox[worker.name] = Orders()
         return self._outbox[worker.name]
 
-    def send_job_snapshot(self, snapshot: JobSnapshot) -> None:
-        if snapshot != self._snapshot:
-            self._snapshot = snapshot
+    def send_job_update(self, job_update: JobUpdate) -> None:
+        if job_update != self._job_update:
+            self._job_update = job_update
             for worker in self.workers.values():
-                self.orders_for(worker).snapshot = snapshot
+                self.orders_for(worker).job_update = job_update
 
     def send_peer_changes(self) -> None:
         if self._joined or self._left:

@@ -74,10 +74,9 @@ def _strata(
     if parts < 2 or not format.splittable:
         yield whole, Extent.WHOLE
         return
-    assert context.stage_plan is not None
     size = math.ceil(whole.end / parts)
     storage = Storage(context.settings.mounts, context.node, context.remote)
-    file, starts = context.stage_plan.files[whole.file], [range(0, whole.end, size)]
+    file, starts = context.plan.files[whole.file], [range(0, whole.end, size)]
     for piece in cut_file(whole.file, file, format, starts, storage, context.progress.tick):
         if not needs_aligning(format):
             yield piece, Extent.WINDOW

@@ -70,7 +70,7 @@ class Peer(Struct, frozen=True, array_like=True):
     address: str
 
 
-class JobSnapshot(Struct, frozen=True):
+class JobUpdate(Struct, frozen=True):
     """The state of the job, sent when a worker joins and whenever it changes."""
 
     epoch: int
@@ -86,9 +86,9 @@ class JobSnapshot(Struct, frozen=True):
 class Orders(Struct, omit_defaults=True):
     """Applied in the order of these fields. An empty one is the master's heartbeat."""
 
-    snapshot: JobSnapshot | None = field(default=None, name="briefing")
+    job_update: JobUpdate | None = field(default=None, name="briefing")
     peers_joined: list[Peer] = []
-    """After a snapshot on a new stream, all of them."""
+    """After a job update on a new stream, all of them."""
     peers_left: list[str] = []
     discard: list[AttemptId] = []
     """Stop these attempts, or forget their results."""

@@ -55,9 +55,8 @@ class Runner(ABC):
     """Serves one attempt. The static methods are for planning, which comes before any attempt."""
 
     def __init__(self, context: TaskContext, functions: Functions) -> None:
-        assert context.stage_plan is not None
         self.context, self.functions = context, functions
-        self.plan, self.step = context.stage_plan, functions.step
+        self.plan, self.step = context.plan, functions.step
 
     @abstractmethod
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls: ...

@@ -77,8 +77,7 @@ class InputSampler:
         self._guards: list[Guard] = [*searches, real]
 
     def run(self, points: Iterable[SamplePoint]) -> None:
-        plan = self._context.stage_plan
-        assert plan is not None
+        plan = self._context.plan
         self._context.progress.position = self._position
         records, chance = self._sample.records, self._sample.chance
         shares, mapped = 0.0, 0

@@ -40,8 +40,7 @@ def _same_batch(batch: Any) -> Any:
 
 def _is_parquet_copy(context: TaskContext, split: Split, source: Input) -> bool:
     """Such a copy stays in Arrow, since Python's values would lose types such as int32."""
-    plan, steps = context.stage_plan, context.spec.steps or [Step()]
-    assert plan is not None
+    plan, steps = context.plan, context.spec.steps or [Step()]
     if plan.partitions or plan.step < len(steps) - 1 or steps[-1].repeat:
         return False
     of_file = FileFormats(source).of
@@ -118,8 +117,7 @@ class PythonMapCalls:
                 sink.add_columns(records.keys, records.values, skip=records.skip)
 
     def close(self, sink: Sink) -> None:
-        plan = self._context.stage_plan
-        if self.batch_size and plan and self._split is plan.splits[0]:
+        if self.batch_size and self._split is self._context.plan.splits[0]:
             _note_columns_of_no_rows(self._context, self.mapper)
         sink.end_records()
         self._functions.close("mapper", partial(add_output if self.batch_size else add_pairs, sink))
@@ -175,8 +173,7 @@ def add_output(sink: Sink, output: Any) -> None:
 
 def _note_columns_of_no_rows(context: TaskContext, mapper: Callable[[Any], Any]) -> None:
     """If the step before yielded only empty batches, see what a batch mapper makes of one."""
-    plan = context.stage_plan
-    assert plan is not None
+    plan = context.plan
     if not any(column.is_current for column in plan.known_columns):
         return
     PairsWriter(empty := io.BytesIO()).close()

@@ -102,8 +102,7 @@ class ShuffleSink(PlainSink):
         self._writer.add_columns(keys, values)
 
     def add_batch(self, batch: Any) -> None:
-        assert self._context.stage_plan is not None
-        self._context.yielded.add(batch, self._context.stage_plan.stage)
+        self._context.yielded.add(batch, self._context.plan.stage)
         self._writer.add_columns(*batch_columns(batch))
 
     def finish(self, close_combiner: Callable[[], Any] | None) -> MapOutput:
@@ -111,9 +110,8 @@ class ShuffleSink(PlainSink):
 
 
 def open_part(context: TaskContext, functions: Functions, attempt: AttemptId) -> PartWriter:
-    assert context.stage_plan is not None
     output = context.spec.output
-    last = context.stage_plan.step == len(context.spec.step_names()) - 1
+    last = context.plan.step == len(context.spec.step_names()) - 1
     return PartWriter(
         context,
         attempt,

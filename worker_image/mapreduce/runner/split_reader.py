@@ -32,8 +32,7 @@ class SplitReader:
     def __init__(
         self, context: TaskContext, split: Split, storage: Storage, reader: Reader | None = None
     ) -> None:
-        assert context.stage_plan is not None
-        self.source = Input.model_validate(context.stage_plan.inputs[split.input])
+        self.source = Input.model_validate(context.plan.inputs[split.input])
         self.bytes_total = sum(piece.end - piece.start for piece in split.pieces)
         self.bytes_done = 0
         """Includes the latest block or batch."""
@@ -41,8 +40,8 @@ class SplitReader:
         """The file that is being read."""
         self._open: OpenPiece | None = None
         self._batch: SizedBatch | None = None
-        self._files = context.stage_plan.files
-        self._known_columns = context.stage_plan.known_columns
+        self._files = context.plan.files
+        self._known_columns = context.plan.known_columns
         self._pieces = split.pieces
         self._storage = storage
         self._reader = reader

@@ -18,8 +18,9 @@ from mapreduce.protocol.settings import SECRET_VARIABLE, SETTINGS_VARIABLE
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.spec.streaming import Archive, Streaming
 from mapreduce.task_context import TaskContext
+from mapreduce.usercode.digest import digest
 from mapreduce.usercode.loading import MAIN_FILE, load
-from mapreduce.usercode.once_per_worker import content_hash, fill_once
+from mapreduce.usercode.once_per_worker import fill_once
 
 _OLD_NAMES = {
     "mapreduce_job_id": "mapred_job_id",
@@ -85,17 +86,16 @@ class CommandEnvironment:
 
     def _task_variables(self) -> dict[str, object]:
         context, attempt = self._context, self._attempt
-        assert context.stage_plan is not None
         is_map = attempt.kind != TaskKind.REDUCE
         # Scripts take these apart, so they have Hadoop's shape.
-        job = f"{int(content_hash(context.settings.job.uid), 16) % 10**13}_{attempt.stage + 1:04d}"
+        job = f"{int(digest(context.settings.job.uid), 16) % 10**13}_{attempt.stage + 1:04d}"
         task_id = f"{job}_{'m' if is_map else 'r'}_{attempt.index:06d}"
         output = str(context.spec.locate(context.spec.output.path))
         return {
             "mapreduce_job_id": f"job_{job}",
             "mapreduce_job_name": context.settings.job.name,
-            "mapreduce_job_maps": len(context.stage_plan.splits),
-            "mapreduce_job_reduces": context.stage_plan.partitions,
+            "mapreduce_job_maps": len(context.plan.splits),
+            "mapreduce_job_reduces": context.plan.partitions,
             "mapreduce_task_id": f"task_{task_id}",
             "mapreduce_task_attempt_id": f"attempt_{task_id}_{attempt.number}",
             "mapreduce_task_ismap": str(is_map).lower(),
@@ -130,7 +130,7 @@ class CommandEnvironment:
                 self._context.progress.tick()
 
         content = self._plan.files, self._plan.code, [each.to_manifest() for each in archives]
-        folder = Path(self._context.settings.scratch, "commands", content_hash(content))
+        folder = Path(self._context.settings.scratch, "commands", digest(content))
         return fill_once(folder.absolute(), fill, self._context.progress.tick)
 
 

@@ -22,8 +22,7 @@ class LineShuffle(ShuffleSink):
     capture = staticmethod(capture)
 
     def __init__(self, context: TaskContext, functions: Functions, commands: Commands) -> None:
-        plan, step = context.stage_plan, functions.step
-        assert plan is not None
+        plan, step = context.plan, functions.step
         self._context, self._partitions, self._commands = context, plan.partitions, commands
         self._settings = self._commands.settings
         self._keys = keying(step, choose_partitioner(functions, plan.boundaries))

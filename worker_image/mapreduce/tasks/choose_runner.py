@@ -19,6 +19,5 @@ def runner_class(step: Step, inputs: Iterable[Input]) -> type[Runner]:
 
 
 def runner_for(context: TaskContext, functions: Functions) -> Runner:
-    assert context.stage_plan is not None
-    inputs = map(Input.model_validate, context.stage_plan.inputs)
+    inputs = map(Input.model_validate, context.plan.inputs)
     return runner_class(functions.step, inputs)(context, functions)

@@ -25,8 +25,8 @@ from mapreduce.usercode.calling import user_code
 
 
 def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapOutput | None]:
-    plan = context.stage_plan
-    assert plan is not None and isinstance(assignment.work, Map)
+    plan = context.plan
+    assert isinstance(assignment.work, Map)
     split, may_skip = plan.splits[assignment.work.index], context.spec.faults.max_skipped_records
     with user_code(context, plan, assignment.attempt) as functions:
         runner = runner_for(context, functions)

@@ -18,9 +18,8 @@ from mapreduce.usercode.calling import user_code
 
 
 def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInput) -> Success:
-    assert context.stage_plan is not None
     folder, may_skip = context.attempt_folder, context.spec.faults.max_skipped_records
-    with user_code(context, context.stage_plan, assignment.attempt) as functions:
+    with user_code(context, context.plan, assignment.attempt) as functions:
         runner = runner_for(context, functions)
         crashes = _find_crashes(runner, fetched) if assignment.after_crash and may_skip else {}
         context.yielded.columns = fetched.columns

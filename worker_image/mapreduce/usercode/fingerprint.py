@@ -14,13 +14,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-import xxhash
 from msgspec.structs import replace
 
 from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step
 from mapreduce.spec.functions import Partitioner
+from mapreduce.usercode.digest import digest
 from mapreduce.usercode.modules import Modules
 from mapreduce.usercode.reachable_code import ReachableCode
 
@@ -30,10 +29,6 @@ _UNKNOWN = "the code imports by a name or a path that it works out, so it may ha
 _ORDER = "the order of the code"
 _SCRIPTS = (".py", ".sh", ".awk", ".sed", ".pl", ".rb", ".R", ".js", ".jar")
 _ROUND_LIMITS = ("max", "atMax")
-
-
-def digest(content: object) -> str:
-    return xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode(content, order="sorted"))
 
 
 def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -> str | None:

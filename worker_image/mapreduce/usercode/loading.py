@@ -21,9 +21,10 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile, JobCode
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode import requirements
+from mapreduce.usercode.digest import digest
 from mapreduce.usercode.exceptions import ErrorExplainer
 from mapreduce.usercode.main_guard import importing_code
-from mapreduce.usercode.once_per_worker import content_hash, fill_once
+from mapreduce.usercode.once_per_worker import fill_once
 from mapreduce.usercode.side_files import working_folder
 
 MAIN_FILE = "job.py"
@@ -163,7 +164,7 @@ def _write_sources(context: TaskContext, code: JobCode) -> Path:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(source)
 
-    folder = Path(context.settings.scratch, "code", content_hash(code.sources)).absolute()
+    folder = Path(context.settings.scratch, "code", digest(code.sources)).absolute()
     return fill_once(folder, write, context.progress.tick)
 
 

@@ -6,13 +6,6 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-import msgspec
-import xxhash
-
-
-def content_hash(content: object) -> str:
-    return xxhash.xxh3_64_hexdigest(msgspec.msgpack.encode(content))
-
 
 def fill_once(folder: Path, fill: Callable[[Path], None], tick: Callable[[], None]) -> Path:
     """Have `fill` make the contents of `folder`, which appears whole or not at all."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import JobPlan
-from mapreduce.usercode.fingerprint import digest
+from mapreduce.usercode.digest import digest
 from mapreduce.usercode.modules import Module
 
 _passed: set[tuple[str, object]] = set()

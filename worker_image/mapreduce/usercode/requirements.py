@@ -9,7 +9,8 @@ from pathlib import Path
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.once_per_worker import content_hash, fill_once
+from mapreduce.usercode.digest import digest
+from mapreduce.usercode.once_per_worker import fill_once
 
 # A slot runs on these, so a job cannot have other versions of them.
 _ENGINE_PACKAGES = ("msgspec", "numpy", "pyarrow", "pydantic", "xxhash")
@@ -62,7 +63,7 @@ def install(context: TaskContext, pinned: list[str]) -> Path:
                 f"code.requirements cannot be installed:\n{result.stderr.strip()[-2000:]}"
             )
 
-    folder = Path(context.settings.scratch, "packages", content_hash(pinned))
+    folder = Path(context.settings.scratch, "packages", digest(pinned))
     return fill_once(folder, fill, context.progress.tick)
 
 

@@ -7,7 +7,8 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.once_per_worker import content_hash, fill_once
+from mapreduce.usercode.digest import digest
+from mapreduce.usercode.once_per_worker import fill_once
 
 
 def working_folder(context: TaskContext, files: dict[str, list[InputFile]]) -> Path:
@@ -24,7 +25,7 @@ def working_folder(context: TaskContext, files: dict[str, list[InputFile]]) -> P
                 destination.chmod(0o755)
                 context.progress.tick()
 
-    folder = Path(context.settings.scratch, "work", content_hash(files))
+    folder = Path(context.settings.scratch, "work", digest(files))
     return fill_once(folder, fetch_all, context.progress.tick)
 
 

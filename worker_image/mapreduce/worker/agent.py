@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mapreduce.errors import InfrastructureError
-from mapreduce.protocol.control import Finished, JobSnapshot, Orders, Running
+from mapreduce.protocol.control import Finished, JobUpdate, Orders, Running
 from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Reduce
 from mapreduce.worker.fetch import Fetch
 from mapreduce.worker.finished_attempts import FinishedAttempts
@@ -84,8 +84,8 @@ class Agent:
     async def apply(
         self, orders: Orders, fetch_plan: Callable[[str], Awaitable[bytes]], *, first: bool
     ) -> None:
-        if orders.snapshot is not None:
-            await self._take_snapshot(orders.snapshot, fetch_plan)
+        if orders.job_update is not None:
+            await self._take_job_update(orders.job_update, fetch_plan)
         if first or orders.peers_joined or orders.peers_left:
             await self._peers.update(orders.peers_joined, orders.peers_left, replace=first)
         # The master may start an attempt and discard it again before either order has been sent.
@@ -116,16 +116,16 @@ class Agent:
                 self._free_slots.put_nowait(slot)
         self.should_report.set()
 
-    async def _take_snapshot(
-        self, snapshot: JobSnapshot, fetch_plan: Callable[[str], Awaitable[bytes]]
+    async def _take_job_update(
+        self, job_update: JobUpdate, fetch_plan: Callable[[str], Awaitable[bytes]]
     ) -> None:
-        if self.view is not None and self.view.snapshot == snapshot:
+        if self.view is not None and self.view.job_update == job_update:
             return
-        if self.view is None or self.view.snapshot.stage != snapshot.stage:
-            for attempt in [a for a in self._attempts if a.stage != snapshot.stage]:
+        if self.view is None or self.view.job_update.stage != job_update.stage:
+            for attempt in [a for a in self._attempts if a.stage != job_update.stage]:
                 self._discard(attempt)
-            self.finished.keep_only(snapshot.stage)
-        view = JobView(snapshot, self._scratch)
+            self.finished.keep_only(job_update.stage)
+        view = JobView(job_update, self._scratch)
         await view.download(fetch_plan)
         self.view, self._peers.worker_timeout = view, view.worker_timeout
 
@@ -181,7 +181,7 @@ class Agent:
             attempt.fetch = Fetch(
                 self._identity,
                 attempt.assignment.attempt,
-                self.view.snapshot.map_tasks,
+                self.view.job_update.map_tasks,
                 folder,
                 self.finished,
                 self._peers,

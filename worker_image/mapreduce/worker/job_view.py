@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 from pydantic import ValidationError
 
-from mapreduce.protocol.control import EXIT_SECONDS, OUTDATED, JobSnapshot
+from mapreduce.protocol.control import EXIT_SECONDS, OUTDATED, JobUpdate
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.work import Abandon, Plan, Work
 from mapreduce.spec import JobSpec
@@ -33,17 +33,17 @@ def _read_spec(text: bytes) -> JobSpec:
 class JobView:
     """The spec and the plans are kept as files, so that slots can read them when they need to."""
 
-    def __init__(self, snapshot: JobSnapshot, scratch: Path) -> None:
-        self.snapshot = snapshot
-        self.spec = _read_spec(snapshot.spec)
+    def __init__(self, job_update: JobUpdate, scratch: Path) -> None:
+        self.job_update = job_update
+        self.spec = _read_spec(job_update.spec)
         self.worker_timeout = to_seconds(self.spec.faults.worker_timeout)
         self.task_timeout = to_seconds(self.spec.faults.task_timeout)
         self.exit_seconds = min(EXIT_SECONDS, self.task_timeout)
         self._folder = scratch / "plans"
-        self.spec_file = str(self._folder / hashlib.sha256(snapshot.spec).hexdigest()[:16])
+        self.spec_file = str(self._folder / hashlib.sha256(job_update.spec).hexdigest()[:16])
         self.job_plan_file, self.stage_plan_file = (
             str(self._folder / name) if name else ""
-            for name in (snapshot.job_plan, snapshot.stage_plan)
+            for name in (job_update.job_plan, job_update.stage_plan)
         )
         self._unwritten: dict[Path, bytes] = {}
 
@@ -54,7 +54,7 @@ class JobView:
         for file in files:
             if file.exists():
                 continue
-            data = self.snapshot.spec
+            data = self.job_update.spec
             if str(file) != self.spec_file:
                 data = msgspec.msgpack.decode(await fetch_plan(file.name), type=Plan).body
             self._unwritten[file] = data

@@ -80,8 +80,8 @@ class MasterStream:
                     orders: Orders = _decode(message)
                     if orders.dismissed:
                         return True
-                    if orders.snapshot is not None:
-                        self._highest_epoch = max(self._highest_epoch, orders.snapshot.epoch)
+                    if orders.job_update is not None:
+                        self._highest_epoch = max(self._highest_epoch, orders.job_update.epoch)
                     await self._agent.apply(orders, fetch_plan, first=first)
                     first = False
             finally:

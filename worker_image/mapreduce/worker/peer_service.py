@@ -76,7 +76,7 @@ class PeerService:
         self, request: FetchRequest, cursor: int, sent: set[KnownColumn]
     ) -> Iterator[Frame]:
         view, served = self._view(), self._finished.served
-        in_step = view is not None and view.snapshot.stage == request.stage
+        in_step = view is not None and view.job_update.stage == request.stage
         data, entries = bytearray(), list[Entry]()
         while in_step and cursor < len(served):
             attempt = served[cursor]

@@ -32,8 +32,7 @@ def describe_last(json_lines: bytes) -> str:
 class SkippedRecords:
     def __init__(self, context: TaskContext, explainer: ErrorExplainer, sharing: int = 1) -> None:
         """`sharing` is the number of tasks whose lists are gathered with this one."""
-        assert context.stage_plan is not None
-        self._step = context.spec.step_names()[context.stage_plan.step]
+        self._step = context.spec.step_names()[context.plan.step]
         self._limit = context.spec.faults.max_skipped_records
         self._explainer = explainer
         self._lines: list[bytes] = []

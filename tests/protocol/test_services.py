@@ -7,7 +7,7 @@ import grpc
 import pytest
 from msgspec import msgpack
 
-from benchmarks.scale.connections import Nowhere
+from benchmarks.scale.connections import NullPlatform
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Hello, JobUpdate, Orders
 from mapreduce.protocol.plan import InputFile
@@ -46,7 +46,7 @@ strangers = pytest.mark.parametrize(
 
 async def attend(messages, tls=OURS, secret=SECRET, version="1"):
     """The master's answers until the stream ends, and the job's status then."""
-    platform, server = Nowhere(), MasterServer(AUTHORITY.issue(channels.MASTER_TLS_NAME))
+    platform, server = NullPlatform(), MasterServer(AUTHORITY.issue(channels.MASTER_TLS_NAME))
     driver = JobDriver(JOB, SPEC, None, platform)
     address = f"127.0.0.1:{await server.start('127.0.0.1:0')}"
     metadata = *channels.call_metadata(JOB.uid, secret)[:2], (channels.VERSION_KEY, version)

@@ -30,7 +30,8 @@ def test_every_imported_package_is_declared():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     extras = [each for extra in project.get("optional-dependencies", {}).values() for each in extra]
     declared = set(map(project_name, project["dependencies"] + extras))
-    given = sys.stdlib_module_names | {package.name for package in PACKAGES}
+    # `compression` joins the standard library in Python 3.14.
+    given = sys.stdlib_module_names | {"compression", *(package.name for package in PACKAGES)}
     providers = packages_distributions()
     undeclared = {
         top: file.name

@@ -10,6 +10,7 @@ import pytest
 import urllib3
 
 from mapreduce_operator.client.cluster.connection import ClusterError, Connection
+from mapreduce_operator.kube.apiserver.objects import Resource
 from mapreduce_operator.kube.certificates import Authority
 
 
@@ -23,7 +24,8 @@ def call(tmp_path, monkeypatch):
     monkeypatch.setattr(urllib3.util.ssl_, "sys", as_3_13)
     monkeypatch.chdir(tmp_path)
     identity = Authority.generate().issue("kubernetes")
-    (tmp_path / "answer").write_text('{"kind": "Answer"}')
+    (tmp_path / "api").mkdir()
+    (tmp_path / "api" / "v1").write_text('{"kind": "Answer"}')
     (tmp_path / "own.crt").write_bytes(identity.ca)
     (tmp_path / "other.crt").write_bytes(Authority.generate().certificate)
     (tmp_path / "server.pem").write_bytes(identity.certificate + identity.key)
@@ -37,7 +39,7 @@ def call(tmp_path, monkeypatch):
             "contexts": [{"name": "old", "context": {"cluster": "old"}}],
         }
         (tmp_path / "config").write_text(json.dumps(config))
-        return Connection(tmp_path / "config", "old").call("GET", "/answer")
+        return Connection(tmp_path / "config", "old").call("GET", Resource("", ""))
 
     with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True)

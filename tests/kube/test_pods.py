@@ -5,21 +5,21 @@ import json
 import pytest
 
 from mapreduce_operator.kube.config import WorkerDefaults
-from mapreduce_operator.kube.locality.data_locations import Holding, Layout
+from mapreduce_operator.kube.locality.data_locations import DataLocations, LocalData
 from mapreduce_operator.kube.locality.nodes import required_terms
-from mapreduce_operator.kube.locality.pod_placement import Spot
+from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.template import full_template, worker_of
-from mapreduce_operator.kube.podspec.worker_pod import NODE_VOLUME_PREFIX, PodMaker
+from mapreduce_operator.kube.podspec.worker_pod import NODE_VOLUME_PREFIX, PodBuilder
 from tests.kube.objects import JOB, node, pod, spec, term
 
-ANYWHERE = Spot()
+ANYWHERE = Placement()
 
 
-def make(layout=None, spot=ANYWHERE, defaults=None, job=JOB, count=2, **fields):
+def make(locations=None, placement=ANYWHERE, defaults=None, job=JOB, count=2, **fields):
     asked = spec(**fields)
     template = full_template(asked.workers, WorkerDefaults(image="ours:1", **defaults or {}))
-    maker = PodMaker(job, asked, template, "master:1", "id")
-    return maker.worker("1-0", layout or Layout(), spot, count)
+    builder = PodBuilder(job, asked, template, "master:1", "id")
+    return builder.worker("1-0", locations or DataLocations(), placement, count)
 
 
 def variables(made):
@@ -68,34 +68,34 @@ def test_the_longest_job_name_gives_a_valid_pod():
     assert max(map(len, made["labels"].values())) == 63
 
 
-def test_only_the_output_is_writable_and_only_a_holder_mounts_its_disk():
-    holding = Holding("inputs[0]", frozenset("a"), "/data")
-    layout = Layout([holding], claims=["in", "out"], output_claim="out")
-    made = make(layout, Spot("a"))
+def test_only_the_output_is_writable_and_only_a_data_node_mounts_its_disk():
+    holding = LocalData("inputs[0]", frozenset("a"), "/data")
+    locations = DataLocations([holding], claims=["in", "out"], output_claim="out")
+    made = make(locations, Placement("a"))
     mounts = worker_of(made)["volumeMounts"]
     writable = {mount["mountPath"] for mount in mounts if not mount["readOnly"]}
     assert writable == {"/mapreduce/claims/out", "/mapreduce/scratch"}
     [disk] = [each for each in made["spec"]["volumes"] if "hostPath" in each]
     assert disk["name"].startswith(NODE_VOLUME_PREFIX)
-    assert not any("hostPath" in each for each in make(layout)["spec"]["volumes"])
+    assert not any("hostPath" in each for each in make(locations)["spec"]["volumes"])
 
 
-def test_a_spot_narrows_each_of_the_templates_own_terms():
+def test_a_placement_narrows_each_of_the_templates_own_terms():
     terms = {"nodeSelectorTerms": [term("pool", "In", "x"), term("pool", "In", "y")]}
     own = pod(affinity={"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}})
     nodes = [node(name, labels={"pool": pool}) for name, pool in zip("abc", "xyz", strict=True)]
 
-    def fitting(spot):
-        required = required_terms(make(spot=spot, **own)["spec"])
+    def fitting(placement):
+        required = required_terms(make(placement=placement, **own)["spec"])
         return [each.name for each in nodes if each.matches(required)]
 
-    assert fitting(ANYWHERE) == fitting(Spot(preferred="a")) == ["a", "b"]
-    assert fitting(Spot("b")) == fitting(Spot(excluded=frozenset("a"))) == ["b"]
-    assert fitting(Spot("c")) == []
+    assert fitting(ANYWHERE) == fitting(Placement(preferred="a")) == ["a", "b"]
+    assert fitting(Placement("b")) == fitting(Placement(excluded=frozenset("a"))) == ["b"]
+    assert fitting(Placement("c")) == []
 
 
 def test_an_inputs_volume_is_read_only_so_that_its_files_keep_their_owners():
-    volumes = make(Layout(claims=["in", "out"], output_claim="out"))["spec"]["volumes"]
+    volumes = make(DataLocations(claims=["in", "out"], output_claim="out"))["spec"]["volumes"]
     claims = [each["persistentVolumeClaim"] for each in volumes if "persistentVolumeClaim" in each]
     assert {each["claimName"]: each["readOnly"] for each in claims} == {"in": True, "out": False}
 
@@ -110,8 +110,8 @@ def test_workers_spread_by_a_preference_that_one_node_can_meet():
 
 
 def test_a_pod_that_waits_for_a_new_node_names_none():
-    spot = Spot(preferred="a", excluded=frozenset("b"), names_nodes=False)
-    assert not make(spot=spot)["spec"]["affinity"]
+    placement = Placement(preferred="a", excluded=frozenset("b"), names_nodes=False)
+    assert not make(placement=placement)["spec"]["affinity"]
 
 
 @pytest.mark.parametrize(("group", "left"), [(65532, {}), (1000, {"fsGroup": 1000})])

@@ -1,5 +1,5 @@
-"""The operator: a place to run workers, on a cluster.
+"""The operator: runs each job's master, and its workers as pods.
 
-`watches` mirrors the cluster, `jobs` gives each unfinished job a `session`, and a session joins the
-job's master to its `status`, its `plans` and its `fleet` of pods.
+`replica.py` takes the Lease and starts the watches. `jobs/` then gives each job a controller, which
+joins the job's master to its status, its plans and its pods.
 """

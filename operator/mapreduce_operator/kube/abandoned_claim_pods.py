@@ -5,33 +5,35 @@ import logging
 import time
 
 from mapreduce_operator.api.labels import COPY_LABELS, COPY_START_SECONDS
-from mapreduce_operator.kube.apiserver.client import PODS, ApiError, Client, Json, epoch_seconds
+from mapreduce_operator.kube.apiserver.async_client import AsyncClient
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.objects import PODS, Json, epoch_seconds
 
 log = logging.getLogger(__name__)
 
-_SWEEP_SECONDS = 30
+_CHECK_SECONDS = 30
 _SELECTORS = {
     "labelSelector": ",".join(map("=".join, COPY_LABELS.items())),
     "fieldSelector": "status.phase!=Running",
 }
 
 
-def is_stray(pod: Json, now: float) -> bool:
+def is_abandoned(pod: Json, now: float) -> bool:
     phase, age = pod["status"]["phase"], now - epoch_seconds(pod["metadata"]["creationTimestamp"])
     return phase in ("Succeeded", "Failed") or (phase == "Pending" and age > 2 * COPY_START_SECONDS)
 
 
-async def sweep_strays(client: Client, namespaces: list[str]) -> None:
+async def remove_abandoned_pods(client: AsyncClient, namespaces: list[str]) -> None:
     while True:
-        await asyncio.sleep(_SWEEP_SECONDS)
+        await asyncio.sleep(_CHECK_SECONDS)
         for namespace in namespaces or [""]:
             try:
-                await _sweep(client, namespace)
+                await _remove_in(client, namespace)
             except ApiError as error:
                 log.warning("cannot remove the pods of killed copies: %s", error)
 
 
-async def _sweep(client: Client, namespace: str) -> None:
-    async for pod in client.each(PODS, namespace, metadata_only=False, **_SELECTORS):
-        if is_stray(pod, time.time()):
+async def _remove_in(client: AsyncClient, namespace: str) -> None:
+    async for pod in client.each(PODS, namespace, **_SELECTORS):
+        if is_abandoned(pod, time.time()):
             await client.delete(PODS, pod["metadata"]["namespace"], pod["metadata"]["name"])

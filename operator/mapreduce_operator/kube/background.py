@@ -28,7 +28,7 @@ def _finished(task: asyncio.Task[None]) -> None:
         log.error("background work failed", exc_info=error)
 
 
-async def persistently(what: str, call: Callable[[], Awaitable[Result]]) -> Result:
+async def keep_trying(what: str, call: Callable[[], Awaitable[Result]]) -> Result:
     pause = 0.5
     while True:
         try:
@@ -39,7 +39,14 @@ async def persistently(what: str, call: Callable[[], Awaitable[Result]]) -> Resu
         pause = min(2 * pause, 10)
 
 
-async def woken(event: asyncio.Event, timeout: float | None) -> None:
+async def until_one_ends(*tasks: asyncio.Task[Any]) -> None:
+    """Raises what that task raised."""
+    done, _ = await asyncio.wait(tasks, return_when="FIRST_COMPLETED")
+    for task in done:
+        task.result()
+
+
+async def wait_and_clear(event: asyncio.Event, timeout: float | None) -> None:
     """Wait until the event is set or the time is up, and clear it."""
     try:
         async with asyncio.timeout(timeout):

@@ -17,7 +17,9 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from mapreduce.protocol.channels import TlsIdentity, job_tls_name
 from mapreduce_operator.api.labels import JOB_UID_LABEL
-from mapreduce_operator.kube.apiserver.client import SECRETS, ApiError, Client, Json, owned_by
+from mapreduce_operator.kube.apiserver.async_client import AsyncClient
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.objects import SECRETS, Json, owned_by
 
 IDENTITY_PREFIX = "mapreduce-identity-"
 SECRET_KEY = "secret"
@@ -40,7 +42,7 @@ class Authority:
         return cls(*_to_pem(builder.sign(key, hashes.SHA256()), key))
 
     @classmethod
-    async def load(cls, client: Client, namespace: str, name: str) -> "Authority":
+    async def load(cls, client: AsyncClient, namespace: str, name: str) -> "Authority":
         """From the chart's Secret, which the first leader fills."""
         secret = await client.get(SECRETS, namespace, name)
         if secret is None:

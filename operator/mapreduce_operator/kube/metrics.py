@@ -48,8 +48,8 @@ class JobCollector(Collector):
         moved = family("bytes", "Bytes that a job has read, shuffled and written", "stream")
         for identity, status in self._unfinished():
             job = [identity.namespace, identity.name]
-            holding = {each.type for each in status.conditions if each.status == "True"}
-            stuck.add_metric(job, "Stuck" in holding)
+            true_conditions = {each.type for each in status.conditions if each.status == "True"}
+            stuck.add_metric(job, "Stuck" in true_conditions)
             for state in ("ready", "lost"):
                 workers.add_metric([*job, state], getattr(status.workers, state))
             for kind in ("map", "reduce"):

@@ -1,4 +1,8 @@
-"""The HTTP server for the kubelet and Prometheus. It shares the masters' event loop on purpose."""
+"""The HTTP server for the kubelet and Prometheus. It shares the masters' event loop on purpose.
+
+kopf's liveness endpoint cannot serve: it would not share its port with `/metrics`, and a standby
+replica, which runs no kopf, must answer too.
+"""
 
 import time
 from collections.abc import Callable, Iterable
@@ -10,13 +14,13 @@ from mapreduce_operator.kube.config import HTTP_PORT
 
 _STUCK_SECONDS = 120
 
-Pulses = Callable[[], Iterable[tuple[str, float]]]
+LastPasses = Callable[[], Iterable[tuple[str, float]]]
 """Every loop that must keep turning, and the `time.monotonic()` of its last pass."""
 
 
-def application(pulses: Pulses) -> web.Application:
+def application(last_passes: LastPasses) -> web.Application:
     async def health(_: web.Request) -> web.Response:
-        stuck = [name for name, last in pulses() if time.monotonic() - last > _STUCK_SECONDS]
+        stuck = [name for name, last in last_passes() if time.monotonic() - last > _STUCK_SECONDS]
         if stuck:
             return web.Response(status=500, text=f"stuck: {', '.join(stuck)}\n")
         return web.Response(text="ok\n")
@@ -27,7 +31,7 @@ def application(pulses: Pulses) -> web.Application:
     return app
 
 
-async def serve_probes(pulses: Pulses) -> None:
-    runner = web.AppRunner(application(pulses), access_log=None)
+async def serve_probes(last_passes: LastPasses) -> None:
+    runner = web.AppRunner(application(last_passes), access_log=None)
     await runner.setup()
     await web.TCPSite(runner, port=HTTP_PORT).start()

@@ -8,7 +8,7 @@ import yaml
 
 from mapreduce_operator.api.labels import JOB_LABEL, JOB_UID_LABEL, WORKER_LABEL
 from mapreduce_operator.api.stored_status import StoredStatus
-from mapreduce_operator.kube.apiserver.client import epoch_seconds
+from mapreduce_operator.kube.apiserver.objects import epoch_seconds
 from tests.support.jobs import JobFolder, Result
 from tests.support.kind.cluster import DISK, SHARED
 from tests.support.kind.installation import RESTRICTED

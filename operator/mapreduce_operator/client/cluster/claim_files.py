@@ -18,6 +18,7 @@ from mapreduce_operator.client.cluster import archive
 from mapreduce_operator.client.cluster.claim_pod import CONTAINER, MOUNT, claim_pod
 from mapreduce_operator.client.cluster.connection import Connection
 from mapreduce_operator.client.errors import CommandError
+from mapreduce_operator.kube.apiserver.objects import PODS
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer, WriteableBuffer
@@ -119,7 +120,8 @@ class ClaimFiles:
             workers=self.workers,
         ) as pod:
             socket = self.connection.socket(
-                f"{pod}/exec", query + [("command", word) for word in command]
+                PODS.path(self.namespace, pod, "exec"),
+                query + [("command", word) for word in command],
             )
             try:
                 yield _Process(socket, claim)

@@ -9,8 +9,9 @@ from mapreduce.spec import Workers
 from mapreduce_operator.api.labels import COPY_LABELS, COPY_START_SECONDS
 from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.client.cluster.archive import BUSY_FILE
-from mapreduce_operator.client.cluster.connection import ClusterError, Connection, Json, address
+from mapreduce_operator.client.cluster.connection import ClusterError, Connection
 from mapreduce_operator.client.errors import CommandError
+from mapreduce_operator.kube.apiserver.objects import CLAIMS, PODS, Json, Resource
 from mapreduce_operator.kube.config import (
     CONFIG_VARIABLE,
     OPENSHIFT_API,
@@ -31,11 +32,11 @@ _NO_IMAGE = ("ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 
 def create_claim(connection: Connection, namespace: str, name: str, size: str) -> None:
     claim = {
-        "metadata": {"name": name},
+        "metadata": {"namespace": namespace, "name": name},
         "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}},
     }
-    if connection.get(address("v1", namespace, "persistentvolumeclaims", name)) is None:
-        connection.call("POST", address("v1", namespace, "persistentvolumeclaims"), claim)
+    if connection.get(CLAIMS, namespace, name) is None:
+        connection.create(CLAIMS, claim)
 
 
 @contextlib.contextmanager
@@ -48,8 +49,8 @@ def claim_pod(
     image: str | None,
     workers: Workers | None = None,
 ) -> Iterator[str]:
-    """Gives the running pod's address. It runs as the same user as `workers` do."""
-    found = connection.get(address("v1", namespace, "persistentvolumeclaims", claim))
+    """Gives the running pod's name. It runs as the same user as `workers` do."""
+    found = connection.get(CLAIMS, namespace, claim)
     if found is None:
         advice = ": add --create SIZE to make it" if writable else ""
         raise CommandError(f"there is no claim named {claim} in namespace {namespace}{advice}")
@@ -65,14 +66,13 @@ def claim_pod(
         term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
         required = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
         body["spec"]["affinity"] = {"nodeAffinity": required}
-    created = connection.call("POST", address("v1", namespace, "pods"), body)
-    path = address("v1", namespace, "pods", created["metadata"]["name"])
+    name = connection.call("POST", PODS, namespace, body=body)["metadata"]["name"]
     try:
-        _wait_until_running(connection, path)
-        yield path
+        _wait_until_running(connection, namespace, name)
+        yield name
     finally:
         with contextlib.suppress(ClusterError):
-            connection.call("DELETE", path, {"gracePeriodSeconds": 0})
+            connection.delete(PODS, namespace, name, gracePeriodSeconds=0)
 
 
 def pod_manifest(template: Json, image: str, user: Json, claim: str, writable: bool) -> Json:
@@ -128,13 +128,13 @@ def _worker_defaults(connection: Connection, namespace: str) -> WorkerDefaults:
 def _installations(connection: Connection) -> Iterator[Json]:
     """The settings of each release of the chart."""
 
-    def labelled(api_version: str, plural: str) -> Iterator[Json]:
-        return connection.each(address(api_version, "", plural), labelSelector=_CHART_LABEL)
+    def labelled(group: str, plural: str) -> Iterator[Json]:
+        return connection.each(Resource(group, plural), "", labelSelector=_CHART_LABEL)
 
     # Any team can put the label on a Deployment. Only a release has a ClusterRole named for it.
-    roles = labelled("rbac.authorization.k8s.io/v1", "clusterroles")
+    roles = labelled("rbac.authorization.k8s.io", "clusterroles")
     releases = {role["metadata"]["name"] for role in roles}
-    for found in labelled("apps/v1", "deployments"):
+    for found in labelled("apps", "deployments"):
         if "{namespace}:{name}".format_map(found["metadata"]) in releases:
             for variable in found["spec"]["template"]["spec"]["containers"][0].get("env", []):
                 if variable["name"] == CONFIG_VARIABLE:
@@ -142,7 +142,7 @@ def _installations(connection: Connection) -> Iterator[Json]:
 
 
 def _node_that_mounts(connection: Connection, namespace: str, claim: str) -> str | None:
-    pods = connection.each(address("v1", namespace, "pods"), fieldSelector="status.phase=Running")
+    pods = connection.each(PODS, namespace, fieldSelector="status.phase=Running")
     for pod in pods:
         sources = (each.get("persistentVolumeClaim", {}) for each in pod["spec"].get("volumes", []))
         if any(source.get("claimName") == claim for source in sources):
@@ -150,9 +150,9 @@ def _node_that_mounts(connection: Connection, namespace: str, claim: str) -> str
     return None
 
 
-def _wait_until_running(connection: Connection, path: str) -> None:
+def _wait_until_running(connection: Connection, namespace: str, name: str) -> None:
     began, said = time.monotonic(), ""
-    while (status := connection.call("GET", path)["status"])["phase"] != "Running":
+    while (status := connection.call("GET", PODS, namespace, name)["status"])["phase"] != "Running":
         waiting = (status.get("containerStatuses") or [{}])[0].get("state", {}).get("waiting", {})
         causes = [waiting, status, *status.get("conditions", [])]
         cause = next(filter(None, (each.get("message") for each in causes)), status["phase"])

@@ -6,23 +6,20 @@ from datetime import datetime
 
 import msgspec
 
-from mapreduce_operator.api.resource import GROUP, PLURAL, VERSION, MapReduceJob
+from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.client.cluster import pod_logs
-from mapreduce_operator.client.cluster.connection import ClusterError, Connection, Json, address
+from mapreduce_operator.client.cluster.connection import ClusterError, Connection
 from mapreduce_operator.client.errors import CommandError
 from mapreduce_operator.client.job_source import JobView, LogFilter
+from mapreduce_operator.kube.apiserver.objects import JOBS, Json, without_managed_fields
 
 WATCH_SECONDS = 30
 OUTAGE_SECONDS = 300
 
 
-def jobs_address(namespace: str, name: str = "") -> str:
-    return address(f"{GROUP}/{VERSION}", namespace, PLURAL, name)
-
-
 def view_of(resource: Json) -> JobView:
+    resource = without_managed_fields(resource)
     metadata = resource["metadata"]
-    metadata.pop("managedFields", None)
     created = datetime.fromisoformat(metadata["creationTimestamp"])
     return JobView(resource, metadata["namespace"], metadata["name"], created)
 
@@ -43,11 +40,11 @@ class ClusterJobs:
         self.title = f"{scope} of {connection.context}"
 
     def jobs(self) -> list[JobView]:
-        found = self.connection.each(jobs_address("" if self._everywhere else self.namespace))
+        found = self.connection.each(JOBS, "" if self._everywhere else self.namespace)
         return sorted(map(view_of, found), key=lambda job: job.created, reverse=True)
 
     def find(self, key: str, namespace: str = "") -> JobView | None:
-        found = key and self.connection.get(jobs_address(namespace or self.namespace, key))
+        found = key and self.connection.get(JOBS, namespace or self.namespace, key)
         return view_of(found) if found else None
 
     def watch(self, job: JobView) -> Iterator[JobView]:
@@ -73,7 +70,7 @@ class ClusterJobs:
 
     def _changes(self, job: JobView) -> Iterator[JobView]:
         for line in self.connection.lines(
-            jobs_address(job.namespace),
+            JOBS.path(job.namespace),
             2 * WATCH_SECONDS,
             watch="true",
             fieldSelector=f"metadata.name={job.name}",
@@ -100,9 +97,9 @@ class ClusterJobs:
     def change(self, job: JobView, spec: Json) -> JobView:
         # With the UID, a later job of the same name refuses the patch.
         patch = {"metadata": {"uid": job.uid}, "spec": spec}
-        path = jobs_address(job.namespace, job.name)
-        return view_of(self.connection.call("PATCH", path, patch, "merge-patch+json"))
+        return view_of(
+            self.connection.patch(JOBS, job.namespace, job.name, "merge-patch+json", patch)
+        )
 
     def delete(self, job: JobView) -> None:
-        options = {"preconditions": {"uid": job.uid}, "propagationPolicy": "Background"}
-        self.connection.call("DELETE", jobs_address(job.namespace, job.name), options)
+        self.connection.delete(JOBS, job.namespace, job.name, preconditions={"uid": job.uid})

@@ -7,14 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 
 from mapreduce_operator.api.labels import JOB_UID_LABEL, WORKER_CONTAINER, WORKER_LABEL
-from mapreduce_operator.client.cluster.connection import (
-    READ_SECONDS,
-    ClusterError,
-    Connection,
-    address,
-)
+from mapreduce_operator.client.cluster.connection import READ_SECONDS, ClusterError, Connection
 from mapreduce_operator.client.errors import CommandError
 from mapreduce_operator.client.job_source import JobView, LogFilter
+from mapreduce_operator.kube.apiserver.objects import PODS
 
 MOST_FOLLOWED = 100
 POLL_SECONDS = 0.5
@@ -30,18 +26,18 @@ def so_far(connection: Connection, job: JobView, wanted: LogFilter) -> Iterator[
 def following(
     connection: Connection, job: JobView, wanted: LogFilter, is_over: Callable[[], bool]
 ) -> Iterator[str]:
-    news: queue.Queue[str | ClusterError] = queue.Queue(10_000)
+    lines: queue.Queue[str | ClusterError] = queue.Queue(10_000)
     readers: dict[str, threading.Thread] = {}
 
     def read(pod: str) -> None:
         try:
             for line in filter(wanted.takes_line, _lines(connection, job, pod, follow=True)):
-                news.put(line)
+                lines.put(line)
         except ClusterError as error:
-            news.put(error)
+            lines.put(error)
 
     over = False
-    while not (over and news.empty()):
+    while not (over and lines.empty()):
         over = is_over()
         pods = _started_pods(connection, job, wanted)
         if len(pods) > MOST_FOLLOWED:
@@ -52,7 +48,7 @@ def following(
         until = time.monotonic() + POLL_SECONDS
         with contextlib.suppress(queue.Empty):
             while (left := until - time.monotonic()) > 0:
-                if isinstance(item := news.get(timeout=left), ClusterError):
+                if isinstance(item := lines.get(timeout=left), ClusterError):
                     raise item
                 yield item
 
@@ -61,17 +57,17 @@ def _started_pods(connection: Connection, job: JobView, wanted: LogFilter) -> li
     selector = f"{JOB_UID_LABEL}={job.uid},{WORKER_LABEL}"
     return [
         pod["metadata"]["name"]
-        for pod in connection.each(address("v1", job.namespace, "pods"), labelSelector=selector)
+        for pod in connection.each(PODS, job.namespace, labelSelector=selector)
         if pod["status"]["phase"] != "Pending"
         and wanted.takes_worker(pod["metadata"]["labels"][WORKER_LABEL])
     ]
 
 
 def _lines(connection: Connection, job: JobView, pod: str, follow: bool) -> Iterator[str]:
-    path, patience = address("v1", job.namespace, "pods", pod), None if follow else READ_SECONDS
+    path, timeout = PODS.path(job.namespace, pod, "log"), None if follow else READ_SECONDS
     try:
         for line in connection.lines(
-            f"{path}/log", patience, container=WORKER_CONTAINER, follow=str(follow).lower()
+            path, timeout, container=WORKER_CONTAINER, follow=str(follow).lower()
         ):
             if not line.startswith(_CONTAINER_GONE):
                 yield line.decode(errors="replace")

@@ -13,16 +13,12 @@ from mapreduce_operator.api.resource import (
     may_replace_steps,
 )
 from mapreduce_operator.api.yaml_documents import field_of
-from mapreduce_operator.client.cluster.cluster_jobs import (
-    ClusterJobs,
-    has_ended,
-    jobs_address,
-    view_of,
-)
-from mapreduce_operator.client.cluster.connection import ClusterError, Connection, Json, address
+from mapreduce_operator.client.cluster.cluster_jobs import ClusterJobs, has_ended, view_of
+from mapreduce_operator.client.cluster.connection import ClusterError, Connection
 from mapreduce_operator.client.code_config_map import Packed, pack
 from mapreduce_operator.client.errors import CommandError
 from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.kube.apiserver.objects import CONFIG_MAPS, JOBS, Json, Resource
 
 DELETION_SECONDS = 30
 
@@ -118,17 +114,14 @@ def _same_code_map(jobs: ClusterJobs, manifest: Manifest) -> bool:
     code, wanted = manifest.job.spec.code, manifest.config_map_sources()
     if wanted is None or code is None or code.config_map is None:
         return True
-    stored = jobs.connection.get(address("v1", jobs.namespace, "configmaps", code.config_map.name))
+    stored = jobs.connection.get(CONFIG_MAPS, jobs.namespace, code.config_map.name)
     others = [stored] if stored else []
     return Manifest(manifest.job, manifest.base, others).config_map_sources() == wanted
 
 
 def _create(jobs: ClusterJobs, body: Json, **query: str) -> JobView | None:
-    path = jobs_address(jobs.namespace)
     try:
-        return view_of(
-            jobs.connection.call("POST", path, body, "json", fieldValidation="Strict", **query)
-        )
+        return view_of(jobs.connection.create(JOBS, body, **query))
     except ClusterError as error:
         if error.code in (400, 422):
             raise ManifestError(str(error)) from None
@@ -162,17 +155,20 @@ def _give_code_to(connection: Connection, packed: Packed, job: JobView) -> None:
 
 def _apply(connection: Connection, resource: Json) -> None:
     version, kind, metadata = resource["apiVersion"], resource["kind"], resource["metadata"]
-    served = connection.call("GET", address(version, "", "").rstrip("/"))["resources"]
+    group, _, group_version = version.rpartition("/")
+    served = connection.call("GET", Resource(group, "", group_version))["resources"]
     found = next(
         (each for each in served if each["kind"] == kind and "/" not in each["name"]), None
     )
     if found is None:
         raise ManifestError(f"the cluster has no kind {kind} in {version}")
     namespace = metadata["namespace"] if found["namespaced"] else ""
-    path = address(version, namespace, found["name"], metadata["name"])
+    target = Resource(group, found["name"], group_version)
     try:
         options = {"fieldManager": "mapreduce", "force": "true", "fieldValidation": "Strict"}
-        connection.call("PATCH", path, resource, "apply-patch+yaml", **options)
+        connection.patch(
+            target, namespace, metadata["name"], "apply-patch+yaml", resource, **options
+        )
     except ClusterError as error:
         if error.code in (400, 422):
             raise ManifestError(str(error)) from None

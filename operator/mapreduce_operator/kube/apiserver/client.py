@@ -1,54 +1,26 @@
-"""Calls to the API server, in plain JSON.
+"""The one client of the API server, for the operator and the command line.
 
-The generated client checks bodies against its own models, and so refuses pod templates that the API
-server would take, or could explain better. It is used only for the pod's credentials.
+It sends plain JSON through the `kubernetes` package's `ApiClient`. The package's typed methods
+check bodies against their own models, and so refuse pod templates that the API server would take.
 """
 
+import contextlib
 import ssl
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Iterator
 from http import HTTPStatus
 from typing import Any
 
-import aiohttp
 import msgspec
-from kubernetes.client import Configuration
-from kubernetes.config.incluster_config import load_incluster_config
+import urllib3
+from kubernetes.client import ApiClient, ApiException, Configuration
 
-from mapreduce_operator.api.resource import GROUP, PLURAL, VERSION
-from mapreduce_operator.api.schedule import SCHEDULE_PLURAL
-from mapreduce_operator.kube import metrics
-from mapreduce_operator.kube.apiserver.tls import like_kubectl
+from mapreduce_operator.kube.apiserver.objects import Json, Resource
 
-Json = dict[str, Any]
+Timeout = float | tuple[float, float | None]
+"""Seconds in all, or to connect and to read."""
 
 _METADATA_ONLY = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
-
-
-@dataclass(frozen=True)
-class Kind:
-    group: str
-    plural: str
-    version: str = "v1"
-
-    def url(self, namespace: str, name: str) -> str:
-        root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
-        scope = f"namespaces/{namespace}" if namespace else ""
-        return "/".join(filter(None, (root, scope, self.plural, name)))
-
-
-JOBS = Kind(GROUP, PLURAL, VERSION)
-SCHEDULES = Kind(GROUP, SCHEDULE_PLURAL, VERSION)
-PODS = Kind("", "pods")
-NODES = Kind("", "nodes")
-EVENTS = Kind("", "events")
-SECRETS = Kind("", "secrets")
-CONFIG_MAPS = Kind("", "configmaps")
-CLAIMS = Kind("", "persistentvolumeclaims")
-VOLUMES = Kind("", "persistentvolumes")
-BATCH_JOBS = Kind("batch", "jobs")
-LEASES = Kind("coordination.k8s.io", "leases")
+_NO_SUCH_RESOURCE = "the cluster does not know this kind: is the operator installed?"
 
 
 class ApiError(Exception):
@@ -56,159 +28,174 @@ class ApiError(Exception):
 
     def __init__(self, code: int, message: str, details: Json | None = None) -> None:
         super().__init__(message)
-        self.code = code
-        self.details = details or {}
+        self.code, self.details = code, details or {}
 
 
-def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
-def epoch_seconds(text: str) -> float:
-    return datetime.fromisoformat(text).timestamp()
-
-
-def owned_by(owner: Json) -> list[Json]:
-    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "controller": True}
-    return [reference | {key: owner["metadata"][key] for key in ("name", "uid")}]
-
-
-def owner_uid(body: Json) -> str:
-    owners = body["metadata"].get("ownerReferences", [])
-    return next((owner["uid"] for owner in owners if owner.get("controller")), "")
+def trust_like_kubectl(context: ssl.SSLContext) -> ssl.SSLContext:
+    """Python 3.13 demands key identifiers, which the certificates of older clusters lack."""
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context
 
 
 class Client:
-    def __init__(self, timeout: float = 15) -> None:
-        self._credentials = Configuration()
-        load_incluster_config(self._credentials)  # type: ignore[no-untyped-call]
-        trust = like_kubectl(ssl.create_default_context(cafile=self._credentials.ssl_ca_cert))
-        self._session = aiohttp.ClientSession(
-            self._credentials.host,
-            connector=aiohttp.TCPConnector(ssl=trust, limit=64),
-            timeout=aiohttp.ClientTimeout(total=timeout),
-            headers={"User-Agent": "mapreduce-operator"},
-        )
+    error_type = ApiError
 
-    async def close(self) -> None:
-        await self._session.close()
+    def __init__(self, configuration: Configuration, user_agent: str, timeout: Timeout) -> None:
+        configuration.retries = False
+        self._api, self._timeout = ApiClient(configuration), timeout
+        self._api.user_agent = user_agent
+        # The package has a setting for this only in its asyncio client.
+        trust = trust_like_kubectl(urllib3.util.create_urllib3_context())
+        # urllib3 checks the name itself, unless the kubeconfig turns the checks off.
+        trust.check_hostname = False
+        if not configuration.ssl_ca_cert:
+            trust.load_default_certs()
+        self._api.rest_client.pool_manager.connection_pool_kw["ssl_context"] = trust
 
-    async def get(self, kind: Kind, namespace: str, name: str) -> Json | None:
+    def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
+        return self._if_present("GET", resource, namespace, name)
+
+    def has_group(self, group: str) -> bool:
         try:
-            return await self._call("GET", kind, namespace, name)
+            return bool(self.call("GET", Resource(group, "", version="")))
         except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
-                return None
-            raise
+            if error.code != HTTPStatus.NOT_FOUND:
+                raise
+            return False
 
-    async def has_group(self, group: str) -> bool:
-        return await self.get(Kind(group, ""), "", "") is not None
-
-    async def each(
-        self, kind: Kind, namespace: str, *, metadata_only: bool = False, **selectors: str
-    ) -> AsyncIterator[Json]:
-        accept = _METADATA_ONLY.format("List") if metadata_only else "application/json"
+    def pages(
+        self, resource: Resource, namespace: str, *, metadata_only: bool = False, **selectors: str
+    ) -> Iterator[list[Json]]:
+        headers = {"Accept": _METADATA_ONLY.format("List")} if metadata_only else {}
         query = selectors | {"limit": "500"}
         while True:
-            page = await self._call("GET", kind, namespace, query=query, accept=accept)
-            for item in page["items"] or []:
-                yield item
+            page = self.call("GET", resource, namespace, query=query, headers=headers)
+            yield page["items"] or []
             if not page["metadata"].get("continue"):
                 return
             query["continue"] = page["metadata"]["continue"]
 
-    async def create(self, kind: Kind, body: Json) -> Json:
-        namespace = body["metadata"]["namespace"]
-        query = {"fieldValidation": "Strict"}
-        return await self._call("POST", kind, namespace, body=body, query=query)
+    def create(self, resource: Resource, body: Json, **query: str) -> Json:
+        query["fieldValidation"] = "Strict"
+        return self.call("POST", resource, body["metadata"]["namespace"], body=body, query=query)
 
-    async def ensure(self, kind: Kind, body: Json) -> None:
+    def ensure(self, resource: Resource, body: Json) -> None:
         """Create an object whose name fixes its content, unless it is there."""
         try:
-            await self.create(kind, body)
+            self.create(resource, body)
         except ApiError as error:
             if error.code != HTTPStatus.CONFLICT:
                 raise
 
-    async def replace(self, kind: Kind, body: Json) -> Json:
+    def replace(self, resource: Resource, body: Json) -> Json:
         metadata = body["metadata"]
-        return await self._call("PUT", kind, metadata["namespace"], metadata["name"], body=body)
+        return self.call("PUT", resource, metadata["namespace"], metadata["name"], body=body)
 
-    async def replace_status(self, kind: Kind, metadata: Json, status: Json) -> str:
+    def replace_status(self, resource: Resource, metadata: Json, status: Json) -> str:
         """Fails with 409 unless `metadata` has the current `resourceVersion`; gives the next."""
-        version = metadata["resourceVersion"]
-        patch = [
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
-            {"op": "add", "path": "/status", "value": status},
-        ]
-        stored = await self._call(
-            "PATCH",
-            kind,
-            metadata["namespace"],
-            f"{metadata['name']}/status",
-            body=patch,
-            accept=_METADATA_ONLY.format(""),
-        )
+        stored = self._set_if_unchanged(resource, metadata, "status", "/status", status)
         return str(stored["metadata"]["resourceVersion"])
 
-    async def scale(self, kind: Kind, metadata: Json, replicas: int) -> None:
+    def scale(self, resource: Resource, metadata: Json, replicas: int) -> None:
         """Fails with 409 unless `metadata` has the current `resourceVersion`."""
-        patch = [
-            {
-                "op": "add",
-                "path": "/metadata/resourceVersion",
-                "value": metadata["resourceVersion"],
-            },
-            {"op": "add", "path": "/spec/replicas", "value": replicas},
-        ]
-        name = f"{metadata['name']}/scale"
-        await self._call("PATCH", kind, metadata["namespace"], name, body=patch)
+        self._set_if_unchanged(resource, metadata, "scale", "/spec/replicas", replicas)
 
-    async def delete(self, kind: Kind, namespace: str, name: str, **options: Any) -> Json | None:
+    def delete(self, resource: Resource, namespace: str, name: str, **options: Any) -> Json | None:
         """The API server's answer, or None if the object was not there."""
         body = {"propagationPolicy": "Background"} | options
+        return self._if_present("DELETE", resource, namespace, name, body)
+
+    def delete_all(self, resource: Resource, namespace: str, selector: str) -> None:
+        self.call("DELETE", resource, namespace, query={"labelSelector": selector})
+
+    def call(
+        self,
+        method: str,
+        resource: Resource,
+        *names: str,
+        body: object = None,
+        query: dict[str, str] | None = None,
+        headers: dict[str, str] | None = None,
+    ) -> Json:
+        """`names` are the namespace, the object and its subresource, as far as they apply."""
+        path, code = resource.path(*names), 0
         try:
-            return await self._call("DELETE", kind, namespace, name, body=body)
+            with self._response(method, path, query or {}, self._timeout, body, headers) as answer:
+                content, code = answer.read(), answer.status
+            return msgspec.json.decode(content, type=Json)
+        except msgspec.DecodeError:
+            raise self._refusal(code, content) from None
         except ApiError as error:
-            if error.code == HTTPStatus.NOT_FOUND:
+            code = error.code
+            raise
+        finally:
+            self.on_call(method, resource, code)
+
+    def on_call(self, method: str, resource: Resource, code: int) -> None:
+        """For a subclass that counts calls."""
+
+    def _if_present(
+        self, method: str, resource: Resource, namespace: str, name: str, body: object = None
+    ) -> Json | None:
+        try:
+            return self.call(method, resource, namespace, name, body=body)
+        except ApiError as error:
+            # Without details, it is the resource that is unknown, not the object.
+            if error.code == HTTPStatus.NOT_FOUND and error.details.get("name"):
                 return None
             raise
 
-    async def delete_all(self, kind: Kind, namespace: str, selector: str) -> None:
-        await self._call("DELETE", kind, namespace, query={"labelSelector": selector})
+    def _set_if_unchanged(
+        self, resource: Resource, metadata: Json, subresource: str, field: str, value: object
+    ) -> Json:
+        values = {"/metadata/resourceVersion": metadata["resourceVersion"], field: value}
+        patch = [{"op": "add", "path": path, "value": each} for path, each in values.items()]
+        headers = {
+            "Content-Type": "application/json-patch+json",
+            "Accept": _METADATA_ONLY.format(""),
+        }
+        names = metadata["namespace"], metadata["name"], subresource
+        return self.call("PATCH", resource, *names, body=patch, headers=headers)
 
-    async def _call(
+    @contextlib.contextmanager
+    def _response(
         self,
         method: str,
-        kind: Kind,
-        namespace: str,
-        name: str = "",
-        *,
+        path: str,
+        query: dict[str, str],
+        timeout: Timeout,
         body: object = None,
-        query: dict[str, str] | None = None,
-        accept: str = "application/json",
-    ) -> Json:
-        # Asking each time picks up the token that the kubelet rotates.
-        headers = {
-            "Authorization": str(self._credentials.get_api_key_with_prefix("BearerToken")),
-            "Accept": accept,
-            "Content-Type": f"application/{'json-patch+json' if method == 'PATCH' else 'json'}",
-        }
-        data = None if body is None else msgspec.json.encode(body)
-        code = 0
+        headers: dict[str, str] | None = None,
+    ) -> Iterator[urllib3.BaseHTTPResponse]:
+        url, signed = self._signed(path, list(query.items()))
+        headers = {"Content-Type": "application/json"} | signed | (headers or {})
         try:
-            async with self._session.request(
-                method, kind.url(namespace, name), data=data, params=query, headers=headers
-            ) as response:
-                content = await response.read()
-                code = response.status
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise ApiError(0, f"the API server is not answering: {error!r}") from None
-        finally:
-            metrics.API_CALLS.labels(method, kind.plural, code).inc()
-        if response.content_type != "application/json":
-            raise ApiError(code, content[:500].decode(errors="replace"))
-        answer: Json = msgspec.json.decode(content)
-        if not response.ok:
-            raise ApiError(code, answer.get("message", ""), answer.get("details"))
-        return answer
+            answer = self._api.call_api(
+                method, url, headers, msgspec.to_builtins(body), _request_timeout=timeout
+            )
+            with contextlib.closing(answer.response) as response:
+                if response.status >= HTTPStatus.MULTIPLE_CHOICES:
+                    raise self._refusal(response.status, response.read())
+                yield response
+        except (urllib3.exceptions.HTTPError, ApiException) as error:
+            raise self._no_answer(error) from None
+
+    def _signed(self, path: str, query: list[tuple[str, str]]) -> tuple[str, dict[str, str]]:
+        """The URL, and headers with credentials. A token that has expired is renewed here."""
+        _, url, headers, _, _ = self._api.param_serialize(
+            "GET", path, query_params=query, auth_settings=["BearerToken"]
+        )
+        return url, headers
+
+    def _no_answer(self, error: Exception) -> ApiError:
+        host, cause = self._api.configuration.host, error.__cause__ or error
+        return self.error_type(0, f"the cluster at {host} does not answer: {cause}")
+
+    def _refusal(self, code: int, body: bytes) -> ApiError:
+        try:
+            status = msgspec.json.decode(body, type=Json)
+        except msgspec.DecodeError:
+            status = {"message": body[:500].decode(errors="replace").strip()}
+        if code == HTTPStatus.NOT_FOUND and not status.get("details"):
+            return self.error_type(code, _NO_SUCH_RESOURCE)
+        return self.error_type(code, status.get("message") or f"HTTP {code}", status.get("details"))

@@ -1,9 +1,12 @@
-"""Events about one object, limited so that a failing job cannot flood etcd."""
+"""Events about one object. Unlike kopf's, they are limited, so that a job cannot flood etcd."""
 
 import logging
 import time
+from datetime import UTC, datetime
 
-from mapreduce_operator.kube.apiserver.client import EVENTS, ApiError, Client, Json, timestamp
+from mapreduce_operator.kube.apiserver.async_client import AsyncClient
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.objects import EVENTS, Json
 from mapreduce_operator.kube.background import spawn
 from mapreduce_operator.master.platform_messages import Notice
 
@@ -14,7 +17,7 @@ _SECONDS_PER_EVENT = 30
 _LONGEST_MESSAGE = 1024
 
 
-class Allowance:
+class RateLimiter:
     """A token bucket for each reason, so that a flood of one does not hide the others."""
 
     def __init__(self) -> None:
@@ -28,22 +31,23 @@ class Allowance:
         return True
 
 
-class Announcer:
-    def __init__(self, client: Client, subject: Json) -> None:
+class EventRecorder:
+    def __init__(self, client: AsyncClient, subject: Json) -> None:
         self._client = client
         self._subject = {key: subject[key] for key in ("apiVersion", "kind")} | {
             key: subject["metadata"][key] for key in ("namespace", "name", "uid")
         }
-        self._allowance = Allowance()
+        self._limiter = RateLimiter()
 
-    def announce(self, notice: Notice) -> None:
-        if self._allowance.take(notice.reason, time.monotonic()):
+    def record(self, notice: Notice) -> None:
+        if self._limiter.take(notice.reason, time.monotonic()):
             level = logging.WARNING if notice.warning else logging.INFO
             context = {"object": self._subject, "reason": notice.reason}
             log.log(level, "%s", notice.message[:_LONGEST_MESSAGE], extra=context)
             spawn(self._post(notice))
 
     async def _post(self, notice: Notice) -> None:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         event = {
             "metadata": {"namespace": self._subject["namespace"], "generateName": "mapreduce-"},
             "involvedObject": self._subject,
@@ -51,8 +55,8 @@ class Announcer:
             "reason": notice.reason,
             "message": notice.message[:_LONGEST_MESSAGE],
             "source": {"component": "mapreduce-operator"},
-            "firstTimestamp": timestamp(),
-            "lastTimestamp": timestamp(),
+            "firstTimestamp": now,
+            "lastTimestamp": now,
             "count": 1,
         }
         try:

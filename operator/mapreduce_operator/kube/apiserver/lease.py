@@ -3,6 +3,9 @@
 The Lease keeps replicas out of each other's way; it is the fence on each status write that makes
 two leaders safe. So a leader that cannot reach the API server keeps its jobs going, and stops only
 when it learns that another holds the Lease. Clocks are never compared between machines.
+
+kopf's peering does not keep two replicas from leading, and the `kubernetes` package's election
+makes calls that have no timeout.
 """
 
 import asyncio
@@ -11,7 +14,9 @@ import logging
 import time
 from datetime import UTC, datetime
 
-from mapreduce_operator.kube.apiserver.client import LEASES, ApiError, Client, Json
+from mapreduce_operator.kube.apiserver.async_client import AsyncClient
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.objects import LEASES, Json
 from mapreduce_operator.kube.config import Config
 
 log = logging.getLogger(__name__)
@@ -20,8 +25,8 @@ log = logging.getLogger(__name__)
 class Lease:
     def __init__(self, config: Config) -> None:
         self._config = config
-        # Connections of its own, so that busy jobs cannot delay a renewal.
-        self._client = Client(timeout=config.lease_seconds / 2)
+        # One connection of its own: busy jobs cannot delay a renewal, nor a release overtake it.
+        self._client = AsyncClient(timeout=config.lease_seconds / 2, connections=1)
         self._held: Json | None = None
         self._last_spec: Json = {}
         self._renewed = float("-inf")
@@ -73,7 +78,6 @@ class Lease:
             if _holder(lease) == self._config.pod:
                 lease["spec"]["holderIdentity"] = ""
                 await self._client.replace(LEASES, lease)
-        await self._client.close()
 
     async def _read(self) -> Json:
         """The Lease may be missing, since Argo CD syncs none. Replacing it then creates it."""

@@ -10,14 +10,15 @@ import time
 
 from mapreduce.spec import Code, JobSpec, Workers
 from mapreduce_operator.api.labels import WORKER_CONTAINER, shortened
-from mapreduce_operator.kube.apiserver.client import BATCH_JOBS, ApiError, Json
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.objects import BATCH_JOBS, Json
 from mapreduce_operator.kube.cluster import Cluster
-from mapreduce_operator.kube.locality.data_locations import Layout
-from mapreduce_operator.kube.locality.pod_placement import Spot
+from mapreduce_operator.kube.locality.data_locations import DataLocations
+from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.locality.volume_claims import read_claim
 from mapreduce_operator.kube.podspec.policy import refusal
 from mapreduce_operator.kube.podspec.template import full_template, worker_of
-from mapreduce_operator.kube.podspec.worker_pod import PodMaker, identity_of, literal
+from mapreduce_operator.kube.podspec.worker_pod import PodBuilder, identity_of, literal
 
 log = logging.getLogger(__name__)
 
@@ -35,32 +36,32 @@ async def clean_up_after(cluster: Cluster, job: Json, spec: JobSpec) -> None:
         if refusal(spec, identity.namespace, cluster.config):
             return
     give_up = time.monotonic() + _WAIT_FOR_WORKERS
-    while cluster.pods_of(identity.namespace, identity.uid) and time.monotonic() < give_up:
+    while cluster.pods.owned_by(identity.namespace, identity.uid) and time.monotonic() < give_up:
         await asyncio.sleep(0.2)
     try:
-        layout, output = Layout(), spec.locate(spec.output.path)
+        locations, output = DataLocations(), spec.locate(spec.output.path)
         if output.scheme == "pvc":
             claim = await read_claim(cluster.client, identity.namespace, output.authority)
             if claim is None:
                 return
-            layout = Layout(claims=[claim.name], output_claim=claim.name)
-            layout.roaming_claims = (
+            locations = DataLocations(claims=[claim.name], output_claim=claim.name)
+            locations.single_node_claims = (
                 [claim.name] if claim.on_one_node_at_a_time(written=True) else []
             )
         template = full_template(spec.workers, cluster.config.workers)
-        await cluster.client.ensure(BATCH_JOBS, cleanup_job(job, spec, template, layout))
+        await cluster.client.ensure(BATCH_JOBS, cleanup_job(job, spec, template, locations))
     except ApiError as error:
         log.warning(
             "the temporary files of %s/%s stay: %s", identity.namespace, identity.name, error
         )
 
 
-def cleanup_job(job: Json, spec: JobSpec, template: Json, layout: Layout) -> Json:
+def cleanup_job(job: Json, spec: JobSpec, template: Json, locations: DataLocations) -> Json:
     identity = identity_of(job)
     # The code's ConfigMap may have gone with the job, and its source may not fit in a variable.
     bare = spec.model_copy(update={"code": Code(inline=""), "workers": Workers()})
-    maker = PodMaker(job, bare, template, master="", identity_secret="")
-    pod = maker.pod_template("cleanup", layout, Spot())
+    builder = PodBuilder(job, bare, template, master="", identity_secret="")
+    pod = builder.pod_template("cleanup", locations, Placement())
     worker = worker_of(pod)
     worker["args"] = [*worker.get("args", []), "--abandon"]
     worker["env"].append(literal("MAPREDUCE_SPEC", bare.model_dump_json(exclude_none=True)))

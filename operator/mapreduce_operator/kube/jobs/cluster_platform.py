@@ -1,4 +1,4 @@
-"""One master's time with one job: the `Platform` that its driver runs on."""
+"""The `Platform` that one master runs on, from its start to its end."""
 
 import asyncio
 import re
@@ -8,21 +8,23 @@ from http import HTTPStatus
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.kube.apiserver.client import JOBS, ApiError, Json
-from mapreduce_operator.kube.apiserver.events import Announcer
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.events import EventRecorder
+from mapreduce_operator.kube.apiserver.objects import JOBS, Json
+from mapreduce_operator.kube.background import until_one_ends
 from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.jobs.plan_store import PlanStore
 from mapreduce_operator.kube.jobs.status_writer import StatusWriter, has_ended
 from mapreduce_operator.kube.podspec.policy import refusal
 from mapreduce_operator.kube.podspec.worker_pod import identity_of
-from mapreduce_operator.kube.workers.reconciler import Fleet
+from mapreduce_operator.kube.workers.reconciler import WorkerReconciler
 from mapreduce_operator.master.platform_messages import Demand, Notice, Observation
 from mapreduce_operator.service.driver import JobDriver
 from mapreduce_operator.service.grpc_server import MasterServer
 from mapreduce_operator.service.platform import SupersededError
 
 
-class Session:
+class ClusterPlatform:
     def __init__(
         self, cluster: Cluster, job: Json, spec: JobSpec, status: JobStatus | None
     ) -> None:
@@ -32,26 +34,24 @@ class Session:
             cluster.client, job, cluster.authority.fingerprint, cluster.config.pod
         )
         self._plans = PlanStore(cluster.client, job)
-        self._announcer = Announcer(cluster.client, job)
+        self._events = EventRecorder(cluster.client, job)
         self._superseded = asyncio.Event()
-        self._told: tuple[Observation, int] | None = None
+        self._reported: tuple[Observation, int] | None = None
         self.driver = JobDriver(identity_of(job), spec, status, self, cluster.config.workers.count)
-        self.fleet: Fleet | None = None
+        self.reconciler: WorkerReconciler | None = None
         if refused := refusal(spec, job["metadata"]["namespace"], cluster.config):
             self.driver.observe(Observation(refusal=refused))
         else:
-            self.fleet = Fleet(cluster, job, spec, self._tell)
+            self.reconciler = WorkerReconciler(cluster, job, spec, self._report)
 
     async def run(self, server: MasterServer) -> JobStatus:
         with server.serving(self.driver, self._cluster.authority.job_secret(self.driver.job.uid)):
             driving = asyncio.create_task(self.driver.run())
-            others = [asyncio.create_task(self._give_way())]
-            if self.fleet:
-                others.append(asyncio.create_task(self.fleet.run()))
+            others = [asyncio.create_task(self._raise_if_superseded())]
+            if self.reconciler:
+                others.append(asyncio.create_task(self.reconciler.run()))
             try:
-                done, _ = await asyncio.wait([driving, *others], return_when="FIRST_COMPLETED")
-                for task in done:
-                    task.result()
+                await until_one_ends(driving, *others)
                 return driving.result()
             finally:
                 for task in (driving, *others):
@@ -73,17 +73,17 @@ class Session:
             }
         )
         self.driver.update_spec(self._spec)
-        if self.fleet:
-            self.fleet.asked_count = count
-            self.fleet.wake.set()
+        if self.reconciler:
+            self.reconciler.asked_count = count
+            self.reconciler.wake.set()
 
-    async def _give_way(self) -> None:
+    async def _raise_if_superseded(self) -> None:
         await self._superseded.wait()
         raise SupersededError("another master has written the job's status")
 
-    def _tell(self, observation: Observation, default_workers: int) -> None:
-        if (observation, default_workers) != self._told:
-            self._told = observation, default_workers
+    def _report(self, observation: Observation, default_workers: int) -> None:
+        if (observation, default_workers) != self._reported:
+            self._reported = observation, default_workers
             self.driver.default_workers = default_workers
             self.driver.observe(observation)
 
@@ -102,7 +102,7 @@ class Session:
             await self._plans.drop(keep)
 
     async def job_has_ended(self, job: JobIdentity) -> bool:
-        # The claim is a file that anyone could write, so it is not put into a URL unchecked.
+        # The name comes from a file that anyone could write, so it is not put into a URL unchecked.
         if not all(map(_is_a_name, (job.namespace, job.name))):
             return False
         try:
@@ -114,12 +114,12 @@ class Session:
         return found is None or found["metadata"]["uid"] != job.uid or has_ended(found)
 
     def want_workers(self, demand: Demand) -> None:
-        if self.fleet:
-            self.fleet.demand = demand
-            self.fleet.wake.set()
+        if self.reconciler:
+            self.reconciler.demand = demand
+            self.reconciler.wake.set()
 
     def announce(self, notice: Notice) -> None:
-        self._announcer.announce(notice)
+        self._events.record(notice)
 
 
 def _is_a_name(text: str) -> bool:

@@ -1,14 +1,14 @@
-"""Gives every job a task of its own, so that no job waits for another, and routes news to it."""
+"""Gives every job a controller, so that no job waits for another, and routes events to it."""
 
 import asyncio
 from collections.abc import Iterator
 
 from mapreduce.protocol.work import JobIdentity
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.kube.apiserver.client import Json
+from mapreduce_operator.kube.apiserver.objects import Json
 from mapreduce_operator.kube.background import spawn
 from mapreduce_operator.kube.cluster import Cluster
-from mapreduce_operator.kube.jobs.lifecycle import Life
+from mapreduce_operator.kube.jobs.job_controller import JobController
 from mapreduce_operator.kube.jobs.status_writer import phase_of
 from mapreduce_operator.kube.locality.nodes import Node
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
@@ -16,62 +16,65 @@ from mapreduce_operator.service.driver import JobDriver
 from mapreduce_operator.service.grpc_server import MasterServer
 
 
-class Jobs:
+class JobDispatcher:
     def __init__(self, cluster: Cluster, server: MasterServer) -> None:
         self._cluster, self._server = cluster, server
-        self._lives: dict[str, tuple[Life, asyncio.Task[None]]] = {}
+        self._controllers: dict[str, tuple[JobController, asyncio.Task[None]]] = {}
 
     def start(self) -> None:
-        """Once the mirrors are full."""
+        """Once the indexes are full."""
         self._cluster.jobs.listeners.append(self._on_job)
         self._cluster.pods.listeners.append(self._on_pod)
         self._cluster.nodes.listeners.append(self._on_node)
-        for job in self._cluster.jobs.items.values():
+        for job in self._cluster.jobs.all():
             self._on_job(job, True)
 
     def stop(self) -> None:
         """Pods are left working, for the next leader."""
         self._cluster.jobs.listeners.remove(self._on_job)
-        for _, task in self._lives.values():
+        for _, task in self._controllers.values():
             task.cancel()
 
     def drivers(self) -> list[JobDriver]:
-        return [life.session.driver for life, _ in self._lives.values() if life.session]
+        return [
+            controller.platform.driver
+            for controller, _ in self._controllers.values()
+            if controller.platform
+        ]
 
     def unfinished(self) -> Iterator[tuple[JobIdentity, JobStatus]]:
         return ((driver.job, driver.status) for driver in self.drivers())
 
     def phases(self) -> Iterator[tuple[str, str]]:
-        for job in self._cluster.jobs.items.values():
+        for job in self._cluster.jobs.all():
             yield job["metadata"]["namespace"], phase_of(job)
 
     def _on_job(self, job: Json, exists: bool) -> None:
         uid = job["metadata"]["uid"]
         if not exists or "deletionTimestamp" in job["metadata"]:
-            if uid in self._lives:
-                spawn(_end(*self._lives.pop(uid)))
-        elif uid in self._lives:
-            self._lives[uid][0].update(job)
+            if uid in self._controllers:
+                spawn(_end(*self._controllers.pop(uid)))
+        elif uid in self._controllers:
+            self._controllers[uid][0].update(job)
         else:
-            life = Life(self._cluster, self._server, job)
-            self._lives[uid] = life, spawn(life.run())
+            controller = JobController(self._cluster, self._server, job)
+            self._controllers[uid] = controller, spawn(controller.run())
 
     def _on_pod(self, pod: WorkerPod, _: bool) -> None:
-        job = self._cluster.jobs.items.get(pod.job_uid)
-        if pod.job_uid in self._lives and job and job["metadata"]["namespace"] == pod.namespace:
-            life = self._lives[pod.job_uid][0]
-            life.wake()
-            if life.session and life.session.fleet:
-                life.session.fleet.notice(pod)
+        job = self._cluster.jobs.get(pod.job_uid)
+        if (
+            pod.job_uid in self._controllers
+            and job
+            and job["metadata"]["namespace"] == pod.namespace
+        ):
+            self._controllers[pod.job_uid][0].wake(pod)
 
     def _on_node(self, _: Node, __: bool) -> None:
-        for life, _task in self._lives.values():
-            life.wake()
-            if life.session and life.session.fleet:
-                life.session.fleet.wake.set()
+        for controller, _task in self._controllers.values():
+            controller.wake()
 
 
-async def _end(life: Life, running: asyncio.Task[None]) -> None:
+async def _end(controller: JobController, running: asyncio.Task[None]) -> None:
     running.cancel()
     await asyncio.wait([running])
-    await life.end()
+    await controller.end()

@@ -5,7 +5,8 @@ import itertools
 from collections.abc import Collection
 
 from mapreduce_operator.api.labels import JOB_UID_LABEL, PLAN_LABEL
-from mapreduce_operator.kube.apiserver.client import CONFIG_MAPS, Client, Json, owned_by
+from mapreduce_operator.kube.apiserver.async_client import AsyncClient
+from mapreduce_operator.kube.apiserver.objects import CONFIG_MAPS, Json, owned_by
 from mapreduce_operator.service.platform import PlanMissingError
 
 PLAN_PREFIX = "mapreduce-plan-"
@@ -14,7 +15,7 @@ _CHUNK_BYTES = 1000 * 1024
 
 
 class PlanStore:
-    def __init__(self, client: Client, job: Json) -> None:
+    def __init__(self, client: AsyncClient, job: Json) -> None:
         self._client = client
         self._namespace: str = job["metadata"]["namespace"]
         self._uid: str = job["metadata"]["uid"]

@@ -6,7 +6,9 @@ from http import HTTPStatus
 from mapreduce_operator.api.labels import JOB_UID_LABEL
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.kube import metrics
-from mapreduce_operator.kube.apiserver.client import JOBS, ApiError, Client, Json
+from mapreduce_operator.kube.apiserver.async_client import AsyncClient
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.objects import JOBS, Json
 from mapreduce_operator.service.platform import StatusTooLargeError, SupersededError
 
 # etcd's refusals reach the client as a plain 500.
@@ -15,7 +17,7 @@ _RACES_WITH_EDITS = 5
 
 
 class StatusWriter:
-    def __init__(self, client: Client, job: Json, installation: str, pod: str) -> None:
+    def __init__(self, client: AsyncClient, job: Json, installation: str, pod: str) -> None:
         self._client = client
         self._metadata: Json = dict(job["metadata"])
         self._inherited = job.get("status")

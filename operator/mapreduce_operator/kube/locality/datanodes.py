@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from mapreduce_operator.kube.apiserver.client import PODS, Json
+from mapreduce_operator.kube.apiserver.objects import PODS, Json
 from mapreduce_operator.kube.cluster import Cluster
 
 _DATANODE_PORTS = {9864, 9865, 9866, 50010, 50075}
@@ -15,7 +15,7 @@ async def host_nodes(cluster: Cluster) -> dict[str, str]:
             if is_datanode(pod):
                 names = pod_hosts(pod, cluster.config.cluster_domain)
                 hosts |= dict.fromkeys(names, pod["spec"]["nodeName"])
-    for node in cluster.nodes.items.values():
+    for node in cluster.nodes.all():
         hosts |= dict.fromkeys([node.name, *node.addresses], node.name)
     return hosts
 

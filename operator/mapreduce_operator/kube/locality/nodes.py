@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from mapreduce_operator.kube.apiserver.client import Json
+from mapreduce_operator.kube.apiserver.objects import Json
 
 # These come and go with a node's health. Its files count as input all the same.
-_PASSING_TAINTS = (
+_TEMPORARY_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
     "ToBeDeletedByClusterAutoscaler",
@@ -33,7 +33,7 @@ class Node:
                 taint
                 for taint in spec.get("taints", [])
                 if taint["effect"] != "PreferNoSchedule"
-                and not taint["key"].startswith(_PASSING_TAINTS)
+                and not taint["key"].startswith(_TEMPORARY_TAINTS)
             ],
             addresses=[each["address"] for each in status.get("addresses", [])],
             ready=conditions.get("Ready") == "True",

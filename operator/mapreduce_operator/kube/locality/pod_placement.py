@@ -1,19 +1,19 @@
 """Where a job's next pods go. Nothing here does I/O.
 
 Mounts are fixed before a pod is scheduled. So a pod is either pinned to a node and mounts all that
-the node holds, or is kept off every such node. The holders that must each have a pod are *anchors*.
+the node holds, or is kept off every such node. The nodes that hold data are *data nodes*.
 """
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from mapreduce_operator.kube.locality.data_locations import Layout
+from mapreduce_operator.kube.locality.data_locations import DataLocations
 from mapreduce_operator.master.platform_messages import Obstacle
 
 
 @dataclass(frozen=True)
-class Spot:
+class Placement:
     node: str | None = None
     """The one node that the pod must run on."""
     preferred: str | None = None
@@ -24,80 +24,86 @@ class Spot:
 
 
 @dataclass(frozen=True)
-class Ground:
+class JobNodes:
     """The nodes as one job sees them now."""
 
-    layout: Layout
+    locations: DataLocations
     pods: Counter[str]
     """The job's pods on each node, or bound for it."""
     serving: frozenset[str]
     """Nodes where one of those pods is running."""
     usable: frozenset[str]
     """Nodes that are up, and accept the job's pods."""
-    shunned: frozenset[str]
+    avoided: frozenset[str]
     """Nodes that the scheduler would use, but that fail tasks or have stopped answering."""
     full: frozenset[str]
-    """Holders with no room for more of the job's pods."""
+    """Data nodes with no room for more of the job's pods."""
     input_bytes: Mapping[str, int]
     needs_new_nodes: bool = False
     """A pod that named nodes found no room, and no other has landed on an excluded node."""
 
 
-def anchors(ground: Ground, count: int) -> list[str]:
-    """The holders that get a pod, most needed first. More than `count` only if none can go."""
-    layout, output_node = ground.layout, ground.layout.output_node
+def required_nodes(job_nodes: JobNodes, count: int) -> list[str]:
+    """The data nodes that get a pod, most needed first. More than `count` only if none can go."""
+    locations, output_node = job_nodes.locations, job_nodes.locations.output_node
     ranked = sorted(
-        layout.holders,
+        locations.data_nodes,
         key=lambda node: (
             node != output_node,
-            node not in ground.usable and node not in ground.serving,
-            not ground.pods[node],
-            -ground.input_bytes.get(node, 0),
+            node not in job_nodes.usable and node not in job_nodes.serving,
+            not job_nodes.pods[node],
+            -job_nodes.input_bytes.get(node, 0),
             node,
         ),
     )
     left_out: set[str] = set()
     for node in reversed(ranked):
-        if len(ranked) - len(left_out) > count and can_spare(layout, left_out | {node}):
+        if len(ranked) - len(left_out) > count and can_spare(locations, left_out | {node}):
             left_out.add(node)
     return [node for node in ranked if node not in left_out]
 
 
-def can_spare(layout: Layout, nodes: Collection[str]) -> bool:
-    return all(len(each.nodes.intersection(nodes)) <= each.spare for each in layout.holdings)
+def can_spare(locations: DataLocations, nodes: Collection[str]) -> bool:
+    return all(len(each.nodes.intersection(nodes)) <= each.spare for each in locations.local_data)
 
 
-def next_spots(ground: Ground, anchored: list[str]) -> Iterator[Spot]:
-    """An endless series: the anchors that lack a pod, then wherever most input is left per pod."""
-    pods, holders = ground.pods.copy(), ground.layout.holders
-    for node in anchored:
+def next_placements(job_nodes: JobNodes, required: list[str]) -> Iterator[Placement]:
+    """Endless: the required nodes that lack a pod, then wherever most input is left per pod."""
+    pods, data_nodes = job_nodes.pods.copy(), job_nodes.locations.data_nodes
+    for node in required:
         if not pods[node]:
             pods[node] += 1
-            yield Spot(node)
+            yield Placement(node)
 
-    usable = ground.usable - ground.shunned
-    elsewhere = usable - holders
-    with_room = (usable & holders) - ground.full
-    # With nowhere else to go, a pod waits for room on a holder.
-    pinnable = with_room if with_room or elsewhere else (usable & holders or holders)
+    usable = job_nodes.usable - job_nodes.avoided
+    elsewhere = usable - data_nodes
+    with_room = (usable & data_nodes) - job_nodes.full
+    # With nowhere else to go, a pod waits for room on a data node.
+    pinnable = with_room if with_room or elsewhere else (usable & data_nodes or data_nodes)
     # A disk that all pods follow leaves no choice of node.
-    near = set() if ground.layout.roaming_claims else elsewhere & ground.input_bytes.keys()
-    free = Spot(excluded=holders | ground.shunned, names_nodes=not ground.needs_new_nodes)
+    near = (
+        set()
+        if job_nodes.locations.single_node_claims
+        else elsewhere & job_nodes.input_bytes.keys()
+    )
+    free = Placement(
+        excluded=data_nodes | job_nodes.avoided, names_nodes=not job_nodes.needs_new_nodes
+    )
     while pinnable or near:
         node = min(
             pinnable | near,
-            key=lambda name: (-ground.input_bytes.get(name, 1) / (pods[name] + 1), name),
+            key=lambda name: (-job_nodes.input_bytes.get(name, 1) / (pods[name] + 1), name),
         )
         pods[node] += 1
-        yield Spot(node) if node in holders else replace(free, preferred=node)
+        yield Placement(node) if node in data_nodes else replace(free, preferred=node)
     while True:
         yield free
 
 
-def one_node_warnings(ground: Ground, count: int) -> Iterator[Obstacle]:
+def one_node_warnings(job_nodes: JobNodes, count: int) -> Iterator[Obstacle]:
     # Until a claim is bound, it may yet prove to be one node's own disk, which holds no one back.
-    if count > 1 and ground.layout.settled:
-        for claim in ground.layout.roaming_claims:
+    if count > 1 and job_nodes.locations.claims_bound:
+        for claim in job_nodes.locations.single_node_claims:
             yield Obstacle(
                 "OneNode",
                 f"every worker runs on one node, because only one node at a time can mount the "

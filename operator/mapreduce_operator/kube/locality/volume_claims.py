@@ -4,7 +4,8 @@ import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from mapreduce_operator.kube.apiserver.client import CLAIMS, VOLUMES, Client, Json
+from mapreduce_operator.kube.apiserver.async_client import AsyncClient
+from mapreduce_operator.kube.apiserver.objects import CLAIMS, VOLUMES, Json
 from mapreduce_operator.kube.locality.nodes import Node
 
 _AREA_LABEL = re.compile("zone|region")
@@ -35,7 +36,7 @@ class Claim:
         return matching[0] if len(matching) == 1 else None
 
 
-async def read_claim(client: Client, namespace: str, name: str) -> Claim | None:
+async def read_claim(client: AsyncClient, namespace: str, name: str) -> Claim | None:
     claim = await client.get(CLAIMS, namespace, name)
     if claim is None:
         return None

@@ -7,11 +7,11 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from mapreduce.spec import JobSpec
-from mapreduce_operator.kube.apiserver.client import Json
+from mapreduce_operator.kube.apiserver.objects import Json
 from mapreduce_operator.kube.certificates import IDENTITY_PREFIX
 from mapreduce_operator.kube.config import Config, Policy
 from mapreduce_operator.kube.jobs.plan_store import PLAN_PREFIX
-from mapreduce_operator.kube.locality.data_locations import locations, root_of
+from mapreduce_operator.kube.locality.data_locations import job_paths, root_of
 from mapreduce_operator.kube.podspec.template import (
     asked_template,
     containers_of,
@@ -23,7 +23,7 @@ from mapreduce_operator.kube.podspec.template_shape import shape_fault
 from mapreduce_operator.kube.podspec.worker_pod import NODE_VOLUME_PREFIX
 from mapreduce_operator.master.platform_messages import Obstacle
 
-_PASSING_VOLUMES = {
+_EPHEMERAL_VOLUMES = {
     "configMap",
     "downwardAPI",
     "emptyDir",
@@ -32,7 +32,7 @@ _PASSING_VOLUMES = {
     "projected",
     "secret",
 }
-_ALLOWED_VOLUMES = _PASSING_VOLUMES | {"csi", "nfs", "persistentVolumeClaim"}
+_ALLOWED_VOLUMES = _EPHEMERAL_VOLUMES | {"csi", "nfs", "persistentVolumeClaim"}
 _TEMPLATE = "spec.workers.template"
 
 
@@ -54,7 +54,7 @@ def refusal(spec: JobSpec, namespace: str, config: Config) -> Obstacle | None:
 
 def _forbidden(spec: JobSpec, config: Config) -> Iterator[str]:
     policy, asked = config.policy, asked_template(spec.workers)
-    for field, location in locations(spec):
+    for field, location in job_paths(spec):
         if location.scheme == "node" and root_of(location.path, policy.node_roots) is None:
             yield (
                 f"spec.{field}: {location} is not under a folder that the chart lists in "
@@ -203,6 +203,6 @@ def _lasts(path: str, template: Json) -> bool:
         return False
     mount = max(mounts, key=lambda each: len(each["mountPath"]))
     return not mount.get("readOnly") and any(
-        volume["name"] == mount["name"] and volume.keys() - _PASSING_VOLUMES - {"name"}
+        volume["name"] == mount["name"] and volume.keys() - _EPHEMERAL_VOLUMES - {"name"}
         for volume in template["spec"].get("volumes", [])
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from mapreduce.spec import Workers
 from mapreduce_operator.api.labels import WORKER_CONTAINER
-from mapreduce_operator.kube.apiserver.client import Json
+from mapreduce_operator.kube.apiserver.objects import Json
 from mapreduce_operator.kube.config import WorkerDefaults
 
 # Lists whose items are matched by a key. Any other list replaces the one beneath it.

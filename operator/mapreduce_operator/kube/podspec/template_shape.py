@@ -7,7 +7,7 @@ from pydantic import ConfigDict, ValidationError
 from mapreduce.spec import Workers
 from mapreduce.spec.base import Model
 from mapreduce_operator.api.resource import describe
-from mapreduce_operator.kube.apiserver.client import Json
+from mapreduce_operator.kube.apiserver.objects import Json
 
 
 class _Part(Model):

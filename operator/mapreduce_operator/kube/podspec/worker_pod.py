@@ -11,15 +11,15 @@ from mapreduce.protocol import settings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec, Scratch
 from mapreduce_operator.api.labels import JOB_LABEL, JOB_UID_LABEL, WORKER_LABEL, shortened
-from mapreduce_operator.kube.apiserver.client import Json, owned_by
+from mapreduce_operator.kube.apiserver.objects import Json, owned_by
 from mapreduce_operator.kube.certificates import SECRET_KEY
 from mapreduce_operator.kube.config import WORKER_PORT
-from mapreduce_operator.kube.locality.data_locations import Layout
-from mapreduce_operator.kube.locality.pod_placement import Spot
+from mapreduce_operator.kube.locality.data_locations import DataLocations
+from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.affinity import affinity, claim_label, spread
 from mapreduce_operator.kube.podspec.template import claim_source, overlay, with_worker, worker_of
 
-SPOT_ANNOTATION = "mapreduce.dev/spot"
+PLACEMENT_ANNOTATION = "mapreduce.dev/spot"
 NODE_VOLUME_PREFIX = "mapreduce-node-"
 """How the names of the volumes for `node://` begin."""
 
@@ -49,7 +49,7 @@ class _Volumes:
 
 
 @dataclass(frozen=True)
-class PodMaker:
+class PodBuilder:
     job: Json
     spec: JobSpec
     template: Json
@@ -57,24 +57,24 @@ class PodMaker:
     identity_secret: str
     """Empty for a pod that talks to no one."""
 
-    def worker(self, name: str, layout: Layout, spot: Spot, count: int) -> Json:
+    def worker(self, name: str, locations: DataLocations, placement: Placement, count: int) -> Json:
         """`count` is how many workers the job has."""
         job = identity_of(self.job)
         metadata = {
             "name": f"{shortened(job.name, 40)}-{job.uid[:8]}-{name}",
             "namespace": job.namespace,
             "labels": {JOB_UID_LABEL: job.uid, WORKER_LABEL: name},
-            "annotations": {SPOT_ANNOTATION: msgspec.json.encode(spot).decode()},
+            "annotations": {PLACEMENT_ANNOTATION: msgspec.json.encode(placement).decode()},
             "ownerReferences": owned_by(self.job),
         }
-        pod: Json = overlay(self.pod_template(name, layout, spot), {"metadata": metadata})
-        if not (spot.node or spot.preferred or layout.roaming_claims):
+        pod: Json = overlay(self.pod_template(name, locations, placement), {"metadata": metadata})
+        if not (placement.node or placement.preferred or locations.single_node_claims):
             pod["spec"].setdefault("topologySpreadConstraints", [spread(job.uid, count)])
         return pod
 
-    def pod_template(self, name: str, layout: Layout, spot: Spot) -> Json:
+    def pod_template(self, name: str, locations: DataLocations, placement: Placement) -> Json:
         job, volumes = identity_of(self.job), _Volumes()
-        worker_settings = self._settings(name, layout, spot.node, volumes)
+        worker_settings = self._settings(name, locations, placement.node, volumes)
         env = [
             literal(settings.SETTINGS_VARIABLE, msgspec.json.encode(worker_settings).decode()),
             literal("PYTHONHASHSEED", "0"),
@@ -88,33 +88,33 @@ class PodMaker:
             folder = volumes.mount("hadoop", {"configMap": {"name": site.name}})
             env.append(literal("HADOOP_CONF_DIR", folder))
         labels = {JOB_LABEL: shortened(job.name)} | {
-            claim_label(claim): "mounted" for claim in layout.roaming_claims
+            claim_label(claim): "mounted" for claim in locations.single_node_claims
         }
         ours = with_worker(
             {"env": env, "volumeMounts": volumes.mounts},
-            # A restarted container would come back under a name that the master has buried.
+            # A restarted container would come back under a name that the master has given up on.
             restartPolicy="Never",
             volumes=volumes.volumes,
-            affinity=affinity(self.template["spec"], spot, layout.roaming_claims),
+            affinity=affinity(self.template["spec"], placement, locations.single_node_claims),
         )
         template: Json = overlay(self.template, ours | {"metadata": {"labels": labels}})
         return template
 
     def _settings(
-        self, name: str, layout: Layout, node: str | None, volumes: _Volumes
+        self, name: str, locations: DataLocations, node: str | None, volumes: _Volumes
     ) -> settings.WorkerSettings:
         claims = {
             claim: volumes.mount(
                 f"claims/{claim}",
-                claim_source(claim, writable=claim == layout.output_claim),
-                writable=claim == layout.output_claim,
+                claim_source(claim, writable=claim == locations.output_claim),
+                writable=claim == locations.output_claim,
             )
-            for claim in layout.claims_on(node)
+            for claim in locations.claims_on(node)
         }
         # The whole root, not the input's folder: the kubelet would follow a link out of the root.
         roots = {
             root: volumes.mount(f"node/{index}", {"hostPath": {"path": root, "type": "Directory"}})
-            for index, root in enumerate(layout.roots_on(node))
+            for index, root in enumerate(locations.roots_on(node))
         }
         code = tls = ""
         if self.spec.code and self.spec.code.config_map:
@@ -129,7 +129,7 @@ class PodMaker:
             scratch=volumes.mount("scratch", _scratch(self.spec.workers.scratch), writable=True),
             mounts=settings.Mounts(worker.get("workingDir", "/"), claims, roots, code),
             slots=self.spec.workers.slots,
-            writes_output=layout.output_node in (None, node),
+            writes_output=locations.output_node in (None, node),
             port=0 if self.template["spec"].get("hostNetwork") else WORKER_PORT,
             tls_folder=tls,
             memory_limit=_memory_limit(worker),

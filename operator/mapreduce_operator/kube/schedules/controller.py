@@ -10,9 +10,10 @@ from pydantic import ValidationError
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob, describe
 from mapreduce_operator.api.schedule import ScheduleSpec, ScheduleStatus
 from mapreduce_operator.api.status import Condition
-from mapreduce_operator.kube.apiserver.client import JOBS, SCHEDULES, ApiError, Json, owner_uid
-from mapreduce_operator.kube.apiserver.events import Announcer
-from mapreduce_operator.kube.background import spawn, woken
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.events import EventRecorder
+from mapreduce_operator.kube.apiserver.objects import JOBS, SCHEDULES, Json, owner_uid
+from mapreduce_operator.kube.background import spawn, wait_and_clear
 from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.jobs.status_writer import has_ended, phase_of
 from mapreduce_operator.kube.schedules import due_times
@@ -25,38 +26,38 @@ _RETRY_SECONDS = 5
 _LONGEST_SLEEP = 60
 
 
-class Schedules:
+class ScheduleDispatcher:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._keepers: dict[str, tuple[_Timekeeper, asyncio.Task[None]]] = {}
+        self._controllers: dict[str, tuple[_ScheduleController, asyncio.Task[None]]] = {}
 
     def start(self) -> None:
         self._cluster.schedules.listeners.append(self._on_schedule)
         self._cluster.jobs.listeners.append(self._on_job)
-        for schedule in self._cluster.schedules.items.values():
+        for schedule in self._cluster.schedules.all():
             self._on_schedule(schedule, True)
 
     def _on_schedule(self, schedule: Json, exists: bool) -> None:
         uid = schedule["metadata"]["uid"]
         if not exists or "deletionTimestamp" in schedule["metadata"]:
-            if uid in self._keepers:
-                self._keepers.pop(uid)[1].cancel()
-        elif uid in self._keepers:
-            self._keepers[uid][0].wake.set()
+            if uid in self._controllers:
+                self._controllers.pop(uid)[1].cancel()
+        elif uid in self._controllers:
+            self._controllers[uid][0].wake.set()
         else:
-            keeper = _Timekeeper(self._cluster, schedule)
-            self._keepers[uid] = keeper, spawn(keeper.run())
+            controller = _ScheduleController(self._cluster, schedule)
+            self._controllers[uid] = controller, spawn(controller.run())
 
     def _on_job(self, job: Json, exists: bool) -> None:
-        if owner_uid(job) in self._keepers and (has_ended(job) or not exists):
-            self._keepers[owner_uid(job)][0].wake.set()
+        if owner_uid(job) in self._controllers and (has_ended(job) or not exists):
+            self._controllers[owner_uid(job)][0].wake.set()
 
 
-class _Timekeeper:
+class _ScheduleController:
     def __init__(self, cluster: Cluster, schedule: Json) -> None:
         self._cluster = cluster
         self._uid, self._namespace = schedule["metadata"]["uid"], schedule["metadata"]["namespace"]
-        self._announcer = Announcer(cluster.client, schedule)
+        self._events = EventRecorder(cluster.client, schedule)
         self._last_made: datetime | None = None
         """Ahead of the stored status, which a watch delivers later."""
         self._last_notice: Notice | None = None
@@ -66,14 +67,15 @@ class _Timekeeper:
         while True:
             pause: float = _RETRY_SECONDS
             try:
-                if self._cluster.lease.certain:
-                    pause = await self._pass(self._cluster.schedules.items[self._uid])
+                schedule = self._cluster.schedules.get(self._uid)
+                if schedule and self._cluster.lease.certain:
+                    pause = await self._reconcile(schedule)
             except ApiError as error:
                 if error.code != HTTPStatus.CONFLICT:
                     log.warning("cannot look after a schedule in %s: %s", self._namespace, error)
-            await woken(self.wake, min(pause, _LONGEST_SLEEP))
+            await wait_and_clear(self.wake, min(pause, _LONGEST_SLEEP))
 
-    async def _pass(self, schedule: Json) -> float:
+    async def _reconcile(self, schedule: Json) -> float:
         """Returns the time until there is next something to do."""
         now = datetime.now(UTC)
         stored = ScheduleStatus.model_validate(schedule.get("status", {}))
@@ -99,7 +101,7 @@ class _Timekeeper:
             obstacle = Obstacle("JobRefused", str(error))
         unfinished = (job["metadata"]["name"] for job in self._jobs() if not has_ended(job))
         status.active = sorted(unfinished)
-        self._show(obstacle, status, now)
+        self._set_condition(obstacle, status, now)
         if status.next_schedule_time:
             status.next_schedule_time = status.next_schedule_time.astimezone(UTC)
         if status != stored:
@@ -122,39 +124,37 @@ class _Timekeeper:
         name = job["metadata"]["name"]
         others = [j for j in self._jobs() if not has_ended(j) and j["metadata"]["name"] != name]
         if due_times.is_too_late(spec, due, now):
-            self._say(Notice("Missed", f"it is too late to start the run of {due}", warning=True))
+            self._record_once(
+                Notice("Missed", f"it is too late to start the run of {due}", warning=True)
+            )
             return
         if others and spec.concurrency_policy == "Forbid":
-            self._say(Notice("Waiting", f"the run of {due} waits for an unfinished job"))
+            self._record_once(Notice("Waiting", f"the run of {due} waits for an unfinished job"))
             return
         if spec.concurrency_policy == "Replace":
             for other in others:
                 await self._delete(other)
         try:
             made = await self._cluster.client.create(JOBS, job)
-            if made["metadata"]["uid"] not in self._cluster.jobs.items:
-                self._cluster.jobs.put(made)
-            self._say(Notice("Created", f"created the job {name}"))
+            self._cluster.jobs.assume_created(made)
+            self._record_once(Notice("Created", f"created the job {name}"))
         except ApiError as error:
             if error.code != HTTPStatus.CONFLICT:
                 raise
         status.last_schedule_time = self._last_made = due.astimezone(UTC)
 
     def _jobs(self) -> list[Json]:
-        return [
-            job
-            for job in self._cluster.jobs.items.values()
-            if owner_uid(job) == self._uid
-            and job["metadata"]["namespace"] == self._namespace
-            and "deletionTimestamp" not in job["metadata"]
-        ]
+        jobs = self._cluster.jobs.owned_by(self._namespace, self._uid)
+        return [job for job in jobs if "deletionTimestamp" not in job["metadata"]]
 
     async def _delete(self, job: Json) -> None:
         name, uid = job["metadata"]["name"], job["metadata"]["uid"]
         await self._cluster.client.delete(JOBS, self._namespace, name, preconditions={"uid": uid})
-        self._say(Notice("Deleted", f"deleted the job {name}"))
+        self._record_once(Notice("Deleted", f"deleted the job {name}"))
 
-    def _show(self, obstacle: Obstacle | None, status: ScheduleStatus, now: datetime) -> None:
+    def _set_condition(
+        self, obstacle: Obstacle | None, status: ScheduleStatus, now: datetime
+    ) -> None:
         if obstacle is None:
             status.conditions = []
             return
@@ -168,12 +168,12 @@ class _Timekeeper:
                 last_transition_time=since.replace(microsecond=0),
             )
         ]
-        self._say(Notice(obstacle.reason, obstacle.message, warning=True))
+        self._record_once(Notice(obstacle.reason, obstacle.message, warning=True))
 
-    def _say(self, notice: Notice) -> None:
+    def _record_once(self, notice: Notice) -> None:
         if notice != self._last_notice:
             self._last_notice = notice
-            self._announcer.announce(notice)
+            self._events.record(notice)
 
 
 def _latest(*times: datetime | None) -> datetime | None:

@@ -7,7 +7,7 @@ from cronsim import CronSim
 
 from mapreduce_operator.api.labels import SCHEDULE_LABEL, shortened
 from mapreduce_operator.api.schedule import ScheduleSpec, cron_fields
-from mapreduce_operator.kube.apiserver.client import Json, owned_by
+from mapreduce_operator.kube.apiserver.objects import Json, owned_by
 from mapreduce_operator.kube.jobs.status_writer import phase_of
 
 TIME_ANNOTATION = "mapreduce.dev/scheduled-time"

@@ -2,7 +2,8 @@
 
 import time
 
-from mapreduce_operator.kube.apiserver.client import EVENTS, Client
+from mapreduce_operator.kube.apiserver.async_client import AsyncClient
+from mapreduce_operator.kube.apiserver.objects import EVENTS
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
 from mapreduce_operator.master.platform_messages import Obstacle
 
@@ -10,15 +11,17 @@ _ASK_EVERY = 3
 
 
 class MountFailures:
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: AsyncClient) -> None:
         self._client = client
         self._asked = float("-inf")
         self._found: dict[str, Obstacle] = {}
 
     def of(self, pods: list[WorkerPod]) -> list[Obstacle]:
-        return [self._found[pod.uid] for pod in pods if pod.uid in self._found and not pod.trouble]
+        return [
+            self._found[pod.uid] for pod in pods if pod.uid in self._found and not pod.start_error
+        ]
 
-    async def inquire(self, slow: list[WorkerPod]) -> None:
+    async def refresh(self, slow: list[WorkerPod]) -> None:
         """Asks about one pod. The others are much the same, and get their turn when it starts."""
         if not slow or time.monotonic() - self._asked < _ASK_EVERY:
             return

@@ -6,11 +6,12 @@ import time
 from http import HTTPStatus
 
 from mapreduce_operator.kube import metrics
-from mapreduce_operator.kube.apiserver.client import PODS, SECRETS, ApiError
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.objects import PODS, SECRETS
 from mapreduce_operator.kube.cluster import Cluster
-from mapreduce_operator.kube.locality.data_locations import Layout
-from mapreduce_operator.kube.locality.pod_placement import Spot
-from mapreduce_operator.kube.podspec.worker_pod import PodMaker
+from mapreduce_operator.kube.locality.data_locations import DataLocations
+from mapreduce_operator.kube.locality.pod_placement import Placement
+from mapreduce_operator.kube.podspec.worker_pod import PodBuilder
 from mapreduce_operator.master.platform_messages import Obstacle
 
 BATCH = 16
@@ -19,9 +20,9 @@ _PAUSE_AFTER_REFUSAL = 3
 _IDENTITY_TRUSTED_FOR = 10
 
 
-class Launcher:
-    def __init__(self, cluster: Cluster, maker: PodMaker) -> None:
-        self._cluster, self._maker = cluster, maker
+class PodCreator:
+    def __init__(self, cluster: Cluster, builder: PodBuilder) -> None:
+        self._cluster, self._builder = cluster, builder
         self._numbered = 0
         self._identity_checked = self._refused_at = float("-inf")
         self.obstacle: Obstacle | None = None
@@ -29,11 +30,13 @@ class Launcher:
 
     async def ensure_identity(self) -> None:
         if time.monotonic() - self._identity_checked > _IDENTITY_TRUSTED_FOR:
-            secret = self._cluster.authority.identity_of(self._maker.job)
+            secret = self._cluster.authority.identity_of(self._builder.job)
             await self._cluster.client.ensure(SECRETS, secret)
             self._identity_checked = time.monotonic()
 
-    async def launch(self, epoch: int, layout: Layout, spots: list[Spot], count: int) -> None:
+    async def create(
+        self, epoch: int, locations: DataLocations, placements: list[Placement], count: int
+    ) -> None:
         if self.obstacle and time.monotonic() - self._refused_at < _PAUSE_AFTER_REFUSAL:
             return
         try:
@@ -41,23 +44,26 @@ class Launcher:
         except ApiError as error:
             self._refused(error)
             return
-        batch = spots[: 1 if self.obstacle else BATCH]
-        results = await asyncio.gather(*(self._create(epoch, layout, s, count) for s in batch))
+        batch = placements[: 1 if self.obstacle else BATCH]
+        results = await asyncio.gather(
+            *(self._create_one(epoch, locations, s, count) for s in batch)
+        )
         self.obstacle = None
         for failure in filter(None, results):
             self._refused(failure)
 
-    async def _create(self, epoch: int, layout: Layout, spot: Spot, count: int) -> ApiError | None:
+    async def _create_one(
+        self, epoch: int, locations: DataLocations, placement: Placement, count: int
+    ) -> ApiError | None:
         # A call that fails may still have made its pod, so each one takes a new name.
         name, self._numbered = f"{epoch}-{self._numbered}", self._numbered + 1
-        body = self._maker.worker(name, layout, spot, count)
+        body = self._builder.worker(name, locations, placement, count)
         try:
             pod = await self._cluster.client.create(PODS, body)
         except ApiError as error:
             return error
         metrics.PODS_CREATED.inc()
-        if pod["metadata"]["uid"] not in self._cluster.pods.items:
-            self._cluster.pods.put(pod)
+        self._cluster.pods.assume_created(pod)
         return None
 
     def _refused(self, error: ApiError) -> None:

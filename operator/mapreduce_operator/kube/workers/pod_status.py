@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import msgspec
 
 from mapreduce_operator.api.labels import WORKER_CONTAINER, WORKER_LABEL
-from mapreduce_operator.kube.apiserver.client import Json, epoch_seconds, owner_uid
-from mapreduce_operator.kube.locality.pod_placement import Spot
-from mapreduce_operator.kube.podspec.worker_pod import SPOT_ANNOTATION
+from mapreduce_operator.kube.apiserver.objects import Json, epoch_seconds, owner_uid
+from mapreduce_operator.kube.locality.pod_placement import Placement
+from mapreduce_operator.kube.podspec.worker_pod import PLACEMENT_ANNOTATION
 from mapreduce_operator.master.platform_messages import Obstacle
 
-_PATIENT_REASONS = ("ContainerCreating", "PodInitializing")
+_STARTING_REASONS = ("ContainerCreating", "PodInitializing")
 # The kubelet goes back and forth between these, and the job's message should not.
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _LONGEST_ENDING = 2000
@@ -23,7 +23,7 @@ class WorkerPod:
     name: str
     job_uid: str
     worker: str
-    spot: Spot
+    placement: Placement
     node: str = ""
     acknowledged: bool = False
     """Its node's kubelet has reported on it."""
@@ -36,7 +36,7 @@ class WorkerPod:
     lifetime: float | None = None
     """How long the worker ran, if it ended by itself and was not deleted or evicted."""
     unschedulable: str = ""
-    trouble: Obstacle | None = None
+    start_error: Obstacle | None = None
     """Why a container cannot start."""
 
     @classmethod
@@ -51,12 +51,12 @@ class WorkerPod:
         scheduled = conditions.get("PodScheduled", {})
         disruption = conditions.get("DisruptionTarget", {})
         ending, lifetime = _ending(body, disruption, states)
-        spot = metadata.get("annotations", {}).get(SPOT_ANNOTATION, "{}")
+        placement = metadata.get("annotations", {}).get(PLACEMENT_ANNOTATION, "{}")
         try:
-            placed = msgspec.json.decode(spot, type=Spot)
+            placed = msgspec.json.decode(placement, type=Placement)
         except msgspec.DecodeError:
             # Anyone can label a pod as a worker, and that must not stop the watch.
-            placed = Spot()
+            placed = Placement()
         node = body["spec"].get("nodeName", "")
         if node in placed.excluded:
             ending, lifetime = f"was placed on {node}, which it had to keep off", None
@@ -66,7 +66,7 @@ class WorkerPod:
             name=metadata["name"],
             job_uid=owner_uid(body),
             worker=metadata.get("labels", {}).get(WORKER_LABEL, ""),
-            spot=placed,
+            placement=placed,
             node=node,
             acknowledged="startTime" in status,
             running="running" in states.get(WORKER_CONTAINER, {}),
@@ -75,13 +75,13 @@ class WorkerPod:
             evicted=bool(ending) and lifetime is None and not _used_too_much(status, disruption),
             lifetime=lifetime,
             unschedulable=scheduled.get("message", "") if scheduled.get("reason") else "",
-            trouble=next(filter(None, map(_trouble, containers)), None),
+            start_error=next(filter(None, map(_start_error, containers)), None),
         )
 
     @property
-    def place(self) -> str:
+    def target_node(self) -> str:
         """The node that it is on, or is meant for."""
-        return self.node or self.spot.node or self.spot.preferred or ""
+        return self.node or self.placement.node or self.placement.preferred or ""
 
     @property
     def epoch(self) -> int:
@@ -127,10 +127,10 @@ def _exit(terminated: Json) -> str:
     return f"exited with code {terminated['exitCode']}" + (f": {last_lines}" if last_lines else "")
 
 
-def _trouble(container: Json) -> Obstacle | None:
+def _start_error(container: Json) -> Obstacle | None:
     waiting = container.get("state", {}).get("waiting", {})
     reason, message = waiting.get("reason"), waiting.get("message", "")
-    if not reason or reason in _PATIENT_REASONS:
+    if not reason or reason in _STARTING_REASONS:
         return None
     if reason in _PULL_REASONS:
         cause = message.rpartition("ErrImagePull: ")[2]

@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
 from mapreduce.protocol.control import OUTDATED
-from mapreduce_operator.kube.apiserver.client import Json
-from mapreduce_operator.kube.locality.data_locations import Layout
+from mapreduce_operator.kube.apiserver.objects import Json
+from mapreduce_operator.kube.locality.data_locations import DataLocations
 from mapreduce_operator.kube.locality.nodes import Node
-from mapreduce_operator.kube.locality.pod_placement import Ground, can_spare
+from mapreduce_operator.kube.locality.pod_placement import JobNodes, can_spare
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
 from mapreduce_operator.kube.workers.start_backoff import STEADY_SECONDS, StartBackoff
 from mapreduce_operator.master.platform_messages import Demand, Obstacle
 
 # Pods pass through these states on their way up. Only staying in one means something.
-PATIENCE = 3
+PENDING_GRACE_SECONDS = 3
 # A kubelet reports on a new pod within a second, long before Kubernetes would miss the node. One
 # that is merely busy still reports on other pods.
-SILENCE = 10
+KUBELET_SILENCE_SECONDS = 10
 _ENDINGS_KEPT = 4096
 
 
@@ -28,16 +28,16 @@ def _state(pod: WorkerPod) -> str:
 
 def _is_hidden_from_autoscalers(pod: WorkerPod) -> bool:
     """It could run on a new node, but Karpenter passes over a pod that names nodes."""
-    return pod.spot.names_nodes and bool(pod.spot.excluded or pod.spot.preferred)
+    return pod.placement.names_nodes and bool(pod.placement.excluded or pod.placement.preferred)
 
 
-class Muster:
+class PodTracker:
     def __init__(self, kubelets_heard: Mapping[str, float]) -> None:
         self._kubelets_heard = kubelets_heard
         self.backoff = StartBackoff()
         self.live: list[WorkerPod] = []
         """Neither ended nor dismissed."""
-        self.spent: list[WorkerPod] = []
+        self.unwanted: list[WorkerPod] = []
         self.endings: dict[str, WorkerPod] = {}
         """Each worker's pod, as it was when it was first seen to have ended."""
         self.outdated: dict[int, Obstacle] = {}
@@ -48,10 +48,10 @@ class Muster:
         self._full: set[str] = set()
         self._found_no_room = self._excluded_had_room = False
 
-    def note(self, pod: WorkerPod, dismissed: Collection[str], now: float) -> None:
+    def observe(self, pod: WorkerPod, dismissed: Collection[str], now: float) -> None:
         """Called with every version of a pod, since one that is deleted may not be seen again."""
         created = self._first_seen.get(pod.uid, now)
-        self._excluded_had_room |= pod.node in pod.spot.excluded
+        self._excluded_had_room |= pod.node in pod.placement.excluded
         if pod.ending and pod.worker not in self.endings:
             self.endings[pod.worker] = pod
             if len(self.endings) > _ENDINGS_KEPT:
@@ -60,18 +60,18 @@ class Muster:
                 self.outdated[pod.epoch] = Obstacle("WorkerVersion", pod.ending[start:])
             told_to_exit = pod.worker in dismissed and pod.ending.startswith("exited with code 0")
             if pod.lifetime is not None and pod.lifetime < STEADY_SECONDS and not told_to_exit:
-                self.backoff.died_young(created, now, f"{pod.name} {pod.ending}")
+                self.backoff.failed_to_start(created, now, f"{pod.name} {pod.ending}")
 
-    def count(self, pods: list[WorkerPod], dismissed: Collection[str], now: float) -> None:
+    def update(self, pods: list[WorkerPod], dismissed: Collection[str], now: float) -> None:
         self._now = now
         self._first_seen = {pod.uid: self._first_seen.get(pod.uid, now) for pod in pods}
         states = [(pod.uid, _state(pod)) for pod in pods]
         self._since = {state: self._since.get(state, now) for state in states}
-        self.live, self.spent = [], []
+        self.live, self.unwanted = [], []
         for pod in pods:
-            self.note(pod, dismissed, now)
+            self.observe(pod, dismissed, now)
             over = pod.worker in self.endings or pod.worker in dismissed
-            (self.spent if over else self.live).append(pod)
+            (self.unwanted if over else self.live).append(pod)
             if pod.running and not over and self.age(pod) >= STEADY_SECONDS:
                 self.backoff.ran_steadily(self._first_seen[pod.uid])
 
@@ -83,71 +83,79 @@ class Muster:
     def waiting(self) -> list[WorkerPod]:
         return [pod for pod in self.live if not pod.running]
 
-    def ground(
-        self, layout: Layout, nodes: Collection[Node], pod_spec: Json, demand: Demand
-    ) -> Ground:
-        silent = {pod.node for pod in self.live + self.spent if self._is_on_a_silent_node(pod)}
+    def job_nodes(
+        self, locations: DataLocations, nodes: Collection[Node], pod_spec: Json, demand: Demand
+    ) -> JobNodes:
+        silent = {pod.node for pod in self.live + self.unwanted if self._is_on_a_silent_node(pod)}
         usable = {node.name for node in nodes if node.takes_pods and node.accepts(pod_spec)}
-        self._full |= {pod.spot.node for pod in self._unschedulable() if pod.spot.node in usable}
+        self._full |= {
+            pod.placement.node for pod in self._unschedulable() if pod.placement.node in usable
+        }
         self._found_no_room |= any(map(_is_hidden_from_autoscalers, self._unschedulable()))
-        return Ground(
-            layout,
-            pods=Counter(pod.place for pod in self.live if pod.place),
+        return JobNodes(
+            locations,
+            pods=Counter(pod.target_node for pod in self.live if pod.target_node),
             serving=frozenset(pod.node for pod in self.live if pod.running),
             usable=frozenset(usable - silent),
-            shunned=demand.avoided_nodes | silent,
+            avoided=demand.avoided_nodes | silent,
             full=frozenset(self._full),
             input_bytes=demand.input_bytes_by_node,
             needs_new_nodes=self._found_no_room and not self._excluded_had_room,
         )
 
-    def misplaced(self, ground: Ground, anchored: Collection[str]) -> Iterator[WorkerPod]:
+    def misplaced(self, job_nodes: JobNodes, required: Collection[str]) -> Iterator[WorkerPod]:
         """Pods that have not started, and whose replacements would do better."""
-        pods, holders = ground.pods.copy(), ground.layout.holders
-        better = ground.usable - ground.shunned - ground.full
+        pods, data_nodes = job_nodes.pods.copy(), job_nodes.locations.data_nodes
+        better = job_nodes.usable - job_nodes.avoided - job_nodes.full
         for pod in self.waiting:
-            if pod.place in anchored and pods[pod.place] == 1:
+            if pod.target_node in required and pods[pod.target_node] == 1:
                 continue
-            stranded = (pod.node or pod.spot.node) and pod.place not in ground.usable
-            crowded = pod.unschedulable and pod.spot.node in ground.full
-            pardoned = pod.unschedulable and pod.spot.excluded - holders - ground.shunned
+            on_unusable_node = (
+                pod.node or pod.placement.node
+            ) and pod.target_node not in job_nodes.usable
+            on_full_node = pod.unschedulable and pod.placement.node in job_nodes.full
+            excludes_too_much = (
+                pod.unschedulable and pod.placement.excluded - data_nodes - job_nodes.avoided
+            )
             hidden = pod.unschedulable and _is_hidden_from_autoscalers(pod)
-            if (better and (stranded or crowded or pardoned)) or (
-                hidden and ground.needs_new_nodes
+            if (better and (on_unusable_node or on_full_node or excludes_too_much)) or (
+                hidden and job_nodes.needs_new_nodes
             ):
-                pods[pod.place] -= 1
+                pods[pod.target_node] -= 1
                 yield pod
 
-    def down_nodes(self, ground: Ground, anchored: Collection[str]) -> frozenset[str]:
-        blocked = {pod.spot.node for pod in self._unschedulable()}
-        awaited = ground.usable.intersection(anchored) - blocked
-        return ground.layout.holders - awaited - ground.serving
+    def down_nodes(self, job_nodes: JobNodes, required: Collection[str]) -> frozenset[str]:
+        blocked = {pod.placement.node for pod in self._unschedulable()}
+        awaited = job_nodes.usable.intersection(required) - blocked
+        return job_nodes.locations.data_nodes - awaited - job_nodes.serving
 
-    def obstacles(self, ground: Ground) -> Iterator[Obstacle]:
+    def obstacles(self, job_nodes: JobNodes) -> Iterator[Obstacle]:
         if dying := self.backoff.obstacle:
             yield dying
-        unusable = ground.layout.holders - ground.usable - ground.serving
+        unusable = job_nodes.locations.data_nodes - job_nodes.usable - job_nodes.serving
         for pod in self.waiting:
-            if pod.trouble:
-                yield pod.trouble
-            elif pod.place in unusable:
-                if not can_spare(ground.layout, unusable):
-                    yield _node_unavailable(ground.layout, pod.place)
-            elif _state(pod) == "scheduled" and pod.node not in ground.usable:
+            if pod.start_error:
+                yield pod.start_error
+            elif pod.target_node in unusable:
+                if not can_spare(job_nodes.locations, unusable):
+                    yield _node_unavailable(job_nodes.locations, pod.target_node)
+            elif _state(pod) == "scheduled" and pod.node not in job_nodes.usable:
                 yield Obstacle("NodeUnavailable", f"the node {pod.node} does not start its pods")
-            elif pod.unschedulable and self.age(pod) >= PATIENCE:
+            elif pod.unschedulable and self.age(pod) >= PENDING_GRACE_SECONDS:
                 yield Obstacle("Unschedulable", f"a worker cannot be placed: {pod.unschedulable}")
 
     def _is_on_a_silent_node(self, pod: WorkerPod) -> bool:
         quiet = self._now - self._kubelets_heard.get(pod.node, float("-inf"))
-        return _state(pod) == "scheduled" and min(self.age(pod), quiet) >= SILENCE
+        return _state(pod) == "scheduled" and min(self.age(pod), quiet) >= KUBELET_SILENCE_SECONDS
 
     def _unschedulable(self) -> list[WorkerPod]:
-        return [pod for pod in self.live if pod.unschedulable and self.age(pod) >= PATIENCE]
+        return [
+            pod for pod in self.live if pod.unschedulable and self.age(pod) >= PENDING_GRACE_SECONDS
+        ]
 
 
-def _node_unavailable(layout: Layout, node: str) -> Obstacle:
-    held = ", ".join(each.title for each in layout.holdings if node in each.nodes)
+def _node_unavailable(locations: DataLocations, node: str) -> Obstacle:
+    held = ", ".join(each.title for each in locations.local_data if node in each.nodes)
     return Obstacle(
         "NodeUnavailable",
         f"the node {node}, which holds {held}, is missing, down, cordoned or not one that the "

@@ -9,32 +9,32 @@ _LONGEST_PAUSE = 60
 
 class StartBackoff:
     def __init__(self) -> None:
-        self._strikes = 0
-        self._struck_at = float("-inf")
+        self._failures = 0
+        self._failed_at = float("-inf")
         self._cause = ""
 
-    def died_young(self, created: float, now: float, cause: str) -> None:
-        # Pods that were made together and die together are one strike.
-        if created > self._struck_at:
-            self._strikes += 1
-            self._struck_at = now
+    def failed_to_start(self, created: float, now: float, cause: str) -> None:
+        # Pods that were made together and die together count once.
+        if created > self._failed_at:
+            self._failures += 1
+            self._failed_at = now
             self._cause = cause
 
     def ran_steadily(self, created: float) -> None:
-        if created > self._struck_at:
-            self._strikes = 0
+        if created > self._failed_at:
+            self._failures = 0
 
     def allows(self, now: float) -> bool:
         """One death is replaced at once."""
-        pause: int = min(2 ** (self._strikes - 1), _LONGEST_PAUSE) if self._strikes > 1 else 0
-        return now >= self._struck_at + pause
+        pause: int = min(2 ** (self._failures - 1), _LONGEST_PAUSE) if self._failures > 1 else 0
+        return now >= self._failed_at + pause
 
     @property
     def pending(self) -> bool:
-        return self._strikes > 0
+        return self._failures > 0
 
     @property
     def obstacle(self) -> Obstacle | None:
-        if self._strikes < 2:
+        if self._failures < 2:
             return None
         return Obstacle("WorkersDying", f"workers die as they start: {self._cause}")

@@ -6,23 +6,23 @@ import time
 import pytest
 from aiohttp import test_utils
 
-from mapreduce_operator.kube.abandoned_claim_pods import is_stray
-from mapreduce_operator.kube.apiserver.events import Allowance
+from mapreduce_operator.kube.abandoned_claim_pods import is_abandoned
+from mapreduce_operator.kube.apiserver.events import RateLimiter
 from mapreduce_operator.kube.probes import application
 from mapreduce_operator.kube.workers.start_backoff import StartBackoff
 
 
 def test_a_flood_of_one_event_is_limited_and_hides_no_other():
-    allowance = Allowance()
-    assert sum(allowance.take("WorkerLost", now / 10) for now in range(3000)) == 5 + 9
-    assert allowance.take("Succeeded", 300)
+    limiter = RateLimiter()
+    assert sum(limiter.take("WorkerLost", now / 10) for now in range(3000)) == 5 + 9
+    assert limiter.take("Succeeded", 300)
 
 
 def test_pods_that_keep_dying_are_replaced_ever_more_slowly():
     backoff, pauses, now = StartBackoff(), [], 0
     for _ in range(8):
         for _ in range(3):
-            backoff.died_young(created=now, now=now + 1, cause="exited")
+            backoff.failed_to_start(created=now, now=now + 1, cause="exited")
         pauses.append(next(pause for pause in range(99) if backoff.allows(now + 1 + pause)))
         now += pauses[-1] + 2
     assert pauses == [0, 2, 4, 8, 16, 32, 60, 60]
@@ -42,7 +42,7 @@ def test_the_probe_names_a_loop_that_has_stopped():
 
 
 @pytest.mark.parametrize(
-    ("phase", "age", "stray"),
+    ("phase", "age", "abandoned"),
     [
         ("Succeeded", 61, True),
         ("Running", 9999, False),
@@ -50,6 +50,6 @@ def test_the_probe_names_a_loop_that_has_stopped():
         ("Pending", 601, True),
     ],
 )
-def test_a_copys_pod_is_a_stray_once_no_command_can_be_using_it(phase, age, stray):
+def test_a_copys_pod_is_abandoned_once_no_command_can_be_using_it(phase, age, abandoned):
     pod = {"metadata": {"creationTimestamp": "1970-01-01T00:00:00Z"}, "status": {"phase": phase}}
-    assert is_stray(pod, now=age) is stray
+    assert is_abandoned(pod, now=age) is abandoned

@@ -13,7 +13,7 @@ def mapper(_, line): yield task.params["name"], line
 """
 
 
-def run_crowd(spaces):
+def run_many_jobs(spaces):
     for space in spaces:
         space.write({"in/a.txt": "line\n"})
     names = [f"job-{number}" for number in range(JOBS // len(spaces))]
@@ -31,7 +31,7 @@ def run_crowd(spaces):
 
 def test_fifty_jobs_finish_beside_a_broken_one_and_leave_nothing(new_space):
     broken = new_space().start(steps=[{}], inputs=[{"path": "pvc://absent/in"}])
-    run_crowd([new_space(), new_space()])
+    run_many_jobs([new_space(), new_space()])
     broken.stuck("MissingClaim")
 
 
@@ -41,7 +41,7 @@ def test_memory_and_api_calls_stay_flat_over_ten_rounds(space, operator):
     leader, calls, memory = operator.leader(), [], []
     for _ in range(10):
         before = operator.metric("mapreduce_api_calls_total")
-        run_crowd([space])
+        run_many_jobs([space])
         assert operator.leader() == leader
         calls.append((operator.metric("mapreduce_api_calls_total") - before) / JOBS)
         memory.append(operator.metric("process_resident_memory_bytes") / 2**20)

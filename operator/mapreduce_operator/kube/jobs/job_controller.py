@@ -9,14 +9,16 @@ from mapreduce.spec import JobSpec
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.api.status import Condition, JobStatus
 from mapreduce_operator.kube import metrics
-from mapreduce_operator.kube.apiserver.client import JOBS, ApiError, Json, epoch_seconds
-from mapreduce_operator.kube.apiserver.events import Announcer
-from mapreduce_operator.kube.background import persistently, woken
+from mapreduce_operator.kube.apiserver.client import ApiError
+from mapreduce_operator.kube.apiserver.events import EventRecorder
+from mapreduce_operator.kube.apiserver.objects import JOBS, Json, epoch_seconds
+from mapreduce_operator.kube.background import keep_trying, wait_and_clear
 from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.jobs.cleanup import clean_up_after
-from mapreduce_operator.kube.jobs.cluster_platform import Session
+from mapreduce_operator.kube.jobs.cluster_platform import ClusterPlatform
 from mapreduce_operator.kube.jobs.status_writer import StatusWriter, has_ended, master_of, phase_of
 from mapreduce_operator.kube.podspec.worker_pod import identity_of
+from mapreduce_operator.kube.workers.pod_status import WorkerPod
 from mapreduce_operator.master.platform_messages import Notice
 from mapreduce_operator.service.driver import needs_master
 from mapreduce_operator.service.grpc_server import MasterServer
@@ -25,7 +27,7 @@ from mapreduce_operator.service.platform import SupersededError
 log = logging.getLogger(__name__)
 
 # Two installations that serve one namespace would otherwise take a job from each other for ever.
-_RIVAL_QUIET_SECONDS = 120
+_OTHER_INSTALLATION_QUIET_SECONDS = 120
 _MOST_CRASHES = 5
 
 
@@ -33,7 +35,7 @@ def parse(job: Json) -> MapReduceJob:
     return MapReduceJob.from_manifest({key: job[key] for key in ("metadata", "spec")})
 
 
-class Life:
+class JobController:
     def __init__(self, cluster: Cluster, server: MasterServer, job: Json) -> None:
         self._cluster, self._server, self._job = cluster, server, job
         self._identity = identity_of(job)
@@ -45,26 +47,30 @@ class Life:
         self._had_workers = False
         self._finished_retry = -1
         """The highest `spec.retry` that is known to need no master."""
-        self.session: Session | None = None
+        self.platform: ClusterPlatform | None = None
 
     def update(self, job: Json) -> None:
         self._job = job
         self._changed.set()
-        if self.session:
-            self.session.update(job)
+        if self.platform:
+            self.platform.update(job)
 
-    def wake(self) -> None:
+    def wake(self, changed_pod: WorkerPod | None = None) -> None:
         self._changed.set()
+        if self.platform and (reconciler := self.platform.reconciler):
+            if changed_pod:
+                reconciler.observe(changed_pod)
+            reconciler.wake.set()
 
     async def run(self) -> None:
         """Ends only by being cancelled."""
         while True:
             try:
                 if self._job["spec"]["retry"] > self._finished_retry:
-                    await self._see_through(self._job)
+                    await self._run_to_end(self._job)
                 else:
                     await self._remove_pods()
-                    await woken(self._changed, await self._expire())
+                    await wait_and_clear(self._changed, await self._expire())
             except SupersededError as error:
                 log.info("giving up the job: %s", error, extra=self._context)
                 await self._reread()
@@ -75,7 +81,7 @@ class Life:
 
     async def end(self) -> None:
         """After the job's deletion."""
-        await persistently("remove a deleted job's pods", self._remove_pods)
+        await keep_trying("remove a deleted job's pods", self._remove_pods)
         steps = self._job.get("status", {}).get("steps", [])
         planned = any(step.get("map", {}).get("total") for step in steps)
         phase = phase_of(self._job)
@@ -83,7 +89,7 @@ class Life:
         if phase != "Succeeded" and (planned or (self._had_workers and phase != "Failed")):
             await clean_up_after(self._cluster, self._job, parse(self._job).spec)
 
-    async def _see_through(self, job: Json) -> None:
+    async def _run_to_end(self, job: Json) -> None:
         try:
             spec = parse(job).spec
         except ManifestError as error:
@@ -97,8 +103,8 @@ class Life:
     async def _drive(self, job: Json, spec: JobSpec, status: JobStatus | None) -> bool:
         """False if the master crashed. The next resumes from the checkpoint."""
         try:
-            self.session = Session(self._cluster, job, spec, status)
-            _count(await self.session.run(self._server))
+            self.platform = ClusterPlatform(self._cluster, job, spec, status)
+            _count_ending(await self.platform.run(self._server))
             return True
         except SupersededError:
             raise
@@ -107,9 +113,9 @@ class Life:
             failure = f"the job's master crashed {_MOST_CRASHES} times: {error!r}"
         finally:
             self._had_workers |= bool(
-                self.session and self.session.fleet and self.session.fleet.had_workers
+                self.platform and self.platform.reconciler and self.platform.reconciler.had_workers
             )
-            self.session = None
+            self.platform = None
         self._crashes += 1
         await asyncio.sleep(1)
         await self._reread()
@@ -139,18 +145,18 @@ class Life:
             cluster.client, job, cluster.authority.fingerprint, cluster.config.pod
         )
         await writer.store(status)
-        Announcer(cluster.client, job).announce(Notice(reason, message, warning=True))
-        _count(status)
+        EventRecorder(cluster.client, job).record(Notice(reason, message, warning=True))
+        _count_ending(status)
 
     async def _reread(self) -> None:
         namespace, name, uid = self._identity.namespace, self._identity.name, self._identity.uid
-        job = await persistently(
+        job = await keep_trying(
             "read a job", lambda: self._cluster.client.get(JOBS, namespace, name)
         )
         if job is not None and job["metadata"]["uid"] == uid:
-            self._cluster.jobs.put(job)
+            self._cluster.jobs.assume(job)
         else:
-            self._cluster.jobs.remove(uid)
+            self._cluster.jobs.assume_deleted(uid)
         # Lets a cancellation in, and keeps two racing masters from spinning.
         await asyncio.sleep(0.1)
         while not self._cluster.lease.certain:
@@ -160,15 +166,13 @@ class Life:
         ours = f"{self._cluster.authority.fingerprint}/"
         while not master_of(self._job).startswith(ours) and not has_ended(self._job):
             before = self._job
-            await asyncio.sleep(_RIVAL_QUIET_SECONDS)
-            if self._job is before:
+            await asyncio.sleep(_OTHER_INSTALLATION_QUIET_SECONDS)
+            if self._job == before:
                 return
 
     async def _remove_pods(self) -> None:
-        pods = self._cluster.pods_of(self._identity.namespace, self._identity.uid)
-        await asyncio.gather(
-            *(self._cluster.remove_pod(pod) for pod in pods if self._cluster.must_remove(pod))
-        )
+        pods = self._cluster.pods.owned_by(self._identity.namespace, self._identity.uid)
+        await asyncio.gather(*map(self._cluster.remove_pod, pods))
 
     async def _expire(self) -> float | None:
         """Delete the job if its time is up, or else say how long is left."""
@@ -187,7 +191,7 @@ class Life:
         return None
 
 
-def _count(status: JobStatus) -> None:
+def _count_ending(status: JobStatus) -> None:
     metrics.JOBS_ENDED.labels(status.phase).inc()
     if status.start_time and status.completion_time:
         metrics.JOB_SECONDS.observe((status.completion_time - status.start_time).total_seconds())

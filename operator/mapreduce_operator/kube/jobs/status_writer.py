@@ -1,4 +1,7 @@
-"""The one writer of a job's status, and the fence that keeps an old master from writing it."""
+"""The one writer of a job's status, and the fence that keeps an old master from writing it.
+
+kopf's status patches name no `resourceVersion`, so they could not be fenced.
+"""
 
 import secrets
 from http import HTTPStatus

@@ -11,7 +11,7 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.settings import Mounts
 from mapreduce.storage import Storage
 from mapreduce_operator.cli.app import app
-from tests.output import test_claim, test_commit, test_existing, test_interrupted
+from tests.output import test_commit, test_existing, test_interrupted, test_ownership
 from tests.output.jobs import Job
 from tests.support.hadoop.hdfs import BLOCK, HdfsFolder, MiniHdfs
 from tests.support.waiting import wait_until
@@ -92,13 +92,13 @@ class TestCommit:
     """What holds for every store."""
 
     test_second_job = staticmethod(
-        test_claim.test_a_second_job_is_told_the_owner_and_touches_nothing
+        test_ownership.test_a_second_job_is_told_the_owner_and_touches_nothing
     )
-    test_race = staticmethod(test_claim.test_one_of_several_jobs_that_claim_at_once_wins)
+    test_race = staticmethod(test_ownership.test_one_of_several_jobs_that_start_at_once_wins)
     test_take_over = staticmethod(
-        test_claim.test_an_ended_owner_is_replaced_and_can_no_longer_commit
+        test_ownership.test_an_ended_owner_is_replaced_and_can_no_longer_commit
     )
-    test_abandon = staticmethod(test_claim.test_abandon_removes_sealed_stages_and_uploads)
+    test_abandon = staticmethod(test_ownership.test_abandon_removes_sealed_stages_and_uploads)
     test_hidden = staticmethod(test_commit.test_nothing_shows_before_the_commit)
     test_failure = staticmethod(test_commit.test_a_failed_attempt_leaves_nothing)
     test_late = staticmethod(

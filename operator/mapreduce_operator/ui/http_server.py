@@ -23,7 +23,7 @@ HEADERS = {
         "default-src 'self'; style-src 'self' 'unsafe-inline'; base-uri 'none'; "
         "form-action 'self'; frame-ancestors 'none'"
     ),
-    "Cross-RunPaths-Resource-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
 

@@ -5,7 +5,7 @@ import yaml
 
 from mapreduce_operator.api.manifest import read_manifest
 from mapreduce_operator.api.resource import ManifestError
-from mapreduce_operator.client.code_config_map import pack
+from mapreduce_operator.client.render import render
 
 MODULES = {
     "main.py": "from words import split\ndef mapper(_, line): yield from split(line)\n",
@@ -34,16 +34,16 @@ def test_rendered_code_runs_without_its_files(cli, jobs, write_job):
 
 
 def test_one_small_file_goes_inline(project):
-    packed = pack(read_manifest(project.folder / "job.yaml", {}))
+    rendered = render(read_manifest(project.folder / "job.yaml", {}))
 
-    assert packed.resources == [packed.job]
-    assert packed.job["spec"]["code"] == {"inline": (project.folder / "job.py").read_text()}
+    assert rendered.resources == [rendered.job]
+    assert rendered.job["spec"]["code"] == {"inline": (project.folder / "job.py").read_text()}
 
 
 def test_the_config_map_is_named_by_its_content(jobs, write_job):
     def name(files):
         jobs.write(files)
-        return pack(read_manifest(write_job({"file": "main.py"}), {})).code["metadata"]["name"]
+        return render(read_manifest(write_job({"file": "main.py"}), {})).code["metadata"]["name"]
 
     assert name(MODULES) == name({}) != name({"words/rules.py": "split = list"})
 
@@ -52,7 +52,7 @@ def test_code_that_no_config_map_holds_is_refused(jobs, write_job):
     jobs.write({"job.py": "#" * 1_100_000})
 
     with pytest.raises(ManifestError, match=r"1,100,000 bytes.*code\.module"):
-        pack(read_manifest(write_job({"file": "job.py"}), {}))
+        render(read_manifest(write_job({"file": "job.py"}), {}))
 
 
 def test_a_schedule_is_rendered_without_its_time(jobs):
@@ -67,10 +67,12 @@ def test_a_schedule_is_rendered_without_its_time(jobs):
     }
     jobs.write({"job.py": "mapper = print\n", "job.yaml": yaml.safe_dump(schedule)})
 
-    packed = pack(read_manifest(jobs.folder / "job.yaml", {})).job
+    rendered = render(read_manifest(jobs.folder / "job.yaml", {})).job
 
-    assert packed["kind"] == "ScheduledMapReduceJob"
-    assert packed["spec"]["jobTemplate"]["spec"] == spec | {"code": {"inline": "mapper = print\n"}}
+    assert rendered["kind"] == "ScheduledMapReduceJob"
+    assert rendered["spec"]["jobTemplate"]["spec"] == spec | {
+        "code": {"inline": "mapper = print\n"}
+    }
 
 
 @pytest.mark.parametrize(

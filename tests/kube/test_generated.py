@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from mapreduce_operator.api import generate
-from mapreduce_operator.api.crd import job_definition, schedule_definition
+from mapreduce_operator.api.generate import __main__ as generate
+from mapreduce_operator.api.generate.crd import job_definition, schedule_definition
 
 
 def fields(schema, path=""):

@@ -1,8 +1,9 @@
 import json
 import random
 
-from benchmarks.scale.__main__ import simulate
 from benchmarks.scale.pretence import PretendJob
+
+from benchmarks.scale.__main__ import simulate
 from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.master.checkpoint import Checkpoint, restore_tasks, store_tasks
 from mapreduce_operator.master.history_recorder import shorten

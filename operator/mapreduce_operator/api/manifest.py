@@ -119,17 +119,17 @@ def job_with_params(manifest: Mapping[str, Any], params: Mapping[str, str]) -> M
 
 
 def _keys_of(config_map: dict[str, Any], section: str) -> dict[str, bytes]:
-    place, entries = f"ConfigMap {config_map['metadata']['name']}", config_map.get(section) or {}
+    owner, entries = f"ConfigMap {config_map['metadata']['name']}", config_map.get(section) or {}
     if not isinstance(entries, dict):
-        raise ManifestError(f"{place}: {section} must be a mapping")
+        raise ManifestError(f"{owner}: {section} must be a mapping")
     files = {}
     for key, text in entries.items():
         if not isinstance(key, str) or not CONFIG_MAP_KEY.fullmatch(key):
-            raise ManifestError(f"{place}: the key {key!r} must be a plain file name")
+            raise ManifestError(f"{owner}: the key {key!r} must be a plain file name")
         if not isinstance(text, str):
-            raise ManifestError(f"{place}: {section}.{key} must be a string")
+            raise ManifestError(f"{owner}: {section}.{key} must be a string")
         try:
             files[key] = text.encode() if section == "data" else base64.b64decode(text)
         except ValueError as error:
-            raise ManifestError(f"{place}: {section}.{key}: {error}") from None
+            raise ManifestError(f"{owner}: {section}.{key}: {error}") from None
     return files

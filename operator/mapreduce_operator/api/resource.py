@@ -14,7 +14,7 @@ PLURAL = "mapreducejobs"
 
 EDITABLE = ("suspend", "workers.count", "activeDeadlineSeconds", "ttlSecondsAfterFinished")
 """The fields of a spec that may change at any time."""
-MENDABLE = (
+RETRY_EDITABLE = (
     "code",
     "faults",
     *(f"workers.{name}" for name in ("image", "resources", "scratch", "slots", "template")),

@@ -19,8 +19,8 @@ from mapreduce_operator.cli.commands.suspend_resume_scale_delete import (
     scale,
     suspend,
 )
-from mapreduce_operator.cli.terminal import say, show
 from mapreduce_operator.client.errors import BAD_USAGE, FAILED
+from mapreduce_operator.client.terminal import say, show
 
 _ERRNO = re.compile(r"^\[Errno \d+\] ")
 _SECTIONS: dict[str, dict[str, Callable[..., None]]] = {

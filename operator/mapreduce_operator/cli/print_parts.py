@@ -13,8 +13,8 @@ from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.input_formats import open_piece, read_blocks
 from mapreduce.protocol.plan import Piece
 from mapreduce.spec import Input
-from mapreduce_operator.cli.terminal import data_output
 from mapreduce_operator.client.errors import CommandError
+from mapreduce_operator.client.terminal import data_output
 
 Parts = Iterable[tuple[str, IO[bytes]]]
 """Each file's name and content. A file need not be able to seek."""

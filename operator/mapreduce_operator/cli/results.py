@@ -11,10 +11,10 @@ from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.api.yaml_documents import as_yaml
 from mapreduce_operator.cli.job_text import summary
 from mapreduce_operator.cli.options import Format
-from mapreduce_operator.cli.terminal import say, show
 from mapreduce_operator.client.errors import FAILED, INTERRUPTED, CommandError
 from mapreduce_operator.client.job_source import JobView
 from mapreduce_operator.client.progress import showing_progress
+from mapreduce_operator.client.terminal import say, show
 
 
 def as_list(resources: Sequence[Mapping[str, Any]]) -> dict[str, Any]:

@@ -4,12 +4,14 @@ from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.yaml_documents import as_yaml
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.cli.results import as_list, print_resource, report_change, wait_for
-from mapreduce_operator.client.code_config_map import pack
+from mapreduce_operator.client.render import render
 from mapreduce_operator.client.target import Target
 
 
 def render_manifest(manifest: Manifest, namespace: str | None, output: Format | None) -> None:
-    resources = pack(manifest, Target(namespace).for_job(manifest.job.metadata).namespace).resources
+    resources = render(
+        manifest, Target(namespace).for_job(manifest.job.metadata).namespace
+    ).resources
     if output is Format.JSON:
         print_resource(as_list(resources) if len(resources) > 1 else resources[0], output)
     else:
@@ -19,7 +21,7 @@ def render_manifest(manifest: Manifest, namespace: str | None, output: Format | 
 def submit_manifest(
     manifest: Manifest, target: Target, output: Format | None, *, wait: bool, replace: bool = False
 ) -> None:
-    from mapreduce_operator.client.cluster.submitting import submit_to_cluster
+    from mapreduce_operator.client.cluster.submit import submit_to_cluster
 
     jobs = target.for_job(manifest.job.metadata).cluster()
     job, outcome = submit_to_cluster(jobs, manifest, replace)

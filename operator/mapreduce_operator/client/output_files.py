@@ -11,11 +11,11 @@ from mapreduce.protocol.settings import Mounts
 from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
-from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.client.errors import CommandError, NoSuchJobError, refuse_on_windows
 from mapreduce_operator.client.local_runs import LocalRuns
 from mapreduce_operator.client.run_paths import RunPaths
 from mapreduce_operator.client.target import Target, names_a_manifest
+from mapreduce_operator.client.terminal import say
 from mapreduce_operator.local.request import NODE, LocalRequest
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.cli.terminal import inert
+from mapreduce_operator.client.terminal import inert
 from mapreduce_operator.local.request import Watcher
 
 QUIET_SECONDS = 5.0

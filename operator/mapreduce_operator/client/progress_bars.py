@@ -10,8 +10,8 @@ from rich.table import Table
 from rich.text import Text
 
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.cli.terminal import inert
 from mapreduce_operator.client.progress import PlainProgress, headline
+from mapreduce_operator.client.terminal import inert
 from mapreduce_operator.client.units import tally_remarks
 
 STEPS_SHOWN = 8

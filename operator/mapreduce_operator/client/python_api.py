@@ -90,7 +90,7 @@ def submit(
     `job` is as for `run`. A job of the same name that has ended is replaced, and with `replace` so
     is one that has not. Raises `ManifestError`, `JobFailed` or `CommandError`.
     """
-    from mapreduce_operator.client.cluster.submitting import submit_to_cluster
+    from mapreduce_operator.client.cluster.submit import submit_to_cluster
 
     manifest, watcher = _manifest_of(job, params or {}), _StoppableProgress(progress)
     target = Target(namespace, context, Path(kubeconfig) if kubeconfig else None)

@@ -1,14 +1,14 @@
-"""What a failed job is run again with. `cluster/submitting.py` does the rest on a cluster."""
+"""What a failed job is run again with. `cluster/submit.py` does the rest on a cluster."""
 
 from dataclasses import replace
 from pathlib import Path
 
 from mapreduce_operator.api.manifest import Manifest, job_with_params, read_manifest
-from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.client.errors import CommandError
 from mapreduce_operator.client.job_source import JobView
 from mapreduce_operator.client.run_locally import RunSettings
 from mapreduce_operator.client.run_paths import RunPaths
+from mapreduce_operator.client.terminal import say
 
 
 def corrected_manifest(job: JobView, file: Path | None) -> Manifest | None:

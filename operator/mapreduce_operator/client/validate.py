@@ -18,9 +18,9 @@ from mapreduce.storage import Storage
 from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError
-from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.client.debugging import tasks_in_this_process
 from mapreduce_operator.client.run_locally import RunSettings, local_request
+from mapreduce_operator.client.terminal import say
 from mapreduce_operator.local.request import NODE, LocalRequest
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mapreduce_operator.cli import options
-from mapreduce_operator.cli.terminal import say
+from mapreduce_operator.client.terminal import say
 
 if TYPE_CHECKING:
     from mapreduce_operator.client.target import Target
@@ -61,7 +61,7 @@ def cp(
         raise typer.BadParameter("one side must be pvc://CLAIM/..., and the other a path here")
     if not read_from.scheme and not Path(source).exists():
         raise typer.BadParameter(f"{source} does not exist")
-    from mapreduce_operator.client.cluster.archive import unpack
+    from mapreduce_operator.client.cluster.archive import extract_tar
     from mapreduce_operator.client.cluster.claim_files import ClaimFiles
     from mapreduce_operator.client.cluster.claim_pod import create_claim
 
@@ -69,7 +69,7 @@ def cp(
     claim = ClaimFiles(jobs.connection, jobs.namespace, image)
     if read_from.scheme:
         with claim.reading(read_from) as stream:
-            files, total = unpack(stream, destination)
+            files, total = extract_tar(stream, destination)
     else:
         if create:
             create_claim(jobs.connection, jobs.namespace, write_to.authority, create)

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from mapreduce_operator.cli import options
-from mapreduce_operator.cli.terminal import show
 from mapreduce_operator.client.errors import refuse_on_windows
+from mapreduce_operator.client.terminal import show
 
 
 def init(

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from mapreduce_operator.cli import options
-from mapreduce_operator.cli.terminal import say, show
 from mapreduce_operator.client.errors import CommandError
+from mapreduce_operator.client.terminal import say, show
 
 if TYPE_CHECKING:
     from mapreduce_operator.client.target import Target

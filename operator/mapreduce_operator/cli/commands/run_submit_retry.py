@@ -93,7 +93,7 @@ def retry(
     corrected = corrected_manifest(failed, Path(job) if names_a_manifest(job) else None)
     if isinstance(source, LocalRuns):
         run_manifest(*local_retry(failed, corrected), output)
-    from mapreduce_operator.client.cluster.submitting import retry_on_cluster
+    from mapreduce_operator.client.cluster.submit import retry_on_cluster
 
     retried = retry_on_cluster(source, failed, corrected)
     report_change(retried, "retried", output, quietly=wait)

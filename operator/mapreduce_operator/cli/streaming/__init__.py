@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from mapreduce_operator.cli import options
-from mapreduce_operator.cli.terminal import say
+from mapreduce_operator.client.terminal import say
 
 # Any short flag here would also be found inside Hadoop's own, such as the -o in -output.
 CONTEXT_SETTINGS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}

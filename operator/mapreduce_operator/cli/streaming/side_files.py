@@ -8,7 +8,7 @@ from pathlib import Path
 from mapreduce_operator.api.manifest import CONFIG_MAP_KEY
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.cli.streaming.hadoop_paths import manifest_path
-from mapreduce_operator.client.code_config_map import CONFIG_MAP_BYTES, MAIN_KEY
+from mapreduce_operator.client.render import CONFIG_MAP_BYTES, MAIN_KEY
 
 _BUNDLE = "shipped-files.zip"
 

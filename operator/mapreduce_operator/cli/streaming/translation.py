@@ -13,7 +13,7 @@ from mapreduce_operator.cli.streaming.arguments import Arguments, split_command
 from mapreduce_operator.cli.streaming.hadoop_paths import MAX_INPUTS, input_paths, manifest_path
 from mapreduce_operator.cli.streaming.properties import Properties, whole_number
 from mapreduce_operator.cli.streaming.side_files import SideFiles
-from mapreduce_operator.client.code_config_map import code_config_map
+from mapreduce_operator.client.render import code_config_map
 
 Json = dict[str, Any]
 

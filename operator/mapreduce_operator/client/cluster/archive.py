@@ -20,26 +20,26 @@ BUSY_FILE = "/dev/shm/busy"
 """Locked during a copy. The pod ends by itself when it has been free for a while."""
 
 
-def pack(source: Path, stream: IO[bytes], *, only_data: bool = False) -> None:
+def write_tar(source: Path, stream: IO[bytes], *, only_data: bool = False) -> None:
     """A file goes under its own name, and a folder's contents under `.`.
 
     `only_data` leaves out names that start with `_` or `.`, apart from a leading `_SUCCESS`.
     """
     source.stat()
-    _pack_all(_below(source, only_data, ()) if source.is_dir() else [source], source, stream)
+    _write_entries(_below(source, only_data, ()) if source.is_dir() else [source], source, stream)
 
 
-def pack_matching(pattern: str, stream: IO[bytes]) -> None:
+def write_matching_tar(pattern: str, stream: IO[bytes]) -> None:
     """The files that an input with this path would have."""
     glob = Glob(pattern)
     folder = Path(glob.folder)
     files = sorted(_matching(glob, folder, ()), key=str) if folder.is_dir() else []
     if not files:
         raise OSError(f"no files found at {pattern}")
-    _pack_all(files, folder, stream)
+    _write_entries(files, folder, stream)
 
 
-def _pack_all(paths: Iterable[Path], source: Path, stream: IO[bytes]) -> None:
+def _write_entries(paths: Iterable[Path], source: Path, stream: IO[bytes]) -> None:
     with tarfile.open(fileobj=stream, mode="w|") as archive:
         for path in paths:
             entry = tarfile.TarInfo(path.relative_to(source).as_posix())
@@ -82,7 +82,7 @@ def _below(folder: Path, only_data: bool, ancestors: tuple[Path, ...]) -> Iterat
             yield folder / name
 
 
-def unpack(stream: IO[bytes], destination: str) -> tuple[int, int]:
+def extract_tar(stream: IO[bytes], destination: str) -> tuple[int, int]:
     """Returns how many files and bytes it wrote. Each file appears whole or not at all."""
     files = size = 0
     into_folder = destination.endswith("/") or os.path.isdir(destination)
@@ -93,25 +93,25 @@ def unpack(stream: IO[bytes], destination: str) -> tuple[int, int]:
             if name.anchor or ".." in name.parts or not (entry.isdir() or entry.isfile()):
                 raise OSError(f"refusing to write {entry.name!r}")
             into_folder |= entry.isdir()
-            target = Path(destination, name) if into_folder else Path(destination)
-            (target if entry.isdir() else target.parent).mkdir(parents=True, exist_ok=True)
+            path = Path(destination, name) if into_folder else Path(destination)
+            (path if entry.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
             if content := archive.extractfile(entry):
-                _write_whole(content, target, executable=bool(entry.mode & 0o100))
+                _write_whole(content, path, executable=bool(entry.mode & 0o100))
                 files, size = files + 1, size + entry.size
     return files, size
 
 
-def _write_whole(content: IO[bytes], target: Path, executable: bool) -> None:
-    draft = target.with_name(f".copying-{secrets.token_hex(4)}")
+def _write_whole(content: IO[bytes], path: Path, executable: bool) -> None:
+    draft = path.with_name(f".copying-{secrets.token_hex(4)}")
     try:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL
         with open(os.open(draft, flags, 0o777 if executable else 0o666), "wb") as file:
             shutil.copyfileobj(content, file)
-        draft.replace(target)
+        draft.replace(path)
     except OSError as error:
         if error.errno is None:
             raise
-        raise OSError(error.errno, error.strerror, str(target)) from None
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
 
@@ -122,11 +122,11 @@ def _serve(action: str, path: str) -> None:
     with open(BUSY_FILE, "w") as busy:
         fcntl.flock(busy, fcntl.LOCK_SH)
         if action == "put":
-            print(*unpack(sys.stdin.buffer, path))
+            print(*extract_tar(sys.stdin.buffer, path))
         elif action == "data" and "*" in path:
-            pack_matching(path, sys.stdout.buffer)
+            write_matching_tar(path, sys.stdout.buffer)
         else:
-            pack(Path(path), sys.stdout.buffer, only_data=action == "data")
+            write_tar(Path(path), sys.stdout.buffer, only_data=action == "data")
 
 
 if __name__ == "__main__":

@@ -55,9 +55,9 @@ class _Process(io.RawIOBase):
             self._receive()
         if not self._unread and json.loads(self._result).get("status") != "Success":
             raise self._failure()
-        target = memoryview(buffer)
-        size = min(len(target), len(self._unread))
-        target[:size], self._unread = self._unread[:size], self._unread[size:]
+        view = memoryview(buffer)
+        size = min(len(view), len(self._unread))
+        view[:size], self._unread = self._unread[:size], self._unread[size:]
         return size
 
     def _receive(self) -> None:
@@ -91,14 +91,14 @@ class ClaimFiles:
         """Returns how many files and bytes it copied."""
         with self._running("put", destination) as process:
             stream = io.BufferedWriter(process, FRAME_BYTES)
-            archive.pack(source, stream)
+            archive.write_tar(source, stream)
             stream.detach()
             files, size = process.readall().split()
         return int(files), int(size)
 
     @contextlib.contextmanager
     def reading(self, source: Location, *, only_data: bool = False) -> Iterator[IO[bytes]]:
-        """The files at `source`, as `archive.pack` writes them."""
+        """The files at `source`, as `archive.write_tar` writes them."""
         with self._running("data" if only_data else "get", source) as process:
             stream = io.BufferedReader(process, FRAME_BYTES)
             yield stream

@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from mapreduce.spec import Workers
 from mapreduce_operator.api.labels import COPY_LABELS, COPY_START_SECONDS
-from mapreduce_operator.cli.terminal import say
 from mapreduce_operator.client.cluster.archive import BUSY_FILE
 from mapreduce_operator.client.cluster.connection import ClusterError, Connection
 from mapreduce_operator.client.errors import CommandError
+from mapreduce_operator.client.terminal import say
 from mapreduce_operator.kube.apiserver.objects import CLAIMS, PODS, Json, Resource
 from mapreduce_operator.kube.config import (
     CONFIG_VARIABLE,

@@ -26,7 +26,7 @@ _WRITTEN_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferen
 
 
 @dataclass(frozen=True)
-class Packed:
+class RenderedJob:
     job: Json
     code: Json | None
     """A ConfigMap, when the code is more than one small file."""
@@ -37,7 +37,7 @@ class Packed:
         return [*self.others, *([self.code] if self.code else []), self.job]
 
 
-def pack(manifest: Manifest, namespace: str | None = None) -> Packed:
+def render(manifest: Manifest, namespace: str | None = None) -> RenderedJob:
     job = manifest.job
     manifest.config_map_sources()  # Refuses a malformed one.
     refuse_unknown_params(manifest)
@@ -57,7 +57,7 @@ def pack(manifest: Manifest, namespace: str | None = None) -> Packed:
     body = {"apiVersion": job.api_version, "kind": job.kind, "metadata": metadata, "spec": spec}
     if manifest.schedule:
         body |= {"kind": manifest.schedule.kind, "spec": _around(spec, manifest.schedule.spec)}
-    return Packed(body, config_map, [_beside(metadata, other) for other in manifest.others])
+    return RenderedJob(body, config_map, [_beside(metadata, other) for other in manifest.others])
 
 
 def _as_written(model: Model) -> Json:

@@ -7,7 +7,7 @@ from mapreduce.usercode.main_guard import refuse_to_start_from_an_import
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import (
     EDITABLE,
-    MENDABLE,
+    RETRY_EDITABLE,
     ManifestError,
     MapReduceJob,
     may_replace_steps,
@@ -15,9 +15,9 @@ from mapreduce_operator.api.resource import (
 from mapreduce_operator.api.yaml_documents import field_of
 from mapreduce_operator.client.cluster.cluster_jobs import ClusterJobs, has_ended, view_of
 from mapreduce_operator.client.cluster.connection import ClusterError, Connection
-from mapreduce_operator.client.code_config_map import Packed, pack
 from mapreduce_operator.client.errors import CommandError
 from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.render import RenderedJob, render
 from mapreduce_operator.kube.apiserver.objects import CONFIG_MAPS, JOBS, Json, Resource
 
 DELETION_SECONDS = 30
@@ -28,11 +28,11 @@ def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> t
     refuse_to_start_from_an_import()
     if manifest.schedule:
         raise ManifestError("kind: to put a schedule on a cluster, pipe render to kubectl apply")
-    packed = pack(manifest, jobs.namespace)
+    rendered = render(manifest, jobs.namespace)
     earlier = jobs.find(manifest.job.metadata.name)
     if earlier and not has_ended(earlier) and not replace:
-        if not _changed_work(earlier.resource, packed.job) and _same_code_map(jobs, manifest):
-            change = _adjustments(earlier.spec, packed.job["spec"])
+        if not _changed_work(earlier.resource, rendered.job) and _same_code_map(jobs, manifest):
+            change = _adjustments(earlier.spec, rendered.job["spec"])
             return (
                 (jobs.change(earlier, change), "configured") if change else (earlier, "unchanged")
             )
@@ -41,13 +41,13 @@ def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> t
             "add --replace to stop it and start afresh"
         )
     # Nothing is changed for the sake of a job that would be refused.
-    _create(jobs, packed.job, dryRun="All")
-    _apply_all(jobs.connection, packed)
+    _create(jobs, rendered.job, dryRun="All")
+    _apply_all(jobs.connection, rendered)
     if earlier:
         _delete_and_wait(jobs, earlier)
-    created = _create(jobs, packed.job)
+    created = _create(jobs, rendered.job)
     assert created is not None
-    _give_code_to(jobs.connection, packed, created)
+    _give_code_to(jobs.connection, rendered, created)
     return created, "replaced" if earlier else "created"
 
 
@@ -57,22 +57,22 @@ def retry_on_cluster(jobs: ClusterJobs, job: JobView, manifest: Manifest | None)
     change: Json = {"retry": job.spec.get("retry", 0) + 1}
     if manifest is None:
         return jobs.change(job, change)
-    packed = pack(manifest, job.namespace)
-    changed = _changed_work(job.resource, packed.job)
-    old, new = (MapReduceJob.from_manifest(each).spec for each in (job.resource, packed.job))
-    mendable = (*MENDABLE, "steps") if may_replace_steps(old, new) else MENDABLE
-    if fixed := [field for field in changed if field not in mendable]:
+    rendered = render(manifest, job.namespace)
+    changed = _changed_work(job.resource, rendered.job)
+    old, new = (MapReduceJob.from_manifest(each).spec for each in (job.resource, rendered.job))
+    editable = (*RETRY_EDITABLE, "steps") if may_replace_steps(old, new) else RETRY_EDITABLE
+    if fixed := [field for field in changed if field not in editable]:
         raise ManifestError(
-            f"spec.{fixed[0]}: a retry may change only {', '.join(MENDABLE)}, "
+            f"spec.{fixed[0]}: a retry may change only {', '.join(RETRY_EDITABLE)}, "
             "and raise repeat.max or set repeat.atMax. Use mapreduce submit for the rest"
         )
-    change |= _adjustments(job.spec, packed.job["spec"])
+    change |= _adjustments(job.spec, rendered.job["spec"])
     for field in changed:
         parent, _, name = field.rpartition(".")
         within = change.setdefault(parent, {}) if parent else change
-        within[name] = _replacing(field_of(job.spec, field), field_of(packed.job["spec"], field))
-    _apply_all(jobs.connection, packed)
-    _give_code_to(jobs.connection, packed, job)
+        within[name] = _replacing(field_of(job.spec, field), field_of(rendered.job["spec"], field))
+    _apply_all(jobs.connection, rendered)
+    _give_code_to(jobs.connection, rendered, job)
     return jobs.change(job, change)
 
 
@@ -140,17 +140,17 @@ def _delete_and_wait(jobs: ClusterJobs, job: JobView) -> None:
         time.sleep(0.2)
 
 
-def _apply_all(connection: Connection, packed: Packed) -> None:
+def _apply_all(connection: Connection, rendered: RenderedJob) -> None:
     """This also takes the code from an earlier job, which would delete it as it goes."""
-    for resource in packed.resources[:-1]:
+    for resource in rendered.resources[:-1]:
         _apply(connection, resource)
 
 
-def _give_code_to(connection: Connection, packed: Packed, job: JobView) -> None:
-    if packed.code:
+def _give_code_to(connection: Connection, rendered: RenderedJob, job: JobView) -> None:
+    if rendered.code:
         owner = {key: job.resource[key] for key in ("apiVersion", "kind")}
         owners = {"ownerReferences": [owner | {"name": job.name, "uid": job.uid}]}
-        _apply(connection, packed.code | {"metadata": packed.code["metadata"] | owners})
+        _apply(connection, rendered.code | {"metadata": rendered.code["metadata"] | owners})
 
 
 def _apply(connection: Connection, resource: Json) -> None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from mapreduce_operator.api.structural_schema import Schema
+from mapreduce_operator.api.generate.structural_schema import Schema
 
 _INTRODUCTION = """\
 # Field reference

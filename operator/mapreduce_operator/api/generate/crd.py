@@ -3,7 +3,16 @@
 from pydantic import BaseModel
 
 from mapreduce.spec import JobSpec
-from mapreduce_operator.api.resource import EDITABLE, GROUP, MENDABLE, PLURAL, VERSION, MapReduceJob
+from mapreduce_operator.api.generate.schedule_rules import TIME_ZONE_RULES, cron_rules
+from mapreduce_operator.api.generate.structural_schema import Schema, structural_schema
+from mapreduce_operator.api.resource import (
+    EDITABLE,
+    GROUP,
+    PLURAL,
+    RETRY_EDITABLE,
+    VERSION,
+    MapReduceJob,
+)
 from mapreduce_operator.api.schedule import (
     MACROS,
     SCHEDULE_PLURAL,
@@ -11,9 +20,7 @@ from mapreduce_operator.api.schedule import (
     ScheduleSpec,
     ScheduleStatus,
 )
-from mapreduce_operator.api.schedule_rules import TIME_ZONE_RULES, cron_rules
 from mapreduce_operator.api.stored_status import StoredStatus
-from mapreduce_operator.api.structural_schema import Schema, structural_schema
 
 _HAS_FAILED = "has(oldSelf.status) && has(oldSelf.status.phase) && oldSelf.status.phase == 'Failed'"
 # A job's name is its schedule's, a dash, and the scheduled time in minutes.
@@ -106,7 +113,7 @@ def _edit_rules(spec: Schema) -> list[Schema]:
     checks = [
         (field, _unchanged(field), advice)
         for field in fields
-        if field not in (*EDITABLE, *MENDABLE, "workers", "retry", "steps")
+        if field not in (*EDITABLE, *RETRY_EDITABLE, "workers", "retry", "steps")
     ]
     checks += [
         (
@@ -126,7 +133,7 @@ def _edit_rules(spec: Schema) -> list[Schema]:
             f"{_unchanged(field)} || self.spec.retry > oldSelf.spec.retry",
             "can be changed only on a job that has failed, together with a higher spec.retry",
         )
-        for field in MENDABLE
+        for field in RETRY_EDITABLE
     ]
     return [
         {

@@ -6,7 +6,7 @@ to the operator.
 
 from collections.abc import Collection
 
-from mapreduce_operator.api.structural_schema import Schema
+from mapreduce_operator.api.generate.structural_schema import Schema
 
 _STEP = "(/0*[1-9][0-9]*)?"
 _WEEKDAY = "(0*[0-7]|SUN|MON|TUE|WED|THU|FRI|SAT)"

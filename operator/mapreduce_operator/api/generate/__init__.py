@@ -1,0 +1,1 @@
+"""Makes the CRDs and the field reference from the models."""

@@ -130,9 +130,7 @@ def test_pieces_have_one_size_up_to_the_limit(bucket, monkeypatch):
 
 
 @pytest.mark.parametrize("header", ["If-None-Match", "If-Match"])
-def test_a_store_that_ignores_a_condition_is_refused_in_planning(
-    job, bucket, intercepting, header
-):
+def test_a_store_that_ignores_a_condition_is_refused_in_planning(job, bucket, intercepting, header):
     job().run(A)
     before = bucket.read()
     intercepting(lambda request: request.headers.__delitem__(header))

@@ -11,7 +11,12 @@ import msgspec
 from mapreduce_operator.client.errors import CommandError
 from mapreduce_operator.client.job_source import JobView, LogFilter
 from mapreduce_operator.client.run_paths import RunPaths
-from mapreduce_operator.local.run_folder import AlreadyRunningError, RunFolder, runs_folder
+from mapreduce_operator.local.run_folder import (
+    AlreadyRunningError,
+    RunFolder,
+    new_lines,
+    runs_folder,
+)
 
 POLL_SECONDS = 0.25
 
@@ -52,8 +57,7 @@ class LocalRuns:
     def follow_log(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
         offsets: dict[Path, int] = {}
         for _ in self.watch(job):
-            for log in _logs(job, wanted):
-                yield from filter(wanted.takes_line, _new_lines(log, offsets))
+            yield from filter(wanted.takes_line, new_lines(_logs(job, wanted), offsets))
 
     def delete(self, job: JobView) -> None:
         try:
@@ -71,14 +75,6 @@ def _folder(job: JobView) -> RunFolder:
 
 def _logs(job: JobView, wanted: LogFilter) -> list[Path]:
     return sorted(log for log in _folder(job).logs.glob("*.log") if wanted.takes_worker(log.stem))
-
-
-def _new_lines(log: Path, offsets: dict[Path, int]) -> Iterator[str]:
-    with log.open("rb") as file:
-        file.seek(offsets.get(log, 0))
-        while (line := file.readline()).endswith(b"\n"):
-            offsets[log] = file.tell()
-            yield line[:-1].decode(errors="replace")
 
 
 def _view(folder: RunFolder) -> JobView | None:

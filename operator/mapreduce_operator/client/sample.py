@@ -74,8 +74,7 @@ class _FirstRecords:
         """For each input of each stage, how many records each split has given."""
 
     def __call__(self, context: TaskContext, split: Split, items: Iterator[Any]) -> Iterator[Any]:
-        plan = context.stage_plan
-        assert plan is not None
+        plan = context.plan
         source = Input.model_validate(plan.inputs[split.input])
         if context.spec.locate(source.path).scheme == "step":
             yield from items

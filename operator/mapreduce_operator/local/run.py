@@ -12,9 +12,8 @@ from mapreduce.usercode.main_guard import refuse_to_start_from_an_import
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.local_platform import LocalPlatform, identity_of
-from mapreduce_operator.local.log_follower import LogFollower
 from mapreduce_operator.local.request import LocalRequest, Watcher
-from mapreduce_operator.local.run_folder import RunFolder, forget_old_runs
+from mapreduce_operator.local.run_folder import RunFolder, forget_old_runs, new_lines
 from mapreduce_operator.local.worker_processes import ForkServer
 from mapreduce_operator.service.driver import JobDriver
 from mapreduce_operator.service.grpc_server import MasterServer
@@ -121,11 +120,12 @@ async def _drive(
 ) -> JobStatus:
     platform = LocalPlatform(request, job, folder, fork_server, watcher)
     driver = JobDriver(identity_of(job, folder), job.spec, job.status, platform)
-    logs, server = LogFollower(folder.logs, from_start=False), MasterServer(tls=None)
+    server = MasterServer(tls=None)
+    shown = {log: log.stat().st_size for log in folder.logs.glob("*.log")}
 
     def show() -> None:
-        if lines := logs.new_lines():
-            watcher.printed(lines)
+        if lines := list(new_lines(sorted(folder.logs.glob("*.log")), shown)):
+            watcher.printed("\n".join(lines) + "\n")
         watcher.progress(driver.live_status())
 
     port = await server.start("127.0.0.1:0")

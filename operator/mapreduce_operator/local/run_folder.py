@@ -6,7 +6,7 @@ import os
 import shutil
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -136,6 +136,16 @@ def forget_old_runs() -> None:
         # Another run may be removing the same folder. What is left never spoils a job's result.
         with contextlib.suppress(AlreadyRunningError, OSError):
             run.remove()
+
+
+def new_lines(logs: Iterable[Path], offsets: dict[Path, int]) -> Iterator[str]:
+    """The whole lines that each log has past its offset, which moves on."""
+    for log in logs:
+        with contextlib.suppress(FileNotFoundError), log.open("rb") as file:
+            file.seek(offsets.setdefault(log, 0))
+            while (line := file.readline()).endswith(b"\n"):
+                offsets[log] += len(line)
+                yield line[:-1].decode(errors="replace")
 
 
 def write_whole(path: Path, data: bytes) -> None:

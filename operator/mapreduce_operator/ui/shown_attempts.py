@@ -7,14 +7,6 @@ from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.api.history import Ending, History
 from mapreduce_operator.client.job_source import JobView
 
-_OUTCOMES = {
-    Ending.RUNNING: "running",
-    Ending.WON: "done",
-    Ending.STOPPED: "stopped",
-    Ending.FAILED: "failed",
-    Ending.LOST: "lost",
-}
-
 
 @dataclass(frozen=True)
 class ShownAttempt:
@@ -48,7 +40,7 @@ SELECTIONS: dict[str, Callable[[ShownAttempt], bool]] = {
 def attempts_of(job: JobView, history: History) -> list[ShownAttempt]:
     """The earliest first."""
     # The last status of a run that was killed still lists what it was running.
-    outcomes = _OUTCOMES if job.phase == "Running" else _OUTCOMES | {Ending.RUNNING: "stopped"}
+    shown = {Ending.WON: "done", Ending.RUNNING: "running" if job.phase == "Running" else "stopped"}
     return [
         ShownAttempt(
             f"{span.attempt.task_name}.{span.attempt.number}",
@@ -56,7 +48,7 @@ def attempts_of(job: JobView, history: History) -> list[ShownAttempt]:
             span.worker,
             span.start / 1000,
             (span.end - span.start) / 1000,
-            outcomes[span.ending],
+            shown.get(span.ending, span.ending.value),
             span.backup,
         )
         for span in sorted(history.spans, key=lambda span: span.start)

@@ -9,6 +9,7 @@ import zlib
 from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import JobError
+from mapreduce.formats.left_open import LeftOpen
 
 EXTENSIONS = {"none": "", "gzip": ".gz", "bzip2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _NAMES = {extension: name for name, extension in EXTENSIONS.items() if extension} | {
@@ -50,7 +51,7 @@ def decompressing(file: BinaryIO, name: str) -> BinaryIO:
 def compressing(file: BinaryIO, name: str) -> BinaryIO:
     """Closing the result finishes the archive and leaves `file` open."""
     if name == "none":
-        return cast(BinaryIO, _LeftOpen(file))
+        return cast(BinaryIO, LeftOpen(file))
     if name == "gzip":
         return cast(BinaryIO, gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0))
     if name == "bzip2":
@@ -59,21 +60,7 @@ def compressing(file: BinaryIO, name: str) -> BinaryIO:
         return cast(BinaryIO, lzma.LZMAFile(file, "wb"))
     import pyarrow as pa
 
-    return cast(BinaryIO, pa.CompressedOutputStream(_LeftOpen(file), "zstd"))
-
-
-class _LeftOpen(io.BufferedIOBase):
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-
-    def writable(self) -> bool:
-        return True
-
-    def write(self, data: Any) -> int:
-        return self._file.write(data)
-
-    def tell(self) -> int:
-        return self._file.tell()
+    return cast(BinaryIO, pa.CompressedOutputStream(LeftOpen(file), "zstd"))
 
 
 def _decompressor(name: str) -> tuple[Any, type[Exception]]:

@@ -101,8 +101,7 @@ def _with_schema(
 
 def _skipped(winners: Winners, receipts: list[Receipt], files: StageFiles) -> list[StagedFile]:
     """One file for each stage that skipped anything."""
-    plan = winners.context.stage_plan
-    assert plan is not None
+    plan = winners.context.plan
     # A round that a retry ran again has two lists, of which the later counts.
     rounds = {(listed.step, listed.round): listed for listed in winners.output.stage_lists()}
     by_stage = {

@@ -128,8 +128,7 @@ class _FormatWriter:
 
 def _what_stage_writes(context: TaskContext) -> tuple[bool, bool]:
     """Whether a later stage may read this one, and whether this one may be the job's last."""
-    plan, steps = context.stage_plan, context.spec.steps
-    assert plan is not None
+    plan, steps = context.plan, context.spec.steps
     if steps and plan.step < len(steps) - 1:
         return True, False
     repeat = steps[-1].repeat if steps else None
@@ -155,7 +154,6 @@ class PartWriter(ExitStack):
         folder: FolderFunction | None = None,
     ) -> None:
         super().__init__()
-        assert context.stage_plan is not None
         self._context, self._attempt = context, attempt
         self._output = output_folder(context, storage)
         self._files = StageFiles(self._output, attempt.stage)
@@ -173,7 +171,7 @@ class PartWriter(ExitStack):
             if may_be_last:
                 form = output_format(context, writer)
                 form.know(known_after_stage(context, context.yielded.columns))
-                tasks = context.stage_plan.partitions or len(context.stage_plan.splits)
+                tasks = context.plan.partitions or len(context.plan.splits)
                 name = part_name(attempt.index, tasks, form.extension)
                 self._parts = _FormatWriter(self._files, form, name, folder, scratch, opened)
                 self.is_only_text = type(form) is TextFormat and not (is_read_later or folder)
@@ -214,7 +212,6 @@ class PartWriter(ExitStack):
         self, keys: Sequence[Any], values: Sequence[Any], folders: list[str] | None = None
     ) -> None:
         if len(keys):
-            keys, values = _as_list(keys), _as_list(values)
             for target in self._targets:
                 target.write(keys, values, folders)
             self._records += len(keys)
@@ -265,7 +262,3 @@ class PartWriter(ExitStack):
         if self._parts is None and receipt.pairs:
             return self._records, receipt.pairs.size
         return self._records, sum(part.file.size for part in receipt.parts)
-
-
-def _as_list(column: Sequence[Any]) -> list[Any]:
-    return column if type(column) is list else list(column)

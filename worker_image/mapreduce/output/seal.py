@@ -108,8 +108,7 @@ class _Sealing:
             self._store.remove(self.output.workspace, [self._fixed.name])
 
     def keep_for_later_stages(self) -> None:
-        plan = self._context.stage_plan
-        assert plan is not None
+        plan = self._context.plan
         self.output.require_permit()
         listed = StageList(self._stage, plan.step, plan.round)
         if self.output.sealed(listed) is None:

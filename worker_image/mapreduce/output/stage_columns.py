@@ -3,18 +3,13 @@
 from collections.abc import Iterable
 
 from mapreduce.output.empty_copy import is_function
-from mapreduce.protocol.known_columns import (
-    KnownColumn,
-    after_a_function,
-    merged,
-)
+from mapreduce.protocol.known_columns import KnownColumn, after_a_function, merged
 from mapreduce.spec import Input, Step
 from mapreduce.task_context import TaskContext
 
 
 def known_after_stage(context: TaskContext, yielded: Iterable[KnownColumn]) -> list[KnownColumn]:
-    plan = context.stage_plan
-    assert plan is not None
+    plan = context.plan
     known = plan.known_columns
     if context.job_plan is None:
         return merged(known, yielded)

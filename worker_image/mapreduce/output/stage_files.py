@@ -1,38 +1,17 @@
 """The files that one attempt puts in its stage's folder."""
 
-import io
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.formats.left_open import LeftOpen
 from mapreduce.formats.write.format import OutputFormat
 from mapreduce.output.output_folder import OutputFolder
 from mapreduce.storage.commit.committer import Draft
 from mapreduce.storage.commit.stored_files import Part, StagedFile
-from mapreduce.storage.store import NewFile
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
 
 FAILURES = (JobError, InfrastructureError, OSError)
-
-
-class Tee(io.RawIOBase):
-    """Writes the same bytes to two files."""
-
-    def __init__(self, first: NewFile, second: NewFile) -> None:
-        self._first, self._second = first, second
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._first.size
-
-    def write(self, data: "ReadableBuffer", /) -> int | None:
-        self._first.write(data)
-        return self._second.write(data)
 
 
 class StageFiles:
@@ -68,7 +47,7 @@ class StageFiles:
         draft = self.start(name)
         needs_spare = form.unifies and not final and not self._committer.parts_are_readable
         spare = self.start() if needs_spare else None
-        file = Tee(draft.file, spare.file) if spare else draft.file
+        file = LeftOpen(draft.file, spare.file) if spare else draft.file
         form.write(cast(BinaryIO, file), self._ticking(chunks), schema)
         return Part(draft.finish(), schema, spare.finish() if spare else None)
 

@@ -7,10 +7,7 @@ from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.output.empty_copy import file_columns
 from mapreduce.output.opening import output_format
 from mapreduce.planning.splitting import StageInput
-from mapreduce.protocol.known_columns import (
-    KnownColumn,
-    columns_of,
-)
+from mapreduce.protocol.known_columns import KnownColumn, columns_of
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 

@@ -66,9 +66,9 @@ class SampleReader:
             self._context, Split(point.input, [piece]), self._storage, self._reader
         )
         blocks: Iterator[Any] = (
-            (batch for _, batch in reader.batches(1 << 14, _ignore))
+            (batch for _, batch in reader.batches(1 << 14, lambda *_: None))
             if self._rows
-            else reader.blocks(_ignore)
+            else reader.blocks(lambda *_: None)
         )
         kept: list[tuple[float, int, Any]] = []
         seen = 0
@@ -86,7 +86,3 @@ class SampleReader:
 
     def _record(self, block: Any, index: int) -> Any:
         return block.take([index]) if self._rows else (block.keys[index], block.values[index])
-
-
-def _ignore(path: str, position: str, problem: str, text: str | None) -> None:
-    pass

@@ -40,17 +40,9 @@ class SplitReader:
         """The file that is being read."""
         self._open: OpenPiece | None = None
         self._batch: SizedBatch | None = None
-        self._files = context.plan.files
-        self._known_columns = context.plan.known_columns
-        self._pieces = split.pieces
+        self._context, self._split = context, split
         self._storage = storage
         self._reader = reader
-        self._tick = context.progress.tick
-        self._spec = context.spec
-        self._scratch = context.settings.scratch
-        self._record_filter = (
-            partial(context.record_filter, context, split) if context.record_filter else None
-        )
 
     def blocks(self, on_bad: OnBad | None = None) -> Iterator[RecordBlock]:
         """Blocks are never empty."""
@@ -79,17 +71,18 @@ class SplitReader:
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
     ) -> Iterator[Item]:
         items = self._read_pieces(read, on_bad)
-        return self._record_filter(items) if self._record_filter else items
+        chosen = self._context.record_filter
+        return chosen(self._context, self._split, items) if chosen else items
 
     def _read_pieces(
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
     ) -> Iterator[Item]:
-        formats = FileFormats(self.source)
+        context, formats = self._context, FileFormats(self.source)
         memory: dict[str, Any] = {}
         self.bytes_done = 0
-        files = [self._files[piece.file] for piece in self._pieces]
+        files = [context.plan.files[piece.file] for piece in self._split.pieces]
         sources = self._storage.open_each(files, bare=self._reader is None)
-        for piece, file, stored in zip(self._pieces, files, sources, strict=True):
+        for piece, file, stored in zip(self._split.pieces, files, sources, strict=True):
             before, size = self.bytes_done, piece.end - piece.start
             # A custom reader runs before any block could tell its path.
             self.path = task.input_path = file.name
@@ -97,16 +90,17 @@ class SplitReader:
                 opened = open_piece(cast(BinaryIO, stored), file.name, formats.of(file.path), piece)
                 opened.is_whole, opened.memory = size >= file.size, memory
                 if "=" in file.path:
-                    pattern = str(self._spec.locate(self.source.path))
+                    pattern = str(context.spec.locate(self.source.path))
                     opened.folder_fields = folder_fields(pattern, file.path)
-                opened.known_columns = self._known_columns
+                opened.known_columns = context.plan.known_columns
+                opened.scratch = context.settings.scratch
                 self._open = opened
                 opened.grew = partial(getattr, stored, "grew")
-                opened.on_bad, opened.tick, opened.scratch = on_bad, self._tick, self._scratch
+                opened.on_bad, opened.tick = on_bad, context.progress.tick
                 for item in read(opened):
                     # A custom reader may have closed the file.
                     done = size if stored.closed else stored.tell() - piece.start
                     self.bytes_done = max(self.bytes_done, before + min(done, size))
                     yield item
             self.bytes_done = before + size
-            self._tick()
+            context.progress.tick()

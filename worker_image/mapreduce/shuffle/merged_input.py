@@ -94,15 +94,12 @@ class MergedInput:
         for path, in_file in itertools.groupby(self._segments, operator.attrgetter("path")):
             segments = list(in_file)
             try:
-                descriptor = os.open(path, os.O_RDONLY)
+                with open(path, "rb", buffering=0) as file:
+                    for segment in segments:
+                        if self._checksum(file.fileno(), segment) != segment.checksum:
+                            raise DamagedMapOutputError(segment.map_index)
             except FileNotFoundError:
                 raise DamagedMapOutputError(segments[0].map_index) from None
-            try:
-                for segment in segments:
-                    if self._checksum(descriptor, segment) != segment.checksum:
-                        raise DamagedMapOutputError(segment.map_index)
-            finally:
-                os.close(descriptor)
 
     def _checksum(self, descriptor: int, segment: Segment) -> int:
         checksum = xxhash.xxh3_64()

@@ -46,9 +46,9 @@ def range_boundaries(sample_keys: Iterable[Any], order: KeyOrder, partitions: in
     filled, after_hot = 0, False
     for group, count in sorted(counts.items()):
         unopened = partitions - 1 - len(boundaries)
+        share = (filled + cool_left) / max(unopened + 1 - hot_left, 1)
         if group in hot:
             # A few cool keys join their hot neighbour when partitions are short.
-            share = (filled + cool_left) / max(unopened + 1 - hot_left, 1)
             cut = after_hot or (
                 filled > 0
                 and (unopened - hot_left >= cool_left or filled >= share / 2)
@@ -57,7 +57,6 @@ def range_boundaries(sample_keys: Iterable[Any], order: KeyOrder, partitions: in
         elif after_hot:
             cut = unopened > hot_left
         else:
-            share = (filled + cool_left) / max(unopened + 1 - hot_left, 1)
             cut = filled > 0 and unopened > hot_left and filled + count / 2 > share
         if cut and unopened:
             boundaries.append(group)

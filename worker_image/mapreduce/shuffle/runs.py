@@ -1,8 +1,8 @@
 """Runs of sorted entries on disk, and merging any number of them a few at a time."""
 
-import os
+import io
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,17 +59,8 @@ def _merge_pass(
 
 @contextmanager
 def _opened(runs: Sequence[Run], limits: Limits) -> Iterator[loops.Merge]:
-    descriptors: dict[str, int] = {}
-    try:
-        for run in runs:
-            if run.path not in descriptors:
-                descriptors[run.path] = os.open(run.path, os.O_RDONLY)
-        ranges = [(descriptors[path], offset, length) for path, offset, length in runs]
-        merge = loops.Merge(ranges, limits.read_bytes)
-        try:
-            yield merge
-        finally:
-            merge.close()
-    finally:
-        for descriptor in descriptors.values():
-            os.close(descriptor)
+    with ExitStack() as opened:
+        paths = dict.fromkeys(run.path for run in runs)
+        files = {path: opened.enter_context(io.FileIO(path)) for path in paths}
+        ranges = [(files[path].fileno(), offset, length) for path, offset, length in runs]
+        yield opened.enter_context(closing(loops.Merge(ranges, limits.read_bytes)))

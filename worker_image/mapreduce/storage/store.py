@@ -39,8 +39,8 @@ class OpenFile(ABC):
     def state(self) -> tuple[int, str]:
         """The size and the version, as of now."""
 
-    @abstractmethod
-    def close(self) -> None: ...
+    def close(self) -> None:  # noqa: B027
+        """Nothing, on a store that keeps nothing open."""
 
 
 class NewFile(io.RawIOBase):

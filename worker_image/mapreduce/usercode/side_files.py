@@ -19,7 +19,6 @@ def working_folder(context: TaskContext, files: dict[str, list[InputFile]]) -> P
             source = context.spec.locate((context.spec.files or {})[name])
             for file in listed:
                 destination = folder / name / _path_below(source, file)
-                destination.parent.mkdir(parents=True, exist_ok=True)
                 storage.fetch(file, destination)
                 # Stores keep no modes, and any of these may be a script.
                 destination.chmod(0o755)

@@ -78,7 +78,8 @@ def failure_from(error: Exception, settings: WorkerSettings) -> Failure:
     message = _sendable(str(error))
     match error:
         case OutputOwnedError():
-            return Failure(Cause.OUTPUT_OWNED, message, owner=_owner(error.owner))
+            owner = msgspec.json.decode(error.owner, type=JobIdentity)
+            return Failure(Cause.OUTPUT_OWNED, message, owner=owner)
         case JobError():
             return Failure(Cause.FATAL, message)
         case UserCodeError():
@@ -88,13 +89,6 @@ def failure_from(error: Exception, settings: WorkerSettings) -> Failure:
         case InfrastructureError() | OSError():
             return Failure(Cause.INFRASTRUCTURE, message)
     return Failure(Cause.EXCEPTION, _sendable("".join(traceback.format_exception(error))))
-
-
-def _owner(claim: bytes) -> JobIdentity | None:
-    try:
-        return msgspec.json.decode(claim, type=JobIdentity)
-    except msgspec.DecodeError:
-        return None
 
 
 def _sendable(text: str) -> str:

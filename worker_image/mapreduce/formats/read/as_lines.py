@@ -5,16 +5,15 @@ from operator import methodcaller
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from mapreduce.errors import JobError
 from mapreduce.formats.read.line_chunks import LF, line_chunks, with_lf
 from mapreduce.formats.read.piece import OpenPiece
-from mapreduce.formats.write.text_output import TextFormat
+from mapreduce.formats.write.text_output import TextFormat, count_byte
 
 
 def count_lines(data: bytes) -> int:
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == LF))
+    return count_byte(data, b"\n")
 
 
 def undecoded_lines(piece: OpenPiece) -> Iterator[bytes]:

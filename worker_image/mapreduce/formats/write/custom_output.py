@@ -3,39 +3,16 @@
 import gc
 import io
 import sys
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from itertools import chain
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO
 
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import compressing
-from mapreduce.formats.write.format import OutputFormat, Sink, Writer
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
+from mapreduce.formats.left_open import LeftOpen
+from mapreduce.formats.write.format import OutputFormat, Writer
 
 Block = tuple[Sequence[Any], Sequence[Any]]
-
-
-class _ClosableFile(io.RawIOBase):
-    """A file that a job's writer may close, as `io.TextIOWrapper` does, without ending the part."""
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self._size = 0
-
-    def writable(self) -> bool:
-        return True
-
-    def tell(self) -> int:
-        return self._size
-
-    def write(self, data: "ReadableBuffer", /) -> int:
-        chunk = bytes(data)
-        self._file.write(chunk)
-        self._size += len(chunk)
-        return len(chunk)
 
 
 def _flush_wrappers(file: io.IOBase) -> None:
@@ -55,18 +32,12 @@ class CustomFormat(OutputFormat):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Block:
         return keys, values
 
-    @contextmanager
-    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
-        blocks: list[Block] = []
-        yield blocks.append
-        self.write(file, blocks)
-
     def write(self, file: BinaryIO, chunks: Iterable[Block], schema: bytes = b"") -> None:
         assert self._writer is not None
         pairs = chain.from_iterable(zip(*block, strict=True) for block in chunks)
         with (
             compressing(file, self.compression) as packed,
-            io.BufferedWriter(_ClosableFile(packed), 1 << 20) as closable,
+            io.BufferedWriter(LeftOpen(packed), 1 << 20) as closable,
         ):
             holders = sys.getrefcount(closable)
             self._writer(closable, pairs)

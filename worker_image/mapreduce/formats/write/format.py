@@ -46,9 +46,9 @@ class OutputFormat(ABC):
         cut = [line.partition("\t") for line in lines]
         return [key for key, _, _ in cut], [value if tab else None for _, tab, value in cut]
 
-    @abstractmethod
     def open(self, file: BinaryIO, schema: bytes = b"") -> AbstractContextManager[Sink]:
-        """Start a file. `schema` comes from `unify`, for a format that unifies."""
+        """Start a file, unless the format has its own `write`. `schema` comes from `unify`."""
+        raise NotImplementedError
 
     def write(self, file: BinaryIO, chunks: Iterable[Any], schema: bytes = b"") -> None:
         with self.open(file, schema) as sink:

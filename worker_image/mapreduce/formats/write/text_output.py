@@ -116,7 +116,7 @@ def _joined(sides: list[Sequence[Any]]) -> tuple[bytes, int] | None:
     return to_bytes("".join(_interleaved(columns, "\t", "\n"))), len(columns)
 
 
-def _count(data: bytes, byte: bytes) -> int:
+def count_byte(data: bytes, byte: bytes) -> int:
     # Several times as fast as bytes.count.
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
 
@@ -125,8 +125,8 @@ def is_plain(data: bytes, rows: int, separators: int | None, separator: bytes = 
     """Whether the only line breaks and separators are those that were put between fields."""
     return (
         b"\r" not in data
-        and _count(data, b"\n") == rows
-        and (separators is None or _count(data, separator) == separators * rows)
+        and count_byte(data, b"\n") == rows
+        and (separators is None or count_byte(data, separator) == separators * rows)
     )
 
 

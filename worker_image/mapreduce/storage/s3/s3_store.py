@@ -68,9 +68,6 @@ class _OpenObject(OpenFile):
     def state(self) -> tuple[int, str]:
         return self._planned.size, self._planned.version
 
-    def close(self) -> None:
-        pass
-
 
 class S3Store(Store):
     has_slow_requests = True

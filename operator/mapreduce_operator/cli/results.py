@@ -13,7 +13,6 @@ from mapreduce_operator.cli.job_text import summary
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.client.errors import FAILED, INTERRUPTED, CommandError
 from mapreduce_operator.client.job_source import JobView
-from mapreduce_operator.client.progress import showing_progress
 from mapreduce_operator.client.terminal import say, show
 
 
@@ -48,6 +47,8 @@ def report_change(
 
 
 def wait_for(states: Iterable[JobView], output: Format | None) -> NoReturn:
+    from mapreduce_operator.client.progress import showing_progress
+
     try:
         with showing_progress() as watcher:
             for job in states:

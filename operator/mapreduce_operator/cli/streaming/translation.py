@@ -10,9 +10,9 @@ from mapreduce.storage.hdfs.site import Site
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.cli.streaming.arguments import Arguments, split_command
+from mapreduce_operator.cli.streaming.command_files import CommandFiles
 from mapreduce_operator.cli.streaming.hadoop_paths import MAX_INPUTS, input_paths, manifest_path
 from mapreduce_operator.cli.streaming.properties import Properties, whole_number
-from mapreduce_operator.cli.streaming.side_files import SideFiles
 from mapreduce_operator.client.render import code_config_map
 
 Json = dict[str, Any]
@@ -43,7 +43,7 @@ class Translation:
         named = self._properties.text("fs.defaultFS") or arguments.one("fs")
         named = "file:///" if named == "local" else named or Site.load().default_file_system
         self._file_system = named if not named or "/" in named else f"hdfs://{named}"
-        self._files = SideFiles(base)
+        self._files = CommandFiles(base)
         self._inputs = [
             self._path(path) for text in arguments.required("input") for path in input_paths(text)
         ]
@@ -60,7 +60,7 @@ class Translation:
 
     def manifest(self, workers: Json) -> Manifest:
         self._check_formats()
-        self._add_side_files()
+        self._add_files()
         metadata, step = {"name": self._name()}, self._step()
         aggregates = "function" in step.get("reducer", {})
         spec: Json = {"code": {"module": _AGGREGATE} if aggregates else None}
@@ -110,7 +110,7 @@ class Translation:
         if self._properties.switch("stream.map.input.ignoreKey") is False:
             raise ManifestError("-D stream.map.input.ignoreKey=false is not supported")
 
-    def _add_side_files(self) -> None:
+    def _add_files(self) -> None:
         for option in ("file", "files", "archives", "cacheFile", "cacheArchive"):
             file_system = self._file_system if option.startswith("cache") else ""
             for listed in self._arguments.all(option):

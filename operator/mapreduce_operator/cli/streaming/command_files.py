@@ -19,7 +19,7 @@ def _can_be_key(name: str) -> bool:
     return bool(CONFIG_MAP_KEY.fullmatch(name)) and not name.startswith(".") and not is_taken
 
 
-class SideFiles:
+class CommandFiles:
     def __init__(self, base: Path) -> None:
         self.local: dict[str, Path] = {}
         self.stored: dict[str, str] = {}

@@ -1,5 +1,6 @@
 from urllib.error import HTTPError
 from urllib.parse import quote
+from urllib.request import ProxyHandler, build_opener
 
 import pytest
 from msgspec.structs import replace
@@ -57,6 +58,12 @@ def test_users_text_stays_text(site, browser, jobs):
         assert browser.texts("main img, main script, main b b") == []
         assert browser.errors() == []
     folder.remove()
+
+
+def test_another_site_may_not_embed_the_page(site):
+    with build_opener(ProxyHandler({})).open(site) as answer:
+        assert answer.headers["Cross-Origin-Resource-Policy"] == "same-origin"
+        assert "frame-ancestors 'none'" in answer.headers["Content-Security-Policy"]
 
 
 @pytest.mark.parametrize("path", ["/", "/static/page.css", "/plotly.min.js"])

@@ -1,18 +1,15 @@
 """Tries a job on the first records of each input, with the engine that runs it in full."""
 
-import io
 import tempfile
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from mapreduce.formats.read.arrow_batches import SizedBatch
 from mapreduce.protocol.plan import Split
-from mapreduce.runner.split_reader import RecordBlock
+from mapreduce.runner.split_reader import first_records
 from mapreduce.spec import Input, JobSpec
 from mapreduce.task_context import TaskContext
 from mapreduce_operator.api.manifest import Manifest
@@ -83,17 +80,6 @@ class _FirstRecords:
         given[own] = 0
         items = filter(None, items)
         while (room := self._limit - sum(given.values())) and (item := next(items, None)):
-            item, size = _first(item, room)
+            item, size = first_records(item, room)
             given[own] += size
             yield item
-
-
-def _first(item: RecordBlock | SizedBatch | bytes, most: int) -> tuple[Any, int]:
-    if isinstance(item, bytes):
-        lines = list(islice(io.BytesIO(item), most))
-        return b"".join(lines), len(lines)
-    if isinstance(item, SizedBatch):
-        item.records = item.records.slice(0, most)
-        return item, item.records.num_rows
-    values = list(islice(item.values, most))
-    return replace(item, keys=list(islice(item.keys, most)), values=values), len(values)

@@ -133,6 +133,9 @@ class _Group:
 
 
 def _groups(each: StageInput, size: _Size) -> Iterator[_Group]:
+    if each.source.limit and each.files:
+        yield _Group(list(range(len(each.files))))
+        return
     shared: list[int] = []
     held, held_replicas = 0, None
     for index, (file, format) in enumerate(zip(each.files, each.formats, strict=True)):

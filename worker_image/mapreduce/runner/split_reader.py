@@ -1,7 +1,10 @@
 """The records of one split, as blocks or as Arrow batches."""
 
+import io
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import Any, BinaryIO, TypeVar, cast
 
 from mapreduce import task
@@ -21,7 +24,7 @@ from mapreduce.spec import Input
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 
-__all__ = ["RecordBlock", "SplitReader"]
+__all__ = ["RecordBlock", "SplitReader", "first_records"]
 
 Item = TypeVar("Item")
 
@@ -71,6 +74,8 @@ class SplitReader:
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
     ) -> Iterator[Item]:
         items = self._read_pieces(read, on_bad)
+        if self.source.limit:
+            items = _limited(items, self.source.limit)
         chosen = self._context.record_filter
         return chosen(self._context, self._split, items) if chosen else items
 
@@ -104,3 +109,23 @@ class SplitReader:
                     yield item
             self.bytes_done = before + size
             context.progress.tick()
+
+
+def _limited(items: Iterator[Any], room: int) -> Iterator[Any]:
+    for item in items:
+        item, size = first_records(item, room)
+        yield item
+        if not (room := room - size):
+            return
+
+
+def first_records(item: RecordBlock | SizedBatch | bytes, most: int) -> tuple[Any, int]:
+    """The start of a block, a batch or some lines, and how many records it holds."""
+    if isinstance(item, bytes):
+        lines = list(islice(io.BytesIO(item), most))
+        return b"".join(lines), len(lines)
+    if isinstance(item, SizedBatch):
+        item.records = item.records.slice(0, most)
+        return item, item.records.num_rows
+    values = list(islice(item.values, most))
+    return replace(item, keys=list(islice(item.keys, most)), values=values), len(values)

@@ -59,7 +59,8 @@ class Input(Model):
     )
 
     path: PathText
-    """A file, a folder with all below it, a glob with `*` and `**`, or `step://NAME`."""
+    """A file, a folder with all below it, a glob with `*` and `**`, or `step://NAME`.
+    `code:///KEY` is a key of `code.configMap`."""
     format: InputFormat | None = None
     """How files hold records. By default each file's extension decides, and otherwise `text`."""
     reader: PythonName | None = None
@@ -68,6 +69,8 @@ class Input(Model):
     """By default each file's extension decides."""
     split_size: Quantity | None = None
     """About how many bytes each map task reads. By default this follows the input's size."""
+    limit: int | None = Field(None, ge=1)
+    """Read only this many records, from the start. One map task reads them."""
     mapper: Mapper | None = None
     """Replaces the step's mapper for this input."""
     encoding: ShortText | None = None
@@ -150,8 +153,8 @@ class Output(Model):
         ),
         ("self.ifExists != 'replaceFolders' || has(self.folder)", "replaceFolders needs folder"),
         (
-            "!self.path.startsWith('node://') && !self.path.startsWith('step://')",
-            "path may not be node:// or step://, which are for input only",
+            "!self.path.matches('^(node|code|step)://')",
+            "path may not be node://, code:// or step://, which are for input only",
         ),
     )
 

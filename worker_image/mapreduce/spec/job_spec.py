@@ -104,7 +104,7 @@ class JobSpec(Model):
     @model_validator(mode="after")
     def _paths_fit_their_use(self) -> Self:
         output = self._locate_field("output.path", self.output.path)
-        if output.scheme in ("node", "step"):
+        if output.scheme in ("node", "code", "step"):
             raise ValueError(f"output.path: {output.scheme}:// is for input only")
         for name, path in (self.files or {}).items():
             parts = PurePosixPath(name).parts

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-SCHEMES = ("pvc", "node", "s3", "hdfs", "step")
+SCHEMES = ("pvc", "node", "s3", "hdfs", "code", "step")
 
 
 def expand_params(text: str, params: Mapping[str, str]) -> str:
@@ -40,6 +40,8 @@ class Location:
             raise ValueError(f"{scheme}:// is not supported; use {known} or a plain path")
         if scheme == "node" and (authority or not path):
             raise ValueError(f"{text} needs three slashes and a folder, as in node:///data")
+        if scheme == "code" and (authority or not path):
+            raise ValueError(f"{text} needs three slashes and a key, as in code:///cities.csv")
         if scheme in ("pvc", "s3", "step") and not authority:
             raise ValueError(f"{text} lacks a name after {scheme}://")
         if scheme == "step" and path:

@@ -14,6 +14,7 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import RemoteFiles
 from mapreduce.protocol.settings import Mounts
 from mapreduce.spec.paths import Location
+from mapreduce.storage.code_store import CodeStore
 from mapreduce.storage.commit.committer import SUCCESS
 from mapreduce.storage.file_system import FileStore, is_within
 from mapreduce.storage.globs import Glob
@@ -82,6 +83,10 @@ class Storage:
                 return FileStore(f"pvc://{area}", self._mounts.claims[area])
             case "pvc":
                 raise JobError(f"{path}: the claim {area} is not mounted on this worker")
+            case "code" if self._mounts.code:
+                return CodeStore("code://", self._mounts.code)
+            case "code":
+                raise JobError(f"{path} names a key of code.configMap, which the job lacks")
             case "s3":
                 from mapreduce.storage.s3.s3_store import S3Store
 

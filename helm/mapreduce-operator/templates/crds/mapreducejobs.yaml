@@ -127,6 +127,7 @@ spec:
                   properties:
                     path:
                       description: A file, a folder with all below it, a glob with `*` and `**`, or `step://NAME`.
+                        `code:///KEY` is a key of `code.configMap`.
                       maxLength: 1024
                       minLength: 1
                       type: string
@@ -163,6 +164,10 @@ spec:
                       minimum: 1
                       pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
                       x-kubernetes-int-or-string: true
+                    limit:
+                      description: Read only this many records, from the start. One map task reads them.
+                      minimum: 1
+                      type: integer
                     mapper:
                       description: Replaces the step's mapper for this input.
                       properties:
@@ -402,8 +407,8 @@ spec:
                     [''csv'', ''jsonl'', ''parquet''])'
                 - message: replaceFolders needs folder
                   rule: self.ifExists != 'replaceFolders' || has(self.folder)
-                - message: path may not be node:// or step://, which are for input only
-                  rule: '!self.path.startsWith(''node://'') && !self.path.startsWith(''step://'')'
+                - message: path may not be node://, code:// or step://, which are for input only
+                  rule: '!self.path.matches(''^(node|code|step)://'')'
               steps:
                 description: By default one step, of the code's `mapper`, `combiner`, `reducer` and `partitioner`.
                 items:
@@ -423,7 +428,7 @@ spec:
                         properties:
                           path:
                             description: A file, a folder with all below it, a glob with `*` and `**`,
-                              or `step://NAME`.
+                              or `step://NAME`. `code:///KEY` is a key of `code.configMap`.
                             maxLength: 1024
                             minLength: 1
                             type: string
@@ -460,6 +465,11 @@ spec:
                             minimum: 1
                             pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
                             x-kubernetes-int-or-string: true
+                          limit:
+                            description: Read only this many records, from the start. One map task reads
+                              them.
+                            minimum: 1
+                            type: integer
                           mapper:
                             description: Replaces the step's mapper for this input.
                             properties:

@@ -1,9 +1,8 @@
 import json
 import random
 
-from benchmarks.scale.pretence import PretendJob
-
 from benchmarks.scale.__main__ import simulate
+from benchmarks.scale.simulated_job import SimulatedJob
 from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.master.checkpoint import Checkpoint, restore_tasks, store_tasks
 from mapreduce_operator.master.history_recorder import shorten
@@ -24,7 +23,7 @@ def test_the_checkpoint_at_the_papers_scale_fits_its_share_and_opens_whole():
 
 
 def test_many_workers_outlast_their_master_and_repeat_nothing():
-    figures = simulate(PretendJob(maps=3000, partitions=150, workers=70))
+    figures = simulate(SimulatedJob(maps=3000, partitions=150, workers=70))
     assert figures["maps started after it"] == figures["maps idle at the takeover"]
 
 

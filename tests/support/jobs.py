@@ -13,7 +13,7 @@ import yaml
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.request import LocalRequest, Watcher
-from mapreduce_operator.local.run import run_here
+from mapreduce_operator.local.run import run_request
 from mapreduce_operator.local.run_folder import RunFolder
 
 MAPREDUCE = [sys.executable, "-m", "mapreduce_operator.cli"]
@@ -137,7 +137,7 @@ class Jobs(JobFolder):
         job = MapReduceJob.from_manifest(self.manifest(code, **spec))
         request = LocalRequest(job, self.folder, workers=processes or 1, sequential=not processes)
         transcript = _Transcript()
-        status = run_here(request, transcript).status
+        status = run_request(request, transcript).status
         return Result(status, self._output(job.spec.output.path), transcript.text)
 
     def start(self, code=None, *, processes=2, **spec):

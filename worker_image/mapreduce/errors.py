@@ -33,7 +33,7 @@ class DamagedMapOutputError(InfrastructureError):
 
 
 class OutputOwnedError(JobError):
-    """Another job holds the output folder. `owner` is the content of its claim."""
+    """Another job holds the output folder. `owner` is the content of its owner file."""
 
     def __init__(self, message: str, owner: bytes) -> None:
         super().__init__(message)

@@ -12,7 +12,7 @@ from mapreduce_operator.client.errors import CommandError, refuse_on_windows
 from mapreduce_operator.client.run_paths import RunPaths
 from mapreduce_operator.client.unknown_params import refuse_unknown_params
 from mapreduce_operator.local.request import LocalRequest, Watcher
-from mapreduce_operator.local.run import run_here
+from mapreduce_operator.local.run import run_request
 from mapreduce_operator.local.run_folder import AlreadyRunningError
 from mapreduce_operator.local.worker_processes import ForkServer
 
@@ -38,7 +38,7 @@ def run_locally(
     with local_request(manifest, settings) as request:
         job = RunPaths(str(request.base), request.mounts.claims).annotate(request.job)
         try:
-            return run_here(replace(request, job=job), watcher, fork_server)
+            return run_request(replace(request, job=job), watcher, fork_server)
         except AlreadyRunningError as error:
             raise CommandError(str(error)) from None
 

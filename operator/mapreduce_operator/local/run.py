@@ -22,7 +22,7 @@ PROGRESS_INTERVAL = 0.2
 SPARE_DESCRIPTORS = 24
 
 
-def run_here(
+def run_request(
     request: LocalRequest, watcher: Watcher, fork_server: ForkServer | None = None
 ) -> MapReduceJob:
     """Returns the final resource. It starts an event loop, so the calling thread must have none."""

@@ -39,12 +39,12 @@ class Topology(Struct, frozen=True):
 
 
 class PlanJob(Struct, frozen=True, tag=True):
-    """Check the code, list the inputs and claim the output."""
+    """Check the code, list the inputs and reserve the output folder."""
 
     topology: Topology
     live_nodes: list[str]
     ended_owner: str = ""
-    """The UID of a job that has ended, whose claim on the output may be taken."""
+    """The UID of a job that has ended, whose output folder may be taken over."""
     stage: int = 0
     finished_rounds: list[int] = []
     """On a retry, how many rounds each step has finished, up to the last step that has any."""
@@ -77,7 +77,7 @@ class Seal(Struct, frozen=True, tag=True):
 
 
 class Abandon(Struct, frozen=True, tag=True):
-    """Remove the job's temporary files and give up its claim on the output."""
+    """Remove the job's temporary files and release the output folder."""
 
     keep_sealed: bool
     """Keep finished stages, for a retry."""

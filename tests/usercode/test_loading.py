@@ -134,7 +134,7 @@ def step(**roles):
         ("mapper = 3", {}, "mapper is of type int"),
         ("def mapper(line): pass", {}, r"must take \(key, value\)"),
         ("def f(k, v): pass", step(mapper={"function": "f", "batchSize": 9}), r"take \(batch\)"),
-        ("async def mapper(k, v): yield k, v", {}, "async"),
+        ("async def reducer(k, v): pass\ncombiner = reducer", {}, "may not be async"),
         ("class mapper: pass", {}, r"__call__\(self, key, value\)"),
         ("class mapper:\n def __init__(self, x): pass", {}, "no arguments"),
         ("def mapper(k, v): pass\ncombiner = mapper", {}, "combiner but no reducer"),

@@ -1,6 +1,7 @@
 """The user's counters for the attempt that this process is running."""
 
 import operator
+from contextvars import ContextVar
 
 from mapreduce.errors import JobError
 from mapreduce.protocol.work import MAX_COUNTER_NAME, MAX_COUNTERS
@@ -8,6 +9,8 @@ from mapreduce.protocol.work import MAX_COUNTER_NAME, MAX_COUNTERS
 counters: dict[str, int] = {}
 calls = 0
 """Rises with every count, so that counting shows as progress."""
+of_call: ContextVar[dict[str, int]] = ContextVar("counters")
+"""While calls overlap, each counts for itself, and `add` takes that once it has succeeded."""
 
 
 class CounterError(JobError):
@@ -20,13 +23,19 @@ def count(name: str, n: int = 1) -> None:
     calls += 1
     if type(n) is not int:
         n = _whole_number(name, n)
+    totals = of_call.get(counters)
     try:
-        counters[name] += n
+        totals[name] += n
         return
     except (KeyError, TypeError):
         pass
-    _check_new_name(name)
-    counters[str(name)] = n
+    _check_new_name(name, totals)
+    totals[str(name)] = n
+
+
+def add(counted: dict[str, int]) -> None:
+    for name, n in counted.items():
+        count(name, n)
 
 
 def _whole_number(name: str, n: int) -> int:
@@ -39,7 +48,7 @@ def _whole_number(name: str, n: int) -> int:
         ) from None
 
 
-def _check_new_name(name: object) -> None:
+def _check_new_name(name: object, totals: dict[str, int]) -> None:
     if not isinstance(name, str):
         raise CounterError(f"a counter's name must be a string, not {type(name).__name__}")
     if not 0 < len(name) <= MAX_COUNTER_NAME or not name.isprintable():
@@ -47,7 +56,7 @@ def _check_new_name(name: object) -> None:
             f"a counter's name must be 1 to {MAX_COUNTER_NAME} printable characters, "
             f"unlike {name[: 2 * MAX_COUNTER_NAME]!r}"
         )
-    if len(counters) >= MAX_COUNTERS:
+    if len(totals) >= MAX_COUNTERS:
         raise CounterError(
             f"a job has at most {MAX_COUNTERS} counters, and {name!r} is one more: "
             "to count by a value in the data, yield it as a key"
@@ -59,13 +68,10 @@ def restore(earlier: dict[str, int]) -> None:
     counters.update(earlier)
 
 
-def take_back(before: dict[str, int], after: dict[str, int]) -> None:
-    """Undo what was counted between two copies of the counters, and keep what came since."""
-    global calls
-    calls += 1
-    for name, total in after.items():
-        if added := total - before.get(name, 0):
-            counters[name] = counters.get(name, 0) - added
+def take_back(counted: dict[str, int]) -> None:
+    for name, n in counted.items():
+        if n:
+            count(name, -n)
             if not counters[name]:
                 del counters[name]
 

@@ -18,8 +18,18 @@ from mapreduce import counting, task
 from mapreduce.formats.read.arrow_batches import records_to_batch
 from mapreduce.formats.read.piece import RecordBlock
 from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.runner.calls.call import CallBlock, calls_of
+from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.group_blocks import group_blocks
+from mapreduce.runner.record_blocks import Records, Rows
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
+from mapreduce.shuffle.value_codec import decode_value, encode_value
+from mapreduce.spec import Reducer
+from mapreduce.task_context import Progress
+from mapreduce.usercode.event_loop import closer_of, is_async, make_instance
+from mapreduce.usercode.exceptions import ErrorExplainer
 from mapreduce.values import as_pair
 
 __all__ = ["Result", "lines", "run", "running"]
@@ -89,20 +99,27 @@ def run(
     group_by: int | None = None,
     order: Sequence[str] | None = None,
     batch_size: int | None = None,
+    concurrency: int | None = None,
+    retries: int | None = None,
     params: Mapping[str, str] | None = None,
     input_path: str = "input",
     round: int = 0,
     previous: Mapping[str, int] | None = None,
 ) -> Result:
-    """One step, with one map task and one partition. With no reducer it is map-only."""
+    """One step, with one map task and one partition. With no reducer it is map-only.
+
+    `concurrency` and `retries` apply to the mapper and to the reducer.
+    """
     if reducer is None and (combiner or group_by or order):
         raise ValueError('combiner, group_by and order need a reducer, such as "identity"')
+    calling = Reducer(function="tested", concurrency=concurrency, retries=retries)
     with running(params=params, input_path=input_path, round=round, previous=previous) as counters:
-        outputs = _map(map(as_pair, records), mapper, batch_size)
+        outputs = _map(map(as_pair, records), mapper, batch_size, calling)
         if reducer is None:
             pairs = [pair for output in outputs for pair in _collect(output)]
         else:
-            pairs = _shuffle_and_reduce(outputs, combiner, reducer, KeyOrder(group_by, order))
+            key_order = KeyOrder(group_by, order)
+            pairs = _shuffle_and_reduce(outputs, combiner, reducer, key_order, calling)
     return Result(pairs, counters)
 
 
@@ -112,8 +129,39 @@ def _start(function: Function | None) -> tuple[Any, Callable[[], Any]]:
         raise ValueError(f"{function!r} is not one of the builtins: {', '.join(_BUILTINS)}")
     if not inspect.isclass(function):
         return function or "identity", lambda: None
-    instance = function()
-    return instance, getattr(instance, "close", lambda: None)
+    instance = make_instance(function)
+    return instance, closer_of(instance) or (lambda: None)
+
+
+class _TestsErrors(ErrorExplainer):
+    def is_users(self, error: BaseException) -> bool:
+        """A test's code has no folder to be known by."""
+        return isinstance(error, Exception)
+
+
+def _policy(function: Any, calling: Reducer) -> CallPolicy:
+    chosen = calling if callable(function) else None
+    return CallPolicy.of(chosen, is_async=is_async(function), skips=False)
+
+
+def _call_in_order(
+    function: Any, policy: CallPolicy, blocks: Iterable[CallBlock]
+) -> Iterator[Pair]:
+    def capture(value: Any) -> Any:
+        return decode_value(encode_value(value))
+
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        OrderedCalls(function, policy, capture, _TestsErrors(), Path(folder)) as ordered,
+    ):
+        for _, outcome in ordered.outcomes(calls_of(blocks)):
+            if outcome.error:
+                raise outcome.error
+            counting.add(outcome.counters)
+            for piece in outcome.pieces:
+                yield from zip(
+                    *(piece if type(piece) is tuple else batch_pairs(piece)), strict=True
+                )
 
 
 def _collect(output: Any) -> list[Pair]:
@@ -121,7 +169,7 @@ def _collect(output: Any) -> list[Pair]:
 
 
 def _map(
-    records: Iterator[Pair], function: Function | None, batch_size: int | None
+    records: Iterator[Pair], function: Function | None, batch_size: int | None, calling: Reducer
 ) -> Iterator[Any]:
     """What each call gives. It must be taken before the next call, which may change it."""
     mapper, close = _start(function)
@@ -129,6 +177,9 @@ def _map(
         yield records
     elif isinstance(mapper, str):
         raise ValueError("the only builtin mapper is identity")
+    elif not (policy := _policy(mapper, calling)).is_plain:
+        yield list(_call_in_order(mapper, policy, _blocks(list(records), batch_size)))
+        yield _batch_pairs(close()) if batch_size else close()
     elif batch_size is None:
         yield from (mapper(key, value) for key, value in records)
         yield close()
@@ -137,12 +188,21 @@ def _map(
         yield _batch_pairs(close())
 
 
-def _batches(records: list[Pair], size: int) -> Iterator[Any]:
+def _as_block(records: list[Pair], path: str) -> RecordBlock:
     keys, values = [key for key, _ in records], [value for _, value in records]
+    return RecordBlock(path, keys, values, range(len(keys)), "index")
+
+
+def _blocks(records: list[Pair], batch_size: int | None) -> list[CallBlock]:
+    path = task.input_path or ""
+    if batch_size:
+        return [Rows(path, batch, str, None) for batch in _batches(records, batch_size)]
+    return [Records(_as_block(records, path), None, saves=True)]
+
+
+def _batches(records: list[Pair], size: int) -> Iterator[Any]:
     if records:
-        whole = records_to_batch(
-            RecordBlock("the records", keys, values, range(len(keys)), "index")
-        )
+        whole = records_to_batch(_as_block(records, "the records"))
         yield from (whole.records.slice(start, size) for start in range(0, len(records), size))
 
 
@@ -156,7 +216,11 @@ def _batch_pairs(output: Any) -> Iterator[Pair]:
 
 
 def _shuffle_and_reduce(
-    outputs: Iterator[Any], combining: Function | None, reducing: Function, order: KeyOrder
+    outputs: Iterator[Any],
+    combining: Function | None,
+    reducing: Function,
+    order: KeyOrder,
+    calling: Reducer,
 ) -> list[Pair]:
     combiner, close_combiner = _start(combining)
     with tempfile.TemporaryDirectory() as folder:
@@ -168,6 +232,10 @@ def _shuffle_and_reduce(
         merged = MergedInput([writer.finish(close_combiner).segment(0)], order, Path(folder))
         task.input_path = None
         reducer, close = _start(reducing)
-        blocks = merged.reduce_blocks(reducer)
-        reduced = [pair for block in blocks for pair in zip(*block, strict=True)]
+        if (policy := _policy(reducer, calling)).is_plain:
+            blocks = merged.reduce_blocks(reducer)
+            reduced = [pair for block in blocks for pair in zip(*block, strict=True)]
+        else:
+            groups = group_blocks(merged, Path(folder), policy.memory, Progress(), None)
+            reduced = _collect(_call_in_order(reducer, policy, groups))
     return [*reduced, *_collect(close())]

@@ -5,9 +5,9 @@ halves until the record at fault stands alone, which changes no byte of the part
 """
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 from mapreduce.errors import JobError, RecordError, Skip
@@ -119,13 +119,13 @@ class PartSink:
         """Raises `RecordError` if the output cannot hold these."""
         self._part.check(lambda form: form.encode(keys, values))
 
-    def add_whole(self, pieces: Sequence[Any]) -> None:
+    def add_whole(self, pieces: Iterable[Any]) -> None:
         """Take batches and tuples of keys and values, or raise `RecordError` and take none."""
         self.flush()
         for piece in pieces:
             if not isinstance(piece, tuple):
                 self._part.note_columns(piece)
-        for piece in pieces[1:]:
+        for piece in islice(pieces, 1, None):
             if isinstance(piece, tuple):
                 self.check(*piece)
             else:

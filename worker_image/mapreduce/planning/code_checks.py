@@ -12,6 +12,7 @@ from mapreduce.protocol.plan import InputFile, JobCode
 from mapreduce.spec import JobSpec, Mapper, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode import requirements
+from mapreduce.usercode.event_loop import is_async
 from mapreduce.usercode.loading import MAIN_FILE, find, load
 from mapreduce.usercode.mentions import own_modules, uses
 from mapreduce.usercode.source_files import read_sources
@@ -170,8 +171,8 @@ def _check_function(module: ModuleType | None, field: str, role: str, name: str)
         if not inspect.isfunction(found):
             return
         parameters = ("self", *parameters)
-    if inspect.iscoroutinefunction(found) or inspect.isasyncgenfunction(found):
-        raise JobError(f"{field}: {name} may not be async")
+    if is_async(found) and role not in ("mapper", "batch mapper", "reducer"):
+        raise JobError(f"{field}: {name} may not be async: only a mapper or a reducer may")
     if not _accepts(found, parameters):
         hint = "; to take a batch, set batchSize" if role == "mapper" else ""
         raise JobError(f"{field}: as a {role}, {name} must take ({', '.join(parameters)}){hint}")

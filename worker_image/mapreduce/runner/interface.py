@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.plan import InputFile, Split
 from mapreduce.runner.bad_records.skipped import SkippedRecords
-from mapreduce.runner.bad_records.skipping import Guard
+from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.sinks import ShuffleSink, Sink
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MergedInput
@@ -30,10 +30,10 @@ class MapCalls(Protocol):
 
     def position(self) -> tuple[int, float]: ...
 
-    def run(self, sink: Sink) -> None: ...
+    def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None: ...
 
-    def run_guarded(self, guard: Guard, sink: Sink | None, skipped: SkippedRecords) -> None:
-        """As `run`, skipping bad records. A crash search has no sink."""
+    def find_crashes(self, skipped: SkippedRecords) -> Crashes:
+        """In place of `run`."""
 
     def close(self, sink: Sink) -> None: ...
 
@@ -41,14 +41,14 @@ class MapCalls(Protocol):
 class ReduceCalls(Protocol):
     """One pass of a reducer over the keys of a partition."""
 
-    is_function: bool
-    """Only a Python function can crash the slot."""
+    def position(self, merged: MergedInput) -> tuple[int, float]: ...
 
-    def run(self, merged: MergedInput, sink: PartSink) -> None: ...
-
-    def run_guarded(
-        self, merged: MergedInput, guard: Guard, sink: PartSink | None, skipped: SkippedRecords
+    def run(
+        self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
     ) -> None: ...
+
+    def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> Crashes:
+        """In place of `run`."""
 
 
 class Runner(ABC):

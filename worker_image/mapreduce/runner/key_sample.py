@@ -8,9 +8,14 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mapreduce import counting, task
+from mapreduce.formats.read.piece import RecordBlock
 from mapreduce.runner.bad_records.crash_search import CrashSearch
-from mapreduce.runner.bad_records.skipping import Guard, HoldingGuard
+from mapreduce.runner.calls.call import CallBlock, calls_of
+from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.map_calls import add_output, identity
+from mapreduce.runner.record_blocks import Records, Rows
 from mapreduce.runner.sample_reader import SamplePoint, SampleReader
 from mapreduce.runner.sinks import PlainSink, add_pairs
 from mapreduce.runner.yielded_batches import batch_columns
@@ -30,6 +35,8 @@ class KeySample(PlainSink):
     def __init__(self, records: int, chance: random.Random) -> None:
         self.weight = 1.0
         self.records, self.chance = records, chance
+        # Not `chance`, since records are drawn while earlier ones are still being mapped.
+        self._thinning = random.Random(chance.random())
         self._size = 2 * records
         self._keys: list[Any] = []
         self._weights: list[float] = []
@@ -43,7 +50,7 @@ class KeySample(PlainSink):
         self.take(to_python(batch_columns(batch)[0]), ())
 
     def take(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
-        if kept := self.chance.sample(keys, min(len(keys), _KEYS_PER_BLOCK)):
+        if kept := self._thinning.sample(keys, min(len(keys), _KEYS_PER_BLOCK)):
             self._keys += kept
             self._weights += [self.weight * len(keys) / len(kept)] * len(kept)
         if len(self._keys) > 2 * self._size:
@@ -69,43 +76,66 @@ class InputSampler:
         self._rows = chosen.batch_size if chosen else None
         self._reader = SampleReader(context, functions.reader(source.reader), self._rows)
         self._context, self._functions, self._sample = context, functions, sample
-        searches = (
-            [CrashSearch()] if context.spec.faults.max_skipped_records and callable(mapper) else []
-        )
-        crashes = searches[0].crashes if searches else {}
-        real = HoldingGuard(crashes, functions.explainer, context.attempt_folder, sample)
-        self._guards: list[Guard] = [*searches, real]
+        self._policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=True)
+        self._search = CrashSearch(self._mapper, self._policy)
+        self._searches = bool(context.spec.faults.max_skipped_records) and callable(mapper)
+        self._weights: dict[int, float] = {}
+        """What a block's records stand for, by the number of its first."""
+        self._shares, self._mapped = 0.0, 0
 
     def run(self, points: Iterable[SamplePoint]) -> None:
-        plan = self._context.plan
-        self._context.progress.position = self._position
-        records, chance = self._sample.records, self._sample.chance
-        shares, mapped = 0.0, 0
+        context, functions, sample, search = (
+            self._context,
+            self._functions,
+            self._sample,
+            self._search,
+        )
+        with OrderedCalls(
+            self._mapper,
+            self._policy,
+            sample.capture,
+            functions.explainer,
+            context.attempt_folder,
+            search.crashes,
+        ) as ordered:
+            context.progress.position = lambda: (search.steps + ordered.steps + counting.calls, 0.0)
+            replay = Replay(sample, functions, ordered.outcome_of_half, skips=True)
+            for call, outcome in ordered.outcomes(calls_of(self._blocks(points))):
+                sample.weight = self._weights[call.block.first]
+                replay.add(call, outcome)
+        sample.weight = self._shares / max(self._mapped, 1)
+        take = add_output if self._rows else add_pairs
+        functions.close("mapper", lambda pairs: take(sample, pairs))
+        functions.close_the_rest()
+
+    def _blocks(self, points: Iterable[SamplePoint]) -> Iterator[CallBlock]:
+        plan, sample = self._context.plan, self._sample
         for point in points:
-            task.input_path = plan.files[point.piece.file].name
-            draw = self._reader.draw(point, math.ceil(records * point.share), chance)
+            path = task.input_path = plan.files[point.piece.file].name
+            draw = self._reader.draw(point, math.ceil(sample.records * point.share), sample.chance)
             # The mapper may be slow, and a small input must not be mapped twice over.
             fewest = math.ceil(_FEWEST_PER_PARTITION * plan.partitions * point.share)
-            if drawn := draw.records[: max(fewest, draw.seen // 4)]:
-                self._sample.weight = point.share / len(drawn)
-                self._map(drawn)
-                shares, mapped = shares + point.share, mapped + len(drawn)
-        self._sample.weight = shares / max(mapped, 1)
-        take = add_output if self._rows else add_pairs
-        self._functions.close("mapper", lambda pairs: take(self._sample, pairs))
-        self._functions.close_the_rest()
+            if not (drawn := draw.records[: max(fewest, draw.seen // 4)]):
+                continue
+            self._shares += point.share
+            for block in self._as_blocks(path, drawn):
+                block.first = self._mapped
+                self._weights[block.first] = point.share / len(drawn)
+                self._mapped += block.size
+                if self._searches:
+                    self._search.search(block)
+                yield block
 
-    def _position(self) -> tuple[int, float]:
-        return sum(guard.steps for guard in self._guards) + counting.calls, 0.0
+    def _as_blocks(self, path: str, drawn: list[Any]) -> list[CallBlock]:
+        if self._rows:
+            return [Rows(path, batch, _in_sample, None) for batch in _batches(drawn, self._rows)]
+        keys, values = zip(*drawn, strict=True)
+        block = RecordBlock(path, keys, values, range(len(drawn)), "sampled record")
+        return [Records(block, None, saves=True)]
 
-    def _map(self, drawn: list[Any]) -> None:
-        batches = list(_batches(drawn, self._rows)) if self._rows else []
-        for guard in self._guards:
-            for batch in batches:
-                guard.call_batch(self._mapper, batch, _ignore)
-            if not self._rows:
-                indexes = iter(range(len(drawn)))
-                guard.call_each(self._mapper, lambda index, _: drawn[index], indexes, _ignore)
+
+def _in_sample(index: int) -> str:
+    return f"sampled record {index}"
 
 
 def _batches(rows: list[Any], size: int) -> Iterator[Any]:
@@ -115,7 +145,3 @@ def _batches(rows: list[Any], size: int) -> Iterator[Any]:
         alike = list(run)
         for start in range(0, len(alike), size):
             yield pa.concat_batches(alike[start : start + size])
-
-
-def _ignore(index: int, fault: object) -> None:
-    pass

@@ -1,31 +1,42 @@
 """Calls a Python mapper on the records of a split, one by one or in batches."""
 
 import io
-import pickle
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
+from copy import copy
 from functools import partial
 from operator import length_hint
 from typing import Any
 
 from mapreduce import counting, task
-from mapreduce.errors import Fault
 from mapreduce.formats.pairs import PairsWriter
 from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.output.opening import output_format
 from mapreduce.output.part_sink import Origin
 from mapreduce.protocol.known_columns import empty_batch_of
 from mapreduce.protocol.plan import Split
-from mapreduce.runner.bad_records.skipped import UNKNOWN, SkippedRecords
-from mapreduce.runner.bad_records.skipping import Guard
+from mapreduce.runner.bad_records.skipped import SkippedRecords
+from mapreduce.runner.calls.call import Crashes, calls_of
+from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.calls.replay import Replay
+from mapreduce.runner.record_blocks import (
+    MapBlock,
+    Records,
+    Rows,
+    as_list,
+    batch_place,
+    record_origin,
+    record_place,
+)
 from mapreduce.runner.sinks import Sink, add_pairs
 from mapreduce.runner.split_reader import RecordBlock, SplitReader
 from mapreduce.runner.yielded_batches import sort_output
+from mapreduce.shuffle import weigh
 from mapreduce.spec import Input, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
-from mapreduce.usercode.exceptions import brief
+from mapreduce.usercode.event_loop import run_on_loop
 
 _COPY_ROWS = 1 << 16
 
@@ -64,7 +75,11 @@ class PythonMapCalls:
         self.batch_size = chosen.batch_size if chosen else None
         if not callable(mapper) and _is_parquet_copy(context, split, source):
             self.mapper, self.batch_size = _same_batch, _COPY_ROWS
+        skips = bool(context.spec.faults.max_skipped_records)
+        self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         self.records = 0
+        self._ordered: OrderedCalls | None = None
+        self._unreadable: list[Any] = []
         # What a custom reader yields is checked as a mapper's output is.
         self._copies_blocks = not callable(mapper) and source.reader is None
         self._functions = functions
@@ -74,68 +89,112 @@ class PythonMapCalls:
 
     def position(self) -> tuple[int, float]:
         """Read off the iterator that the hot loop is draining, so it costs the loop nothing."""
+        if self._ordered:
+            return self._ordered.steps + self.reader.bytes_done, self._ordered.fraction
         waiting = length_hint(self._cursor)
         start, end = self._block_bytes
         done = end - (end - start) * min(1, (waiting + 1) / max(1, self._block_size))
         steps = self.records - waiting + self.reader.bytes_done
         return steps, min(1.0, done / max(1, self.reader.bytes_total))
 
-    def run(self, sink: Sink) -> None:
+    def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
+        if self._copies_blocks and not self.batch_size:
+            self._copy(sink, skipped)
+        elif self.policy.is_plain:
+            self._run_plain(sink)
+        else:
+            explainer, folder = self._functions.explainer, self._context.attempt_folder
+            with OrderedCalls(
+                self.mapper, self.policy, sink.capture, explainer, folder, crashes
+            ) as ordered:
+                self._ordered = ordered
+                replay = Replay(
+                    sink, self._functions, ordered.outcome_of_half, skips=self.policy.skips
+                )
+                replay.add_all(ordered.outcomes(calls_of(self.blocks(skipped))))
+            self._list_unreadable(skipped)
+
+    def find_crashes(self, skipped: SkippedRecords) -> Crashes:
+        from mapreduce.runner.bad_records.crash_search import CrashSearch
+
+        if self._copies_blocks:
+            return {}
+        search = CrashSearch(self.mapper, self.policy)
+        return search.run(self.blocks(skipped), self._context.progress)
+
+    def blocks(self, skipped: SkippedRecords) -> Iterator[MapBlock]:
+        """The split as blocks of calls. Reading may run ahead of their replay."""
+        for block in self._read_blocks(skipped):
+            block.first = self.records
+            self._enter(block.size)
+            start, end = self._block_bytes
+            block.share = (end - start) / max(1, self.reader.bytes_total * block.size)
+            block.unreadable, self._unreadable = self._unreadable, []
+            yield block
+
+    def close(self, sink: Sink) -> None:
+        if self.batch_size and self._split is self._context.plan.splits[0]:
+            _note_columns_of_no_rows(self._context, self._call_once)
+        sink.end_records()
+        self._functions.close("mapper", partial(add_output if self.batch_size else add_pairs, sink))
+
+    def _read_blocks(self, skipped: SkippedRecords) -> Iterator[MapBlock]:
+        reader, policy = self.reader, self.policy
+        on_bad = partial(self._note_unreadable, skipped) if policy.skips else None
+        if self.batch_size:
+            for path, batch in reader.batches(self.batch_size, on_bad):
+                yield Rows(path, batch, copy(reader).batch_position, skipped)
+            return
+        for block in reader.blocks(on_bad):
+            records = Records(block, skipped, saves=policy.skips or policy.retries > 0)
+            if not policy.is_inline:
+                with suppress(RecursionError):  # A reader has made a record hold itself.
+                    records.weight = weigh((records.keys, records.values)) // records.size
+            yield records
+
+    def _note_unreadable(self, skipped: SkippedRecords, *record: Any) -> None:
+        self._unreadable.append(record)
+        if self.policy.is_inline or len(self._unreadable) > skipped.limit:
+            self._list_unreadable(skipped)
+
+    def _list_unreadable(self, skipped: SkippedRecords) -> None:
+        for record in self._unreadable:
+            skipped.add_unreadable(*record)
+        self._unreadable.clear()
+
+    def _copy(self, sink: Sink, skipped: SkippedRecords) -> None:
+        skips = self.policy.skips
+        for block in self.reader.blocks(skipped.add_unreadable if skips else None):
+            self._enter(len(block.values))
+            records = Records(block, skipped, saves=False)
+            if sink.can_refuse:
+                sink.origin = records.origin() if skips else record_origin(block)
+            sink.add_columns(records.keys, records.values, skip=records.skip if skips else None)
+
+    def _run_plain(self, sink: Sink) -> None:
         if self.batch_size:
             for _, batch in self.reader.batches(self.batch_size):
                 self._enter(batch.num_rows)
-                self._set_batch_origin(sink, batch, is_copy=self.mapper is _same_batch)
+                self._set_batch_origin(sink, batch)
                 with self._functions.explaining(partial(self._batch_place, batch)):
                     add_output(sink, self.mapper(batch))
             return
         for block in self.reader.blocks():
             self._enter(len(block.values))
-            _set_origin(sink, block)
-            if self._copies_blocks:
-                sink.add_columns(_as_list(block.keys), _as_list(block.values))
-            else:
-                self._map_block(sink, block)
+            if sink.can_refuse:
+                sink.origin = record_origin(block)
+            self._map_block(sink, block)
 
-    def run_guarded(self, guard: Guard, sink: Sink | None, skipped: SkippedRecords) -> None:
-        if self.batch_size:
-            for path, batch in self.reader.batches(self.batch_size, skipped.add_unreadable):
-                self._enter(batch.num_rows)
-                self._set_batch_origin(sink, batch, is_copy=False)
-                skip = partial(self._skip_row, skipped, path, batch)
-                with self._functions.explaining(partial(self._batch_place, batch)):
-                    guard.call_batch(self.mapper, batch, skip)
-            return
-        for block in self.reader.blocks(skipped.add_unreadable):
-            self._enter(len(block.values))
-            records = _SavedBlock(block, skipped, may_change=not self._copies_blocks)
-            _set_origin(sink, block, records.kept)
-            if not self._copies_blocks:
-                self._cursor = iter(range(len(block.values)))
-                with self._functions.explaining(lambda: f"in the mapper, on {task.input_path}"):
-                    guard.call_each(self.mapper, records.arguments, self._cursor, records.skip)
-            elif sink:
-                sink.add_columns(records.keys, records.values, skip=records.skip)
+    def _call_once(self, batch: Any) -> Any:
+        call = partial(self.mapper, batch)
+        return run_on_loop(call) if self.policy.is_async else call()
 
-    def close(self, sink: Sink) -> None:
-        if self.batch_size and self._split is self._context.plan.splits[0]:
-            _note_columns_of_no_rows(self._context, self.mapper)
-        sink.end_records()
-        self._functions.close("mapper", partial(add_output if self.batch_size else add_pairs, sink))
-
-    def _set_batch_origin(self, sink: Sink | None, batch: Any, *, is_copy: bool) -> None:
-        if sink and sink.can_refuse:
+    def _set_batch_origin(self, sink: Sink, batch: Any) -> None:
+        if sink.can_refuse:
             place, path = self._batch_place(batch), task.input_path
-            position = self.reader.batch_position
+            position, is_copy = self.reader.batch_position, self.mapper is _same_batch
             # Only in a copy is it known which row gave which.
             sink.origin = Origin(lambda row: f"at {path}, {position(row)}" if is_copy else place)
-
-    def _skip_row(
-        self, skipped: SkippedRecords, path: str, batch: Any, index: int, fault: Fault
-    ) -> None:
-        row = UNKNOWN
-        with suppress(ValueError, OverflowError):  # Python has no such time or text.
-            row = batch.slice(index, 1).to_pylist()[0]
-        skipped.add_record(path, self.reader.batch_position(index), fault, None, row)
 
     def _enter(self, size: int) -> None:
         self.records += size
@@ -143,22 +202,18 @@ class PythonMapCalls:
         self._block_bytes = (self._block_bytes[1], self.reader.bytes_done)
 
     def _map_block(self, sink: Sink, block: RecordBlock) -> None:
-        values = _as_list(block.values)
+        values = as_list(block.values)
         self._cursor = iter(values)
 
         def place() -> str:
             index = len(values) - length_hint(self._cursor) - 1
-            key, position = block.keys[index], block.position(index)
-            says_nothing = key is None or position == f"offset {brief(key)}"
-            record = brief(values[index] if says_nothing else (key, values[index]))
-            return f"in the mapper, at {block.path}, {position}: {record}"
+            return record_place(block, index, values[index])
 
         with self._functions.explaining(place):
             sink.map_block(self.mapper, iter(block.keys), self._cursor)
 
     def _batch_place(self, batch: Any) -> str:
-        rows = f"the {batch.num_rows} rows from {self.reader.batch_position(0)}"
-        return f"in the mapper, at {task.input_path}, on {rows}"
+        return batch_place(task.input_path, batch.num_rows, self.reader.batch_position(0))
 
 
 def add_output(sink: Sink, output: Any) -> None:
@@ -185,41 +240,3 @@ def _note_columns_of_no_rows(context: TaskContext, mapper: Callable[[Any], Any])
             for batch in run if is_batch else ():
                 context.yielded.add(batch, plan.stage)
     counting.restore(counters)
-
-
-def _as_list(column: Any) -> list[Any]:
-    return column if type(column) is list else list(column)
-
-
-def _set_origin(sink: Sink | None, block: RecordBlock, kept: Any = None) -> None:
-    if sink and sink.can_refuse:
-        places = replace(block, keys=(), values=())
-        sink.origin = Origin(
-            lambda index: f"at {places.path}, {places.position(index)}", (block.places, kept)
-        )
-
-
-class _SavedBlock:
-    """A mapper may change its record before it fails, so a second try needs a copy from before."""
-
-    def __init__(self, block: RecordBlock, skipped: SkippedRecords, *, may_change: bool) -> None:
-        self.keys, self.values = _as_list(block.keys), _as_list(block.values)
-        self._block, self._skipped = block, skipped
-        self._saved = b""
-        if may_change and not set(map(type, self.values)) <= {str, bytes}:
-            with suppress(Exception):  # A custom reader may yield objects that cannot be copied.
-                self._saved = pickle.dumps(self.values, pickle.HIGHEST_PROTOCOL)
-        self.kept = (self.keys, self.values, self._saved)
-        self._copies: dict[str, list[Any]] = {}
-
-    def _copy(self, purpose: str) -> list[Any]:
-        if purpose not in self._copies:
-            self._copies[purpose] = pickle.loads(self._saved) if self._saved else self.values
-        return self._copies[purpose]
-
-    def arguments(self, index: int, again: bool) -> tuple[Any, Any]:
-        return self.keys[index], (self._copy("second try") if again else self.values)[index]
-
-    def skip(self, index: int, fault: Fault) -> None:
-        block, value = self._block, self._copy("list")[index]
-        self._skipped.add_record(block.path, block.position(index), fault, self.keys[index], value)

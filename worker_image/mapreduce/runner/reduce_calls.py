@@ -3,23 +3,20 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from mapreduce.errors import Fault
 from mapreduce.output.part_sink import Origin, PartSink, records_of
 from mapreduce.runner.bad_records.skipped import SkippedRecords
-from mapreduce.runner.bad_records.skipping import Guard
-from mapreduce.runner.bad_records.spilled_blocks import SpilledBlocks
+from mapreduce.runner.calls.call import Crashes, calls_of
+from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.calls.replay import Replay
+from mapreduce.runner.group_blocks import Groups, group_blocks, place_of_key
 from mapreduce.runner.interface import Merge
-from mapreduce.shuffle import MergedInput, weigh
-from mapreduce.shuffle.portable.stream import Values
+from mapreduce.shuffle import MergedInput
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
-from mapreduce.usercode.exceptions import brief
-
-_BLOCK_KEYS = 4096
-_BLOCK_BYTES = 1 << 20
 
 
 class PythonReduceCalls:
@@ -30,38 +27,54 @@ class PythonReduceCalls:
         reducer: UserFunction | str,
         merge_again: Merge,
     ) -> None:
-        self.is_function = callable(reducer)
         self._functions, self._reducer, self._merge_again = functions, reducer, merge_again
-        self._folder = context.attempt_folder
+        self._context = context
+        chosen, skips = functions.step.reducer, bool(context.spec.faults.max_skipped_records)
+        self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
+        self._ordered: OrderedCalls | None = None
 
-    def run(self, merged: MergedInput, sink: PartSink) -> None:
-        if not self.is_function:
-            self._run_builtin(merged, sink, None)
-            return
-        sink.origin = Origin(self._place_of_group)
-        for keys, values in self._blocks(merged):
-            sink.add_columns(keys, values, records_of(merged.origins()))
+    def position(self, merged: MergedInput) -> tuple[int, float]:
+        steps, fraction = merged.position()
+        if self._ordered:
+            return (
+                steps + self._ordered.steps + self._context.progress.ticks,
+                self._ordered.fraction,
+            )
+        return steps, fraction
 
-    def run_guarded(
-        self, merged: MergedInput, guard: Guard, sink: PartSink | None, skipped: SkippedRecords
+    def run(
+        self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
     ) -> None:
         if not callable(self._reducer):
-            assert sink is not None
-            self._run_builtin(merged, sink, skipped)
-            return
-        groups = _Groups(self._folder, guard, skipped)
+            self._run_builtin(merged, sink, skipped if self.policy.skips else None)
+        elif self.policy.is_plain:
+            sink.origin = Origin(self._place_of_group)
+            for keys, values in self._blocks(merged):
+                sink.add_columns(keys, values, records_of(merged.origins()))
+        else:
+            explainer, folder = self._functions.explainer, self._context.attempt_folder
+            with OrderedCalls(
+                self._reducer, self.policy, sink.capture, explainer, folder, crashes
+            ) as ordered:
+                self._ordered = ordered
+                replay = Replay(
+                    sink, self._functions, ordered.outcome_of_half, skips=self.policy.skips
+                )
+                replay.add_all(ordered.outcomes(calls_of(self.blocks(merged, skipped))))
+
+    def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> Crashes:
+        from mapreduce.runner.bad_records.crash_search import CrashSearch
+
+        if not callable(self._reducer):
+            return {}
+        search = CrashSearch(self._reducer, self.policy)
+        return search.run(self.blocks(merged, skipped), self._context.progress)
+
+    def blocks(self, merged: MergedInput, skipped: SkippedRecords) -> Iterator[Groups]:
+        """The partition as blocks of calls."""
         with self._functions.explaining(lambda: "in the reducer"):
-            try:
-                for key, values in merged.groups():
-                    groups.add(key, values)
-                    weight = groups.weight + groups.spilled.size
-                    if len(groups.keys) >= _BLOCK_KEYS or weight >= _BLOCK_BYTES:
-                        groups.reduce(self._reducer, sink)
-                        groups = _Groups(self._folder, guard, skipped)
-                groups.reduce(self._reducer, sink)
-            finally:
-                if groups.spilled.is_on_disk:
-                    groups.spilled.clear()
+            folder, progress = self._context.attempt_folder, self._context.progress
+            yield from group_blocks(merged, folder, self.policy.memory, progress, skipped)
 
     def _run_builtin(
         self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords | None
@@ -69,77 +82,22 @@ class PythonReduceCalls:
         is_copy = self._reducer == "identity" and sink.is_only_text
         for keys, values in merged.copy_blocks(sink.add_text) if is_copy else self._blocks(merged):
             # Each pair of a builtin stands for itself, so it is skipped alone.
-            sink.origin = Origin(partial(_place_of_key, keys))
+            sink.origin = Origin(partial(place_of_key, keys))
             skip = None if skipped is None else partial(_skip_pair, skipped, keys, values)
             sink.add_columns(keys, values, skip=skip)
 
     def _blocks(self, merged: MergedInput) -> Iterator[tuple[Any, Any]]:
         """A generator, so that a failure to write a block is not put down to the current key."""
-        with self._functions.explaining(lambda: _place_of_key([merged.current_key], 0)):
+        with self._functions.explaining(lambda: place_of_key([merged.current_key], 0)):
             yield from merged.reduce_blocks(self._reducer)
 
     def _place_of_group(self, number: int) -> str:
         """Merges again, so that a task in which nothing fails need not keep its keys."""
         key, _ = next(itertools.islice(self._merge_again().groups(), number, None))
-        return _place_of_key([key], 0)
-
-
-def _place_of_key(keys: Sequence[Any], index: int) -> str:
-    return f"in the reducer, at key {brief(keys[index])}"
+        return place_of_key([key], 0)
 
 
 def _skip_pair(
     skipped: SkippedRecords, keys: Sequence[Any], values: Sequence[Any], index: int, fault: Fault
 ) -> None:
     skipped.add_key(keys[index], fault, [values[index]])
-
-
-class _Groups:
-    """A block of keys. Values are a stream, so they are set aside, to be read more than once."""
-
-    def __init__(self, folder: Path, guard: Guard, skipped: SkippedRecords) -> None:
-        self.keys: list[Any] = []
-        self.spilled = SpilledBlocks(folder)
-        self.weight = 0
-        self._guard, self._skipped = guard, skipped
-        self._starts = [0]
-        self._current = Values(iter(()))
-
-    def add(self, key: Any, values: Iterator[Any]) -> None:
-        block, weight = [], 0
-        for value in values:
-            block.append(value)
-            if (weight := weight + weigh(value)) >= _BLOCK_BYTES:
-                self.spilled.append(block)
-                block, weight = [], 0
-        if block:
-            self.spilled.append(block)
-        self.keys.append(key)
-        self.weight += weigh(key)
-        self._starts.append(len(self.spilled))
-
-    def _values(self, index: int) -> Iterator[Any]:
-        for block in range(self._starts[index], self._starts[index + 1]):
-            for value in self.spilled.read(block):
-                self._guard.advance()
-                yield value
-
-    def _arguments(self, index: int, _again: bool) -> tuple[Any, Any]:
-        self._current.expire()
-        self._current = Values(self._values(index))
-        return self.keys[index], self._current
-
-    def _skip(self, index: int, fault: Fault) -> None:
-        self._skipped.add_key(self.keys[index], fault, self._values(index))
-
-    def reduce(self, reducer: UserFunction, sink: PartSink | None) -> None:
-        if sink:
-            sink.origin = Origin(
-                partial(_place_of_key, self.keys), (self.keys, self.spilled.blocks)
-            )
-        self._guard.call_each(reducer, self._arguments, iter(range(len(self.keys))), self._skip)
-        self._current.expire()
-        if self.spilled.is_on_disk:
-            if sink:
-                sink.flush()  # Until then it may skip a key, which needs the values.
-            self.spilled.clear()

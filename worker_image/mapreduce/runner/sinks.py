@@ -57,16 +57,6 @@ class PlainSink(ABC):
     ) -> None:
         self.take(keys, values)
 
-    def add_whole(self, pieces: Sequence[Any]) -> None:
-        for piece in pieces:
-            if type(piece) is tuple:
-                self.take(*piece)
-            else:
-                self.add_batch(piece)
-
-    def check(self, keys: Sequence[Any], values: Sequence[Any]) -> None:  # noqa: B027
-        pass
-
     def end_records(self) -> None:  # noqa: B027
         pass
 

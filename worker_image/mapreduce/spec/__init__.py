@@ -1,7 +1,14 @@
 """The job's models: the one definition of a manifest, from which the CRD is generated."""
 
 from mapreduce.spec.data import Column, Folder, Input, Output
-from mapreduce.spec.functions import Code, ConfigMapReference, Function, Mapper, Partitioner
+from mapreduce.spec.functions import (
+    Code,
+    ConfigMapReference,
+    Function,
+    Mapper,
+    Partitioner,
+    Reducer,
+)
 from mapreduce.spec.job_spec import JobSpec
 from mapreduce.spec.steps import Repeat, Step
 from mapreduce.spec.workers import Faults, Scratch, Workers
@@ -18,6 +25,7 @@ __all__ = [
     "Mapper",
     "Output",
     "Partitioner",
+    "Reducer",
     "Repeat",
     "Scratch",
     "Step",

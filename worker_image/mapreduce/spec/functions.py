@@ -54,7 +54,7 @@ class Code(_OneOf):
 
 
 class Function(_OneOf):
-    """A combiner or reducer."""
+    """A combiner."""
 
     alternatives = ("function", "builtin", "command")
     model_config = rules(_exactly_one(*alternatives))
@@ -67,11 +67,39 @@ class Function(_OneOf):
     """Shell text that follows the Hadoop Streaming protocol."""
 
 
-class Mapper(Function):
+CALL_FIELDS = ("concurrency", "retries")
+"""They change how a function is called, and not what it gives."""
+_CALLS_NEED_FUNCTION = (
+    "has(self.function) || !(" + " || ".join(f"has(self.{name})" for name in CALL_FIELDS) + ")",
+    f"{', '.join(CALL_FIELDS)} need a function",
+)
+
+
+class Reducer(Function):
+    """A reducer."""
+
+    model_config = rules(_exactly_one(*Function.alternatives), _CALLS_NEED_FUNCTION)
+
+    concurrency: int | None = Field(None, ge=1, le=10_000)
+    """The calls in flight in each slot: 16 by default for an `async def`, and otherwise 1. A plain
+    function then runs on this many threads."""
+    retries: int | None = Field(None, ge=0, le=100)
+    """How often a call that raises is made again, with backoff, before its failure counts."""
+
+    @model_validator(mode="after")
+    def _calls_need_a_function(self) -> Self:
+        is_set = any(getattr(self, to_snake(name)) is not None for name in CALL_FIELDS)
+        if is_set and self.function is None:
+            raise ValueError(_CALLS_NEED_FUNCTION[1])
+        return self
+
+
+class Mapper(Reducer):
     """A mapper."""
 
     model_config = rules(
         _exactly_one(*Function.alternatives),
+        _CALLS_NEED_FUNCTION,
         ("!has(self.batchSize) || has(self.function)", "batchSize needs a function"),
         ("!has(self.builtin) || self.builtin == 'identity'", "the only builtin mapper is identity"),
     )

@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from mapreduce.spec.base import Model, rules
 from mapreduce.spec.data import Input
-from mapreduce.spec.functions import Function, Mapper, Partitioner
+from mapreduce.spec.functions import Function, Mapper, Partitioner, Reducer
 from mapreduce.spec.streaming import Streaming
 
 MAX_PARTITIONS = 50_000
@@ -57,7 +57,7 @@ class Step(Model):
     """Turns each record into pairs. By default records pass through unchanged."""
     combiner: Function | None = None
     """Shrinks a map task's output. It runs zero or more times and must keep its key."""
-    reducer: Function | None = None
+    reducer: Reducer | None = None
     """Gets each key with all its values. Without one the step is map-only."""
     partitioner: Partitioner | None = None
     """`{builtin: hash}` by default."""

@@ -7,7 +7,7 @@ from mapreduce.formats.read.as_lines import count_lines
 from mapreduce.formats.read.piece import OnBad
 from mapreduce.output.part_sink import PartSink
 from mapreduce.runner.bad_records.skipped import SkippedRecords
-from mapreduce.runner.bad_records.skipping import Guard
+from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.sinks import Sink
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import MergedInput
@@ -26,7 +26,9 @@ class CommandMapCalls:
     def position(self) -> tuple[int, float]:
         return self.records, self._reader.bytes_done / max(1, self._reader.bytes_total)
 
-    def run(self, sink: Sink, on_bad: OnBad | None = None) -> None:
+    def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
+        """Only records that cannot be read are skipped: a command does not say where it failed."""
+        on_bad = skipped.add_unreadable if skipped.limit else None
         settings = self._commands.settings
         for data in self._commands.run("mapper", self._text, self._input(on_bad)):
             if isinstance(sink, LineShuffle):
@@ -35,10 +37,8 @@ class CommandMapCalls:
                 assert isinstance(sink, PartSink)
                 _write_printed(sink, data, settings.map_output, settings)
 
-    def run_guarded(self, guard: Guard, sink: Sink | None, skipped: SkippedRecords) -> None:
-        """Only records that cannot be read are skipped: a command does not say where it failed."""
-        if sink is not None:
-            self.run(sink, skipped.add_unreadable)
+    def find_crashes(self, skipped: SkippedRecords) -> Crashes:
+        return {}
 
     def close(self, sink: Sink) -> None:
         sink.end_records()
@@ -52,12 +52,15 @@ class CommandMapCalls:
 class CommandReduceCalls:
     """With no `text`, the lines are written as they are."""
 
-    is_function = False
-
     def __init__(self, commands: Commands, text: str | None, keys: ByteKeys) -> None:
         self._commands, self._text, self._keys = commands, text, keys
 
-    def run(self, merged: MergedInput, sink: PartSink) -> None:
+    def position(self, merged: MergedInput) -> tuple[int, float]:
+        return merged.position()
+
+    def run(
+        self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
+    ) -> None:
         settings = self._commands.settings
         if self._text is None:
             for data in self._keys.lines(merged, settings.output_separator.encode()):
@@ -71,11 +74,8 @@ class CommandReduceCalls:
             if first:
                 _write_printed(sink, data, settings.reduce_output, settings)
 
-    def run_guarded(
-        self, merged: MergedInput, guard: Guard, sink: PartSink | None, skipped: SkippedRecords
-    ) -> None:
-        assert sink is not None
-        self.run(merged, sink)
+    def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> Crashes:
+        return {}
 
 
 def _write_printed(sink: PartSink, data: bytes, cut: LineCut, settings: Streaming) -> None:

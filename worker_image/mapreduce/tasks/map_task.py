@@ -12,7 +12,7 @@ from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.plan import Split
 from mapreduce.protocol.work import Assignment, Counts, Map, Success
 from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
-from mapreduce.runner.bad_records.skipping import Crashes, Guard, HoldingGuard
+from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.interface import MapCalls, Runner
 from mapreduce.runner.sinks import Sink, open_part
 from mapreduce.runner.split_reader import SplitReader
@@ -48,13 +48,9 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
             calls = runner.map_calls(split, reader)
             sharing = len(plan.splits) if plan.partitions else 1
             skipped = SkippedRecords(context, functions.explainer, sharing)
-            guard = HoldingGuard(crashes, functions.explainer, context.attempt_folder, sink)
-            context.progress.position = partial(_position, calls, storage, sink, guard)
+            context.progress.position = partial(_position, calls, storage, sink)
             with functions.explainer.showing(reader.header):
-                if may_skip:
-                    calls.run_guarded(guard, sink, skipped)
-                else:
-                    calls.run(sink)
+                calls.run(sink, skipped, crashes)
             calls.close(sink)
 
             # Collect.
@@ -89,10 +85,10 @@ def _open_split(runner: Runner, split: Split) -> tuple[SplitReader, Storage]:
     return SplitReader(context, split, storage, custom), storage
 
 
-def _position(calls: MapCalls, storage: Storage, sink: Sink, guard: Guard) -> tuple[int, float]:
+def _position(calls: MapCalls, storage: Storage, sink: Sink) -> tuple[int, float]:
     steps, fraction = calls.position()
     read = storage.local_bytes + storage.remote_bytes
-    return steps + read + sink.pairs + guard.steps + counting.calls, fraction
+    return steps + read + sink.pairs + counting.calls, fraction
 
 
 def _counts(
@@ -113,11 +109,7 @@ def _counts(
 
 
 def _find_crashes(runner: Runner, split: Split) -> Crashes:
-    from mapreduce.runner.bad_records.crash_search import CrashSearch
-
-    search, (reader, _) = CrashSearch(), _open_split(runner, split)
-    calls = runner.map_calls(split, reader)
-    runner.context.progress.position = lambda: (search.steps + reader.bytes_done, 0.0)
-    calls.run_guarded(search, None, SkippedRecords(runner.context, runner.functions.explainer))
+    calls = runner.map_calls(split, _open_split(runner, split)[0])
+    crashes = calls.find_crashes(SkippedRecords(runner.context, runner.functions.explainer))
     counting.restore({})
-    return search.crashes
+    return crashes

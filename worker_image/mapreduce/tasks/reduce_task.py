@@ -8,8 +8,8 @@ from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.intermediates import ReduceInput
 from mapreduce.protocol.work import Assignment, Counts, Success
 from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
-from mapreduce.runner.bad_records.skipping import Crashes, Guard, HoldingGuard
-from mapreduce.runner.interface import Runner
+from mapreduce.runner.calls.call import Crashes
+from mapreduce.runner.interface import ReduceCalls, Runner
 from mapreduce.runner.sinks import add_pairs, open_part
 from mapreduce.shuffle import KeyOrder, MergedInput
 from mapreduce.task_context import TaskContext
@@ -32,12 +32,8 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
             # Call.
             calls = runner.reduce_calls(partial(_merge, runner, fetched, folder / "again"))
             skipped = SkippedRecords(context, functions.explainer)
-            guard = HoldingGuard(crashes, functions.explainer, folder, sink)
-            context.progress.position = partial(_position, merged, sink, guard)
-            if may_skip:
-                calls.run_guarded(merged, guard, sink, skipped)
-            else:
-                calls.run(merged, sink)
+            context.progress.position = partial(_position, calls, merged, sink)
+            calls.run(merged, sink, skipped, crashes)
             sink.end_records()
             functions.close("reducer", partial(add_pairs, sink))
 
@@ -63,20 +59,15 @@ def _merge(runner: Runner, fetched: ReduceInput, folder: Path) -> MergedInput:
     return MergedInput(fetched.segments, order, folder, runner.context.progress.tick)
 
 
-def _position(merged: MergedInput, sink: PartSink, guard: Guard) -> tuple[int, float]:
-    steps, fraction = merged.position()
-    return steps + sink.pairs + guard.steps + counting.calls, fraction
+def _position(calls: ReduceCalls, merged: MergedInput, sink: PartSink) -> tuple[int, float]:
+    steps, fraction = calls.position(merged)
+    return steps + sink.pairs + counting.calls, fraction
 
 
 def _find_crashes(runner: Runner, fetched: ReduceInput) -> Crashes:
-    from mapreduce.runner.bad_records.crash_search import CrashSearch
-
     context = runner.context
     merge = partial(_merge, runner, fetched, context.attempt_folder)
-    if not (calls := runner.reduce_calls(merge)).is_function:
-        return {}
-    search, merged = CrashSearch(), merge()
-    context.progress.position = lambda: (search.steps + merged.position()[0], 0.0)
-    calls.run_guarded(merged, search, None, SkippedRecords(context, runner.functions.explainer))
+    skipped = SkippedRecords(context, runner.functions.explainer)
+    crashes = runner.reduce_calls(merge).find_crashes(merge(), skipped)
     counting.restore({})
-    return search.crashes
+    return crashes

@@ -12,6 +12,7 @@ from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.work import AttemptId
 from mapreduce.spec import Function, Step
 from mapreduce.task_context import TaskContext
+from mapreduce.usercode.event_loop import closer_of, is_async, make_instance
 from mapreduce.usercode.exceptions import brief
 from mapreduce.usercode.garbage_collection import paced_collector
 from mapreduce.usercode.loading import LoadedCode, find, load
@@ -45,6 +46,9 @@ class Functions:
         assert chosen.command is None
         return chosen.builtin or self.named(role, chosen.function or "")
 
+    def is_async(self, chosen: Function | None) -> bool:
+        return bool(chosen and chosen.function and is_async(find(self._module, chosen.function)))
+
     def named(self, role: str, name: str) -> UserFunction:
         found: UserFunction = find(self._module, name)
         is_class = inspect.isclass(found)
@@ -53,7 +57,7 @@ class Functions:
         if not is_class:
             return found
         with self.explaining(lambda: f"while making the {role} {name}"):
-            instance = self._instances[role] = found()
+            instance = self._instances[role] = make_instance(found)
         # A bound method is quicker to call than its instance.
         call: UserFunction = instance.__call__
         return call
@@ -74,7 +78,7 @@ class Functions:
 
     def closer(self, role: str) -> Callable[[], Any] | None:
         """The `close` of the instance that plays `role`. The caller must then call it."""
-        return getattr(self._instances.pop(role, None), "close", None)
+        return closer_of(self._instances.pop(role, None))
 
     def close(self, role: str, take: Callable[[Iterable[Any]], object]) -> None:
         """If a class plays `role`, close its instance and give `take` what that yields."""

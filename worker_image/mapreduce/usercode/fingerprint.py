@@ -13,12 +13,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 
 from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step
-from mapreduce.spec.functions import Partitioner
+from mapreduce.spec.functions import CALL_FIELDS, Partitioner
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.modules import Modules
 from mapreduce.usercode.reachable_code import ReachableCode
@@ -58,7 +59,7 @@ class _Steps:
 
     def fingerprint(self, index: int) -> Fingerprint:
         step = Step.model_validate(self.plan.steps[index])
-        fields = step.to_manifest()
+        fields = _without_call_fields(step.to_manifest())
         repeat = fields.get("repeat", {})
         limits = [repeat.pop(name, None) for name in _ROUND_LIMITS]
         reducing: list[Part] = [("the step's `reducer`", fields.pop("reducer", None))]
@@ -71,7 +72,9 @@ class _Steps:
         for field, owner, source in self._spec.all_inputs():
             if owner == index:
                 path = str(self._spec.locate(source.path))
-                mapping.append((f"`{field}`", source.to_manifest() | {"path": path}))
+                mapping.append(
+                    (f"`{field}`", _without_call_fields(source.to_manifest()) | {"path": path})
+                )
                 mapping.append((f"the input {path}", _identity(self.plan.inputs.get(field, []))))
                 mappers += [source.mapper, _named(source.reader)]
         mapping += [
@@ -158,6 +161,14 @@ class _Steps:
             for name in ("image", "env", "envFrom"):
                 if container.get("name") == "worker" and name in container:
                     yield f"`{name}` in `workers.template`", container[name]
+
+
+def _without_call_fields(fields: dict[str, Any]) -> dict[str, Any]:
+    """So that a job that a service turned away can go on more gently, and keep its work."""
+    for role in ("mapper", "reducer"):
+        for name in CALL_FIELDS:
+            fields.get(role, {}).pop(name, None)
+    return fields
 
 
 def _named(function: str | None) -> Function | None:

@@ -294,6 +294,19 @@ spec:
                                   maxLength: 8192
                                   minLength: 1
                                   type: string
+                                concurrency:
+                                  description: 'The calls in flight in each slot: 16 by default for an
+                                    `async def`, and otherwise 1. A plain function then runs on this many
+                                    threads.'
+                                  maximum: 10000
+                                  minimum: 1
+                                  type: integer
+                                retries:
+                                  description: How often a call that raises is made again, with backoff,
+                                    before its failure counts.
+                                  maximum: 100
+                                  minimum: 0
+                                  type: integer
                                 batchSize:
                                   description: Call the function with a `pyarrow.RecordBatch` of at most
                                     this many rows.
@@ -305,6 +318,8 @@ spec:
                               - message: set exactly one of function, builtin, command
                                 rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                   x)'
+                              - message: concurrency, retries need a function
+                                rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
                               - message: batchSize needs a function
                                 rule: '!has(self.batchSize) || has(self.__function__)'
                               - message: the only builtin mapper is identity
@@ -602,6 +617,19 @@ spec:
                                         maxLength: 8192
                                         minLength: 1
                                         type: string
+                                      concurrency:
+                                        description: 'The calls in flight in each slot: 16 by default
+                                          for an `async def`, and otherwise 1. A plain function then runs
+                                          on this many threads.'
+                                        maximum: 10000
+                                        minimum: 1
+                                        type: integer
+                                      retries:
+                                        description: How often a call that raises is made again, with
+                                          backoff, before its failure counts.
+                                        maximum: 100
+                                        minimum: 0
+                                        type: integer
                                       batchSize:
                                         description: Call the function with a `pyarrow.RecordBatch` of
                                           at most this many rows.
@@ -613,6 +641,8 @@ spec:
                                     - message: set exactly one of function, builtin, command
                                       rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                         x)'
+                                    - message: concurrency, retries need a function
+                                      rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
                                     - message: batchSize needs a function
                                       rule: '!has(self.batchSize) || has(self.__function__)'
                                     - message: the only builtin mapper is identity
@@ -759,6 +789,19 @@ spec:
                                   maxLength: 8192
                                   minLength: 1
                                   type: string
+                                concurrency:
+                                  description: 'The calls in flight in each slot: 16 by default for an
+                                    `async def`, and otherwise 1. A plain function then runs on this many
+                                    threads.'
+                                  maximum: 10000
+                                  minimum: 1
+                                  type: integer
+                                retries:
+                                  description: How often a call that raises is made again, with backoff,
+                                    before its failure counts.
+                                  maximum: 100
+                                  minimum: 0
+                                  type: integer
                                 batchSize:
                                   description: Call the function with a `pyarrow.RecordBatch` of at most
                                     this many rows.
@@ -770,6 +813,8 @@ spec:
                               - message: set exactly one of function, builtin, command
                                 rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                   x)'
+                              - message: concurrency, retries need a function
+                                rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
                               - message: batchSize needs a function
                                 rule: '!has(self.batchSize) || has(self.__function__)'
                               - message: the only builtin mapper is identity
@@ -823,11 +868,26 @@ spec:
                                   maxLength: 8192
                                   minLength: 1
                                   type: string
+                                concurrency:
+                                  description: 'The calls in flight in each slot: 16 by default for an
+                                    `async def`, and otherwise 1. A plain function then runs on this many
+                                    threads.'
+                                  maximum: 10000
+                                  minimum: 1
+                                  type: integer
+                                retries:
+                                  description: How often a call that raises is made again, with backoff,
+                                    before its failure counts.
+                                  maximum: 100
+                                  minimum: 0
+                                  type: integer
                               type: object
                               x-kubernetes-validations:
                               - message: set exactly one of function, builtin, command
                                 rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                   x)'
+                              - message: concurrency, retries need a function
+                                rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
                             partitioner:
                               description: '`{builtin: hash}` by default.'
                               properties:

@@ -16,13 +16,15 @@ import resource
 import signal
 import sys
 from collections import deque
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 
-from mapreduce.errors import Fault, Skip
-from mapreduce.runner.bad_records.skipping import Arguments, Guard
+from mapreduce.runner.calls.call import Call, CallBlock, Crashes
+from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.yielded_batches import sort_output
+from mapreduce.task_context import Progress
 from mapreduce.usercode.calling import UserFunction
+from mapreduce.usercode.event_loop import run_on_loop
 
 _PR_SET_PDEATHSIG = 1
 # The cells of the shared memory.
@@ -30,53 +32,78 @@ _INDEX, _STEPS, _OUTCOME = range(3)
 _DIED, _RETURNED, _RAISED = range(3)
 
 
-class CrashSearch(Guard):
-    def __init__(self) -> None:
-        super().__init__({})
+class CrashSearch:
+    def __init__(self, function: UserFunction, policy: CallPolicy) -> None:
+        self.crashes: Crashes = {}
+        self._function, self._policy = function, policy
         self._shared = memoryview(mmap.mmap(-1, 24)).cast("q")
-        self._steps = self._shared[_STEPS:]
 
-    def call_each(
-        self, function: UserFunction, arguments: Arguments, indexes: Iterator[int], skip: Skip
-    ) -> None:
-        shared, size = self._shared, len(list(indexes))
+    @property
+    def steps(self) -> int:
+        return self._shared[_STEPS]
+
+    def run(self, blocks: Iterable[CallBlock], progress: Progress) -> Crashes:
+        progress.position = lambda: (self.steps, 0.0)
+        for block in blocks:
+            self.search(block)
+        return self.crashes
+
+    def search(self, block: CallBlock) -> None:
+        if block.is_batch:
+            self._search_rows(Call(block, 0, block.size))
+        else:
+            self._search_records(block)
+
+    def _search_records(self, block: CallBlock) -> None:
+        shared = self._shared
         start, suspect = 0, -1
 
         def call_the_rest() -> None:
-            for index in range(start, size):
+            for index in range(start, block.size):
                 shared[_INDEX] = index
                 for again in (False, True):
-                    self.advance()
                     with contextlib.suppress(BaseException):
-                        for _ in function(*arguments(index, again)) or ():
-                            self.advance()
+                        self._call(Call(block, index), again)
                         break
 
-        while start < size:
+        while start < block.size:
             shared[_INDEX] = start
             if (death := self._in_child(call_the_rest)) is None:
                 break
             start = shared[_INDEX]
             if start == suspect:
-                self.crashes[self._first + start, 1] = death
-                skip(start, death)
+                self.crashes[block.first + start, 1] = death
+                block.skip(start, death)
                 start += 1
             else:
                 suspect = start
-        self._first += size
 
-    def _try_rows(self, function: UserFunction, rows: Any, first: int) -> Fault | None:
-        def call() -> None:
-            for _, run in sort_output(function(rows)):
-                deque(run, maxlen=0)
-
-        self.advance()
-        if death := self._in_child(call):
-            self.crashes[first, rows.num_rows] = death
-            return death
-        self.crashes.pop((first, rows.num_rows), None)
+    def _search_rows(self, call: Call) -> None:
+        """A batch that fails is halved until the bad rows stand alone."""
+        work = partial(self._call, call, False)
+        death = self._in_child(work)
+        if call.size <= 1:
+            if death and self._in_child(work):
+                self.crashes[call.number, call.size] = death
+                call.block.skip(call.index, death)
+            return
+        if death:
+            self.crashes[call.number, call.size] = death
         # A row that raises may hide one that crashes, so such a batch is halved too.
-        return "raised" if self._shared[_OUTCOME] == _RAISED and rows.num_rows > 1 else None
+        if death or self._shared[_OUTCOME] == _RAISED:
+            for half in call.halves():
+                self._search_rows(half)
+
+    def _call(self, call: Call, again: bool) -> None:
+        self._shared[_STEPS] += 1
+        make = partial(self._function, *call.block.arguments(call, again))
+        output = run_on_loop(make) if self._policy.is_async else make()
+        if call.block.is_batch:
+            for _, run in sort_output(output):
+                deque(run, maxlen=0)
+        else:
+            for _ in output or ():
+                self._shared[_STEPS] += 1
 
     def _in_child(self, work: Callable[[], None]) -> str | None:
         """How the child died, or None if it got to the end."""

@@ -33,7 +33,7 @@ class SkippedRecords:
     def __init__(self, context: TaskContext, explainer: ErrorExplainer, sharing: int = 1) -> None:
         """`sharing` is the number of tasks whose lists are gathered with this one."""
         self._step = context.spec.step_names()[context.plan.step]
-        self._limit = context.spec.faults.max_skipped_records
+        self.limit = context.spec.faults.max_skipped_records
         self._explainer = explainer
         self._lines: list[bytes] = []
         self._room = min(_TASK_BYTES, _SHUFFLE_BYTES // sharing)
@@ -79,14 +79,14 @@ class SkippedRecords:
         return text[1:]
 
     def _add(self, where: dict[str, str], place: str, fault: Fault, key: Any, value: Any) -> None:
-        if len(self._lines) >= self._limit:
+        if len(self._lines) >= self.limit:
             last = (
                 f"{fault}\n{place}"
                 if isinstance(fault, str)
                 else self._explainer.describe(fault, place)
             )
             raise ExplainedError(
-                f"more records failed than faults.maxSkippedRecords ({self._limit}) allows. "
+                f"more records failed than faults.maxSkippedRecords ({self.limit}) allows. "
                 f"The last: {last}"
             )
         error = fault if isinstance(fault, str) else summary(fault)

@@ -3,17 +3,17 @@
 import os
 import pickle
 import tempfile
+import weakref
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO, Any
-
-_MEMORY = 8 << 20
 
 
 class SpilledBlocks:
     """Each read gives a fresh copy, which the reader may change."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, memory: int) -> None:
+        self._folder, self._memory = folder, memory
         self._file: IO[bytes] | None = None
         self.blocks: list[bytes | tuple[int, int]] = []
         self.size = 0
@@ -21,19 +21,19 @@ class SpilledBlocks:
     def __len__(self) -> int:
         return len(self.blocks)
 
-    @property
-    def is_on_disk(self) -> bool:
-        return self._file is not None
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.read, range(len(self)))
 
     def append(self, block: Any) -> None:
         data = pickle.dumps(block, pickle.HIGHEST_PROTOCOL)
         self.size += len(data)
-        if self.size <= _MEMORY:
+        if self.size <= self._memory:
             self.blocks.append(data)
             return
         if self._file is None:
             self._folder.mkdir(parents=True, exist_ok=True)
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
         self.blocks.append((self._file.tell(), len(data)))
         self._file.write(data)
         self._file.flush()
@@ -45,10 +45,3 @@ class SpilledBlocks:
             # By position, because the children of a crash search share the file's offset.
             block = os.pread(self._file.fileno(), block[1], block[0])
         return pickle.loads(block)
-
-    def clear(self) -> None:
-        if self._file is not None:
-            self._file.close()
-            self._file = None
-        self.blocks.clear()
-        self.size = 0

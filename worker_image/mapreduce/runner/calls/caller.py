@@ -1,0 +1,174 @@
+"""Makes one call, so that a try that fails leaves no trace: tries again, halves a batch, gives up.
+
+The rules are written once, as coroutines. For a plain function they never suspend, since its waits
+block, and `run_now` runs them with no event loop.
+"""
+
+import asyncio
+import errno
+import inspect
+import random
+import threading
+from collections.abc import AsyncIterable, Coroutine
+from typing import Any
+
+from mapreduce import counting
+from mapreduce.errors import JobError
+from mapreduce.runner.calls import call_path
+from mapreduce.runner.calls.call import Call, Crashes
+from mapreduce.runner.calls.outcome import Holding, Outcome, Yielded
+from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.shuffle.portable.stream import Values
+from mapreduce.usercode.calling import UserFunction
+from mapreduce.usercode.exceptions import ErrorExplainer, summary
+
+FIRST_BACKOFF, LONGEST_BACKOFF = 0.5, 30.0
+_ERROR_BYTES = 16 << 10
+_SIGN_OF_LIFE = 0.1
+
+
+def run_now(coroutine: Coroutine[Any, Any, Outcome]) -> Outcome:
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        outcome: Outcome = stop.value
+        return outcome
+    raise AssertionError("a plain function's call was suspended")
+
+
+class Caller:
+    def __init__(
+        self,
+        function: UserFunction,
+        policy: CallPolicy,
+        holding: Holding,
+        explainer: ErrorExplainer,
+        crashes: Crashes,
+    ) -> None:
+        self._function, self._policy, self._holding = function, policy, holding
+        self._explainer, self._crashes = explainer, crashes
+        self._is_inline = policy.is_inline
+        self._chance = random.Random()  # Not the module's, which the job may have seeded.
+        self.stopped = threading.Event()
+
+    def call(self, call: Call, is_half: bool = False) -> Outcome:
+        """For a plain function."""
+        if self._crashes:
+            return run_now(self.settle(call, is_half))
+        outcome = self._try_plain(call, False)
+        return outcome if outcome.fault is None else run_now(self._mend(call, is_half, outcome))
+
+    async def settle(self, call: Call, is_half: bool = False) -> Outcome:
+        if self._crashes and (death := self._crashes.get((call.number, call.size))):
+            return await self._halve(call) if call.size > 1 else Outcome([], {}, fault=death)
+        outcome = await self._try(call, False)
+        return outcome if outcome.fault is None else await self._mend(call, is_half, outcome)
+
+    async def _mend(self, call: Call, is_half: bool, outcome: Outcome) -> Outcome:
+        # A half that fails by chance is tried again as its own halves.
+        retries = 0 if is_half and call.size > 1 else self._policy.retries
+        tries = 1
+        # Waiting does not mend a pair that the engine refuses.
+        while tries <= retries and not (outcome.is_fatal or isinstance(outcome.error, JobError)):
+            longest = min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** (tries - 1))
+            await self._wait(self._chance.uniform(longest / 2, longest))
+            if (outcome := await self._try(call, True)).fault is None:
+                return outcome
+            tries += 1
+        outcome.is_fatal |= not self._policy.skips
+        if outcome.is_fatal:
+            return outcome
+        if call.size > 1:
+            return await self._halve(call)
+        if tries == 1:
+            second = await self._try(call, True)
+            return second if second.fault is None or second.is_fatal else outcome
+        return outcome
+
+    async def _halve(self, call: Call) -> Outcome:
+        halves = []
+        for half in call.halves():
+            if (outcome := await self.settle(half, is_half=True)).is_fatal:
+                return outcome
+            halves.append(outcome)
+        return Outcome([], {}, sum(half.weight for half in halves), halves)
+
+    async def _wait(self, seconds: float) -> None:
+        """In short steps, which show that the task has not stalled."""
+        while seconds > 0 and not self.stopped.is_set():
+            if self._policy.is_async:
+                await asyncio.sleep(min(seconds, _SIGN_OF_LIFE))
+            else:
+                self.stopped.wait(min(seconds, _SIGN_OF_LIFE))
+            seconds -= _SIGN_OF_LIFE
+            self._holding.steps += 1
+
+    async def _try(self, call: Call, again: bool) -> Outcome:
+        if self.stopped.is_set():
+            return self._failure(asyncio.CancelledError())
+        if not self._policy.is_async:
+            return self._try_plain(call, again)
+        yielded, counters = Yielded(self._holding), self._enter(call)
+        take = yielded.add_batches_or_pairs if call.block.is_batch else yielded.add_pairs
+        arguments = call.block.arguments(call, again)
+        try:
+            output = self._function(*arguments)
+            if inspect.isawaitable(output):
+                output = await output
+            if isinstance(output, AsyncIterable):
+                async for item in output:
+                    take([item])
+            else:
+                take(output)
+            return yielded.outcome(counters)
+        except BaseException as error:
+            return self._failure(error)
+        finally:
+            if type(arguments[-1]) is Values:
+                arguments[-1].expire()
+
+    def _try_plain(self, call: Call, again: bool) -> Outcome:
+        yielded, totals = Yielded(self._holding), counting.counters
+        arguments = call.block.arguments(call, again)
+        counters: dict[str, int]
+        if self._is_inline:
+            # Unlike a context, this also catches what is counted on the function's own threads.
+            counters = counting.counters = {}
+            self._holding.steps += 1
+        else:
+            counters = self._enter(call)
+        try:
+            if call.block.is_batch:
+                yielded.add_batches_or_pairs(self._function(*arguments))
+            elif (output := self._function(*arguments)) is not None:
+                yielded.add_pairs(output)
+            return yielded.outcome(counters)
+        except KeyboardInterrupt as error:
+            if self._is_inline:
+                raise
+            return self._failure(error)
+        except BaseException as error:
+            return self._failure(error)
+        finally:
+            if self._is_inline:
+                counting.counters = totals
+            if type(arguments[-1]) is Values:
+                arguments[-1].expire()
+
+    def _enter(self, call: Call) -> dict[str, int]:
+        """Make `task` true to this call, in the context of its thread or asyncio task."""
+        counters: dict[str, int] = {}
+        counting.of_call.set(counters)
+        call_path.of_call.set(call.block.path)
+        self._holding.steps += 1
+        return counters
+
+    def _failure(self, error: BaseException) -> Outcome:
+        is_fatal = (
+            self.stopped.is_set()
+            or isinstance(error, counting.CounterError)
+            or not self._explainer.is_users(error)
+            # A full disk says nothing about the record.
+            or (isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT))
+        )
+        return Outcome([], {}, _ERROR_BYTES, None, summary(error), error, is_fatal)

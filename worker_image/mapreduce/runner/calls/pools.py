@@ -1,0 +1,136 @@
+"""Where overlapping calls run: on threads, or as tasks of the slot's event loop."""
+
+import asyncio
+import contextlib
+import threading
+import time
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from queue import Empty, SimpleQueue
+
+from msgspec import Struct
+
+from mapreduce.runner.calls.call import Call
+from mapreduce.runner.calls.caller import Caller
+from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.usercode.event_loop import event_loop, run_on_loop
+
+_STOP_SECONDS = 1.0
+
+
+class Pending(Struct):
+    call: Call
+    is_half: bool = False
+    outcome: Outcome | None = None
+    """Still None in a call that was finished without being made, after a fatal fault."""
+    is_finished: bool = False
+    """Set by the task's thread, once it has taken the call from `Pool.finished`."""
+
+
+class Pool(ABC):
+    """Starts calls in the order in which they were added."""
+
+    def __init__(self, caller: Caller, concurrency: int) -> None:
+        self._caller, self._concurrency = caller, concurrency
+        self._queue: SimpleQueue[Pending | None] = SimpleQueue()
+        self.finished: deque[Pending] = deque()
+        self.needs_calls = threading.Event()
+        """Waking the task's thread for every call would cost more than all the rest."""
+
+    @abstractmethod
+    def add(self, pending: Pending) -> None: ...
+
+    @abstractmethod
+    def stop(self) -> None:
+        """Start no more calls, and give those in flight a moment to end."""
+
+    def _queued(self) -> Iterator[Pending]:
+        with contextlib.suppress(Empty):
+            while pending := self._queue.get_nowait():
+                yield pending
+
+    def _finish(self, pending: Pending, outcome: Outcome) -> None:
+        pending.outcome = outcome
+        self.finished.append(pending)
+        if outcome.is_fatal and not self._caller.stopped.is_set():
+            self.finished.extend(self._queued())
+        if self._queue.qsize() <= self._concurrency // 2 and not self.needs_calls.is_set():
+            self.needs_calls.set()
+
+    def _stop_starting(self) -> None:
+        self._caller.stopped.set()
+        deque(self._queued(), maxlen=0)
+
+
+class ThreadPool(Pool):
+    """Unlike the standard pool's, its threads are daemons: a hung call holds up no exit."""
+
+    def __init__(self, caller: Caller, concurrency: int) -> None:
+        super().__init__(caller, concurrency)
+        self._threads: list[threading.Thread] = []
+
+    def add(self, pending: Pending) -> None:
+        self._queue.put(pending)
+        if len(self._threads) < self._concurrency:
+            thread = threading.Thread(target=self._work, daemon=True)
+            thread.start()
+            self._threads.append(thread)
+
+    def stop(self) -> None:
+        self._stop_starting()
+        for _ in self._threads:
+            self._queue.put(None)
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _work(self) -> None:
+        while (pending := self._queue.get()) and not self._caller.stopped.is_set():
+            try:
+                outcome = self._caller.call(pending.call, pending.is_half)
+            except BaseException as error:
+                outcome = _engine_failure(error)
+            self._finish(pending, outcome)
+
+
+class TaskPool(Pool):
+    def __init__(self, caller: Caller, concurrency: int) -> None:
+        super().__init__(caller, concurrency)
+        self._loop = event_loop()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._is_growing = False
+
+    def add(self, pending: Pending) -> None:
+        self._queue.put(pending)
+        if not self._is_growing:
+            self._is_growing = True
+            self._loop.call_soon_threadsafe(self._grow)
+
+    def stop(self) -> None:
+        self._stop_starting()
+        with contextlib.suppress(TimeoutError):
+            run_on_loop(self._cancel, timeout=_STOP_SECONDS)
+
+    def _grow(self) -> None:
+        self._is_growing = False
+        for _ in range(min(self._queue.qsize(), self._concurrency - len(self._tasks))):
+            self._tasks.add(self._loop.create_task(self._work()))
+
+    async def _work(self) -> None:
+        for pending in self._queued():
+            try:
+                outcome = await self._caller.settle(pending.call, pending.is_half)
+            except BaseException as error:
+                outcome = _engine_failure(error)
+            self._finish(pending, outcome)
+        self._tasks.discard(asyncio.current_task())
+
+    async def _cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+
+def _engine_failure(error: BaseException) -> Outcome:
+    return Outcome([], {}, fault=repr(error), error=error, is_fatal=True)

@@ -1,0 +1,111 @@
+"""A mapper's records and batches, as blocks of calls."""
+
+import copy
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from mapreduce.errors import Fault
+from mapreduce.formats.read.piece import RecordBlock
+from mapreduce.output.part_sink import Origin
+from mapreduce.runner.bad_records.skipped import UNKNOWN, SkippedRecords
+from mapreduce.runner.calls.call import Call, CallBlock
+from mapreduce.usercode.exceptions import brief
+
+
+def as_list(column: Any) -> list[Any]:
+    return column if type(column) is list else list(column)
+
+
+def record_place(block: RecordBlock, index: int, value: Any) -> str:
+    key, position = block.keys[index], block.position(index)
+    says_nothing = key is None or position == f"offset {brief(key)}"
+    record = brief(value if says_nothing else (key, value))
+    return f"in the mapper, at {block.path}, {position}: {record}"
+
+
+def record_origin(block: RecordBlock, kept: Any = None) -> Origin:
+    places = replace(block, keys=(), values=())
+    return Origin(lambda index: f"at {places.path}, {places.position(index)}", (block.places, kept))
+
+
+def batch_place(path: str | None, rows: int, first_position: str) -> str:
+    return f"in the mapper, at {path}, on the {rows} rows from {first_position}"
+
+
+class MapBlock(CallBlock):
+    def __init__(self, path: str, size: int, skipped: SkippedRecords | None) -> None:
+        """With no `skipped`, what fails is not listed."""
+        self.path, self.size, self._skipped = path, size, skipped
+        self.unreadable: list[tuple[str, str, Fault, str | None]] = []
+        """What the reader left out on its way here. It is listed in this block's turn."""
+
+    def begin(self) -> None:
+        for record in self.unreadable:
+            assert self._skipped is not None
+            self._skipped.add_unreadable(*record)
+
+    def _list(self, position: str, fault: Fault, key: Any, value: Any) -> None:
+        if self._skipped is not None:
+            self._skipped.add_record(self.path or "", position, fault, key, value)
+
+
+class Records(MapBlock):
+    """A mapper may change its record before it fails, so `saves` keeps a copy from before."""
+
+    def __init__(self, block: RecordBlock, skipped: SkippedRecords | None, *, saves: bool) -> None:
+        super().__init__(block.path, len(block), skipped)
+        self.keys, self.values = as_list(block.keys), as_list(block.values)
+        self._block = block
+        self._saved = b""
+        if saves and not set(map(type, self.values)) <= {str, bytes}:
+            with suppress(Exception):  # A custom reader may yield objects that cannot be copied.
+                self._saved = pickle.dumps(self.values, pickle.HIGHEST_PROTOCOL)
+
+    @cached_property
+    def _unchanged(self) -> list[Any]:
+        return as_list(pickle.loads(self._saved)) if self._saved else self.values
+
+    def arguments(self, call: Call, again: bool) -> tuple[Any, ...]:
+        if again and self._saved:
+            return self.keys[call.index], copy.deepcopy(self._unchanged[call.index])
+        return self.keys[call.index], self.values[call.index]
+
+    def place(self, call: Call) -> str:
+        return record_place(self._block, call.index, self._unchanged[call.index])
+
+    def origin(self) -> Origin:
+        return record_origin(self._block, (self.keys, self.values, self._saved))
+
+    def skip(self, index: int, fault: Fault) -> None:
+        self._list(self._block.position(index), fault, self.keys[index], self._unchanged[index])
+
+
+class Rows(MapBlock):
+    is_batch = True
+
+    def __init__(
+        self, path: str, batch: Any, position: Callable[[int], str], skipped: SkippedRecords | None
+    ) -> None:
+        super().__init__(path, batch.num_rows, skipped)
+        self.weight = batch.nbytes // max(1, self.size)
+        self._batch, self._position = batch, position
+
+    def arguments(self, call: Call, again: bool) -> tuple[Any, ...]:
+        return (self._batch.slice(call.index, call.size),)
+
+    def place(self, call: Call) -> str:
+        return batch_place(self.path, call.size, self._position(call.index))
+
+    def origin(self) -> Origin:
+        place = self.place(Call(self, 0, self.size))
+        return Origin(lambda _: place)
+
+    def skip(self, index: int, fault: Fault) -> None:
+        row = UNKNOWN
+        with suppress(ValueError, OverflowError):  # Python has no such time or text.
+            row = self._batch.slice(index, 1).to_pylist()[0]
+        self._list(self._position(index), fault, None, row)

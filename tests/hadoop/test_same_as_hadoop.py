@@ -89,7 +89,7 @@ FAILING = {
 }
 
 
-class Judge:
+class BothEngines:
     def __init__(self, server, data):
         self._server, self._data = server, data
 
@@ -133,39 +133,39 @@ def parts(folder):
 
 
 @pytest.fixture(scope="module")
-def judge(tmp_path_factory):
+def engines(tmp_path_factory):
     data = tmp_path_factory.mktemp("corpus")
     Jobs(data).write(corpus.files())
     for script in Path(data, "scripts").iterdir():
         script.chmod(0o755)
-    with JavaServer("StreamingJobs", tmp_path_factory.mktemp("judge")) as server:
-        yield Judge(server, data)
+    with JavaServer("StreamingJobs", tmp_path_factory.mktemp("engines")) as server:
+        yield BothEngines(server, data)
 
 
 @pytest.mark.parametrize("name", EXACT)
-def test_the_parts_are_the_same_bytes(judge, tmp_path, name):
-    ours, theirs = judge.both(EXACT[name], tmp_path)
+def test_the_parts_are_the_same_bytes(engines, tmp_path, name):
+    ours, theirs = engines.both(EXACT[name], tmp_path)
     assert ours == theirs
 
 
 @pytest.mark.parametrize("name", VALUES_IN_ANY_ORDER)
-def test_the_parts_differ_only_in_the_order_of_values(judge, tmp_path, name):
+def test_the_parts_differ_only_in_the_order_of_values(engines, tmp_path, name):
     def outline(part):
         lines = part.splitlines()
         return [line.split(b"\t")[0] for line in lines], sorted(lines)
 
-    ours, theirs = judge.both(VALUES_IN_ANY_ORDER[name], tmp_path)
+    ours, theirs = engines.both(VALUES_IN_ANY_ORDER[name], tmp_path)
     assert {n: outline(p) for n, p in ours.items()} == {n: outline(p) for n, p in theirs.items()}
 
 
-def test_keys_that_compare_equal_are_all_kept(judge, tmp_path):
+def test_keys_that_compare_equal_are_all_kept(engines, tmp_path):
     line = f"""-D stream.num.map.output.key.fields=3 {COMPARED} {SORT}=-k3,3 -input @ties
         -mapper cat -reducer cat"""
-    ours, theirs = judge.both(line, tmp_path)
+    ours, theirs = engines.both(line, tmp_path)
     assert ours["part-00000"].splitlines() == sorted(theirs["part-00000"].splitlines())
 
 
 @pytest.mark.parametrize("name", FAILING)
-def test_the_same_jobs_fail(judge, tmp_path, name):
-    assert judge.hadoop(FAILING[name], tmp_path / "theirs") is None
-    assert "exited with status 1" in judge.ours(FAILING[name], tmp_path / "ours").message
+def test_the_same_jobs_fail(engines, tmp_path, name):
+    assert engines.hadoop(FAILING[name], tmp_path / "theirs") is None
+    assert "exited with status 1" in engines.ours(FAILING[name], tmp_path / "ours").message

@@ -62,7 +62,7 @@ def test_a_link_does_not_lead_out_of_a_node_root(new_space, cluster):
     assert not result.failed(f"{DISK}/{space.name}", "leads out of").parts
 
 
-class Party:
+class ReachableJob:
     """A running job, with what it takes to call as it or to call it."""
 
     def __init__(self, job):
@@ -96,7 +96,7 @@ class Party:
 
 def test_one_job_can_neither_join_nor_read_another(space, operator, clean):
     jobs = space.start_all(*(CuedJob(space, clean, name, workers=ONE) for name in ("a", "b")))
-    ours, theirs = map(Party, jobs)
+    ours, theirs = map(ReachableJob, jobs)
     space.write({"private": "not input\n"})
     hello = Hello("9-9", "nowhere", "127.0.0.1:1", 1, False)
     join = theirs.call_master(operator, hello)

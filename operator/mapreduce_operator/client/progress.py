@@ -5,7 +5,7 @@ import time
 from contextlib import AbstractContextManager, nullcontext
 
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.client.terminal import inert
+from mapreduce_operator.client.terminal import escape_controls
 from mapreduce_operator.local.request import Watcher
 
 QUIET_SECONDS = 5.0
@@ -47,5 +47,5 @@ class PlainProgress(Watcher):
         self.printed(message + "\n")
 
     def printed(self, lines: str) -> None:
-        sys.stderr.write(inert(lines))
+        sys.stderr.write(escape_controls(lines))
         sys.stderr.flush()

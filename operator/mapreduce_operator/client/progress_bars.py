@@ -11,7 +11,7 @@ from rich.text import Text
 
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.progress import PlainProgress, headline
-from mapreduce_operator.client.terminal import inert
+from mapreduce_operator.client.terminal import escape_controls
 from mapreduce_operator.client.units import tally_remarks
 
 STEPS_SHOWN = 8
@@ -48,8 +48,8 @@ class ProgressBars(PlainProgress):
                         Text(f"{tally.completed:,}/{tally.total:,}", justify="right"),
                         Text(tally_remarks(tally), "dim"),
                     )
-        self._live.update(Group(bars, Text(inert(headline(status)))), refresh=True)
+        self._live.update(Group(bars, Text(escape_controls(headline(status)))), refresh=True)
 
     def printed(self, lines: str) -> None:
         # As a segment, the text is neither wrapped nor taken for markup.
-        self._live.console.print(Segments([Segment(inert(lines))]), crop=False)
+        self._live.console.print(Segments([Segment(escape_controls(lines))]), crop=False)

@@ -14,24 +14,24 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def inert(text: str) -> str:
+def escape_controls(text: str) -> str:
     """Tabs and line ends stay. What a terminal would obey is spelled out, as in `\\x1b`."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def show(text: str, *, flush: bool = False) -> None:
     """A command's result."""
-    print(inert(f"{text}\n"), end="", flush=flush)
+    print(escape_controls(f"{text}\n"), end="", flush=flush)
 
 
 def say(text: str) -> None:
     """Progress, notes and errors."""
-    print(inert(f"{text}\n"), end="", file=sys.stderr, flush=True)
+    print(escape_controls(f"{text}\n"), end="", file=sys.stderr, flush=True)
 
 
 @contextmanager
 def data_output() -> Iterator[IO[bytes]]:
-    """A pipe or a file gets the very bytes, and a terminal gets them as inert text."""
+    """A pipe or a file gets the very bytes, and a terminal gets text with controls escaped."""
     if not sys.stdout.isatty():
         yield sys.stdout.buffer
         return
@@ -47,7 +47,7 @@ class _Screen(io.RawIOBase):
         return True
 
     def write(self, data: "ReadableBuffer") -> int:
-        sys.stdout.write(inert(self._decoder.decode(data)))
+        sys.stdout.write(escape_controls(self._decoder.decode(data)))
         return len(memoryview(data))
 
     def close(self) -> None:

@@ -26,7 +26,7 @@ class MasterServer:
 
     async def start(self, address: str) -> int:
         methods: channels.Methods = {
-            "Attend": grpc.stream_stream_rpc_method_handler(self._attend),
+            "Attend": grpc.stream_stream_rpc_method_handler(self._serve_worker),
             "Plan": grpc.unary_unary_rpc_method_handler(self._plan),
         }
         self._server, port = await channels.serve(
@@ -70,7 +70,7 @@ class MasterServer:
             await context.abort(grpc.StatusCode.NOT_FOUND, "the job has moved on from that plan")
         return plan
 
-    async def _attend(self, _: object, context: Context) -> None:
+    async def _serve_worker(self, _: object, context: Context) -> None:
         driver = await self._driver_for(context)
         try:
             hello = msgspec.msgpack.decode(await context.read() or b"", type=Hello)

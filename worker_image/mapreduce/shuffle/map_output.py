@@ -17,7 +17,7 @@ from mapreduce.shuffle.columns import column_slices
 from mapreduce.shuffle.keys import KeyOrder, type_name
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.partitioning import checked_partitioner
-from mapreduce.shuffle.runs import Run, merging
+from mapreduce.shuffle.runs import SortedRun, merging
 from mapreduce.shuffle.segment_file import SegmentWriter
 
 _EMPTY_CHECKSUM = xxhash.xxh3_64_intdigest(b"")
@@ -114,7 +114,7 @@ class MapOutputWriter:
         path = str(self._spill_path)
         rows = (row.tolist() for row in segments)
         for partition, spilled in itertools.groupby(rows, operator.itemgetter(0)):
-            runs = [Run(path, offset, length) for _, offset, length, _ in spilled]
+            runs = [SortedRun(path, offset, length) for _, offset, length, _ in spilled]
             with merging(runs, self._folder, self._limits, self._tick) as merge:
                 merge.copy_to(functools.partial(writer.write, partition))
         self._spill_path.unlink()

@@ -16,7 +16,7 @@ from mapreduce.shuffle import loops
 from mapreduce.shuffle.collecting import Block
 from mapreduce.shuffle.keys import KeyOrder
 from mapreduce.shuffle.limits import Limits
-from mapreduce.shuffle.runs import Run, merging
+from mapreduce.shuffle.runs import SortedRun, merging
 
 _VERIFY_BYTES = 1 << 18
 
@@ -85,7 +85,9 @@ class MergedInput:
     @contextmanager
     def _merging(self) -> Iterator[loops.Merge]:
         self._verify()
-        runs = [Run(segment.path, segment.offset, segment.length) for segment in self._segments]
+        runs = [
+            SortedRun(segment.path, segment.offset, segment.length) for segment in self._segments
+        ]
         with merging(runs, self._folder, self._limits, self._tick) as self._merge:
             yield self._merge
 

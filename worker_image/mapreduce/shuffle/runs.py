@@ -10,7 +10,7 @@ from mapreduce.shuffle import loops
 from mapreduce.shuffle.limits import Limits
 
 
-class Run(NamedTuple):
+class SortedRun(NamedTuple):
     path: str
     offset: int
     length: int
@@ -18,7 +18,7 @@ class Run(NamedTuple):
 
 @contextmanager
 def merging(
-    runs: Sequence[Run], folder: Path, limits: Limits, tick: Callable[[], None]
+    runs: Sequence[SortedRun], folder: Path, limits: Limits, tick: Callable[[], None]
 ) -> Iterator[loops.Merge]:
     """One merge of all the runs, in which equal keys keep the order of their runs."""
     with ExitStack() as cleanup:
@@ -36,10 +36,10 @@ def merging(
 
 
 def _merge_pass(
-    runs: Sequence[Run], path: Path, limits: Limits, tick: Callable[[], None]
-) -> list[Run]:
+    runs: Sequence[SortedRun], path: Path, limits: Limits, tick: Callable[[], None]
+) -> list[SortedRun]:
     """Merge neighbouring runs, but no more of them than the last merge needs."""
-    merged: list[Run] = []
+    merged: list[SortedRun] = []
     start = 0
     with path.open("wb") as file:
 
@@ -52,13 +52,13 @@ def _merge_pass(
             offset = file.tell()
             with _opened(batch, limits) as merge:
                 merge.copy_to(write)
-            merged.append(Run(str(path), offset, file.tell() - offset))
+            merged.append(SortedRun(str(path), offset, file.tell() - offset))
             start += len(batch)
     return [*merged, *runs[start:]]
 
 
 @contextmanager
-def _opened(runs: Sequence[Run], limits: Limits) -> Iterator[loops.Merge]:
+def _opened(runs: Sequence[SortedRun], limits: Limits) -> Iterator[loops.Merge]:
     with ExitStack() as opened:
         paths = dict.fromkeys(run.path for run in runs)
         files = {path: opened.enter_context(io.FileIO(path)) for path in paths}

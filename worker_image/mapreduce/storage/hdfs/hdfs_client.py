@@ -20,10 +20,10 @@ _LASTING = re.compile(
     "|ParentNotDirectoryException|PathComponentTooLong|MaxDirectoryItemsExceeded"
     "|^(InvalidPath|InvalidArgument|UrlParseError|Unsupported)|SASL|GSSAPI"
 )
-_connections: dict[tuple[str, str], "Connection"] = {}
+_connections: dict[tuple[str, str], "HdfsConnection"] = {}
 
 
-class Connection:
+class HdfsConnection:
     def __init__(self, site: Site, authority: str) -> None:
         from hdfs_native import Client
 
@@ -35,7 +35,7 @@ class Connection:
         )
 
     @classmethod
-    def shared(cls, site: Site, authority: str) -> "Connection":
+    def shared(cls, site: Site, authority: str) -> "HdfsConnection":
         """One for all the tasks of a process."""
         key = authority, repr((site, user_name()))
         if key not in _connections:

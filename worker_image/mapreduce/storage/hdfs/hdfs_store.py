@@ -9,7 +9,7 @@ from typing import Any
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import Block, InputFile
-from mapreduce.storage.hdfs.hdfs_client import Connection, explaining_errors
+from mapreduce.storage.hdfs.hdfs_client import HdfsConnection, explaining_errors
 from mapreduce.storage.hdfs.open_files import HdfsInput, HdfsOutput, missing_block
 from mapreduce.storage.hdfs.site import Site
 from mapreduce.storage.hdfs.web import BlockLocation, UnavailableError
@@ -30,7 +30,7 @@ class HdfsStore(RenamingStore):
         site = Site.load()
         authority = site.authority(authority)
         super().__init__(f"hdfs://{authority}")
-        self._hdfs = Connection.shared(site, authority)
+        self._hdfs = HdfsConnection.shared(site, authority)
         self._client = self._hdfs.client
         self._node, self._host_nodes = node, host_nodes
         self._locates = bool(host_nodes)

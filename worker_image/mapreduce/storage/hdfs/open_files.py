@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import Block
-from mapreduce.storage.hdfs.hdfs_client import Connection, explaining_errors
-from mapreduce.storage.hdfs.web import UnavailableError, Upload
+from mapreduce.storage.hdfs.hdfs_client import HdfsConnection, explaining_errors
+from mapreduce.storage.hdfs.web import UnavailableError, WebHdfsUpload
 from mapreduce.storage.store import NewFile, OpenFile
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ def missing_block(name: str, offset: int) -> JobError:
 
 class HdfsInput(OpenFile):
     def __init__(
-        self, hdfs: Connection, path: str, name: str, blocks: tuple[Block, ...], node: str
+        self, hdfs: HdfsConnection, path: str, name: str, blocks: tuple[Block, ...], node: str
     ) -> None:
         self._hdfs, self._path, self._name = hdfs, path, name
         self._blocks, self._node = blocks, node
@@ -100,7 +100,7 @@ class HdfsOutput(NewFile):
     minutes. A DataNode's own client asks for another.
     """
 
-    def __init__(self, hdfs: Connection, path: str, name: str) -> None:
+    def __init__(self, hdfs: HdfsConnection, path: str, name: str) -> None:
         from hdfs_native import WriteOptions
 
         self._hdfs, self._path, self._name = hdfs, path, name
@@ -126,7 +126,7 @@ class HdfsOutput(NewFile):
             self._writer.close()
 
     def discard(self) -> None:
-        if isinstance(self._writer, Upload):
+        if isinstance(self._writer, WebHdfsUpload):
             self._writer.abort()
         with explaining_errors("remove", self._name):
             self._hdfs.client.delete(self._path)

@@ -47,10 +47,10 @@ class WebHdfs:
         url = self._redirect("GET", path, excluded, op="OPEN", offset=offset, length=length)
         status, data = self._fetch("GET", url)
         if status != http.HTTPStatus.OK or len(data) != length:
-            raise UnavailableError(_complaint(url, status, data))
+            raise UnavailableError(_error_text(url, status, data))
         return data
 
-    def upload(self, path: str, **options: object) -> "Upload":
+    def upload(self, path: str, **options: object) -> "WebHdfsUpload":
         """Replace a file through a DataNode. The NameNode may choose one that has just died."""
         # A standby refuses this, whereas it would redirect the upload, which would then fail.
         self._ask("GET", path, op="GETFILESTATUS")
@@ -66,7 +66,7 @@ class WebHdfs:
                 **options,
             )
             try:
-                return Upload(self._connect(url), url)
+                return WebHdfsUpload(self._connect(url), url)
             except UnavailableError:
                 dead[urlsplit(url).netloc] = urlsplit(url).hostname or ""
                 if len(dead) == _MOST_DEAD_GATEWAYS:
@@ -91,7 +91,7 @@ class WebHdfs:
             try:
                 status, data = self._fetch(method, server + target)
                 if status != http.HTTPStatus.OK:
-                    raise UnavailableError(_complaint(server, status, data))
+                    raise UnavailableError(_error_text(server, status, data))
                 self._name_nodes = sorted(self._name_nodes, key=lambda other: other != server)
                 with _failures(server):
                     return msgspec.json.decode(data)
@@ -128,7 +128,7 @@ class WebHdfs:
         return connection
 
 
-class Upload:
+class WebHdfsUpload:
     def __init__(self, connection: http.client.HTTPConnection, url: str) -> None:
         self._connection, self._server = connection, urlsplit(url).netloc
         with _failures(self._server):
@@ -146,7 +146,7 @@ class Upload:
             self.write(b"")
             response = self._connection.getresponse()
             if response.status != http.HTTPStatus.CREATED:
-                raise UnavailableError(_complaint(self._server, response.status, response.read()))
+                raise UnavailableError(_error_text(self._server, response.status, response.read()))
 
     def abort(self) -> None:
         self._connection.close()
@@ -160,7 +160,7 @@ def _target(url: str) -> str:
     return urlsplit(url)._replace(scheme="", netloc="").geturl()
 
 
-def _complaint(server: str, status: int, body: bytes) -> str:
+def _error_text(server: str, status: int, body: bytes) -> str:
     return f"{server} answered {status}: {body[:400].decode(errors='replace')}"
 
 

@@ -27,7 +27,7 @@ _MOST_WEIGHT = 32 << 20
 _BLOCK_WEIGHT = 1 << 10
 
 
-class Origin(NamedTuple):
+class PairOrigin(NamedTuple):
     """The records whose pairs are coming. It outlives them, so it should hold little."""
 
     place: Callable[[int], str]
@@ -57,7 +57,7 @@ class PartSink:
     can_refuse = True
 
     def __init__(self, part: PartWriter, role: str) -> None:
-        self.origin = Origin(lambda _: f"in the {role}")
+        self.origin = PairOrigin(lambda _: f"in the {role}")
         self._part, self._role = part, role
         self._taken = 0
         self._collecting: Any = None
@@ -145,7 +145,7 @@ class PartSink:
     def end_records(self) -> None:
         """Every record is now written or skipped."""
         self.flush()
-        self.origin = Origin(lambda _: f"in the {self._role}'s close()")
+        self.origin = PairOrigin(lambda _: f"in the {self._role}'s close()")
 
     def finish(self, input_digest: int, skipped: bytes) -> tuple[int, int]:
         self.flush()

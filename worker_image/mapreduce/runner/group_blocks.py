@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mapreduce.errors import Fault
-from mapreduce.output.part_sink import Origin
+from mapreduce.output.part_sink import PairOrigin
 from mapreduce.runner.bad_records.skipped import SkippedRecords
 from mapreduce.runner.calls.call import Call, CallBlock
 from mapreduce.runner.calls.spilled_blocks import SpilledBlocks
@@ -59,8 +59,8 @@ class Groups(CallBlock):
     def place(self, call: Call) -> str:
         return place_of_key(self._keys, call.index)
 
-    def origin(self) -> Origin:
-        return Origin(partial(place_of_key, self._keys), (self._keys, self._spilled.blocks))
+    def origin(self) -> PairOrigin:
+        return PairOrigin(partial(place_of_key, self._keys), (self._keys, self._spilled.blocks))
 
     def skip(self, index: int, fault: Fault) -> None:
         assert self._skipped is not None

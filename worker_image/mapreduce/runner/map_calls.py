@@ -12,7 +12,7 @@ from mapreduce import counting, task
 from mapreduce.formats.pairs import PairsWriter
 from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.output.opening import output_format
-from mapreduce.output.part_sink import Origin
+from mapreduce.output.part_sink import PairOrigin
 from mapreduce.protocol.known_columns import empty_batch_of
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.bad_records.skipped import SkippedRecords
@@ -194,7 +194,9 @@ class PythonMapCalls:
             place, path = self._batch_place(batch), task.input_path
             position, is_copy = self.reader.batch_position, self.mapper is _same_batch
             # Only in a copy is it known which row gave which.
-            sink.origin = Origin(lambda row: f"at {path}, {position(row)}" if is_copy else place)
+            sink.origin = PairOrigin(
+                lambda row: f"at {path}, {position(row)}" if is_copy else place
+            )
 
     def _enter(self, size: int) -> None:
         self.records += size

@@ -10,7 +10,7 @@ from typing import Any
 
 from mapreduce.errors import Fault
 from mapreduce.formats.read.piece import RecordBlock
-from mapreduce.output.part_sink import Origin
+from mapreduce.output.part_sink import PairOrigin
 from mapreduce.runner.bad_records.skipped import UNKNOWN, SkippedRecords
 from mapreduce.runner.calls.call import Call, CallBlock
 from mapreduce.usercode.exceptions import brief
@@ -27,9 +27,11 @@ def record_place(block: RecordBlock, index: int, value: Any) -> str:
     return f"in the mapper, at {block.path}, {position}: {record}"
 
 
-def record_origin(block: RecordBlock, kept: Any = None) -> Origin:
+def record_origin(block: RecordBlock, kept: Any = None) -> PairOrigin:
     places = replace(block, keys=(), values=())
-    return Origin(lambda index: f"at {places.path}, {places.position(index)}", (block.places, kept))
+    return PairOrigin(
+        lambda index: f"at {places.path}, {places.position(index)}", (block.places, kept)
+    )
 
 
 def batch_place(path: str | None, rows: int, first_position: str) -> str:
@@ -77,7 +79,7 @@ class Records(MapBlock):
     def place(self, call: Call) -> str:
         return record_place(self._block, call.index, self._unchanged[call.index])
 
-    def origin(self) -> Origin:
+    def origin(self) -> PairOrigin:
         return record_origin(self._block, (self.keys, self.values, self._saved))
 
     def skip(self, index: int, fault: Fault) -> None:
@@ -100,9 +102,9 @@ class Rows(MapBlock):
     def place(self, call: Call) -> str:
         return batch_place(self.path, call.size, self._position(call.index))
 
-    def origin(self) -> Origin:
+    def origin(self) -> PairOrigin:
         place = self.place(Call(self, 0, self.size))
-        return Origin(lambda _: place)
+        return PairOrigin(lambda _: place)
 
     def skip(self, index: int, fault: Fault) -> None:
         row = UNKNOWN

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from mapreduce.errors import Fault
-from mapreduce.output.part_sink import Origin, PartSink, records_of
+from mapreduce.output.part_sink import PairOrigin, PartSink, records_of
 from mapreduce.runner.bad_records.skipped import SkippedRecords
 from mapreduce.runner.calls.call import Crashes, calls_of
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
@@ -48,7 +48,7 @@ class PythonReduceCalls:
         if not callable(self._reducer):
             self._run_builtin(merged, sink, skipped if self.policy.skips else None)
         elif self.policy.is_plain:
-            sink.origin = Origin(self._place_of_group)
+            sink.origin = PairOrigin(self._place_of_group)
             for keys, values in self._blocks(merged):
                 sink.add_columns(keys, values, records_of(merged.origins()))
         else:
@@ -82,7 +82,7 @@ class PythonReduceCalls:
         is_copy = self._reducer == "identity" and sink.is_only_text
         for keys, values in merged.copy_blocks(sink.add_text) if is_copy else self._blocks(merged):
             # Each pair of a builtin stands for itself, so it is skipped alone.
-            sink.origin = Origin(partial(place_of_key, keys))
+            sink.origin = PairOrigin(partial(place_of_key, keys))
             skip = None if skipped is None else partial(_skip_pair, skipped, keys, values)
             sink.add_columns(keys, values, skip=skip)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from mapreduce.errors import Skip
-from mapreduce.output.part_sink import Origin, PartSink
+from mapreduce.output.part_sink import PairOrigin, PartSink
 from mapreduce.output.parts import PartWriter
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.work import AttemptId
@@ -23,7 +23,7 @@ class PlainSink(ABC):
     """Has `PartSink`'s methods, but no output format that could refuse a record afterwards."""
 
     can_refuse = False
-    origin: Origin
+    origin: PairOrigin
 
     @property
     @abstractmethod

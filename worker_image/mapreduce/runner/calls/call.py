@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from mapreduce.errors import Fault
-from mapreduce.output.part_sink import Origin
+from mapreduce.output.part_sink import PairOrigin
 
 Crashes = dict[tuple[int, int], str]
 """How the process dies on a call, by its `number` and `size`."""
@@ -37,7 +37,7 @@ class CallBlock(ABC):
         """Such as "in the mapper, at in/a.csv, offset 20: ..."."""
 
     @abstractmethod
-    def origin(self) -> Origin: ...
+    def origin(self) -> PairOrigin: ...
 
     @abstractmethod
     def skip(self, index: int, fault: Fault) -> None: ...

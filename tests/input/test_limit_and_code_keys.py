@@ -8,15 +8,18 @@ COPY_BATCHES = "def copy(batch): yield from ((None, line) for line in batch['val
 LINES = "def mapper(_, line): yield None, line"
 
 
-@pytest.mark.parametrize(
-    "mapper", [{"function": "mapper"}, {"function": "copy", "batchSize": 2}, {"command": "cat"}]
-)
+@pytest.mark.parametrize("mapper", [{"function": "mapper"}, {"function": "copy", "batchSize": 2}])
 @pytest.mark.parametrize("limit", [1, 3, 4])
 def test_a_limit_takes_the_first_records_and_opens_no_later_file(jobs, mapper, limit):
     jobs.write({"in/a": "1\n2\n3\n", "in/b": "4\n5\n6\n7\n", "in/c.gz": "not an archive"})
     inputs = [{"path": "in", "limit": limit, "splitSize": 2}]
     result = jobs.run(f"{LINES}\n{COPY_BATCHES}", inputs=inputs, steps=[{"mapper": mapper}])
-    assert [line.strip() for line in result.succeeded().lines] == list("1234")[:limit]
+    assert result.succeeded().lines == list("1234")[:limit]
+
+
+def test_a_command_takes_no_limit(jobs):
+    with pytest.raises(ValueError, match="can have no limit"):
+        jobs.run(inputs=[{"path": "in", "limit": 1}], steps=[{"mapper": {"command": "cat"}}])
 
 
 def test_a_key_of_the_config_map_is_input_whatever_its_time(jobs):

@@ -1,10 +1,11 @@
 """What every model of the resource shares: camelCase names, no unknown fields, units."""
 
+import os
 import re
 from decimal import Decimal
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 
 _QUANTITY = r"^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$"
@@ -72,7 +73,11 @@ Duration = Annotated[
     WithJsonSchema({"type": "string", "pattern": f"^({_DURATION_PART})+$", "maxLength": 32}),
 ]
 PythonName = Annotated[str, Field(min_length=1, max_length=253)]
-PathText = Annotated[str, Field(min_length=1, max_length=1024)]
+PathText = Annotated[
+    str,
+    Field(min_length=1, max_length=1024),
+    BeforeValidator(lambda path: os.fspath(path) if isinstance(path, os.PathLike) else path),
+]
 Schemaless = Annotated[
     dict[str, Any],
     WithJsonSchema({"type": "object", "x-kubernetes-preserve-unknown-fields": True}),

@@ -85,6 +85,8 @@ class Step(Model):
     def check_commands(self, inputs: Iterable[Input]) -> None:
         """Raises a `ValueError` that starts with a field's name."""
         streaming = self.streaming
+        if any(source.limit and self.mapper_command(source) for source in inputs):
+            raise ValueError("mapper is a command, whose input can have no limit")
         if not self.has_command(inputs):
             if streaming:
                 raise ValueError("streaming applies only to a step with a command")

@@ -48,7 +48,8 @@ class LocalPlatform:
         self._request, self._job, self._folder = request, job, folder
         self._fork_server, self._watcher = fork_server, watcher
         self.secret = secrets.token_hex(16)
-        self._running: set[str] = set()
+        self._running: dict[str, int] = {}
+        """Each worker's position, which decides its GPUs."""
         self._gone: dict[str, str] = {}
         self._numbers = itertools.count()
         self._failed_starts = 0
@@ -67,7 +68,7 @@ class LocalPlatform:
             if scratch.name not in survivors:
                 shutil.rmtree(scratch)
         for worker in survivors:
-            self._start(worker)
+            self._start(worker, len(survivors))
         self._show()
 
     def close(self) -> None:
@@ -95,12 +96,13 @@ class LocalPlatform:
         return has_ended(job, self._folder)
 
     def want_workers(self, demand: Demand) -> None:
-        for worker in (demand.dismissed - self._demand.dismissed) & self._running:
+        for worker in (demand.dismissed - self._demand.dismissed) & self._running.keys():
             self._fork_server.kill(worker)
         self._demand = demand
-        wanted = 0 if self._refusal else demand.count - len(self._running - demand.dismissed)
+        kept = self._running.keys() - demand.dismissed
+        wanted = 0 if self._refusal else demand.count - len(kept)
         for _ in range(wanted):
-            self._start(f"{demand.epoch}-{next(self._numbers)}")
+            self._start(f"{demand.epoch}-{next(self._numbers)}", demand.count)
         if wanted > 0:
             asyncio.get_running_loop().call_soon(self._show)
 
@@ -127,7 +129,9 @@ class LocalPlatform:
             self._refusal = Obstacle("StatusNotStored", f"the run cannot be recorded. {cause}")
             self._show()
 
-    def _start(self, worker: str) -> None:
+    def _start(self, worker: str, count: int) -> None:
+        taken = {at for name, at in self._running.items() if name not in self._demand.dismissed}
+        position = next(at for at in itertools.count() if at not in taken)
         settings = WorkerSettings(
             job=identity_of(self._job, self._folder),
             worker=worker,
@@ -135,6 +139,8 @@ class LocalPlatform:
             scratch=str(self._folder.scratch / worker),
             mounts=self._request.mounts,
             shares_disk=True,
+            sharing_workers=count,
+            position=position,
         )
         environment = self._request.environment | {
             variables.SETTINGS_VARIABLE: msgspec.json.encode(settings).decode(),
@@ -143,7 +149,7 @@ class LocalPlatform:
             variables.SECRET_VARIABLE: self.secret,
         }
         self._fork_server.start(worker, environment, str(self._folder.logs / f"{worker}.log"))
-        self._running.add(worker)
+        self._running[worker] = position
 
     def _note_exits(self) -> None:
         try:
@@ -151,12 +157,12 @@ class LocalPlatform:
                 self._note_exit(worker, status)
         except EOFError as error:
             self.close()
-            self._refusal, self._running = Obstacle("WorkersCannotStart", str(error)), set()
+            self._refusal, self._running = Obstacle("WorkersCannotStart", str(error)), {}
         self._show()
         self.want_workers(self._demand)
 
     def _note_exit(self, worker: str, status: int) -> None:
-        self._running.discard(worker)
+        self._running.pop(worker, None)
         shutil.rmtree(self._folder.scratch / worker, ignore_errors=True)
         self._gone[worker] = (
             f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"

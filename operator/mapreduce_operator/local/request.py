@@ -1,12 +1,11 @@
 """A job to run on this machine, and how its paths map to folders here."""
 
-import os
 import socket
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from mapreduce.protocol.settings import Mounts
+from mapreduce.protocol.settings import Mounts, machine_cores
 from mapreduce.protocol.work import Topology
 from mapreduce.task_context import RecordFilter
 from mapreduce_operator.api.resource import MapReduceJob
@@ -47,8 +46,7 @@ class LocalRequest:
 
     @property
     def worker_count(self) -> int:
-        has_affinity = hasattr(os, "sched_getaffinity")
-        cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count() or 1
+        cores = machine_cores()
         return self.workers or min(cores, self.job.spec.workers.count or cores)
 
     @property

@@ -1,5 +1,7 @@
 """What a worker is told when it starts, as JSON in one environment variable."""
 
+import os
+
 from msgspec import Struct
 
 from mapreduce.protocol.work import JobIdentity
@@ -40,3 +42,13 @@ class WorkerSettings(Struct, frozen=True):
     """Whether every worker's scratch folder is on one file system, as on one machine."""
     memory_limit: int = 0
     """Bytes for the whole worker, or 0 for no limit."""
+    cores: float = 0
+    """The pod's limit, or else its request. 0 stands for all that the machine has."""
+    sharing_workers: int = 1
+    """How many workers share those cores and the GPUs: more than one only on one machine."""
+    position: int = 0
+    """This worker's place among them."""
+
+
+def machine_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.worker.slot_process import run_slot
+from mapreduce.worker.slot_share import take_share
 
 START, INTERRUPT, KILL = b"s", b"i", b"k"
 EXIT_CODE = struct.Struct("!i")
@@ -22,13 +23,14 @@ EXIT_CODE = struct.Struct("!i")
 
 def fork_slot_parents(settings: WorkerSettings, node: str) -> list[socket.socket]:
     channels: list[socket.socket] = []
-    for _ in range(settings.slots):
+    for slot in range(settings.slots):
         ours, theirs = socket.socketpair()
         channels.append(ours)
         if os.fork() == 0:
             for channel in channels:
                 channel.close()
             try:
+                take_share(settings, slot)
                 _serve(theirs, settings, node)
             finally:
                 os._exit(0)

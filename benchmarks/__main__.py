@@ -15,7 +15,7 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.environments import REQUIREMENTS, ROOT, compile_bytecode, peers_python
+from benchmarks.environments import CACHE, REQUIREMENTS, ROOT, compile_bytecode, peers_python
 from benchmarks.kind import Cluster
 from benchmarks.report import report
 from benchmarks.results import Case, Results
@@ -23,8 +23,6 @@ from benchmarks.runner import Runner
 from benchmarks.suites import SUITES
 from benchmarks.workloads import WORKLOADS
 from mapreduce.shuffle import COMPILED
-
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mapreduce-benchmarks"
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -11,20 +11,20 @@ HERE = Path(__file__).parent
 ROOT = HERE.parent
 REQUIREMENTS = HERE / "requirements.txt"
 MAPREDUCE = str(Path(sys.executable).with_name("mapreduce"))
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mapreduce-benchmarks"
+UV = [sys.executable, "-m", "uv", "--quiet"]
 
 
 @functools.cache
-def peers_python() -> str:
+def peers_python(folder: Path = ROOT / ".venv-benchmarks", pins: Path = REQUIREMENTS) -> str:
     """Installs the peers on first use. They get the same Python as we do."""
-    folder = ROOT / ".venv-benchmarks"
-    python, installed = folder / "bin/python", folder / REQUIREMENTS.name
-    if not installed.exists() or installed.read_text() != REQUIREMENTS.read_text():
-        uv = [sys.executable, "-m", "uv", "--quiet"]
+    python, installed = folder / "bin/python", folder / pins.name
+    if not installed.exists() or installed.read_text() != pins.read_text():
         if not python.exists():
-            subprocess.run([*uv, "venv", "--python", sys.executable, folder], check=True)
+            subprocess.run([*UV, "venv", "--python", sys.executable, folder], check=True)
         install = ["pip", "install", "--compile-bytecode", "--python", str(python)]
-        subprocess.run([*uv, *install, "-r", REQUIREMENTS], check=True)
-        installed.write_text(REQUIREMENTS.read_text())
+        subprocess.run([*UV, *install, "-r", pins], check=True)
+        installed.write_text(pins.read_text())
     return str(python)
 
 
@@ -44,6 +44,7 @@ def variables(scratch: Path) -> dict[str, str]:
         "DASK_TEMPORARY_DIRECTORY": str(scratch),
         "SPARK_LOCAL_IP": "127.0.0.1",
         "RAY_USAGE_STATS_ENABLED": "0",
+        "DO_NOT_TRACK": "1",
         "AWS_EC2_METADATA_DISABLED": "true",
     }
 

@@ -1,7 +1,6 @@
 """Each example, run as it stands from a copy of its folder, against an answer found another way."""
 
 import json
-import math
 import re
 import subprocess
 from collections import Counter
@@ -142,11 +141,12 @@ def test_pagerank(example):
     assert 2 < example.status.steps[1].round < 49
 
 
-def test_inference(example):
-    model = json.loads(text_of("models/*"))
-    expected = {}
-    for number, text in sql("select id, text from 'reviews/*.csv'"):
-        total = sum(model["weights"].get(word, 0) for word in re.findall("[a-z]+", text.lower()))
-        expected[str(number)] = 1 / (1 + math.exp(-total - model["bias"]))
-    scores = dict(sql("select id, positive from 'output/inference/*.parquet'"))
-    assert scores == pytest.approx(expected)
+@pytest.mark.soak
+def test_embed(example):
+    """It downloads the model. The reviews come in pairs that say one thing in different words."""
+    rows = sql("select embedding from 'output/embed/*.parquet' order by id")
+    vectors = np.array([vector for (vector,) in rows])
+    assert vectors.shape == (8, 384)
+    assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-4)
+    nearest = (vectors @ vectors.T - np.eye(8)).argmax(axis=1)
+    assert nearest.tolist() == [1, 0, 3, 2, 5, 4, 7, 6]

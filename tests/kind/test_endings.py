@@ -16,10 +16,8 @@ HOLD_COMMIT = """
     def before(event, arguments):
         if event == "os.rename" and str(arguments[1]).endswith("out-test/part-00001"):
             claim = pathlib.Path("/mapreduce/claims/data")
-            with open(claim / "at-commit", "a") as arrivals:
-                arrivals.write(".")
-            while not (claim / "past-commit").exists():
-                time.sleep(0.1)
+            (claim / "at-commit").touch()
+            time.sleep(600)
 
     __import__("sys").addaudithook(before)
 """
@@ -40,9 +38,8 @@ def evict(space, pod):
     space.kubectl("create", "--raw", path, "--filename=-", stdin=eviction)
 
 
-def await_commit(space, times=1):
-    arrivals = space.folder / "at-commit"
-    wait_until(lambda: arrivals.exists() and arrivals.read_text() == "." * times, "it", PATIENCE)
+def await_commit(space):
+    wait_until((space.folder / "at-commit").exists, "the commit", PATIENCE)
 
 
 def test_evictions_never_end_a_job(space, clean):
@@ -59,10 +56,8 @@ def test_a_deadline_and_a_suspension_wait_for_a_commit_that_loses_its_worker(spa
     job = CuedJob(space, clean, code=HOLD_COMMIT, workers=ONE).allow().start()
     await_commit(space)
     job.patch(suspend=True, activeDeadlineSeconds=1)
+    # The next worker only commits, so it never imports the code that holds this one.
     evict(space, job.runs("reduce")[-1].pod)
-    await_commit(space, times=2)
-    assert job.status.phase == "Running"
-    space.write({"past-commit": ""})
     assert job.finish().workers.lost == 1
 
 

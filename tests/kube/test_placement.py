@@ -19,8 +19,8 @@ from mapreduce_operator.kube.locality.volume_claims import Claim
 from mapreduce_operator.kube.podspec.worker_pod import PLACEMENT_ANNOTATION
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
 from mapreduce_operator.kube.workers.pod_tracker import (
+    GRACE_SECONDS,
     KUBELET_SILENCE_SECONDS,
-    PENDING_GRACE_SECONDS,
     PodTracker,
 )
 from mapreduce_operator.master.platform_messages import Demand
@@ -123,7 +123,7 @@ def test_a_pod_with_no_room_stops_naming_nodes_until_one_lands_where_it_may_not(
     tracker, demand = PodTracker({}), Demand(epoch=1, count=1, avoided_nodes=frozenset("a"))
 
     def after(*pods):
-        for now in (0, PENDING_GRACE_SECONDS):
+        for now in (0, GRACE_SECONDS):
             tracker.update(list(pods), dismissed=(), now=now)
         where = tracker.job_nodes(located(), NODES[:1], {}, demand)
         return list(tracker.misplaced(where, required=())), first_placements(where, 1)[0]
@@ -141,3 +141,19 @@ def test_a_pod_with_no_room_stops_naming_nodes_until_one_lands_where_it_may_not(
     assert after(landed) == ([], naming)
     assert tracker.unwanted == [landed]
     assert after(waiting) == ([], naming)
+
+
+def test_an_extra_pod_leaves_a_full_data_node_so_that_an_autoscaler_can_make_one():
+    tracker, locations = PodTracker({}), located(nodes=NODES[:1], copies=1)
+    first = WorkerPod("0", "team", "pod", "job", "1-0", Placement("a"), unschedulable="no room")
+
+    def after(*pods):
+        for now in (0, GRACE_SECONDS):
+            tracker.update(list(pods), dismissed=(), now=now)
+        where = tracker.job_nodes(locations, NODES[:1], {}, Demand(epoch=1, count=2))
+        return list(tracker.misplaced(where, required="a")), next(next_placements(where, []))
+
+    assert after(first) == ([], Placement("a"))
+    extra = replace(first, uid="1", worker="1-1")
+    running = replace(first, node="a", running=True, unschedulable="")
+    assert after(running, extra) == ([extra], Placement(excluded=frozenset("a"), names_nodes=False))

@@ -28,12 +28,9 @@ async def remove_abandoned_pods(client: AsyncClient, namespaces: list[str]) -> N
         await asyncio.sleep(_CHECK_SECONDS)
         for namespace in namespaces or [""]:
             try:
-                await _remove_in(client, namespace)
+                async for pod in client.each(PODS, namespace, **_SELECTORS):
+                    if is_abandoned(pod, time.time()):
+                        metadata = pod["metadata"]
+                        await client.delete(PODS, metadata["namespace"], metadata["name"])
             except ApiError as error:
                 log.warning("cannot remove the pods of killed copies: %s", error)
-
-
-async def _remove_in(client: AsyncClient, namespace: str) -> None:
-    async for pod in client.each(PODS, namespace, **_SELECTORS):
-        if is_abandoned(pod, time.time()):
-            await client.delete(PODS, pod["metadata"]["namespace"], pod["metadata"]["name"])

@@ -7,8 +7,7 @@ from prometheus_client import Counter, Gauge, Histogram
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from mapreduce.protocol.work import JobIdentity
-from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.service.driver import JobDriver
 
 LEADER = Gauge("mapreduce_leader", "1 on the replica that holds the Lease")
 API_CALLS = Counter(
@@ -28,10 +27,9 @@ class JobCollector(Collector):
     def __init__(
         self,
         phases: Callable[[], Iterable[tuple[str, str]]],
-        unfinished: Callable[[], Iterable[tuple[JobIdentity, JobStatus]]],
+        drivers: Callable[[], list[JobDriver]],
     ) -> None:
-        self._phases = phases
-        self._unfinished = unfinished
+        self._phases, self._drivers = phases, drivers
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         jobs = GaugeMetricFamily("mapreduce_jobs", "Jobs that exist", labels=["namespace", "phase"])
@@ -46,8 +44,8 @@ class JobCollector(Collector):
         workers = family("workers", "A job's workers", "state")
         tasks = family("tasks", "A job's tasks", "kind", "state")
         moved = family("bytes", "Bytes that a job has read, shuffled and written", "stream")
-        for identity, status in self._unfinished():
-            job = [identity.namespace, identity.name]
+        for driver in self._drivers():
+            job, status = [driver.job.namespace, driver.job.name], driver.status
             true_conditions = {each.type for each in status.conditions if each.status == "True"}
             stuck.add_metric(job, "Stuck" in true_conditions)
             for state in ("ready", "lost"):

@@ -81,9 +81,8 @@ class Replica:
         server = MasterServer(cluster.authority.issue(MASTER_TLS_NAME))
         await server.start(f"[::]:{GRPC_PORT}")
         self._jobs = jobs = JobDispatcher(cluster, server)
-        REGISTRY.register(metrics.JobCollector(jobs.phases, jobs.unfinished))
-        jobs.start()
-        ScheduleDispatcher(cluster).start()
+        REGISTRY.register(metrics.JobCollector(jobs.phases, jobs.drivers))
+        ScheduleDispatcher(cluster)
         await asyncio.gather(
             watches.find_missed_deletions(),
             remove_abandoned_pods(cluster.client, cluster.config.namespaces),

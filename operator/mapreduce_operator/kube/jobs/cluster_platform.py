@@ -30,9 +30,7 @@ class ClusterPlatform:
     ) -> None:
         self._cluster, self._spec = cluster, spec
         self._generation: int = job["metadata"]["generation"]
-        self._writer = StatusWriter(
-            cluster.client, job, cluster.authority.fingerprint, cluster.config.pod
-        )
+        self._writer = StatusWriter(cluster, job)
         self._plans = PlanStore(cluster.client, job)
         self._events = EventRecorder(cluster.client, job)
         self._superseded = asyncio.Event()

@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Iterator
 
-from mapreduce.protocol.work import JobIdentity
-from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.kube.apiserver.objects import Json
 from mapreduce_operator.kube.background import spawn
 from mapreduce_operator.kube.cluster import Cluster
@@ -18,14 +16,12 @@ from mapreduce_operator.service.grpc_server import MasterServer
 
 class JobDispatcher:
     def __init__(self, cluster: Cluster, server: MasterServer) -> None:
+        """The indexes must be full."""
         self._cluster, self._server = cluster, server
         self._controllers: dict[str, tuple[JobController, asyncio.Task[None]]] = {}
-
-    def start(self) -> None:
-        """Once the indexes are full."""
-        self._cluster.jobs.listeners.append(self._on_job)
-        self._cluster.pods.listeners.append(self._on_pod)
-        self._cluster.nodes.listeners.append(self._on_node)
+        cluster.jobs.listeners.append(self._on_job)
+        cluster.pods.listeners.append(self._on_pod)
+        cluster.nodes.listeners.append(self._on_node)
         for job in self._cluster.jobs.all():
             self._on_job(job, True)
 
@@ -36,14 +32,8 @@ class JobDispatcher:
             task.cancel()
 
     def drivers(self) -> list[JobDriver]:
-        return [
-            controller.platform.driver
-            for controller, _ in self._controllers.values()
-            if controller.platform
-        ]
-
-    def unfinished(self) -> Iterator[tuple[JobIdentity, JobStatus]]:
-        return ((driver.job, driver.status) for driver in self.drivers())
+        platforms = (controller.platform for controller, _ in self._controllers.values())
+        return [platform.driver for platform in platforms if platform]
 
     def phases(self) -> Iterator[tuple[str, str]]:
         for job in self._cluster.jobs.all():
@@ -61,13 +51,9 @@ class JobDispatcher:
             self._controllers[uid] = controller, spawn(controller.run())
 
     def _on_pod(self, pod: WorkerPod, _: bool) -> None:
-        job = self._cluster.jobs.get(pod.job_uid)
-        if (
-            pod.job_uid in self._controllers
-            and job
-            and job["metadata"]["namespace"] == pod.namespace
-        ):
-            self._controllers[pod.job_uid][0].wake(pod)
+        controller, _task = self._controllers.get(pod.job_uid, (None, None))
+        if controller and controller.identity.namespace == pod.namespace:
+            controller.wake(pod)
 
     def _on_node(self, _: Node, __: bool) -> None:
         for controller, _task in self._controllers.values():

@@ -38,9 +38,9 @@ def parse(job: Json) -> MapReduceJob:
 class JobController:
     def __init__(self, cluster: Cluster, server: MasterServer, job: Json) -> None:
         self._cluster, self._server, self._job = cluster, server, job
-        self._identity = identity_of(job)
+        self.identity = identity_of(job)
         self._context = {
-            "object": {"namespace": self._identity.namespace, "name": job["metadata"]["name"]}
+            "object": {"namespace": self.identity.namespace, "name": job["metadata"]["name"]}
         }
         self._changed = asyncio.Event()
         self._crashes = 0
@@ -140,16 +140,12 @@ class JobController:
                 last_transition_time=now,
             )
         ]
-        cluster = self._cluster
-        writer = StatusWriter(
-            cluster.client, job, cluster.authority.fingerprint, cluster.config.pod
-        )
-        await writer.store(status)
-        EventRecorder(cluster.client, job).record(Notice(reason, message, warning=True))
+        await StatusWriter(self._cluster, job).store(status)
+        EventRecorder(self._cluster.client, job).record(Notice(reason, message, warning=True))
         _count_ending(status)
 
     async def _reread(self) -> None:
-        namespace, name, uid = self._identity.namespace, self._identity.name, self._identity.uid
+        namespace, name, uid = self.identity.namespace, self.identity.name, self.identity.uid
         job = await keep_trying(
             "read a job", lambda: self._cluster.client.get(JOBS, namespace, name)
         )
@@ -171,7 +167,7 @@ class JobController:
                 return
 
     async def _remove_pods(self) -> None:
-        pods = self._cluster.pods.owned_by(self._identity.namespace, self._identity.uid)
+        pods = self._cluster.pods.owned_by(self.identity.namespace, self.identity.uid)
         await asyncio.gather(*map(self._cluster.remove_pod, pods))
 
     async def _expire(self) -> float | None:
@@ -186,7 +182,7 @@ class JobController:
         # Not if the job has been retried or given longer in the meantime.
         unchanged = {key: job["metadata"][key] for key in ("uid", "resourceVersion")}
         await self._cluster.client.delete(
-            JOBS, self._identity.namespace, self._identity.name, preconditions=unchanged
+            JOBS, self.identity.namespace, self.identity.name, preconditions=unchanged
         )
         return None
 

@@ -9,9 +9,9 @@ from http import HTTPStatus
 from mapreduce_operator.api.labels import JOB_UID_LABEL
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.kube import metrics
-from mapreduce_operator.kube.apiserver.async_client import AsyncClient
 from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.objects import JOBS, Json
+from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.service.platform import StatusTooLargeError, SupersededError
 
 # etcd's refusals reach the client as a plain 500.
@@ -20,12 +20,12 @@ _RACES_WITH_EDITS = 5
 
 
 class StatusWriter:
-    def __init__(self, client: AsyncClient, job: Json, installation: str, pod: str) -> None:
-        self._client = client
+    def __init__(self, cluster: Cluster, job: Json) -> None:
+        self._client = cluster.client
         self._metadata: Json = dict(job["metadata"])
         self._inherited = job.get("status")
         # Two masters that resume one checkpoint choose the same epoch, so it cannot name a writer.
-        self._name = f"{installation}/{pod}/{secrets.token_hex(4)}"
+        self._name = f"{cluster.authority.fingerprint}/{cluster.config.pod}/{secrets.token_hex(4)}"
 
     async def store(self, status: JobStatus) -> None:
         selector = f"{JOB_UID_LABEL}={self._metadata['uid']}"

@@ -43,16 +43,16 @@ class JobNodes:
     """A pod that named nodes found no room, and no other has landed on an excluded node."""
 
 
-def required_nodes(job_nodes: JobNodes, count: int) -> list[str]:
+def required_nodes(nodes: JobNodes, count: int) -> list[str]:
     """The data nodes that get a pod, most needed first. More than `count` only if none can go."""
-    locations, output_node = job_nodes.locations, job_nodes.locations.output_node
+    locations, output_node = nodes.locations, nodes.locations.output_node
     ranked = sorted(
         locations.data_nodes,
         key=lambda node: (
             node != output_node,
-            node not in job_nodes.usable and node not in job_nodes.serving,
-            not job_nodes.pods[node],
-            -job_nodes.input_bytes.get(node, 0),
+            node not in nodes.usable and node not in nodes.serving,
+            not nodes.pods[node],
+            -nodes.input_bytes.get(node, 0),
             node,
         ),
     )
@@ -67,32 +67,27 @@ def can_spare(locations: DataLocations, nodes: Collection[str]) -> bool:
     return all(len(each.nodes.intersection(nodes)) <= each.spare for each in locations.local_data)
 
 
-def next_placements(job_nodes: JobNodes, required: list[str]) -> Iterator[Placement]:
+def next_placements(nodes: JobNodes, required: list[str]) -> Iterator[Placement]:
     """Endless: the required nodes that lack a pod, then wherever most input is left per pod."""
-    pods, data_nodes = job_nodes.pods.copy(), job_nodes.locations.data_nodes
+    pods, data_nodes = nodes.pods.copy(), nodes.locations.data_nodes
     for node in required:
         if not pods[node]:
             pods[node] += 1
             yield Placement(node)
 
-    usable = job_nodes.usable - job_nodes.avoided
+    usable = nodes.usable - nodes.avoided
     elsewhere = usable - data_nodes
-    with_room = (usable & data_nodes) - job_nodes.full
-    # With nowhere else to go, a pod waits for room on a data node.
-    pinnable = with_room if with_room or elsewhere else (usable & data_nodes or data_nodes)
+    with_room = (usable & data_nodes) - nodes.full
+    # With nowhere else to go, and no new node to hope for, a pod waits for room on a data node.
+    has_choice = with_room or elsewhere or nodes.needs_new_nodes
+    pinnable = with_room if has_choice else (usable & data_nodes or data_nodes)
     # A disk that all pods follow leaves no choice of node.
-    near = (
-        set()
-        if job_nodes.locations.single_node_claims
-        else elsewhere & job_nodes.input_bytes.keys()
-    )
-    free = Placement(
-        excluded=data_nodes | job_nodes.avoided, names_nodes=not job_nodes.needs_new_nodes
-    )
+    near = set() if nodes.locations.single_node_claims else elsewhere & nodes.input_bytes.keys()
+    free = Placement(excluded=data_nodes | nodes.avoided, names_nodes=not nodes.needs_new_nodes)
     while pinnable or near:
         node = min(
             pinnable | near,
-            key=lambda name: (-job_nodes.input_bytes.get(name, 1) / (pods[name] + 1), name),
+            key=lambda name: (-nodes.input_bytes.get(name, 1) / (pods[name] + 1), name),
         )
         pods[node] += 1
         yield Placement(node) if node in data_nodes else replace(free, preferred=node)
@@ -100,10 +95,10 @@ def next_placements(job_nodes: JobNodes, required: list[str]) -> Iterator[Placem
         yield free
 
 
-def one_node_warnings(job_nodes: JobNodes, count: int) -> Iterator[Obstacle]:
+def one_node_warnings(nodes: JobNodes, count: int) -> Iterator[Obstacle]:
     # Until a claim is bound, it may yet prove to be one node's own disk, which holds no one back.
-    if count > 1 and job_nodes.locations.claims_bound:
-        for claim in job_nodes.locations.single_node_claims:
+    if count > 1 and nodes.locations.claims_bound:
+        for claim in nodes.locations.single_node_claims:
             yield Obstacle(
                 "OneNode",
                 f"every worker runs on one node, because only one node at a time can mount the "

@@ -30,8 +30,6 @@ class ScheduleDispatcher:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._controllers: dict[str, tuple[_ScheduleController, asyncio.Task[None]]] = {}
-
-    def start(self) -> None:
         self._cluster.schedules.listeners.append(self._on_schedule)
         self._cluster.jobs.listeners.append(self._on_job)
         for schedule in self._cluster.schedules.all():

@@ -13,7 +13,7 @@ from mapreduce_operator.kube.workers.start_backoff import STEADY_SECONDS, StartB
 from mapreduce_operator.master.platform_messages import Demand, Obstacle
 
 # Pods pass through these states on their way up. Only staying in one means something.
-PENDING_GRACE_SECONDS = 3
+GRACE_SECONDS = 3
 # A kubelet reports on a new pod within a second, long before Kubernetes would miss the node. One
 # that is merely busy still reports on other pods.
 KUBELET_SILENCE_SECONDS = 10
@@ -24,11 +24,6 @@ def _state(pod: WorkerPod) -> str:
     if pod.running:
         return "running"
     return "starting" if pod.acknowledged else "scheduled" if pod.node else "unscheduled"
-
-
-def _is_hidden_from_autoscalers(pod: WorkerPod) -> bool:
-    """It could run on a new node, but Karpenter passes over a pod that names nodes."""
-    return pod.placement.names_nodes and bool(pod.placement.excluded or pod.placement.preferred)
 
 
 class PodTracker:
@@ -84,14 +79,16 @@ class PodTracker:
         return [pod for pod in self.live if not pod.running]
 
     def job_nodes(
-        self, locations: DataLocations, nodes: Collection[Node], pod_spec: Json, demand: Demand
+        self, locations: DataLocations, all_nodes: Collection[Node], pod_spec: Json, demand: Demand
     ) -> JobNodes:
         silent = {pod.node for pod in self.live + self.unwanted if self._is_on_a_silent_node(pod)}
-        usable = {node.name for node in nodes if node.takes_pods and node.accepts(pod_spec)}
-        self._full |= {
-            pod.placement.node for pod in self._unschedulable() if pod.placement.node in usable
-        }
-        self._found_no_room |= any(map(_is_hidden_from_autoscalers, self._unschedulable()))
+        usable = {node.name for node in all_nodes if node.takes_pods and node.accepts(pod_spec)}
+        self._full |= usable & {pod.placement.node for pod in self._unschedulable()}
+        unschedulable, room = (
+            self._unschedulable(),
+            usable - silent - demand.avoided_nodes - self._full,
+        )
+        self._found_no_room |= any(self._needs_new_node(pod, room) for pod in unschedulable)
         return JobNodes(
             locations,
             pods=Counter(pod.target_node for pod in self.live if pod.target_node),
@@ -103,55 +100,57 @@ class PodTracker:
             needs_new_nodes=self._found_no_room and not self._excluded_had_room,
         )
 
-    def misplaced(self, job_nodes: JobNodes, required: Collection[str]) -> Iterator[WorkerPod]:
+    def misplaced(self, nodes: JobNodes, required: Collection[str]) -> Iterator[WorkerPod]:
         """Pods that have not started, and whose replacements would do better."""
-        pods, data_nodes = job_nodes.pods.copy(), job_nodes.locations.data_nodes
-        better = job_nodes.usable - job_nodes.avoided - job_nodes.full
+        pods, data_nodes = nodes.pods.copy(), nodes.locations.data_nodes
+        better = nodes.usable - nodes.avoided - nodes.full
         for pod in self.waiting:
             if pod.target_node in required and pods[pod.target_node] == 1:
                 continue
-            on_unusable_node = (
-                pod.node or pod.placement.node
-            ) and pod.target_node not in job_nodes.usable
-            on_full_node = pod.unschedulable and pod.placement.node in job_nodes.full
-            excludes_too_much = (
-                pod.unschedulable and pod.placement.excluded - data_nodes - job_nodes.avoided
-            )
-            hidden = pod.unschedulable and _is_hidden_from_autoscalers(pod)
-            if (better and (on_unusable_node or on_full_node or excludes_too_much)) or (
-                hidden and job_nodes.needs_new_nodes
-            ):
+            placement = pod.placement
+            is_bound = bool(pod.node or placement.node)
+            needlessly_excluded = placement.excluded - data_nodes - nodes.avoided
+            blocked = pod.unschedulable and (placement.node in nodes.full or needlessly_excluded)
+            can_move = better and (blocked or (is_bound and pod.target_node not in nodes.usable))
+            hidden = pod.unschedulable and self._needs_new_node(pod, better)
+            if can_move or (hidden and nodes.needs_new_nodes):
                 pods[pod.target_node] -= 1
                 yield pod
 
-    def down_nodes(self, job_nodes: JobNodes, required: Collection[str]) -> frozenset[str]:
+    def down_nodes(self, nodes: JobNodes, required: Collection[str]) -> frozenset[str]:
         blocked = {pod.placement.node for pod in self._unschedulable()}
-        awaited = job_nodes.usable.intersection(required) - blocked
-        return job_nodes.locations.data_nodes - awaited - job_nodes.serving
+        awaited = nodes.usable.intersection(required) - blocked
+        return nodes.locations.data_nodes - awaited - nodes.serving
 
-    def obstacles(self, job_nodes: JobNodes) -> Iterator[Obstacle]:
+    def obstacles(self, nodes: JobNodes) -> Iterator[Obstacle]:
         if dying := self.backoff.obstacle:
             yield dying
-        unusable = job_nodes.locations.data_nodes - job_nodes.usable - job_nodes.serving
+        unusable = nodes.locations.data_nodes - nodes.usable - nodes.serving
         for pod in self.waiting:
             if pod.start_error:
                 yield pod.start_error
             elif pod.target_node in unusable:
-                if not can_spare(job_nodes.locations, unusable):
-                    yield _node_unavailable(job_nodes.locations, pod.target_node)
-            elif _state(pod) == "scheduled" and pod.node not in job_nodes.usable:
+                if not can_spare(nodes.locations, unusable):
+                    yield _node_unavailable(nodes.locations, pod.target_node)
+            elif _state(pod) == "scheduled" and pod.node not in nodes.usable:
                 yield Obstacle("NodeUnavailable", f"the node {pod.node} does not start its pods")
-            elif pod.unschedulable and self.age(pod) >= PENDING_GRACE_SECONDS:
+            elif pod.unschedulable and self.age(pod) >= GRACE_SECONDS:
                 yield Obstacle("Unschedulable", f"a worker cannot be placed: {pod.unschedulable}")
+
+    def _needs_new_node(self, pod: WorkerPod, nodes_with_room: Collection[str]) -> bool:
+        """It could run on a new node, but Karpenter passes over a pod that names nodes."""
+        placement = pod.placement
+        if placement.node:
+            is_extra = sum(each.target_node == placement.node for each in self.live) > 1
+            return is_extra and placement.node in self._full and not nodes_with_room
+        return placement.names_nodes and bool(placement.excluded or placement.preferred)
 
     def _is_on_a_silent_node(self, pod: WorkerPod) -> bool:
         quiet = self._now - self._kubelets_heard.get(pod.node, float("-inf"))
         return _state(pod) == "scheduled" and min(self.age(pod), quiet) >= KUBELET_SILENCE_SECONDS
 
     def _unschedulable(self) -> list[WorkerPod]:
-        return [
-            pod for pod in self.live if pod.unschedulable and self.age(pod) >= PENDING_GRACE_SECONDS
-        ]
+        return [pod for pod in self.live if pod.unschedulable and self.age(pod) >= GRACE_SECONDS]
 
 
 def _node_unavailable(locations: DataLocations, node: str) -> Obstacle:

@@ -25,7 +25,7 @@ from mapreduce_operator.kube.podspec.worker_pod import PodBuilder
 from mapreduce_operator.kube.workers.mount_failures import MountFailures
 from mapreduce_operator.kube.workers.pod_creator import BATCH, PodCreator
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
-from mapreduce_operator.kube.workers.pod_tracker import PENDING_GRACE_SECONDS, PodTracker
+from mapreduce_operator.kube.workers.pod_tracker import GRACE_SECONDS, PodTracker
 from mapreduce_operator.master.platform_messages import Demand, Observation, Obstacle
 
 log = logging.getLogger(__name__)
@@ -79,17 +79,17 @@ class WorkerReconciler:
             await asyncio.gather(self._discovery.refresh(), self._creator.ensure_identity())
         elif self._discovery.topology is None or not self.demand.planned:
             await self._discovery.refresh()
-        job_nodes = self._report_pods()
+        nodes = self._report_pods()
         if not self.demand.epoch or not self._cluster.lease.certain:
             return
         # The first report may have changed the demand.
-        job_nodes = self._report_pods()
+        nodes = self._report_pods()
         tracker = self._tracker
         unwanted = tracker.unwanted + (tracker.live if self.demand.count == 0 else [])
-        if job_nodes is not None and self.demand.count:
-            unwanted += tracker.misplaced(job_nodes, required_nodes(job_nodes, self._count))
+        if nodes is not None and self.demand.count:
+            unwanted += tracker.misplaced(nodes, required_nodes(nodes, self._count))
         await asyncio.gather(
-            self._create_missing(job_nodes),
+            self._create_missing(nodes),
             *(self._cluster.remove_pod(pod) for pod in unwanted if pod.epoch <= self.demand.epoch),
         )
         tracker.update(
@@ -97,7 +97,7 @@ class WorkerReconciler:
         )
         slow = [pod for pod in tracker.waiting if pod.acknowledged and not pod.start_error]
         await self._mount_failures.refresh(
-            [pod for pod in slow if tracker.age(pod) >= PENDING_GRACE_SECONDS]
+            [pod for pod in slow if tracker.age(pod) >= GRACE_SECONDS]
         )
         self._report_pods()
         if self._count_is_unstated:
@@ -129,39 +129,34 @@ class WorkerReconciler:
         locations = self._discovery.locations
         if locations and locations.single_pod_claims:
             return 1
-        return max(
-            self._cluster.config.workers.count, len(locations.data_nodes) if locations else 0
-        )
+        data_nodes = locations.data_nodes if locations else ()
+        return max(self._cluster.config.workers.count, len(data_nodes))
 
     @property
     def _count(self) -> int:
         return self.asked_count or self._default_count
 
-    async def _create_missing(self, job_nodes: JobNodes | None) -> None:
-        if job_nodes is None or not self.demand.count or self._refusal(job_nodes):
+    async def _create_missing(self, nodes: JobNodes | None) -> None:
+        if nodes is None or not self.demand.count or self._refusal(nodes):
             return
-        required, live = required_nodes(job_nodes, self._count), len(self._tracker.live)
-        missing = max(self._count - live, sum(not job_nodes.pods[node] for node in required))
+        required, live = required_nodes(nodes, self._count), len(self._tracker.live)
+        missing = max(self._count - live, sum(not nodes.pods[node] for node in required))
         # One pod goes ahead to bind a claim, or to learn which nodes have the blocks.
         seeks_blocks = self._discovery.reads_hdfs and not self.demand.planned and not required
-        if not job_nodes.locations.claims_bound or (
-            seeks_blocks and self._count < len(job_nodes.usable)
-        ):
+        if not nodes.locations.claims_bound or (seeks_blocks and self._count < len(nodes.usable)):
             missing = 1 - live
         if missing <= 0:
             self._creator.obstacle = None
         elif self._tracker.backoff.allows(time.monotonic()):
             placements = list(
-                itertools.islice(next_placements(job_nodes, required), min(missing, BATCH))
+                itertools.islice(next_placements(nodes, required), min(missing, BATCH))
             )
-            await self._creator.create(
-                self.demand.epoch, job_nodes.locations, placements, self._count
-            )
+            await self._creator.create(self.demand.epoch, nodes.locations, placements, self._count)
 
     def _report_pods(self) -> JobNodes | None:
         cluster, tracker, locations = self._cluster, self._tracker, self._discovery.locations
         tracker.update(cluster.pods.owned_by(*self._job), self.demand.dismissed, time.monotonic())
-        nodes = cluster.nodes.all()
+        all_nodes = cluster.nodes.all()
         present = [
             pod for pod in tracker.live + tracker.unwanted if pod.worker not in tracker.endings
         ]
@@ -171,35 +166,34 @@ class WorkerReconciler:
             starting=frozenset(pod.worker for pod in present if not pod.running),
             gone={name: pod.ending for name, pod in tracker.endings.items()},
             evicted=frozenset(name for name, pod in tracker.endings.items() if pod.evicted),
-            zones={node.name: node.zone for node in nodes if node.zone},
+            zones={node.name: node.zone for node in all_nodes if node.zone},
         )
         obstacles = [*self._discovery.obstacles, self._creator.obstacle, self._api_obstacle]
-        job_nodes = (
-            tracker.job_nodes(locations, nodes, self._pod_spec, self.demand) if locations else None
-        )
-        if job_nodes:
-            obstacles += [*tracker.obstacles(job_nodes), *self._mount_failures.of(tracker.waiting)]
-            down = tracker.down_nodes(job_nodes, required_nodes(job_nodes, self._count))
-            seen = replace(seen, down_nodes=down, refusal=self._refusal(job_nodes))
-            seen = replace(seen, warnings=tuple(one_node_warnings(job_nodes, self._count)))
+        nodes = None
+        if locations:
+            nodes = tracker.job_nodes(locations, all_nodes, self._pod_spec, self.demand)
+            obstacles += [*tracker.obstacles(nodes), *self._mount_failures.of(tracker.waiting)]
+            down = tracker.down_nodes(nodes, required_nodes(nodes, self._count))
+            seen = replace(seen, down_nodes=down, refusal=self._refusal(nodes))
+            seen = replace(seen, warnings=tuple(one_node_warnings(nodes, self._count)))
         distinct = tuple(dict.fromkeys(filter(None, obstacles)))
         self._report(replace(seen, obstacles=distinct[:_MOST_OBSTACLES]), self._default_count)
-        return job_nodes
+        return nodes
 
-    def _refusal(self, job_nodes: JobNodes) -> Obstacle | None:
+    def _refusal(self, nodes: JobNodes) -> Obstacle | None:
         if outdated := self._tracker.outdated.get(self.demand.epoch):
             return outdated
         # Scaling a running job never fails it: it keeps the workers that it cannot do without.
         if self._creator.refusal or self.demand.planned or not self.demand.epoch:
             return self._creator.refusal
-        locations, count = job_nodes.locations, self._count
+        locations, count = nodes.locations, self._count
         if locations.single_pod_claims and count > 1:
             return Obstacle(
                 "InvalidSpec",
                 f"spec.workers.count is {count}, but the claim {locations.single_pod_claims[0]} is "
                 "ReadWriteOncePod, which only one worker can mount",
             )
-        if len(needed := required_nodes(job_nodes, count)) > count:
+        if len(needed := required_nodes(nodes, count)) > count:
             return Obstacle(
                 "TooFewWorkers",
                 f"spec.workers.count is {count}, but a worker is needed on each of {len(needed)} "

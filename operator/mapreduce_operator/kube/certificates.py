@@ -54,7 +54,7 @@ class Authority:
         return cls(*(base64.b64decode(secret["data"][key]) for key in ("ca.crt", "ca.key")))
 
     @property
-    def fingerprint(self) -> str:
+    def digest(self) -> str:
         return hashlib.sha256(self.certificate).hexdigest()[:8]
 
     def issue(self, dns_name: str) -> TlsIdentity:
@@ -75,7 +75,7 @@ class Authority:
 
     def identity_name(self, uid: str) -> str:
         # With a new CA, a job gets a new Secret instead of keeping one that no longer works.
-        return f"{IDENTITY_PREFIX}{uid}-{self.fingerprint}"
+        return f"{IDENTITY_PREFIX}{uid}-{self.digest}"
 
     def identity_of(self, job: Json) -> Json:
         """The Secret that the job's workers mount."""

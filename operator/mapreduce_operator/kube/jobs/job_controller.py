@@ -159,7 +159,7 @@ class JobController:
             await asyncio.sleep(0.5)
 
     async def _defer_to_another_installation(self) -> None:
-        ours = f"{self._cluster.authority.fingerprint}/"
+        ours = f"{self._cluster.authority.digest}/"
         while not master_of(self._job).startswith(ours) and not has_ended(self._job):
             before = self._job
             await asyncio.sleep(_OTHER_INSTALLATION_QUIET_SECONDS)

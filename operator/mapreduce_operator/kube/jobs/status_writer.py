@@ -25,7 +25,7 @@ class StatusWriter:
         self._metadata: Json = dict(job["metadata"])
         self._inherited = job.get("status")
         # Two masters that resume one checkpoint choose the same epoch, so it cannot name a writer.
-        self._name = f"{cluster.authority.fingerprint}/{cluster.config.pod}/{secrets.token_hex(4)}"
+        self._name = f"{cluster.authority.digest}/{cluster.config.pod}/{secrets.token_hex(4)}"
 
     async def store(self, status: JobStatus) -> None:
         selector = f"{JOB_UID_LABEL}={self._metadata['uid']}"

@@ -2,7 +2,7 @@
 
 import sys
 import time
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
 
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.terminal import escape_controls
@@ -12,6 +12,9 @@ QUIET_SECONDS = 5.0
 
 
 def showing_progress() -> AbstractContextManager[Watcher]:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if hasattr(shell, "kernel"):
+        return closing(_NotebookProgress())
     if not sys.stderr.isatty():
         return nullcontext(PlainProgress())
     from mapreduce_operator.client.progress_bars import ProgressBars
@@ -24,6 +27,14 @@ def headline(status: JobStatus) -> str:
     return "failing" if "\n" in status.message else status.message
 
 
+def _with_tasks(status: JobStatus) -> str:
+    line = headline(status)
+    if status.maps not in ("", "0/0"):
+        line += f": maps {status.maps}"
+        line += f", reduces {status.reduces}" if status.reduces != "0/0" else ""
+    return line
+
+
 class PlainProgress(Watcher):
     """A line when the job turns to something else, and now and then while tasks finish."""
 
@@ -34,10 +45,7 @@ class PlainProgress(Watcher):
     def progress(self, status: JobStatus) -> None:
         if status.ended or not status.message:
             return
-        line, now = headline(status), time.monotonic()
-        if status.maps not in ("", "0/0"):
-            line += f": maps {status.maps}"
-            line += f", reduces {status.reduces}" if status.reduces != "0/0" else ""
+        line, now = _with_tasks(status), time.monotonic()
         is_due = line != self._line and now - self._shown_at >= QUIET_SECONDS
         if status.message != self._message or is_due:
             self._message, self._line, self._shown_at = status.message, line, now
@@ -49,3 +57,20 @@ class PlainProgress(Watcher):
     def printed(self, lines: str) -> None:
         sys.stderr.write(escape_controls(lines))
         sys.stderr.flush()
+
+
+class _NotebookProgress(PlainProgress):
+    """One line under the cell, which changes in place and is empty at the end."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        display = sys.modules["IPython.display"].display
+        self._shown = display({"text/plain": "starting"}, raw=True, display_id=True)
+
+    def progress(self, status: JobStatus) -> None:
+        if not status.ended and (line := _with_tasks(status)) != self._line:
+            self._line = line
+            self._shown.update({"text/plain": line}, raw=True)
+
+    def close(self) -> None:
+        self._shown.update({"text/plain": ""}, raw=True)

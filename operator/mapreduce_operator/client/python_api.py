@@ -2,8 +2,9 @@
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ from mapreduce.spec import JobSpec
 from mapreduce_operator.api.manifest import Manifest, manifest_with_params, read_manifest
 from mapreduce_operator.api.resource import MapReduceJob, Metadata
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.client.progress import PlainProgress
+from mapreduce_operator.client.progress import PlainProgress, showing_progress
 from mapreduce_operator.client.run_locally import RunSettings, run_locally
 from mapreduce_operator.client.target import Target
+from mapreduce_operator.local.request import Watcher
 
 AnyPath = str | os.PathLike[str]
-AnyJob = AnyPath | Mapping[str, Any] | MapReduceJob | JobSpec
+AnyJob = AnyPath | Mapping[str, Any] | MapReduceJob | JobSpec | Manifest
 
 
 class JobFailed(Exception):
@@ -30,23 +32,34 @@ class JobFailed(Exception):
         return self.status.message
 
 
-class _StoppableProgress(PlainProgress):
-    def __init__(self, shows_progress: bool) -> None:
-        super().__init__()
-        self._shows_progress = shows_progress
+class _StoppableProgress(Watcher):
+    def __init__(self, shown: Watcher, shows_progress: bool) -> None:
+        self._shown, self._shows_progress = shown, shows_progress
         self.stopping = threading.Event()
 
     def progress(self, status: JobStatus) -> None:
         if self.stopping.is_set():
             raise InterruptedError
         if self._shows_progress:
-            super().progress(status)
+            self._shown.progress(status)
+
+    def note(self, message: str) -> None:
+        self._shown.note(message)
+
+    def printed(self, lines: str) -> None:
+        self._shown.printed(lines)
+
+
+@contextmanager
+def _watching(progress: bool) -> Iterator[_StoppableProgress]:
+    with showing_progress() if progress else nullcontext(PlainProgress()) as shown:
+        yield _StoppableProgress(shown, progress)
 
 
 def run(
     job: AnyJob,
     *,
-    params: Mapping[str, str] | None = None,
+    params: Mapping[str, AnyPath] | None = None,
     volumes: Mapping[str, AnyPath] | None = None,
     workers: int | None = None,
     sequential: bool = False,
@@ -61,13 +74,14 @@ def run(
     """
     if workers is not None and workers < 1:
         raise ValueError("workers must be at least 1")
-    manifest, watcher = _manifest_of(job, params or {}), _StoppableProgress(progress)
+    manifest = _manifest_of(job, params or {})
     folders = {claim: Path(folder) for claim, folder in (volumes or {}).items()}
     settings = RunSettings(folders, workers, sequential, fresh=fresh)
     if sequential:
+        watcher = _StoppableProgress(PlainProgress(), progress)
         return _result(run_locally(manifest, settings, watcher).status)
     # The master needs an event loop, and the caller's thread may have one, as in a notebook.
-    with ThreadPoolExecutor(1, "mapreduce") as thread:
+    with _watching(progress) as watcher, ThreadPoolExecutor(1, "mapreduce") as thread:
         try:
             return _result(thread.submit(run_locally, manifest, settings, watcher).result().status)
         finally:
@@ -77,7 +91,7 @@ def run(
 def submit(
     job: AnyJob,
     *,
-    params: Mapping[str, str] | None = None,
+    params: Mapping[str, AnyPath] | None = None,
     namespace: str | None = None,
     context: str | None = None,
     kubeconfig: AnyPath | None = None,
@@ -92,24 +106,30 @@ def submit(
     """
     from mapreduce_operator.client.cluster.submit import submit_to_cluster
 
-    manifest, watcher = _manifest_of(job, params or {}), _StoppableProgress(progress)
+    manifest = _manifest_of(job, params or {})
     target = Target(namespace, context, Path(kubeconfig) if kubeconfig else None)
     jobs = target.for_job(manifest.job.metadata).cluster()
     submitted, _ = submit_to_cluster(jobs, manifest, replace)
     if not wait:
         return submitted.status
-    for latest in jobs.watch(submitted):
-        watcher.progress(latest.status)
+    with _watching(progress) as watcher:
+        for latest in jobs.watch(submitted):
+            watcher.progress(latest.status)
     return _result(latest.status)
 
 
-def _manifest_of(job: AnyJob, params: Mapping[str, str]) -> Manifest:
+def _manifest_of(job: AnyJob, given: Mapping[str, AnyPath]) -> Manifest:
+    params = {name: os.fspath(v) if isinstance(v, os.PathLike) else v for name, v in given.items()}
+    if isinstance(job, Manifest):
+        return job
     if isinstance(job, str | os.PathLike):
         return read_manifest(Path(job), params)
     if isinstance(job, JobSpec):
         job = MapReduceJob(metadata=Metadata(name="job"), spec=job)
     body = job.to_manifest() if isinstance(job, MapReduceJob) else job
-    return manifest_with_params(body, params, Path.cwd(), [])
+    # A pipeline's `manifest()` may list its code's ConfigMap before the job.
+    *others, resource = body.get("items") or [body] if body.get("kind") == "List" else [body]
+    return manifest_with_params(resource, params, Path.cwd(), list(map(dict, others)))
 
 
 def _result(status: JobStatus | None) -> JobStatus:

@@ -64,7 +64,8 @@ def _resumed(
         if progress.state is JobState.SEALING:  # A new run undoes the commit before it fails.
             raise StartAfreshError(answer.partition("\n")[0])
         raise ManifestError(f"{answer}\nThe interrupted run is kept: mend this, and run again.")
-    change = next(filter(None, answer.changes[: progress.step + 1]), None)
+    begun = max(progress.step + 1, len(progress.finished_rounds))
+    change = next(filter(None, answer.changes[:begun]), None)
     if change is None:
         # Steps that have yet to start take the new code and the new input.
         progress.job_plan, data = named_plan(Plan(pack(answer.plan)))

@@ -4,6 +4,7 @@ from msgspec import Struct, field
 
 from mapreduce.protocol.work import Counts
 from mapreduce.spec import JobSpec, Repeat
+from mapreduce.spec.steps import round_of
 from mapreduce_operator.master.counters import Totals, total_of
 from mapreduce_operator.master.job_state import JOB_TRANSITIONS, JobState
 from mapreduce_operator.master.transitions import check_transition
@@ -43,6 +44,8 @@ class JobProgress(Struct):
     """Each message, and its reason."""
     finished: dict[int, FinishedStep] = field(default_factory=dict)
     """The first release stored none, so its retries go back to the first step."""
+    loop_counts: dict[int, Counts] = field(default_factory=dict)
+    """In a loop of several steps, `earlier_rounds` for each that follows the current one."""
 
     @property
     def ended(self) -> bool:
@@ -59,6 +62,12 @@ class JobProgress(Struct):
     def repeat_of(self, spec: JobSpec) -> Repeat | None:
         return spec.steps[self.step].repeat if spec.steps else None
 
+    def round_counters(self, spec: JobSpec, counters: dict[str, int]) -> dict[str, int]:
+        """Those of the current stage, added to those of the earlier steps of its round."""
+        if self.step == round_of(spec.steps, self.step)[0]:
+            return counters
+        return total_of(Totals(self.previous_counters), Totals(counters)).counters
+
     def repeats(self, spec: JobSpec, counters: dict[str, int]) -> bool:
         """Whether the step needs another round, even if `repeat.max` allows none."""
         repeat = self.repeat_of(spec)
@@ -67,7 +76,8 @@ class JobProgress(Struct):
         below_max = self.round + 1 < repeat.max
         if repeat.while_ is None:
             return below_max
-        return counters.get(repeat.while_, 0) != 0 and (below_max or repeat.at_max != "stop")
+        counted = self.round_counters(spec, counters).get(repeat.while_, 0)
+        return counted != 0 and (below_max or repeat.at_max != "stop")
 
     def unsettled(self, spec: JobSpec, counters: dict[str, int]) -> str | None:
         """Describe a step that needs another round and may not have one."""
@@ -75,6 +85,7 @@ class JobProgress(Struct):
         if repeat is None or self.round + 1 < repeat.max or not self.repeats(spec, counters):
             return None
         assert repeat.while_ is not None
+        counters = self.round_counters(spec, counters)
         return (
             f"{spec.step_names()[self.step]} has not settled: the counter {repeat.while_} is still "
             f"{counters[repeat.while_]}, and steps[{self.step}].repeat.max is {repeat.max}. Retry "
@@ -90,14 +101,22 @@ class JobProgress(Struct):
         if self.is_last_stage(spec, stage.counters):
             return
         counts = total_of(Totals(counts=self.earlier_rounds), stage).counts
+        loop, counters = round_of(spec.steps, self.step), self.round_counters(spec, stage.counters)
+        end = FinishedStep(self.round + 1, total_of(self.sealed), counts, counters)
+        self.finished[self.step] = end
         if self.repeats(spec, stage.counters):
-            self.round, self.earlier_rounds = self.round + 1, counts
+            self._start_another_round(loop)
         else:
-            self.finished[self.step] = FinishedStep(
-                self.round + 1, total_of(self.sealed), counts, stage.counters
-            )
-            self.step, self.round, self.earlier_rounds = self.step + 1, 0, Counts()
-        self.stage, self.previous_counters = self.stage + 1, stage.counters
+            self.step += 1
+            self.round = self.round if self.step in loop else 0
+            self.earlier_rounds = self.loop_counts.pop(self.step, Counts())
+        self.stage, self.previous_counters = self.stage + 1, counters
+
+    def _start_another_round(self, loop: range) -> None:
+        """After one that the loop's last step has finished."""
+        self.step, self.round = loop[0], self.finished[loop[-1]].rounds
+        self.loop_counts = {step: self.finished.pop(step).counts for step in loop}
+        self.earlier_rounds = self.loop_counts.pop(self.step)
 
     def start_retry(self, spec: JobSpec) -> None:
         """The stage gets a new number, so nothing the failed one left can be taken for its."""
@@ -117,7 +136,8 @@ class JobProgress(Struct):
     @property
     def finished_rounds(self) -> list[int]:
         ended = [self.finished[n].rounds if n in self.finished else 1 for n in range(self.step)]
-        return [*ended, self.round] if self.round else ended
+        rest_of_loop = 1 + len(self.loop_counts)
+        return ended + [self.round] * rest_of_loop if self.round else ended
 
     def go_back_to(self, step: int) -> None:
         """To the start of a step, as if it and those after it had never run."""
@@ -126,20 +146,21 @@ class JobProgress(Struct):
         self.sealed = total_of(before.sealed) if before else Totals()
         self.previous_counters = before.last_counters if before else {}
         self.finished = {n: end for n, end in self.finished.items() if n < self.step}
+        self.loop_counts = {}
 
     def _follow_round_limits(self, spec: JobSpec) -> None:
         """A changed `repeat.max` may ask for more rounds of a step that had ended, or for fewer."""
-        for step, described in enumerate((spec.steps or [])[: self.step + 1]):
+        begun = (spec.steps or [])[: round_of(spec.steps, self.step).stop]
+        for step, described in enumerate(begun):
             repeat, end = described.repeat, self.finished.get(step)
             if repeat is None:
                 continue
             unsettled = end and (not repeat.while_ or end.last_counters.get(repeat.while_))
             needs_another = not end or (unsettled and repeat.while_ and repeat.at_max != "stop")
             if (end.rounds if end else self.round) + bool(needs_another) > repeat.max:
-                self.go_back_to(step)
+                self.go_back_to(round_of(spec.steps, step)[0])
                 return
             if end and unsettled and end.rounds < repeat.max:
                 self.go_back_to(step + 1)
-                self.step, self.round, self.earlier_rounds = step, end.rounds, end.counts
-                del self.finished[step]
+                self._start_another_round(round_of(spec.steps, step))
                 return

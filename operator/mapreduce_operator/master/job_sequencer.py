@@ -187,12 +187,13 @@ class JobSequencer:
             example = f". One: {stage.last_skipped}" if stage.last_skipped else ""
             raise JobFailedError("AllRecordsSkipped", f"{step} skipped {everything}{example}")
         repeat = self.progress.repeat_of(self.spec)
-        if repeat and stage.counter_is_unknown and repeat.while_ not in stage.totals.counters:
+        counted = self.progress.round_counters(self.spec, stage.totals.counters)
+        if repeat and stage.counter_is_unknown and repeat.while_ not in counted:
             raise JobFailedError(
                 "UnknownCounter",
                 f"steps[{self.progress.step}].repeat.while names the counter {repeat.while_}, "
                 f"which the code neither mentions nor counts. {step} counted: "
-                + (", ".join(sorted(stage.totals.counters)) or "nothing")
+                + (", ".join(sorted(counted)) or "nothing")
                 + ". If the name is right, have the step add 0 to it",
             )
 

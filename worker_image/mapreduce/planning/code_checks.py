@@ -58,11 +58,16 @@ def config_map_sources(name: str, folder: str) -> dict[str, bytes]:
         for file in (sorted(entry.rglob("*")) if entry.is_dir() else [entry])
         if file.is_file()
     ]
-    sources = {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+    sources = {_path_of(file.relative_to(folder).as_posix()): file.read_bytes() for file in files}
     if MAIN_FILE not in sources:
         keys = ", ".join(sources) or "nothing"
         raise JobError(f"code.configMap: {name} needs the key {MAIN_FILE}, and holds {keys}")
     return sources
+
+
+def _path_of(key: str) -> str:
+    """A key cannot hold a slash, so a package's files go under their modules' names."""
+    return key[:-3].replace(".", "/") + ".py" if key.endswith(".py") else key
 
 
 def resolve_steps(

@@ -3,11 +3,15 @@
 from mapreduce.output.output_folder import KEPT, SEALED, OutputFolder
 from mapreduce.protocol.plan import JobPlan
 from mapreduce.protocol.work import PlanJob, StaleStep
+from mapreduce.spec.steps import Step, round_of
 from mapreduce.usercode.fingerprint import difference
 
 
 def drop_stale_steps(work: PlanJob, plan: JobPlan, output: OutputFolder) -> StaleStep | None:
-    """The first step that must run again. What it and later steps left is removed."""
+    """The first step that must run again, or the first of its loop.
+
+    What it and later steps left is removed.
+    """
     if work.stage == 0:
         return None
     # Later stages are those of a job that has gone on without this attempt.
@@ -20,7 +24,7 @@ def drop_stale_steps(work: PlanJob, plan: JobPlan, output: OutputFolder) -> Stal
         if sealed := listed and output.sealed(listed):
             reason = difference(sealed.fingerprint, plan.fingerprints[step], output=False)
         if reason:
-            stale = StaleStep(step, reason)
+            stale = StaleStep(round_of(list(map(Step.model_validate, plan.steps)), step)[0], reason)
             break
     kept = dict(enumerate(work.finished_rounds[: stale.step if stale else None]))
     # The latest first, so that a step that is half removed is seen to be gone.

@@ -13,6 +13,7 @@ from mapreduce.protocol.known_columns import KnownColumn, merged
 from mapreduce.protocol.plan import InputFile, StagePlan, pack
 from mapreduce.protocol.work import AttemptId, Plan, PlanStage, ReplicaSet, StageOutline, Success
 from mapreduce.spec import Input, Step
+from mapreduce.spec.steps import round_of
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_class
@@ -58,16 +59,20 @@ def _stage_inputs(
     spec, names = context.spec, context.spec.step_names()
     inputs: list[StageInput] = []
     carried: list[KnownColumn] = []
+    loop = round_of(spec.steps, work.step)
+    repeat = spec.steps[loop[-1]].repeat if spec.steps and work.round > 0 else None
     for field, step, source in spec.all_inputs():
         if step != work.step:
             continue
-        if work.round > 0 and not inputs:
+        if repeat and repeat.after and str(spec.locate(source.path)) == f"step://{repeat.after}":
+            source = source.model_copy(update={"path": f"step://{names[loop[-1]]}"})
+        elif repeat and not repeat.after and not inputs:
             # A mapper of the input's own reads the first round's records, not the step's output.
             source = Input(path=f"step://{names[step]}", split_size=source.split_size)
         location = spec.locate(source.path)
         if location.scheme == "step":
             read = names.index(location.authority)
-            before = work.round if read == step else None
+            before = work.round if read == loop[-1] else None
             files, columns = sealed_output(context, storage, read, before_round=before)
             carried += columns
             source = source.model_copy(update={"format": "pairs", "compression": "none"})

@@ -19,18 +19,18 @@ _TABLES = {
 def sort_output(output: Any) -> Iterator[tuple[bool, Iterable[Any]]]:
     """Runs of batches (True) and of pairs (False), in the order in which they were yielded."""
     returned: type = type(output)
-    items = [output] if _is_table(returned) else iterate_result(output)
+    items = [output] if is_table(returned) else iterate_result(output)
     for kind, run in itertools.groupby(items, type):
-        yield _is_table(kind), (_record_batches if _is_table(kind) else iter)(run)
+        yield is_table(kind), (record_batches if is_table(kind) else iter)(run)
 
 
 @cache
-def _is_table(kind: type) -> bool:
+def is_table(kind: type) -> bool:
     """By name, so that neither pandas nor Polars is imported for it."""
     return any((base.__module__.split(".")[0], base.__name__) in _TABLES for base in kind.__mro__)
 
 
-def _record_batches(run: Iterable[Any]) -> Iterator[Any]:
+def record_batches(run: Iterable[Any]) -> Iterator[Any]:
     import pyarrow as pa
 
     from mapreduce.arrow.pandas_index import with_index_as_columns

@@ -1,6 +1,6 @@
 """One step of a job: a map phase, and unless it is map-only, a shuffle and a reduce phase."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal, Self
 
 from pydantic import Field, model_validator
@@ -29,6 +29,9 @@ class Repeat(Model):
     at_max: Literal["fail", "stop"] | None = None
     """What happens if round `max` leaves the counter above zero. By default the job fails; with
     `stop`, that round's output is the step's."""
+    after: str | None = Field(None, min_length=1, max_length=63)
+    """An earlier step. A round is then all the steps after it, up to this one, and from the second
+    round on, their inputs that name it read this step's output from the round before."""
 
     @model_validator(mode="after")
     def _at_max_needs_a_counter(self) -> Self:
@@ -108,3 +111,27 @@ class Step(Model):
         if self.reducer is None and any(setting is not None for setting in settings):
             raise ValueError(_NEEDS_REDUCER)
         return self
+
+
+def step_names(steps: Sequence[Step]) -> list[str]:
+    return [step.name or f"step-{number}" for number, step in enumerate(steps, 1)]
+
+
+def round_of(steps: Sequence[Step] | None, index: int) -> range:
+    """The steps that run in one round with this one: itself alone, except under `repeat.after`."""
+    for last, step in enumerate(steps or ()):
+        if steps and last >= index and step.repeat and step.repeat.after:
+            first = step_names(steps).index(step.repeat.after) + 1
+            if first <= index:
+                return range(first, last + 1)
+    return range(index, index + 1)
+
+
+def check_loops(steps: Sequence[Step]) -> None:
+    names = step_names(steps)
+    for index, step in enumerate(steps):
+        if after := step.repeat and step.repeat.after:
+            if after not in names[:index]:
+                raise ValueError(f"steps[{index}].repeat.after: no earlier step is named {after}")
+            if any(inner.repeat for inner in steps[names.index(after) + 1 : index]):
+                raise ValueError(f"steps[{index}].repeat.after: a loop cannot hold another")

@@ -11,6 +11,7 @@ import mapreduce
 from mapreduce.errors import InfrastructureError, JobError, UserCodeError
 
 ENGINE = f"{Path(mapreduce.__file__).parent}/"
+_PLACE = "_mapreduce_place"
 _LONGEST_SUMMARY = 1000
 _LONGEST_TRACEBACK = 3000
 
@@ -54,6 +55,11 @@ def _advice(error: BaseException) -> str:
     if isinstance(error, FileNotFoundError) and not str(error.filename or "/").startswith("/"):
         return "Tasks run in a folder of their own: to put a file there, list it in files."
     return ""
+
+
+def set_place(error: BaseException, place: str) -> None:
+    """For a function that calls several of the user's, to say which one failed, and on what."""
+    vars(error)[_PLACE] = place
 
 
 class ExplainedError(JobError):
@@ -111,6 +117,11 @@ class ErrorExplainer:
         return kind(self.describe(error, place))
 
     def describe(self, error: BaseException, place: str) -> str:
+        if inner := vars(error).get(_PLACE):
+            # Only the user's own files hold records in a form that they would know.
+            read = place.removeprefix("in the mapper, at ")
+            is_theirs = read != place and not read.startswith(("step://", "code://"))
+            place = f"{inner}\nfrom {read}" if is_theirs else inner
         lines = [
             summary(error),
             _shorten(place, 2000),
@@ -131,7 +142,7 @@ class ErrorExplainer:
         if not report.stack and not isinstance(error, SyntaxError):
             if report.__cause__ is not None and report.__cause__.stack:
                 report = report.__cause__
-            elif isinstance(error, JobError | ImportError):
+            elif isinstance(error, JobError | ImportError) or _PLACE in vars(error):
                 return ""
             else:
                 # No line of the user's is at fault, so the engine's lines are the only clue.

@@ -13,7 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -21,6 +21,7 @@ from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step
 from mapreduce.spec.functions import CALL_FIELDS, Partitioner
 from mapreduce.usercode.digest import digest
+from mapreduce.usercode.loading import MAIN_FILE, find, loaded_module
 from mapreduce.usercode.modules import Modules
 from mapreduce.usercode.reachable_code import ReachableCode
 
@@ -30,6 +31,14 @@ _UNKNOWN = "the code imports by a name or a path that it works out, so it may ha
 _ORDER = "the order of the code"
 _SCRIPTS = (".py", ".sh", ".awk", ".sed", ".pl", ".rb", ".R", ".js", ".jar")
 _ROUND_LIMITS = ("max", "atMax")
+
+
+class Reach(NamedTuple):
+    """What a function with no source in the job's code can reach. Its `__reach__()` gives this."""
+
+    parts: list[Part]
+    imports: set[str]
+    reads_params: bool
 
 
 def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -> str | None:
@@ -96,12 +105,19 @@ class _Steps:
         if not functions and not commands:
             return
         read = {"*"}
-        if functions:
+        told = [getattr(find(loaded_module(), name), "__reach__", None) for name in functions]
+        if is_told := bool(told) and all(told) and not commands:
+            reaches: list[Reach] = [tell() for tell in filter(None, told)]
+            yield from (part for reach in reaches for part in reach.parts)
+            reachable = self._importing({name for reach in reaches for name in reach.imports})
+            yield from self._code(reachable)
+            read = read if any(reach.reads_params for reach in reaches) else reachable.uses.params
+        elif functions:
             reachable = ReachableCode(self._modules, functions)
             yield from self._code(reachable)
             read = read if commands else reachable.uses.params
         for name, source in sorted(self.plan.code.sources.items()):
-            if commands or not name.endswith(".py"):
+            if commands or not (is_told or name.endswith(".py")):
                 yield f"the file `{name}`", source
         for command in commands:
             yield from self._programs(command)
@@ -110,6 +126,13 @@ class _Steps:
         for name, files in sorted(self.plan.files.items()):
             yield f"the file `{name}`", _identity(files)
         yield from self._params(read)
+
+    def _importing(self, modules: set[str]) -> ReachableCode:
+        """What a main module would reach that only imported these."""
+        named = (name for name in sorted(modules) if all(map(str.isidentifier, name.split("."))))
+        lines = (f"import {name}" for name in named if not self._modules.is_standard(name))
+        sources = self.plan.code.sources | {MAIN_FILE: "\n".join(lines).encode()}
+        return ReachableCode(Modules(replace(self.plan.code, sources=sources)), [])
 
     def _code(self, reachable: ReachableCode) -> Iterator[Part]:
         modules, main = self._modules, self._modules.main

@@ -58,6 +58,9 @@ class LoadedCode:
             explained = self.explainer.explain(error, "while importing the job's code")
             self.forget()
             raise explained from None
+        # Those of functions that came in a pickle.
+        for name in vars(self.module).get("__source_files__", ()) if self.module else ():
+            self.explainer.add_file(name)
 
     def imported(self) -> dict[str, ModuleType]:
         folders = tuple(f"{path}/" for path in self._added_paths)
@@ -135,6 +138,10 @@ def load(context: TaskContext, code: JobCode, files: dict[str, list[InputFile]])
         fresh.import_module()
         _loaded = fresh
     return _loaded
+
+
+def loaded_module() -> ModuleType | None:
+    return _loaded.module if _loaded else None
 
 
 @contextlib.contextmanager

@@ -833,6 +833,13 @@ spec:
                           - fail
                           - stop
                           type: string
+                        after:
+                          description: An earlier step. A round is then all the steps after it, up to
+                            this one, and from the second round on, their inputs that name it read this
+                            step's output from the round before.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
                       required:
                       - max
                       type: object
@@ -1436,7 +1443,9 @@ spec:
             || self.spec.steps[i].streaming == oldSelf.spec.steps[i].streaming) && has(self.spec.steps[i].repeat)
             == has(oldSelf.spec.steps[i].repeat) && (!has(self.spec.steps[i].repeat) || self.spec.steps[i].repeat.max
             >= oldSelf.spec.steps[i].repeat.max && has(self.spec.steps[i].repeat.__while__) == has(oldSelf.spec.steps[i].repeat.__while__)
-            && (!has(self.spec.steps[i].repeat.__while__) || self.spec.steps[i].repeat.__while__ == oldSelf.spec.steps[i].repeat.__while__)))
+            && (!has(self.spec.steps[i].repeat.__while__) || self.spec.steps[i].repeat.__while__ == oldSelf.spec.steps[i].repeat.__while__)
+            && has(self.spec.steps[i].repeat.after) == has(oldSelf.spec.steps[i].repeat.after) && (!has(self.spec.steps[i].repeat.after)
+            || self.spec.steps[i].repeat.after == oldSelf.spec.steps[i].repeat.after)))
           message: cannot be changed, except that a retry may raise repeat.max or set repeat.atMax
           fieldPath: .spec.steps
           reason: FieldValueForbidden

@@ -955,6 +955,13 @@ spec:
                                   - fail
                                   - stop
                                   type: string
+                                after:
+                                  description: An earlier step. A round is then all the steps after it,
+                                    up to this one, and from the second round on, their inputs that name
+                                    it read this step's output from the round before.
+                                  maxLength: 63
+                                  minLength: 1
+                                  type: string
                               required:
                               - max
                               type: object

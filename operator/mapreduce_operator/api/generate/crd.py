@@ -94,7 +94,8 @@ def _steps_rule(steps: Schema) -> str:
     same += [
         f"has({new}[i].repeat) == has({old}[i].repeat)",
         f"(!has({new}[i].repeat) || {new}[i].repeat.max >= {old}[i].repeat.max"
-        f" && {_unchanged('steps[i].repeat.__while__')})",
+        f" && {_unchanged('steps[i].repeat.__while__')}"
+        f" && {_unchanged('steps[i].repeat.after')})",
     ]
     # Kubernetes 1.29 cannot loop over a list's indices.
     indices = list(range(steps["maxItems"]))

@@ -1,0 +1,46 @@
+"""Where a pipeline's records come from."""
+
+import functools
+import os
+from collections.abc import Iterable
+from pathlib import PurePosixPath
+from typing import Any, TypeVar
+
+from mapreduce.formats.compression import compression_of
+from mapreduce.formats.read.file_format import FORMAT_OF_EXTENSION
+from mapreduce.spec import Input
+from mapreduce_operator.client.python_api import AnyPath
+from mapreduce_operator.pipeline.dataset import Dataset
+from mapreduce_operator.pipeline.graph import Source
+from mapreduce_operator.pipeline.job import checked
+from mapreduce_operator.pipeline.places import written
+
+T = TypeVar("T")
+
+_START_OF_FORMAT = {None: "read_any", "file": "read_pair", "pairs": "read_pair"}
+
+
+def read(path: AnyPath | Iterable[AnyPath], **fields: Any) -> Dataset[Any]:
+    """The lines or rows of a file, a folder or a glob, or of several in turn.
+
+    `fields` are those of a manifest's input, such as `format`, `columns` and `split_size`.
+    `reader` is a function that takes a binary file and yields records.
+    """
+    if not isinstance(path, str | os.PathLike):
+        datasets = [read(each, **fields) for each in path]
+        return functools.reduce(Dataset.union, datasets) if datasets else from_items([])
+    reader = fields.pop("reader", None)
+    if "mapper" in fields or not (reader is None or callable(reader)):
+        raise TypeError("read() takes no mapper, and its reader is a function")
+    source = checked(Input, {"path": path, **fields})
+    suffix = PurePosixPath(compression_of(source.path)[1]).suffix[1:].lower()
+    format = source.format or (FORMAT_OF_EXTENSION | {"txt": "text"}).get(suffix)
+    format = "reader" if reader else format
+    kind = "read_pair" if source.key_size else _START_OF_FORMAT.get(format, "read")
+    stored = source.to_manifest() | ({"reader": reader} if reader else {})
+    return Dataset(Source((), stored, written(kind, None, ""), format))
+
+
+def from_items(items: Iterable[T]) -> Dataset[T]:
+    """These records, which travel with the job's code."""
+    return Dataset(Source((), {"items": list(items)}, written("unpack", None, ""), "stored"))

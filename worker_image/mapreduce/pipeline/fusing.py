@@ -1,0 +1,177 @@
+"""Makes one mapper or reducer of a list of operations.
+
+It writes the nested loop that a person would, so a chain of operations costs a record only the
+calls of the user's functions. A line's number then tells which operation failed.
+"""
+
+import functools
+import inspect
+import pickle
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, cast
+
+from mapreduce import counting, task
+from mapreduce.errors import JobError
+from mapreduce.formats.read.dict_rows import batch_rows
+from mapreduce.pipeline import joining, keys, records, rows
+from mapreduce.pipeline.operation import COUNTED, Operation
+from mapreduce.runner.yielded_batches import is_table
+from mapreduce.shuffle.folds import fold
+from mapreduce.usercode.exceptions import brief, set_place
+from mapreduce.values import describe
+
+# `{r}` is the record that a line takes, `{out}` the one that it gives, `{f}` its operation's
+# argument, and `{call}` that argument called on the record.
+LINES = {
+    # A mapper or a reducer starts with one of these.
+    "read": "{out} = value",
+    "read_pair": "{out} = value if key is None else (key, value)",
+    "read_any": "{out} = value if key is None or is_text() else (key, value)",
+    "unpack": "{out} = loads(value)",
+    "read_batch": "{out} = batch",
+    "read_lines": "{out} = batch.select(['value'])",
+    "unpack_batch": "{out} = list(map(loads, batch['value'].to_pylist()))",
+    "fold": "{out} = from_key(key), from_key(fold({f}, value))",
+    "group": "{out} = from_key(key), Group(value)",
+    "first": "{out} = loads(next(value))",
+    "each": "for {out} in map(loads, value):",
+    "join": "for {out} in join({f}, value):",
+    "count_changes": "for {out} in count_changes(value):",
+    # Then come any of these.
+    "map": "{out} = {call}",
+    "filter": "if not {call}: {skip}",
+    "flat_map": "{for} {out} in several({call}):",
+    "map_groups": "{for} {out} in several({call}, tuple):",
+    "map_batches": "{for} {out} in several({call}):",
+    "to_list": "{out} = batch_rows({r})",
+    "to_lines": "{out} = {r}['value'].to_pylist()",
+    "to_arrow": "{out} = as_batch({r})",
+    "table_rows": "for {out} in records_in([{r}]):",
+    "typed_key": "k = k if type(k := {call}) is str else as_key(k, True)",
+    "key": "k = k if type(k := {call}) is str else as_key(k)",
+    # The last gives the pairs.
+    "one": "yield k, 1",
+    "addend": "yield k, {call}",
+    "candidate": "yield k, as_key({call}, True)",
+    "keyed": "yield k, pack({r})",
+    "ranked": "yield (k,), pack({r})",
+    "sided": "yield k, ({f}, pack({r}))",
+    "pack": "yield None, pack({r})",
+    "write": "yield as_pair({f}, {r})",
+    "write_tables": "yield {r} if is_table(type({r})) else as_pair({f}, {r})",
+    "tally": "count(COUNTED); yield from ()",
+}
+BATCH_STARTS = ("read_batch", "read_lines", "unpack_batch")
+_INDENT = "    "
+
+
+def _several(result: Any, *also_refused: type) -> Any:
+    """Looping over a dict or a string would pass for success."""
+    if type(result) is list:
+        return result
+    if isinstance(result, (str, bytes, Mapping, *also_refused)):
+        raise JobError(
+            f"the function returned {describe(result)}, which may be one record or several: "
+            "yield each record, or return a list of them"
+        )
+    if is_table(cast(type, type(result))):
+        return [result]
+    return () if result is None else result
+
+
+def _is_text() -> bool:
+    """Of the formats that a file's name can choose, only text and `pairs` have keys."""
+    return ".pairs" not in (task.input_path or "")[-10:].lower()
+
+
+_NAMES = {
+    "COUNTED": COUNTED,
+    "Group": records.Group,
+    "as_batch": rows.as_batch,
+    "as_key": keys.as_key,
+    "as_pair": rows.as_pair,
+    "batch_rows": batch_rows,
+    "count": counting.count,
+    "count_changes": joining.count_changes,
+    "fold": fold,
+    "from_key": keys.from_key,
+    "is_table": is_table,
+    "is_text": _is_text,
+    "join": joining.join,
+    "loads": pickle.loads,
+    "pack": records.pack,
+    "records_in": rows.records_in,
+    "several": _several,
+}
+
+
+def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
+    is_async = any(operation.is_async for operation in operations)
+    parameters = "batch" if operations[0].kind in BATCH_STARTS else "key, value"
+    source = [f"{'async ' * is_async}def fused({parameters}):", f"{_INDENT}try:"]
+    names: dict[str, Any] = _NAMES.copy()
+    taken, record, loops = [], "", 0
+    for number, operation in enumerate(operations):
+        line, function = LINES[operation.kind], f"f{number}"
+        names[function] = _callable(operation) if "{call}" in line else operation.argument
+        call = f"{function}({'*' * (operation.kind == 'map_groups')}{record})"
+        has_call = operation.argument is not None
+        words = {
+            "r": record,
+            "out": f"r{number}",
+            "f": function,
+            "call": f"({'await ' * operation.is_awaited}{call})" if has_call else record,
+            "for": "async for" if operation.yields_async else "for",
+            "skip": "continue" if loops else "return",
+        }
+        source.append(_INDENT * (loops + 2) + line.format_map(words))
+        taken.append(record)
+        record = f"r{number}" if "{out}" in line else record
+        loops += line.endswith(":")
+    source += [f"{_INDENT}except (Exception, SystemExit) as error:"]
+    source += [f"{_INDENT * 2}explain(error, locals())", f"{_INDENT * 2}raise"]
+    names["explain"] = functools.partial(_explain, operations, taken)
+    exec(compile("\n".join(source), f"{__file__}:fused", "exec"), names)
+    fused: Callable[..., Any] = names["fused"]
+    return fused
+
+
+@functools.cache
+def _callable(operation: Operation) -> Any:
+    """Cached, so that a class is made once in a slot, however many inputs use its operation."""
+    given = operation.argument
+    if not inspect.isclass(given) or not any("__call__" in vars(base) for base in given.__mro__):
+        return given if given is None or callable(given) else keys.getter(given)
+    made: list[Any] = []
+    lock = threading.Lock()
+
+    def call(*arguments: Any) -> Any:
+        if not made:
+            with lock:
+                made.append(made[0] if made else given())
+        return made[0](*arguments)
+
+    return call
+
+
+def _explain(
+    operations: Sequence[Operation], taken: list[str], error: BaseException, local: dict[str, Any]
+) -> None:
+    assert error.__traceback__ is not None
+    number = error.__traceback__.tb_lineno - 3
+    failed = operations[number]
+    # What packs or writes a record fails because of the operation that gave it.
+    given_by = (each for each in (*reversed(operations[:number]), *operations) if each.name)
+    named = failed if failed.name else next(given_by, None)
+    place = (
+        f"{'in' if named is failed else 'after'} {named.name}, at {named.place}" if named else ""
+    )
+    if failed.kind == "map_groups":
+        subject = f"the key {brief(local[taken[number]][0])}"
+    elif number:
+        what = "batch" if failed.kind in ("map_batches", "to_arrow") else "record"
+        subject = f"the {what} {brief(local[taken[number]])}"
+    else:
+        subject = f"the key {brief(keys.from_key(local.get('key')))}"
+    set_place(error, f"{place}, on {subject}".removeprefix(", "))

@@ -1,0 +1,69 @@
+"""Keys that the shuffle can sort, from dicts, dataclasses and the like: each becomes a tuple."""
+
+import dataclasses
+import functools
+import operator
+import pickle
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import Any, cast
+
+from mapreduce.pipeline.records import pack
+from mapreduce.shuffle.keys import encode_item
+from mapreduce.values import check_key
+
+_TAG = b"\0class"
+"""Starts a tuple of a class, packed, and then the items that make its instance."""
+_PLAIN = frozenset({type(None), bool, int, float, str, bytes})
+_packed_class = functools.cache(pack)
+
+
+def getter(key: Any) -> Callable[[Any], Any]:
+    """For a field's name, a position, or a tuple of these."""
+    if isinstance(key, tuple):
+        getters = list(map(getter, key))
+        return lambda record: tuple([get(record) for get in getters])
+    if isinstance(key, int):
+        return operator.itemgetter(key)
+    return lambda record: (
+        record[key] if type(record) is dict or isinstance(record, Mapping) else getattr(record, key)
+    )
+
+
+def as_key(key: Any, keep_types: bool = False) -> Any:
+    """Equal keys give equal results, in the same order. `keep_types` is for `from_key`."""
+    kind: Any = type(key)
+    if kind in _PLAIN:
+        return key
+    if kind is tuple or (isinstance(key, tuple | list) and not keep_types):
+        return tuple([as_key(item, keep_types) for item in key])
+    if isinstance(key, tuple | list):
+        items = key
+    elif isinstance(key, dict | set | frozenset):
+        members = key.items() if isinstance(key, dict) else key
+        encoded = sorted((as_key(member, keep_types) for member in members), key=encode_item)
+        return _TAG, _packed_class(dict if isinstance(key, dict) else frozenset), *encoded
+    elif isinstance(key, Enum) and (keep_types or not isinstance(key, int | str)):
+        items = [key.value]
+    elif dataclasses.is_dataclass(key):
+        items = [getattr(key, each.name) for each in dataclasses.fields(key) if each.compare]
+    else:
+        return check_key(key)
+    return _TAG, _packed_class(kind), *[as_key(item, keep_types) for item in items]
+
+
+def from_key(key: Any) -> Any:
+    if type(key) is not tuple:
+        return key
+    if not key or type(key[0]) is not bytes or key[0] != _TAG:
+        return tuple(map(from_key, key))
+    kind, items = pickle.loads(key[1]), list(map(from_key, key[2:]))
+    if issubclass(kind, Enum) or hasattr(kind, "_fields"):
+        return kind(*items)
+    if not dataclasses.is_dataclass(kind):
+        return kind(items)
+    instance = object.__new__(cast(type, kind))
+    compared = (each.name for each in dataclasses.fields(kind) if each.compare)
+    for name, item in zip(compared, items, strict=True):
+        object.__setattr__(instance, name, item)
+    return instance

@@ -1,0 +1,132 @@
+"""What a pipeline's functions can reach, as the named parts of a step's fingerprint.
+
+cloudpickle's bytes differ from one process to the next, so this walks the loaded functions. It
+leaves out file names and line numbers, and so comments and layout.
+"""
+
+import dis
+import inspect
+import io
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from types import CodeType, FunctionType, ModuleType
+from typing import Any, TypeVar
+
+import cloudpickle
+
+from mapreduce.pipeline import records
+from mapreduce.pipeline.operation import Operation
+from mapreduce.usercode.digest import digest
+from mapreduce.usercode.fingerprint import Reach
+
+_CODE_FIELDS = (
+    *("code", "consts", "names", "varnames", "freevars", "cellvars", "flags", "exceptiontable"),
+    *("argcount", "posonlyargcount", "kwonlyargcount"),
+)
+_BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
+
+
+def is_importable(value: Any) -> bool:
+    """Whether a worker finds this function or class by its name, so that it needs no copy."""
+    module = getattr(value, "__module__", None) or "__main__"
+    found: Any = sys.modules.get(module)
+    for name in value.__qualname__.split("."):
+        found = getattr(found, name, None)
+    return found is value and module != "__main__"
+
+
+def _within(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _within(constant)
+
+
+def imports_in(code: CodeType) -> Iterator[str]:
+    """For `from a import b` it gives `a` and `a.b`, though b may be no module."""
+    module = ""
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "IMPORT_NAME":
+            yield (module := instruction.argval)
+        elif instruction.opname == "IMPORT_FROM":
+            yield f"{module}.{instruction.argval}"
+
+
+def variables(function: FunctionType) -> dict[str, Any]:
+    """The globals that it names, the variables that it closes over, and its defaults."""
+    code, known = function.__code__, function.__globals__
+    uses = (use for inner in _within(code) for use in dis.get_instructions(inner))
+    names = [use.argval for use in uses if use.opname.endswith(("_GLOBAL", "LOAD_NAME"))]
+    if {"globals", "eval", "exec"} & set(names):
+        names += [name for name in sorted(known) if not name.startswith("__")]
+    found = {name: known[name] for name in names if name in known}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # It has no value yet.
+            found[name] = cell.cell_contents
+    parameters = reversed(code.co_varnames[: code.co_argcount])
+    found.update(zip(parameters, reversed(function.__defaults__ or ()), strict=False))
+    return found | (function.__kwdefaults__ or {})
+
+
+def reach_of(operations: Sequence[Operation]) -> Reach:
+    walk = _Walk()
+    chain = [(each.kind, walk.digest(each.argument)) for each in operations]
+    return Reach([*walk.parts, ("the list of operations", chain)], walk.imports, walk.reads_params)
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.parts: list[tuple[str, object]] = []
+        self.imports: set[str] = set()
+        self.reads_params = False
+        self._numbers: dict[int, int] = {}
+
+    def digest(self, value: Any) -> str:
+        pickler = _Pickler(file := io.BytesIO())
+        pickler.walk = self
+        pickler.dump(value)
+        return digest(file.getvalue())
+
+    def stand_in(self, value: Any) -> object:
+        """What is pickled in place of a value whose own pickle is not stable, or None."""
+        if type(value) in (set, frozenset):
+            return type(value).__name__, *sorted(map(self.digest, value))
+        if isinstance(value, CodeType):
+            self.imports.update(imports_in(value))
+            self.reads_params |= "params" in value.co_names
+            return tuple(self.digest(getattr(value, f"co_{name}")) for name in _CODE_FIELDS)
+        if isinstance(value, TypeVar):
+            return repr(value)
+        if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
+            self.imports.update(n for n in sys.modules if f"{n}.".startswith(f"{value.__name__}."))
+            return value.__name__
+        if not isinstance(value, FunctionType | type):
+            return None
+        if is_importable(value) or value.__module__ == "builtins":
+            self.imports.add(value.__module__)
+            return f"{value.__module__}:{value.__qualname__}"
+        if id(value) not in self._numbers:
+            self._numbers[id(value)] = len(self._numbers)
+            self._add_class(value) if inspect.isclass(value) else self._add_function(value)
+        return self._numbers[id(value)]
+
+    def _add_function(self, function: Any) -> None:
+        name, found = function.__name__, variables(function)
+        own = (function.__code__, list(found), vars(function), function.__annotations__)
+        title = "a lambda" if name == "<lambda>" else f"the function `{name}`"
+        self.parts.append((title, [name, *map(self.digest, own)]))
+        self.parts += [(f"the value of `{n}`", self.digest(value)) for n, value in found.items()]
+
+    def _add_class(self, kind: type) -> None:
+        members = [(n, self.digest(v)) for n, v in vars(kind).items() if n not in _BOOKKEEPING]
+        own = records.class_names.get(kind), self.digest((type(kind), kind.__bases__))
+        self.parts.append((f"the class `{kind.__name__}`", (own, sorted(members))))
+
+
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    walk: _Walk
+
+    def persistent_id(self, value: Any) -> object:
+        found = self.walk.stand_in(value)
+        return None if found is None else repr(found)

@@ -5,8 +5,11 @@ from datetime import UTC, datetime
 
 import pytest
 
+from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.client.job_analysis import JobAnalysis
 from mapreduce_operator.client.job_source import JobView, LogFilter
+from mapreduce_operator.client.units import tally_remarks
+from tests.master.driven_master import DrivenMaster
 from tests.ui.large_job import SPLIT, LargeJob
 
 
@@ -56,3 +59,13 @@ def test_a_task_may_be_named_in_part(task, taken):
     ]
 
     assert "".join(line[-1] for line in filter(LogFilter(task).takes_line, lines)) == taken
+
+
+def test_progress_and_time_remaining_move_before_any_task_has_finished():
+    driven = DrivenMaster(["a1", "b1"], 2)
+    driven.pace = {"a1": 0.01, "b1": 0.01}
+    for percent, remaining in ((10, "about 1m30s"), (20, "about 1m20s")):
+        driven.wait(10)
+        job = MapReduceJob(metadata={"name": "slow"}, spec=driven.spec, status=driven.status)
+        assert tally_remarks(driven.status.steps[0].map) == f"{percent}%, 2 running"
+        assert analysis_of(job).remaining == remaining

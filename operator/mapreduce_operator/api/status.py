@@ -41,6 +41,16 @@ class TaskTally(StatusModel):
     """Attempts that failed or were lost."""
     backups: int = 0
     """Backup attempts that were started."""
+    percent: float | None = None
+    """How much of the phase is done, with the records that running tasks have finished. It is there
+    only while tasks run."""
+    seconds_left: int | None = None
+    """An estimate for the phase, from the pace of its finished and running tasks."""
+
+    @property
+    def done(self) -> float:
+        """In tasks, of which a running one counts in part."""
+        return self.completed if self.percent is None else self.percent * self.total / 100
 
 
 class Statistics(StatusModel):

@@ -12,7 +12,7 @@ from rich.text import Text
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.progress import PlainProgress, headline
 from mapreduce_operator.client.terminal import escape_controls
-from mapreduce_operator.client.units import tally_remarks
+from mapreduce_operator.client.units import tally_remarks, time_left
 
 STEPS_SHOWN = 8
 
@@ -44,9 +44,10 @@ class ProgressBars(PlainProgress):
                 if tally.total:
                     bars.add_row(
                         Text(f"{step.name} {phase}" if len(status.steps) > 1 else phase),
-                        ProgressBar(tally.total, tally.completed, width=30),
+                        ProgressBar(tally.total, tally.done, width=30),
                         Text(f"{tally.completed:,}/{tally.total:,}", justify="right"),
                         Text(tally_remarks(tally), "dim"),
+                        Text(time_left(tally), "dim"),
                     )
         self._live.update(Group(bars, Text(escape_controls(headline(status)))), refresh=True)
 

@@ -27,8 +27,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def time_left(tally: TaskTally) -> str:
+    return f"about {duration(tally.seconds_left)} left" if tally.seconds_left else ""
+
+
 def tally_remarks(tally: TaskTally) -> str:
     remarks = [
+        tally.percent and f"{int(tally.percent)}%",
         tally.running and f"{tally.running:,} running",
         tally.failed and f"{tally.failed:,} failed",
         tally.backups and counted(tally.backups, "backup"),

@@ -1,5 +1,7 @@
 """The current step's entry in `status.steps`."""
 
+from operator import attrgetter
+
 from msgspec.structs import asdict
 
 from mapreduce_operator.api.status import Statistics, StepStatus, TaskTally
@@ -8,6 +10,9 @@ from mapreduce_operator.master.job_progress import JobProgress
 from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.task_table import TaskTable
+from mapreduce_operator.master.workers import Attempt
+
+_LONGEST_ESTIMATE = 1e9
 
 
 def step_status(name: str, progress: JobProgress, stage: Stage) -> StepStatus:
@@ -24,11 +29,25 @@ def step_status(name: str, progress: JobProgress, stage: Stage) -> StepStatus:
 
 
 def _tally(table: TaskTable, finished: bool) -> TaskTally:
+    leaders = [max(attempts, key=attrgetter("fraction")) for attempts in table.running.values()]
+    leaders = [attempt for attempt in leaders if not attempt.fetching]
+    partly = sum(attempt.fraction for attempt in leaders)
     return TaskTally(
+        percent=round(100 * (table.completed + partly) / table.total, 4) if partly else None,
         total=table.total,
         # Map output that was lost after every reducer had read it is not made again.
         completed=table.total if finished else table.completed,
         running=len(table.running),
+        seconds_left=_seconds_left(table, leaders, partly),
         failed=table.failed,
         backups=table.backups,
     )
+
+
+def _seconds_left(table: TaskTable, running: list[Attempt], partly: float) -> int | None:
+    if not running or not (measured := len(table.timings) + partly):
+        return None
+    spent = sum(seconds for seconds, _ in table.timings)
+    spent += sum(max(0.0, attempt.advanced - attempt.began) for attempt in running)
+    left = table.total - table.completed - partly
+    return round(min(_LONGEST_ESTIMATE, max(1, spent / measured * left / len(running))))

@@ -1228,6 +1228,14 @@ spec:
                         backups:
                           description: Backup attempts that were started.
                           type: integer
+                        percent:
+                          description: How much of the phase is done, with the records that running tasks
+                            have finished. It is there only while tasks run.
+                          type: number
+                        secondsLeft:
+                          description: An estimate for the phase, from the pace of its finished and running
+                            tasks.
+                          type: integer
                       type: object
                     reduce:
                       description: That round's reduce tasks.
@@ -1246,6 +1254,14 @@ spec:
                           type: integer
                         backups:
                           description: Backup attempts that were started.
+                          type: integer
+                        percent:
+                          description: How much of the phase is done, with the records that running tasks
+                            have finished. It is there only while tasks run.
+                          type: number
+                        secondsLeft:
+                          description: An estimate for the phase, from the pace of its finished and running
+                            tasks.
                           type: integer
                       type: object
                     plannedBytes:

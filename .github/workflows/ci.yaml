@@ -28,6 +28,10 @@ jobs:
           "$CONDA/bin/conda" create --yes --quiet --prefix "$RUNNER_TEMP/programs" \
             --override-channels --channel conda-forge seaweedfs
           echo "$RUNNER_TEMP/programs/bin" >> "$GITHUB_PATH"
+      - name: Install the emulators of Google's and Azure's stores
+        run: |
+          GOBIN="$RUNNER_TEMP/programs/bin" go install github.com/fsouza/fake-gcs-server@v1.56.1
+          npm install --global --prefix "$RUNNER_TEMP/programs" azurite@3
       - name: Let Chromium's sandbox have its user namespace, which Ubuntu 24.04 denies
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: make lint

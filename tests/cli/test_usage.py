@@ -22,7 +22,7 @@ from tests.cli.shell import Shell
         ("logs demo mapper", 2, "'mapper' is not a task"),
         ("cat data", 1, "write ./data"),
         ("list --local -n team", 2, "--local does not go with"),
-        ("cp data s3://bucket", 2, "one side must be pvc://"),
+        ("cp pvc://data s3://bucket", 2, "one side must be pvc://"),
         ("submit job.yaml", 1, "this command needs a cluster"),
     ],
 )

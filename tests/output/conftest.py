@@ -3,6 +3,7 @@ from functools import partial
 import pytest
 
 from tests.output.jobs import DiskFolder, Job
+from tests.support.clouds import azure, gcs  # noqa: F401
 from tests.support.s3 import bucket, pytest_itemcollected, s3_server  # noqa: F401
 
 
@@ -11,7 +12,9 @@ def disk(tmp_path):
     return DiskFolder(tmp_path / "results" / "out")
 
 
-@pytest.fixture(params=["disk", "bucket"])
+@pytest.fixture(
+    params=["disk", "bucket", *(pytest.param(c, marks=pytest.mark.soak) for c in ("gcs", "azure"))]
+)
 def folder(request):
     return request.getfixturevalue(request.param)
 

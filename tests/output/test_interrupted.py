@@ -6,9 +6,13 @@ import pytest
 
 from mapreduce.errors import InfrastructureError, JobError, OutputOwnedError
 from mapreduce.output.opening import recover_output
+from mapreduce.storage.cloud.azure_store import AzureStore
+from mapreduce.storage.cloud.gcs_store import GcsStore
+from mapreduce.storage.commit.by_copy import CopyCommitter
 from mapreduce.storage.commit.by_rename import RenameCommitter
 from mapreduce.storage.commit.by_upload import UploadCommitter
 from mapreduce.storage.file_system import FileStore
+from mapreduce.storage.object_store import ObjectStore
 from mapreduce.storage.s3.s3_store import S3Store
 from mapreduce.storage.s3.s3_upload import Upload
 from tests.output.jobs import DiskFolder, Job
@@ -19,6 +23,8 @@ CHANGES = {
     FileStore: ["put", "put_new", "swap", "remove", "move", "make_folder", "remove_if_empty"],
     S3Store: ["put_new", "swap", "remove"],
     Upload: ["complete"],
+    GcsStore: ["put_new", "swap", "remove", "copy"],
+    AzureStore: ["put_new", "swap", "remove", "copy"],
 }
 
 
@@ -36,7 +42,7 @@ class Interrupter:
         for kind, names in CHANGES.items():
             for name in names:
                 monkeypatch.setattr(kind, name, self._counted(getattr(kind, name)))
-        monkeypatch.setattr(S3Store, "each", lambda _, action, items: map(action, items))
+        monkeypatch.setattr(ObjectStore, "each", lambda _, action, items: map(action, items))
 
     def _counted(self, change):
         def counted(*arguments, **options):
@@ -59,6 +65,11 @@ class Interrupter:
                 raise
         interrupted, self._countdown = self._countdown is None, None
         return interrupted
+
+
+@pytest.fixture(params=["disk", "bucket", "gcs", pytest.param("azure", marks=pytest.mark.soak)])
+def folder(request):
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture
@@ -133,7 +144,7 @@ def test_the_next_run_first_makes_the_output_whole(job, folder, monkeypatch, is_
     killed = job(ifExists="replace", sort_into=lambda key, _: key)
     killed.stage_parts([("kept", 1)], [("fresh", 2)])
     with monkeypatch.context() as stopping, pytest.raises(Killed):
-        for kind in (RenameCommitter, UploadCommitter):
+        for kind in (RenameCommitter, UploadCommitter, CopyCommitter):
             stopping.setattr(kind, "_publish", lambda *_: die())
         killed.seal(2)
     half_done = folder.read()

@@ -1,9 +1,13 @@
+from types import SimpleNamespace
+
 import pytest
 
 from mapreduce.protocol.settings import Mounts
-from mapreduce.storage import Storage
+from mapreduce.storage import Storage, retrying
 from tests.output.jobs import DiskFolder
+from tests.support.clouds import azure, gcs  # noqa: F401
 from tests.support.s3 import bucket, pytest_itemcollected, s3_server  # noqa: F401
+from tests.support.web import hub, plain_site, site  # noqa: F401
 
 
 @pytest.fixture
@@ -32,6 +36,14 @@ def node(tmp_path):
     return folder
 
 
-@pytest.fixture(params=["claim", "node", "bucket"])
+@pytest.fixture
+def pauses(monkeypatch):
+    """The seconds between the tries of a request, which are noted and not waited for."""
+    noted = []
+    monkeypatch.setattr(retrying, "time", SimpleNamespace(sleep=noted.append))
+    return noted
+
+
+@pytest.fixture(params=["claim", "node", "bucket", "gcs", "azure", "hub"])
 def folder(request):
     return request.getfixturevalue(request.param)

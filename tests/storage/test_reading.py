@@ -5,9 +5,14 @@ import pytest
 from msgspec.structs import replace
 
 from mapreduce.errors import JobError
+from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
 
 DATA = random.Random(1).randbytes(600_000)
+CHANGEABLE = ["claim", "node", "bucket", "gcs", "azure", "site"]
+on_every_store = pytest.mark.parametrize(
+    "folder", [*CHANGEABLE, "plain_site", "hub"], indirect=True
+)
 
 
 class Peer:
@@ -17,8 +22,8 @@ class Peer:
 
 def plan(storage, folder, data=DATA):
     folder.write({"file": data})
-    (file,) = storage.list(f"{folder.path}/file")
-    return file
+    path = f"{folder.path}/file"
+    return storage.find(Location.parse(path)) if path.startswith("http") else storage.list(path)[0]
 
 
 def read_all(storage, file):
@@ -26,10 +31,11 @@ def read_all(storage, file):
         return source.read(), source.grew
 
 
+@on_every_store
 def test_reads_and_seeks_give_the_files_bytes(storage, folder, tmp_path):
     file, chance = plan(storage, folder), random.Random(2)
     assert read_all(storage, file) == (DATA, False)
-    counts = (0, len(DATA)) if folder.path.startswith("s3") else (len(DATA), 0)
+    counts = (len(DATA), 0) if folder.path.startswith(("pvc", "node")) else (0, len(DATA))
     assert (storage.local_bytes, storage.remote_bytes) == counts
     with storage.open(file) as source:
         assert b"".join(source) == DATA
@@ -42,10 +48,19 @@ def test_reads_and_seeks_give_the_files_bytes(storage, folder, tmp_path):
     assert [path.read_bytes() for path in (tmp_path / "work").iterdir()] == [DATA]
 
 
+@on_every_store
 def test_an_empty_file(storage, folder):
     assert read_all(storage, plan(storage, folder, b"")) == (b"", False)
 
 
+def test_a_server_with_no_versions_is_held_to_the_planned_content(storage, plain_site):
+    file = plan(storage, plain_site)
+    plain_site.write({"file": DATA[:300_000] + b"edit" + DATA[300_004:]})
+    with pytest.raises(JobError, match="changed after the job was planned"):
+        read_all(storage, file)
+
+
+@pytest.mark.parametrize("folder", CHANGEABLE, indirect=True)
 def test_a_file_that_changes_while_it_is_read_fails_by_name(storage, folder):
     with storage.open(plan(storage, folder)) as source:
         source.read(1)

@@ -120,7 +120,7 @@ def test_pieces_have_one_size_up_to_the_limit(bucket, monkeypatch):
             sizes.append(len(Body))
             return {"ETag": ""}
 
-    monkeypatch.setattr(s3_upload, "client", Recorder)
+    monkeypatch.setattr(s3_upload, "client", lambda _: Recorder())
     monkeypatch.setattr(s3_upload, "PIECE_BYTES", 4)
     file = UploadingFile(Upload("bucket", "part-00000"))
     file.write(bytes(40_001))

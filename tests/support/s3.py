@@ -88,7 +88,7 @@ class S3Folder:
         return [upload for upload in uploads if upload["Key"].startswith(f"{self.prefix}/")]
 
 
-def _free_ports(count):
+def free_ports(count):
     with ExitStack() as held:
         sockets = [held.enter_context(socket.create_server((_LOOPBACK, 0))) for _ in range(count)]
         return [listener.getsockname()[1] for listener in sockets]
@@ -108,7 +108,7 @@ def running_s3(folder, address=_LOOPBACK):
     ]
     (folder / "s3.json").write_text(json.dumps({"identities": identities}))
     names = [f"{service}.port{kind}" for service in _SERVICES for kind in ("", ".grpc")]
-    ports = dict(zip(names, _free_ports(len(names)), strict=True))
+    ports = dict(zip(names, free_ports(len(names)), strict=True))
     options = ports | {
         "dir": folder,
         "ip": _LOOPBACK,
@@ -148,8 +148,10 @@ def running_s3(folder, address=_LOOPBACK):
 def pytest_itemcollected(item):
     """Import this too, so that only one of xdist's processes starts a server."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    if "bucket" in item.fixturenames or parameters.get("folder") == "bucket":
-        item.add_marker(pytest.mark.xdist_group("s3"))
+    for fixture, group in (("bucket", "s3"), ("gcs", "clouds"), ("azure", "clouds")):
+        if fixture in item.fixturenames or parameters.get("folder") == fixture:
+            item.add_marker(pytest.mark.xdist_group(group))
+            return
 
 
 @pytest.fixture(scope="session")

@@ -8,7 +8,7 @@ from posixpath import join
 from typing import IO, TYPE_CHECKING, cast
 
 from mapreduce.protocol.settings import Mounts
-from mapreduce.spec.paths import Location
+from mapreduce.spec.paths import WEB_SCHEMES, Location
 from mapreduce.storage import Storage
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.client.errors import CommandError, NoSuchJobError, refuse_on_windows
@@ -89,10 +89,13 @@ def files_in_storage(mounts: Mounts, location: Location, *, is_output: bool) -> 
         refuse_on_windows("printing files that are on this machine")
     storage = Storage(mounts, NODE)
     store, inner = storage.locate(str(location))
-    files = storage.list(str(location))
+    if location.scheme in WEB_SCHEMES:
+        files = list(filter(None, [storage.find(location)]))
+    else:
+        files = storage.list(str(location))
     if not files and not is_output:
         raise CommandError(f"no files found at {location}")
-    is_folder = "*" not in inner and store.stat(inner) is None
+    is_folder = "*" not in inner and location.scheme not in WEB_SCHEMES and not store.stat(inner)
     if is_folder and store.stat(join(inner, "_SUCCESS")) is None:
         _report_incomplete(location, is_output, files[0].path if files else "")
     for file in files:

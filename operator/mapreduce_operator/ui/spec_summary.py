@@ -1,5 +1,6 @@
 """What a job reads, runs and writes, in a few lines."""
 
+from mapreduce.spec.paths import without_queries
 from mapreduce_operator.api.yaml_documents import field_of
 from mapreduce_operator.client.job_source import JobView
 
@@ -10,11 +11,15 @@ def spec_summary(job: JobView) -> dict[str, list[str]]:
     inputs = [each for part in (spec, *spec.get("steps", [])) for each in part.get("inputs", [])]
     code = (field_of(spec, f"code.{name}") for name in ("file", "module", "configMap.name"))
     found = {
-        "Reads": [each.get("path") for each in inputs],
+        "Reads": [each.get("list") or each.get("path") for each in inputs],
         "Writes": [field_of(spec, "output.path")],
         "Code": [*code, field_of(spec, "code.inline") and "inline"],
         "Packages": field_of(spec, "code.requirements") or [],
         "Image": [field_of(spec, "workers.image")],
         "Params": [f"{name}={value}" for name, value in spec.get("params", {}).items()],
     }
-    return {name: list(filter(None, texts)) for name, texts in found.items() if any(texts)}
+    return {
+        name: [without_queries(str(text)) for text in texts if text]
+        for name, texts in found.items()
+        if any(texts)
+    }

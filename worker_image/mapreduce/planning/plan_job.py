@@ -10,9 +10,11 @@ from mapreduce.planning.code_checks import fix_code, resolve_steps
 from mapreduce.planning.finished_steps import drop_stale_steps
 from mapreduce.planning.listing import Listing, no_files, refuse_mixed_formats
 from mapreduce.planning.misspelt_columns import misspelt_columns
+from mapreduce.planning.path_list import listed_files
 from mapreduce.protocol.plan import InputFile, JobPlan, pack
 from mapreduce.protocol.work import Plan, PlanJob, Success
 from mapreduce.spec import Input, JobSpec
+from mapreduce.spec.paths import WEB_SCHEMES, Location
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.fingerprint import with_fingerprints
@@ -48,19 +50,32 @@ def make_plan(work: PlanJob, context: TaskContext, storage: Storage) -> JobPlan:
     inputs = {}
     for field, path, source in _stored_inputs(spec):
         apart = f"{field}.path ({path}) and output.path ({output}) may not contain each other"
-        if storage.overlaps(path, str(output)):
+        location = spec.locate(source.path)
+        if source.path_list:
+            names = spec.locate(source.path_list)
+            inputs[field] = listed_files(field, names, location, storage, context.progress.tick)
+            if inside := storage.first_within(inputs[field], str(output)):
+                raise JobError(f"{field}.list names {inside}, which is in output.path")
+        elif location.scheme in WEB_SCHEMES:
+            inputs[field] = _web_file(f"{field}.path", location, storage)
+        elif storage.overlaps(path, str(output)):
             raise JobError(apart)
-        inputs[field] = listing.input_files(field, path, source.copies)
+        else:
+            inputs[field] = listing.input_files(field, path, source.copies)
         if storage.has_linked_to(str(output)):
             raise JobError(f"{apart}, and a link in the input leads to the output")
         _check_input(field, path, source, inputs[field], is_for_command=field in for_commands)
         context.progress.tick()
 
     files = {}
-    for name, path in _side_files(spec):
-        files[name] = listing.side_files(f"files.{name}", path)
+    for name, path in (spec.files or {}).items():
+        field, location = f"files.{name}", spec.locate(path)
+        if location.scheme in WEB_SCHEMES:
+            files[name] = _web_file(field, location, storage)
+        else:
+            files[name] = listing.side_files(field, str(location))
         if not files[name]:
-            raise no_files(f"files.{name}", path)
+            raise no_files(field, str(location))
 
     code = fix_code(context)
     steps = [step.to_manifest() for step in resolve_steps(context, code, files)]
@@ -78,8 +93,10 @@ def _stored_inputs(spec: JobSpec) -> Iterator[tuple[str, str, Input]]:
             yield field, str(location), source
 
 
-def _side_files(spec: JobSpec) -> Iterator[tuple[str, str]]:
-    return ((name, str(spec.locate(path))) for name, path in (spec.files or {}).items())
+def _web_file(field: str, location: Location, storage: Storage) -> list[InputFile]:
+    if file := storage.find(location):
+        return [file]
+    raise JobError(f"{field}: {location} was not found. A URL names one file; for more, use list")
 
 
 def _check_input(

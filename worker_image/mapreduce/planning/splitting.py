@@ -140,7 +140,8 @@ def _groups(each: StageInput, size: _Size) -> Iterator[_Group]:
     held, held_replicas = 0, None
     for index, (file, format) in enumerate(zip(each.files, each.formats, strict=True)):
         weight = size.weigh(file, format)
-        is_cut = format.splittable and file.size and (weight > size.limit or len(file.blocks) > 1)
+        can_be_cut = format.splittable and file.size and not file.sequential
+        is_cut = can_be_cut and (weight > size.limit or len(file.blocks) > 1)
         replicas = replicas_of(file, Piece(index, 0, 0)) if file.nodes or file.blocks else None
         if shared and (is_cut or held + weight > size.limit or replicas != held_replicas):
             yield _Group(shared)

@@ -35,6 +35,10 @@ class InputFile(Struct, frozen=True, omit_defaults=True):
     blocks: tuple[Block, ...] = ()
     label: str = ""
     """For a step's output, whose path is random: a name that is the same in every run."""
+    query: str = ""
+    """A URL's. It may be a signature, so it is never shown."""
+    sequential: bool = False
+    """Its server sends it only from the start, so one task reads all of it."""
 
     @property
     def name(self) -> str:

@@ -1,5 +1,6 @@
 """A job's inputs and its output."""
 
+from posixpath import dirname
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -7,6 +8,7 @@ from pydantic.alias_generators import to_camel
 
 from mapreduce.spec.base import Model, PathText, PythonName, Quantity, rules
 from mapreduce.spec.functions import Mapper
+from mapreduce.spec.paths import INPUT_SCHEMES, without_queries
 
 InputFormat = Literal["text", "csv", "jsonl", "parquet", "file", "fixed", "pairs"]
 OutputFormat = Literal["text", "csv", "jsonl", "parquet", "raw", "pairs"]
@@ -53,14 +55,18 @@ class Input(Model):
         ("!(has(self.nodes) && has(self.nodeSelector))", "set nodes or nodeSelector, not both"),
         (
             "!(has(self.nodes) || has(self.nodeSelector) || has(self.copies))"
-            " || self.path.startsWith('node://') || self.path.startsWith('$(')",
+            " || has(self.path) && (self.path.startsWith('node://') || self.path.startsWith('$('))",
             "nodes, nodeSelector and copies apply only to node:// paths",
         ),
+        ("has(self.path) || has(self.list)", "set path or list"),
     )
 
-    path: PathText
+    path: PathText = Field(default_factory=str)
     """A file, a folder with all below it, a glob with `*` and `**`, or `step://NAME`.
     `code:///KEY` is a key of `code.configMap`."""
+    path_list: PathText | None = Field(None, alias="list")
+    """A file that names the files to read, one a line. A line is a URL, or lies below `path`,
+    which is by default the list's own folder."""
     format: InputFormat | None = None
     """How files hold records. By default each file's extension decides, and otherwise `text`."""
     reader: PythonName | None = None
@@ -107,6 +113,10 @@ class Input(Model):
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
+        if not self.path:
+            if not self.path_list:
+                raise ValueError("set path or list")
+            self.path = dirname(without_queries(self.path_list)) or "."
         if self.format and self.reader:
             raise ValueError("set format or reader, not both")
         for option, formats in FORMATS_WITH_OPTION.items():
@@ -153,8 +163,8 @@ class Output(Model):
         ),
         ("self.ifExists != 'replaceFolders' || has(self.folder)", "replaceFolders needs folder"),
         (
-            "!self.path.matches('^(node|code|step)://')",
-            "path may not be node://, code:// or step://, which are for input only",
+            f"!self.path.matches('^({'|'.join(INPUT_SCHEMES)})://')",
+            f"path may not be {'://, '.join(INPUT_SCHEMES)}://, which are for input only",
         ),
     )
 

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from mapreduce.spec.base import Model, PathText, rules
 from mapreduce.spec.data import Input, Output
 from mapreduce.spec.functions import Code
-from mapreduce.spec.paths import Location, expand_params
+from mapreduce.spec.paths import INPUT_SCHEMES, Location, expand_params
 from mapreduce.spec.steps import MAX_PARTITIONS, Step
 from mapreduce.spec.workers import Faults, Workers
 
@@ -77,6 +77,16 @@ class JobSpec(Model):
             for position, source in enumerate(self.step_inputs(step)):
                 yield f"{owner}inputs[{position}]", step, source
 
+    def all_paths(self) -> Iterator[tuple[str, str]]:
+        """Every path as it is written, with its field's name."""
+        for field, _, source in self.all_inputs():
+            yield f"{field}.path", source.path
+            if source.path_list:
+                yield f"{field}.list", source.path_list
+        for name, path in (self.files or {}).items():
+            yield f"files.{name}", path
+        yield "output.path", self.output.path
+
     def _locate_field(self, field: str, path: str) -> Location:
         try:
             return self.locate(path)
@@ -104,8 +114,13 @@ class JobSpec(Model):
     @model_validator(mode="after")
     def _paths_fit_their_use(self) -> Self:
         output = self._locate_field("output.path", self.output.path)
-        if output.scheme in ("node", "code", "step"):
+        if output.scheme in INPUT_SCHEMES:
             raise ValueError(f"output.path: {output.scheme}:// is for input only")
+        for field, _, source in self.all_inputs():
+            for path in (source.path_list, source.path) if source.path_list else ():
+                location = self._locate_field(f"{field}.list", path)
+                if location.scheme in ("node", "step") or "*" in location.path:
+                    raise ValueError(f"{field}.list does not go with a glob, node:// or step://")
         for name, path in (self.files or {}).items():
             parts = PurePosixPath(name).parts
             if not parts or name.startswith("/") or ".." in parts:

@@ -83,6 +83,18 @@ class Store(ABC):
         """What a manifest would call `path`."""
         return self.prefix + path
 
+    @property
+    def identity(self) -> str:
+        """The same for every spelling of `prefix`."""
+        return self.prefix
+
+    def find(self, path: str, query: str) -> InputFile | None:
+        """One file, ready to be planned. `query` is a URL's."""
+        found = self.stat(path)
+        return found and InputFile(
+            self.name(path), found.size, found.version, blocks=self.blocks(path)
+        )
+
     def folders_above(self, path: str) -> list[str]:
         """From the nearest to the root, which is empty."""
         names = path.split("/")

@@ -25,6 +25,7 @@ from mapreduce.storage.planned_file import (
     SourceFile,
     edges_hash,
 )
+from mapreduce.storage.schemes import NETWORK_STORES, Address
 from mapreduce.storage.store import Entry, Store
 
 # Opening each of 100,000 files would take longer than the job. Only the newest are likely to grow.
@@ -87,15 +88,14 @@ class Storage:
                 return CodeStore("code://", self._mounts.code)
             case "code":
                 raise JobError(f"{path} names a key of code.configMap, which the job lacks")
-            case "s3":
-                from mapreduce.storage.s3.s3_store import S3Store
+        if scheme not in NETWORK_STORES:
+            raise JobError(f"{path}: {scheme}:// does not name a store")
+        return NETWORK_STORES[scheme](Address(scheme, area, None, self._node, self._host_nodes))
 
-                return S3Store(area)
-            case "hdfs":
-                from mapreduce.storage.hdfs.hdfs_store import HdfsStore
-
-                return HdfsStore(area, self._node, self._host_nodes)
-        raise JobError(f"{path}: {scheme}:// does not name a store")
+    def find(self, location: Location) -> InputFile | None:
+        """The one file of exactly this name."""
+        store, path = self.locate(str(location))
+        return store.find(path, location.query)
 
     def list(self, path: str, *, markers: bool = False) -> Files:
         """The files that a file's name, a folder or a glob stands for, in path order.
@@ -204,6 +204,10 @@ class Storage:
             return False
         return not glob.has_wildcard or glob.wants(output[len(source) :].strip("/"), True)
 
+    def first_within(self, files: Files, folder: str) -> str | None:
+        outer = self._canonical(folder)
+        return next((f.path for f in files if is_within(self._canonical(f.path), outer)), None)
+
     def has_linked_to(self, output_path: str) -> bool:
         """Whether a listing so far has followed a link into the output folder, or to around it."""
         output = self._canonical(output_path)
@@ -222,10 +226,10 @@ class Storage:
                 store, _ = self.locate(path)
                 assert isinstance(store, FileStore)
                 return os.path.realpath(store.real_path(location.path))
-        if location.scheme == "hdfs":
-            # One name service has several spellings.
-            location = _parse(self.locate(path)[0].name(location.path))
-        return f"{location.scheme}://{location.authority}{normpath('/' + location.path.strip('/'))}"
+        start = f"{location.scheme}://{location.authority}"
+        if location.scheme in NETWORK_STORES:
+            start = self.locate(path)[0].identity
+        return start + normpath("/" + location.path.strip("/"))
 
 
 def _parse(path: str) -> Location:

@@ -131,6 +131,12 @@ spec:
                       maxLength: 1024
                       minLength: 1
                       type: string
+                    list:
+                      description: A file that names the files to read, one a line. A line is a URL, or
+                        lies below `path`, which is by default the list's own folder.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
                     format:
                       description: How files hold records. By default each file's extension decides, and
                         otherwise `text`.
@@ -288,8 +294,6 @@ spec:
                         files are its own.
                       minimum: 1
                       type: integer
-                  required:
-                  - path
                   type: object
                   x-kubernetes-validations:
                   - message: encoding applies only to format text, csv, jsonl
@@ -328,8 +332,10 @@ spec:
                   - message: set nodes or nodeSelector, not both
                     rule: '!(has(self.nodes) && has(self.nodeSelector))'
                   - message: nodes, nodeSelector and copies apply only to node:// paths
-                    rule: '!(has(self.nodes) || has(self.nodeSelector) || has(self.copies)) || self.path.startsWith(''node://'')
-                      || self.path.startsWith(''$('')'
+                    rule: '!(has(self.nodes) || has(self.nodeSelector) || has(self.copies)) || has(self.path)
+                      && (self.path.startsWith(''node://'') || self.path.startsWith(''$(''))'
+                  - message: set path or list
+                    rule: has(self.path) || has(self.list)
                 maxItems: 32
                 minItems: 1
                 type: array
@@ -421,8 +427,9 @@ spec:
                     [''csv'', ''jsonl'', ''parquet''])'
                 - message: replaceFolders needs folder
                   rule: self.ifExists != 'replaceFolders' || has(self.folder)
-                - message: path may not be node://, code:// or step://, which are for input only
-                  rule: '!self.path.matches(''^(node|code|step)://'')'
+                - message: path may not be node://, https://, http://, hf://, code://, step://, which
+                    are for input only
+                  rule: '!self.path.matches(''^(node|https|http|hf|code|step)://'')'
               steps:
                 description: By default one step, of the code's `mapper`, `combiner`, `reducer` and `partitioner`.
                 items:
@@ -443,6 +450,12 @@ spec:
                           path:
                             description: A file, a folder with all below it, a glob with `*` and `**`,
                               or `step://NAME`. `code:///KEY` is a key of `code.configMap`.
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          list:
+                            description: A file that names the files to read, one a line. A line is a
+                              URL, or lies below `path`, which is by default the list's own folder.
                             maxLength: 1024
                             minLength: 1
                             type: string
@@ -606,8 +619,6 @@ spec:
                               node's files are its own.
                             minimum: 1
                             type: integer
-                        required:
-                        - path
                         type: object
                         x-kubernetes-validations:
                         - message: encoding applies only to format text, csv, jsonl
@@ -646,8 +657,10 @@ spec:
                         - message: set nodes or nodeSelector, not both
                           rule: '!(has(self.nodes) && has(self.nodeSelector))'
                         - message: nodes, nodeSelector and copies apply only to node:// paths
-                          rule: '!(has(self.nodes) || has(self.nodeSelector) || has(self.copies)) || self.path.startsWith(''node://'')
-                            || self.path.startsWith(''$('')'
+                          rule: '!(has(self.nodes) || has(self.nodeSelector) || has(self.copies)) || has(self.path)
+                            && (self.path.startsWith(''node://'') || self.path.startsWith(''$(''))'
+                        - message: set path or list
+                          rule: has(self.path) || has(self.list)
                       maxItems: 32
                       minItems: 1
                       type: array

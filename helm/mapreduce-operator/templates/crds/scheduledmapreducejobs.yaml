@@ -235,6 +235,12 @@ spec:
                               maxLength: 1024
                               minLength: 1
                               type: string
+                            list:
+                              description: A file that names the files to read, one a line. A line is
+                                a URL, or lies below `path`, which is by default the list's own folder.
+                              maxLength: 1024
+                              minLength: 1
+                              type: string
                             format:
                               description: How files hold records. By default each file's extension decides,
                                 and otherwise `text`.
@@ -397,8 +403,6 @@ spec:
                                 each node's files are its own.
                               minimum: 1
                               type: integer
-                          required:
-                          - path
                           type: object
                           x-kubernetes-validations:
                           - message: encoding applies only to format text, csv, jsonl
@@ -438,7 +442,9 @@ spec:
                             rule: '!(has(self.nodes) && has(self.nodeSelector))'
                           - message: nodes, nodeSelector and copies apply only to node:// paths
                             rule: '!(has(self.nodes) || has(self.nodeSelector) || has(self.copies)) ||
-                              self.path.startsWith(''node://'') || self.path.startsWith(''$('')'
+                              has(self.path) && (self.path.startsWith(''node://'') || self.path.startsWith(''$(''))'
+                          - message: set path or list
+                            rule: has(self.path) || has(self.list)
                         maxItems: 32
                         minItems: 1
                         type: array
@@ -532,8 +538,9 @@ spec:
                             in [''csv'', ''jsonl'', ''parquet''])'
                         - message: replaceFolders needs folder
                           rule: self.ifExists != 'replaceFolders' || has(self.folder)
-                        - message: path may not be node://, code:// or step://, which are for input only
-                          rule: '!self.path.matches(''^(node|code|step)://'')'
+                        - message: path may not be node://, https://, http://, hf://, code://, step://,
+                            which are for input only
+                          rule: '!self.path.matches(''^(node|https|http|hf|code|step)://'')'
                       steps:
                         description: By default one step, of the code's `mapper`, `combiner`, `reducer`
                           and `partitioner`.
@@ -555,6 +562,13 @@ spec:
                                   path:
                                     description: A file, a folder with all below it, a glob with `*` and
                                       `**`, or `step://NAME`. `code:///KEY` is a key of `code.configMap`.
+                                    maxLength: 1024
+                                    minLength: 1
+                                    type: string
+                                  list:
+                                    description: A file that names the files to read, one a line. A line
+                                      is a URL, or lies below `path`, which is by default the list's own
+                                      folder.
                                     maxLength: 1024
                                     minLength: 1
                                     type: string
@@ -721,8 +735,6 @@ spec:
                                       that each node's files are its own.
                                     minimum: 1
                                     type: integer
-                                required:
-                                - path
                                 type: object
                                 x-kubernetes-validations:
                                 - message: encoding applies only to format text, csv, jsonl
@@ -763,7 +775,9 @@ spec:
                                   rule: '!(has(self.nodes) && has(self.nodeSelector))'
                                 - message: nodes, nodeSelector and copies apply only to node:// paths
                                   rule: '!(has(self.nodes) || has(self.nodeSelector) || has(self.copies))
-                                    || self.path.startsWith(''node://'') || self.path.startsWith(''$('')'
+                                    || has(self.path) && (self.path.startsWith(''node://'') || self.path.startsWith(''$(''))'
+                                - message: set path or list
+                                  rule: has(self.path) || has(self.list)
                               maxItems: 32
                               minItems: 1
                               type: array

@@ -10,6 +10,7 @@ from mapreduce_operator.cli import options
 from mapreduce_operator.client.terminal import say
 
 if TYPE_CHECKING:
+    from mapreduce.spec.paths import Location
     from mapreduce_operator.client.target import Target
 
 
@@ -40,7 +41,8 @@ def cat(
 def cp(
     target: "Target",
     source: Annotated[
-        str, typer.Argument(metavar="FROM", help="A file or folder, here or on pvc://CLAIM/.")
+        str,
+        typer.Argument(metavar="FROM", help="A file or folder: here, on a claim or in a store."),
     ],
     destination: Annotated[
         str,
@@ -52,26 +54,42 @@ def cp(
     ] = None,
     image: options.Image = None,
 ) -> None:
-    """Copy files to or from a claim. Files of the same name are replaced."""
+    """Copy files to or from a claim or a store. Files of the same name are replaced."""
     from mapreduce_operator.client.output_files import location_of
     from mapreduce_operator.client.units import counted, size
 
     read_from, write_to = location_of(source), location_of(destination)
-    if {read_from.scheme, write_to.scheme} != {"", "pvc"}:
-        raise typer.BadParameter("one side must be pvc://CLAIM/..., and the other a path here")
+    schemes = {read_from.scheme, write_to.scheme}
+    if schemes != {"", "pvc"} and (schemes == {""} or schemes & {"pvc", "node", "code", "step"}):
+        raise typer.BadParameter(
+            "one side must be pvc://CLAIM/... and the other a path here, or one must be a store "
+            "such as s3:// and the other a store or a path here"
+        )
     if not read_from.scheme and not Path(source).exists():
         raise typer.BadParameter(f"{source} does not exist")
+    if "pvc" in schemes:
+        files, total = _copy_with_claim(target, read_from, write_to, create, image)
+    elif create:
+        raise typer.BadParameter("--create applies only to a claim")
+    else:
+        from mapreduce_operator.client.store_copy import copy
+
+        files, total = copy(read_from, write_to)
+    say(f"copied {counted(files, 'file')}, {size(total)}")
+
+
+def _copy_with_claim(
+    target: "Target", source: "Location", to: "Location", create: str | None, image: str | None
+) -> tuple[int, int]:
     from mapreduce_operator.client.cluster.archive import extract_tar
     from mapreduce_operator.client.cluster.claim_files import ClaimFiles
     from mapreduce_operator.client.cluster.claim_pod import create_claim
 
     jobs = target.cluster()
     claim = ClaimFiles(jobs.connection, jobs.namespace, image)
-    if read_from.scheme:
-        with claim.reading(read_from) as stream:
-            files, total = extract_tar(stream, destination)
-    else:
-        if create:
-            create_claim(jobs.connection, jobs.namespace, write_to.authority, create)
-        files, total = claim.upload(Path(source), write_to)
-    say(f"copied {counted(files, 'file')}, {size(total)}")
+    if source.scheme:
+        with claim.reading(source) as stream:
+            return extract_tar(stream, to.path)
+    if create:
+        create_claim(jobs.connection, jobs.namespace, to.authority, create)
+    return claim.upload(Path(source.path), to)

@@ -6,22 +6,45 @@ from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import boto3
 import botocore.session
-from botocore import exceptions
+from botocore import UNSIGNED, exceptions
+from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import Credentials
 
 from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.protocol.s3_access import S3Access
+from mapreduce.storage.object_store import PARALLEL_REQUESTS, DeniedError
 from mapreduce.storage.store import VersionError
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-PARALLEL_REQUESTS = 16
-
+_SECRET_KEYS = (
+    "AWS_ACCESS_KEY_ID",
+    "AWS_SECRET_ACCESS_KEY",
+    "AWS_SESSION_TOKEN",
+    "AWS_ENDPOINT_URL",
+    "AWS_REGION",
+    "AWS_DEFAULT_REGION",
+)
+_RIGHTS = {
+    "list": "s3:ListBucket, and s3.requesterPays if the bucket asks for that",
+    "read": "s3:GetObject, and s3.requesterPays if the bucket asks for that",
+    "write": "s3:PutObject",
+    "remove": "s3:DeleteObject",
+    "check": "s3:GetObject and s3:ListMultipartUploadParts",
+    "abort the upload to": "s3:AbortMultipartUpload",
+}
+_UNSIGNED = "MapReduceUnsigned"
+_NO_CREDENTIALS = (
+    "The request had no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in "
+    "workers.env, or give the workers a service account that has a role"
+)
 _MISSING = ("404", "NoSuchKey", "NoSuchUpload")
 _PASSING_STATUSES = (408, 409, 429)
 _PASSING_CODES = (
@@ -41,20 +64,17 @@ _MISCONFIGURED = (
 )
 
 
-class DeniedError(JobError):
-    """The credentials do not allow a request."""
-
-
 def md5(data: bytes) -> str:
     """A bucket with Object Lock wants a checksum on each write, and every store knows this one."""
     return b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
 
 
-def client() -> "S3Client":
+def client(access: S3Access | None = None) -> "S3Client":
     """One for each process, since making one takes longer than a small task."""
     settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
     try:
-        made, credentials = _client(os.getpid(), settings)
+        access = access or S3Access()
+        made, credentials = _client(os.getpid(), settings, access, _secret(access))
         # Refreshed here, where a failure cannot be taken for S3's answer to a request.
         if credentials:
             credentials.get_frozen_credentials()
@@ -66,11 +86,48 @@ def client() -> "S3Client":
     return made
 
 
-@lru_cache(maxsize=1)
+def _secret(access: S3Access) -> frozenset[tuple[str, str]]:
+    """Read each time, since the kubelet brings a mounted Secret up to date."""
+    files = [Path(access.secret_folder, key) for key in _SECRET_KEYS if access.secret_folder]
+    return frozenset((file.name, file.read_text().strip()) for file in files if file.exists())
+
+
+def _session(access: S3Access, secret: dict[str, str]) -> boto3.Session:
+    core = botocore.session.get_session()
+    # By default one slow answer from a node's metadata service means that there are no credentials.
+    if "AWS_METADATA_SERVICE_NUM_ATTEMPTS" not in os.environ:
+        core.set_config_variable("metadata_service_num_attempts", 3)
+    if access.secret_folder:
+        for key in _SECRET_KEYS[:2]:
+            if not secret.get(key):
+                raise ValueError(f"the Secret {access.secret} lacks the key {key}")
+        core.set_credentials(*(secret.get(key) for key in _SECRET_KEYS[:3]))  # type: ignore[arg-type]
+    elif access.secret:
+        if access.secret not in core.available_profiles:
+            raise ValueError(
+                f"on this machine the profile {access.secret} stands in for the Secret of that "
+                "name, and ~/.aws has no such profile"
+            )
+        return boto3.Session(profile_name=access.secret)
+    return boto3.Session(botocore_session=core)
+
+
+def _agree_to_pay(request: AWSRequest, **_: object) -> None:
+    del request.headers["x-amz-request-payer"]
+    request.headers["x-amz-request-payer"] = "requester"
+
+
+@lru_cache(maxsize=64)
 def _client(
-    _process: int, _settings: frozenset[tuple[str, str]]
+    _process: int,
+    _settings: frozenset[tuple[str, str]],
+    access: S3Access,
+    secret_items: frozenset[tuple[str, str]],
 ) -> tuple["S3Client", Credentials | None]:
-    config = Config(
+    secret = dict(secret_items)
+    session = _session(access, secret)
+    credentials = None if access.anonymous else session.get_credentials()
+    config = Config(  # type: ignore[call-arg]
         retries={"mode": "standard"},
         connect_timeout=10,
         read_timeout=60,
@@ -78,13 +135,24 @@ def _client(
         # Many stores other than Amazon's refuse the newer checksums.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
+        # With no credentials, a public bucket can still be read.
+        signature_version=None if credentials else UNSIGNED,
+        # `AWS_ENDPOINT_URL` goes with the workers' own credentials, and not with a Secret's.
+        ignore_configured_endpoint_urls=bool(access.secret or access.anonymous),
     )
-    core = botocore.session.get_session()
-    # By default one slow answer from a node's metadata service means that there are no credentials.
-    if "AWS_METADATA_SERVICE_NUM_ATTEMPTS" not in os.environ:
-        core.set_config_variable("metadata_service_num_attempts", 3)
-    session = boto3.Session(botocore_session=core)
-    return session.client("s3", config=config), session.get_credentials()
+    profile = session._session.get_scoped_config() if access.secret and not secret else {}
+    endpoint = access.endpoint or secret.get("AWS_ENDPOINT_URL") or profile.get("endpoint_url")
+    region = access.region or secret.get("AWS_REGION") or secret.get("AWS_DEFAULT_REGION")
+    made = session.client("s3", region, endpoint_url=endpoint, config=config)
+    if access.requester_pays:
+        made.meta.events.register("before-sign.s3", _agree_to_pay)
+    if not credentials:
+        made.meta.events.register("after-call.s3", _note_unsigned)
+    return made, credentials
+
+
+def _note_unsigned(parsed: dict[str, object], **_: object) -> None:
+    parsed[_UNSIGNED] = True
 
 
 @contextmanager
@@ -104,12 +172,12 @@ def explaining_errors(verb: str, name: str) -> Iterator[None]:
             raise VersionError(message) from None
         if status in _PASSING_STATUSES or code in _PASSING_CODES or 501 != status >= 500:
             raise InfrastructureError(message) from None
-        raise (DeniedError if status == 403 else JobError)(message) from None
-    except exceptions.NoCredentialsError:
-        raise JobError(
-            f"{failed}: there are no credentials. Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY "
-            "in workers.env, or give the workers a service account that has a role"
-        ) from None
+        if status == 403:
+            needed = f"The credentials need {_RIGHTS[verb]}"
+            raise DeniedError(
+                f"{message}. {_NO_CREDENTIALS if _UNSIGNED in error.response else needed}"
+            ) from None
+        raise JobError(message) from None
     except _MISCONFIGURED as error:
         raise JobError(f"{failed}: {error}") from None
     except exceptions.BotoCoreError as error:

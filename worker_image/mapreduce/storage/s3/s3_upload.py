@@ -5,6 +5,8 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mapreduce.errors import JobError
+from mapreduce.protocol.s3_access import S3Access
+from mapreduce.storage.object_store import PIECE_BYTES
 from mapreduce.storage.s3.s3_client import client, explaining_errors, md5
 from mapreduce.storage.store import NewFile
 
@@ -13,8 +15,6 @@ if TYPE_CHECKING:
 
     from mapreduce.storage.s3.s3_store import S3Store
 
-# Cloudflare R2 wants every piece but the last to have one size.
-PIECE_BYTES = 16 * 1024 * 1024
 MAX_PIECES = 10_000
 _WRITER = "mapreduce-file"
 
@@ -22,14 +22,17 @@ _WRITER = "mapreduce-file"
 class Upload:
     """A multipart upload, which any worker can complete or abort."""
 
-    def __init__(self, bucket: str, key: str, upload_id: str = "") -> None:
+    def __init__(
+        self, bucket: str, key: str, upload_id: str = "", access: S3Access | None = None
+    ) -> None:
+        self._access = access
         self._object: dict[str, Any] = {"Bucket": bucket, "Key": key}
         self._name = f"s3://{bucket}/{key}"
         self.id = upload_id
 
     def begin(self, token: str = "") -> None:
         with explaining_errors("write", self._name):
-            self.id = client().create_multipart_upload(
+            self.id = client(self._access).create_multipart_upload(
                 **self._object, Metadata={_WRITER: token} if token else {}
             )["UploadId"]
 
@@ -40,14 +43,14 @@ class Upload:
                 "that one task can write to a file on S3: use more reducers, or smaller splits"
             )
         with explaining_errors("write", self._name):
-            return client().upload_part(
+            return client(self._access).upload_part(
                 **self._object, UploadId=self.id, PartNumber=number, Body=data, ContentMD5=md5(data)
             )["ETag"]
 
     def size(self) -> int | None:
         """None once it has been completed or aborted."""
         with suppress(FileNotFoundError), explaining_errors("check", self._name):
-            pages = client().get_paginator("list_parts")
+            pages = client(self._access).get_paginator("list_parts")
             found = pages.paginate(**self._object, UploadId=self.id)
             sizes = [piece["Size"] for page in found for piece in page.get("Parts", [])]
             return sum(sizes) if sizes else None
@@ -56,20 +59,20 @@ class Upload:
     def complete(self, etags: list[str]) -> None:
         parts: Any = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(etags, 1)]
         with explaining_errors("write", self._name):
-            client().complete_multipart_upload(
+            client(self._access).complete_multipart_upload(
                 **self._object, UploadId=self.id, MultipartUpload={"Parts": parts}
             )
 
     def is_published(self, token: str) -> bool:
         """Whether the object under the key is the one that was begun with `token`."""
         with suppress(FileNotFoundError), explaining_errors("check", self._name):
-            metadata = client().head_object(**self._object)["Metadata"]
+            metadata = client(self._access).head_object(**self._object)["Metadata"]
             return token in [value for name, value in metadata.items() if name.lower() == _WRITER]
         return False
 
     def abort(self) -> None:
         with suppress(FileNotFoundError), explaining_errors("abort the upload to", self._name):
-            client().abort_multipart_upload(**self._object, UploadId=self.id)
+            client(self._access).abort_multipart_upload(**self._object, UploadId=self.id)
 
 
 class UploadingFile(NewFile):
@@ -108,6 +111,7 @@ class NewObject(UploadingFile):
     def __init__(self, store: "S3Store", path: str, on_begin: Callable[[Upload], None]) -> None:
         super().__init__(store.upload(path))
         self._store, self._path, self._on_begin = store, path, on_begin
+        self._may_exist = False
 
     def _send(self, length: int) -> None:
         if not self.upload.id:
@@ -116,6 +120,7 @@ class NewObject(UploadingFile):
         super()._send(length)
 
     def finish(self) -> None:
+        self._may_exist = True
         if self.upload.id:
             super().finish()
             self.upload.complete(self.etags)
@@ -127,4 +132,5 @@ class NewObject(UploadingFile):
     def discard(self) -> None:
         if self.upload.id:
             super().discard()
-        self._store.delete(self._path)
+        if self._may_exist:
+            self._store.delete(self._path)

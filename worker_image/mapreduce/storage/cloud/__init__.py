@@ -1,0 +1,1 @@
+"""Google Cloud Storage and Azure Blob Storage, which commit by copying within the store."""

@@ -1,0 +1,126 @@
+"""What Google's and Azure's stores have in common."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from mapreduce.errors import JobError
+from mapreduce.storage.object_store import PIECE_BYTES, DeniedError, ObjectStore, key_of
+from mapreduce.storage.retrying import retrying
+from mapreduce.storage.store import Entry, NewFile, Result
+
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer
+
+    from mapreduce.storage.commit.committer import Committer
+
+FIRST_NAME = "mapreducefile"
+"""The metadata that holds the name under which an object was written. A copy inherits it."""
+
+
+class Stored(NamedTuple):
+    size: int
+    version: str
+    first_name: str
+    is_whole: bool = True
+    """False for a copy that is under way, or has failed."""
+
+
+class Pieces(Protocol):
+    """An upload, of which nothing shows until it is closed."""
+
+    def write(self, data: bytes, /) -> object: ...
+    def close(self) -> None: ...
+    def terminate(self) -> None: ...
+
+
+class CloudStore(ObjectStore):
+    @abstractmethod
+    def explain(self, error: Exception, verb: str, failed: str) -> Exception:
+        """Our error for one of the library's, or else `error` itself."""
+
+    @abstractmethod
+    def describe(self, path: str) -> Stored | None: ...
+
+    @abstractmethod
+    def begin(self, path: str) -> Pieces: ...
+
+    @abstractmethod
+    def copy(self, source: str, target: str, replacing: str, tick: Callable[[], None]) -> None:
+        """Within the store, and only while `replacing` is the target's version."""
+
+    def once(self, verb: str, path: str, action: Callable[[], Result]) -> Result:
+        try:
+            return action()
+        except Exception as error:
+            explained = self.explain(error, verb, f"cannot {verb} {self.name(path)}")
+            if explained is error:
+                raise
+        if isinstance(explained, FileNotFoundError) and verb in ("list", "write"):
+            raise JobError(str(explained))  # It is the bucket that is missing.
+        raise explained
+
+    def request(self, verb: str, path: str, action: Callable[[], Result]) -> Result:
+        return retrying(lambda: self.once(verb, path, action))
+
+    def stat(self, path: str) -> Entry | None:
+        if not key_of(path) or path.endswith("/"):
+            return None
+        try:
+            found = self.describe(path)
+        except DeniedError:
+            # A right to `folder/*` denies `folder` itself, which is not an object at all.
+            with suppress(DeniedError):
+                if any(self.objects(key_of(path) + "/", shallow=True)):
+                    return None
+            raise
+        return Entry(path, found.size, found.version) if found else None
+
+    def create(self, path: str) -> NewFile:
+        return _NewObject(self, path)
+
+    def committer(self, output: str, tick: Callable[[], None]) -> "Committer[CloudStore]":
+        from mapreduce.storage.commit.by_copy import CopyCommitter
+
+        return CopyCommitter(self, output, tick)
+
+
+class _NewObject(NewFile):
+    """A small one takes a single request."""
+
+    def __init__(self, store: CloudStore, path: str) -> None:
+        self._store, self._path = store, path
+        self._held = bytearray()
+        self._pieces: Pieces | None = None
+        self._may_exist = False
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        view = memoryview(data)
+        self._held += view
+        self.size += view.nbytes
+        while len(self._held) > PIECE_BYTES:
+            self._send()
+        return view.nbytes
+
+    def _send(self) -> None:
+        pieces = self._pieces = self._pieces or self._store.begin(self._path)
+        piece = bytes(memoryview(self._held)[:PIECE_BYTES])
+        del self._held[:PIECE_BYTES]
+        self._store.once("write", self._path, lambda: pieces.write(piece))
+
+    def finish(self) -> None:
+        self._may_exist = True
+        if self._pieces:
+            self._send()
+            self._store.once("write", self._path, self._pieces.close)
+        else:
+            self._store.put(self._path, bytes(self._held))
+        self._pieces, self._held = None, bytearray()
+
+    def discard(self) -> None:
+        self._held.clear()
+        if self._pieces:
+            self._store.once("write", self._path, self._pieces.terminate)
+        if self._may_exist:
+            self._store.delete(self._path)

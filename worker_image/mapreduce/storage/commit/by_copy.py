@@ -1,0 +1,53 @@
+"""Commit on Google's and Azure's stores, which copy an object without sending it anywhere.
+
+An attempt writes its parts in the stage's folder, and the commit copies the winners' to their
+final names. A worker that wakes up late is stopped twice: clean-up removes what it would copy, and
+a copy replaces only the version that the worker saw.
+"""
+
+from contextlib import suppress
+from posixpath import basename
+
+from msgspec.structs import replace
+
+from mapreduce.errors import InfrastructureError
+from mapreduce.storage.cloud.cloud_store import CloudStore, Stored
+from mapreduce.storage.commit.committer import SUCCESS
+from mapreduce.storage.commit.one_way import FORWARD, OneWayCommitter
+from mapreduce.storage.commit.stored_files import Commit, StagedFile
+from mapreduce.storage.object_store import ABSENT
+from mapreduce.storage.store import VersionError
+
+_COPY_TRIES = 4
+
+
+def _is_copy_of(found: Stored, file: StagedFile) -> bool:
+    return found.first_name == basename(file.token)
+
+
+class CopyCommitter(OneWayCommitter[CloudStore]):
+    def _publish(self, stage: str, file: StagedFile) -> None:
+        source, target = f"{stage}/{file.token}", self.final(file.name)
+        is_gone = False
+        for _ in range(_COPY_TRIES):
+            found = self.store.describe(target)
+            if found and _is_copy_of(found, file) and found.is_whole:
+                return
+            if is_gone:
+                raise self.lost(stage, file)
+            try:
+                with suppress(VersionError):  # Another committer may be doing the same.
+                    self.store.copy(source, target, found.version if found else ABSENT, self.tick)
+            except FileNotFoundError:
+                is_gone = True
+        raise InfrastructureError(f"could not write {self.store.name(target)}")
+
+    def _publish_success(self, stage: str, commit: Commit) -> None:
+        if self._decide(stage, commit, FORWARD) == FORWARD:
+            self._publish(stage, replace(commit.success, name=SUCCESS))
+
+    def _withdraw(self, stage: str, file: StagedFile) -> None:
+        self.store.delete(f"{stage}/{file.token}")
+        found = self.store.describe(self.final(file.name))
+        if found and _is_copy_of(found, file):
+            self.store.delete(self.final(file.name), found.version)

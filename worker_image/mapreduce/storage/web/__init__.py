@@ -1,0 +1,1 @@
+"""Input from web servers, and from the Hugging Face Hub."""

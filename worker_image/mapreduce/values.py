@@ -4,6 +4,7 @@ import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from types import GeneratorType
 from typing import Any
 from uuid import UUID
 
@@ -41,6 +42,8 @@ def as_pair(item: Any) -> tuple[Any, Any]:
 
 def iterate_result(result: Any) -> Iterator[Any]:
     """The items that one call of a mapper, combiner or reducer yielded or returned."""
+    if type(result) is GeneratorType or type(result) is list:
+        return iter(result)
     if result is None:
         return iter(())
     if isinstance(result, tuple) and result:

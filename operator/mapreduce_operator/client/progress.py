@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, closing, nullcontext
 
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.terminal import escape_controls
+from mapreduce_operator.client.units import time_left
 from mapreduce_operator.local.request import Watcher
 
 QUIET_SECONDS = 5.0
@@ -32,6 +33,9 @@ def _with_tasks(status: JobStatus) -> str:
     if status.maps not in ("", "0/0"):
         line += f": maps {status.maps}"
         line += f", reduces {status.reduces}" if status.reduces != "0/0" else ""
+    for tally in (tally for step in status.steps for tally in (step.map, step.reduce)):
+        if tally.percent:
+            return f"{line} ({int(tally.percent)}%, {time_left(tally)})"
     return line
 
 

@@ -204,6 +204,12 @@ spec:
                           maximum: 100
                           minimum: 0
                           type: integer
+                        stateless:
+                          description: Whether the code carries nothing from one record to the next, so
+                            that a slow task may be divided and resumed. By default true for a function,
+                            and false for a class or a command. A stateless class is made once for each
+                            slot.
+                          type: boolean
                         batchSize:
                           description: Call the function with a `pyarrow.RecordBatch` of at most this
                             many rows.
@@ -217,6 +223,8 @@ spec:
                           x)'
                       - message: concurrency, retries need a function
                         rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                      - message: 'stateless: true needs a function'
+                        rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                       - message: batchSize needs a function
                         rule: '!has(self.batchSize) || has(self.__function__)'
                       - message: the only builtin mapper is identity
@@ -527,6 +535,12 @@ spec:
                                 maximum: 100
                                 minimum: 0
                                 type: integer
+                              stateless:
+                                description: Whether the code carries nothing from one record to the next,
+                                  so that a slow task may be divided and resumed. By default true for
+                                  a function, and false for a class or a command. A stateless class is
+                                  made once for each slot.
+                                type: boolean
                               batchSize:
                                 description: Call the function with a `pyarrow.RecordBatch` of at most
                                   this many rows.
@@ -540,6 +554,8 @@ spec:
                                 x)'
                             - message: concurrency, retries need a function
                               rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                            - message: 'stateless: true needs a function'
+                              rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                             - message: batchSize needs a function
                               rule: '!has(self.batchSize) || has(self.__function__)'
                             - message: the only builtin mapper is identity
@@ -694,6 +710,12 @@ spec:
                           maximum: 100
                           minimum: 0
                           type: integer
+                        stateless:
+                          description: Whether the code carries nothing from one record to the next, so
+                            that a slow task may be divided and resumed. By default true for a function,
+                            and false for a class or a command. A stateless class is made once for each
+                            slot.
+                          type: boolean
                         batchSize:
                           description: Call the function with a `pyarrow.RecordBatch` of at most this
                             many rows.
@@ -707,6 +729,8 @@ spec:
                           x)'
                       - message: concurrency, retries need a function
                         rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                      - message: 'stateless: true needs a function'
+                        rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                       - message: batchSize needs a function
                         rule: '!has(self.batchSize) || has(self.__function__)'
                       - message: the only builtin mapper is identity
@@ -771,6 +795,12 @@ spec:
                           maximum: 100
                           minimum: 0
                           type: integer
+                        stateless:
+                          description: Whether the code carries nothing from one record to the next, so
+                            that a slow task may be divided and resumed. By default true for a function,
+                            and false for a class or a command. A stateless class is made once for each
+                            slot.
+                          type: boolean
                       type: object
                       x-kubernetes-validations:
                       - message: set exactly one of function, builtin, command
@@ -778,6 +808,8 @@ spec:
                           x)'
                       - message: concurrency, retries need a function
                         rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                      - message: 'stateless: true needs a function'
+                        rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                     partitioner:
                       description: '`{builtin: hash}` by default.'
                       properties:

@@ -310,6 +310,12 @@ spec:
                                   maximum: 100
                                   minimum: 0
                                   type: integer
+                                stateless:
+                                  description: Whether the code carries nothing from one record to the
+                                    next, so that a slow task may be divided and resumed. By default true
+                                    for a function, and false for a class or a command. A stateless class
+                                    is made once for each slot.
+                                  type: boolean
                                 batchSize:
                                   description: Call the function with a `pyarrow.RecordBatch` of at most
                                     this many rows.
@@ -323,6 +329,8 @@ spec:
                                   x)'
                               - message: concurrency, retries need a function
                                 rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                              - message: 'stateless: true needs a function'
+                                rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                               - message: batchSize needs a function
                                 rule: '!has(self.batchSize) || has(self.__function__)'
                               - message: the only builtin mapper is identity
@@ -641,6 +649,12 @@ spec:
                                         maximum: 100
                                         minimum: 0
                                         type: integer
+                                      stateless:
+                                        description: Whether the code carries nothing from one record
+                                          to the next, so that a slow task may be divided and resumed.
+                                          By default true for a function, and false for a class or a command.
+                                          A stateless class is made once for each slot.
+                                        type: boolean
                                       batchSize:
                                         description: Call the function with a `pyarrow.RecordBatch` of
                                           at most this many rows.
@@ -654,6 +668,8 @@ spec:
                                         x)'
                                     - message: concurrency, retries need a function
                                       rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                                    - message: 'stateless: true needs a function'
+                                      rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                                     - message: batchSize needs a function
                                       rule: '!has(self.batchSize) || has(self.__function__)'
                                     - message: the only builtin mapper is identity
@@ -813,6 +829,12 @@ spec:
                                   maximum: 100
                                   minimum: 0
                                   type: integer
+                                stateless:
+                                  description: Whether the code carries nothing from one record to the
+                                    next, so that a slow task may be divided and resumed. By default true
+                                    for a function, and false for a class or a command. A stateless class
+                                    is made once for each slot.
+                                  type: boolean
                                 batchSize:
                                   description: Call the function with a `pyarrow.RecordBatch` of at most
                                     this many rows.
@@ -826,6 +848,8 @@ spec:
                                   x)'
                               - message: concurrency, retries need a function
                                 rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                              - message: 'stateless: true needs a function'
+                                rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                               - message: batchSize needs a function
                                 rule: '!has(self.batchSize) || has(self.__function__)'
                               - message: the only builtin mapper is identity
@@ -892,6 +916,12 @@ spec:
                                   maximum: 100
                                   minimum: 0
                                   type: integer
+                                stateless:
+                                  description: Whether the code carries nothing from one record to the
+                                    next, so that a slow task may be divided and resumed. By default true
+                                    for a function, and false for a class or a command. A stateless class
+                                    is made once for each slot.
+                                  type: boolean
                               type: object
                               x-kubernetes-validations:
                               - message: set exactly one of function, builtin, command
@@ -899,6 +929,8 @@ spec:
                                   x)'
                               - message: concurrency, retries need a function
                                 rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                              - message: 'stateless: true needs a function'
+                                rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                             partitioner:
                               description: '`{builtin: hash}` by default.'
                               properties:

@@ -103,7 +103,7 @@ async def ask_worker(folder, requests, tls=OURS, secret=SECRET):
     settings = WorkerSettings(JOB, "1-0", "", str(folder), mounts, tls_folder=str(folder))
     view = JobView(JobUpdate(1, SPEC.model_dump_json(exclude_none=True).encode(), 0), folder)
     identity = WorkerIdentity(settings, "node", "127.0.0.1", SECRET)
-    service = PeerService(identity, FinishedAttempts(folder), lambda: view)
+    service = PeerService(identity, FinishedAttempts(folder), lambda: view, lend=None)
     replies = []
     try:
         async with channels.dial(await service.start(), tls, NAME) as channel:

@@ -11,6 +11,7 @@ from mapreduce_operator.master.platform_messages import Observation
 from mapreduce_operator.service.driver import needs_master
 from tests.simulation.job import ModelJob
 from tests.simulation.operator_process import OperatorProcess
+from tests.simulation.slices import CostlyWork
 from tests.simulation.workers import ModelWorker
 
 STEP = 0.25
@@ -26,7 +27,7 @@ class ModelCluster:
         self.nodes = ["a", "b", "c"]
         self.writer_nodes = self.random.choice([self.nodes, self.nodes, ["b"]])
         self.slots = self.random.choice([1, 1, 2])
-        self.job = ModelJob(self)
+        self.job, self.costly = ModelJob(self), CostlyWork(seed)
         self.status, self.plans = JobStatus(), {}
         self.workers, self.pods, self.gone, self.names = {}, {}, {}, Counter()
         self.processes = [OperatorProcess(self)]
@@ -84,6 +85,7 @@ class ModelCluster:
         self.edit(**mended, retry=self.job.spec.retry + 1, activeDeadlineSeconds=None)
 
     def check_that_nothing_was_redone(self):
+        assert set(self.costly.calls.values()) <= {1}, "a record was given to the function twice"
         if not self.job.spec.faults.backup_tasks:
             assert set(self.job.runs.values()) <= {1}, "a new master ran a task again"
 
@@ -177,6 +179,7 @@ class ModelCluster:
         return sum(len(orders.start) for orders in waiting) + self.random.random()
 
     def break_worker(self, worker):
+        self.costly.damage_a_slice()
         match self.random.randrange(7):
             case 0:
                 self.end_worker(worker, "ran out of memory")

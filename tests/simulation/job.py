@@ -94,6 +94,14 @@ class ModelJob:
             return self.cluster.random.uniform(0.1, 1.5)
         return self.cluster.random.uniform(0.1, 3) if isinstance(work, Seal) and work.last else 0.1
 
+    def slices_key(self, task):
+        """All that makes a costly task's outcomes, or None for a task that is not divided."""
+        attempt, work = task.assignment.attempt, task.assignment.work
+        if not (self.cluster.costly.calls_per_task and isinstance(work, Map | Reduce)):
+            return None
+        made_by = self.places[attempt.stage], self.versions[attempt.stage]
+        return (*made_by, work, sum(task.fetched.values())) if work.index < 2 else None
+
     def note_stored(self, status, plans):
         progress = Checkpoint.unpack(status.checkpoint).progress
         if progress.stage_plan:

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from mapreduce.worker.slice_queue import SliceQueue
 from mapreduce_operator.master import checkpoint
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.job_sequencer import JobSequencer
@@ -11,7 +12,7 @@ from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.master import Master
 from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.task_table import TaskTable
-from mapreduce_operator.master.workers import Connection
+from mapreduce_operator.master.workers import Attempt, Connection
 from tests.simulation.cluster import ModelCluster
 
 SEEDS = int(os.environ.get("SIMULATION_SEEDS", "200"))
@@ -26,6 +27,24 @@ def test_every_seed_ends_in_the_right_result(first):
         except Exception as error:
             error.add_note(f"seed {seed}")
             raise
+
+
+def test_idle_slots_help_costly_tasks():
+    clusters = [
+        cluster for cluster in map(ModelCluster, range(20)) if cluster.costly.calls_per_task > 5
+    ]
+    for cluster in clusters:
+        cluster.run()
+    helped = sum(cluster.costly.helped_calls for cluster in clusters)
+    assert helped > sum(cluster.costly.calls.total() for cluster in clusters) / 4
+
+
+def never_take_a_slice_back(patch):
+    patch.setattr(SliceQueue, "_take_back", lambda *_: None)
+
+
+def back_up_divided_tasks(patch):
+    patch.setattr(Attempt, "is_divided", property(lambda _: False, lambda *_: None))
 
 
 def count_every_completion(patch):
@@ -97,6 +116,8 @@ def keep_a_step_whose_code_changed(patch):
         (interrupt_the_commit, "_SUCCESS disagrees"),
         (charge_for_evictions, "lost 10 times"),
         (keep_a_step_whose_code_changed, "output is gone"),
+        (never_take_a_slice_back, "no end"),
+        (back_up_divided_tasks, "to the function twice"),
     ],
 )
 def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):

@@ -1,11 +1,12 @@
 """A model of a worker: it obeys the protocol as the agent does, and its tasks only take time."""
 
 import json
-from collections import deque
+from collections import Counter, deque
 from dataclasses import dataclass, field
 
 from mapreduce.protocol.control import Finished, Hello, Report, Running
 from mapreduce.protocol.work import Assignment, Cause, Failure, Reduce, Success
+from tests.simulation.slices import DividedTask, ModelHelper
 
 
 @dataclass(eq=False)
@@ -30,6 +31,7 @@ class Task:
     has_slot: bool = False
     fetched: dict = field(default_factory=dict)
     silence: dict = field(default_factory=dict)
+    divided: DividedTask | None = None
 
 
 class ModelWorker:
@@ -40,6 +42,7 @@ class ModelWorker:
         self.stream, self.job_update, self.highest_epoch = None, None, 0
         self.peers, self.tasks, self.results, self.served = set(), {}, {}, {}
         self.damaged, self.unreported = set(), []
+        self.help, self.helpers = [], []
 
     @property
     def awake(self):
@@ -71,6 +74,9 @@ class ModelWorker:
         for attempt in orders.serve:
             if attempt in self.results:
                 self.served[attempt] = self.results[attempt].outcome.digest
+        if orders.help is not None:
+            assert len(orders.help) <= self.slots, "more helpers than slots"
+            self.help = orders.help
         for start in orders.start:
             if start.attempt not in orders.discard:
                 assert start.attempt not in self.tasks and start.attempt not in self.results
@@ -87,12 +93,36 @@ class ModelWorker:
         for task in list(self.tasks.values()):
             if task.fetching:
                 self.fetch(task, seconds)
-            elif task.has_slot or sum(t.has_slot for t in self.tasks.values()) < self.slots:
+            elif task.has_slot or self.free_slots:
+                if not task.has_slot and (key := self.cluster.job.slices_key(task)):
+                    task.divided = DividedTask(self.cluster, key)
                 task.has_slot = True
                 task.spent += seconds
                 self.cluster.job.progress(task)
-                if task.spent * self.speed >= task.needs:
+                if task.divided:
+                    task.divided.work(seconds * self.speed)
+                if self.fraction(task) == 1:
                     self.finish(task, self.cluster.job.outcome(self, task))
+        self.lend_idle_slots(seconds)
+
+    @property
+    def free_slots(self):
+        return self.slots - len(self.helpers) - sum(t.has_slot for t in self.tasks.values())
+
+    def fraction(self, task):
+        if task.divided:
+            return task.divided.fraction
+        return min(1.0, task.spent * self.speed / task.needs) if task.needs else 1.0
+
+    def lend_idle_slots(self, seconds):
+        is_needed = any(not (task.fetching or task.has_slot) for task in self.tasks.values())
+        missing = Counter(self.help)
+        for helper in self.helpers:
+            missing[helper.order] -= 1
+            helper.leaving |= is_needed or missing[helper.order] < 0
+        for order in [] if is_needed else list(missing.elements())[: self.free_slots]:
+            self.helpers.append(ModelHelper(self, order))
+        self.helpers = [helper for helper in self.helpers if helper.work(seconds * self.speed)]
 
     def fetch(self, task, seconds):
         task.silence = {name: gap for name, gap in task.silence.items() if name in self.peers}
@@ -125,7 +155,13 @@ class ModelWorker:
         if self.unreported:
             return Report(finished=finished, complete=False)
         running = [
-            Running(attempt, t.fetching, t.spent, min(1.0, t.spent * self.speed / t.needs))
+            Running(
+                attempt,
+                t.fetching,
+                t.spent,
+                self.fraction(t),
+                helpers=t.divided and t.divided.queue.wanted_helpers,
+            )
             for attempt, t in self.tasks.items()
         ]
         limit = self.cluster.worker_timeout

@@ -10,6 +10,7 @@ from mapreduce.protocol.known_columns import YieldedColumns
 from mapreduce.protocol.plan import InputFile, JobPlan, Split, StagePlan
 from mapreduce.protocol.remote import RemoteFiles
 from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.protocol.slices import SliceExchange
 from mapreduce.spec import JobSpec
 
 
@@ -23,6 +24,8 @@ class Progress:
         self.position: Callable[[], tuple[int, float]] = lambda: (0, 0.0)
         """Any number that changes whenever the task advances, and the fraction that is done."""
         self.ticks = 0
+        self.stateful_field = ""
+        """The `stateless` field that keeps the task from being divided."""
 
     def tick(self) -> None:
         """Say that the task is alive, where there is no position to show it."""
@@ -56,6 +59,10 @@ class TaskContext:
     """On the scratch volume, for this attempt alone, and perhaps not yet made. A map attempt's
     output stays here; the worker removes the folder."""
     record_filter: RecordFilter | None = None
+    after_crash: bool = False
+    """As in the assignment."""
+    slices: SliceExchange | None = None
+    """None where no other slot could help."""
     yielded: YieldedColumns = field(default_factory=YieldedColumns)
     warnings: set[str] = field(default_factory=set)
     """What the job's status should say even though the task succeeds."""

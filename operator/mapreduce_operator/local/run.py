@@ -101,6 +101,10 @@ def _resumed_or_new(request: LocalRequest, folder: RunFolder, watcher: Watcher) 
             watcher.note("resuming the last run")
             return job
     folder.reset()
+    if request.fresh:
+        from mapreduce_operator.local.fresh_start import forget_slices
+
+        forget_slices(request)
     return job
 
 

@@ -35,6 +35,8 @@ class AttemptTracker:
         self.control_result: Success | None = None
         self.freed_tasks = False
         """Some task became idle, so every worker is worth another look."""
+        self.divided: dict[Attempt, int] = {}
+        """The attempts that want helpers, and how many."""
         self._lost_work: Counter[str] = Counter()
         """How often each task's output, or what it had fetched, was lost since any task last
         finished for the first time. That is seldom the task's fault, so progress clears it."""
@@ -82,6 +84,11 @@ class AttemptTracker:
             attempt.assigned_at = self.recorder.now - running.seconds
         attempt.fetching, attempt.fraction = running.fetching, running.fraction
         attempt.fetched_bytes = running.fetched_bytes
+        attempt.is_divided = running.helpers is not None
+        if running.helpers:
+            self.divided[attempt] = running.helpers
+        else:
+            self.divided.pop(attempt, None)
         attempt.began = self.clock - running.seconds
         waits_for_maps = running.fetching and self.stage is not None and not self.stage.maps.done
         advanced = self.clock - (0 if waits_for_maps else running.stalled_seconds)
@@ -187,6 +194,7 @@ class AttemptTracker:
     def _end(self, attempt: Attempt, ending: Ending) -> None:
         table, index = self.tables[attempt.id.kind], attempt.id.index
         table.end(attempt)
+        self.divided.pop(attempt, None)
         if not attempt.fetching or ending is not Ending.STOPPED:
             self.recorder.record_span(attempt, ending)
         self.freed_tasks |= table.is_idle(index)

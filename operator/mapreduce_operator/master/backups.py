@@ -1,7 +1,7 @@
 """Which attempts are stragglers: those that a fresh copy would probably overtake.
 
 A fresh copy's time is judged from finished peers, scaled by the size of the input, so a task that
-is only large is left alone.
+is only large is left alone. A divided attempt has helpers in place of a backup, unless it stalls.
 """
 
 import math
@@ -38,6 +38,6 @@ def _remaining(attempt: Attempt, fresh: float, now: float) -> float:
     if now - attempt.advanced > max(STALL, MARGIN * fresh):
         return math.inf
     age = now - attempt.began
-    if age < MINIMUM_AGE or attempt.fraction == 0:
+    if age < MINIMUM_AGE or attempt.fraction == 0 or attempt.is_divided:
         return 0.0
     return (attempt.advanced - attempt.began) * (1 - attempt.fraction) / attempt.fraction

@@ -13,10 +13,11 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 
 from msgspec.structs import asdict
 
-from mapreduce.protocol.control import Hello, JobUpdate, Orders, Report
+from mapreduce.protocol.control import Hello, JobUpdate, Orders, Report, Running
 from mapreduce.protocol.work import Cause, Failure, PlanJob, Success, Work
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.status import JobStatus, Statistics, WorkersStatus
@@ -24,6 +25,7 @@ from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of
 from mapreduce_operator.master.counters import total_of
+from mapreduce_operator.master.helpers import HelperAssignment
 from mapreduce_operator.master.history_recorder import HistoryRecorder, timestamp
 from mapreduce_operator.master.job_sequencer import RECONNECT_ALLOWANCE, JobSequencer
 from mapreduce_operator.master.job_state import JobState
@@ -84,6 +86,8 @@ class Master:
         self._liveness = Liveness(tracker, spec)
         self._placement = TaskPlacement(tracker, self._liveness)
         self._scheduler = Scheduler(tracker, self._placement)
+        self._helpers = HelperAssignment(tracker, partial(self._placement.may_run, writes=False))
+        self._stateful_fields: set[str] = set()
         self._conditions = status.conditions
         self._spec_json = spec.model_dump_json(exclude_none=True).encode()
         since = None if status.phase in ("Suspended", "Failed") else status.start_time
@@ -123,6 +127,7 @@ class Master:
                 self._tracker.finish(worker, finished)
             for running in report.running:
                 self._tracker.note_running(worker, running)
+                self._note_undivided(running)
             if worker.connection is Connection.CATCHING_UP and report.complete:
                 self._tracker.catch_up(worker)
             for holder in report.unreachable:
@@ -306,6 +311,8 @@ class Master:
             self._scheduler.fill(tracker.stage, workers)
         elif not any(tracker.attempts()) and (work := self._control_task()):
             self._scheduler.start_control_task(work)
+        if to_all or self._pool.is_small:
+            self._helpers.update()
         tracker.freed_tasks = False
 
     def _control_task(self) -> Work | None:
@@ -323,6 +330,16 @@ class Master:
 
     def _check(self, success: Success) -> None:
         self.job.check(success)
+
+    def _note_undivided(self, running: Running) -> None:
+        field = running.stateful_field
+        if field and field not in self._stateful_fields and self._helpers.would_help(running):
+            self._stateful_fields.add(field)
+            self.job.warn(
+                "TaskNotDivided",
+                f"a slow task cannot be divided among the idle slots, because {field} is false. "
+                "Set it to true if the code carries nothing from one record to the next",
+            )
 
     def _note_owner(self, outcome: Success | Failure) -> None:
         if isinstance(outcome, Failure) and outcome.cause is Cause.OUTPUT_OWNED and outcome.owner:

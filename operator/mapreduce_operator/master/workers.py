@@ -29,6 +29,7 @@ class Attempt:
     fetching: bool = False
     fraction: float = 0.0
     fetched_bytes: int = 0
+    is_divided: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -45,6 +46,8 @@ class Worker:
     """The map tasks whose output it serves, and the number of the attempt that won each."""
     repeated: set[AttemptId] = field(default_factory=set)
     """What it has mentioned while catching up."""
+    helped: list[Attempt] | None = None
+    """The attempt that each of its idle slots helps. None until this stream has said."""
     draining: bool = False
     no_local_task_since: float | None = None
     """Since when it has wanted a map task and found no local one."""
@@ -89,6 +92,7 @@ class WorkerPool:
         worker.writes_output, worker.heard = hello.writes_output, now
         worker.connection = Connection.CATCHING_UP
         worker.repeated.clear()
+        worker.helped = None
         peers = list(self._peers.values())
         self._outbox[worker.name] = Orders(job_update=self._job_update, peers_joined=peers)
 

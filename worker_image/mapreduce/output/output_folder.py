@@ -19,6 +19,8 @@ KEPT = "kept"
 OWNER = "_temporary/owner"
 PERMIT = "claim"
 """The file that is there while the job may commit."""
+SLICES = "slices"
+"""The folder of finished calls. It is no job's own, so it outlives a failed one."""
 MADE = "made"
 """How many folders the job had to make to reach its output folder."""
 

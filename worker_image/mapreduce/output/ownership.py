@@ -8,7 +8,7 @@ from posixpath import dirname
 import msgspec
 
 from mapreduce.errors import InfrastructureError, JobError, OutputOwnedError
-from mapreduce.output.output_folder import KEPT, MADE, PERMIT, SEALED, OutputFolder
+from mapreduce.output.output_folder import KEPT, MADE, PERMIT, SEALED, SLICES, OutputFolder
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.storage.commit.stored_files import Permit, encode
 
@@ -118,6 +118,8 @@ def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
         return
     made = _folders_made(output)
     _stop(output)
+    if output.is_committed():
+        drop_slices(output)
     if keep_sealed and (lists := output.stage_lists()):
         for listed in lists:
             sealed = output.sealed(listed)
@@ -129,6 +131,10 @@ def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
     else:
         _remove_workspace(output)
         _release(output, made)
+
+
+def drop_slices(output: OutputFolder) -> None:
+    output.store.remove(output.temporary, [SLICES])
 
 
 def _workspaces(output: OutputFolder) -> list[str]:

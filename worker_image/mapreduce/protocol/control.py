@@ -8,6 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from mapreduce.protocol.slices import MAX_HELPERS
 from mapreduce.protocol.work import Assignment, AttemptId, Name, Natural, Outcome
 
 PROTOCOL_VERSION = 1
@@ -41,6 +42,10 @@ class Running(Struct, frozen=True, array_like=True):
     fraction: Annotated[float, Meta(ge=0, le=1)] = 0.0
     stalled_seconds: Seconds = 0.0
     fetched_bytes: Natural = 0
+    helpers: Annotated[int, Meta(ge=0, le=MAX_HELPERS)] | None = None
+    """How many other slots it could keep busy. None unless it is divided."""
+    stateful_field: Name = ""
+    """The `stateless` field that keeps it from being divided."""
 
 
 class Finished(Struct, frozen=True, array_like=True):
@@ -70,6 +75,13 @@ class Peer(Struct, frozen=True, array_like=True):
     address: str
 
 
+class Help(Struct, frozen=True, array_like=True):
+    """One idle slot is to take slices of this attempt, from the worker that runs it."""
+
+    attempt: AttemptId
+    worker: str
+
+
 class JobUpdate(Struct, frozen=True):
     """The state of the job, sent when a worker joins and whenever it changes."""
 
@@ -95,6 +107,8 @@ class Orders(Struct, omit_defaults=True):
     serve: list[AttemptId] = []
     """Map attempts that won."""
     start: list[Assignment] = []
+    help: list[Help] | None = None
+    """Replaces the worker's list."""
     end_slots: bool = False
     """The job is over, and will say so once the job's code has exited."""
     dismissed: bool = False

@@ -1,6 +1,6 @@
 """A reducer's keys as blocks of calls. Values are a stream, so they are set aside to be read."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from mapreduce.shuffle.portable.stream import Values
 from mapreduce.task_context import Progress
 from mapreduce.usercode.exceptions import brief
 
-_BLOCK_KEYS = 4096
+_FIRST_KEYS, _BLOCK_KEYS = 16, 4096
 _BLOCK_BYTES = 1 << 20
 
 
@@ -35,9 +35,9 @@ class Groups(CallBlock):
 
     @property
     def is_full(self) -> bool:
-        return self.size >= _BLOCK_KEYS or self._key_bytes + self._spilled.size >= _BLOCK_BYTES
+        return self._key_bytes + self._spilled.size >= _BLOCK_BYTES
 
-    def add(self, key: Any, values: Iterator[Any]) -> None:
+    def add(self, key: Any, values: Iterable[Any]) -> None:
         block, weight, most = [], 0, min(_BLOCK_BYTES, self._memory)
         for value in values:
             block.append(value)
@@ -80,16 +80,19 @@ def group_blocks(
     memory: int,
     progress: Progress,
     skipped: SkippedRecords | None,
+    groups: Iterator[tuple[Any, Any]] | None = None,
 ) -> Iterator[Groups]:
-    block, done = Groups(folder, memory, progress, skipped), 0.0
-    for key, values in merged.groups():
+    """`groups` is the rest of a merge that is open. Blocks start small, to be timed early."""
+    block, done = Groups(folder, memory, progress, skipped), merged.position()[1]
+    block.first, keys = merged.group_count, _FIRST_KEYS
+    for key, values in merged.groups() if groups is None else groups:
         block.add(key, values)
-        if block.is_full:
+        if block.size >= keys or block.is_full:
             before, done = done, merged.position()[1]
             block.share, following = (done - before) / block.size, block.first + block.size
             yield block
             block = Groups(folder, memory, progress, skipped)
-            block.first = following
+            block.first, keys = following, min(2 * keys, _BLOCK_KEYS)
     if block.size:
-        block.share = (1 - done) / block.size
+        block.share = (merged.position()[1] - done) / block.size
         yield block

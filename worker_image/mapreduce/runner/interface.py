@@ -13,7 +13,7 @@ from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MergedInput
 from mapreduce.spec import Input, Step
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.calling import Functions
+from mapreduce.usercode.calling import Functions, UserFunction
 
 if TYPE_CHECKING:
     from mapreduce.runner.key_sample import KeySample
@@ -65,7 +65,11 @@ class Runner(ABC):
     def open_shuffle(self, split: Split) -> ShuffleSink: ...
 
     @abstractmethod
-    def reduce_calls(self, merge_again: Merge) -> ReduceCalls: ...
+    def reducer(self) -> UserFunction | str:
+        """What takes a group as the shuffle holds it, unless the reducer is a command."""
+
+    @abstractmethod
+    def reduce_calls(self, merge_again: Merge, input_digest: int) -> ReduceCalls: ...
 
     @abstractmethod
     def map_sample(

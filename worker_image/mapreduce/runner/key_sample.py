@@ -5,6 +5,7 @@ import math
 import operator
 import random
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from typing import Any
 
 from mapreduce import counting, task
@@ -14,10 +15,11 @@ from mapreduce.runner.calls.call import CallBlock, calls_of
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
-from mapreduce.runner.map_calls import add_output, identity
+from mapreduce.runner.map_calls import identity
 from mapreduce.runner.record_blocks import Records, Rows
 from mapreduce.runner.sample_reader import SamplePoint, SampleReader
-from mapreduce.runner.sinks import PlainSink, add_pairs
+from mapreduce.runner.sinks import PlainSink, add_output, add_pairs
+from mapreduce.runner.slices.opening import divided_calls, split_identity
 from mapreduce.runner.yielded_batches import batch_columns
 from mapreduce.spec import Input
 from mapreduce.task_context import TaskContext
@@ -78,7 +80,8 @@ class InputSampler:
         self._context, self._functions, self._sample = context, functions, sample
         self._policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=True)
         self._search = CrashSearch(self._mapper, self._policy)
-        self._searches = bool(context.spec.faults.max_skipped_records) and callable(mapper)
+        self._chosen, self._has_reader = chosen, source.reader is not None
+        self._searches = context.after_crash and callable(mapper)
         self._weights: dict[int, float] = {}
         """What a block's records stand for, by the number of its first."""
         self._shares, self._mapped = 0.0, 0
@@ -90,17 +93,38 @@ class InputSampler:
             self._sample,
             self._search,
         )
-        with OrderedCalls(
-            self._mapper,
-            self._policy,
-            sample.capture,
-            functions.explainer,
-            context.attempt_folder,
-            search.crashes,
-        ) as ordered:
+        with (
+            OrderedCalls(
+                self._mapper,
+                self._policy,
+                sample.capture,
+                functions.explainer,
+                context.attempt_folder,
+                search.crashes,
+            ) as ordered,
+            ExitStack() as opened,
+        ):
             context.progress.position = lambda: (search.steps + ordered.steps + counting.calls, 0.0)
             replay = Replay(sample, functions, ordered.outcome_of_half, skips=True)
-            for call, outcome in ordered.outcomes(calls_of(self._blocks(points))):
+            outcomes, points = ordered.outcomes, list(points)
+            if self._chosen and functions.is_stateless(self._chosen):
+                # What is drawn follows from all of the input, and from the number of partitions.
+                plan = context.plan
+                splits = [split_identity(context, split) for split in plan.splits]
+                identity = plan.partitions, splits, [point.input for point in points[:1]]
+                outcomes = opened.enter_context(
+                    divided_calls(
+                        context,
+                        functions,
+                        ordered,
+                        self._chosen,
+                        role="mapper",
+                        sink="sample",
+                        input_identity=identity,
+                        has_reader=self._has_reader,
+                    )
+                ).outcomes
+            for call, outcome in outcomes(calls_of(self._blocks(points))):
                 sample.weight = self._weights[call.block.first]
                 replay.add(call, outcome)
         sample.weight = self._shares / max(self._mapped, 1)

@@ -8,9 +8,11 @@ from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls, Runner
 from mapreduce.runner.map_calls import PythonMapCalls
 from mapreduce.runner.reduce_calls import PythonReduceCalls
 from mapreduce.runner.sinks import ShuffleSink
+from mapreduce.runner.slices.stateless_map_calls import StatelessMapCalls
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
 from mapreduce.spec import Input
+from mapreduce.usercode.calling import UserFunction
 
 if TYPE_CHECKING:
     from mapreduce.runner.key_sample import KeySample
@@ -19,7 +21,9 @@ if TYPE_CHECKING:
 
 class PythonRunner(Runner):
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls:
-        return PythonMapCalls(self.context, self.functions, split, reader)
+        is_stateless = self.functions.is_stateless(reader.source.mapper or self.step.mapper)
+        kind = StatelessMapCalls if is_stateless else PythonMapCalls
+        return kind(self.context, self.functions, split, reader)
 
     def open_shuffle(self, split: Split) -> ShuffleSink:
         step, plan = self.step, self.plan
@@ -34,9 +38,12 @@ class PythonRunner(Runner):
         )
         return ShuffleSink(self.context, writer)
 
-    def reduce_calls(self, merge_again: Merge) -> ReduceCalls:
-        reducer = self.functions.choose("reducer", self.step.reducer)
-        return PythonReduceCalls(self.context, self.functions, reducer, merge_again)
+    def reducer(self) -> UserFunction | str:
+        return self.functions.choose("reducer", self.step.reducer)
+
+    def reduce_calls(self, merge_again: Merge, input_digest: int) -> ReduceCalls:
+        reducer = self.reducer()
+        return PythonReduceCalls(self.context, self.functions, reducer, merge_again, input_digest)
 
     def map_sample(
         self, source: Input, points: Iterable["SamplePoint"], sample: "KeySample"

@@ -13,6 +13,7 @@ from mapreduce.formats.read.piece import RecordBlock
 from mapreduce.output.part_sink import PairOrigin
 from mapreduce.runner.bad_records.skipped import UNKNOWN, SkippedRecords
 from mapreduce.runner.calls.call import Call, CallBlock
+from mapreduce.shuffle import weigh
 from mapreduce.usercode.exceptions import brief
 
 
@@ -61,11 +62,18 @@ class Records(MapBlock):
     def __init__(self, block: RecordBlock, skipped: SkippedRecords | None, *, saves: bool) -> None:
         super().__init__(block.path, len(block), skipped)
         self.keys, self.values = as_list(block.keys), as_list(block.values)
-        self._block = block
+        self.records = block
         self._saved = b""
         if saves and not set(map(type, self.values)) <= {str, bytes}:
             with suppress(Exception):  # A custom reader may yield objects that cannot be copied.
                 self._saved = pickle.dumps(self.values, pickle.HIGHEST_PROTOCOL)
+
+    @cached_property
+    def weight(self) -> int:  # type: ignore[override]
+        try:
+            return weigh((self.keys, self.values)) // self.size
+        except RecursionError:  # A reader or the mapper has made a record hold itself.
+            return 0
 
     @cached_property
     def _unchanged(self) -> list[Any]:
@@ -77,13 +85,13 @@ class Records(MapBlock):
         return self.keys[call.index], self.values[call.index]
 
     def place(self, call: Call) -> str:
-        return record_place(self._block, call.index, self._unchanged[call.index])
+        return record_place(self.records, call.index, self._unchanged[call.index])
 
     def origin(self) -> PairOrigin:
-        return record_origin(self._block, (self.keys, self.values, self._saved))
+        return record_origin(self.records, (self.keys, self.values, self._saved))
 
     def skip(self, index: int, fault: Fault) -> None:
-        self._list(self._block.position(index), fault, self.keys[index], self._unchanged[index])
+        self._list(self.records.position(index), fault, self.keys[index], self._unchanged[index])
 
 
 class Rows(MapBlock):

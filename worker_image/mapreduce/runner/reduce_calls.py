@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from typing import Any
 
@@ -14,6 +15,9 @@ from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.group_blocks import Groups, group_blocks, place_of_key
 from mapreduce.runner.interface import Merge
+from mapreduce.runner.slices.divided_calls import DividedCalls
+from mapreduce.runner.slices.divided_reduce import DividedReduce
+from mapreduce.runner.slices.opening import divided_calls
 from mapreduce.shuffle import MergedInput
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
@@ -26,41 +30,51 @@ class PythonReduceCalls:
         functions: Functions,
         reducer: UserFunction | str,
         merge_again: Merge,
+        input_digest: int,
     ) -> None:
         self._functions, self._reducer, self._merge_again = functions, reducer, merge_again
         self._context = context
         chosen, skips = functions.step.reducer, bool(context.spec.faults.max_skipped_records)
         self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
+        self._chosen, self._input_digest = chosen, input_digest
         self._ordered: OrderedCalls | None = None
+        self._divided: DividedReduce | None = None
 
     def position(self, merged: MergedInput) -> tuple[int, float]:
         steps, fraction = merged.position()
-        if self._ordered:
-            return (
-                steps + self._ordered.steps + self._context.progress.ticks,
-                self._ordered.fraction,
-            )
-        return steps, fraction
+        if self._ordered is None:
+            return steps, fraction
+        is_direct = self._divided is not None and self._divided.is_direct
+        steps += merged.group_count + self._ordered.steps + self._context.progress.ticks
+        return steps, fraction if is_direct else self._ordered.fraction
 
     def run(
         self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
     ) -> None:
         if not callable(self._reducer):
             self._run_builtin(merged, sink, skipped if self.policy.skips else None)
-        elif self.policy.is_plain:
+            return
+        functions, is_stateless = self._functions, self._functions.is_stateless(self._chosen)
+        if self.policy.is_plain and not is_stateless:
             sink.origin = PairOrigin(self._place_of_group)
             for keys, values in self._blocks(merged):
                 sink.add_columns(keys, values, records_of(merged.origins()))
-        else:
-            explainer, folder = self._functions.explainer, self._context.attempt_folder
-            with OrderedCalls(
-                self._reducer, self.policy, sink.capture, explainer, folder, crashes
-            ) as ordered:
-                self._ordered = ordered
-                replay = Replay(
-                    sink, self._functions, ordered.outcome_of_half, skips=self.policy.skips
-                )
-                replay.add_all(ordered.outcomes(calls_of(self.blocks(merged, skipped))))
+            return
+        explainer, folder = functions.explainer, self._context.attempt_folder
+        with ExitStack() as opened:
+            self._ordered = ordered = opened.enter_context(
+                OrderedCalls(self._reducer, self.policy, sink.capture, explainer, folder, crashes)
+            )
+            outcomes = ordered.outcomes
+            if is_stateless:
+                divided = opened.enter_context(self._divided_calls(ordered))
+                outcomes = divided.outcomes
+            if self.policy.is_plain:
+                self._divided = DividedReduce(divided, functions, self._reducer, merged, sink)
+                self._divided.run(partial(self.blocks, merged, skipped), self._place_of_group)
+            else:
+                replay = Replay(sink, functions, ordered.outcome_of_half, skips=self.policy.skips)
+                replay.add_all(outcomes(calls_of(self.blocks(merged, skipped))))
 
     def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> Crashes:
         from mapreduce.runner.bad_records.crash_search import CrashSearch
@@ -70,11 +84,27 @@ class PythonReduceCalls:
         search = CrashSearch(self._reducer, self.policy)
         return search.run(self.blocks(merged, skipped), self._context.progress)
 
-    def blocks(self, merged: MergedInput, skipped: SkippedRecords) -> Iterator[Groups]:
+    def blocks(
+        self, merged: MergedInput, skipped: SkippedRecords, groups: Iterator[Any] | None = None
+    ) -> Iterator[Groups]:
         """The partition as blocks of calls."""
         with self._functions.explaining(lambda: "in the reducer"):
             folder, progress = self._context.attempt_folder, self._context.progress
-            yield from group_blocks(merged, folder, self.policy.memory, progress, skipped)
+            yield from group_blocks(merged, folder, self.policy.memory, progress, skipped, groups)
+
+    def _divided_calls(self, ordered: OrderedCalls) -> AbstractContextManager[DividedCalls]:
+        """A map task that runs again may give other output, so slices name what they reduced."""
+        assert self._chosen is not None
+        identity = self._context.plan.partitions, self._input_digest
+        return divided_calls(
+            self._context,
+            self._functions,
+            ordered,
+            self._chosen,
+            role="reducer",
+            sink="part",
+            input_identity=identity,
+        )
 
     def _run_builtin(
         self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords | None

@@ -9,7 +9,7 @@ from mapreduce.output.part_sink import PairOrigin, PartSink
 from mapreduce.output.parts import PartWriter
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.work import AttemptId
-from mapreduce.runner.yielded_batches import batch_columns
+from mapreduce.runner.yielded_batches import batch_columns, sort_output
 from mapreduce.shuffle import MapOutputWriter, collect_blocks
 from mapreduce.shuffle.value_codec import decode_value, encode_value
 from mapreduce.storage import Storage
@@ -69,6 +69,21 @@ def add_pairs(sink: Sink, pairs: Iterable[Any]) -> None:
     sink.map_block(lambda _key, _value: pairs, iter([None]), iter([None]))
 
 
+def add_output(sink: Sink, output: Any) -> None:
+    """Take what a batch mapper yields."""
+    for is_batch, run in sort_output(output):
+        if is_batch:
+            for batch in run:
+                sink.add_batch(batch)
+        else:
+            add_pairs(sink, run)
+
+
+def capture_for_shuffle(value: Any) -> Any:
+    """Unlike a part, the shuffle keeps a subclass what it is."""
+    return value if type(value) in _COMMON_SCALARS else decode_value(encode_value(value))
+
+
 class ShuffleSink(PlainSink):
     def __init__(self, context: TaskContext, writer: MapOutputWriter) -> None:
         self._context, self._writer = context, writer
@@ -82,8 +97,7 @@ class ShuffleSink(PlainSink):
         return self._writer.key_types
 
     def capture(self, value: Any) -> Any:
-        # Unlike a part, the shuffle keeps a subclass what it is.
-        return value if type(value) in _COMMON_SCALARS else decode_value(encode_value(value))
+        return capture_for_shuffle(value)
 
     def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
         self._writer.map_block(mapper, keys, values)

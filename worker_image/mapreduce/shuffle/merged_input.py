@@ -4,7 +4,7 @@ import itertools
 import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -65,8 +65,17 @@ class MergedInput:
 
     def reduce_blocks(self, reducer: str | Callable[[Any, Any], Any]) -> Iterator[Block]:
         with self._merging() as merge:
-            self._blocks = loops.Blocks(reducer, merge, None, self._limits.block_bytes)
-            yield from self._blocks
+            yield from self.reduce_groups(reducer, merge)
+
+    def open_groups(self) -> AbstractContextManager[Iterator[tuple[Any, Any]]]:
+        """For a caller that goes through the groups in several runs."""
+        return self._merging()
+
+    def reduce_groups(
+        self, reducer: str | Callable[[Any, Any], Any], groups: Iterator[tuple[Any, Any]]
+    ) -> Iterator[Block]:
+        self._blocks = loops.Blocks(reducer, groups, None, self._limits.block_bytes)
+        return self._blocks
 
     def copy_blocks(self, write_text: Callable[[bytes, int], None]) -> Iterator[Block]:
         """The identity's blocks, after its first pairs have gone to `write_text` as lines."""

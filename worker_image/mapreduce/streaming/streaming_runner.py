@@ -9,7 +9,6 @@ from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls
 from mapreduce.runner.python_runner import PythonRunner
-from mapreduce.runner.reduce_calls import PythonReduceCalls
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
 from mapreduce.shuffle.portable.lines import line_pairs
@@ -22,7 +21,7 @@ from mapreduce.streaming.python_functions import as_reducer
 from mapreduce.streaming.shuffle_keys import keying
 from mapreduce.streaming.splits import as_commands_read, command_splits, hadoop_range
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.calling import Functions
+from mapreduce.usercode.calling import Functions, UserFunction
 
 if TYPE_CHECKING:
     from mapreduce.runner.key_sample import KeySample
@@ -45,13 +44,15 @@ class StreamingRunner(PythonRunner):
     def open_shuffle(self, split: Split) -> LineShuffle:
         return LineShuffle(self.context, self.functions, self._commands(split))
 
-    def reduce_calls(self, merge_again: Merge) -> ReduceCalls:
+    def reduce_calls(self, merge_again: Merge, input_digest: int) -> ReduceCalls:
         chosen, keys = self.step.reducer, keying(self.step)
         assert chosen is not None
         if chosen.command or chosen.builtin == "identity":
             return CommandReduceCalls(self._commands(), chosen.command, keys)
-        reducer = as_reducer(keys, self.functions.choose("reducer", chosen))
-        return PythonReduceCalls(self.context, self.functions, reducer, merge_again)
+        return super().reduce_calls(merge_again, input_digest)
+
+    def reducer(self) -> UserFunction:
+        return as_reducer(keying(self.step), super().reducer())
 
     def map_sample(
         self, source: Input, points: Iterable["SamplePoint"], sample: "KeySample"

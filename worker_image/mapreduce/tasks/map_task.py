@@ -49,6 +49,8 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
             sharing = len(plan.splits) if plan.partitions else 1
             skipped = SkippedRecords(context, functions.explainer, sharing)
             context.progress.position = partial(_position, calls, storage, sink)
+            if functions.is_stateful(reader.source.mapper or runner.step.mapper):
+                context.progress.stateful_field = _stateless_field(context, split, reader)
             with functions.explainer.showing(reader.header):
                 calls.run(sink, skipped, crashes)
             calls.close(sink)
@@ -83,6 +85,12 @@ def _open_split(runner: Runner, split: Split) -> tuple[SplitReader, Storage]:
     storage = Storage(context.settings.mounts, context.node, context.remote)
     custom = runner.functions.reader(runner.plan.inputs[split.input].get("reader"))
     return SplitReader(context, split, storage, custom), storage
+
+
+def _stateless_field(context: TaskContext, split: Split, reader: SplitReader) -> str:
+    step = context.plan.step
+    inputs = [field for field, owner, _ in context.spec.all_inputs() if owner == step]
+    return (inputs[split.input] if reader.source.mapper else f"steps[{step}]") + ".mapper.stateless"
 
 
 def _position(calls: MapCalls, storage: Storage, sink: Sink) -> tuple[int, float]:

@@ -30,9 +30,13 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
             merged = _merge(runner, fetched, folder)
 
             # Call.
-            calls = runner.reduce_calls(partial(_merge, runner, fetched, folder / "again"))
+            calls = runner.reduce_calls(
+                partial(_merge, runner, fetched, folder / "again"), fetched.digest
+            )
             skipped = SkippedRecords(context, functions.explainer)
             context.progress.position = partial(_position, calls, merged, sink)
+            if functions.is_stateful(runner.step.reducer):
+                context.progress.stateful_field = f"steps[{context.plan.step}].reducer.stateless"
             calls.run(merged, sink, skipped, crashes)
             sink.end_records()
             functions.close("reducer", partial(add_pairs, sink))
@@ -68,6 +72,6 @@ def _find_crashes(runner: Runner, fetched: ReduceInput) -> Crashes:
     context = runner.context
     merge = partial(_merge, runner, fetched, context.attempt_folder)
     skipped = SkippedRecords(context, runner.functions.explainer)
-    crashes = runner.reduce_calls(merge).find_crashes(merge(), skipped)
+    crashes = runner.reduce_calls(merge, fetched.digest).find_crashes(merge(), skipped)
     counting.restore({})
     return crashes

@@ -4,19 +4,20 @@ import contextlib
 import inspect
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 from mapreduce import counting, task
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.work import AttemptId
-from mapreduce.spec import Function, Step
+from mapreduce.spec import Function, Input, Reducer, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.event_loop import closer_of, is_async, make_instance
 from mapreduce.usercode.exceptions import brief
 from mapreduce.usercode.garbage_collection import paced_collector
 from mapreduce.usercode.loading import LoadedCode, find, load
 from mapreduce.usercode.planned_code import require_planned_code
+from mapreduce.usercode.slot_instances import close_slot_instances, slot_instance
 from mapreduce.values import iterate_result
 
 UserFunction: TypeAlias = Callable[..., Any]
@@ -44,12 +45,30 @@ class Functions:
         if chosen is None:
             return "identity"
         assert chosen.command is None
-        return chosen.builtin or self.named(role, chosen.function or "")
+        is_shared = isinstance(chosen, Reducer) and bool(chosen.stateless)
+        return chosen.builtin or self.named(role, chosen.function or "", once_per_slot=is_shared)
+
+    def is_stateless(self, chosen: Reducer | None) -> bool:
+        """False for a builtin too, which is never costly."""
+        if chosen is None or chosen.function is None:
+            return False
+        is_class = inspect.isclass(find(self._module, chosen.function))
+        return not is_class if chosen.stateless is None else chosen.stateless
+
+    def is_stateful(self, chosen: Reducer | None) -> bool:
+        return bool(chosen and not chosen.builtin and not self.is_stateless(chosen))
+
+    def close_other_slot_instances(self, inputs: Iterable[Input]) -> None:
+        """An earlier step's model must not hold memory that this one needs."""
+        chosen = [self.step.mapper, self.step.reducer, *(source.mapper for source in inputs)]
+        names = [each.function for each in chosen if each and each.function]
+        with self.explaining(lambda: "in a stateless class's close()"):
+            close_slot_instances(keep=[find(self._module, name) for name in names])
 
     def is_async(self, chosen: Function | None) -> bool:
         return bool(chosen and chosen.function and is_async(find(self._module, chosen.function)))
 
-    def named(self, role: str, name: str) -> UserFunction:
+    def named(self, role: str, name: str, *, once_per_slot: bool = False) -> UserFunction:
         found: UserFunction = find(self._module, name)
         is_class = inspect.isclass(found)
         if source := getattr(found.__call__ if is_class else found, "__code__", None):  # type: ignore[operator]
@@ -57,7 +76,10 @@ class Functions:
         if not is_class:
             return found
         with self.explaining(lambda: f"while making the {role} {name}"):
-            instance = self._instances[role] = make_instance(found)
+            if once_per_slot:
+                instance = slot_instance(cast(type, found))
+            else:
+                instance = self._instances[role] = make_instance(found)
         # A bound method is quicker to call than its instance.
         call: UserFunction = instance.__call__
         return call
@@ -165,9 +187,11 @@ def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iter
     task.input_path = None
     code = load(context, job.code, job.files)
     require_planned_code(job)
+    functions = Functions(code, Step.model_validate(job.steps[plan.step]), attempt)
+    sources = (source for _, step, source in context.spec.all_inputs() if step == plan.step)
+    functions.close_other_slot_instances(sources)
     # After the import, whose counts would depend on the number of slots.
     counting.restore({})
-    functions = Functions(code, Step.model_validate(job.steps[plan.step]), attempt)
     with contextlib.chdir(code.working_folder), paced_collector(), functions.explaining():
         yield functions
     # A function may import a module only when it is called.

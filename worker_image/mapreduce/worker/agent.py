@@ -5,21 +5,25 @@ import os
 import socket
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from mapreduce.errors import InfrastructureError
 from mapreduce.protocol.control import Finished, JobUpdate, Orders, Running
+from mapreduce.protocol.slices import BorrowReply, HelpReply, HelpRequest, Offer, OfferReply
 from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Reduce
 from mapreduce.worker.fetch import Fetch
 from mapreduce.worker.finished_attempts import FinishedAttempts
+from mapreduce.worker.helpers import Helpers
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.peer_service import PeerService
 from mapreduce.worker.peers import Peers
 from mapreduce.worker.run_task import failure_from
+from mapreduce.worker.slice_queue import SliceQueue
 from mapreduce.worker.slot import Slot
-from mapreduce.worker.slot_messages import Done, Run
+from mapreduce.worker.slot_messages import Done, Position, Run
 
 TICK = 0.2
 
@@ -36,15 +40,30 @@ class Attempt:
     fraction: float = 0.0
     stalled: float = 0.0
     timed_out: bool = False
+    slices: SliceQueue = field(default_factory=SliceQueue)
+    stateful_field: str = ""
 
     def advanced(self, fraction: float = 0.0) -> None:
         self.fraction, self.stalled = fraction, 0.0
+
+    def moved(self, position: Position) -> None:
+        self.advanced(position.fraction)
+        self.stateful_field = position.stateful_field
 
     def state(self) -> Running:
         seconds = time.monotonic() - self.began if self.slot else 0.0
         fetched = self.fetch.segments.bytes if self.fetch else 0
         identity = self.assignment.attempt
-        return Running(identity, self.fetching, seconds, self.fraction, self.stalled, fetched)
+        return Running(
+            identity,
+            self.fetching,
+            seconds,
+            self.fraction,
+            self.stalled,
+            fetched,
+            self.slices.wanted_helpers,
+            self.stateful_field,
+        )
 
 
 class Agent:
@@ -56,13 +75,14 @@ class Agent:
         self.unreported: list[Finished] = []
         self.should_report = asyncio.Event()
         self._peers = Peers(identity)
-        self._service = PeerService(identity, self.finished, lambda: self.view)
+        self._service = PeerService(identity, self.finished, lambda: self.view, self._lend)
         self._attempts: dict[AttemptId, Attempt] = {}
         self._unfinished: dict[AttemptId, asyncio.Task[None]] = {}
         self._free_slots: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()
         self.slots = [Slot(parent, self._peers.relay) for parent in parents]
         for slot in self.slots:
             self._free_slots.put_nowait(slot)
+        self._helpers = Helpers(self._free_slots, self._ask_for_slices, self._scratch)
         self._ending = asyncio.Lock()
 
     async def start(self, tasks: asyncio.TaskGroup) -> str:
@@ -96,6 +116,9 @@ class Agent:
             self.finished.serve(attempt)
         for assignment in starting:
             self._begin(assignment)
+        if orders.help is not None:
+            self._helpers.follow(orders.help)
+            self._start_helpers()
         if orders.end_slots:
             self._tasks.create_task(self.end_slots())
 
@@ -105,11 +128,12 @@ class Agent:
             return
 
         async def end_one() -> Slot:
-            slot = await self._free_slots.get()
+            slot = await self._helpers.take_slot()
             await slot.end(view.exit_seconds)
             return slot
 
         async with self._ending:
+            self._helpers.follow([])
             for attempt in list(self._attempts):
                 self._discard(attempt)
             for slot in await asyncio.gather(*(end_one() for _ in self.slots)):
@@ -189,14 +213,14 @@ class Agent:
             )
             fetched = await attempt.fetch.run()
             attempt.fetching = False
-        slot = await self._free_slots.get()
+        slot = await self._helpers.take_slot()
         attempt.waiting, attempt.slot, attempt.began = None, slot, time.monotonic()
         attempt.advanced()
         view = self.view
         try:
             files = view.files_for(attempt.assignment.work)
             run = Run(attempt.assignment, str(folder), *files, fetched)
-            done = await slot.run(run, attempt.advanced)
+            done = await slot.run(run, attempt.moved, partial(self._take_offer, attempt, view))
             await slot.settle(view.exit_seconds)
             if isinstance(done.outcome, Failure) and done.outcome.shortage:
                 # The process may itself hold what has run out.
@@ -209,6 +233,25 @@ class Agent:
             return Done(Failure(Cause.TIMEOUT, message, done.outcome.log_tail))
         return done
 
+    async def _take_offer(self, attempt: Attempt, view: JobView, offer: Offer) -> OfferReply:
+        # The master hears at once that help is wanted or not. How much can wait for a heartbeat.
+        if bool(offer.helpers) != bool(attempt.slices.wanted_helpers):
+            asyncio.get_running_loop().call_soon(self.should_report.set)
+        return await attempt.slices.serve_attempt(offer, view.worker_timeout)
+
+    async def _lend(self, request: HelpRequest) -> HelpReply:
+        attempt = self._attempts.get(request.attempt)
+        return await attempt.slices.serve_helper(request) if attempt else HelpReply(BorrowReply())
+
+    async def _ask_for_slices(self, worker: str, request: HelpRequest) -> HelpReply | None:
+        if worker == self._identity.settings.worker:
+            return await self._lend(request)
+        return await self._peers.help(worker, request)
+
+    def _start_helpers(self) -> None:
+        if self.view is not None:
+            self._helpers.start_missing(self.view, self._tasks)
+
     async def _count_stalls(self) -> None:
         """Counts ticks, not the clock, so a frozen worker suspects no one when it wakes."""
         parent = os.getppid()
@@ -216,6 +259,7 @@ class Agent:
             await asyncio.sleep(TICK)
             if os.getppid() != parent:
                 os._exit(1)
+            self._start_helpers()
             for attempt in self._attempts.values():
                 if attempt.fetch is not None:
                     for peer in attempt.fetch.silent_seconds:

@@ -62,7 +62,7 @@ class JobView:
         with contextlib.suppress(OSError):
             self._write()
 
-    def files_for(self, work: Work) -> tuple[str, str, str]:
+    def files_for(self, work: Work | None) -> tuple[str, str, str]:
         """The spec and the two plans. Cleaning up needs no plan, so a full disk cannot stop it."""
         if isinstance(work, Abandon) and self._unwritten and Path(self.spec_file).exists():
             return self.spec_file, "", ""

@@ -1,9 +1,9 @@
-"""What a worker serves to its job's other workers: map output, and input that only its node has."""
+"""What a worker serves to its job's other workers: map output, slices, and its node's input."""
 
 import asyncio
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 import grpc
 import msgspec
@@ -14,6 +14,7 @@ from mapreduce.protocol.channels import Context
 from mapreduce.protocol.intermediates import Entry, FetchRequest, Frame, LinkedSegment
 from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.slices import HelpReply, HelpRequest
 from mapreduce.storage import Storage
 from mapreduce.worker.finished_attempts import FinishedAttempts
 from mapreduce.worker.identity import WorkerIdentity
@@ -33,8 +34,10 @@ class PeerService:
         identity: WorkerIdentity,
         finished: FinishedAttempts,
         view: Callable[[], JobView | None],
+        lend: Callable[[HelpRequest], Awaitable[HelpReply]],
     ) -> None:
         self._identity, self._finished, self._view = identity, finished, view
+        self._lend = lend
         self._listed: set[str] = set()
 
     async def start(self) -> str:
@@ -42,6 +45,7 @@ class PeerService:
         methods: channels.Methods = {
             "Fetch": grpc.unary_stream_rpc_method_handler(self._fetch),
             "Input": grpc.unary_unary_rpc_method_handler(self._input),
+            "Help": grpc.unary_unary_rpc_method_handler(self._help),
         }
         address = channels.host_and_port(identity.host, identity.settings.port)
         self._server, port = await channels.serve(
@@ -110,6 +114,10 @@ class PeerService:
                 yield Frame(memoryview(data), entries, cursor)
                 data, entries = bytearray(), []
         yield Frame(memoryview(data), entries, cursor)
+
+    async def _help(self, message: bytes, context: Context) -> bytes:
+        await self._admit(context)
+        return _encode(await self._lend(msgspec.msgpack.decode(message, type=HelpRequest)))
 
     async def _input(self, message: bytes, context: Context) -> bytes:
         view = await self._admit(context)

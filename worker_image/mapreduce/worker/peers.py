@@ -8,6 +8,7 @@ import msgspec
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Peer
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.slices import HelpReply, HelpRequest
 from mapreduce.worker.identity import WorkerIdentity
 
 LIST_TIMEOUT = 300.0
@@ -51,20 +52,25 @@ class Peers:
         reply = Reply(error=f"no worker on {', '.join(nodes)} answers for {what}")
         holders = [peer for peer in self.by_name.values() if peer.node in nodes]
         for peer in sorted(holders, key=self._failed.__contains__):
-            if answer := await self._ask(peer, msgspec.msgpack.encode(request), timeout):
-                reply = answer
+            if answer := await self._ask(peer, "Input", request, timeout):
+                reply = msgspec.msgpack.decode(answer, type=Reply)
                 if not reply.error or reply.fatal:
                     break
             self._failed.add(peer)
         return reply
 
-    async def _ask(self, peer: Peer, request: bytes, timeout: float) -> Reply | None:
-        method = channels.method(
-            self.channel(peer), "unary_unary", channels.WORKER_SERVICE, "Input"
-        )
-        call = method(request, metadata=self._identity.metadata, timeout=timeout)
+    async def help(self, worker: str, request: HelpRequest) -> HelpReply | None:
+        """None if that worker does not answer."""
+        peer = self.by_name.get(worker)
+        answer = await self._ask(peer, "Help", request, self.worker_timeout) if peer else None
+        return msgspec.msgpack.decode(answer, type=HelpReply) if answer else None
+
+    async def _ask(self, peer: Peer, name: str, request: object, timeout: float) -> bytes | None:
+        method = channels.method(self.channel(peer), "unary_unary", channels.WORKER_SERVICE, name)
+        message = msgspec.msgpack.encode(request)
+        call = method(message, metadata=self._identity.metadata, timeout=timeout)
         # Closing the channel of a peer that has left cancels the call, which must not cancel us.
         await asyncio.wait([answer := asyncio.ensure_future(call)])
         if answer.cancelled() or answer.exception():
             return None
-        return msgspec.msgpack.decode(answer.result(), type=Reply)
+        return bytes(answer.result())

@@ -42,6 +42,7 @@ MESSAGE_LIMIT = 12_000
 def run_task(
     assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
 ) -> tuple[Outcome, MapOutput | None]:
+    context.after_crash = assignment.after_crash
     try:
         success, output = _dispatch(assignment, context, fetched)
     except Exception as error:

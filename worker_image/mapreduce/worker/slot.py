@@ -8,18 +8,30 @@ import signal
 import socket
 from collections.abc import Awaitable, Callable
 from itertools import islice, takewhile
+from typing import Any
 
 from msgspec.structs import replace
 
 from mapreduce.protocol.control import STOP_SECONDS
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
 from mapreduce.protocol.work import Cause, Failure
 from mapreduce.usercode.exceptions import ENGINE
 from mapreduce.worker import slot_parent
-from mapreduce.worker.slot_messages import LENGTH, Done, Position, Run, decode_for_agent, framed
+from mapreduce.worker.slot_messages import (
+    LENGTH,
+    Done,
+    Position,
+    Run,
+    RunHelper,
+    decode_for_agent,
+    framed,
+)
 from mapreduce.worker.task_log import TaskLog
 
 Relay = Callable[[ListRequest | ReadRequest], Awaitable[Reply]]
+Exchange = Callable[[Any], Awaitable[OfferReply | BorrowReply]]
+"""Answers a task's `Offer`, or a helper's `Borrow`."""
 _CODE_FOLDER = re.compile(r'/[^"]*/code/[0-9a-f]+/')
 
 
@@ -35,16 +47,18 @@ class Slot:
     def is_open(self) -> bool:
         return self._exit is not None and not self._exit.done()
 
-    async def run(self, run: Run, advanced: Callable[[float], None]) -> Done:
+    async def run(
+        self, run: Run | RunHelper, advanced: Callable[[Position], None], slices: Exchange
+    ) -> Done:
         if self._exit is not None and self._exit.done():
             self._close()
         if self._exit is None:
             await self._start_process()
         assert self._exit is not None
-        attempt = run.assignment.attempt
+        attempt = run.assignment.attempt if isinstance(run, Run) else run.attempt
         self._log.begin(f"{attempt.task_name}.{attempt.number}")
         try:
-            done = await self._exchange(run, advanced)
+            done = await self._exchange(run, advanced, slices)
         except (asyncio.IncompleteReadError, ConnectionError):
             self.kill()
             done = Done(_failure_of_exit(await self._exit))
@@ -88,7 +102,9 @@ class Slot:
         await self._exit
         self._log.end()
 
-    async def _exchange(self, run: Run, advanced: Callable[[float], None]) -> Done:
+    async def _exchange(
+        self, run: Run | RunHelper, advanced: Callable[[Position], None], slices: Exchange
+    ) -> Done:
         self._writer.write(framed(run))
         while True:
             (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
@@ -96,7 +112,9 @@ class Slot:
                 case Done():
                     return message
                 case Position():
-                    advanced(message.fraction)
+                    advanced(message)
+                case Offer() | Borrow():
+                    self._writer.write(framed(await slices(message)))
                 case _:
                     self._writer.write(framed(await self._relay(message)))
 

@@ -7,7 +7,8 @@ from msgspec import Struct
 
 from mapreduce.protocol.intermediates import MapOutput, ReduceInput
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
-from mapreduce.protocol.work import Assignment, Outcome
+from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
+from mapreduce.protocol.work import Assignment, AttemptId, Outcome
 
 LENGTH = struct.Struct("!I")
 
@@ -22,10 +23,19 @@ class Run(Struct, frozen=True, tag=True):
     fetched: ReduceInput | None
 
 
+class RunHelper(Struct, frozen=True, tag=True):
+    attempt: AttemptId
+    folder: str
+    spec: str
+    job_plan: str
+    stage_plan: str
+
+
 class Position(Struct, frozen=True, tag=True):
     """Sent whenever the task has advanced."""
 
     fraction: float
+    stateful_field: str = ""
 
 
 class Done(Struct, frozen=True, tag=True):
@@ -33,8 +43,11 @@ class Done(Struct, frozen=True, tag=True):
     output: MapOutput | None = None
 
 
-decode_for_slot = msgspec.msgpack.Decoder(Run | Reply).decode
-decode_for_agent = msgspec.msgpack.Decoder(Position | Done | ListRequest | ReadRequest).decode
+Question = ListRequest | ReadRequest | Offer | Borrow
+Answer = Reply | OfferReply | BorrowReply
+
+decode_for_slot = msgspec.msgpack.Decoder(Run | RunHelper | Answer).decode
+decode_for_agent = msgspec.msgpack.Decoder(Position | Done | Question).decode
 
 
 def framed(message: Struct) -> bytes:

@@ -11,22 +11,36 @@ import threading
 import time
 from functools import lru_cache
 from pathlib import Path
-from typing import NoReturn
+from typing import NoReturn, TypeVar
 
 from msgspec import Struct
 
 from mapreduce.protocol.plan import InputFile, JobPlan, StagePlan, unpack
 from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
 from mapreduce.protocol.work import Cause, Failure, Map, Reduce, Success
 from mapreduce.spec import JobSpec
 from mapreduce.task_context import Progress, TaskContext
+from mapreduce.tasks.helping import run_helper
 from mapreduce.worker.allocator import keep_freed_memory
 from mapreduce.worker.open_files import flush_open_files
 from mapreduce.worker.run_task import failure_from, run_task
-from mapreduce.worker.slot_messages import LENGTH, Done, Position, Run, decode_for_slot, framed
+from mapreduce.worker.slot_messages import (
+    LENGTH,
+    Answer,
+    Done,
+    Position,
+    Question,
+    Run,
+    RunHelper,
+    decode_for_slot,
+    framed,
+)
 
 POSITION_INTERVAL = 0.2
+
+Kind = TypeVar("Kind", bound=Answer)
 
 
 class AgentConnection:
@@ -42,27 +56,39 @@ class AgentConnection:
         with self._sending:
             self._socket.sendall(framed(message))
 
-    def receive(self) -> Run | Reply | None:
+    def receive(self) -> Run | RunHelper | Answer | None:
         """None once the agent has nothing more for this process."""
         header = self._incoming.read(LENGTH.size)
         if not header:
             return None
-        message: Run | Reply = decode_for_slot(self._incoming.read(*LENGTH.unpack(header)))
+        message: Run | RunHelper | Answer = decode_for_slot(
+            self._incoming.read(*LENGTH.unpack(header))
+        )
         return message
 
     def list(self, node: str, path: str) -> list[InputFile]:
-        return self._ask(ListRequest(node, path)).files
+        return self._relay(ListRequest(node, path)).files
 
     def read(self, file: InputFile, offset: int, length: int) -> bytes:
-        return self._ask(ReadRequest(file, offset, length)).data
+        return self._relay(ReadRequest(file, offset, length)).data
 
-    def _ask(self, request: ListRequest | ReadRequest) -> Reply:
-        with self._asking:
-            self.send(request)
-            reply = self.receive()
-        assert isinstance(reply, Reply)
+    def offer(self, offer: Offer) -> OfferReply:
+        return self._ask(offer, OfferReply)
+
+    def borrow(self, borrow: Borrow) -> BorrowReply:
+        return self._ask(borrow, BorrowReply)
+
+    def _relay(self, request: ListRequest | ReadRequest) -> Reply:
+        reply = self._ask(request, Reply)
         self._progress.tick()
         return reply.checked()
+
+    def _ask(self, question: Question, kind: type[Kind]) -> Kind:
+        with self._asking:
+            self.send(question)
+            answer = self.receive()
+        assert isinstance(answer, kind)
+        return answer
 
     def _make_locks(self) -> None:
         self._sending, self._asking = threading.Lock(), threading.Lock()
@@ -94,27 +120,32 @@ def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> 
     has_code = False
     # An interrupted task may leave anything half done, so no other follows it in this process.
     while not interruption.came and (run := agent.receive()):
-        assert isinstance(run, Run)
+        assert isinstance(run, Run | RunHelper)
         try:
             plans = _job_plan(run.job_plan), _stage_plan(run.stage_plan)
             context = TaskContext(
                 settings, node, _spec(run.spec), *plans, agent, progress, Path(run.folder)
             )
+            context.slices = agent
             has_code = context.spec.code is not None
             done = _run(run, context, interruption)
         except Exception as error:
             done = Done(failure_from(error, settings))
-        progress.position = Progress().position
+        progress.position, progress.stateful_field = Progress().position, ""
         sys.stdout.flush()
         agent.send(done)
     _exit(has_code)
 
 
-def _run(run: Run, context: TaskContext, interruption: Interruption) -> Done:
+def _run(run: Run | RunHelper, context: TaskContext, interruption: Interruption) -> Done:
     try:
         interruption.in_task = True
         if interruption.came:
             raise KeyboardInterrupt
+        if isinstance(run, RunHelper):
+            run_helper(run.attempt, context)
+            flush_open_files()
+            return Done(Success())
         done = Done(*run_task(run.assignment, context, run.fetched))
     except KeyboardInterrupt:
         # The agent drops the result of a task that it interrupted, and Ctrl-C never reaches a
@@ -147,7 +178,7 @@ def _report_positions(agent: AgentConnection, progress: Progress) -> None:
             now = progress.ticks, progress.position()
             if now != last:
                 last = now
-                agent.send(Position(min(1.0, max(0.0, now[1][1]))))
+                agent.send(Position(min(1.0, max(0.0, now[1][1])), progress.stateful_field))
 
 
 @lru_cache(maxsize=1)

@@ -10,11 +10,14 @@ from pathlib import Path
 
 import msgspec
 
+from mapreduce.output.opening import output_folder
+from mapreduce.output.ownership import drop_slices
 from mapreduce.output.seal import abandon
 from mapreduce.protocol import settings as variables
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Abandon
 from mapreduce.spec import Input, JobSpec, Step
+from mapreduce.storage import Storage
 from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce.worker.agent import Agent
 from mapreduce.worker.identity import WorkerIdentity
@@ -88,5 +91,8 @@ def abandon_output() -> int:
         progress=Progress(),
         attempt_folder=Path(settings.scratch, "abandon"),
     )
+    output = output_folder(context, Storage(settings.mounts, context.node))
+    if (owner := output.owner()) is None or owner[0].uid == output.uid:
+        drop_slices(output)
     abandon(Abandon(keep_sealed=False), context)
     return 0

@@ -313,6 +313,12 @@ spec:
                                   maximum: 100
                                   minimum: 0
                                   type: integer
+                                stateless:
+                                  description: Whether the code carries nothing from one record to the
+                                    next, so that a slow task may be divided and resumed. By default true
+                                    for a function, and false for a class or a command. A stateless class
+                                    is made once for each slot.
+                                  type: boolean
                                 batchSize:
                                   description: Call the function with a `pyarrow.RecordBatch` of at most
                                     this many rows.
@@ -326,6 +332,8 @@ spec:
                                   x)'
                               - message: concurrency, retries need a function
                                 rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                              - message: 'stateless: true needs a function'
+                                rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                               - message: batchSize needs a function
                                 rule: '!has(self.batchSize) || has(self.__function__)'
                               - message: the only builtin mapper is identity
@@ -644,6 +652,12 @@ spec:
                                         maximum: 100
                                         minimum: 0
                                         type: integer
+                                      stateless:
+                                        description: Whether the code carries nothing from one record
+                                          to the next, so that a slow task may be divided and resumed.
+                                          By default true for a function, and false for a class or a command.
+                                          A stateless class is made once for each slot.
+                                        type: boolean
                                       batchSize:
                                         description: Call the function with a `pyarrow.RecordBatch` of
                                           at most this many rows.
@@ -657,6 +671,8 @@ spec:
                                         x)'
                                     - message: concurrency, retries need a function
                                       rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                                    - message: 'stateless: true needs a function'
+                                      rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                                     - message: batchSize needs a function
                                       rule: '!has(self.batchSize) || has(self.__function__)'
                                     - message: the only builtin mapper is identity
@@ -816,6 +832,12 @@ spec:
                                   maximum: 100
                                   minimum: 0
                                   type: integer
+                                stateless:
+                                  description: Whether the code carries nothing from one record to the
+                                    next, so that a slow task may be divided and resumed. By default true
+                                    for a function, and false for a class or a command. A stateless class
+                                    is made once for each slot.
+                                  type: boolean
                                 batchSize:
                                   description: Call the function with a `pyarrow.RecordBatch` of at most
                                     this many rows.
@@ -829,6 +851,8 @@ spec:
                                   x)'
                               - message: concurrency, retries need a function
                                 rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                              - message: 'stateless: true needs a function'
+                                rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                               - message: batchSize needs a function
                                 rule: '!has(self.batchSize) || has(self.__function__)'
                               - message: the only builtin mapper is identity
@@ -895,6 +919,12 @@ spec:
                                   maximum: 100
                                   minimum: 0
                                   type: integer
+                                stateless:
+                                  description: Whether the code carries nothing from one record to the
+                                    next, so that a slow task may be divided and resumed. By default true
+                                    for a function, and false for a class or a command. A stateless class
+                                    is made once for each slot.
+                                  type: boolean
                               type: object
                               x-kubernetes-validations:
                               - message: set exactly one of function, builtin, command
@@ -902,6 +932,8 @@ spec:
                                   x)'
                               - message: concurrency, retries need a function
                                 rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                              - message: 'stateless: true needs a function'
+                                rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                             partitioner:
                               description: '`{builtin: hash}` by default.'
                               properties:

@@ -37,9 +37,9 @@ class OrderedCalls:
         self.fraction = 0.0
         """The sum of the finished calls' shares."""
         self._holding = Holding(capture, folder, policy.memory)
-        self._caller = Caller(
-            function, policy, self._holding, explainer, {} if crashes is None else crashes
-        )
+        self.crashes = {} if crashes is None else crashes
+        self._caller = Caller(function, policy, self._holding, explainer, self.crashes)
+        self._out_of_order: list[Pending] | None = None
         self._pool: Pool | None = None
         self._opened = ExitStack()
         self._unfinished = self._weight = 0
@@ -63,6 +63,28 @@ class OrderedCalls:
     def outcomes(self, calls: Iterable[Call]) -> Iterator[tuple[Call, Outcome]]:
         """After a fatal outcome come those of the calls that were in flight, and then its error."""
         return self._overlapping(self._pool, iter(calls)) if self._pool else self._inline(calls)
+
+    def make(self, call: Call) -> Outcome:
+        """This and the next three are for a caller that keeps the order itself. This is for
+        inline calls, and `start` and `finished` are for those that overlap."""
+        return self._caller.call(call)
+
+    def has_room(self) -> bool:
+        return self._error is None and self._unfinished < 2 * self.policy.concurrency
+
+    def start(self, call: Call) -> None:
+        assert self._pool is not None
+        self._out_of_order = self._out_of_order or []
+        self._unfinished += 1
+        self._pool.add(Pending(call))
+
+    def finished(self, *, waits: bool = True) -> list[tuple[Call, Outcome | None]]:
+        """A call has no outcome if a fatal fault came before it was made."""
+        if self._pool is None:
+            return []
+        (self._wait if waits else self._take_finished)(self._pool)
+        pendings, self._out_of_order = self._out_of_order or [], []
+        return [(pending.call, pending.outcome) for pending in pendings]
 
     def outcome_of_half(self, call: Call) -> Outcome:
         """Out of turn, for rows whose output has been refused."""
@@ -138,13 +160,14 @@ class OrderedCalls:
             pending = pool.finished.popleft()
             pending.is_finished = True
             self._unfinished -= 1
-            if (outcome := pending.outcome) is None:
-                continue
-            self._weight += outcome.weight
-            if outcome.is_fatal:
+            if (outcome := pending.outcome) is not None and outcome.is_fatal:
                 self._error = self._error or outcome.error
-            elif not pending.is_half:
-                self.fraction += pending.call.size * pending.call.block.share
+            if self._out_of_order is not None and not pending.is_half:
+                self._out_of_order.append(pending)
+            elif outcome is not None:
+                self._weight += outcome.weight
+                if not (outcome.is_fatal or pending.is_half):
+                    self.fraction += pending.call.size * pending.call.block.share
 
 
 def _weight(pending: Pending) -> int:

@@ -63,6 +63,12 @@ class Replay:
         if self._weight >= PIECE_BYTES or call.index + 1 == block.size:
             self._release(block)
 
+    def flush(self) -> None:
+        """For a caller that takes the rest of a block to the sink itself."""
+        if self._block is not None:
+            self._release(self._block)
+        self._block = None
+
     def _hold_nothing(self) -> None:
         self._keys: list[Any] = []
         self._values: list[Any] = []

@@ -1,0 +1,123 @@
+"""Idle slots share a slow task's records, and nothing that befalls a helper harms the task."""
+
+import pytest
+
+from tests.slices.costly import calls, costly, numbers, processes, repeated
+from tests.support.waiting import wait_until
+
+MAP = [{"mapper": {"function": "mapper"}}]
+
+
+def test_a_slow_last_tenth_is_shared_with_a_stateless_class_made_once_for_each_slot(jobs):
+    jobs.write({"in/a": numbers(1500)})
+    code = """
+    class Model:
+        def __init__(self):
+            pay("made", 0)
+            task.count("made")
+
+        def __call__(self, key, line):
+            if int(line) >= 1350:
+                pay(f"record {line}", 0.03)
+            yield line, 1
+
+        def close(self):
+            pay("closed", 0)
+    """
+    model = {"function": "Model", "stateless": True}
+    steps = [{"mapper": model}, {"mapper": {"function": "swap"}}]
+    code += "\n    def swap(key, value): yield value, key\n"
+    result = jobs.run(costly(jobs, code), steps=steps, processes=3).succeeded()
+    assert result.lines == [f"1\t{n}" for n in range(1500)]
+    assert len(processes(jobs, "record")) > 1 and not repeated(jobs, "record")
+    assert calls(jobs)["made"] == len(processes(jobs, "made")) == calls(jobs)["closed"]
+    assert not result.status.counters
+
+
+def test_async_calls_are_shared_and_a_helpers_exception_names_its_record(jobs):
+    jobs.write({"in/a": numbers(600)})
+    code = """
+    import asyncio
+
+    async def mapper(key, line):
+        if line == "0":
+            first_time(f"owner {os.getpid()}")
+        await asyncio.sleep(0.05)
+        if not exists(f"owner {os.getpid()}") and first_time("raised"):
+            raise ValueError(f"refused {line}")
+        pay(line, 0)
+        yield line, task.input_path
+    """
+    steps = [{"mapper": {"function": "mapper", "concurrency": 4}}]
+    result = jobs.run(costly(jobs, code), steps=steps, processes=2).succeeded()
+    (failure,) = result.status.failures
+    line = failure.message.split("\n")[0].removeprefix("ValueError: refused ")
+    assert f"at in/a, offset {len(numbers(int(line)))}: '{line}'" in failure.message
+    assert 'raise ValueError(f"refused {line}")' in failure.message
+    assert result.lines == [f"{n}\tin/a" for n in range(600)]
+    assert not repeated(jobs)
+
+
+@pytest.mark.parametrize(
+    "fault", ["os._exit(1)", pytest.param("time.sleep(600)", marks=pytest.mark.soak)]
+)
+def test_a_helper_that_dies_or_hangs_costs_the_task_nothing(jobs, fault):
+    jobs.write({"in/a": numbers(150)})
+    code = f"""
+    def mapper(key, line):
+        if line == "0":
+            first_time(f"owner {{os.getpid()}}")
+        if not exists(f"owner {{os.getpid()}}") and first_time("struck"):
+            {fault}
+        pay(line, 0 if exists("struck") else 0.1)
+        yield line, 1
+    """
+    result = jobs.run(costly(jobs, code), steps=MAP, processes=2).succeeded()
+    assert (jobs.folder / "struck").exists() and not result.status.failures
+    assert result.lines == [f"{n}\t1" for n in range(150)]
+
+
+def test_range_sampling_is_shared(jobs):
+    jobs.write({"in/a": numbers(128)})
+    code = """
+    def mapper(key, line):
+        if task.id.endswith("split"):
+            pay(line, 0.03)
+        yield int(line), 1
+    """
+    by_range = {"reducer": {"builtin": "sum"}, "partitioner": {"builtin": "range"}, "partitions": 2}
+    result = jobs.run(costly(jobs, code), steps=[MAP[0] | by_range], processes=2).succeeded()
+    assert result.lines == [f"{n}\t1" for n in range(128)]
+    assert len(processes(jobs)) == 2
+
+
+def test_a_class_is_not_divided_and_the_status_names_the_field(jobs):
+    jobs.write({"in/a": numbers(600)})
+    code = """
+    class Numbering:
+        seen = 0
+
+        def __call__(self, key, line):
+            pay(line, 0 if exists("warned") else 0.1)
+            self.seen += 1
+            yield line, self.seen
+    """
+    running = jobs.start(costly(jobs, code), steps=[{"mapper": {"function": "Numbering"}}])
+    wait_until(lambda: "steps[0].mapper.stateless is false" in running.log, "the warning")
+    (jobs.folder / "warned").touch()
+    result = running.wait().succeeded()
+    assert result.lines == [f"{n}\t{n + 1}" for n in range(600)]
+    assert [each.reason for each in result.status.conditions if each.type == "Warning"] == [
+        "TaskNotDivided"
+    ]
+
+
+def test_a_stateless_class_cannot_yield_when_it_closes(jobs):
+    jobs.write({"in/a": "1\n"})
+    code = """
+    class Total:
+        def __call__(self, key, line): pass
+        def close(self): yield "total", 1
+    """
+    steps = [{"mapper": {"function": "Total", "stateless": True}}]
+    jobs.run(code, steps=steps).failed("its close() cannot yield")

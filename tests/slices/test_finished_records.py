@@ -1,0 +1,151 @@
+"""Finished records stay finished, and only while all that made them is the same."""
+
+import os
+import pickle
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pytest
+
+from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
+from mapreduce_operator.api.resource import MapReduceJob
+from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.run import run_request
+from tests.slices.costly import calls, costly, numbers, repeated
+from tests.support.waiting import wait_until
+
+RECORDS = 20
+CODE = """
+def mapper(key, line):
+    pay(f"map {line}", 0.008)
+    if line == "19" and not exists("mended"):
+        raise ValueError("not yet")
+    task.count("mapped")
+    yield int(line), 1
+
+def reducer(key, values):
+    pay(f"reduce {key}", 0.008)
+    yield key, sum(values)
+"""
+STEP = {"mapper": {"function": "mapper"}, "reducer": {"function": "reducer"}, "partitions": 1}
+EXPECTED = [f"{n}\t1" for n in range(RECORDS)]
+
+
+@pytest.fixture
+def failed(jobs):
+    """A run that left the slices of all its records but the last."""
+    jobs.write({"in/a": numbers(RECORDS)})
+    jobs.run(costly(jobs, CODE), steps=[STEP]).failed("not yet", "offset 47: '19'")
+    (jobs.folder / "mended").touch()
+    return jobs
+
+
+def run_again(jobs, code=CODE, step=STEP, **flags):
+    job = MapReduceJob.from_manifest(jobs.manifest(costly(jobs, code), steps=[step]))
+    return run_request(LocalRequest(job, jobs.folder, sequential=True, **flags), Watcher()).status
+
+
+def test_an_exception_repeats_only_its_own_record(failed):
+    assert repeated(failed) == {"map 19"} and calls(failed)["map 19"] == 4
+    result = failed.run(costly(failed, CODE), steps=[STEP]).succeeded()
+    assert repeated(failed) == {"map 19"}
+    assert (result.lines, result.status.counters) == (EXPECTED, {"mapped": RECORDS})
+
+
+def test_a_retry_with_a_mended_reducer_maps_nothing_again(jobs):
+    jobs.write({"in/a": numbers(RECORDS), "mended": ""})
+    assert run_again(jobs, CODE.replace("sum(values)", "1 // (19 - key)")).phase == "Failed"
+    assert repeated(jobs) == {"reduce 19"}
+    assert run_again(jobs, retry=True).phase == "Succeeded"
+    assert not repeated(jobs, "map")
+    assert (jobs.folder / "out/part-00000").read_text().splitlines() == EXPECTED
+
+
+@pytest.mark.parametrize("change", ["code", "input", "fresh", "damage", "version"])
+def test_slices_that_may_not_be_trusted_are_not_replayed(failed, change):
+    code = CODE.replace("int(line), 1", "int(line), 2 - 1") if change == "code" else CODE
+    if change == "input":
+        failed.write({"in/a": numbers(RECORDS + 1)})
+    for path in (failed.folder / "out/_temporary/slices").glob("*/*"):
+        data = bytearray(path.read_bytes())
+        data[4 if change == "version" else -2] ^= change in ("damage", "version")
+        path.write_bytes(data)
+    assert run_again(failed, code, fresh=change == "fresh").phase == "Succeeded"
+    assert len(repeated(failed, "map")) == RECORDS
+    assert not (failed.folder / "out/_temporary").exists()
+
+
+def test_reduce_slices_hold_only_for_the_map_output_that_made_them(jobs):
+    jobs.write({"in/a": numbers(RECORDS)})
+    code = """
+    class Mapper:
+        def __call__(self, key, line):
+            yield int(line), 1 if exists("mended") else 7
+
+    def reducer(key, values):
+        pay(key, 0.008)
+        assert key < 19 or exists("mended")
+        yield key, sum(values)
+    """
+    steps = [STEP | {"mapper": {"function": "Mapper"}}]
+    jobs.run(costly(jobs, code), steps=steps).failed("at key 19")
+    assert any((jobs.folder / "out/_temporary/slices").iterdir())
+    (jobs.folder / "mended").touch()
+    assert jobs.run(costly(jobs, code), steps=steps).succeeded().lines == EXPECTED
+
+
+def test_a_reader_that_gives_another_order_gets_no_other_records_outcome(jobs):
+    jobs.write({"in/a": numbers(RECORDS)})
+    code = (
+        CODE
+        + """
+def read(file):
+    for line in sorted(map(int, file), reverse=exists("mended")):
+        yield None, str(line)
+"""
+    )
+    spec = {"steps": [STEP], "inputs": [{"path": "in", "reader": "read"}]}
+    jobs.run(costly(jobs, code), **spec).failed("not yet")
+    (jobs.folder / "mended").touch()
+    assert jobs.run(costly(jobs, code), **spec).succeeded().lines == EXPECTED
+
+
+def test_code_that_is_not_stateless_is_not_resumed(jobs):
+    jobs.write({"in/a": numbers(RECORDS)})
+    step = STEP | {"mapper": {"function": "mapper", "stateless": False}}
+    jobs.run(costly(jobs, CODE), steps=[step], faults={"maxAttempts": 2}).failed("not yet")
+    assert len(repeated(jobs)) == RECORDS and not (jobs.folder / "out").exists()
+
+
+@pytest.mark.soak
+def test_a_killed_run_goes_on_from_its_slices(jobs):
+    jobs.write({"in/a": numbers(2000)})
+    code = costly(
+        jobs,
+        """
+        def mapper(key, line):
+            pay(line, 0 if exists("stopped") else 0.05)
+            yield line, 1
+        """,
+    )
+    steps = [{"mapper": {"function": "mapper"}}]
+    running = jobs.start(code, steps=steps)
+    wait_until(lambda: any(jobs.folder.glob("out/_temporary/slices/*/[0-9]*")), "a slice")
+    running.process.kill()
+    running.process.wait()
+    before = len(calls(jobs))
+    (jobs.folder / "stopped").touch()
+    assert jobs.start(code, steps=steps).wait().succeeded().lines == [
+        f"{n}\t1" for n in range(2000)
+    ]
+    assert len(repeated(jobs)) < before / 2
+
+
+def test_a_slice_from_the_store_holds_values_and_can_run_no_code():
+    values = [np.arange(3.0), {1}, datetime(2025, 1, 1, tzinfo=ZoneInfo("Europe/Oslo"))]
+    packed = pack_outcome(Outcome([([1, 2, 3], values)], {"n": 1}))
+    assert repr(unpack_outcome(packed, is_from_store=True).pieces[0][1]) == repr(values)
+    function = pickle.dumps(Outcome([os.getpid], {}))
+    assert unpack_outcome(function, is_from_store=True) is None

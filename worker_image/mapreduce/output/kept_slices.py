@@ -1,0 +1,55 @@
+"""The finished calls of one task, under `_temporary/slices/`, for any later attempt to replay.
+
+Their folder is named for all that made them, and not for the job or the attempt. So a retry or
+another run finds them, and changed code or input does not. A store that fails costs only time.
+"""
+
+import re
+import secrets
+from contextlib import suppress
+
+from mapreduce.output.kept_work import read_kept, write_kept
+from mapreduce.output.output_folder import SLICES, OutputFolder
+from mapreduce.output.stage_files import FAILURES
+from mapreduce.storage.commit.committer import SUCCESS
+
+_NAME = re.compile(r"([0-9]+)-[0-9a-f]+")
+
+Outcomes = dict[int, bytes]
+"""By the number of the call in its task."""
+
+
+class KeptSlices:
+    def __init__(self, output: OutputFolder, key: str) -> None:
+        self._output, self._store = output, output.store
+        self._folder = f"{output.temporary}/{SLICES}/{key}"
+        self._unread: list[tuple[int, str]] = []
+        with suppress(*FAILURES):
+            matches = filter(None, map(_NAME.fullmatch, self._store.names(self._folder)))
+            self._unread = sorted(((int(match[1]), match[0]) for match in matches), reverse=True)
+
+    @property
+    def has_unread(self) -> bool:
+        return bool(self._unread)
+
+    def read_up_to(self, number: int) -> Outcomes:
+        """The slices that start no later than this call, and have not been read yet."""
+        outcomes: Outcomes = {}
+        while self._unread and self._unread[-1][0] <= number:
+            path = f"{self._folder}/{self._unread.pop()[1]}"
+            with suppress(*FAILURES):
+                outcomes |= read_kept(self._store, path, Outcomes) or {}
+        return outcomes
+
+    def write(self, outcomes: Outcomes) -> None:
+        output, store = self._output, self._store
+        slices, name = f"{output.temporary}/{SLICES}", f"{min(outcomes)}-{secrets.token_hex(8)}"
+        with suppress(*FAILURES):
+            store.make_folder(slices)
+            store.make_folder(self._folder)
+            write_kept(store, f"{self._folder}/{name}", outcomes)
+            if output.permit() is None and store.stat(f"{output.path}/{SUCCESS}"):
+                # A commit's clean-up may have passed, and will not come back for this.
+                store.remove(self._folder, [name])
+                for folder in (self._folder, slices, output.temporary):
+                    store.remove_if_empty(folder)

@@ -1,0 +1,268 @@
+"""Gives a task's outcomes in input order, from its own slot, its helpers and earlier attempts."""
+
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+import xxhash
+
+from mapreduce import task
+from mapreduce.errors import UserCodeError
+from mapreduce.runner.calls.call import Call
+from mapreduce.runner.calls.ordered_calls import WINDOW_BYTES, OrderedCalls
+from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.slices.keeper import Keeper
+from mapreduce.runner.slices.lender import Lender
+from mapreduce.runner.slices.messages import PLACE, SLICE_SECONDS, CallResult, HelperSetup
+from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, Watch
+from mapreduce.runner.slices.packing import pack_arguments, pack_outcome, unpack_outcome
+from mapreduce.runner.slices.window import Entry, Window, has_fault
+from mapreduce.spec.base import to_seconds
+from mapreduce.task_context import TaskContext
+from mapreduce.usercode.calling import Functions
+from mapreduce.usercode.exceptions import ExplainedError
+
+WORTH_HELP = SLICE_SECONDS
+WORTH_KEEPING = 0.1
+"""Seconds of costly calls, before which a task asks for no helper and writes no slice."""
+_STALL_SECONDS = 4.0
+_TICK = 0.05
+_TRIAL_RECORDS, _TRIAL_BYTES = 64, 1 << 20
+_FEWEST_AHEAD = 1024
+
+
+class DividedCalls:
+    """Use it in a `with` block, whose end keeps what is finished however the task ends."""
+
+    def __init__(
+        self,
+        context: TaskContext,
+        functions: Functions,
+        own: OrderedCalls,
+        setup: HelperSetup,
+        keeper: Keeper | None,
+        *,
+        checks_arguments: bool,
+    ) -> None:
+        self.pace, self.watch = Pace(), Watch()
+        self._context, self._functions, self.own = context, functions, own
+        self._keeper, self._checks_arguments = keeper, checks_arguments
+        self._window = window = Window()
+        self._lender: Lender | None = None
+        if context.slices is not None:
+            self._lender = Lender(context.slices, setup, window, self.pace, self._arrive)
+        self._weight = 0
+        self._has_more = True
+        self._read_error: Exception | None = None
+        self._flying: dict[int, tuple[Entry, float]] = {}
+        self._arrivals: deque[tuple[Entry, bytes]] = deque()
+        self._failures: list[tuple[Call, BaseException]] = []
+        self._busy_since: float | None = None
+        self._is_idle = False
+        self._ending = threading.Event()
+        self._thread = threading.Thread(target=self._run_beside, daemon=True)
+        self._thread_error: Exception | None = None
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ending.set()
+        self._thread.join()
+        if self._keeper and self.pace.costly_seconds >= WORTH_KEEPING:
+            self._keeper.write()
+
+    @property
+    def has_kept(self) -> bool:
+        """An earlier attempt has made some of the calls that are still to come."""
+        return self._keeper is not None and self._keeper.has_more
+
+    @property
+    def is_cheap(self) -> bool:
+        return self.own.policy.is_inline and not (self.pace.is_costly or self.has_kept)
+
+    def outcomes(self, calls: Iterable[Call]) -> Iterator[tuple[Call, Outcome]]:
+        """A fault that ends the attempt is raised once the calls under way have been kept."""
+        entries, source, self._has_more = self._window.entries, iter(calls), True
+        self.pace.begin_trial()
+        while self._has_more or entries:
+            if self.is_cheap and not entries:
+                yield from self._cheap_outcomes(source)
+            self._read_ahead(source)
+            self._call_or_wait()
+            if self._failures and not (self._flying or (self._lender and self._lender.offered)):
+                call, error = min(self._failures, key=lambda failure: failure[0].number)
+                raise self._functions.explainer.explain(error, call.block.place(call)) from error
+            while entries and (outcome := entries[0].outcome) is not None:
+                entry = entries.popleft()
+                self._weight -= entry.weight + outcome.weight
+                yield entry.call, outcome
+        self._busy_since, self._is_idle = None, False
+        if self._read_error is not None:
+            raise self._read_error
+
+    def _cheap_outcomes(self, source: Iterator[Call]) -> Iterator[tuple[Call, Outcome]]:
+        """Until a call is slow, with no reading ahead."""
+        own, clock = self.own, time.monotonic
+        self._busy_since = None
+        for call in source:
+            task.input_path, began = call.block.path, clock()
+            outcome = own.make(call)
+            if (seconds := clock() - began) > RECORD_SECONDS * call.size or outcome.is_fatal:
+                self._finish_own(self._enter(call, is_made=True), outcome, seconds)
+                return
+            own.fraction += call.size * call.block.share
+            yield call, outcome
+        self._has_more = False
+
+    def _read_ahead(self, source: Iterator[Call]) -> None:
+        window, until = self._window, time.monotonic() + _TICK
+        fewest = 2 * self.own.policy.concurrency - 1
+        most, room = _TRIAL_RECORDS, _TRIAL_BYTES
+        if self._lender is None:
+            most, room = fewest, WINDOW_BYTES
+        elif self.pace.costly_seconds >= WORTH_HELP or fewest > 1:
+            slices = 2 * len(self._lender.offered) + 8
+            most = max(_FEWEST_AHEAD, 2 * fewest, slices * self._lender.calls_per_slice)
+            room = WINDOW_BYTES
+        while self._has_more and not (self.is_cheap or self._failures):
+            is_full = self._weight >= room or len(window.waiting) + len(window.staying) >= most
+            if (is_full or time.monotonic() > until) and len(window.entries) >= fewest:
+                return
+            try:
+                self._enter(next(source), is_made=False)
+            except StopIteration:
+                self._has_more = False
+            except Exception as error:
+                self._has_more, self._read_error = False, error  # The records before it come first.
+
+    def _enter(self, call: Call, *, is_made: bool) -> Entry:
+        arguments = pack_arguments(call) if self._checks_arguments else None
+        entry = Entry(call, xxhash.xxh3_64_intdigest(arguments) if arguments else 0)
+        self._window.entries.append(entry)
+        self._weight += entry.weight
+        if is_made:
+            return entry
+        if self._keeper and call.size and (kept := self._keeper.take(call.number, entry.check)):
+            self._settle(entry, kept)
+        elif (call.number, call.size) in self.own.crashes:
+            self._window.staying.append(entry)
+        else:
+            self._window.waiting.append(entry)
+        return entry
+
+    def _call_or_wait(self) -> None:
+        own, window = self.own, self._window
+        if self._thread_error is not None:
+            raise self._thread_error
+        window.changed.clear()
+        began = self._busy_since = self._busy_since or time.monotonic()
+        has_work = bool(self._arrivals)
+        while own.has_room() and not self._failures and (entry := window.take(is_own_slot=True)):
+            self._is_idle, has_work = False, True
+            if own.policy.is_inline:
+                reading, task.input_path = task.input_path, entry.call.block.path
+                began = self._busy_since = time.monotonic()
+                outcome = own.make(entry.call)
+                task.input_path, self._busy_since = reading, None
+                self._finish_own(entry, outcome, time.monotonic() - began)
+                break
+            self._flying[id(entry.call)] = entry, time.monotonic()
+            own.start(entry.call)
+        self._is_idle = bool(self._failures) or (own.has_room() and not has_work)
+        if self._flying:
+            self._take_finished(began)
+        elif not has_work and window.entries and window.entries[0].outcome is None:
+            self._busy_since = None
+            window.changed.wait(_TICK)
+            self._context.progress.tick()  # A helper that stalls has its slice taken back.
+        while self._arrivals:
+            entry, data = self._arrivals.popleft()
+            if arrived := unpack_outcome(data, is_from_store=False):
+                self._settle(entry, arrived)
+            else:
+                window.staying.append(entry)
+
+    def _take_finished(self, since: float) -> None:
+        if finished := self.own.finished():
+            now, self._busy_since = time.monotonic(), None
+            self.pace.note(now - since, len(finished))
+            self.pace.costly_seconds += now - since
+        for call, outcome in finished:
+            entry, began = self._flying.pop(id(call))
+            if outcome is not None:
+                self._finish_own(entry, outcome, now - began)
+
+    def _finish_own(self, entry: Entry, outcome: Outcome, seconds: float) -> None:
+        call, pace = entry.call, self.pace
+        if outcome.is_fatal:
+            assert outcome.error is not None
+            self._failures.append((call, outcome.error))
+            return
+        pace.longest_call = max(pace.longest_call, seconds)
+        if self.own.policy.is_inline:
+            pace.add(seconds, call.size, call.size * call.block.weight + outcome.weight)
+        # A skipped record may have failed by chance, so a later attempt asks again.
+        is_wanted = self._keeper and pace.is_costly and not has_fault(outcome)
+        if is_wanted and (data := pack_outcome(outcome)):
+            self._keep(entry, data)
+        self._settle(entry, outcome)
+
+    def _settle(self, entry: Entry, outcome: Outcome) -> None:
+        entry.outcome = outcome
+        self._weight += outcome.weight
+        self.own.fraction += entry.call.size * entry.call.block.share
+        self._context.progress.tick()
+
+    def _keep(self, entry: Entry, data: bytes) -> None:
+        if self._keeper and entry.call.size:
+            self._keeper.add(entry.call.number, entry.check, data)
+
+    def _arrive(self, entry: Entry, result: CallResult) -> None:
+        """On the other thread, so that helpers' work is kept while this slot is inside a call."""
+        if result.error:
+            message = result.error.replace(PLACE, entry.call.block.place(entry.call))
+            kind = ExplainedError if result.ends_job else UserCodeError
+            self._failures.append((entry.call, kind(message)))
+            return
+        if result.outcome and not result.has_fault:
+            self._keep(entry, result.outcome)
+        self._arrivals.append((entry, result.outcome))
+
+    def _run_beside(self) -> None:
+        try:
+            # The pause between exchanges lets the task's own thread ask the agent for input.
+            while not self._ending.wait(_TICK / 25 if self._is_lending() else _TICK):
+                self.watch.look()
+                if self._keeper and self.pace.costly_seconds >= WORTH_KEEPING:
+                    self._keeper.write_if_due()
+                if self._lender:
+                    self._lender.exchange(
+                        is_costly=self._is_worth_help(),
+                        patience=self._patience() if self._is_idle else None,
+                        is_failing=bool(self._failures),
+                    )
+            if self._lender:
+                self._lender.withdraw()
+        except Exception as error:
+            self._thread_error = error
+
+    def _is_lending(self) -> bool:
+        return self._lender is not None and (bool(self._lender.offered) or self._is_worth_help())
+
+    def _is_worth_help(self) -> bool:
+        since = self._busy_since
+        running = time.monotonic() - since if since else 0.0
+        if running > WORTH_HELP and not self.pace.call_seconds:
+            self.pace.note(running, 1)
+        is_costly = self.pace.is_costly and self.pace.costly_seconds >= WORTH_HELP
+        return is_costly or running > WORTH_HELP
+
+    def _patience(self) -> float:
+        faults = self._context.spec.faults
+        limit = to_seconds(faults.task_timeout)
+        stall = max(_STALL_SECONDS, 3 * self.pace.longest_call)
+        return min(limit, stall) if faults.backup_tasks else limit

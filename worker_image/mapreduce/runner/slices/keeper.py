@@ -1,0 +1,51 @@
+"""Decides when a task's new outcomes are written, and finds those of earlier attempts."""
+
+import time
+from collections import deque
+
+from mapreduce.output.kept_slices import KeptSlices, Outcomes
+from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.slices.packing import unpack_outcome
+
+KEEP_SECONDS = 10.0
+"""Or a hundredth of the attempt's time so far, if that is longer."""
+_SLICE_BYTES = 8 << 20
+_CHECK_BYTES = 8
+
+
+class Keeper:
+    """Outcomes are kept with a `check` of their call's arguments, where those could vary."""
+
+    def __init__(self, slices: KeptSlices) -> None:
+        self._slices = slices
+        self._found: Outcomes = {}
+        self._new: deque[tuple[int, bytes]] = deque()
+        self._bytes = 0
+        self._began = self._written = time.monotonic()
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self._found) or self._slices.has_unread
+
+    def take(self, number: int, check: int) -> Outcome | None:
+        """Ask in rising order."""
+        self._found |= {n: d for n, d in self._slices.read_up_to(number).items() if n >= number}
+        data = self._found.pop(number, b"")
+        if data[:_CHECK_BYTES] != check.to_bytes(_CHECK_BYTES):
+            return None
+        return unpack_outcome(data[_CHECK_BYTES:], is_from_store=True)
+
+    def add(self, number: int, check: int, outcome: bytes) -> None:
+        self._new.append((number, check.to_bytes(_CHECK_BYTES) + outcome))
+        self._bytes += len(outcome)
+
+    def write_if_due(self) -> None:
+        now = time.monotonic()
+        is_late = now - self._written >= max(KEEP_SECONDS, (now - self._began) / 100)
+        if is_late or self._bytes >= _SLICE_BYTES:
+            self.write()
+
+    def write(self) -> None:
+        self._written, self._bytes = time.monotonic(), 0
+        if outcomes := dict(self._new.popleft() for _ in range(len(self._new))):
+            self._slices.write(outcomes)

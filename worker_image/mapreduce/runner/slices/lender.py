@@ -1,0 +1,106 @@
+"""Cuts a task's waiting calls into slices for helpers, and takes in what comes back."""
+
+import itertools
+import math
+from collections import deque
+from collections.abc import Callable
+
+import msgspec
+
+from mapreduce.protocol.slices import MAX_HELPERS, Offer, Slice, SliceExchange
+from mapreduce.runner.slices.messages import (
+    SLICE_SECONDS,
+    CallResult,
+    HelperSetup,
+    LentCall,
+    SliceResult,
+)
+from mapreduce.runner.slices.pace import Pace
+from mapreduce.runner.slices.packing import pack_arguments
+from mapreduce.runner.slices.window import Entry, Window
+
+_SLICE_BYTES = 4 << 20
+_SLICE_CALLS = 1000
+_numbers = itertools.count()
+
+
+class Lender:
+    def __init__(
+        self,
+        exchange: SliceExchange,
+        setup: HelperSetup,
+        window: Window,
+        pace: Pace,
+        arrived: Callable[[Entry, CallResult], None],
+    ) -> None:
+        self._exchange, self._setup = exchange, msgspec.msgpack.encode(setup)
+        self._window, self._pace, self._arrived = window, pace, arrived
+        self.offered: dict[int, list[Entry]] = {}
+        self._room = 0
+        self._is_divided = False
+
+    @property
+    def calls_per_slice(self) -> int:
+        return max(
+            1, int(SLICE_SECONDS / max(self._pace.call_seconds, SLICE_SECONDS / _SLICE_CALLS))
+        )
+
+    def exchange(self, *, is_costly: bool, patience: float | None, is_failing: bool) -> None:
+        """`patience` is set while the task's own slot has room and no call to make."""
+        if not (is_costly or self.offered or self._is_divided):
+            return
+        self._is_divided, lends = is_costly, is_costly and not is_failing
+        slices = list(filter(None, (self._cut() for _ in range(self._room if lends else 0))))
+        calls = len(self._window.waiting) + sum(map(len, self.offered.values()))
+        wanted = min(MAX_HELPERS, math.ceil(calls / self.calls_per_slice)) if lends else 0
+        offer = Offer(self._setup, wanted if is_costly else None, slices, patience, not lends)
+        reply = self._exchange.offer(offer)
+        self._room = reply.room
+        for answer in reply.answered:
+            self._take_in(answer)
+        for number in reversed(reply.unstarted):
+            self._take_back(number, 0, self._window.waiting)
+        # One of these may have killed its helper, and would go on to kill the others.
+        for number in reply.lost:
+            self._take_back(number, 0, self._window.staying)
+        if reply.answered or reply.unstarted or reply.lost:
+            self._window.changed.set()
+
+    def withdraw(self) -> None:
+        if self._is_divided or self.offered:
+            self._exchange.offer(Offer(b"", None, recall=True))
+
+    def _cut(self) -> Slice | None:
+        window, number = self._window, next(_numbers)
+        # Slices shrink towards the end, so that all slots finish together.
+        most = max(1, min(self.calls_per_slice, len(window.waiting) // (len(self.offered) + 2)))
+        entries = self.offered[number] = []
+        calls, size = list[LentCall](), 0
+        while len(calls) < most and size < _SLICE_BYTES:
+            if (entry := window.take(is_own_slot=False)) is None:
+                break
+            if (arguments := pack_arguments(entry.call)) is None:
+                window.staying.append(entry)
+                continue
+            entries.append(entry)
+            calls.append(LentCall(entry.call.block.path, entry.call.size, arguments))
+            size += len(arguments)
+        if not calls:
+            del self.offered[number]
+            return None
+        return Slice(number, msgspec.msgpack.encode(calls))
+
+    def _take_in(self, answer: Slice) -> None:
+        result = msgspec.msgpack.decode(answer.data, type=SliceResult)
+        for entry, its_result in zip(
+            self.offered.get(answer.number, ()), result.calls, strict=False
+        ):
+            self._arrived(entry, its_result)
+        if result.calls:
+            self._pace.note(result.seconds, len(result.calls))
+            self._pace.costly_seconds += result.seconds
+        self._take_back(answer.number, len(result.calls), self._window.waiting)
+
+    def _take_back(self, number: int, start: int, to: deque[Entry]) -> None:
+        to.extendleft(reversed(self.offered.get(number, [])[start:]))
+        self.offered.pop(number, None)

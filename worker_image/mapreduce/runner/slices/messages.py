@@ -1,0 +1,43 @@
+"""What a divided attempt and its helpers put in the bytes that the agents pass on."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+SLICE_SECONDS = 0.2
+"""The work in a slice. A task's end waits for about one, and each costs a few messages."""
+PLACE = "\0place\0"
+"""Stands in a helper's error for the record's place, which only the task knows."""
+
+
+class HelperSetup(Struct, frozen=True):
+    step: int
+    round: int
+    inputs: list[dict[str, Any]]
+    previous_counters: dict[str, int]
+    role: Literal["mapper", "reducer"]
+    function: dict[str, Any]
+    """As in a manifest."""
+    sink: Literal["shuffle", "part", "sample"]
+    """Whose way of copying values the outcomes follow."""
+
+
+class LentCall(Struct, frozen=True, array_like=True):
+    path: str | None
+    size: int
+    arguments: bytes
+
+
+class CallResult(Struct, frozen=True, array_like=True):
+    """With neither an outcome nor an error, the task has to make the call itself."""
+
+    outcome: bytes = b""
+    has_fault: bool = False
+    error: str = ""
+    ends_job: bool = False
+
+
+class SliceResult(Struct, frozen=True, array_like=True):
+    calls: list[CallResult]
+    """For the first calls. The helper ran out of time to start the others."""
+    seconds: float

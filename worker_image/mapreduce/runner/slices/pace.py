@@ -1,0 +1,73 @@
+"""Whether a task's calls are costly: slow beside what it takes to hold, send and keep them."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+RECORD_SECONDS = 200e-6
+PAIR_SECONDS = 6e-6
+BYTE_SECONDS = 50e-9
+"""A call is cheap if it takes no longer than these allow for its records and what it yields."""
+
+_TRIAL = 5 * RECORD_SECONDS
+_MOST_EXCESS = 0.2
+_SOONEST_LOOK, _LATEST_LOOK = 0.1, 1.6
+
+
+class Pace:
+    def __init__(self) -> None:
+        self.costly_seconds = 0.0
+        self.call_seconds = self.longest_call = 0.0
+        """The first is a slot's time for each recent call, which is less when calls overlap."""
+        self._excess = _TRIAL
+
+    @property
+    def is_costly(self) -> bool:
+        return self._excess > 0
+
+    def begin_trial(self) -> None:
+        self._excess = max(self._excess, _TRIAL)
+
+    def add(self, seconds: float, records: int, weight: int) -> None:
+        excess = seconds - records * RECORD_SECONDS - weight * BYTE_SECONDS
+        self._excess = min(_MOST_EXCESS, max(0.0, self._excess + excess))
+        if excess > 0:
+            self.costly_seconds += seconds
+        self.note(seconds, 1)
+
+    def note(self, seconds: float, calls: int) -> None:
+        change = seconds / calls - self.call_seconds
+        self.call_seconds += change / 4 if self.call_seconds else change
+
+
+class Watch:
+    """Looks at a cheap loop from another thread, so that the loop itself times nothing."""
+
+    def __init__(self) -> None:
+        self._interval = _SOONEST_LOOK
+        self._loop: tuple[Callable[[], float], Callable[[], object]] | None = None
+        self._last = (0.0, 0.0)
+
+    @contextmanager
+    def watching(
+        self, allowed_seconds: Callable[[], float], cut: Callable[[], object]
+    ) -> Iterator[None]:
+        """`allowed_seconds` is for all that the loop has done. `cut` ends it after this call."""
+        self._last = time.monotonic(), allowed_seconds()
+        self._loop = allowed_seconds, cut
+        try:
+            yield
+        finally:
+            self._loop = None
+
+    def look(self) -> None:
+        now, (then, before) = time.monotonic(), self._last
+        if (loop := self._loop) is None or now - then < self._interval:
+            return
+        self._last = now, loop[0]()
+        if self._last[1] - before < now - then:
+            # The reader or the sink may be what is slow, and then each trial is in vain.
+            self._interval = min(_LATEST_LOOK, 2 * self._interval)
+            loop[1]()
+        else:
+            self._interval = max(_SOONEST_LOOK, self._interval / 2)

@@ -1,0 +1,100 @@
+"""Calls and outcomes as bytes. Whatever cannot be packed stays with its task, and is not kept."""
+
+import io
+import pickle
+import sys
+from datetime import date, time, timedelta, tzinfo
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from mapreduce.runner.calls.call import Call
+from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.shuffle import weigh
+from mapreduce.shuffle.portable.stream import Values
+
+LARGEST = 16 << 20
+
+_VALUE_TYPES = (
+    *(dict, list, tuple, set, frozenset, str, bytes, bytearray, int, float),
+    *(date, time, timedelta, tzinfo, Decimal, UUID),
+)
+_MAKERS = {
+    "numpy": {"ndarray", "recarray", "record", "dtype", "_reconstruct", "_frombuffer", "scalar"},
+    "pandas": {"_unpickle_timestamp", "_timedelta_unpickle"},
+    "pytz": {"_p", "_UTC"},
+    "mapreduce": {"Outcome", "_read_batch"},
+}
+
+
+def pack_arguments(call: Call) -> bytes | None:
+    arguments = call.block.arguments(call, False)
+    if type(arguments[-1]) is not Values:
+        return _pack((arguments, False))
+    values, weight = [], 0
+    for value in arguments[-1]:
+        values.append(value)
+        if (weight := weight + weigh(value)) > LARGEST:
+            return None
+    return _pack(((arguments[0], values), True))
+
+
+def unpack_arguments(data: bytes) -> tuple[Any, ...]:
+    """Only from another slot of the job."""
+    arguments, is_group = pickle.loads(data)
+    return (arguments[0], Values(iter(arguments[1]))) if is_group else tuple(arguments)
+
+
+def pack_outcome(outcome: Outcome) -> bytes | None:
+    return _pack(outcome) if outcome.weight <= 4 * LARGEST else None
+
+
+def unpack_outcome(data: bytes, *, is_from_store: bool) -> Outcome | None:
+    try:
+        outcome = (_ValuesOnly if is_from_store else pickle.Unpickler)(io.BytesIO(data)).load()
+    except Exception:
+        return None
+    return outcome if type(outcome) is Outcome else None
+
+
+def _pack(content: object) -> bytes | None:
+    try:
+        _Pickler(file := io.BytesIO(), protocol=5).dump(content)
+    except Exception:
+        return None
+    return file.getvalue() if file.tell() <= LARGEST else None
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, item: Any) -> Any:
+        if type(item) is ZoneInfo and item.key:
+            return ZoneInfo, (item.key,)
+        if (pa := sys.modules.get("pyarrow")) is None or not isinstance(item, pa.RecordBatch):
+            return NotImplemented
+        # Pickled, a slice of a batch would take all of the batch's buffers along.
+        with pa.ipc.new_stream(stream := pa.BufferOutputStream(), item.schema) as writer:
+            writer.write_batch(item)
+        data = stream.getvalue().to_pybytes()
+        if not pa.ipc.open_stream(data).schema.equals(item.schema, check_metadata=True):
+            raise pickle.PicklingError("a column's type is not registered with Arrow")
+        return _read_batch, (data,)
+
+
+def _read_batch(data: bytes) -> Any:
+    import pyarrow as pa
+
+    return pa.ipc.open_stream(data).read_next_batch()
+
+
+class _ValuesOnly(pickle.Unpickler):
+    """Whoever may write to the output folder must not thereby be able to run code in the job."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if name in _MAKERS.get(module.partition(".")[0], ()):
+            return super().find_class(module, name)
+        if module in sys.modules or module in ("collections", "dateutil.tz.tz"):
+            found = super().find_class(module, name)
+            if isinstance(found, type) and issubclass(found, _VALUE_TYPES):
+                return found
+        raise pickle.UnpicklingError(f"{module}.{name} is not a type of value")

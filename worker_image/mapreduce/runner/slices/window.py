@@ -1,0 +1,44 @@
+"""The calls of a task that have been read and not yet replayed. Two threads take from them."""
+
+import threading
+from collections import deque
+
+from msgspec import Struct
+
+from mapreduce.runner.calls.call import Call
+from mapreduce.runner.calls.outcome import Outcome
+
+_CALL_BYTES = 512
+
+
+class Entry(Struct):
+    call: Call
+    check: int
+    outcome: Outcome | None = None
+
+    @property
+    def weight(self) -> int:
+        return _CALL_BYTES + self.call.size * self.call.block.weight
+
+
+class Window:
+    def __init__(self) -> None:
+        self.entries: deque[Entry] = deque()
+        """All of them, in input order."""
+        self.waiting: deque[Entry] = deque()
+        """Those that any slot may take."""
+        self.staying: deque[Entry] = deque()
+        """Those that only the task's own slot may take."""
+        self.changed = threading.Event()
+
+    def take(self, *, is_own_slot: bool) -> Entry | None:
+        for entries in (self.staying, self.waiting) if is_own_slot else (self.waiting,):
+            try:
+                return entries.popleft()
+            except IndexError:
+                continue
+        return None
+
+
+def has_fault(outcome: Outcome) -> bool:
+    return outcome.fault is not None or any(map(has_fault, outcome.halves or ()))

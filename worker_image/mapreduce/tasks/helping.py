@@ -1,0 +1,172 @@
+"""What a helper does: make the calls in another attempt's slices, and send back their outcomes."""
+
+import dataclasses
+import time
+from collections import deque
+from typing import Any
+
+import msgspec
+
+from mapreduce import counting, task
+from mapreduce.errors import UserCodeError
+from mapreduce.protocol.plan import StagePlan
+from mapreduce.protocol.slices import Borrow, Slice
+from mapreduce.protocol.work import AttemptId
+from mapreduce.runner.calls.call import Call, CallBlock
+from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.sinks import capture_for_shuffle
+from mapreduce.runner.slices.messages import (
+    PLACE,
+    SLICE_SECONDS,
+    CallResult,
+    HelperSetup,
+    LentCall,
+    SliceResult,
+)
+from mapreduce.runner.slices.packing import LARGEST, pack_outcome, unpack_arguments
+from mapreduce.runner.slices.window import has_fault
+from mapreduce.spec import Mapper
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.choose_runner import runner_for
+from mapreduce.usercode.calling import user_code
+from mapreduce.usercode.exceptions import ErrorExplainer, ExplainedError
+from mapreduce.values import capture
+
+_CAPTURES = {"shuffle": capture_for_shuffle, "part": capture, "sample": lambda _: None}
+
+
+def run_helper(attempt: AttemptId, context: TaskContext) -> None:
+    exchange = context.slices
+    assert exchange is not None
+    if not (packed := exchange.borrow(Borrow()).setup):
+        return
+    setup = msgspec.msgpack.decode(packed, type=HelperSetup)
+    # A helper reads no input, and sampling comes before the stage has a plan.
+    plan = StagePlan(attempt.stage, setup.step, setup.round, setup.inputs, [], [], 0)
+    plan = msgspec.structs.replace(plan, previous_counters=setup.previous_counters)
+    context = dataclasses.replace(context, stage_plan=plan)
+    chosen = Mapper.model_validate(setup.function)
+    skips = setup.sink == "sample" or bool(context.spec.faults.max_skipped_records)
+    with user_code(context, plan, attempt) as functions:
+        runner, explainer = runner_for(context, functions), functions.explainer
+        function = (
+            runner.reducer() if setup.role == "reducer" else functions.choose("mapper", chosen)
+        )
+        assert callable(function)
+        policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
+        folder = context.attempt_folder
+        with OrderedCalls(function, policy, _CAPTURES[setup.sink], explainer, folder) as own:
+            context.progress.position = lambda: (own.steps + counting.calls, 0.0)
+            held = _HeldSlices(own, explainer, is_batch=chosen.batch_size is not None)
+            stays = True
+            while stays or held.slices:
+                answered = held.work(waits=not stays)
+                more = stays and held.has_room
+                if answered or more:
+                    reply = exchange.borrow(Borrow(answered, more))
+                    stays = stays and reply.setup == packed and not held.has_failed
+                    if reply.slice:
+                        held.add(reply.slice, is_wanted=stays)
+                stays = stays and not held.has_failed
+
+
+class _LentBlock(CallBlock):
+    """One lent call. Its place, and the skipping of it, are the task's business."""
+
+    def __init__(self, lent: LentCall, is_batch: bool) -> None:
+        self.path, self.size, self.is_batch = lent.path, lent.size, is_batch
+        self._packed = lent.arguments
+
+    def arguments(self, call: Call, again: bool) -> tuple[Any, ...]:
+        arguments = unpack_arguments(self._packed)
+        return (arguments[0].slice(call.index, call.size),) if self.is_batch else arguments
+
+    def place(self, call: Call) -> str:
+        return PLACE
+
+    def origin(self) -> Any:
+        raise NotImplementedError
+
+    def skip(self, index: int, fault: object) -> None:
+        raise NotImplementedError
+
+
+@dataclasses.dataclass
+class _HeldSlice:
+    number: int
+    unstarted: deque[LentCall]
+    began: float = dataclasses.field(default_factory=time.monotonic)
+    results: list[CallResult] = dataclasses.field(default_factory=list)
+    unfinished: int = 0
+    size: int = 0
+
+
+class _HeldSlices:
+    def __init__(self, own: OrderedCalls, explainer: ErrorExplainer, *, is_batch: bool) -> None:
+        self.slices: list[_HeldSlice] = []
+        self.has_failed = False
+        self._own, self._explainer, self._is_batch = own, explainer, is_batch
+        self._flying: dict[int, tuple[_HeldSlice, int]] = {}
+        self._last_answer = time.monotonic()
+
+    @property
+    def has_room(self) -> bool:
+        return self._own.has_room() and not any(held.unstarted for held in self.slices)
+
+    def add(self, lent: Slice, *, is_wanted: bool) -> None:
+        calls = msgspec.msgpack.decode(lent.data, type=list[LentCall]) if is_wanted else []
+        self.slices.append(_HeldSlice(lent.number, deque(calls)))
+
+    def work(self, *, waits: bool) -> list[Slice]:
+        """Make or start some calls, and give the slices that are finished."""
+        for held in self.slices:
+            while held.unstarted and self._own.has_room() and self._may_go_on(held):
+                self._start(held)
+            if not self._may_go_on(held):
+                held.unstarted.clear()
+        # With room for more, it is the agent that is waited for.
+        for call, outcome in self._own.finished(waits=waits or not self.has_room):
+            self._finish(*self._flying.pop(id(call)), outcome)
+        done = [held for held in self.slices if not (held.unstarted or held.unfinished)][:1]
+        return list(map(self._answer, done))
+
+    def _may_go_on(self, held: _HeldSlice) -> bool:
+        """Calls may be far slower, or yield far more, than those by which the slice was cut."""
+        is_late = time.monotonic() - held.began > 2 * SLICE_SECONDS or held.size > LARGEST
+        return not (self.has_failed or (is_late and held.results))
+
+    def _start(self, held: _HeldSlice) -> None:
+        block = _LentBlock(held.unstarted.popleft(), self._is_batch)
+        call, index = Call(block, 0, block.size), len(held.results)
+        held.results.append(CallResult())
+        held.unfinished += 1
+        if self._own.policy.is_inline:
+            task.input_path = block.path
+            self._finish(held, index, self._own.make(call))
+        else:
+            self._flying[id(call)] = held, index
+            self._own.start(call)
+
+    def _finish(self, held: _HeldSlice, index: int, outcome: Outcome | None) -> None:
+        held.unfinished -= 1
+        if outcome is None:
+            return
+        if outcome.is_fatal:
+            assert outcome.error is not None
+            self.has_failed = True
+            # What is wrong with this worker, such as a full disk, is not the task's failure.
+            error = self._explainer.explain(outcome.error, PLACE)
+            if isinstance(error, UserCodeError | ExplainedError):
+                ends_job = isinstance(error, ExplainedError)
+                held.results[index] = CallResult(error=str(error), ends_job=ends_job)
+        elif held.size <= 2 * LARGEST and (data := pack_outcome(outcome)):
+            held.results[index] = CallResult(data, has_fault(outcome))
+            held.size += len(data)
+
+    def _answer(self, held: _HeldSlice) -> Slice:
+        self.slices.remove(held)
+        since, self._last_answer = max(held.began, self._last_answer), time.monotonic()
+        result = SliceResult(held.results, self._last_answer - since)
+        return Slice(held.number, msgspec.msgpack.encode(result))

@@ -1,0 +1,64 @@
+"""Lends a worker's idle slots to the attempts that the master names, until a task needs them."""
+
+import asyncio
+import shutil
+from collections import Counter
+from pathlib import Path
+
+from mapreduce.protocol.control import Help
+from mapreduce.worker.helper import AskWorker, Helper
+from mapreduce.worker.job_view import JobView
+from mapreduce.worker.slot import Slot
+
+
+class Helpers:
+    def __init__(self, free_slots: asyncio.Queue[Slot], ask: AskWorker, scratch: Path) -> None:
+        self._free_slots, self._ask, self._scratch = free_slots, ask, scratch
+        self._ordered: list[Help] = []
+        self._running: list[Helper] = []
+        self._failed: set[Help] = set()
+        self._waiting_tasks = 0
+
+    def follow(self, ordered: list[Help]) -> None:
+        self._ordered = ordered
+        self._failed &= set(ordered)
+        places = Counter(ordered)
+        for helper in self._staying():
+            places[helper.order] -= 1
+            helper.leaving = places[helper.order] < 0
+
+    def start_missing(self, view: JobView, tasks: asyncio.TaskGroup) -> None:
+        missing = Counter(self._ordered) - Counter(helper.order for helper in self._running)
+        for order in missing.elements():
+            if self._waiting_tasks or self._free_slots.empty():
+                return
+            if order not in self._failed and order.attempt.stage == view.job_update.stage:
+                self._running.append(helper := Helper(order, self._ask))
+                tasks.create_task(self._run(helper, self._free_slots.get_nowait(), view))
+
+    async def take_slot(self) -> Slot:
+        """A free slot, or else that of a helper, once it has finished what it holds."""
+        self._waiting_tasks += 1
+        try:
+            staying = self._staying()
+            coming = self._free_slots.qsize() + len(self._running) - len(staying)
+            if staying and coming < self._waiting_tasks:
+                staying[-1].leaving = True
+            return await self._free_slots.get()
+        finally:
+            self._waiting_tasks -= 1
+
+    def _staying(self) -> list[Helper]:
+        return [helper for helper in self._running if not helper.leaving]
+
+    async def _run(self, helper: Helper, slot: Slot, view: JobView) -> None:
+        folder = self._scratch / "attempts" / f"helper-{id(helper):x}"
+        try:
+            if not await helper.run(slot, view, str(folder)):
+                self._failed.add(helper.order)
+        except OSError:
+            self._failed.add(helper.order)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+            self._running.remove(helper)
+            self._free_slots.put_nowait(slot)

@@ -1,5 +1,7 @@
 # One image runs both the operator and the workers.
-FROM python:3.12-slim AS tools
+# A pipeline that is written in Python needs workers with its own version.
+ARG PYTHON=3.12
+FROM python:${PYTHON}-slim AS tools
 RUN apt-get update \
     && apt-get install -y --no-install-recommends gcc libc6-dev \
     && rm -rf /var/lib/apt/lists/*
@@ -18,7 +20,7 @@ RUN uv pip compile /pyproject.toml --constraints /requirements.lock \
 FROM tools AS dependencies
 COPY --from=pins /pins.txt /
 RUN uv pip install --prefix /dependencies --no-deps --requirements /pins.txt \
-    && cd /dependencies/lib/python3.12/site-packages \
+    && cd /dependencies/lib/python3.*/site-packages \
     && rm -rf pyarrow/include pyarrow/src pyarrow/tests numpy/*/tests
 
 # gcc builds the compiled module for the per-pair loop.
@@ -27,9 +29,9 @@ COPY . /source
 RUN MAPREDUCE_REQUIRE_COMPILED=1 \
     uv pip install --prefix /project --no-deps --build-constraints /requirements.lock /source
 
-FROM python:3.12-slim
+FROM python:${PYTHON}-slim
 # The base image has no bytecode, and a worker could not keep what it compiled at each start.
-RUN python -m compileall -q -x '/(test|idlelib|lib2to3|site-packages)/' /usr/local/lib/python3.12 \
+RUN python -m compileall -q -x '/(test|idlelib|lib2to3|site-packages)/' /usr/local/lib/python3.*/ \
     && useradd --uid 65532 --home-dir /tmp --no-create-home mapreduce
 COPY --from=dependencies /dependencies /usr/local
 COPY --from=project /project /usr/local

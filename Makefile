@@ -13,8 +13,10 @@ demo: $(READY)
 	@echo "The commonest words:"
 	@$(BIN)/mapreduce cat --local examples/wordcount/job.yaml | sort -k2,2nr | head -5
 
+# With your own Python, since pipelines need workers that have it.
+IMAGE_PYTHON ?= $(shell $(BIN)/python -c 'import sys; print(*sys.version_info[:2], sep=".")')
 kind-demo: $(READY)
-	$(BIN)/python -m tests.support.kind demo
+	IMAGE_PYTHON=$(IMAGE_PYTHON) $(BIN)/python -m tests.support.kind demo
 
 # One after the other: a cluster needs the cores.
 test: test-local
@@ -38,6 +40,7 @@ lint: $(READY)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy tests/pipeline/typed_chain.py
 	$(BIN)/lint-imports
 	$(BIN)/python -m mapreduce_operator.api.generate --check
 	@if command -v helm >/dev/null; then helm lint --strict helm/mapreduce-operator; \

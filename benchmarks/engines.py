@@ -97,6 +97,9 @@ def command_for(
         floor = [sys.executable, "-m", "benchmarks.floor", case.workload, str(source)]
         rows = [str(BATCH_ROWS)] if case.engine == suites.BATCH_FLOOR else []
         return [*floor, str(case.workers or CORES), *rows], peer_variables(scratch)
+    if case.engine == suites.PIPELINE:
+        script = JOBS / f"{case.workload}_pipeline.py"
+        return [sys.executable, str(script), str(source), str(output)], variables(scratch)
     if case.engine == suites.HADOOP:
         return _hadoop(WORKLOADS[case.workload], source, output, scratch), variables(scratch)
     workers = ["--workers", str(case.workers)] if case.workers else []

@@ -4,6 +4,7 @@ from benchmarks.results import Case
 from benchmarks.workloads import CLIFFS, EMPTY_TASKS, MAIN, STREAMING
 
 OURS, BATCHES = "mapreduce", "mapreduce, batches"
+PIPELINE = "mapreduce, pipeline"
 RDD, DATAFRAME, DASK = "PySpark RDD", "PySpark DataFrame", "Dask"
 RAY, DUCKDB, HADOOP = "Ray Data", "DuckDB", "Hadoop Streaming"
 FLOOR, BATCH_FLOOR = "the mapper alone", "the batch mapper alone"
@@ -31,6 +32,7 @@ SUITES: dict[str, list[Case]] = {
         for size in (0, 1)
         for engine in (BATCHES, DUCKDB)
     ],
+    "pipeline": [Case(engine, "wordcount", size) for size in (0, 1) for engine in (OURS, PIPELINE)],
     "cliffs": [
         *(Case(engine, "wordcount", 0) for engine in (OURS, RDD)),
         *(Case(engine, name) for name in CLIFFS for engine in (OURS, RDD)),

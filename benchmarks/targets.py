@@ -71,6 +71,8 @@ def _speed(results: Results) -> Iterator[Target]:
         _, net = _ratios(results, Case(suites.BATCHES, workload), Case(suites.DUCKDB, workload))
         name = f"{workload} in batches: times DuckDB's time, without start-up"
         yield Target(name, "at most", most, net)
+    ratios = _ratios(results, Case(suites.PIPELINE, "wordcount"), Case(OURS, "wordcount"))
+    yield Target("wordcount as a pipeline: times its manifest's time", "at most", 1.25, *ratios)
     yield from (_faster(results, workload, suites.RDD, 2) for workload in CLIFFS)
     yield from (_faster(results, workload, suites.HADOOP, 2) for workload in STREAMING)
 

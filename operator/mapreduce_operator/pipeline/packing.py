@@ -5,6 +5,7 @@ import importlib.util
 import inspect
 import io
 import linecache
+import marshal
 import re
 import sys
 import zlib
@@ -146,7 +147,8 @@ class Packer(ExitStack):
         for number in sorted({line for _, _, line in code.co_lines() if line}):
             if text := linecache.getline(code.co_filename, number):
                 self.lines.setdefault(shown, {})[number] = text
-        return code.replace(co_filename=shown)
+        constants = (self.add_code(c) if isinstance(c, CodeType) else c for c in code.co_consts)
+        return code.replace(co_filename=shown, co_consts=tuple(constants))
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -156,7 +158,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
-            return self.dispatch_table[CodeType](self._packer.add_code(value))
+            # cloudpickle would drop the file's name. Later formats vary with reference counts.
+            return marshal.loads, (marshal.dumps(self._packer.add_code(value), 2),)
         if isinstance(value, ModuleType):
             # Code that names a package may use any of its modules that have been imported.
             for name in sorted(n for n in sys.modules if f"{n}.".startswith(f"{value.__name__}.")):

@@ -77,7 +77,11 @@ def remove_from_cluster(target: Target, job: MapReduceJob, *, delete_job: bool) 
     jobs, output = target.cluster(), job.spec.locate(job.spec.output.path)
     if delete_job and (found := jobs.find(job.metadata.name)):
         jobs.delete(found)
-    if output.scheme != "pvc":
+    if output.scheme == "pvc":
+        from mapreduce_operator.client.cluster.claim_files import ClaimFiles
+
+        ClaimFiles(jobs.connection, jobs.namespace, workers=job.spec.workers).remove(output)
+    else:
         store, path = Storage(Mounts("."), "").locate(str(output))
         folder, _, name = path.rpartition("/")
         store.remove(folder, [name])

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.pipeline.operation import Operation
 from mapreduce.protocol.settings import Mounts
 from mapreduce.spec.paths import Location
@@ -142,7 +143,8 @@ def results(node: Node, ending: Operation) -> Iterator[tuple[JobStatus, Iterator
         raise
     finally:
         if target:
-            with suppress(OSError):  # The results, or the job's own error, matter more.
+            # The results, or the job's own error, matter more.
+            with suppress(OSError, JobError, InfrastructureError):
                 remove_from_cluster(target, manifest.job, delete_job=not has_failed)
         else:
             shutil.rmtree(path, ignore_errors=True)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import tarfile
 
 from tests.support.kind.commands import REPOSITORY, run
@@ -13,6 +14,8 @@ _CURRENT = f"docker.io/library/{IMAGE}"
 _LOADED = f"{_CURRENT}-loaded"
 _CTR = ("ctr", "--namespace", "k8s.io")
 _PROJECT = f"{NAME}:project"
+_PYTHON = os.environ.get("IMAGE_PYTHON")
+_BUILD = ("docker", "build", *([f"--build-arg=PYTHON={_PYTHON}"] if _PYTHON else []))
 # The marks hide what the loaded image has in these folders.
 _PACK_PROJECT = """
 cd /project
@@ -22,7 +25,7 @@ tar -c --transform 's,^,usr/local/,' bin lib
 
 
 def build():
-    run("docker", "build", "--tag", IMAGE, REPOSITORY)
+    run(*_BUILD, "--tag", IMAGE, REPOSITORY)
 
 
 def load(cluster):
@@ -42,7 +45,7 @@ def refresh(cluster):
         build()
         load(cluster)
         return
-    run("docker", "build", "--target=project", "--tag", _PROJECT, REPOSITORY)
+    run(*_BUILD, "--target=project", "--tag", _PROJECT, REPOSITORY)
     packer = ("docker", "run", "--rm", "--network=none", _PROJECT, "sh", "-ec", _PACK_PROJECT)
     archive = _with_layer(cluster.control_plane, run(*packer, text=False))
     for node in cluster.nodes:
@@ -56,7 +59,8 @@ def name_also(cluster, name):
 
 def _what_needs_a_build():
     files = (REPOSITORY / name for name in ("Dockerfile", "requirements.lock"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    content = b"".join(file.read_bytes() for file in files)
+    return hashlib.sha256(content).hexdigest() + (_PYTHON or "")
 
 
 def _with_layer(node, layer):

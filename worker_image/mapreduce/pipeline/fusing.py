@@ -18,7 +18,7 @@ from mapreduce.pipeline import joining, keys, records, rows
 from mapreduce.pipeline.operation import COUNTED, Operation
 from mapreduce.runner.yielded_batches import is_table
 from mapreduce.shuffle.folds import fold
-from mapreduce.usercode.exceptions import brief, set_place
+from mapreduce.usercode.exceptions import FUSED, brief, set_place
 from mapreduce.values import describe
 
 # `{r}` is the record that a line takes, `{out}` the one that it gives, `{f}` its operation's
@@ -132,7 +132,7 @@ def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
     source += [f"{_INDENT}except (Exception, SystemExit) as error:"]
     source += [f"{_INDENT * 2}explain(error, locals())", f"{_INDENT * 2}raise"]
     names["explain"] = functools.partial(_explain, operations, taken)
-    exec(compile("\n".join(source), f"{__file__}:fused", "exec"), names)
+    exec(compile("\n".join(source), FUSED, "exec"), names)
     fused: Callable[..., Any] = names["fused"]
     return fused
 
@@ -152,6 +152,8 @@ def _callable(operation: Operation) -> Any:
                 made.append(made[0] if made else given())
         return made[0](*arguments)
 
+    # Or an OSError from a library's class would be taken for the engine's own.
+    call.__code__ = call.__code__.replace(co_filename=FUSED)
     return call
 
 

@@ -7,6 +7,7 @@ leaves out file names and line numbers, and so comments and layout.
 import dis
 import inspect
 import io
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -24,6 +25,7 @@ _CODE_FIELDS = (
     *("code", "consts", "names", "varnames", "freevars", "cellvars", "flags", "exceptiontable"),
     *("argcount", "posonlyargcount", "kwonlyargcount"),
 )
+_UNKNOWN = "the code imports by a name that it works out, so it may have"
 _BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 
 
@@ -94,6 +96,8 @@ class _Walk:
             return type(value).__name__, *sorted(map(self.digest, value))
         if isinstance(value, CodeType):
             self.imports.update(imports_in(value))
+            if {"import_module", "__import__"} & set(value.co_names):
+                self.parts.append((_UNKNOWN, os.urandom(8)))
             self.reads_params |= "params" in value.co_names
             return tuple(self.digest(getattr(value, f"co_{name}")) for name in _CODE_FIELDS)
         if isinstance(value, TypeVar):

@@ -11,6 +11,8 @@ import mapreduce
 from mapreduce.errors import InfrastructureError, JobError, UserCodeError
 
 ENGINE = f"{Path(mapreduce.__file__).parent}/"
+FUSED = "<fused operations>"
+"""The file name of a pipeline's mappers and reducers."""
 _PLACE = "_mapreduce_place"
 _LONGEST_SUMMARY = 1000
 _LONGEST_TRACEBACK = 3000
@@ -162,7 +164,7 @@ class ErrorExplainer:
                 inside = True
             elif frame.filename.startswith(ENGINE):
                 inside = False
-            if inside and not frame.filename.startswith("<frozen importlib"):
+            if inside and not frame.filename.startswith(("<frozen importlib", FUSED)):
                 kept.append(frame)
         report.stack[:] = kept
         for linked in (report.__cause__, report.__context__, *(report.exceptions or ())):

@@ -123,6 +123,8 @@ def _serve(action: str, path: str) -> None:
         fcntl.flock(busy, fcntl.LOCK_SH)
         if action == "put":
             print(*extract_tar(sys.stdin.buffer, path))
+        elif action == "remove":
+            shutil.rmtree(path, ignore_errors=True)
         elif action == "data" and "*" in path:
             write_matching_tar(path, sys.stdout.buffer)
         else:

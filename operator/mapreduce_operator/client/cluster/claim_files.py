@@ -96,6 +96,10 @@ class ClaimFiles:
             files, size = process.readall().split()
         return int(files), int(size)
 
+    def remove(self, folder: Location) -> None:
+        with self._running("remove", folder) as process:
+            process.readall()
+
     @contextlib.contextmanager
     def reading(self, source: Location, *, only_data: bool = False) -> Iterator[IO[bytes]]:
         """The files at `source`, as `archive.write_tar` writes them."""
@@ -106,10 +110,10 @@ class ClaimFiles:
 
     @contextlib.contextmanager
     def _running(self, action: str, location: Location) -> Iterator[_Process]:
-        claim, writes = location.authority, action == "put"
+        claim, writes = location.authority, action in ("put", "remove")
         source = inspect.getsource(globs) + inspect.getsource(archive)
         command = ["python", "-c", source, action, MOUNT + location.path]
-        streams = ["stdout", "stderr", *(["stdin"] if writes else [])]
+        streams = ["stdout", "stderr", *(["stdin"] if action == "put" else [])]
         query = [("container", CONTAINER), *((name, "true") for name in streams)]
         with claim_pod(
             self.connection,

@@ -1,0 +1,133 @@
+"""What is refused before a job starts, and what a failure says."""
+
+import io
+import pickle
+import random
+import subprocess
+import sys
+import threading
+from datetime import UTC, datetime
+
+import numpy as np
+import pytest
+
+import mapreduce_operator as mr
+from mapreduce.formats.pairs import PairsWriter
+from mapreduce.pipeline.records import pack
+from mapreduce_operator.pipeline.results import records_in_parts
+
+
+def failure(dataset):
+    with pytest.raises(mr.JobFailed) as raised:
+        dataset.collect()
+    return str(raised.value)
+
+
+def test_a_failure_names_the_line_the_operation_and_the_record(script, jobs):
+    jobs.write({"in.txt": "1\nn/a\n"})
+    result = script("""
+        import mapreduce_operator as mr
+
+        def parse(text):
+            return int(text)
+
+        with mr.here(faults={"max_attempts": 1}, workers=1):
+            mr.read("in.txt").map(str.upper).map(parse).count()
+    """)
+    assert result.stderr.partition("failed once. ")[2].splitlines()[:6] == [
+        "ValueError: invalid literal for int() with base 10: 'N/A'",
+        "in map(parse), at script.py, line 7, on the record 'N/A'",
+        "from in.txt, offset 2: 'n/a'",
+        "Traceback (most recent call last):",
+        '  File "script.py", line 4, in parse',
+        "    return int(text)",
+    ]
+
+
+def test_a_failure_after_a_shuffle_shows_no_packed_record():
+    rows = mr.from_items([{"site": "a"}]).distinct()
+    message = failure(rows.group_by("cite").count())
+    assert "KeyError: 'cite'\nin group_by('cite'), at " in message
+    assert message.endswith("on the record {'site': 'a'}")
+    message = failure(rows.group_by("site").map_groups(lambda key, _: [1 / 0]))
+    assert "in map_groups(lambda), at " in message and "on the key 'a'" in message
+
+
+@pytest.mark.parametrize(
+    ("build", "phrase"),
+    [
+        (lambda d: d.flat_map(lambda n: {"n": n}), "may be one record or several"),
+        (lambda d: d.group_by().map_groups(lambda k, _: (k, 1)), "may be one record or several"),
+        (lambda d: d.group_by().map_groups(lambda _, r: [sum(r) / len(list(r))]), "list(values)"),
+        (lambda d: d.map(lambda _: threading.Lock()), "after map(lambda)"),
+        (lambda d: d.group_by(lambda _: object()).count(), "unsupported key"),
+        (lambda d: d.join(d.map(str)), "never meet"),
+        (lambda d: d.join(d.map(str).union(d.map(str))), "never meet"),
+    ],
+)
+def test_a_mistake_fails_rather_than_give_a_wrong_result(build, phrase):
+    assert phrase in failure(build(mr.from_items([7])))
+
+
+def test_what_cannot_be_pickled_is_refused_by_its_name():
+    lock = threading.Lock()
+
+    def helper():
+        return lock
+
+    class Client:
+        pass
+
+    client = Client()
+    client.guard = lock
+    for function, name in [(lambda _: helper(), "lock"), (lambda _: client.guard, "client.guard")]:
+        with pytest.raises(mr.ManifestError, match=f"the variable `{name}`, which map"):
+            mr.read("absent").map(function).collect()
+    with pytest.raises(mr.ManifestError, match="item 1 of from_items"):
+        mr.from_items([1, lock]).collect()
+
+
+def test_what_is_too_large_is_refused_by_its_name():
+    small, table = 1, random.Random(0).randbytes(900_000)
+    with pytest.raises(mr.ManifestError, match=r"on a cluster may have 1,000,000.*`table`"):
+        mr.read("absent").map(lambda n: table[n + small]).manifest("out")
+    with pytest.raises(mr.ManifestError, match="the list given to from_items"):
+        mr.from_items([table, table]).manifest("out")
+
+
+def test_another_python_is_refused_with_the_command_for_its_image(jobs):
+    jobs.write({"in": ""})
+    manifest = mr.read("in").manifest("out")
+    code = manifest["spec"]["code"]
+    code["inline"] = code["inline"].replace(f'python="3.{sys.version_info.minor}"', 'python="3.9"')
+    with pytest.raises(mr.JobFailed, match=r"docker build --build-arg PYTHON=3\.9"):
+        mr.run(manifest, sequential=True)
+
+
+def test_mistakes_in_building_are_refused_at_once():
+    numbers = mr.from_items([1])
+    with pytest.raises(mr.ManifestError, match="colums: unknown field"):
+        mr.read("in", colums=["a"])
+    with pytest.raises(mr.ManifestError, match="retry: unknown field"):
+        numbers.map(str, retry=1)
+    with pytest.raises(ValueError, match="only inside its repeat"):
+        numbers.repeat(lambda each: mr.from_items(each.collect()))
+    with pytest.raises(ValueError, match="cannot be inside another"):
+        numbers.repeat(lambda outer: outer.repeat(lambda inner: inner)).explain()
+    with pytest.raises(mr.ManifestError, match="temporary="), mr.cluster():
+        numbers.collect()
+
+
+def test_results_from_a_cluster_may_hold_only_data():
+    def read_back(packed):
+        writer = PairsWriter(file := io.BytesIO())
+        writer.write([None], [packed])
+        writer.close()
+        file.seek(0)
+        return next(records_in_parts(iter([("part-00000.pairs", file)]), {}, is_trusted=False))
+
+    record = [datetime.now(UTC), {1}, np.float32(2), np.arange(1)]
+    assert read_back(pack(record)) == record
+    for named in (print, subprocess.Popen):
+        with pytest.raises(mr.CommandError, match="may hold only data"):
+            read_back(pickle.dumps(named))

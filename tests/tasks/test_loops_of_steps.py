@@ -90,3 +90,8 @@ def test_a_change_to_any_of_its_steps_starts_the_loop_again(loop, failing, befor
     cue.unlink()
     status = loop.run(CODE.replace("min(numbers)", "sorted(numbers)[0]"), retry=True)
     loop.check(status, WHOLE[: 3 * before] + WHOLE)
+
+
+def test_after_names_an_earlier_step(loop):
+    with pytest.raises(ValueError, match="after: no earlier step is named stat"):
+        loop.run(after="stat")

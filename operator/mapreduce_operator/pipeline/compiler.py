@@ -14,6 +14,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from mapreduce.pipeline.operation import Operation
+from mapreduce.pipeline.rows import has_rows
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.pipeline.graph import (
     Apply,
@@ -90,7 +91,7 @@ def _end(step: Step, ending: Operation) -> None:
         return
     for index, mapper in enumerate(step.mappers):
         *others, last = mapper.operations
-        if last.kind == "table_rows" and ending.argument in ("csv", "jsonl", "parquet"):
+        if last.kind == "table_rows" and ending.kind == "write" and has_rows(ending.argument):
             # Tables go to the output as they are, which is faster and keeps their types.
             operations = [*others, replace(ending, kind="write_tables")]
             step.mappers[index] = replace(mapper, operations=operations)

@@ -15,7 +15,7 @@ from typing import Any
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.pipeline.operation import Operation
 from mapreduce.protocol.settings import Mounts
-from mapreduce.spec.paths import Location
+from mapreduce.spec.paths import INPUT_SCHEMES, Location
 from mapreduce.usercode.digest import digest
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.api.status import JobStatus
@@ -110,8 +110,7 @@ def run_job(job: PipelineJob) -> JobStatus:
     if target := settings.target:
         where: Json = {"context": target.context, "kubeconfig": target.kubeconfig}
         return submit(job.manifest, progress=settings.progress, **where)
-    paths = [*(each.path for _, _, each in spec.all_inputs()), *(spec.files or {}).values()]
-    used = {spec.locate(path).authority for path in (*paths, spec.output.path)}
+    used = {spec.locate(path).authority for _, path in spec.all_paths()}
     return run(
         job.manifest,
         volumes={claim: folder for claim, folder in settings.volumes.items() if claim in used},
@@ -157,7 +156,7 @@ def _folder_on_cluster(settings: Settings, steps: list[Step]) -> str:
         return settings.temporary.rstrip("/")
     for mapper in (each for step in steps for each in step.mappers):
         where = Location.parse(mapper.input.get("path", ""))
-        if where.scheme not in ("", "node", "step"):
+        if where.scheme not in ("", *INPUT_SCHEMES):
             return f"{where.scheme}://{where.authority}/{_RESULTS_FOLDER}"
     raise ManifestError(
         "results come back through storage, and this pipeline reads no claim or bucket: name a "

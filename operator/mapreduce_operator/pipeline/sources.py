@@ -17,7 +17,7 @@ from mapreduce_operator.pipeline.places import written
 
 T = TypeVar("T")
 
-_START_OF_FORMAT = {None: "read_any", "file": "read_pair", "pairs": "read_pair"}
+_START_OF_FORMAT = {None: "read_any", "text": "read", "fixed": "read"}
 
 
 def read(path: AnyPath | Iterable[AnyPath], **fields: Any) -> Dataset[Any]:
@@ -36,7 +36,7 @@ def read(path: AnyPath | Iterable[AnyPath], **fields: Any) -> Dataset[Any]:
     suffix = PurePosixPath(compression_of(source.path)[1]).suffix[1:].lower()
     format = source.format or (FORMAT_OF_EXTENSION | {"txt": "text"}).get(suffix)
     format = "reader" if reader else format
-    kind = "read_pair" if source.key_size else _START_OF_FORMAT.get(format, "read")
+    kind = "read_pair" if source.key_size else _START_OF_FORMAT.get(format, "read_pair")
     stored = source.to_manifest() | ({"reader": reader} if reader else {})
     return Dataset(Source((), stored, written(kind, None, ""), format))
 

@@ -27,7 +27,7 @@ LINES = {
     # A mapper or a reducer starts with one of these.
     "read": "{out} = value",
     "read_pair": "{out} = value if key is None else (key, value)",
-    "read_any": "{out} = value if key is None or is_text() else (key, value)",
+    "read_any": "{out} = value if key is None or is_offset(key) else (key, value)",
     "unpack": "{out} = loads(value)",
     "read_batch": "{out} = batch",
     "read_lines": "{out} = batch.select(['value'])",
@@ -80,9 +80,9 @@ def _several(result: Any, *also_refused: type) -> Any:
     return () if result is None else result
 
 
-def _is_text() -> bool:
-    """Of the formats that a file's name can choose, only text and `pairs` have keys."""
-    return ".pairs" not in (task.input_path or "")[-10:].lower()
+def _is_offset(key: Any) -> bool:
+    """Of the formats that a file's name can choose, only text and `pairs` have ints as keys."""
+    return type(key) is int and ".pairs" not in (task.input_path or "")[-10:].lower()
 
 
 _NAMES = {
@@ -97,7 +97,7 @@ _NAMES = {
     "fold": fold,
     "from_key": keys.from_key,
     "is_table": is_table,
-    "is_text": _is_text,
+    "is_offset": _is_offset,
     "join": joining.join,
     "loads": pickle.loads,
     "pack": records.pack,

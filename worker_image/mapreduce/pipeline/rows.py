@@ -44,9 +44,13 @@ def _numbered(count: int) -> list[str]:
     return [f"column{number + 1}" for number in range(count)]
 
 
+def has_rows(format: str) -> bool:
+    return format not in ("text", "raw", "pairs", "tar", "files")
+
+
 def as_pair(format: str, record: Any) -> tuple[Any, Any]:
     """What the output's format is given for a record."""
-    if format in ("csv", "jsonl", "parquet"):
+    if has_rows(format):
         return None, as_row(record)
     if format != "text" and type(record) is tuple and len(record) == 2:
         return plain(record[0]), plain(record[1])

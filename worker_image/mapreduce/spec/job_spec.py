@@ -10,7 +10,7 @@ from mapreduce.spec.base import Model, PathText, rules
 from mapreduce.spec.data import Input, Output
 from mapreduce.spec.functions import Code
 from mapreduce.spec.paths import INPUT_SCHEMES, Location, expand_params
-from mapreduce.spec.steps import MAX_PARTITIONS, Step
+from mapreduce.spec.steps import MAX_PARTITIONS, Step, check_loops, step_names
 from mapreduce.spec.workers import Faults, Workers
 
 _NEEDS_INPUTS = "set inputs on the job or on its first step, not both"
@@ -55,8 +55,7 @@ class JobSpec(Model):
     """Raise this number to run a failed job again. Finished steps are kept if unchanged."""
 
     def step_names(self) -> list[str]:
-        steps = self.steps or [Step()]
-        return [step.name or f"step-{number}" for number, step in enumerate(steps, 1)]
+        return step_names(self.steps or [Step()])
 
     def step_inputs(self, index: int) -> list[Input]:
         """What a step reads, with the defaults filled in."""
@@ -101,6 +100,7 @@ class JobSpec(Model):
         for index, name in enumerate(names):
             if name in names[:index]:
                 raise ValueError(f"steps[{index}].name: two steps are named {name}")
+        check_loops(self.steps or [])
         for field, step, source in self.all_inputs():
             location = self._locate_field(f"{field}.path", source.path)
             if location.scheme != "step":

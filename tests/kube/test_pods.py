@@ -119,3 +119,11 @@ def test_on_openshift_only_a_group_that_someone_chose_is_asked_for(group, left):
     template = {"spec": {"securityContext": {"fsGroup": group}}}
     defaults = WorkerDefaults(image="ours:1", template=template).on_openshift()
     assert defaults.template == {"spec": {"securityContext": left}}
+
+
+def test_an_s3_secret_is_mounted_where_the_worker_is_told():
+    made = make(inputs=[{"path": "s3://bucket/in/*.gz", "s3": {"secret": "my.keys"}}])
+    told = json.loads(variables(made)["MAPREDUCE_WORKER"]["value"])["mounts"]["s3"]
+    folder = told["s3://bucket/in/"]["secret_folder"]
+    (name,) = [m["name"] for m in worker_of(made)["volumeMounts"] if m["mountPath"] == folder]
+    assert {"name": name, "secret": {"secretName": "my.keys"}} in made["spec"]["volumes"]

@@ -1,5 +1,6 @@
 import pytest
 
+from mapreduce_operator.kube.certificates import IDENTITY_PREFIX
 from mapreduce_operator.kube.podspec.policy import refusal
 from tests.kube.forbidden import (
     BORROWED_FROM_THE_CHART,
@@ -130,3 +131,11 @@ def test_a_template_of_the_wrong_shape_is_refused_by_field(fields, field):
     refused = judge(fields)
     assert refused.reason == "InvalidSpec"
     assert field in refused.message
+
+
+def test_an_s3_secret_may_not_be_another_jobs_identity():
+    def reading_with(secret):
+        return judge({"inputs": [{"path": "s3://bucket", "s3": {"secret": secret}}]})
+
+    assert reading_with("keys") is None
+    assert "belongs to another job" in reading_with(f"{IDENTITY_PREFIX}other").message

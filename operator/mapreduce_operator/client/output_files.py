@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 from posixpath import join
 from typing import IO, TYPE_CHECKING, cast
 
+from mapreduce.protocol.s3_access import S3Access, s3_accesses
 from mapreduce.protocol.settings import Mounts
 from mapreduce.spec.paths import WEB_SCHEMES, Location
 from mapreduce.storage import Storage
@@ -49,25 +50,31 @@ def files_of_job(target: Target, name: str, image: str | None) -> Files:
         paths = RunPaths.of(job.resource)
         # The job's own settings say which store it wrote to.
         os.environ.update(LocalRequest(stored, Path(paths.base)).environment)
-        return files_in_storage(Mounts(paths.base, paths.claims), output, is_output=True)
+        mounts = Mounts(paths.base, paths.claims, s3=s3_accesses(spec, {}))
+        return files_in_storage(mounts, output, is_output=True)
     if not output.scheme:
         raise CommandError(f"{output} is inside the job's pods, where this command cannot read")
     if output.scheme != "pvc":
-        _check_endpoint(stored, output)
-        return files_in_storage(Mounts(str(Path.cwd())), output, is_output=True)
+        mounts = Mounts(str(Path.cwd()), s3={"s3://": _access_from_here(stored, output)})
+        return files_in_storage(mounts, output, is_output=True)
     from mapreduce_operator.client.cluster.claim_files import ClaimFiles
 
     claim = ClaimFiles(source.connection, job.namespace, image, spec.workers)
     return _files_on_claim(claim, output, is_output=True)
 
 
-def _check_endpoint(job: MapReduceJob, output: Location) -> None:
+def _access_from_here(job: MapReduceJob, output: Location) -> S3Access | None:
     """Anyone may have written a job on a cluster, so it never says where credentials are sent."""
+    own = job.spec.output.s3
+    if own and own.secret:
+        return S3Access(secret=own.secret, requester_pays=own.requester_pays)
     theirs = {variable.get("name") for variable in job.spec.workers.env or []} & _ENDPOINTS
+    theirs |= {own.endpoint} if own and own.endpoint else set()
     if output.scheme == "s3" and theirs and not (_ENDPOINTS | {"AWS_PROFILE"}) & os.environ.keys():
         raise CommandError(
             f"{output} is on the job's own S3 server: set AWS_ENDPOINT_URL to its address from here"
         )
+    return own and S3Access(requester_pays=own.requester_pays)
 
 
 def files_at(target: Target, path: str, image: str | None) -> Files:

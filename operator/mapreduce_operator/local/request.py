@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mapreduce.protocol.s3_access import s3_accesses
 from mapreduce.protocol.settings import Mounts, machine_cores
 from mapreduce.protocol.work import Topology
 from mapreduce.task_context import RecordFilter
@@ -52,15 +53,14 @@ class LocalRequest:
     @property
     def mounts(self) -> Mounts:
         spec = self.job.spec
-        paths = [source.path for _, _, source in spec.all_inputs()]
-        locations = map(spec.locate, [*paths, *(spec.files or {}).values(), spec.output.path])
+        locations = [spec.locate(path) for _, path in spec.all_paths()]
         names = sorted({location.authority for location in locations if location.scheme == "pvc"})
         claims = {name: str(self.volumes.get(name, self.base / name).absolute()) for name in names}
         code = ""
         if spec.code and spec.code.config_map:
             folder = self.code_folder or self.base / spec.code.config_map.name
             code = str(folder) if folder.is_dir() else ""
-        return Mounts(str(self.base), claims, node_roots={"/": "/"}, code=code)
+        return Mounts(str(self.base), claims, {"/": "/"}, code, s3_accesses(spec, {}))
 
     @property
     def topology(self) -> Topology:

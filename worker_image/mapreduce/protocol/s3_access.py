@@ -1,6 +1,10 @@
 """How a worker reaches an S3 path that has settings of its own."""
 
+from collections.abc import Mapping
+
 from msgspec import Struct
+
+from mapreduce.spec import JobSpec
 
 
 class S3Access(Struct, frozen=True, omit_defaults=True):
@@ -11,3 +15,25 @@ class S3Access(Struct, frozen=True, omit_defaults=True):
     secret: str = ""
     secret_folder: str = ""
     """Where the Secret is mounted. Empty on one machine, where a profile stands in for it."""
+
+
+def s3_accesses(spec: JobSpec, secret_folders: Mapping[str, str]) -> dict[str, S3Access | None]:
+    """By how their paths start. None stands for the workers' own settings."""
+    return {
+        start: own
+        and S3Access(
+            own.endpoint,
+            own.region,
+            own.anonymous,
+            own.requester_pays,
+            own.secret or "",
+            secret_folders.get(own.secret or "", ""),
+        )
+        for start, own in spec.s3_settings().items()
+    }
+
+
+def access_to(path: str, accesses: Mapping[str, S3Access | None]) -> S3Access | None:
+    """That of the manifest's path which comes closest to this one."""
+    starts = [start for start in accesses if f"{path}/".startswith(start)]
+    return accesses[max(starts, key=len)] if starts else None

@@ -4,6 +4,7 @@ import os
 
 from msgspec import Struct
 
+from mapreduce.protocol.s3_access import S3Access
 from mapreduce.protocol.work import JobIdentity
 
 SETTINGS_VARIABLE = "MAPREDUCE_WORKER"
@@ -23,6 +24,7 @@ class Mounts(Struct, frozen=True):
     """A folder of the node, and where it is mounted."""
     code: str = ""
     """The folder with the keys of `code.configMap`."""
+    s3: dict[str, S3Access | None] = {}
 
 
 class WorkerSettings(Struct, frozen=True):

@@ -9,6 +9,7 @@ from pydantic.alias_generators import to_camel
 from mapreduce.spec.base import Model, PathText, PythonName, Quantity, rules
 from mapreduce.spec.functions import Mapper
 from mapreduce.spec.paths import INPUT_SCHEMES, without_queries
+from mapreduce.spec.s3 import S3
 
 InputFormat = Literal["text", "csv", "jsonl", "parquet", "file", "fixed", "pairs"]
 OutputFormat = Literal["text", "csv", "jsonl", "parquet", "raw", "pairs"]
@@ -67,6 +68,8 @@ class Input(Model):
     path_list: PathText | None = Field(None, alias="list")
     """A file that names the files to read, one a line. A line is a URL, or lies below `path`,
     which is by default the list's own folder."""
+    s3: S3 | None = None
+    """Credentials and an endpoint for this input alone."""
     format: InputFormat | None = None
     """How files hold records. By default each file's extension decides, and otherwise `text`."""
     reader: PythonName | None = None
@@ -170,6 +173,8 @@ class Output(Model):
 
     path: PathText
     """The folder."""
+    s3: S3 | None = None
+    """Credentials and an endpoint for the output alone."""
     format: OutputFormat | None = None
     """How pairs are written. By default the path's extension decides, and otherwise `text`."""
     writer: PythonName | None = None

@@ -10,6 +10,7 @@ from mapreduce.spec.base import Model, PathText, rules
 from mapreduce.spec.data import Input, Output
 from mapreduce.spec.functions import Code
 from mapreduce.spec.paths import INPUT_SCHEMES, Location, expand_params
+from mapreduce.spec.s3 import S3
 from mapreduce.spec.steps import MAX_PARTITIONS, Step, check_loops, step_names
 from mapreduce.spec.workers import Faults, Workers
 
@@ -86,6 +87,23 @@ class JobSpec(Model):
             yield f"files.{name}", path
         yield "output.path", self.output.path
 
+    def s3_settings(self) -> dict[str, S3 | None]:
+        """Of each input and the output, by how its files' paths start. Empty if none has any."""
+        places: list[tuple[str, Input | Output]] = [(f, each) for f, _, each in self.all_inputs()]
+        found: dict[str, S3 | None] = {}
+        for field, place in [*places, ("output", self.output)]:
+            location = self.locate(place.path)
+            if location.scheme == "s3":
+                start = (str(location).rstrip("/") + "/").partition("*")[0]
+                if found.setdefault(start, place.s3) != place.s3:
+                    raise ValueError(f"{field}.s3 differs from that of another path in {start}")
+            elif place.s3:
+                raise ValueError(f"{field}.s3 applies only to s3:// paths")
+        return found if any(found.values()) else {}
+
+    def s3_secrets(self) -> list[str]:
+        return sorted({own.secret for own in self.s3_settings().values() if own and own.secret})
+
     def _locate_field(self, field: str, path: str) -> Location:
         try:
             return self.locate(path)
@@ -121,6 +139,7 @@ class JobSpec(Model):
                 location = self._locate_field(f"{field}.list", path)
                 if location.scheme in ("node", "step") or "*" in location.path:
                     raise ValueError(f"{field}.list does not go with a glob, node:// or step://")
+        self.s3_settings()
         for name, path in (self.files or {}).items():
             parts = PurePosixPath(name).parts
             if not parts or name.startswith("/") or ".." in parts:

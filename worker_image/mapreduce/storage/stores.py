@@ -12,6 +12,7 @@ from posixpath import basename, join, normpath
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import RemoteFiles
+from mapreduce.protocol.s3_access import S3Access, access_to
 from mapreduce.protocol.settings import Mounts
 from mapreduce.spec.paths import Location
 from mapreduce.storage.code_store import CodeStore
@@ -50,7 +51,7 @@ class Storage:
         self._node = node
         self._remote = remote
         self._host_nodes = host_nodes
-        self._stores: dict[tuple[str, str], Store] = {}
+        self._stores: dict[tuple[str, str, S3Access | None], Store] = {}
         self.local_bytes = 0
         self.remote_bytes = 0
 
@@ -58,7 +59,7 @@ class Storage:
         """The store that an expanded path names, and the path within it."""
         location = _parse(path)
         area = self._node_root(location) if location.scheme == "node" else location.authority
-        key = (location.scheme, area)
+        key = (location.scheme, area, access_to(path, self._mounts.s3))
         if key not in self._stores:
             self._stores[key] = self._connect(*key, path)
         return self._stores[key], location.path or "/"
@@ -73,7 +74,7 @@ class Storage:
             raise JobError(f"{location} is not under a folder that is mounted from the node")
         return max(roots, key=len)
 
-    def _connect(self, scheme: str, area: str, path: str) -> Store:
+    def _connect(self, scheme: str, area: str, s3: S3Access | None, path: str) -> Store:
         match scheme:
             case "":
                 return FileStore("", self._mounts.base)
@@ -90,7 +91,7 @@ class Storage:
                 raise JobError(f"{path} names a key of code.configMap, which the job lacks")
         if scheme not in NETWORK_STORES:
             raise JobError(f"{path}: {scheme}:// does not name a store")
-        return NETWORK_STORES[scheme](Address(scheme, area, None, self._node, self._host_nodes))
+        return NETWORK_STORES[scheme](Address(scheme, area, s3, self._node, self._host_nodes))
 
     def find(self, location: Location) -> InputFile | None:
         """The one file of exactly this name."""

@@ -165,8 +165,7 @@ class _Steps:
     def _params(self, read: set[str]) -> Iterator[Part]:
         """One that only paths use shows in the files that they name."""
         spec = self._spec
-        paths = [source.path for _, _, source in spec.all_inputs()]
-        paths += [*(spec.files or {}).values(), spec.output.path]
+        paths = [path for _, path in spec.all_paths()]
         for name, value in sorted((spec.params or {}).items()):
             if read & {name, "*"} or not any(f"$({name})" in path for path in paths):
                 yield f"the param `{name}`", value
@@ -206,4 +205,6 @@ def _digests(parts: list[Part]) -> dict[str, str]:
 
 
 def _identity(files: list[InputFile]) -> str:
-    return digest([(file.path, file.size, file.version, file.edges_hash) for file in files])
+    return digest(
+        [(file.path + file.query, file.size, file.version, file.edges_hash) for file in files]
+    )

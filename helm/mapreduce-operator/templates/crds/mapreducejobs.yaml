@@ -137,6 +137,43 @@ spec:
                       maxLength: 1024
                       minLength: 1
                       type: string
+                    s3:
+                      description: Credentials and an endpoint for this input alone.
+                      properties:
+                        secret:
+                          description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+                            On one machine, the profile of this name.
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                          type: string
+                        anonymous:
+                          description: Send no credentials, as a public bucket allows.
+                          type: boolean
+                        endpoint:
+                          description: The store's URL. By default the Secret's `AWS_ENDPOINT_URL`, and
+                            otherwise Amazon's.
+                          maxLength: 253
+                          pattern: ^https?://[^@?]+$
+                          type: string
+                        region:
+                          description: By default the Secret's `AWS_REGION`, and otherwise the workers'.
+                          maxLength: 63
+                          minLength: 1
+                          type: string
+                        requesterPays:
+                          description: Agree to pay for the requests and the transfer, where the bucket's
+                            owner asks for that.
+                          type: boolean
+                      type: object
+                      x-kubernetes-validations:
+                      - message: set secret or anonymous, not both
+                        rule: '!(has(self.secret) && (has(self.anonymous) && self.anonymous))'
+                      - message: 'endpoint needs secret or anonymous: the workers'' own credentials stay
+                          with theirs'
+                        rule: '!has(self.endpoint) || has(self.secret) || (has(self.anonymous) && self.anonymous)'
+                      - message: requesterPays needs credentials, so it does not go with anonymous
+                        rule: '!(has(self.requesterPays) && self.requesterPays && (has(self.anonymous)
+                          && self.anonymous))'
                     format:
                       description: How files hold records. By default each file's extension decides, and
                         otherwise `text`.
@@ -355,6 +392,43 @@ spec:
                     maxLength: 1024
                     minLength: 1
                     type: string
+                  s3:
+                    description: Credentials and an endpoint for the output alone.
+                    properties:
+                      secret:
+                        description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. On
+                          one machine, the profile of this name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      anonymous:
+                        description: Send no credentials, as a public bucket allows.
+                        type: boolean
+                      endpoint:
+                        description: The store's URL. By default the Secret's `AWS_ENDPOINT_URL`, and
+                          otherwise Amazon's.
+                        maxLength: 253
+                        pattern: ^https?://[^@?]+$
+                        type: string
+                      region:
+                        description: By default the Secret's `AWS_REGION`, and otherwise the workers'.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      requesterPays:
+                        description: Agree to pay for the requests and the transfer, where the bucket's
+                          owner asks for that.
+                        type: boolean
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set secret or anonymous, not both
+                      rule: '!(has(self.secret) && (has(self.anonymous) && self.anonymous))'
+                    - message: 'endpoint needs secret or anonymous: the workers'' own credentials stay
+                        with theirs'
+                      rule: '!has(self.endpoint) || has(self.secret) || (has(self.anonymous) && self.anonymous)'
+                    - message: requesterPays needs credentials, so it does not go with anonymous
+                      rule: '!(has(self.requesterPays) && self.requesterPays && (has(self.anonymous) &&
+                        self.anonymous))'
                   format:
                     description: How pairs are written. By default the path's extension decides, and otherwise
                       `text`.
@@ -467,6 +541,44 @@ spec:
                             maxLength: 1024
                             minLength: 1
                             type: string
+                          s3:
+                            description: Credentials and an endpoint for this input alone.
+                            properties:
+                              secret:
+                                description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`.
+                                  On one machine, the profile of this name.
+                                maxLength: 253
+                                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                                type: string
+                              anonymous:
+                                description: Send no credentials, as a public bucket allows.
+                                type: boolean
+                              endpoint:
+                                description: The store's URL. By default the Secret's `AWS_ENDPOINT_URL`,
+                                  and otherwise Amazon's.
+                                maxLength: 253
+                                pattern: ^https?://[^@?]+$
+                                type: string
+                              region:
+                                description: By default the Secret's `AWS_REGION`, and otherwise the workers'.
+                                maxLength: 63
+                                minLength: 1
+                                type: string
+                              requesterPays:
+                                description: Agree to pay for the requests and the transfer, where the
+                                  bucket's owner asks for that.
+                                type: boolean
+                            type: object
+                            x-kubernetes-validations:
+                            - message: set secret or anonymous, not both
+                              rule: '!(has(self.secret) && (has(self.anonymous) && self.anonymous))'
+                            - message: 'endpoint needs secret or anonymous: the workers'' own credentials
+                                stay with theirs'
+                              rule: '!has(self.endpoint) || has(self.secret) || (has(self.anonymous) &&
+                                self.anonymous)'
+                            - message: requesterPays needs credentials, so it does not go with anonymous
+                              rule: '!(has(self.requesterPays) && self.requesterPays && (has(self.anonymous)
+                                && self.anonymous))'
                           format:
                             description: How files hold records. By default each file's extension decides,
                               and otherwise `text`.

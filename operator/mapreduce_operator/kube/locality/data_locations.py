@@ -70,11 +70,7 @@ class DataLocations:
 
 def job_paths(spec: JobSpec) -> Iterator[tuple[str, Location]]:
     """Every path of a job, by its field's name."""
-    for name, _, source in spec.all_inputs():
-        yield f"{name}.path", spec.locate(source.path)
-    for name, path in (spec.files or {}).items():
-        yield f"files.{name}", spec.locate(path)
-    yield "output.path", spec.locate(spec.output.path)
+    return ((field, spec.locate(path)) for field, path in spec.all_paths())
 
 
 def claim_names(spec: JobSpec) -> list[str]:

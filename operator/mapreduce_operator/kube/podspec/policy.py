@@ -68,7 +68,7 @@ def _forbidden(spec: JobSpec, config: Config) -> Iterator[str]:
         yield f"{_TEMPLATE}: {need}{whose}"
     yield from _unlisted(asked["spec"], config.workers.image, policy)
     mounted = (spec.code and spec.code.config_map, spec.workers.hadoop_config)
-    for text in _strings([asked, *(each.name for each in mounted if each)]):
+    for text in _strings([asked, spec.s3_secrets(), *(each.name for each in mounted if each)]):
         if text.startswith((IDENTITY_PREFIX, PLAN_PREFIX)):
             yield f"spec: {text} belongs to another job, and may not be used"
 

@@ -8,6 +8,7 @@ import msgspec
 from kubernetes.utils.quantity import parse_quantity
 
 from mapreduce.protocol import settings
+from mapreduce.protocol.s3_access import s3_accesses
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec, Scratch
 from mapreduce_operator.api.labels import JOB_LABEL, JOB_UID_LABEL, WORKER_LABEL, shortened
@@ -121,13 +122,17 @@ class PodBuilder:
             code = volumes.mount("code", {"configMap": {"name": self.spec.code.config_map.name}})
         if self.identity_secret:
             tls = volumes.mount("tls", {"secret": {"secretName": self.identity_secret}})
-        worker = worker_of(self.template)
+        secrets = {
+            secret: volumes.mount(f"s3/{secret}", {"secret": {"secretName": secret}})
+            for secret in self.spec.s3_secrets()
+        }
+        worker, s3 = worker_of(self.template), s3_accesses(self.spec, secrets)
         return settings.WorkerSettings(
             job=identity_of(self.job),
             worker=name,
             master=self.master,
             scratch=volumes.mount("scratch", _scratch(self.spec.workers.scratch), writable=True),
-            mounts=settings.Mounts(worker.get("workingDir", "/"), claims, roots, code),
+            mounts=settings.Mounts(worker.get("workingDir", "/"), claims, roots, code, s3),
             slots=self.spec.workers.slots,
             writes_output=locations.output_node in (None, node),
             port=0 if self.template["spec"].get("hostNetwork") else WORKER_PORT,

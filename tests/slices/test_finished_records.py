@@ -149,3 +149,20 @@ def test_a_slice_from_the_store_holds_values_and_can_run_no_code():
     assert repr(unpack_outcome(packed, is_from_store=True).pieces[0][1]) == repr(values)
     function = pickle.dumps(Outcome([os.getpid], {}))
     assert unpack_outcome(function, is_from_store=True) is None
+
+
+def test_the_search_for_a_record_that_kills_its_process_pays_for_no_other_twice(jobs):
+    jobs.write({"in/a": numbers(40)})
+    code = """
+    def mapper(key, line):
+        if line == "5":
+            os._exit(3)
+        pay(line, 0.01)
+        task.count("mapped")
+        yield line, 1
+    """
+    spec = {"steps": [{"mapper": {"function": "mapper"}}], "faults": {"maxSkippedRecords": 1}}
+    result = jobs.run(costly(jobs, code), processes=1, **spec).succeeded()
+    assert result.lines == [f"{n}\t1" for n in range(40) if n != 5]
+    assert result.status.counters == {"mapped": 39}
+    assert repeated(jobs) <= {"0", "1", "2", "3", "4"}

@@ -12,6 +12,7 @@ from typing import Any
 from unittest import mock
 
 from mapreduce.usercode import loading
+from mapreduce.usercode.slot_instances import close_slot_instances
 from mapreduce.worker.open_files import flush_open_files
 
 
@@ -35,6 +36,10 @@ def ending_the_code(scratch: Path) -> Iterator[None]:
         with mock.patch.multiple(atexit, register=register, unregister=unregister):
             yield
     finally:
+        try:
+            close_slot_instances()
+        except (Exception, SystemExit):
+            traceback.print_exc()
         with loading.unloading() as modules:
             for hook in [hook for caller, hook in reversed(hooks) if caller in modules]:
                 really_unregister(hook.func)

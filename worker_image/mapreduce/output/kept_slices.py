@@ -19,13 +19,35 @@ Outcomes = dict[int, bytes]
 """By the number of the call in its task."""
 
 
-class KeptSlices:
+class SliceFolder:
     def __init__(self, output: OutputFolder, key: str) -> None:
         self._output, self._store = output, output.store
         self._folder = f"{output.temporary}/{SLICES}/{key}"
+
+    def names(self) -> list[str]:
+        return self._store.names(self._folder)
+
+    def read(self, name: str) -> Outcomes:
+        return read_kept(self._store, f"{self._folder}/{name}", Outcomes) or {}
+
+    def write(self, name: str, outcomes: Outcomes) -> None:
+        output, store, slices = self._output, self._store, f"{self._output.temporary}/{SLICES}"
+        store.make_folder(slices)
+        store.make_folder(self._folder)
+        write_kept(store, f"{self._folder}/{name}", outcomes)
+        if output.permit() is None and store.stat(f"{output.path}/{SUCCESS}"):
+            # A commit's clean-up may have passed, and will not come back for this.
+            store.remove(self._folder, [name])
+            for folder in (self._folder, slices, output.temporary):
+                store.remove_if_empty(folder)
+
+
+class KeptSlices:
+    def __init__(self, folder: SliceFolder) -> None:
+        self._folder = folder
         self._unread: list[tuple[int, str]] = []
         with suppress(*FAILURES):
-            matches = filter(None, map(_NAME.fullmatch, self._store.names(self._folder)))
+            matches = filter(None, map(_NAME.fullmatch, folder.names()))
             self._unread = sorted(((int(match[1]), match[0]) for match in matches), reverse=True)
 
     @property
@@ -36,20 +58,10 @@ class KeptSlices:
         """The slices that start no later than this call, and have not been read yet."""
         outcomes: Outcomes = {}
         while self._unread and self._unread[-1][0] <= number:
-            path = f"{self._folder}/{self._unread.pop()[1]}"
             with suppress(*FAILURES):
-                outcomes |= read_kept(self._store, path, Outcomes) or {}
+                outcomes |= self._folder.read(self._unread.pop()[1])
         return outcomes
 
     def write(self, outcomes: Outcomes) -> None:
-        output, store = self._output, self._store
-        slices, name = f"{output.temporary}/{SLICES}", f"{min(outcomes)}-{secrets.token_hex(8)}"
         with suppress(*FAILURES):
-            store.make_folder(slices)
-            store.make_folder(self._folder)
-            write_kept(store, f"{self._folder}/{name}", outcomes)
-            if output.permit() is None and store.stat(f"{output.path}/{SUCCESS}"):
-                # A commit's clean-up may have passed, and will not come back for this.
-                store.remove(self._folder, [name])
-                for folder in (self._folder, slices, output.temporary):
-                    store.remove_if_empty(folder)
+            self._folder.write(f"{min(outcomes)}-{secrets.token_hex(8)}", outcomes)

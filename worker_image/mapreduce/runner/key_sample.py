@@ -19,7 +19,7 @@ from mapreduce.runner.map_calls import identity
 from mapreduce.runner.record_blocks import Records, Rows
 from mapreduce.runner.sample_reader import SamplePoint, SampleReader
 from mapreduce.runner.sinks import PlainSink, add_output, add_pairs
-from mapreduce.runner.slices.opening import divided_calls, split_identity
+from mapreduce.runner.slices.opening import StatelessFunction, split_identity
 from mapreduce.runner.yielded_batches import batch_columns
 from mapreduce.spec import Input
 from mapreduce.task_context import TaskContext
@@ -107,23 +107,9 @@ class InputSampler:
             context.progress.position = lambda: (search.steps + ordered.steps + counting.calls, 0.0)
             replay = Replay(sample, functions, ordered.outcome_of_half, skips=True)
             outcomes, points = ordered.outcomes, list(points)
-            if self._chosen and functions.is_stateless(self._chosen):
-                # What is drawn follows from all of the input, and from the number of partitions.
-                plan = context.plan
-                splits = [split_identity(context, split) for split in plan.splits]
-                identity = plan.partitions, splits, [point.input for point in points[:1]]
-                outcomes = opened.enter_context(
-                    divided_calls(
-                        context,
-                        functions,
-                        ordered,
-                        self._chosen,
-                        role="mapper",
-                        sink="sample",
-                        input_identity=identity,
-                        has_reader=self._has_reader,
-                    )
-                ).outcomes
+            if points and functions.is_stateless(self._chosen):
+                divided = self._stateless(points[0].input).divided_calls(ordered)
+                outcomes = opened.enter_context(divided).outcomes
             for call, outcome in outcomes(calls_of(self._blocks(points))):
                 sample.weight = self._weights[call.block.first]
                 replay.add(call, outcome)
@@ -131,6 +117,15 @@ class InputSampler:
         take = add_output if self._rows else add_pairs
         functions.close("mapper", lambda pairs: take(sample, pairs))
         functions.close_the_rest()
+
+    def _stateless(self, source: int) -> StatelessFunction:
+        """What is drawn follows from all of the input, and from the number of partitions."""
+        context, plan = self._context, self._context.plan
+        assert self._chosen is not None
+        identity = source, plan.partitions, [split_identity(context, each) for each in plan.splits]
+        return StatelessFunction(
+            context, self._functions, self._chosen, "mapper", "sample", identity, self._has_reader
+        )
 
     def _blocks(self, points: Iterable[SamplePoint]) -> Iterator[CallBlock]:
         plan, sample = self._context.plan, self._sample

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -15,9 +15,8 @@ from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.group_blocks import Groups, group_blocks, place_of_key
 from mapreduce.runner.interface import Merge
-from mapreduce.runner.slices.divided_calls import DividedCalls
 from mapreduce.runner.slices.divided_reduce import DividedReduce
-from mapreduce.runner.slices.opening import divided_calls
+from mapreduce.runner.slices.opening import StatelessFunction
 from mapreduce.shuffle import MergedInput
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
@@ -67,7 +66,7 @@ class PythonReduceCalls:
             )
             outcomes = ordered.outcomes
             if is_stateless:
-                divided = opened.enter_context(self._divided_calls(ordered))
+                divided = opened.enter_context(self._stateless().divided_calls(ordered))
                 outcomes = divided.outcomes
             if self.policy.is_plain:
                 self._divided = DividedReduce(divided, functions, self._reducer, merged, sink)
@@ -81,7 +80,10 @@ class PythonReduceCalls:
 
         if not callable(self._reducer):
             return {}
-        search = CrashSearch(self._reducer, self.policy)
+        is_stateless = self._functions.is_stateless(self._chosen)
+        search = (self._stateless().crash_search if is_stateless else CrashSearch)(
+            self._reducer, self.policy
+        )
         return search.run(self.blocks(merged, skipped), self._context.progress)
 
     def blocks(
@@ -92,18 +94,12 @@ class PythonReduceCalls:
             folder, progress = self._context.attempt_folder, self._context.progress
             yield from group_blocks(merged, folder, self.policy.memory, progress, skipped, groups)
 
-    def _divided_calls(self, ordered: OrderedCalls) -> AbstractContextManager[DividedCalls]:
+    def _stateless(self) -> StatelessFunction:
         """A map task that runs again may give other output, so slices name what they reduced."""
         assert self._chosen is not None
         identity = self._context.plan.partitions, self._input_digest
-        return divided_calls(
-            self._context,
-            self._functions,
-            ordered,
-            self._chosen,
-            role="reducer",
-            sink="part",
-            input_identity=identity,
+        return StatelessFunction(
+            self._context, self._functions, self._chosen, "reducer", "part", identity
         )
 
     def _run_builtin(

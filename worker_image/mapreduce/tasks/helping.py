@@ -16,8 +16,8 @@ from mapreduce.runner.calls.call import Call, CallBlock
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.policy import CallPolicy
-from mapreduce.runner.sinks import capture_for_shuffle
 from mapreduce.runner.slices.messages import (
+    CAPTURES,
     PLACE,
     SLICE_SECONDS,
     CallResult,
@@ -32,9 +32,6 @@ from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
 from mapreduce.usercode.calling import user_code
 from mapreduce.usercode.exceptions import ErrorExplainer, ExplainedError
-from mapreduce.values import capture
-
-_CAPTURES = {"shuffle": capture_for_shuffle, "part": capture, "sample": lambda _: None}
 
 
 def run_helper(attempt: AttemptId, context: TaskContext) -> None:
@@ -57,7 +54,7 @@ def run_helper(attempt: AttemptId, context: TaskContext) -> None:
         assert callable(function)
         policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         folder = context.attempt_folder
-        with OrderedCalls(function, policy, _CAPTURES[setup.sink], explainer, folder) as own:
+        with OrderedCalls(function, policy, CAPTURES[setup.sink], explainer, folder) as own:
             context.progress.position = lambda: (own.steps + counting.calls, 0.0)
             held = _HeldSlices(own, explainer, is_batch=chosen.batch_size is not None)
             stays = True

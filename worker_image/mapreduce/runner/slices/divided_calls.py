@@ -6,18 +6,16 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import Self
 
-import xxhash
-
 from mapreduce import task
 from mapreduce.errors import UserCodeError
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.ordered_calls import WINDOW_BYTES, OrderedCalls
 from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.slices.keeper import Keeper
+from mapreduce.runner.slices.keeper import WORTH_KEEPING, Keeper
 from mapreduce.runner.slices.lender import Lender
 from mapreduce.runner.slices.messages import PLACE, SLICE_SECONDS, CallResult, HelperSetup
 from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, Watch
-from mapreduce.runner.slices.packing import pack_arguments, pack_outcome, unpack_outcome
+from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
 from mapreduce.runner.slices.window import Entry, Window, has_fault
 from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import TaskContext
@@ -25,8 +23,7 @@ from mapreduce.usercode.calling import Functions
 from mapreduce.usercode.exceptions import ExplainedError
 
 WORTH_HELP = SLICE_SECONDS
-WORTH_KEEPING = 0.1
-"""Seconds of costly calls, before which a task asks for no helper and writes no slice."""
+"""Seconds of costly calls, before which a task asks for no helper."""
 _STALL_SECONDS = 4.0
 _TICK = 0.05
 _TRIAL_RECORDS, _TRIAL_BYTES = 64, 1 << 20
@@ -43,12 +40,10 @@ class DividedCalls:
         own: OrderedCalls,
         setup: HelperSetup,
         keeper: Keeper | None,
-        *,
-        checks_arguments: bool,
     ) -> None:
         self.pace, self.watch = Pace(), Watch()
         self._context, self._functions, self.own = context, functions, own
-        self._keeper, self._checks_arguments = keeper, checks_arguments
+        self._keeper = keeper
         self._window = window = Window()
         self._lender: Lender | None = None
         if context.slices is not None:
@@ -140,8 +135,7 @@ class DividedCalls:
                 self._has_more, self._read_error = False, error  # The records before it come first.
 
     def _enter(self, call: Call, *, is_made: bool) -> Entry:
-        arguments = pack_arguments(call) if self._checks_arguments else None
-        entry = Entry(call, xxhash.xxh3_64_intdigest(arguments) if arguments else 0)
+        entry = Entry(call, self._keeper.check(call) if self._keeper else 0)
         self._window.entries.append(entry)
         self._weight += entry.weight
         if is_made:
@@ -223,6 +217,7 @@ class DividedCalls:
 
     def _arrive(self, entry: Entry, result: CallResult) -> None:
         """On the other thread, so that helpers' work is kept while this slot is inside a call."""
+        self._context.progress.tick()
         if result.error:
             message = result.error.replace(PLACE, entry.call.block.place(entry.call))
             kind = ExplainedError if result.ends_job else UserCodeError

@@ -3,10 +3,15 @@
 import time
 from collections import deque
 
-from mapreduce.output.kept_slices import KeptSlices, Outcomes
-from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.slices.packing import unpack_outcome
+import xxhash
 
+from mapreduce.output.kept_slices import KeptSlices, Outcomes
+from mapreduce.runner.calls.call import Call
+from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.slices.packing import pack_arguments, unpack_outcome
+
+WORTH_KEEPING = 0.1
+"""Seconds of costly calls, before which a task writes no slice."""
 KEEP_SECONDS = 10.0
 """Or a hundredth of the attempt's time so far, if that is longer."""
 _SLICE_BYTES = 8 << 20
@@ -16,8 +21,8 @@ _CHECK_BYTES = 8
 class Keeper:
     """Outcomes are kept with a `check` of their call's arguments, where those could vary."""
 
-    def __init__(self, slices: KeptSlices) -> None:
-        self._slices = slices
+    def __init__(self, slices: KeptSlices, *, checks_arguments: bool) -> None:
+        self._slices, self._checks_arguments = slices, checks_arguments
         self._found: Outcomes = {}
         self._new: deque[tuple[int, bytes]] = deque()
         self._bytes = 0
@@ -26,6 +31,11 @@ class Keeper:
     @property
     def has_more(self) -> bool:
         return bool(self._found) or self._slices.has_unread
+
+    def check(self, call: Call) -> int:
+        """Ask before the call is made, since the function may change its record."""
+        arguments = pack_arguments(call) if self._checks_arguments else None
+        return xxhash.xxh3_64_intdigest(arguments) if arguments else 0
 
     def take(self, number: int, check: int) -> Outcome | None:
         """Ask in rising order."""

@@ -1,13 +1,22 @@
 """What a divided attempt and its helpers put in the bytes that the agents pass on."""
 
+from collections.abc import Callable
 from typing import Any, Literal
 
 from msgspec import Struct
+
+from mapreduce.runner.sinks import capture_for_shuffle
+from mapreduce.values import capture
 
 SLICE_SECONDS = 0.2
 """The work in a slice. A task's end waits for about one, and each costs a few messages."""
 PLACE = "\0place\0"
 """Stands in a helper's error for the record's place, which only the task knows."""
+CAPTURES: dict[str, Callable[[Any], Any]] = {
+    "shuffle": capture_for_shuffle,
+    "part": capture,
+    "sample": lambda _: None,
+}
 
 
 class HelperSetup(Struct, frozen=True):

@@ -1,52 +1,77 @@
 """Sets up a task's `DividedCalls`: what its helpers are told, and which kept slices are its own."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Literal
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Literal
 
-from mapreduce.output.kept_slices import KeptSlices
+from mapreduce.output.kept_slices import KeptSlices, SliceFolder
 from mapreduce.output.opening import output_folder
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.slices.divided_calls import DividedCalls
 from mapreduce.runner.slices.keeper import Keeper
-from mapreduce.runner.slices.messages import HelperSetup
+from mapreduce.runner.slices.messages import CAPTURES, HelperSetup
 from mapreduce.spec import Reducer
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.calling import Functions
+from mapreduce.usercode.calling import Functions, UserFunction
 from mapreduce.usercode.digest import digest
+
+if TYPE_CHECKING:
+    from mapreduce.runner.bad_records.crash_search import CrashSearch
 
 _OUTCOME_VERSION = 1
 """Raise it when a packed `Outcome`, or the numbering of a task's calls, changes."""
 
 
-@contextmanager
-def divided_calls(
-    context: TaskContext,
-    functions: Functions,
-    own: OrderedCalls,
-    chosen: Reducer,
-    *,
-    role: Literal["mapper", "reducer"],
-    sink: Literal["shuffle", "part", "sample"],
-    input_identity: object,
-    has_reader: bool = False,
-) -> Iterator[DividedCalls]:
+@dataclass(frozen=True)
+class StatelessFunction:
+    """A mapper or reducer, as one task calls it."""
+
+    context: TaskContext
+    functions: Functions
+    chosen: Reducer
+    role: Literal["mapper", "reducer"]
+    sink: Literal["shuffle", "part", "sample"]
+    input_identity: object
+    has_reader: bool = False
     """A `reader` is the user's code too, and need not give the same records twice."""
-    plan, job, keeper = context.plan, context.job_plan, None
-    setup = HelperSetup(
-        plan.step, plan.round, plan.inputs, plan.previous_counters, role, chosen.to_manifest(), sink
-    )
-    if job and job.fingerprints and context.settings.writes_output and not context.record_filter:
+
+    def divided_calls(self, own: OrderedCalls) -> DividedCalls:
+        plan, function = self.context.plan, self.chosen.to_manifest()
+        setup = HelperSetup(
+            plan.step,
+            plan.round,
+            plan.inputs,
+            plan.previous_counters,
+            self.role,
+            function,
+            self.sink,
+        )
+        return DividedCalls(self.context, self.functions, own, setup, self._keeper())
+
+    def crash_search(self, function: UserFunction, policy: CallPolicy) -> "CrashSearch":
+        from mapreduce.runner.bad_records.crash_search import CrashSearch
+        from mapreduce.runner.slices.keeping_search import KeepingSearch
+
+        if (keeper := self._keeper()) is None:
+            return CrashSearch(function, policy)
+        explainer, folder = self.functions.explainer, self.context.attempt_folder
+        return KeepingSearch(function, policy, CAPTURES[self.sink], explainer, folder, keeper)
+
+    def _keeper(self) -> Keeper | None:
+        context, plan, job = self.context, self.context.plan, self.context.job_plan
+        if (
+            not (job and job.fingerprints and context.settings.writes_output)
+            or context.record_filter
+        ):
+            return None
         fingerprint = job.fingerprints[plan.step]
-        code = fingerprint.map, fingerprint.reduce if role == "reducer" else None
-        task = functions.attempt.index, plan.step, plan.round, plan.previous_counters
-        made_by = _OUTCOME_VERSION, code, task, sink, own.policy.skips, input_identity
+        code = fingerprint.map, fingerprint.reduce if self.role == "reducer" else None
+        task = self.functions.attempt.index, plan.step, plan.round, plan.previous_counters
+        key = digest((_OUTCOME_VERSION, code, task, self.sink, self.input_identity))
         output = output_folder(context, Storage(context.settings.mounts, context.node))
-        keeper = Keeper(KeptSlices(output, digest(made_by)))
-    with DividedCalls(context, functions, own, setup, keeper, checks_arguments=has_reader) as calls:
-        yield calls
+        return Keeper(KeptSlices(SliceFolder(output, key)), checks_arguments=self.has_reader)
 
 
 def split_identity(context: TaskContext, split: Split) -> object:

@@ -14,6 +14,10 @@ _MOST_EXCESS = 0.2
 _SOONEST_LOOK, _LATEST_LOOK = 0.1, 1.6
 
 
+def allowed_seconds(records: int, weight: int) -> float:
+    return records * RECORD_SECONDS + weight * BYTE_SECONDS
+
+
 class Pace:
     def __init__(self) -> None:
         self.costly_seconds = 0.0
@@ -29,7 +33,7 @@ class Pace:
         self._excess = max(self._excess, _TRIAL)
 
     def add(self, seconds: float, records: int, weight: int) -> None:
-        excess = seconds - records * RECORD_SECONDS - weight * BYTE_SECONDS
+        excess = seconds - allowed_seconds(records, weight)
         self._excess = min(_MOST_EXCESS, max(0.0, self._excess + excess))
         if excess > 0:
             self.costly_seconds += seconds
@@ -49,12 +53,10 @@ class Watch:
         self._last = (0.0, 0.0)
 
     @contextmanager
-    def watching(
-        self, allowed_seconds: Callable[[], float], cut: Callable[[], object]
-    ) -> Iterator[None]:
-        """`allowed_seconds` is for all that the loop has done. `cut` ends it after this call."""
-        self._last = time.monotonic(), allowed_seconds()
-        self._loop = allowed_seconds, cut
+    def watching(self, allowance: Callable[[], float], cut: Callable[[], object]) -> Iterator[None]:
+        """`allowance` is for all that the loop has done. `cut` ends it after this call."""
+        self._last = time.monotonic(), allowance()
+        self._loop = allowance, cut
         try:
             yield
         finally:

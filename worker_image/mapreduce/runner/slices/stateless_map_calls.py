@@ -8,8 +8,8 @@ from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.map_calls import PythonMapCalls
 from mapreduce.runner.sinks import Sink
 from mapreduce.runner.slices.divided_map import DividedMap
-from mapreduce.runner.slices.opening import divided_calls, split_identity
-from mapreduce.values import capture
+from mapreduce.runner.slices.opening import StatelessFunction, split_identity
+from mapreduce.spec import Input
 
 
 class StatelessMapCalls(PythonMapCalls):
@@ -20,27 +20,39 @@ class StatelessMapCalls(PythonMapCalls):
         return steps + self.reader.bytes_done, fraction
 
     def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
-        context, functions, source = self._context, self._functions, self.reader.source
-        chosen, folder = source.mapper or functions.step.mapper, context.attempt_folder
-        assert chosen is not None
+        functions, folder = self._functions, self._context.attempt_folder
         with (
             OrderedCalls(
                 self.mapper, self.policy, sink.capture, functions.explainer, folder, crashes
             ) as own,
-            divided_calls(
-                context,
-                functions,
-                own,
-                chosen,
-                role="mapper",
-                sink="part" if sink.capture is capture else "shuffle",
-                input_identity=split_identity(context, self._split),
-                has_reader=source.reader is not None,
-            ) as divided,
+            self._stateless().divided_calls(own) as divided,
         ):
             self._divided = DividedMap(divided, functions, self.mapper, sink)
             self._divided.run(self.blocks(skipped))
         self._list_unreadable(skipped)
+
+    def find_crashes(self, skipped: SkippedRecords) -> Crashes:
+        search = self._stateless().crash_search(self.mapper, self.policy)
+        return search.run(self.blocks(skipped), self._context.progress)
+
+    def _stateless(self) -> StatelessFunction:
+        context, step, source = self._context, self._functions.step, self.reader.source
+        chosen = source.mapper or step.mapper
+        assert chosen is not None
+        # Among commands, the shuffle takes values as a part does.
+        is_shuffled = context.plan.partitions and not step.has_command(
+            map(Input.model_validate, context.plan.inputs)
+        )
+        identity = split_identity(context, self._split)
+        return StatelessFunction(
+            context,
+            self._functions,
+            chosen,
+            "mapper",
+            "shuffle" if is_shuffled else "part",
+            identity,
+            has_reader=source.reader is not None,
+        )
 
     def _note_unreadable(self, skipped: SkippedRecords, *record: Any) -> None:
         """Reading may run ahead of the calls, and the list must be in input order."""

@@ -1,0 +1,105 @@
+"""A crash search that pays for no costly record twice.
+
+It leaves out the calls that are kept already, and keeps those that it makes, so that the real run
+only replays them. Its children cannot share the store's client, so they write to a file.
+"""
+
+import os
+import struct
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+from mapreduce import task
+from mapreduce.runner.bad_records.crash_search import _STEPS, CrashSearch
+from mapreduce.runner.calls.call import Call, CallBlock
+from mapreduce.runner.calls.caller import Caller
+from mapreduce.runner.calls.outcome import Holding
+from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.slices.keeper import WORTH_KEEPING, Keeper
+from mapreduce.runner.slices.pace import allowed_seconds
+from mapreduce.runner.slices.packing import pack_outcome
+from mapreduce.runner.slices.window import has_fault
+from mapreduce.usercode.calling import UserFunction
+from mapreduce.usercode.exceptions import ErrorExplainer
+
+_ENTRY = struct.Struct("<QdQ")
+"""A call's number and seconds, and the length of its outcome, which follows."""
+
+
+class _SharedHolding:
+    """A `Holding` whose steps a child's parent can see."""
+
+    def __init__(
+        self, capture: Callable[[Any], Any], folder: Path, memory: int, shared: Any
+    ) -> None:
+        self.capture, self.folder, self.memory, self._shared = capture, folder, memory, shared
+
+    @property
+    def steps(self) -> int:
+        return int(self._shared[_STEPS])
+
+    @steps.setter
+    def steps(self, steps: int) -> None:
+        self._shared[_STEPS] = steps
+
+
+class KeepingSearch(CrashSearch):
+    def __init__(
+        self,
+        function: UserFunction,
+        policy: CallPolicy,
+        capture: Callable[[Any], Any],
+        explainer: ErrorExplainer,
+        folder: Path,
+        keeper: Keeper,
+    ) -> None:
+        super().__init__(function, policy)
+        holding = cast(Holding, _SharedHolding(capture, folder, policy.memory, self._shared))
+        # A child makes one call at a time, and cannot ask the agent for anything.
+        is_simple = policy == CallPolicy(retries=policy.retries, skips=True)
+        self._caller = Caller(function, policy, holding, explainer, {}) if is_simple else None
+        self._keeper, self._folder = keeper, folder
+        self._checks: dict[int, int] = {}
+        """Of the block's calls that are not kept."""
+        self._seconds = 0.0
+
+    def search(self, block: CallBlock) -> None:
+        checks = {call.number: self._keeper.check(call) for call in block.calls()}
+        self._checks = {n: check for n, check in checks.items() if not self._keeper.take(n, check)}
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile("a+b", buffering=0, dir=self._folder) as self._made:
+            try:
+                if self._checks:
+                    super().search(block)
+            finally:
+                self._keep_what_was_made()
+
+    def _call(self, call: Call, again: bool) -> None:
+        block = call.block
+        if not block.is_batch and call.number not in self._checks:
+            return
+        if self._caller is None or (block.is_batch and not 0 < call.size == block.size):
+            super()._call(call, again)
+            return
+        task.input_path, began = block.path, time.monotonic()
+        outcome = self._caller.call(call)
+        seconds = time.monotonic() - began
+        is_costly = seconds > allowed_seconds(call.size, call.size * block.weight + outcome.weight)
+        if is_costly and not has_fault(outcome) and (data := pack_outcome(outcome)):
+            self._made.write(_ENTRY.pack(call.number, seconds, len(data)) + data)
+
+    def _keep_what_was_made(self) -> None:
+        file, offset = self._made.fileno(), 0
+        while len(head := os.pread(file, _ENTRY.size, offset)) == _ENTRY.size:
+            number, seconds, length = _ENTRY.unpack(head)
+            if len(data := os.pread(file, length, offset + _ENTRY.size)) < length:
+                break
+            offset += _ENTRY.size + length
+            self._seconds += seconds
+            self._keeper.add(number, self._checks[number], data)
+            self._keeper.write_if_due()
+        if self._seconds >= WORTH_KEEPING:
+            self._keeper.write()

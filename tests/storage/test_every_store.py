@@ -16,6 +16,7 @@ from mapreduce_operator.client.output_files import files_in_storage
 from mapreduce_operator.client.store_copy import copy
 from tests.cli.shell import Shell
 from tests.output.jobs import DiskFolder, Job
+from tests.slices.costly import costly, numbers, repeated
 from tests.support.clouds import use
 from tests.support.web import Answer, forwarding_to, serving
 
@@ -99,6 +100,22 @@ def test_the_commands_go_from_one_cloud_to_the_other(gcs, azure, jobs):
     shell = Shell(jobs.folder)
     assert "copied 2 files" in shell("cp", azure.path, f"{gcs.path}/copy").err
     assert shell("cat", f"{gcs.path}/copy").lines == ["x!\t2", "y!\t1"]
+
+
+@on(*CLOUDS)
+def test_finished_records_outlive_a_failed_job(jobs, folder):
+    code = """
+def mapper(key, line):
+    pay(f"map {line}", 0.008)
+    assert line != "19" or exists("mended")
+    yield line, None
+"""
+    jobs.write({"in/a": numbers(20)})
+    jobs.run(costly(jobs, code), output={"path": folder.path}).failed("AssertionError")
+    jobs.write({"mended": ""})
+    assert jobs.run(costly(jobs, code), output={"path": folder.path}).status.phase == "Succeeded"
+    assert repeated(jobs) == {"map 19"}
+    assert list(folder.read()) == ["_SUCCESS", "part-00000"]
 
 
 @on(*CLOUDS, "site", "hub")

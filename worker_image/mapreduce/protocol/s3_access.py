@@ -20,8 +20,9 @@ class S3Access(Struct, frozen=True, omit_defaults=True):
 def s3_accesses(spec: JobSpec, secret_folders: Mapping[str, str]) -> dict[str, S3Access | None]:
     """By how their paths start. None stands for the workers' own settings."""
     return {
-        start: own
-        and S3Access(
+        start: None
+        if own is None
+        else S3Access(
             own.endpoint,
             own.region,
             own.anonymous,

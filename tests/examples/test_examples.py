@@ -36,7 +36,7 @@ def sql(query):
 
 
 def test_every_example_is_tested_listed_and_fit_for_a_cluster():
-    assert len(NAMES) == 11
+    assert len(NAMES) == 12
     for name in NAMES:
         assert f"test_{name.replace('-', '_')}" in globals()
         assert f"({name}/job.yaml)" in (EXAMPLES / "README.md").read_text()
@@ -150,3 +150,11 @@ def test_embed(example):
     assert np.linalg.norm(vectors, axis=1) == pytest.approx(1, abs=1e-4)
     nearest = (vectors @ vectors.T - np.eye(8)).argmax(axis=1)
     assert nearest.tolist() == [1, 0, 3, 2, 5, 4, 7, 6]
+
+
+def test_crawl(example):
+    assert sql("select url, epoch(fetched) % 60, title, text from 'output/crawl/*.parquet'") == [
+        ("https://example.org/", 1, "Home", "Tea & cake"),
+        ("https://example.org/menu", 4, "Café", "Crème brûlée"),
+        ("https://example.org/hours", 5, "Hours", "Nine to five"),
+    ]

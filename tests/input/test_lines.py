@@ -143,16 +143,16 @@ def test_a_file_that_grew_is_read_to_its_last_whole_planned_record(
 )
 def test_skipping_does_not_pick_lines_out_of_another_kind_of_file(tmp_path, text):
     for size in (1, 1000):
-        plan = planned(tmp_path, "a.json", text.encode(), splitSize=size)
+        plan = planned(tmp_path, "a.jsonl", text.encode(), splitSize=size)
         for read in (plan.values, plan.batches):
-            with pytest.raises(JobError, match=r"a.json, offset \d: .*format: file.*skipRows: 0"):
+            with pytest.raises(JobError, match=r"a.jsonl, offset \d: .*format: json.*skipRows: 0"):
                 read(on_bad=lambda *_: None)
 
 
 def test_skipping_does_not_pick_the_last_of_an_arrays_large_elements(tmp_path):
     element = b'"%s"' % (b"x" * MIB)
-    plan = planned(tmp_path, "a.json", b"[\n%s,\n%s\n]\n" % (element, element))
-    with pytest.raises(JobError, match=r"a.json, offset 0: .*format: file"):
+    plan = planned(tmp_path, "a.jsonl", b"[\n%s,\n%s\n]\n" % (element, element))
+    with pytest.raises(JobError, match=r"a.jsonl, offset 0: .*format: json"):
         plan.skipping()
 
 

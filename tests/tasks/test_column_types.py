@@ -109,6 +109,17 @@ def test_random_tables_come_out_as_they_went_in(jobs, route, seed):
             assert written[name].equals(table[name]), table[name].type
 
 
+@pytest.mark.parametrize("steps", [[{}], ROUTES["rows"], ROUTES["all of them"]])
+def test_arrow_files_keep_their_types_too(jobs, steps):
+    table = random_table("arrow")
+    with pa.ipc.new_file(jobs.folder / "a.arrow", table.schema) as writer:
+        writer.write_table(table, max_chunksize=4)
+    inputs = [{"path": "a.arrow", "splitSize": 30_000}]
+    result = jobs.run(CODE, inputs=inputs, steps=steps, output={"format": "arrow"}).succeeded()
+    written = pa.concat_tables(pa.ipc.open_file(part).read_all() for part in result.parts.values())
+    assert written.take(np.argsort(written["id"].to_numpy())).equals(table)
+
+
 VECTOR = pa.list_(pa.float32(), 2)
 TABLE = pa.table(
     {

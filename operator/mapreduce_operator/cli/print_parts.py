@@ -10,7 +10,8 @@ from typing import IO, BinaryIO, cast
 
 from mapreduce.formats.compression import DamagedArchiveError, compression_of, decompressing
 from mapreduce.formats.read.file_format import FileFormats
-from mapreduce.formats.read.input_formats import open_piece, read_blocks
+from mapreduce.formats.read.input_formats import files_in, open_piece, read_blocks
+from mapreduce.formats.read.piece import OpenPiece
 from mapreduce.protocol.plan import Piece
 from mapreduce.spec import Input
 from mapreduce_operator.client.errors import CommandError
@@ -21,7 +22,7 @@ Parts = Iterable[tuple[str, IO[bytes]]]
 
 
 def print_parts(parts: Parts) -> None:
-    """Text is unchanged, CSV has one header, Parquet is JSON Lines, and pairs are reprs."""
+    """Text is unchanged, CSV has one header, typed rows are JSON Lines, and pairs are reprs."""
     header = b""
     with data_output() as out:
         for name, stored in parts:
@@ -36,10 +37,19 @@ def _print_part(name: str, stored: IO[bytes], header: bytes, out: IO[bytes]) -> 
     """Takes and returns the CSV header that was printed last."""
     compression, stem = compression_of(name)
     extension = PurePosixPath(stem).suffix.lower()
-    if extension in (".parquet", ".pairs"):
+    if extension in (".parquet", ".arrow", ".feather", ".tar", ".pairs", ".zip"):
         with tempfile.TemporaryFile() as copy:
             shutil.copyfileobj(stored, copy)
-            _print_records(name, copy, out)
+            format, whole = FileFormats(_source(extension)).of(name), Piece(0, 0, copy.tell())
+            copy.seek(0)
+            piece = open_piece(copy, name, format, whole)
+            if format.name != "zip":
+                _print_records(piece, out)
+                return header
+            for member in files_in(piece):
+                if (inner := compression_of(member.path)[1]).lower().endswith(".zip"):
+                    raise CommandError(f"{member.path} is a zip in a zip: unpack the outer one")
+                header = _print_part(inner, member.file, header, out)
         return header
     content = decompressing(cast(BinaryIO, stored), compression)
     if extension in (".csv", ".tsv") and (first := _first_row(content)) not in (b"", header):
@@ -55,12 +65,15 @@ def _first_row(csv: IO[bytes]) -> bytes:
     return row
 
 
-def _print_records(name: str, file: BinaryIO, out: IO[bytes]) -> None:
-    format, size = FileFormats(Input(path="part")).of(name), file.tell()
-    file.seek(0)
+def _source(extension: str) -> Input:
+    """The files in a zip are taken as they are, whatever formats they mix."""
+    return Input(path="part", format="file" if extension == ".zip" else None)
+
+
+def _print_records(piece: OpenPiece, out: IO[bytes]) -> None:
     sys.set_int_max_str_digits(0)
-    for block in read_blocks(open_piece(file, name, format, Piece(0, 0, size))):
-        if format.name == "pairs":
+    for block in read_blocks(piece):
+        if piece.format.name in ("pairs", "tar"):
             lines = [f"{k!r}\t{v!r}\n" for k, v in zip(block.keys, block.values, strict=True)]
         else:
             lines = [

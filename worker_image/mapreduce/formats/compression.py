@@ -28,7 +28,7 @@ class DamagedArchiveError(JobError):
 
     def __init__(self, offset: int, problem: str) -> None:
         super().__init__(f"offset {offset}: {problem}")
-        self.problem = problem
+        self.offset, self.problem = offset, problem
 
 
 class TruncatedArchiveError(DamagedArchiveError):
@@ -38,6 +38,8 @@ class TruncatedArchiveError(DamagedArchiveError):
 def compression_of(path: str) -> tuple[str, str]:
     """The compression that a path's extension names, and the path without that extension."""
     stem, dot, extension = path.rpartition(".")
+    if dot and extension.lower() == "tgz":
+        return "gzip", f"{stem}.tar"
     name = _NAMES.get(dot + extension.lower())
     return (name, stem) if name else ("none", path)
 
@@ -96,6 +98,10 @@ class Members(io.RawIOBase):
         self._began = self._in_bgzip = False
         self.start = 0
         """Where the latest join lies, in decompressed bytes. No read spans two members."""
+
+    def from_the_start(self) -> BinaryIO:
+        self._file.seek(0)
+        return decompressing(self._file, self._name)
 
     def readable(self) -> bool:
         return True

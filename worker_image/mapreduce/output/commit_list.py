@@ -6,9 +6,11 @@ from posixpath import dirname
 from typing import Any
 
 from mapreduce.errors import JobError
+from mapreduce.formats.write.files_output import FILE_LIST
 from mapreduce.formats.write.format import OutputFormat
 from mapreduce.output.empty_copy import copied_columns
 from mapreduce.output.existing import SKIPPED
+from mapreduce.output.named_files import file_list
 from mapreduce.output.opening import existing_output, output_format
 from mapreduce.output.parts import part_name
 from mapreduce.output.stage_files import StageFiles
@@ -26,7 +28,10 @@ def list_commit(winners: Winners, files: StageFiles) -> Commit:
     parts = [part for receipt in receipts for part in receipt.parts]
     winners.output.committer.check(winners.folder, [part.file for part in parts])
     form = output_format(winners.context)
-    if not receipts and not spec.folder and not spec.writer:
+    if spec.format == "files":
+        listed = file_list([part.file.name for part in parts])
+        parts.append(Part(files.put([listed], FILE_LIST)))
+    elif not receipts and not spec.folder and not spec.writer:
         parts = [files.write_part(part_name(0, 1, form.extension), form, [], form.unify([]))]
     names, beside = [part.file.name for part in parts], _side_output(winners, receipts)
     existing = existing_output(winners.context, winners.output)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, BinaryIO, cast
 
-from mapreduce.formats.read.file_format import FileFormats
+from mapreduce.formats.read.file_format import TYPED_FORMATS, FileFormats
 from mapreduce.formats.read.folder_fields import folder_fields
 from mapreduce.formats.read.input_formats import empty_batch, open_piece
 from mapreduce.protocol.plan import InputFile, Piece
@@ -18,7 +18,7 @@ def is_function(chosen: Any) -> bool:
 
 
 def file_columns(context: TaskContext, storage: Storage, source: Input, file: InputFile) -> Any:
-    """A CSV or Parquet file's, as a batch of no rows."""
+    """A CSV file's or a typed one's, as a batch of no rows."""
     context.progress.tick()
     with storage.open(file) as stored:
         format, whole = FileFormats(source).of(file.path), Piece(0, 0, file.size)
@@ -45,5 +45,5 @@ def copied_columns(context: TaskContext) -> Iterator[Any]:
     for field, files in plan.inputs.items():
         formats = FileFormats(sources[field])
         for file in files:
-            if file.size and formats.of(file.path).name in ("csv", "parquet"):
+            if file.size and formats.of(file.path).name in ("csv", *TYPED_FORMATS):
                 yield file_columns(context, storage, sources[field], file)

@@ -5,6 +5,8 @@ from collections.abc import Collection
 from posixpath import basename, dirname
 
 from mapreduce.errors import JobError
+from mapreduce.formats.write.files_output import FILE_LIST
+from mapreduce.output.named_files import former_files, versions_of
 from mapreduce.output.output_folder import OWNER, OutputFolder
 from mapreduce.output.overlaps import refuse_outer_output, refuse_same_names, shared_folder
 from mapreduce.spec import Output
@@ -16,7 +18,7 @@ SKIPPED = "_skipped"
 # Hadoop's and Spark's names too, since a job may replace their output.
 _PART = re.compile(r"part-([mr]-)?[0-9]{5,}([.-].*)?")
 _FOREIGN_PART = re.compile(r"part[-.][0-9].*")
-_FORMAT = re.compile(r"\.(csv|tsv|jsonl|parquet|pairs)(?=(\.(gz|bz2|xz|zst))?$)")
+_FORMAT = re.compile(r"\.(csv|tsv|jsonl|parquet|arrow|tar|pairs)(?=(\.(gz|bz2|xz|zst))?$)")
 _MARK = re.compile(f"(.+)/({SUCCESS}|{OWNER})", re.DOTALL)
 
 
@@ -38,6 +40,7 @@ class ExistingOutput:
     def __init__(self, output: OutputFolder, spec: Output, extension: str) -> None:
         self._output, self._spec, self._format = output, spec, _format_of(extension)
         self._folders: list[str] = []
+        self._former = former_files(output)
         found = sorted(output.store.walk(output.path or "/", self._wanted, follow_links=False))
         self._inner = {m[1]: m[0] for entry in found if (m := _MARK.fullmatch(entry.path))}
         """Each subfolder that is another job's output, and the file that shows it."""
@@ -56,6 +59,8 @@ class ExistingOutput:
         return True
 
     def _is_data(self, path: str) -> bool:
+        if path in self._former:
+            return False
         if _is_hidden(path):
             return dirname(path) == SKIPPED and _is_part(path)
         is_named_so = _is_part(path) or _FOREIGN_PART.fullmatch(basename(path))
@@ -94,7 +99,7 @@ class ExistingOutput:
         return self._spec.if_exists != "replaceFolders" or folder in written or folder == SKIPPED
 
     def kept_parts(self, parts: Collection[str]) -> list[Entry]:
-        """A CSV or Parquet file from each subfolder that the commit of `parts` leaves.
+        """A file with columns from each subfolder that the commit of `parts` leaves.
 
         Fails if a part of another format would stay.
         """
@@ -110,7 +115,7 @@ class ExistingOutput:
                     "output.format, or write every subfolder again"
                 )
             kept.setdefault(dirname(entry.path), entry)
-        return sorted(kept.values()) if self._format in ("csv", "tsv", "parquet") else []
+        return sorted(kept.values()) if self._format in ("csv", "tsv", "parquet", "arrow") else []
 
     def replaced_files(
         self, parts: Collection[str], beside: Collection[str] = ()
@@ -132,4 +137,21 @@ class ExistingOutput:
                     "both, since a job removes only files named like part-00000: move or remove "
                     "it, or choose another output.path"
                 )
-        return {entry.path: entry.version for entry in old}
+        versions = {entry.path: entry.version for entry in old}
+        return versions | self._named_files(parts, versions)
+
+    def _named_files(self, parts: Collection[str], old: Collection[str]) -> dict[str, str]:
+        """Files that keys named can be told from a stranger's only by their list."""
+        new = set(parts) if self._spec.format == "files" else set()
+        if not (new or self._former):
+            return {}
+        found = versions_of(self._output, {*self._former, *old}, new)
+        for path in sorted(found.keys() & self._former - {FILE_LIST}):
+            if self._spec.if_exists == "fail":
+                raise self._holds_files(path)
+            if self._spec.if_exists == "replaceFolders":
+                raise JobError(
+                    f"{self._output.name}/{path} was written with format files, which "
+                    "replaceFolders cannot keep: set output.ifExists to replace"
+                )
+        return found

@@ -8,12 +8,14 @@ from posixpath import basename, dirname, join
 from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import JobError, RecordError
+from mapreduce.formats.write.files_output import FilesFormat
 from mapreduce.formats.write.format import OutputFormat, Writer
 from mapreduce.formats.write.pairs_output import PairsFormat
 from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.formats.write.spilled_chunks import SpilledChunks
 from mapreduce.formats.write.subfolders import FolderFunction, FolderNames, by_folder
 from mapreduce.formats.write.text_output import TextFormat
+from mapreduce.output.named_files import NamedFiles
 from mapreduce.output.opening import output_folder, output_format
 from mapreduce.output.side_output import refuse_side_output, side_output
 from mapreduce.output.stage_columns import known_after_stage
@@ -53,7 +55,7 @@ def _as_error_of_no_record() -> Iterator[None]:
 
 
 class _FormatWriter:
-    """An attempt's files in one format: one file, or one in each subfolder."""
+    """An attempt's files in one format: one file, one in each subfolder, or one for each pair."""
 
     def __init__(
         self,
@@ -70,7 +72,10 @@ class _FormatWriter:
         self._draft: Draft | None = None
         self._schema = form.unify([])
         self._add: Callable[[str, Any], object]
-        if form.streams and not folder:
+        if isinstance(form, FilesFormat):
+            self._named = NamedFiles(files)
+            self._add = lambda _, chunk: self._named.add(chunk)
+        elif form.streams and not folder:
             self._draft = files.start(name)
             sink = self._open.enter_context(form.open(cast(BinaryIO, self._draft.file)))
             self._add = lambda _, chunk: sink(chunk)
@@ -112,6 +117,8 @@ class _FormatWriter:
                 self._add(folder, chunk)
 
     def finish(self, warn: Callable[[str], object]) -> list[Part]:
+        if isinstance(self.format, FilesFormat):
+            return self._named.parts
         if self._draft:
             self._open.close()
             return [Part(self._draft.finish())]

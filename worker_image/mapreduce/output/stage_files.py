@@ -25,14 +25,18 @@ class StageFiles:
             raise output.permit_lost() from None
 
     def start(self, name: str = "") -> Draft:
-        self._drafts.append(self._committer.start(self._folder, name))
-        return self._drafts[-1]
+        self._drafts.append(draft := self._committer.start(self._folder, name))
+        return draft
 
     def put(self, pieces: Iterable[bytes], name: str = "") -> StagedFile:
         draft = self.start(name)
         for piece in pieces:
             draft.file.write(piece)
         return draft.finish()
+
+    def put_each(self, files: Iterable[tuple[str, bytes]]) -> list[StagedFile]:
+        """Several at once, where the store is slow to answer."""
+        return self._committer.each(lambda file: self.put([file[1]], file[0]), files)
 
     def write_part(
         self,

@@ -25,7 +25,7 @@ def misspelt_columns(
     if not source.columns:
         return
     formats = FileFormats(source.model_copy(update={"columns": None}))
-    files = [file for file in files if formats.of(file.path).name == "jsonl"]
+    files = [file for file in files if formats.of(file.path).name in ("jsonl", "json")]
     seen: dict[str, None] = {}
     for file in files[:: len(files) // _FILES + 1]:
         # The task that reads the file says what is wrong with it.

@@ -1,9 +1,9 @@
-"""The types of the columns that a stage reads from Parquet files."""
+"""The types of the columns that a stage reads from Parquet and other typed files."""
 
 from contextlib import suppress
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.file_format import FileFormats
+from mapreduce.formats.read.file_format import TYPED_FORMATS, FileFormats
 from mapreduce.output.empty_copy import file_columns
 from mapreduce.output.opening import output_format
 from mapreduce.planning.splitting import StageInput
@@ -21,7 +21,7 @@ def parquet_columns(
     if len(context.spec.step_names()) == 1 and not _writes_parquet_or_repeats(context):
         return []
     formats = FileFormats(given.source)
-    files = [file for file in given.files if formats.of(file.path).name == "parquet"]
+    files = [file for file in given.files if formats.of(file.path).name in TYPED_FORMATS]
     columns: list[KnownColumn] = []
     for index in {(len(files) - 1) * n // (_FOOTERS - 1) for n in range(_FOOTERS) if files}:
         with suppress(JobError):  # The task that reads the file says what is wrong with it.
@@ -32,4 +32,4 @@ def parquet_columns(
 
 def _writes_parquet_or_repeats(context: TaskContext) -> bool:
     repeats = any(step.repeat for step in context.spec.steps or ())
-    return repeats or output_format(context).extension.endswith(".parquet")
+    return repeats or output_format(context).extension.endswith((".parquet", ".arrow"))

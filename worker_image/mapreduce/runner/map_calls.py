@@ -10,7 +10,7 @@ from typing import Any
 
 from mapreduce import counting, task
 from mapreduce.formats.pairs import PairsWriter
-from mapreduce.formats.read.file_format import FileFormats
+from mapreduce.formats.read.file_format import TYPED_FORMATS, FileFormats
 from mapreduce.output.opening import output_format
 from mapreduce.output.part_sink import PairOrigin
 from mapreduce.protocol.known_columns import empty_batch_of
@@ -49,7 +49,7 @@ def _same_batch(batch: Any) -> Any:
     return batch
 
 
-def _is_parquet_copy(context: TaskContext, split: Split, source: Input) -> bool:
+def _is_typed_copy(context: TaskContext, split: Split, source: Input) -> bool:
     """Such a copy stays in Arrow, since Python's values would lose types such as int32."""
     plan, steps = context.plan, context.spec.steps or [Step()]
     if plan.partitions or plan.step < len(steps) - 1 or steps[-1].repeat:
@@ -57,9 +57,10 @@ def _is_parquet_copy(context: TaskContext, split: Split, source: Input) -> bool:
     of_file = FileFormats(source).of
     formats = {of_file(plan.files[piece.file].path).name for piece in split.pieces}
     return (
-        formats == {"parquet"}
+        bool(formats)
+        and formats <= set(TYPED_FORMATS)
         and not (context.spec.output.folder or context.spec.output.writer)
-        and output_format(context).extension.endswith(".parquet")
+        and output_format(context).extension.endswith((".parquet", ".arrow"))
     )
 
 
@@ -73,7 +74,7 @@ class PythonMapCalls:
         self.reader, self._context, self._split = reader, context, split
         self.mapper: UserFunction = mapper if callable(mapper) else identity
         self.batch_size = chosen.batch_size if chosen else None
-        if not callable(mapper) and _is_parquet_copy(context, split, source):
+        if not callable(mapper) and _is_typed_copy(context, split, source):
             self.mapper, self.batch_size = _same_batch, _COPY_ROWS
         skips = bool(context.spec.faults.max_skipped_records)
         self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)

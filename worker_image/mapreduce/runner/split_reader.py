@@ -4,7 +4,7 @@ import io
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, BinaryIO, TypeVar, cast
 
 from mapreduce import task
@@ -13,6 +13,7 @@ from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.folder_fields import folder_fields
 from mapreduce.formats.read.input_formats import (
     Reader,
+    files_in,
     open_piece,
     read_batches,
     read_blocks,
@@ -84,25 +85,28 @@ class SplitReader:
     ) -> Iterator[Item]:
         context, formats = self._context, FileFormats(self.source)
         memory: dict[str, Any] = {}
+
+        def prepared(opened: OpenPiece) -> OpenPiece:
+            # A custom reader runs before any block could tell its path.
+            self.path = task.input_path = opened.path
+            if "=" in opened.path:
+                pattern = str(context.spec.locate(self.source.path))
+                opened.folder_fields = folder_fields(pattern, opened.path)
+            opened.known_columns, opened.memory = context.plan.known_columns, memory
+            opened.scratch, opened.tick = context.settings.scratch, context.progress.tick
+            opened.on_bad, self._open = on_bad, opened
+            return opened
+
         self.bytes_done = 0
         files = [context.plan.files[piece.file] for piece in self._split.pieces]
         sources = self._storage.open_each(files, bare=self._reader is None)
         for piece, file, stored in zip(self._split.pieces, files, sources, strict=True):
             before, size = self.bytes_done, piece.end - piece.start
-            # A custom reader runs before any block could tell its path.
-            self.path = task.input_path = file.name
             with stored:
                 opened = open_piece(cast(BinaryIO, stored), file.name, formats.of(file.path), piece)
-                opened.is_whole, opened.memory = size >= file.size, memory
-                if "=" in file.path:
-                    pattern = str(context.spec.locate(self.source.path))
-                    opened.folder_fields = folder_fields(pattern, file.path)
-                opened.known_columns = context.plan.known_columns
-                opened.scratch = context.settings.scratch
-                self._open = opened
-                opened.grew = partial(getattr, stored, "grew")
-                opened.on_bad, opened.tick = on_bad, context.progress.tick
-                for item in read(opened):
+                opened.is_whole, opened.grew = size >= file.size, partial(getattr, stored, "grew")
+                opened.scratch, opened.tick = context.settings.scratch, context.progress.tick
+                for item in chain.from_iterable(read(prepared(each)) for each in files_in(opened)):
                     # A custom reader may have closed the file.
                     done = size if stored.closed else stored.tell() - piece.start
                     self.bytes_done = max(self.bytes_done, before + min(done, size))

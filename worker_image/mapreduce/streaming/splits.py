@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.file_format import FileFormat, FileFormats
+from mapreduce.formats.read.file_format import TEXT_TO_COMMANDS, FileFormat, FileFormats
 from mapreduce.protocol.plan import InputFile, Piece, Split
 from mapreduce.protocol.work import MAX_MAP_TASKS
 from mapreduce.runner.interface import InputWithFiles
@@ -27,7 +27,7 @@ def as_commands_read(step: Step, source: Input, files: list[InputFile]) -> Input
     if source.says_how_to_parse:
         return source
     formats = FileFormats(source)
-    if {formats.of(file.path).name for file in files} <= {"text", "csv", "jsonl"}:
+    if {formats.of(file.path).name for file in files} <= set(TEXT_TO_COMMANDS):
         return source.model_copy(update={"format": "text"})
     # Among files of other formats, `FileFormats` knows the text ones by the input's own command.
     return source.model_copy(update={"mapper": source.mapper or step.mapper})

@@ -23,7 +23,11 @@ def undecoded_lines(piece: OpenPiece) -> Iterator[bytes]:
 
 
 def records_as_lines(format: str, keys: Sequence[Any], values: Sequence[Any]) -> bytes:
-    if format in ("csv", "jsonl", "parquet"):
+    if format == "zip":  # Only in a sample, which does not keep its records' files.
+        format = "text" if type(values[0]) is str else "file" if keys[0] else "jsonl"
+    if format == "tar":
+        values = [{"key": key, **members} for key, members in zip(keys, values, strict=True)]
+    if format in ("csv", "jsonl", "json", "parquet", "arrow", "warc", "tar"):
         return msgspec.json.Encoder(enc_hook=methodcaller("isoformat")).encode_lines(values)
     return pairs_as_lines([None] * len(values) if format == "text" else keys, values)
 

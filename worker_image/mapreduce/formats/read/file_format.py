@@ -19,17 +19,27 @@ FORMAT_OF_EXTENSION = {
     "tsv": "csv",
     "jsonl": "jsonl",
     "ndjson": "jsonl",
-    "json": "jsonl",
+    "json": "json",
     "parquet": "parquet",
+    "arrow": "arrow",
+    "feather": "arrow",
+    "warc": "warc",
+    "wet": "warc",
+    "wat": "warc",
+    "tar": "tar",
     "pairs": "pairs",
 }
+TYPED_FORMATS = ("parquet", "arrow", "warc")
+"""Their columns have Arrow types."""
+TEXT_TO_COMMANDS = ("text", "csv", "jsonl", "json", "warc")
+"""A command gets such files as plain lines, unless the manifest says how to parse them."""
 
 
 @dataclass(frozen=True)
 class FileFormat:
     options: Input
     name: str
-    """An input format, or `reader`."""
+    """An input format, `reader`, or `zip`, whose files each have a format."""
     compression: str
     delimiter: str
     encoding: str
@@ -49,14 +59,20 @@ class FileFormat:
 class FileFormats:
     """The format of each of an input's files."""
 
-    def __init__(self, source: Input) -> None:
+    def __init__(self, source: Input, *, in_zip: bool = False) -> None:
         self._source = source
+        self._opens_zips = not (in_zip or source.reader or source.compression)
+        self._in_zip = in_zip
         self._known: dict[tuple[str, str], FileFormat] = {}
 
     def of(self, path: str) -> FileFormat:
         compression, stem = compression_of(path)
         _, dot, extension = stem.rpartition(".")
         extension = extension.lower()
+        if dot and extension == "zip" and self._opens_zips:
+            return FileFormat(self._source, "zip", compression, ",", "utf-8", "strict", "")
+        if self._source.members and not self._in_zip:
+            raise JobError(f"members applies only to a .zip, and {path} is not read as one")
         key = (extension if dot and extension in FORMAT_OF_EXTENSION else "", compression)
         if key not in self._known:
             self._known[key] = _choose(self._source, path, *key)
@@ -66,8 +82,10 @@ class FileFormats:
 def _choose(source: Input, path: str, extension: str, compression: str) -> FileFormat:
     name = source.format or FORMAT_OF_EXTENSION.get(extension, "text")
     is_for_command = source.mapper and source.mapper.command and not source.says_how_to_parse
-    if is_for_command and name in ("csv", "jsonl"):
+    if is_for_command and name in TEXT_TO_COMMANDS:
         name = "text"
+    if name == "json" and (source.skip_rows is not None or source.joined_archives):
+        name = "jsonl"
     for option, formats in FORMATS_WITH_OPTION.items():
         if getattr(source, option) is not None and name not in formats:
             raise JobError(
@@ -88,6 +106,11 @@ def _choose(source: Input, path: str, extension: str, compression: str) -> FileF
     )
     if format.delimiter in '"\r\n' or not format.delimiter.encode(format.encoding, "ignore"):
         raise JobError(f"delimiter {format.delimiter!r} cannot separate fields in {encoding}")
+    if between := source.record_delimiter:
+        if source.skip_rows is not None:
+            raise JobError("skipRows counts lines, so it cannot go with recordDelimiter")
+        if between.encode(format.encoding, "ignore").decode(format.encoding) != between:
+            raise JobError(f"recordDelimiter {between!r} cannot separate records in {encoding}")
     if (source.record_size or 0) > MAX_RECORD_BYTES:
         raise JobError(f"recordSize is over {MAX_RECORD_BYTES >> 20} MiB, the limit for one record")
     if source.columns and len(set(source.columns)) < len(source.columns):

@@ -27,7 +27,13 @@ _MODULES = {
     "text": ".text_input",
     "csv": ".csv.csv_input",
     "jsonl": ".jsonl_input",
+    "json": ".json_input",
     "parquet": ".parquet_input",
+    "arrow": ".arrow_input",
+    "warc": ".warc_input",
+    "tar": ".tar_input",
+    "zip": ".zip_input",
+    "delimited": ".delimited_input",
     "fixed": ".fixed_input",
     "file": ".file_input",
     "reader": ".custom_input",
@@ -36,9 +42,14 @@ _MODULES = {
 
 
 @cache
-def _module(format: str) -> ModuleType:
+def _imported(name: str) -> ModuleType:
     """On demand, so that a job pays only for the formats it reads."""
-    return import_module(_MODULES[format], __package__)
+    return import_module(_MODULES[name], __package__)
+
+
+def _module(format: FileFormat) -> ModuleType:
+    is_delimited = format.name == "text" and format.options.record_delimiter
+    return _imported("delimited" if is_delimited else format.name)
 
 
 def open_piece(file: BinaryIO, path: str, format: FileFormat, piece: Piece) -> OpenPiece:
@@ -47,8 +58,18 @@ def open_piece(file: BinaryIO, path: str, format: FileFormat, piece: Piece) -> O
     return OpenPiece(content, path, format, piece.start, end, piece.context)
 
 
+def files_in(piece: OpenPiece) -> Iterator[OpenPiece]:
+    """The piece itself or, for a zip, each of the files in it."""
+    if piece.format.name != "zip":
+        yield piece
+    elif piece.end:
+        with _naming_the_archive(piece):
+            for name, format, file, size in _module(piece.format).files(piece):
+                yield open_piece(file, name, format, Piece(0, 0, size))
+
+
 def read_blocks(piece: OpenPiece, reader: Reader | None = None) -> Iterator[RecordBlock]:
-    module, name = _module(piece.format.name), piece.format.name
+    module, name = _module(piece.format), piece.format.name
     if piece.end == 0 and name not in ("file", "reader"):
         return
     try:
@@ -62,7 +83,7 @@ def read_blocks(piece: OpenPiece, reader: Reader | None = None) -> Iterator[Reco
 
 
 def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> Iterator[SizedBatch]:
-    module = _module(piece.format.name)
+    module = _module(piece.format)
     piece.block_bytes = BATCH_BYTES
     if not hasattr(module, "batches"):
         yield from resized(map(records_to_batch, read_blocks(piece, reader)), rows)
@@ -73,8 +94,8 @@ def read_batches(piece: OpenPiece, rows: int, reader: Reader | None = None) -> I
 
 def read_lines(piece: OpenPiece, reader: Reader | None = None) -> Iterator[bytes]:
     """Text is left undecoded, unless the manifest says how to decode it."""
-    format = piece.format
-    if format.name != "text" or format.options.encoding or format.options.errors:
+    format, options = piece.format, piece.format.options
+    if format.name != "text" or options.encoding or options.errors or options.record_delimiter:
         for block in read_blocks(piece, reader):
             yield records_as_lines(format.name, list(block.keys), list(block.values))
     elif piece.end:
@@ -83,13 +104,13 @@ def read_lines(piece: OpenPiece, reader: Reader | None = None) -> Iterator[bytes
 
 
 def empty_batch(piece: OpenPiece) -> Any:
-    """The columns of a CSV or Parquet file, as a `pyarrow.RecordBatch` of no rows."""
+    """The columns of a CSV file or a typed one, as a `pyarrow.RecordBatch` of no rows."""
     with _naming_the_archive(piece):
-        return _module(piece.format.name).empty_batch(piece)
+        return _module(piece.format).empty_batch(piece)
 
 
 def needs_aligning(format: FileFormat) -> bool:
-    return hasattr(_module(format.name), "boundaries")
+    return hasattr(_module(format), "boundaries")
 
 
 def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
@@ -100,7 +121,7 @@ def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
     whole.block_bytes = BATCH_BYTES
     aligned: list[tuple[int, bytes]] = []
     waiting = None
-    for starts, context in _module(whole.format.name).boundaries(whole):
+    for starts, context in _module(whole.format).boundaries(whole):
         if waiting is None and len(starts):
             waiting = bisect_left(cuts, starts[0] + 1)
         while waiting is not None and waiting < len(cuts) and len(starts):

@@ -24,8 +24,7 @@ _NOT_STRICT_JSON = (msgspec.MsgspecError, ValueError, RecursionError)
 _NOTHING = object()
 _OR_SET_COLUMNS = "or set columns to read only the fields that you need"
 _ONE_VALUE_A_LINE = (
-    "jsonl needs one whole value on each line, so for a document of several lines set "
-    "format: file or a reader"
+    "jsonl needs one whole value on each line, so for a document of several lines set format: json"
 )
 
 
@@ -69,20 +68,20 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
     for chunk in _chunks(piece):
         batch = None if schema is None else _arrow_batch(piece, chunk, schema)
         if batch is None and (block := _block(piece, chunk)):
-            batch = _python_batch(piece, block)
+            batch = python_batch(piece, block)
             schema = batch.records.schema if batch and type(block.values[0]) is dict else None
         if batch is not None:
             yield batch
 
 
-def _python_batch(piece: OpenPiece, block: RecordBlock) -> Batch | None:
+def python_batch(piece: OpenPiece, block: RecordBlock) -> Batch | None:
     try:
         records, places, _ = records_to_batch(block)
     except JobError as error:
         kept = list(_fitting_alone(piece, block, range(len(block))))
         if len(kept) == len(block):
             raise JobError(f"{error}, {_OR_SET_COLUMNS}") from None
-        return _python_batch(piece, _only(block, kept)) if kept else None
+        return python_batch(piece, _only(block, kept)) if kept else None
     for index, field in enumerate(records.schema):
         if field.name in piece.folder_fields and field.type == "null":
             records = records.set_column(index, field.name, records[index].cast("string"))
@@ -107,7 +106,7 @@ def _fitting_alone(piece: OpenPiece, block: RecordBlock, rows: range) -> Iterato
 
 def _only(block: RecordBlock, rows: Sequence[int]) -> RecordBlock:
     values, places = ([each[row] for row in rows] for each in (block.values, block.places))
-    return RecordBlock(block.path, [None] * len(rows), values, places)
+    return RecordBlock(block.path, [None] * len(rows), values, places, block.unit)
 
 
 def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
@@ -147,18 +146,23 @@ def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
 
 
 def _block(piece: OpenPiece, chunk: Chunk) -> RecordBlock:
-    values, places = _values(piece, chunk)
+    return rows_block(piece, *_values(piece, chunk), "offset")
+
+
+def rows_block(piece: OpenPiece, values: list[Any], places: list[int], unit: str) -> RecordBlock:
+    """Parsed values, with `columns` and folder fields applied."""
     columns = piece.format.options.columns
     if columns and set(map(type, values)) != {dict}:
         is_row = [type(value) is dict for value in values]
-        for value, offset in zip(values, places, strict=True):
+        for value, place in zip(values, places, strict=True):
             if type(value) is not dict:
-                problem = f"columns needs an object on each line, not {excerpt(json.dumps(value))}"
-                piece.bad_record(f"offset {offset}", problem, json.dumps(value))
+                problem = f"columns needs an object, not {excerpt(json.dumps(value))}"
+                piece.bad_record(f"{unit} {place}", problem, json.dumps(value))
         values, places = [*compress(values, is_row)], [*compress(places, is_row)]
     if columns and not piece.folder_fields:
         values = [{name: row.get(name) for name in columns} for row in values]
-    return RecordBlock(piece.path, [None] * len(values), rows_with_fields(piece, values), places)
+    rows = rows_with_fields(piece, values)
+    return RecordBlock(piece.path, [None] * len(rows), rows, places, unit)
 
 
 def _values(piece: OpenPiece, chunk: Chunk) -> tuple[list[Any], list[int]]:

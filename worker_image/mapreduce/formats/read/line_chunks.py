@@ -95,13 +95,13 @@ def with_rows_to_skip(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[tup
         elif options.skip_rows and piece.starts_archive(offset := chunk.offset - chunk.bom):
             first = chunk.data.splitlines()[0].removeprefix(codecs.BOM_UTF8)
             starts_alike = first == top and not options.joined_archives
-            if starts_alike or _joins_files(piece, offset, "skipRows may apply to the next too"):
+            if starts_alike or joins_files(piece, offset, "skipRows may apply to the next too"):
                 rows = options.skip_rows
         yield chunk, rows
         rows = rows and max(rows - len(line_ends(chunk.data)), 0)
 
 
-def _joins_files(piece: OpenPiece, offset: int, doubt: str) -> bool:
+def joins_files(piece: OpenPiece, offset: int, doubt: str) -> bool:
     """`cat` joins whole files, and pbzip2 cuts one anywhere. Nothing in the bytes tells which."""
     if not (stated := piece.format.options.joined_archives):
         raise piece.bad_file(
@@ -164,7 +164,7 @@ class _Lines:
         try:
             for data, follows_join in self._reads():
                 if follows_join:
-                    if (held or self._dropping) and _joins_files(
+                    if (held or self._dropping) and joins_files(
                         self._piece, self._offset + held, "its last line has no ending"
                     ):
                         yield Chunk(self._offset, b"".join(unfinished))

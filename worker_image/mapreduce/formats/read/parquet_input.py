@@ -1,23 +1,19 @@
 """`parquet`: `None`, and a row as a dict. A row group belongs to the piece in which it starts."""
 
-import shutil
-import tempfile
-from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from itertools import accumulate
-from typing import Any, BinaryIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mapreduce.arrow.pandas_index import PandasIndex
 from mapreduce.arrow.types import no_rows
-from mapreduce.errors import JobError
 from mapreduce.formats.omitted_columns import OmittedColumns
 from mapreduce.formats.read.arrow_batches import Batch
-from mapreduce.formats.read.dict_rows import batch_rows
-from mapreduce.formats.read.folder_fields import batch_with_fields, to_read
+from mapreduce.formats.read.arrow_files import arrow_file, checked_columns, row_blocks
+from mapreduce.formats.read.folder_fields import batch_with_fields
 from mapreduce.formats.read.piece import OpenPiece, RecordBlock
 
 PLAIN_TYPE = b"mapreduce.plain_type"
@@ -30,9 +26,7 @@ _MAX_BATCH_ROWS = 65_536
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    for records, numbers, unit in _batches(piece, _MAX_BLOCK_ROWS):
-        rows = _to_dicts(piece, records, numbers[0])
-        yield RecordBlock(piece.path, [None] * len(rows), rows, numbers, unit)
+    return row_blocks(piece, _batches(piece, _MAX_BLOCK_ROWS))
 
 
 def batches(piece: OpenPiece) -> Iterator[Batch]:
@@ -58,7 +52,7 @@ class _Columns:
         self._omitted = OmittedColumns(parquet)
         self._index = PandasIndex(parquet.schema_arrow, parquet.metadata.num_rows)
         stored = self._omitted.names
-        self._wanted = _checked_columns(piece, [*stored, *self._index.ranges])
+        self._wanted = checked_columns(piece, [*stored, *self._index.ranges])
         if not self._wanted and self._index.unnamed:
             self._wanted = self._index.names(stored)
         self._stored = self._wanted and [name for name in self._wanted if name in stored]
@@ -116,68 +110,12 @@ def _group_starts(metadata: Any) -> list[int]:
 
 @contextmanager
 def _opened(piece: OpenPiece) -> Iterator[Any]:
-    with ExitStack() as stack:
-        file: BinaryIO = piece.file
-        if piece.format.compression != "none":  # Parquet is read from its end.
-            file = stack.enter_context(tempfile.TemporaryFile(dir=piece.scratch))
-            shutil.copyfileobj(piece.file, file)
-        noting = _FileNotingErrors(file)
-        try:
-            yield pq.ParquetFile(
-                pa.PythonFile(noting, "r"),
-                buffer_size=_BUFFER_BYTES,
-                pre_buffer=False,
-                # In nanoseconds, a year outside 1677 to 2262 would wrap round without an error.
-                coerce_int96_timestamp_unit="us",
-                page_checksum_verification=True,
-            )
-        except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            if noting.failed or isinstance(error, MemoryError):
-                raise
-            raise JobError(
-                f"{piece.path} is damaged, truncated or not Parquet: {str(error).strip()}"
-            ) from None
-
-
-class _FileNotingErrors:
-    """Arrow reports a damaged page as an OSError. This tells that from a failing disk."""
-
-    closed = failed = False
-
-    def __init__(self, file: BinaryIO) -> None:
-        self._file = file
-        self.seek, self.tell = file.seek, file.tell
-
-    def read(self, size: int = -1) -> bytes:
-        try:
-            return self._file.read(size)
-        except OSError:
-            self.failed = True
-            raise
-
-    def close(self) -> None:
-        pass
-
-
-def _checked_columns(piece: OpenPiece, present: list[str]) -> list[str] | None:
-    wanted, counts = to_read(piece, present), Counter(present)
-    for name in wanted or present:
-        if counts[name] == 0:
-            raise JobError(
-                f"{piece.path}: columns names {name!r}, but it has only {present!s:.500}"
-            )
-        if counts[name] > 1:
-            raise JobError(
-                f"{piece.path} repeats the column name {name!r}: set columns to read only others"
-            )
-    return wanted
-
-
-def _to_dicts(piece: OpenPiece, batch: Any, first_row: int) -> list[dict[str, Any]]:
-    try:
-        return batch_rows(batch)
-    except JobError as error:
-        raise piece.bad_file(
-            f"rows {first_row} to {first_row + batch.num_rows - 1}",
-            f"{error}: set columns to leave it out, or batchSize to read it as Arrow",
-        ) from None
+    with arrow_file(piece, "Parquet") as file:
+        yield pq.ParquetFile(
+            file,
+            buffer_size=_BUFFER_BYTES,
+            pre_buffer=False,
+            # In nanoseconds, a year outside 1677 to 2262 would wrap round without an error.
+            coerce_int96_timestamp_unit="us",
+            page_checksum_verification=True,
+        )

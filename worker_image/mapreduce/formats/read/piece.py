@@ -1,6 +1,9 @@
 """What every input format is given, and what it gives back."""
 
-from collections.abc import Callable, Sequence
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BufferedReader
 from typing import Any, BinaryIO, cast
@@ -78,6 +81,22 @@ class OpenPiece:
         if self.format.compression == "none":
             return None
         return cast("BufferedReader[Members]", self.file).raw
+
+    def rewind(self) -> None:
+        if self.members:
+            self.file = self.members.from_the_start()
+        else:
+            self.file.seek(0)
+
+    @contextmanager
+    def seekable(self) -> Iterator[BinaryIO]:
+        """For formats that are read from their end."""
+        if self.format.compression == "none":
+            yield self.file
+            return
+        with tempfile.TemporaryFile(dir=self.scratch) as copy:
+            shutil.copyfileobj(self.file, copy)
+            yield copy
 
     def starts_archive(self, offset: int) -> bool:
         """Whether one of several archives that were joined with `cat` starts at this offset."""

@@ -26,9 +26,11 @@ _SAME_IN_PARQUET = re.compile(r"\blarge_|_view\b| not null|(?<=<)(item|element):
 
 
 def stored_columns(file: BinaryIO, name: str) -> Any:
-    """The Arrow schema of a Parquet or CSV file."""
+    """The Arrow schema of a Parquet, Arrow or CSV file."""
     compression, stem = compression_of(name)
     try:
+        if stem.endswith(".arrow"):
+            return pa.ipc.open_file(file).schema
         if stem.endswith(".parquet"):
             parquet = pq.ParquetFile(file, pre_buffer=False)
             fields = OmittedColumns(parquet).restored(no_rows(parquet.schema_arrow)).schema
@@ -70,7 +72,7 @@ class KeptColumns:
         return schema
 
     def _described(self, columns: Any, left_out: Collection[str]) -> dict[str, str]:
-        if not self._form.extension.endswith(".parquet"):
+        if not self._form.extension.endswith((".parquet", ".arrow")):
             return {name: f"field {number}" for number, name in enumerate(columns.names, 1)}
         fields = (field for field in columns if field.name not in left_out)
         return {field.name: _SAME_IN_PARQUET.sub("", str(field.type)) for field in fields}

@@ -108,9 +108,12 @@ class ParquetFormat(OutputFormat):
                 )
         return schema
 
+    def _columns(self, schema: bytes) -> Any:
+        return self._declared.arrow if self._declared else _storable_schema(load_schema(schema))
+
     @contextmanager
     def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
-        columns = self._declared.arrow if self._declared else _storable_schema(load_schema(schema))
+        columns = self._columns(schema)
         named = FolderColumns(self._folder, _checked_depth(columns), omits=self._omits_columns)
         try:
             writer = pq.ParquetWriter(

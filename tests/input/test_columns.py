@@ -37,7 +37,7 @@ def test_a_late_field_is_in_every_batch(tmp_path, short_reads, size):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [(b"[1]", "needs an object on each line"), (b'{"n": 1, "junk": "\xff"}', "byte 0xff")],
+    [(b"[1]", "needs an object"), (b'{"n": 1, "junk": "\xff"}', "byte 0xff")],
 )
 def test_a_line_that_is_no_row_is_a_bad_record(tmp_path, short_reads, line, message):
     good = json_lines([{"n": 1}] * 20)

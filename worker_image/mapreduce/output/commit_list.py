@@ -28,12 +28,13 @@ def list_commit(winners: Winners, files: StageFiles) -> Commit:
     parts = [part for receipt in receipts for part in receipt.parts]
     winners.output.committer.check(winners.folder, [part.file for part in parts])
     form = output_format(winners.context)
+    beside = _side_output(winners, receipts)
     if spec.format == "files":
-        listed = file_list([part.file.name for part in parts])
+        listed = file_list([file.name for file in (*(part.file for part in parts), *beside)])
         parts.append(Part(files.put([listed], FILE_LIST)))
     elif not receipts and not spec.folder and not spec.writer:
         parts = [files.write_part(part_name(0, 1, form.extension), form, [], form.unify([]))]
-    names, beside = [part.file.name for part in parts], _side_output(winners, receipts)
+    names = [part.file.name for part in parts]
     existing = existing_output(winners.context, winners.output)
     old = existing.replaced_files(names, {file.name for file in beside})
     schema = _unified_schema(winners, parts, form, receipts) if form.unifies else b""

@@ -91,7 +91,7 @@ def _members(piece: OpenPiece) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInf
                 if kind == "InvalidHeaderError":
                     problem = f"the file is damaged or not tar ({error})"
                     raise piece.bad_file(f"offset {archive.offset}", problem) from None
-                if kind != "EOFHeaderError" and not after_zeros:
+                if kind != "EOFHeaderError" and not (after_zeros and kind == "EmptyHeaderError"):
                     raise tarfile.ReadError from None
                 after_zeros = True
                 raise

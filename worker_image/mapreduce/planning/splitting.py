@@ -41,7 +41,7 @@ class StageInput:
 
 
 def _record_bytes(file: InputFile, format: FileFormat) -> int:
-    compressed = format.compression != "none" or format.name == "parquet"
+    compressed = format.compression != "none" or format.name in ("parquet", "zip")
     return file.size * (_EXPANSION if compressed else 1)
 
 

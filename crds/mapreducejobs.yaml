@@ -178,7 +178,11 @@ spec:
                       - text
                       - csv
                       - jsonl
+                      - json
                       - parquet
+                      - arrow
+                      - warc
+                      - tar
                       - file
                       - fixed
                       - pairs
@@ -279,6 +283,17 @@ spec:
                       - surrogateescape
                       - backslashreplace
                       type: string
+                    recordDelimiter:
+                      description: What separates `text` records in place of line ends, such as two line
+                        breaks.
+                      maxLength: 253
+                      minLength: 1
+                      type: string
+                    members:
+                      description: Which files in a `.zip` to read, such as `*.csv`. By default, all that
+                        are not hidden.
+                      maxLength: 253
+                      type: string
                     delimiter:
                       description: The character between CSV fields. By default, the comma, semicolon,
                         tab or bar that fits.
@@ -338,12 +353,15 @@ spec:
                       type: integer
                   type: object
                   x-kubernetes-validations:
-                  - message: encoding applies only to format text, csv, jsonl
+                  - message: encoding applies only to format text, csv, jsonl, json
                     rule: '!has(self.encoding) || !has(self.reader) && (!has(self.format) || self.format
-                      in [''text'', ''csv'', ''jsonl''])'
-                  - message: errors applies only to format text, csv, jsonl
+                      in [''text'', ''csv'', ''jsonl'', ''json''])'
+                  - message: errors applies only to format text, csv, jsonl, json
                     rule: '!has(self.errors) || !has(self.reader) && (!has(self.format) || self.format
-                      in [''text'', ''csv'', ''jsonl''])'
+                      in [''text'', ''csv'', ''jsonl'', ''json''])'
+                  - message: recordDelimiter applies only to format text
+                    rule: '!has(self.recordDelimiter) || !has(self.reader) && (!has(self.format) || self.format
+                      in [''text''])'
                   - message: delimiter applies only to format csv
                     rule: '!has(self.delimiter) || !has(self.reader) && (!has(self.format) || self.format
                       in [''csv''])'
@@ -356,9 +374,9 @@ spec:
                   - message: joinedArchives applies only to format text, csv, jsonl
                     rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format) || self.format
                       in [''text'', ''csv'', ''jsonl''])'
-                  - message: columns applies only to format csv, jsonl, parquet
+                  - message: columns applies only to format csv, jsonl, json, parquet, arrow, warc
                     rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
-                      in [''csv'', ''jsonl'', ''parquet''])'
+                      in [''csv'', ''jsonl'', ''json'', ''parquet'', ''arrow'', ''warc''])'
                   - message: recordSize applies only to format fixed
                     rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format) || self.format
                       in [''fixed''])'
@@ -434,6 +452,9 @@ spec:
                     - csv
                     - jsonl
                     - parquet
+                    - arrow
+                    - tar
+                    - files
                     - raw
                     - pairs
                     type: string
@@ -501,9 +522,9 @@ spec:
                 x-kubernetes-validations:
                 - message: set format or writer, not both
                   rule: '!(has(self.format) && has(self.writer))'
-                - message: schema applies only to format csv, jsonl, parquet
+                - message: schema applies only to format csv, jsonl, parquet, arrow
                   rule: '!has(self.schema) || !has(self.writer) && (!has(self.format) || self.format in
-                    [''csv'', ''jsonl'', ''parquet''])'
+                    [''csv'', ''jsonl'', ''parquet'', ''arrow''])'
                 - message: replaceFolders needs folder
                   rule: self.ifExists != 'replaceFolders' || has(self.folder)
                 - message: path may not be node://, https://, http://, hf://, code://, step://, which
@@ -583,7 +604,11 @@ spec:
                             - text
                             - csv
                             - jsonl
+                            - json
                             - parquet
+                            - arrow
+                            - warc
+                            - tar
                             - file
                             - fixed
                             - pairs
@@ -685,6 +710,17 @@ spec:
                             - surrogateescape
                             - backslashreplace
                             type: string
+                          recordDelimiter:
+                            description: What separates `text` records in place of line ends, such as
+                              two line breaks.
+                            maxLength: 253
+                            minLength: 1
+                            type: string
+                          members:
+                            description: Which files in a `.zip` to read, such as `*.csv`. By default,
+                              all that are not hidden.
+                            maxLength: 253
+                            type: string
                           delimiter:
                             description: The character between CSV fields. By default, the comma, semicolon,
                               tab or bar that fits.
@@ -746,12 +782,15 @@ spec:
                             type: integer
                         type: object
                         x-kubernetes-validations:
-                        - message: encoding applies only to format text, csv, jsonl
+                        - message: encoding applies only to format text, csv, jsonl, json
                           rule: '!has(self.encoding) || !has(self.reader) && (!has(self.format) || self.format
-                            in [''text'', ''csv'', ''jsonl''])'
-                        - message: errors applies only to format text, csv, jsonl
+                            in [''text'', ''csv'', ''jsonl'', ''json''])'
+                        - message: errors applies only to format text, csv, jsonl, json
                           rule: '!has(self.errors) || !has(self.reader) && (!has(self.format) || self.format
-                            in [''text'', ''csv'', ''jsonl''])'
+                            in [''text'', ''csv'', ''jsonl'', ''json''])'
+                        - message: recordDelimiter applies only to format text
+                          rule: '!has(self.recordDelimiter) || !has(self.reader) && (!has(self.format)
+                            || self.format in [''text''])'
                         - message: delimiter applies only to format csv
                           rule: '!has(self.delimiter) || !has(self.reader) && (!has(self.format) || self.format
                             in [''csv''])'
@@ -764,9 +803,9 @@ spec:
                         - message: joinedArchives applies only to format text, csv, jsonl
                           rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
                             || self.format in [''text'', ''csv'', ''jsonl''])'
-                        - message: columns applies only to format csv, jsonl, parquet
+                        - message: columns applies only to format csv, jsonl, json, parquet, arrow, warc
                           rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
-                            in [''csv'', ''jsonl'', ''parquet''])'
+                            in [''csv'', ''jsonl'', ''json'', ''parquet'', ''arrow'', ''warc''])'
                         - message: recordSize applies only to format fixed
                           rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format) || self.format
                             in [''fixed''])'

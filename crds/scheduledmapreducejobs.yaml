@@ -284,7 +284,11 @@ spec:
                               - text
                               - csv
                               - jsonl
+                              - json
                               - parquet
+                              - arrow
+                              - warc
+                              - tar
                               - file
                               - fixed
                               - pairs
@@ -387,6 +391,17 @@ spec:
                               - surrogateescape
                               - backslashreplace
                               type: string
+                            recordDelimiter:
+                              description: What separates `text` records in place of line ends, such as
+                                two line breaks.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            members:
+                              description: Which files in a `.zip` to read, such as `*.csv`. By default,
+                                all that are not hidden.
+                              maxLength: 253
+                              type: string
                             delimiter:
                               description: The character between CSV fields. By default, the comma, semicolon,
                                 tab or bar that fits.
@@ -449,12 +464,15 @@ spec:
                               type: integer
                           type: object
                           x-kubernetes-validations:
-                          - message: encoding applies only to format text, csv, jsonl
+                          - message: encoding applies only to format text, csv, jsonl, json
                             rule: '!has(self.encoding) || !has(self.reader) && (!has(self.format) || self.format
-                              in [''text'', ''csv'', ''jsonl''])'
-                          - message: errors applies only to format text, csv, jsonl
+                              in [''text'', ''csv'', ''jsonl'', ''json''])'
+                          - message: errors applies only to format text, csv, jsonl, json
                             rule: '!has(self.errors) || !has(self.reader) && (!has(self.format) || self.format
-                              in [''text'', ''csv'', ''jsonl''])'
+                              in [''text'', ''csv'', ''jsonl'', ''json''])'
+                          - message: recordDelimiter applies only to format text
+                            rule: '!has(self.recordDelimiter) || !has(self.reader) && (!has(self.format)
+                              || self.format in [''text''])'
                           - message: delimiter applies only to format csv
                             rule: '!has(self.delimiter) || !has(self.reader) && (!has(self.format) ||
                               self.format in [''csv''])'
@@ -467,9 +485,10 @@ spec:
                           - message: joinedArchives applies only to format text, csv, jsonl
                             rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
                               || self.format in [''text'', ''csv'', ''jsonl''])'
-                          - message: columns applies only to format csv, jsonl, parquet
+                          - message: columns applies only to format csv, jsonl, json, parquet, arrow,
+                              warc
                             rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
-                              in [''csv'', ''jsonl'', ''parquet''])'
+                              in [''csv'', ''jsonl'', ''json'', ''parquet'', ''arrow'', ''warc''])'
                           - message: recordSize applies only to format fixed
                             rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format) ||
                               self.format in [''fixed''])'
@@ -546,6 +565,9 @@ spec:
                             - csv
                             - jsonl
                             - parquet
+                            - arrow
+                            - tar
+                            - files
                             - raw
                             - pairs
                             type: string
@@ -615,9 +637,9 @@ spec:
                         x-kubernetes-validations:
                         - message: set format or writer, not both
                           rule: '!(has(self.format) && has(self.writer))'
-                        - message: schema applies only to format csv, jsonl, parquet
+                        - message: schema applies only to format csv, jsonl, parquet, arrow
                           rule: '!has(self.schema) || !has(self.writer) && (!has(self.format) || self.format
-                            in [''csv'', ''jsonl'', ''parquet''])'
+                            in [''csv'', ''jsonl'', ''parquet'', ''arrow''])'
                         - message: replaceFolders needs folder
                           rule: self.ifExists != 'replaceFolders' || has(self.folder)
                         - message: path may not be node://, https://, http://, hf://, code://, step://,
@@ -701,7 +723,11 @@ spec:
                                     - text
                                     - csv
                                     - jsonl
+                                    - json
                                     - parquet
+                                    - arrow
+                                    - warc
+                                    - tar
                                     - file
                                     - fixed
                                     - pairs
@@ -805,6 +831,17 @@ spec:
                                     - surrogateescape
                                     - backslashreplace
                                     type: string
+                                  recordDelimiter:
+                                    description: What separates `text` records in place of line ends,
+                                      such as two line breaks.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  members:
+                                    description: Which files in a `.zip` to read, such as `*.csv`. By
+                                      default, all that are not hidden.
+                                    maxLength: 253
+                                    type: string
                                   delimiter:
                                     description: The character between CSV fields. By default, the comma,
                                       semicolon, tab or bar that fits.
@@ -867,12 +904,15 @@ spec:
                                     type: integer
                                 type: object
                                 x-kubernetes-validations:
-                                - message: encoding applies only to format text, csv, jsonl
+                                - message: encoding applies only to format text, csv, jsonl, json
                                   rule: '!has(self.encoding) || !has(self.reader) && (!has(self.format)
-                                    || self.format in [''text'', ''csv'', ''jsonl''])'
-                                - message: errors applies only to format text, csv, jsonl
+                                    || self.format in [''text'', ''csv'', ''jsonl'', ''json''])'
+                                - message: errors applies only to format text, csv, jsonl, json
                                   rule: '!has(self.errors) || !has(self.reader) && (!has(self.format)
-                                    || self.format in [''text'', ''csv'', ''jsonl''])'
+                                    || self.format in [''text'', ''csv'', ''jsonl'', ''json''])'
+                                - message: recordDelimiter applies only to format text
+                                  rule: '!has(self.recordDelimiter) || !has(self.reader) && (!has(self.format)
+                                    || self.format in [''text''])'
                                 - message: delimiter applies only to format csv
                                   rule: '!has(self.delimiter) || !has(self.reader) && (!has(self.format)
                                     || self.format in [''csv''])'
@@ -885,9 +925,11 @@ spec:
                                 - message: joinedArchives applies only to format text, csv, jsonl
                                   rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
                                     || self.format in [''text'', ''csv'', ''jsonl''])'
-                                - message: columns applies only to format csv, jsonl, parquet
+                                - message: columns applies only to format csv, jsonl, json, parquet, arrow,
+                                    warc
                                   rule: '!has(self.columns) || !has(self.reader) && (!has(self.format)
-                                    || self.format in [''csv'', ''jsonl'', ''parquet''])'
+                                    || self.format in [''csv'', ''jsonl'', ''json'', ''parquet'', ''arrow'',
+                                    ''warc''])'
                                 - message: recordSize applies only to format fixed
                                   rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format)
                                     || self.format in [''fixed''])'

@@ -46,6 +46,10 @@ def files_of_job(target: Target, name: str, image: str | None) -> Files:
     stored = MapReduceJob.from_manifest(job.resource)
     spec = stored.spec
     output = spec.locate(spec.output.path)
+    if spec.output.format == "files":
+        raise CommandError(
+            f"{job.name} wrote a file for each pair, and no parts: give cat a path in {output}"
+        )
     if isinstance(source, LocalRuns):
         paths = RunPaths.of(job.resource)
         # The job's own settings say which store it wrote to.

@@ -11,19 +11,22 @@ from mapreduce.spec.functions import Mapper
 from mapreduce.spec.paths import INPUT_SCHEMES, without_queries
 from mapreduce.spec.s3 import S3
 
-InputFormat = Literal["text", "csv", "jsonl", "parquet", "file", "fixed", "pairs"]
-OutputFormat = Literal["text", "csv", "jsonl", "parquet", "raw", "pairs"]
+InputFormat = Literal[
+    "text", "csv", "jsonl", "json", "parquet", "arrow", "warc", "tar", "file", "fixed", "pairs"
+]
+OutputFormat = Literal["text", "csv", "jsonl", "parquet", "arrow", "tar", "files", "raw", "pairs"]
 Compression = Literal["none", "gzip", "bzip2", "xz", "zstd"]
 ShortText = Annotated[str, Field(max_length=253)]
 
 FORMATS_WITH_OPTION: dict[str, tuple[InputFormat, ...]] = {
-    "encoding": ("text", "csv", "jsonl"),
-    "errors": ("text", "csv", "jsonl"),
+    "encoding": ("text", "csv", "jsonl", "json"),
+    "errors": ("text", "csv", "jsonl", "json"),
+    "record_delimiter": ("text",),
     "delimiter": ("csv",),
     "header": ("csv",),
     "skip_rows": ("text", "csv", "jsonl"),
     "joined_archives": ("text", "csv", "jsonl"),
-    "columns": ("csv", "jsonl", "parquet"),
+    "columns": ("csv", "jsonl", "json", "parquet", "arrow", "warc"),
     "record_size": ("fixed",),
     "key_size": ("fixed",),
 }
@@ -88,6 +91,10 @@ class Input(Model):
         None
     )
     """What to do with bytes that do not decode. `strict` by default."""
+    record_delimiter: str | None = Field(None, min_length=1, max_length=253)
+    """What separates `text` records in place of line ends, such as two line breaks."""
+    members: ShortText | None = None
+    """Which files in a `.zip` to read, such as `*.csv`. By default, all that are not hidden."""
     delimiter: str | None = Field(None, min_length=1, max_length=1)
     """The character between CSV fields. By default, the comma, semicolon, tab or bar that fits."""
     header: bool | None = None
@@ -112,7 +119,7 @@ class Input(Model):
     @property
     def says_how_to_parse(self) -> bool:
         parsing = (self.format, self.reader, self.delimiter, self.header, self.columns)
-        return any(option is not None for option in parsing)
+        return any(option is not None for option in (*parsing, self.record_delimiter))
 
     @model_validator(mode="after")
     def _options_apply(self) -> Self:
@@ -161,8 +168,8 @@ class Output(Model):
         ("!(has(self.format) && has(self.writer))", "set format or writer, not both"),
         (
             "!has(self.schema) || !has(self.writer) && "
-            "(!has(self.format) || self.format in ['csv', 'jsonl', 'parquet'])",
-            "schema applies only to format csv, jsonl, parquet",
+            "(!has(self.format) || self.format in ['csv', 'jsonl', 'parquet', 'arrow'])",
+            "schema applies only to format csv, jsonl, parquet, arrow",
         ),
         ("self.ifExists != 'replaceFolders' || has(self.folder)", "replaceFolders needs folder"),
         (
@@ -192,8 +199,10 @@ class Output(Model):
     def _options_apply(self) -> Self:
         if self.format and self.writer:
             raise ValueError("set format or writer, not both")
-        if self.columns and (self.writer or self.format in ("text", "raw", "pairs")):
-            raise ValueError("schema applies only to format csv, jsonl, parquet")
+        if self.columns and (
+            self.writer or self.format in ("text", "tar", "files", "raw", "pairs")
+        ):
+            raise ValueError("schema applies only to format csv, jsonl, parquet, arrow")
         if self.if_exists == "replaceFolders" and self.folder is None:
             raise ValueError("replaceFolders needs folder")
         return self

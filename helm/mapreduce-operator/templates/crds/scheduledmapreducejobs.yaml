@@ -287,7 +287,11 @@ spec:
                               - text
                               - csv
                               - jsonl
+                              - json
                               - parquet
+                              - arrow
+                              - warc
+                              - tar
                               - file
                               - fixed
                               - pairs
@@ -390,6 +394,17 @@ spec:
                               - surrogateescape
                               - backslashreplace
                               type: string
+                            recordDelimiter:
+                              description: What separates `text` records in place of line ends, such as
+                                two line breaks.
+                              maxLength: 253
+                              minLength: 1
+                              type: string
+                            members:
+                              description: Which files in a `.zip` to read, such as `*.csv`. By default,
+                                all that are not hidden.
+                              maxLength: 253
+                              type: string
                             delimiter:
                               description: The character between CSV fields. By default, the comma, semicolon,
                                 tab or bar that fits.
@@ -452,12 +467,15 @@ spec:
                               type: integer
                           type: object
                           x-kubernetes-validations:
-                          - message: encoding applies only to format text, csv, jsonl
+                          - message: encoding applies only to format text, csv, jsonl, json
                             rule: '!has(self.encoding) || !has(self.reader) && (!has(self.format) || self.format
-                              in [''text'', ''csv'', ''jsonl''])'
-                          - message: errors applies only to format text, csv, jsonl
+                              in [''text'', ''csv'', ''jsonl'', ''json''])'
+                          - message: errors applies only to format text, csv, jsonl, json
                             rule: '!has(self.errors) || !has(self.reader) && (!has(self.format) || self.format
-                              in [''text'', ''csv'', ''jsonl''])'
+                              in [''text'', ''csv'', ''jsonl'', ''json''])'
+                          - message: recordDelimiter applies only to format text
+                            rule: '!has(self.recordDelimiter) || !has(self.reader) && (!has(self.format)
+                              || self.format in [''text''])'
                           - message: delimiter applies only to format csv
                             rule: '!has(self.delimiter) || !has(self.reader) && (!has(self.format) ||
                               self.format in [''csv''])'
@@ -470,9 +488,10 @@ spec:
                           - message: joinedArchives applies only to format text, csv, jsonl
                             rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
                               || self.format in [''text'', ''csv'', ''jsonl''])'
-                          - message: columns applies only to format csv, jsonl, parquet
+                          - message: columns applies only to format csv, jsonl, json, parquet, arrow,
+                              warc
                             rule: '!has(self.columns) || !has(self.reader) && (!has(self.format) || self.format
-                              in [''csv'', ''jsonl'', ''parquet''])'
+                              in [''csv'', ''jsonl'', ''json'', ''parquet'', ''arrow'', ''warc''])'
                           - message: recordSize applies only to format fixed
                             rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format) ||
                               self.format in [''fixed''])'
@@ -549,6 +568,9 @@ spec:
                             - csv
                             - jsonl
                             - parquet
+                            - arrow
+                            - tar
+                            - files
                             - raw
                             - pairs
                             type: string
@@ -618,9 +640,9 @@ spec:
                         x-kubernetes-validations:
                         - message: set format or writer, not both
                           rule: '!(has(self.format) && has(self.writer))'
-                        - message: schema applies only to format csv, jsonl, parquet
+                        - message: schema applies only to format csv, jsonl, parquet, arrow
                           rule: '!has(self.schema) || !has(self.writer) && (!has(self.format) || self.format
-                            in [''csv'', ''jsonl'', ''parquet''])'
+                            in [''csv'', ''jsonl'', ''parquet'', ''arrow''])'
                         - message: replaceFolders needs folder
                           rule: self.ifExists != 'replaceFolders' || has(self.folder)
                         - message: path may not be node://, https://, http://, hf://, code://, step://,
@@ -704,7 +726,11 @@ spec:
                                     - text
                                     - csv
                                     - jsonl
+                                    - json
                                     - parquet
+                                    - arrow
+                                    - warc
+                                    - tar
                                     - file
                                     - fixed
                                     - pairs
@@ -808,6 +834,17 @@ spec:
                                     - surrogateescape
                                     - backslashreplace
                                     type: string
+                                  recordDelimiter:
+                                    description: What separates `text` records in place of line ends,
+                                      such as two line breaks.
+                                    maxLength: 253
+                                    minLength: 1
+                                    type: string
+                                  members:
+                                    description: Which files in a `.zip` to read, such as `*.csv`. By
+                                      default, all that are not hidden.
+                                    maxLength: 253
+                                    type: string
                                   delimiter:
                                     description: The character between CSV fields. By default, the comma,
                                       semicolon, tab or bar that fits.
@@ -870,12 +907,15 @@ spec:
                                     type: integer
                                 type: object
                                 x-kubernetes-validations:
-                                - message: encoding applies only to format text, csv, jsonl
+                                - message: encoding applies only to format text, csv, jsonl, json
                                   rule: '!has(self.encoding) || !has(self.reader) && (!has(self.format)
-                                    || self.format in [''text'', ''csv'', ''jsonl''])'
-                                - message: errors applies only to format text, csv, jsonl
+                                    || self.format in [''text'', ''csv'', ''jsonl'', ''json''])'
+                                - message: errors applies only to format text, csv, jsonl, json
                                   rule: '!has(self.errors) || !has(self.reader) && (!has(self.format)
-                                    || self.format in [''text'', ''csv'', ''jsonl''])'
+                                    || self.format in [''text'', ''csv'', ''jsonl'', ''json''])'
+                                - message: recordDelimiter applies only to format text
+                                  rule: '!has(self.recordDelimiter) || !has(self.reader) && (!has(self.format)
+                                    || self.format in [''text''])'
                                 - message: delimiter applies only to format csv
                                   rule: '!has(self.delimiter) || !has(self.reader) && (!has(self.format)
                                     || self.format in [''csv''])'
@@ -888,9 +928,11 @@ spec:
                                 - message: joinedArchives applies only to format text, csv, jsonl
                                   rule: '!has(self.joinedArchives) || !has(self.reader) && (!has(self.format)
                                     || self.format in [''text'', ''csv'', ''jsonl''])'
-                                - message: columns applies only to format csv, jsonl, parquet
+                                - message: columns applies only to format csv, jsonl, json, parquet, arrow,
+                                    warc
                                   rule: '!has(self.columns) || !has(self.reader) && (!has(self.format)
-                                    || self.format in [''csv'', ''jsonl'', ''parquet''])'
+                                    || self.format in [''csv'', ''jsonl'', ''json'', ''parquet'', ''arrow'',
+                                    ''warc''])'
                                 - message: recordSize applies only to format fixed
                                   rule: '!has(self.recordSize) || !has(self.reader) && (!has(self.format)
                                     || self.format in [''fixed''])'

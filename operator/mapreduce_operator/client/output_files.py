@@ -78,7 +78,7 @@ def _access_from_here(job: MapReduceJob, output: Location) -> S3Access | None:
         raise CommandError(
             f"{output} is on the job's own S3 server: set AWS_ENDPOINT_URL to its address from here"
         )
-    return own and S3Access(requester_pays=own.requester_pays)
+    return S3Access(requester_pays=own.requester_pays) if own else None
 
 
 def files_at(target: Target, path: str, image: str | None) -> Files:

@@ -16,7 +16,7 @@ DAFT, PLAIN = "Daft", "two plain processes"
 CONCURRENCY, LIMIT = 200, 200
 _WORDS = "the a river ferry harvest baker quiet late storm bread carries sells near under old town"
 _CALLING = {"function": "calling_mapper", "concurrency": CONCURRENCY}
-_EMBEDDING = {"function": "EmbeddingMapper", "batchSize": BATCH}
+_EMBEDDING = {"function": "EmbeddingMapper", "batchSize": BATCH, "stateless": True}
 _REDUCING = {"mapper": {"function": "by_line"}, "reducer": {"function": "slow_reducer"}}
 
 

@@ -10,7 +10,7 @@ spec:
   inputs:
     - path: pvc://data/reviews/*.csv
   steps:
-    - mapper: {function: Embed, batchSize: 32}
+    - mapper: {function: Embed, batchSize: 32, stateless: true}
   workers:
     resources:
       requests: {cpu: 1, memory: 1Gi}

@@ -8,10 +8,11 @@ from mapreduce.protocol.work import Cause, Topology
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.master.platform_messages import Observation
+from mapreduce_operator.master.worker_kinds import worker_name
 from mapreduce_operator.service.driver import needs_master
 from tests.simulation.job import ModelJob
 from tests.simulation.operator_process import OperatorProcess
-from tests.simulation.slices import CostlyWork
+from tests.simulation.slices import CALL_SECONDS, CostlyWork
 from tests.simulation.workers import ModelWorker
 
 STEP = 0.25
@@ -58,7 +59,9 @@ class ModelCluster:
 
     def step(self):
         self.now += STEP
-        assert self.now < self.faults_end + RECOVERY_LIMIT, f"no end: {self.status.message}"
+        # One worker at a tenth of the speed may have to make every costly call.
+        limit = RECOVERY_LIMIT + len(self.costly.calls) * CALL_SECONDS * 10
+        assert self.now < self.faults_end + limit, f"no end: {self.status.message}"
         # A commit is short, and much depends on it.
         if self.faulty and self.random.random() < (0.5 if self.job.output.committing else 0.15):
             self.break_something()
@@ -124,7 +127,7 @@ class ModelCluster:
                 self.workers.pop(name).stream = None
         short = len(self.pods) < demand.count or (demand.count and self.uncovered_nodes())
         if short and self.random.random() < 0.5:
-            name = f"{demand.epoch}-{self.names[demand.epoch]}"
+            name = worker_name(demand.epoch, self.names[demand.epoch], demand.kind)
             self.names[demand.epoch] += 1
             self.pods[name] = node = self.choose_node(demand)
             self.workers[name] = ModelWorker(self, name, node)

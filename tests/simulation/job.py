@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 from dataclasses import dataclass, field
+from random import Random
 
 from msgspec import msgpack
 
@@ -24,7 +25,10 @@ from mapreduce.protocol.work import (
 )
 from mapreduce.spec import JobSpec
 from mapreduce_operator.master.checkpoint import Checkpoint
+from mapreduce_operator.master.worker_kinds import kind_of, settings_of
 from tests.simulation.output import ModelOutput
+
+STEP_WORKERS = [None, None, None, {"count": 4}, {"slots": 2}, {"slots": 3, "count": 3}]
 
 
 @dataclass
@@ -56,11 +60,12 @@ class ModelJob:
         self.steps = [random_step(random) for _ in range(random.choice([1, 1, 2]))]
         self.always_raises = random.random() < 0.05 and self.steps[-1].maps > 0
         """A task of the last stage raises until a retry mends it."""
+        self.step_workers = Random(str(self.steps)).choices(STEP_WORKERS, k=len(self.steps))
         self.spec = JobSpec.model_validate(
             {
                 "inputs": [{"path": "node:///in", "copies": 2}],
                 "output": {"path": "out"},
-                "steps": [{"repeat": step.repeat} for step in self.steps],
+                "steps": self.described_steps,
                 "workers": {"count": random.randint(3, 5)},
                 "faults": {
                     "workerTimeout": f"{cluster.worker_timeout}s",
@@ -81,6 +86,20 @@ class ModelJob:
     def stages(self):
         """The step and round of each stage, in order."""
         return [(n, round_) for n, step in enumerate(self.steps) for round_ in range(step.rounds)]
+
+    @property
+    def described_steps(self):
+        pairs = zip(self.steps, self.step_workers, strict=True)
+        return [{"repeat": step.repeat, "workers": workers} for step, workers in pairs]
+
+    def check_kind(self, worker, assignment):
+        work, stage = assignment.work, assignment.attempt.stage
+        if isinstance(work, PlanJob):
+            assert kind_of(worker.name) == 0, "a step's worker planned the job"
+        elif not isinstance(work, Abandon):
+            step = work.step if isinstance(work, PlanStage) else self.places[stage][0]
+            slots = settings_of(self.spec, kind_of(worker.name)).slots
+            assert slots == (self.step_workers[step] or {}).get("slots"), "another kind ran it"
 
     def duration(self, assignment):
         attempt, work = assignment.attempt, assignment.work
@@ -175,7 +194,7 @@ class ModelJob:
             assert (reason, status.message) == ("Error", "it failed this time"), status.message
         if self.cluster.random.random() < 0.5:
             self.cluster.random.choice(self.steps).edits.append(self.spec.retry + 1)
-        return {"steps": [{"repeat": step.repeat} for step in self.steps]}
+        return {"steps": self.described_steps}
 
     def check_result(self, status):
         assert not self.always_raises

@@ -12,6 +12,7 @@ from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.master import Master
 from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.task_table import TaskTable
+from mapreduce_operator.master.wanted_workers import WantedWorkers
 from mapreduce_operator.master.workers import Attempt, Connection
 from tests.simulation.cluster import ModelCluster
 
@@ -69,6 +70,10 @@ def act_before_storing(patch):
     patch.setattr(Master, "_may_hand_out", property(lambda master: not master.job.progress.ended))
 
 
+def keep_workers_of_another_kind(patch):
+    patch.setattr(WantedWorkers, "others_remain", False)
+
+
 def trust_that_orders_arrived(patch):
     patch.setattr(
         AttemptTracker,
@@ -109,6 +114,7 @@ def keep_a_step_whose_code_changed(patch):
         (leave_counted_bits_out_of_the_checkpoint, "not counted exactly once"),
         (ignore_changed_map_output, "left no such output"),
         (act_before_storing, "before the decision was stored"),
+        (keep_workers_of_another_kind, "another kind"),
         (trust_that_orders_arrived, "no end"),
         (keep_a_dead_workers_output, "no end"),
         (ignore_unreachable_workers, "no end"),

@@ -36,6 +36,7 @@ class Task:
 
 class ModelWorker:
     def __init__(self, cluster, name, node):
+        self.open_slots = 0
         self.cluster, self.name, self.node = cluster, name, node
         self.slots, self.speed = cluster.slots, 1.0
         self.frozen_until = 0.0
@@ -65,6 +66,8 @@ class ModelWorker:
             for attempt in [*self.tasks, *self.results]:
                 if attempt.stage != orders.job_update.stage:
                     self.discard(attempt)
+        if orders.end_slots:
+            self.open_slots = 0
         if not self.stream.greeted:
             self.stream.greeted, self.peers = True, set()
         self.peers |= {peer.worker for peer in orders.peers_joined}
@@ -80,6 +83,8 @@ class ModelWorker:
         for start in orders.start:
             if start.attempt not in orders.discard:
                 assert start.attempt not in self.tasks and start.attempt not in self.results
+                self.cluster.job.check_kind(self, start)
+                self.open_slots = 1
                 needs = self.cluster.job.duration(start)
                 fetching, spec = isinstance(start.work, Reduce), json.loads(self.job_update.spec)
                 self.tasks[start.attempt] = Task(start, needs, fetching, spec["retry"])
@@ -153,7 +158,7 @@ class ModelWorker:
         finished = [f for f in self.unreported[:batch] if f.attempt in self.results]
         del self.unreported[:batch]
         if self.unreported:
-            return Report(finished=finished, complete=False)
+            return Report(finished=finished, complete=False, open_slots=self.open_slots)
         running = [
             Running(
                 attempt,
@@ -168,4 +173,4 @@ class ModelWorker:
         silent = {
             name for t in self.tasks.values() for name, gap in t.silence.items() if gap > limit
         }
-        return Report(running, finished, sorted(silent))
+        return Report(running, finished, sorted(silent), open_slots=self.open_slots)

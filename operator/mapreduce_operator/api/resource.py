@@ -19,12 +19,12 @@ RETRY_EDITABLE = (
     "faults",
     *(f"workers.{name}" for name in ("image", "resources", "scratch", "slots", "template")),
 )
-"""Those that may change with a retry. So may the limits of a `repeat`: see `may_replace_steps`."""
+"""Those that may change with a retry. So may some of a step's: see `may_replace_steps`."""
 
 
 def may_replace_steps(old: JobSpec, new: JobSpec) -> bool:
-    """Whether a retry's steps differ at most in a higher `repeat.max` and in `repeat.atMax`."""
-    limits = {"repeat": {"max", "at_max"}}
+    """Whether a retry's steps differ at most in `workers`, `repeat.atMax` and a higher `max`."""
+    limits: dict[str, Any] = {"repeat": {"max", "at_max"}, "workers": True}
     before, after = old.steps or [], new.steps or []
     return len(before) == len(after) and all(
         was.model_dump(exclude=limits) == now.model_dump(exclude=limits)

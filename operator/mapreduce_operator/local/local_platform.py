@@ -21,6 +21,7 @@ from mapreduce_operator.local.run_folder import RunFolder, write_whole
 from mapreduce_operator.local.worker_processes import ForkServer
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.platform_messages import Demand, Notice, Observation, Obstacle
+from mapreduce_operator.master.worker_kinds import WorkerKind, kind_of, worker_name
 from mapreduce_operator.service.platform import PlanMissingError
 
 # Workers that are killed are replaced without end. One that exits by itself could not start.
@@ -99,10 +100,9 @@ class LocalPlatform:
         for worker in (demand.dismissed - self._demand.dismissed) & self._running.keys():
             self._fork_server.kill(worker)
         self._demand = demand
-        kept = self._running.keys() - demand.dismissed
-        wanted = 0 if self._refusal else demand.count - len(kept)
+        wanted = 0 if self._refusal else demand.count - len(self._positions(demand.kind))
         for _ in range(wanted):
-            self._start(f"{demand.epoch}-{next(self._numbers)}", demand.count)
+            self._start(worker_name(demand.epoch, next(self._numbers), demand.kind), demand.count)
         if wanted > 0:
             asyncio.get_running_loop().call_soon(self._show)
 
@@ -129,8 +129,12 @@ class LocalPlatform:
             self._refusal = Obstacle("StatusNotStored", f"the run cannot be recorded. {cause}")
             self._show()
 
+    def _positions(self, kind: WorkerKind) -> set[int]:
+        kept = self._running.keys() - self._demand.dismissed
+        return {self._running[worker] for worker in kept if kind_of(worker) == kind}
+
     def _start(self, worker: str, count: int) -> None:
-        taken = {at for name, at in self._running.items() if name not in self._demand.dismissed}
+        taken = self._positions(kind_of(worker))
         position = next(at for at in itertools.count() if at not in taken)
         settings = WorkerSettings(
             job=identity_of(self._job, self._folder),
@@ -142,7 +146,7 @@ class LocalPlatform:
             sharing_workers=count,
             position=position,
         )
-        environment = self._request.environment | {
+        environment = self._request.environment_of(kind_of(worker)) | {
             variables.SETTINGS_VARIABLE: msgspec.json.encode(settings).decode(),
             variables.NODE_VARIABLE: NODE,
             variables.ADDRESS_VARIABLE: "127.0.0.1",

@@ -8,9 +8,11 @@ from pathlib import Path
 from mapreduce.protocol.s3_access import s3_accesses
 from mapreduce.protocol.settings import Mounts, machine_cores
 from mapreduce.protocol.work import Topology
+from mapreduce.spec import JobSpec
 from mapreduce.task_context import RecordFilter
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, settings_of
 
 NODE = socket.gethostname()
 
@@ -68,8 +70,21 @@ class LocalRequest:
         on_nodes = [f for f, _, s in spec.all_inputs() if spec.locate(s.path).scheme == "node"]
         return Topology(input_nodes={name: [NODE] for name in on_nodes})
 
+    def fit_workers(self, spec: JobSpec) -> None:
+        """Turn the counts that suit a cluster into those of this machine."""
+        spec.workers.count, cores = self.worker_count, machine_cores()
+        for step in spec.steps or []:
+            if step.workers and step.workers.count:
+                step.workers.count = min(step.workers.count, max(cores, self.workers or 0))
+                # Its workers get another share of the machine, so they are of another kind.
+                step.workers.resources = {"limits": {"cpu": cores / step.workers.count}}
+
     @property
     def environment(self) -> dict[str, str]:
+        return self.environment_of(JOB_KIND)
+
+    def environment_of(self, kind: WorkerKind) -> dict[str, str]:
         """A variable that a pod takes from a Secret comes from this process's environment."""
-        variables = self.job.spec.workers.env or []
+        spec = self.job.spec
+        variables = [*(spec.workers.env or []), *(settings_of(spec, kind).env or [])]
         return {str(v["name"]): str(v["value"]) for v in variables if {"name", "value"} <= v.keys()}

@@ -79,7 +79,8 @@ def _require_descriptors(workers: int) -> None:
 def _resumed_or_new(request: LocalRequest, folder: RunFolder, watcher: Watcher) -> MapReduceJob:
     job, earlier = request.job.model_copy(deep=True), folder.load()
     # Nothing here could resume a suspended job, so asking to run it means running it.
-    job.spec.suspend, job.spec.workers.count = False, request.worker_count
+    job.spec.suspend = False
+    request.fit_workers(job.spec)
     job.metadata.uid, job.status = str(uuid.uuid4()), None
     status = earlier.status if earlier else None
     if request.retry:

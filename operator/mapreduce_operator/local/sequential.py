@@ -1,5 +1,6 @@
 """Runs every task in this process, in the order that the real master hands them out."""
 
+import itertools
 import os
 import shutil
 import time
@@ -25,8 +26,7 @@ from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
 from mapreduce_operator.local.run_folder import RunFolder
 from mapreduce_operator.master.master import TICK, Master
 from mapreduce_operator.master.platform_messages import Observation
-
-WORKER = "1-0"
+from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, worker_name
 
 
 class _Exit(BaseException):
@@ -50,8 +50,9 @@ class SequentialRun:
         self, request: LocalRequest, job: MapReduceJob, folder: RunFolder, watcher: Watcher
     ) -> None:
         self._request, self._job, self._folder, self._watcher = request, job, folder, watcher
+        self._worker = worker = worker_name(1, 0, JOB_KIND)
         self._settings = WorkerSettings(
-            identity_of(job, folder), WORKER, "", str(folder.scratch / WORKER), request.mounts
+            identity_of(job, folder), worker, "", str(folder.scratch / worker), request.mounts
         )
         self._master = Master(job.spec, job.status, {}, time.time())
         self._job_update = JobUpdate(0, b"", stage=-1)
@@ -61,25 +62,35 @@ class SequentialRun:
         self._outputs: dict[AttemptId, MapOutput] = {}
 
     def run(self) -> JobStatus:
-        master = self._master
+        master, numbers = self._master, itertools.count()
         master.observe(Observation(topology=self._request.topology), time.time())
-        master.join(Hello(WORKER, NODE, "here", slots=1, writes_output=True), time.time())
-        with (
-            mock.patch.dict(os.environ, self._request.environment),
-            _surviving_exits(),
-            ending_the_code(self._folder.scratch),
-        ):
-            while True:
-                master.report(WORKER, Report(), time.time())
-                master.tick(time.time())
-                if owner := master.job.output_owner:
-                    master.resolve_owner(has_ended(owner[0], self._folder), time.time())
-                if master.must_store:
-                    status = self._store()
-                    if status.ended:
-                        return status
-                self._take_orders()
-                self._run_next()
+        while True:
+            kind = master.wanted.kind
+            self._worker = worker_name(1, next(numbers), kind)
+            self._settings = msgspec.structs.replace(self._settings, worker=self._worker)
+            master.join(Hello(self._worker, NODE, "here", slots=1, writes_output=True), time.time())
+            with (
+                mock.patch.dict(os.environ, self._request.environment_of(kind)),
+                _surviving_exits(),
+                ending_the_code(self._folder.scratch),
+            ):
+                if status := self._work_as(kind):
+                    return status
+
+    def _work_as(self, kind: WorkerKind) -> JobStatus | None:
+        """None once the job wants another kind of worker, which imports the code anew."""
+        master = self._master
+        while True:
+            master.report(self._worker, Report(), time.time())
+            master.tick(time.time())
+            if owner := master.job.output_owner:
+                master.resolve_owner(has_ended(owner[0], self._folder), time.time())
+            if master.must_store and (status := self._store()).ended:
+                return status
+            if master.wanted.kind != kind:
+                return None
+            self._take_orders()
+            self._run_next()
 
     def _store(self) -> JobStatus:
         snapshot = self._master.snapshot(time.time())
@@ -90,7 +101,7 @@ class SequentialRun:
         return snapshot.status
 
     def _take_orders(self) -> None:
-        orders = self._master.take_orders().get(WORKER)
+        orders = self._master.take_orders().get(self._worker)
         if orders is None:
             return
         if orders.job_update is not None:
@@ -146,7 +157,7 @@ class SequentialRun:
         else:
             shutil.rmtree(context.attempt_folder, ignore_errors=True)
         finished = Finished(attempt, outcome, time.monotonic() - began)
-        self._master.report(WORKER, Report(finished=[finished]), time.time())
+        self._master.report(self._worker, Report(finished=[finished]), time.time())
 
     def _gather(self, partition: int) -> ReduceInput:
         segments = PartitionSegments(len(self._outputs))

@@ -36,6 +36,7 @@ from mapreduce_operator.master.retries import JobFailedError
 from mapreduce_operator.master.scheduler import Scheduler
 from mapreduce_operator.master.task_placement import TaskPlacement
 from mapreduce_operator.master.transitions import check_transition
+from mapreduce_operator.master.wanted_workers import WantedWorkers
 from mapreduce_operator.master.workers import Connection, Worker, WorkerPool
 
 TICK = 0.25
@@ -72,7 +73,6 @@ class Master:
     ) -> None:
         status = status or JobStatus()
         self.epoch = status.epoch + 1
-        self.default_workers = 2
         self._recorder = HistoryRecorder(status, now)
         self._pool = pool = WorkerPool()
         self._health = NodeHealth(pool, [] if status.ended else status.workers.avoided_nodes)
@@ -83,6 +83,7 @@ class Master:
         if status.checkpoint:
             self.job.resume(Checkpoint.unpack(status.checkpoint), plans)
         self.job.open_tasks()
+        self.wanted = WantedWorkers(self.job, tracker)
         self._liveness = Liveness(tracker, spec)
         self._placement = TaskPlacement(tracker, self._liveness)
         self._scheduler = Scheduler(tracker, self._placement)
@@ -120,7 +121,7 @@ class Master:
         if worker is None or worker.connection is Connection.CLOSED:
             return
         with self._handling(now, worker):
-            worker.heard = self._tracker.clock
+            worker.heard, worker.open_slots = self._tracker.clock, report.open_slots
             for finished in report.finished:
                 if finished.attempt in worker.attempts:
                     self._note_owner(finished.outcome)
@@ -171,8 +172,8 @@ class Master:
             refusal = self._liveness.observation.refusal
             if refusal and self.job.is_committing and not self._pool.workers:
                 self.job.fail(refusal.reason, refusal.message)  # No worker will ever come.
-            if self.state is MasterState.SCHEDULING:
-                self._liveness.retire_surplus(self._wanted_workers)
+            if self.state is MasterState.SCHEDULING and not self.wanted.others_remain:
+                self._liveness.retire_surplus(self.wanted.count)
         stage = self._tracker.stage
         if stage is not None and self._may_hand_out and self.job.spec.faults.backup_tasks:
             self._scheduler.start_backups(stage)
@@ -194,7 +195,8 @@ class Master:
         present = seen.started | seen.starting | seen.gone.keys()
         return Demand(
             epoch=self.epoch,
-            count=0 if self.finished or self._suspended else self._wanted_workers,
+            count=0 if self.finished or self._suspended else self.wanted.count,
+            kind=self.wanted.kind,
             dismissed=frozenset(self._pool.dismissed & present),
             avoided_nodes=frozenset(self._health.avoided),
             input_bytes_by_node=stage.bytes_by_node if stage else {},
@@ -272,16 +274,13 @@ class Master:
             self.job.fail(failure.reason, failure.message)
             if worker is not None and worker.connection is Connection.CATCHING_UP:
                 worker.connection = Connection.READY
+        self.wanted.retire_others(self._liveness.observation, worker, check_all=ticking)
         self._hand_out(worker, ticking or (self._tracker.freed_tasks and self._pool.is_small))
-
-    @property
-    def _wanted_workers(self) -> int:
-        return self.job.spec.workers.count or self.default_workers
 
     @property
     def _may_hand_out(self) -> bool:
         return self.state is MasterState.SCHEDULING and not (
-            self.must_store or self.job.progress.ended
+            self.must_store or self.job.progress.ended or self.wanted.others_remain
         )
 
     @property

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from mapreduce.protocol.work import Topology
+from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind
 
 
 @dataclass(frozen=True)
@@ -44,11 +45,13 @@ class Demand:
     """The workers that the master wants. Each one replaces the one before."""
 
     epoch: int
-    """Workers are named `EPOCH-N`, so that no name is used twice."""
+    """Part of each `worker_name`, so that no name is used twice."""
     count: int
     """Start workers until this many exist that are not dismissed, and more if a node that the job
     needs has none. Never remove one to match it: the master dismisses them once their output is
     not needed. 0 removes them all."""
+    kind: WorkerKind = JOB_KIND
+    """The kind to start, and to count. The master dismisses the others."""
     dismissed: frozenset[str] = frozenset()
     avoided_nodes: frozenset[str] = frozenset()
     input_bytes_by_node: dict[str, int] = field(default_factory=dict)

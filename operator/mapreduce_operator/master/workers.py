@@ -48,6 +48,7 @@ class Worker:
     """What it has mentioned while catching up."""
     helped: list[Attempt] | None = None
     """The attempt that each of its idle slots helps. None until this stream has said."""
+    open_slots: int = 0
     draining: bool = False
     no_local_task_since: float | None = None
     """Since when it has wanted a map task and found no local one."""

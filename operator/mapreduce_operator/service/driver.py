@@ -110,6 +110,11 @@ class JobDriver:
         self._spec = spec
         self._apply(lambda master, now: master.update_spec(spec, now))
 
+    def set_default_workers(self, count: int) -> None:
+        if count != self.default_workers:
+            self.default_workers = count
+            self._apply(Master.tick)
+
     def fail(self, reason: str, message: str) -> None:
         self._apply(lambda master, now: master.fail(reason, message, now))
 
@@ -166,7 +171,7 @@ class JobDriver:
     def _apply(self, event: Callable[[Master, float], None]) -> None:
         if (master := self._master) is None:
             return
-        master.default_workers = self.default_workers
+        master.wanted.default_count = self.default_workers
         event(master, time.time())
         self._deliver(master)
         if master.accepts_workers and (demand := master.demand()) != self._demand:

@@ -11,7 +11,7 @@ from mapreduce.spec.functions import (
 )
 from mapreduce.spec.job_spec import JobSpec
 from mapreduce.spec.steps import Repeat, Step
-from mapreduce.spec.workers import Faults, Scratch, Workers
+from mapreduce.spec.workers import Faults, Scratch, StepWorkers, Workers
 
 __all__ = [
     "Code",
@@ -29,5 +29,6 @@ __all__ = [
     "Repeat",
     "Scratch",
     "Step",
+    "StepWorkers",
     "Workers",
 ]

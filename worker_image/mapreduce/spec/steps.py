@@ -9,6 +9,7 @@ from mapreduce.spec.base import Model, rules
 from mapreduce.spec.data import Input
 from mapreduce.spec.functions import Function, Mapper, Partitioner, Reducer
 from mapreduce.spec.streaming import Streaming
+from mapreduce.spec.workers import StepWorkers
 
 MAX_PARTITIONS = 50_000
 _SHUFFLE_FIELDS = ("combiner", "partitioner", "groupBy", "order", "partitions")
@@ -76,6 +77,8 @@ class Step(Model):
     """Run the step again and again on its own output."""
     streaming: Streaming | None = None
     """How commands are run, and how their lines become keys and are sorted."""
+    workers: StepWorkers | None = None
+    """Laid over the job's `workers` for this step, so that only its pods hold a GPU, say."""
 
     def mapper_command(self, source: Input) -> str | None:
         mapper = source.mapper or self.mapper

@@ -1,9 +1,13 @@
 """How many workers a job has, what their pods look like, and what is done when they fail."""
 
-from pydantic import Field
+from typing import Any, Self
+
+from pydantic import Field, model_validator
 
 from mapreduce.spec.base import Duration, Model, Quantity, Schemaless
 from mapreduce.spec.functions import ConfigMapReference
+
+_WHOLE_JOB = "cannot differ from step to step: set it in spec.workers"
 
 
 class Scratch(Model):
@@ -34,6 +38,46 @@ class Workers(Model):
     """A ConfigMap with `core-site.xml` and `hdfs-site.xml`. On one machine, `HADOOP_CONF_DIR`."""
     template: Schemaless | None = None
     """A pod template to start from. The container named `worker` is the worker."""
+
+
+class StepWorkers(Model):
+    """What differs from the job's `workers` while one step runs."""
+
+    count: int | None = Field(None, ge=1, le=2000)
+    """How many. `kubectl scale` and `--workers` change only the job's count."""
+    slots: int | None = Field(None, ge=1, le=256)
+    """Tasks that each worker runs at once."""
+    resources: Schemaless | None = None
+    """Each resource named here replaces both the job's request and its limit for it."""
+    env: list[Schemaless] | None = Field(None, max_length=100)
+    """Added to the job's, by name."""
+    scratch: Scratch | None = None
+    """Replaces the job's."""
+    template: Schemaless | None = None
+    """Laid over the job's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fields_can_differ(cls, given: Any) -> Any:
+        for name in ("image", "hadoopConfig"):
+            if isinstance(given, dict) and name in given:
+                raise ValueError(f"{name} {_WHOLE_JOB}")
+        return given
+
+    @model_validator(mode="after")
+    def _planning_sees_what_matters(self) -> Self:
+        """The job's own workers fingerprint every step, from their libraries and variables."""
+        match self.template:
+            case {"spec": {"containers": list(containers)}}:
+                for container in containers:
+                    match container:
+                        case {"name": "worker", "image": str()}:
+                            raise ValueError(f"the worker's image in template {_WHOLE_JOB}")
+        for variable in self.env or []:
+            match variable:
+                case {"name": name, "valueFrom": {"configMapKeyRef": dict()}}:
+                    raise ValueError(f"env {name}, being from a ConfigMap, {_WHOLE_JOB}")
+        return self
 
 
 class Faults(Model):

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
-from mapreduce.spec import Function, JobSpec, Step
+from mapreduce.spec import Function, JobSpec, Step, StepWorkers, Workers
 from mapreduce.spec.functions import CALL_FIELDS, Partitioner
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.loading import MAIN_FILE, find, loaded_module
@@ -73,6 +73,7 @@ class _Steps:
         limits = [repeat.pop(name, None) for name in _ROUND_LIMITS]
         reducing: list[Part] = [("the step's `reducer`", fields.pop("reducer", None))]
         fields.pop("inputs", None)
+        fields.pop("workers", None)
         mapping: list[Part] = [(f"the step's `{name}`", value) for name, value in fields.items()]
         # A builtin reducer is also the combiner, and commands change how keys are held.
         shuffle = step.reducer and (step.reducer.builtin, bool(step.reducer.command))
@@ -88,7 +89,7 @@ class _Steps:
                 mappers += [source.mapper, _named(source.reader)]
         mapping += [
             *self._calling(mappers),
-            *self._surroundings(),
+            *self._surroundings(step),
             ("the kind of reducer", shuffle),
         ]
         writing: list[Part] = [("`repeat`", limits)]
@@ -170,19 +171,23 @@ class _Steps:
             if read & {name, "*"} or not any(f"$({name})" in path for path in paths):
                 yield f"the param `{name}`", value
 
-    def _surroundings(self) -> Iterator[Part]:
-        workers = self._spec.workers
-        yield "`workers.image`", workers.image
+    def _surroundings(self, step: Step) -> Iterator[Part]:
+        yield "`workers.image`", self._spec.workers.image
         yield "the version of Python", sys.version_info[:3]
+        yield from self._environment(self._spec.workers, "")
+        if step.workers:
+            yield from self._environment(step.workers, "the step's ")
+
+    def _environment(self, workers: Workers | StepWorkers, whose: str) -> Iterator[Part]:
         for variable in workers.env or []:
             # A Secret's value is renewed, and a pod's field differs, with no change to the result.
             is_setting = "configMapKeyRef" in (variable.get("valueFrom") or {})
             value = os.environ.get(str(variable.get("name"))) if is_setting else None
-            yield "`workers.env`", (variable, value)
+            yield f"{whose}`workers.env`", (variable, value)
         for container in ((workers.template or {}).get("spec") or {}).get("containers") or []:
             for name in ("image", "env", "envFrom"):
                 if container.get("name") == "worker" and name in container:
-                    yield f"`{name}` in `workers.template`", container[name]
+                    yield f"`{name}` in {whose}`workers.template`", container[name]
 
 
 def _without_call_fields(fields: dict[str, Any]) -> dict[str, Any]:

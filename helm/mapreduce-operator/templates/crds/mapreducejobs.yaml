@@ -1156,6 +1156,51 @@ spec:
                               x-kubernetes-int-or-string: true
                           type: object
                       type: object
+                    workers:
+                      description: Laid over the job's `workers` for this step, so that only its pods
+                        hold a GPU, say.
+                      properties:
+                        count:
+                          description: How many. `kubectl scale` and `--workers` change only the job's
+                            count.
+                          maximum: 2000
+                          minimum: 1
+                          type: integer
+                        slots:
+                          description: Tasks that each worker runs at once.
+                          maximum: 256
+                          minimum: 1
+                          type: integer
+                        resources:
+                          description: Each resource named here replaces both the job's request and its
+                            limit for it.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        env:
+                          description: Added to the job's, by name.
+                          items:
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                          maxItems: 100
+                          type: array
+                        scratch:
+                          description: Replaces the job's.
+                          properties:
+                            size:
+                              description: The most it may hold.
+                              minimum: 1
+                              pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                              x-kubernetes-int-or-string: true
+                            storageClassName:
+                              description: Use an ephemeral claim of this class.
+                              maxLength: 253
+                              type: string
+                          type: object
+                        template:
+                          description: Laid over the job's.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
                   type: object
                   x-kubernetes-validations:
                   - message: 'combiner, partitioner, groupBy, order, partitions need a shuffle, which
@@ -1658,7 +1703,8 @@ spec:
             && (!has(self.spec.steps[i].repeat.__while__) || self.spec.steps[i].repeat.__while__ == oldSelf.spec.steps[i].repeat.__while__)
             && has(self.spec.steps[i].repeat.after) == has(oldSelf.spec.steps[i].repeat.after) && (!has(self.spec.steps[i].repeat.after)
             || self.spec.steps[i].repeat.after == oldSelf.spec.steps[i].repeat.after)))
-          message: cannot be changed, except that a retry may raise repeat.max or set repeat.atMax
+          message: cannot be changed, except that a retry may raise repeat.max or set repeat.atMax, or
+            change a step's workers
           fieldPath: .spec.steps
           reason: FieldValueForbidden
         - rule: has(self.spec.code) == has(oldSelf.spec.code) && (!has(self.spec.code) || self.spec.code

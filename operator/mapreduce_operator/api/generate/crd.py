@@ -89,7 +89,9 @@ def _unchanged(field: str) -> str:
 def _steps_rule(steps: Schema) -> str:
     new, old = "self.spec.steps", "oldSelf.spec.steps"
     same = [
-        _unchanged(f"steps[i].{name}") for name in steps["items"]["properties"] if name != "repeat"
+        _unchanged(f"steps[i].{name}")
+        for name in steps["items"]["properties"]
+        if name not in ("repeat", "workers")
     ]
     same += [
         f"has({new}[i].repeat) == has({old}[i].repeat)",
@@ -125,7 +127,8 @@ def _edit_rules(spec: Schema) -> list[Schema]:
         (
             "steps",
             _steps_rule(spec["properties"]["steps"]),
-            "cannot be changed, except that a retry may raise repeat.max or set repeat.atMax",
+            "cannot be changed, except that a retry may raise repeat.max or set repeat.atMax, "
+            "or change a step's workers",
         ),
     ]
     checks += [

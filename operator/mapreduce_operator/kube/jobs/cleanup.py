@@ -29,6 +29,8 @@ _WAIT_FOR_WORKERS = 15
 
 async def clean_up_after(cluster: Cluster, job: Json, spec: JobSpec) -> None:
     identity = identity_of(job)
+    steps = spec.steps and [step.model_copy(update={"workers": None}) for step in spec.steps]
+    spec = spec.model_copy(update={"steps": steps})
     if refusal(spec, identity.namespace, cluster.config):
         # A retry may have asked for a forbidden pod, after finished steps had left their files.
         plain = Workers(env=spec.workers.env, hadoop_config=spec.workers.hadoop_config)

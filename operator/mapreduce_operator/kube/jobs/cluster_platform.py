@@ -34,13 +34,15 @@ class ClusterPlatform:
         self._plans = PlanStore(cluster.client, job)
         self._events = EventRecorder(cluster.client, job)
         self._superseded = asyncio.Event()
-        self._reported: tuple[Observation, int] | None = None
+        self._reported: Observation | None = None
         self.driver = JobDriver(identity_of(job), spec, status, self, cluster.config.workers.count)
         self.reconciler: WorkerReconciler | None = None
         if refused := refusal(spec, job["metadata"]["namespace"], cluster.config):
             self.driver.observe(Observation(refusal=refused))
         else:
-            self.reconciler = WorkerReconciler(cluster, job, spec, self._report)
+            self.reconciler = WorkerReconciler(
+                cluster, job, spec, self._report, self.driver.set_default_workers
+            )
 
     async def run(self, server: MasterServer) -> JobStatus:
         with server.serving(self.driver, self._cluster.authority.job_secret(self.driver.job.uid)):
@@ -79,10 +81,9 @@ class ClusterPlatform:
         await self._superseded.wait()
         raise SupersededError("another master has written the job's status")
 
-    def _report(self, observation: Observation, default_workers: int) -> None:
-        if (observation, default_workers) != self._reported:
-            self._reported = observation, default_workers
-            self.driver.default_workers = default_workers
+    def _report(self, observation: Observation) -> None:
+        if observation != self._reported:
+            self._reported = observation
             self.driver.observe(observation)
 
     async def store_status(self, status: JobStatus) -> None:
@@ -113,8 +114,7 @@ class ClusterPlatform:
 
     def want_workers(self, demand: Demand) -> None:
         if self.reconciler:
-            self.reconciler.demand = demand
-            self.reconciler.wake.set()
+            self.reconciler.follow(demand)
 
     def announce(self, notice: Notice) -> None:
         self._events.record(notice)

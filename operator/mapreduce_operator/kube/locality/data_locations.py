@@ -1,7 +1,7 @@
 """Which nodes hold what a job reads and writes, and so what a pod on each of them mounts."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 
 from mapreduce.spec import JobSpec
@@ -71,6 +71,16 @@ class DataLocations:
 def job_paths(spec: JobSpec) -> Iterator[tuple[str, Location]]:
     """Every path of a job, by its field's name."""
     return ((field, spec.locate(path)) for field, path in spec.all_paths())
+
+
+def used_by(steps: Collection[int], spec: JobSpec, locations: DataLocations) -> DataLocations:
+    """So that a step's own pods are not sent to nodes whose data only other steps read."""
+    read = [(name, source.path) for name, step, source in spec.all_inputs() if step in steps]
+    inputs = {name for name, path in read if spec.locate(path).scheme == "node"}
+    paths = [*(path for _, path in read), *(spec.files or {}).values(), spec.output.path]
+    claims = {where.authority for where in map(spec.locate, paths) if where.scheme == "pvc"}
+    kept = [each for each in locations.local_data if each.name in (inputs if each.root else claims)]
+    return replace(locations, local_data=kept)
 
 
 def claim_names(spec: JobSpec) -> list[str]:

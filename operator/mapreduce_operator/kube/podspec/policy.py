@@ -17,11 +17,19 @@ from mapreduce_operator.kube.podspec.template import (
     containers_of,
     controlled_template,
     full_template,
+    spec_for,
     worker_of,
 )
 from mapreduce_operator.kube.podspec.template_shape import shape_fault
 from mapreduce_operator.kube.podspec.worker_pod import NODE_VOLUME_PREFIX
 from mapreduce_operator.master.platform_messages import Obstacle
+from mapreduce_operator.master.worker_kinds import (
+    JOB_KIND,
+    WorkerKind,
+    field_of,
+    kinds_of_steps,
+    settings_of,
+)
 
 _EPHEMERAL_VOLUMES = {
     "configMap",
@@ -43,8 +51,17 @@ def refusal(spec: JobSpec, namespace: str, config: Config) -> Obstacle | None:
             f"jobs may not run in {namespace}, the operator's own namespace, where they could "
             "mount its credentials; use another",
         )
-    if fault := shape_fault(spec.workers):
+    for kind in sorted({JOB_KIND, *kinds_of_steps(spec)}):
+        if refused := _refusal_of(kind, spec, config):
+            message = refused.message.replace(field_of(JOB_KIND), field_of(kind))
+            return Obstacle(refused.reason, message)
+    return None
+
+
+def _refusal_of(kind: WorkerKind, spec: JobSpec, config: Config) -> Obstacle | None:
+    if fault := shape_fault(spec.workers if kind == JOB_KIND else settings_of(spec, kind)):
         return Obstacle("InvalidSpec", fault)
+    spec = spec_for(spec, kind)
     if forbidden := list(_forbidden(spec, config)):
         return Obstacle("Forbidden", "\n".join(forbidden))
     if faults := list(_faults(spec, full_template(spec.workers, config.workers))):

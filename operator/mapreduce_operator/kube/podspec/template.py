@@ -4,10 +4,11 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-from mapreduce.spec import Workers
+from mapreduce.spec import JobSpec, Workers
 from mapreduce_operator.api.labels import WORKER_CONTAINER
 from mapreduce_operator.kube.apiserver.objects import Json
 from mapreduce_operator.kube.config import WorkerDefaults
+from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, settings_of
 
 # Lists whose items are matched by a key. Any other list replaces the one beneath it.
 _MERGE_KEYS = {
@@ -71,6 +72,32 @@ def asked_template(workers: Workers) -> Json:
     fields = {"image": workers.image, "resources": workers.resources, "env": workers.env}
     asked: Json = overlay(overlay(None, workers.template or {}), with_worker(fields))
     return asked
+
+
+def spec_for(spec: JobSpec, kind: WorkerKind) -> JobSpec:
+    """The job, with this kind's settings as its `workers`."""
+    if kind == JOB_KIND:
+        return spec
+    job, own = spec.workers, settings_of(spec, kind)
+    below = asked_template(job)
+    top = asked_template(Workers(resources=own.resources, env=own.env, template=own.template))
+    # A step's request above the job's limit would be refused.
+    named = {name for amounts in _amounts(top) for name in amounts}
+    for amounts in _amounts(below):
+        for name in named & amounts.keys():
+            del amounts[name]
+    workers = Workers(
+        slots=own.slots or job.slots,
+        scratch=own.scratch or job.scratch,
+        hadoop_config=job.hadoop_config,
+        template=overlay(below, top),
+    )
+    return spec.model_copy(update={"workers": workers})
+
+
+def _amounts(template: Json) -> list[Json]:
+    resources = worker_of(template).get("resources", {})
+    return [resources.get("requests", {}), resources.get("limits", {})]
 
 
 def controlled_template(asked: Json, chart: Json) -> Json:

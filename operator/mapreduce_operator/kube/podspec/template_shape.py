@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import ConfigDict, ValidationError
 
-from mapreduce.spec import Workers
+from mapreduce.spec import StepWorkers, Workers
 from mapreduce.spec.base import Model
 from mapreduce_operator.api.resource import describe
 from mapreduce_operator.kube.apiserver.objects import Json
@@ -118,7 +118,7 @@ class _Workers(Model):
     resources: _Resources | None = None
 
 
-def shape_fault(workers: Workers) -> str | None:
+def shape_fault(workers: Workers | StepWorkers) -> str | None:
     fields = {"template": workers.template, "env": workers.env, "resources": workers.resources}
     try:
         _Workers.model_validate(fields, by_name=False)

@@ -137,7 +137,8 @@ class PodBuilder:
             writes_output=locations.output_node in (None, node),
             port=0 if self.template["spec"].get("hostNetwork") else WORKER_PORT,
             tls_folder=tls,
-            memory_limit=_memory_limit(worker),
+            memory_limit=int(_amount(worker, "limits", "memory")),
+            cores=_amount(worker, "limits", "cpu") or _amount(worker, "requests", "cpu"),
         )
 
 
@@ -157,9 +158,9 @@ def _scratch(scratch: Scratch | None) -> Json:
     return {"ephemeral": {"volumeClaimTemplate": {"spec": claim}}}
 
 
-def _memory_limit(container: Json) -> int:
-    limit = container.get("resources", {}).get("limits", {}).get("memory", 0)
+def _amount(container: Json, side: str, resource: str) -> float:
+    quantity = container.get("resources", {}).get(side, {}).get(resource, 0)
     # The API server refuses a pod with a bad quantity, and names the field.
     with contextlib.suppress(ValueError):
-        return int(parse_quantity(limit))  # type: ignore[no-untyped-call]
+        return float(parse_quantity(quantity))  # type: ignore[no-untyped-call]
     return 0

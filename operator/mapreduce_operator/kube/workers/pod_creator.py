@@ -13,6 +13,7 @@ from mapreduce_operator.kube.locality.data_locations import DataLocations
 from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.worker_pod import PodBuilder
 from mapreduce_operator.master.platform_messages import Obstacle
+from mapreduce_operator.master.worker_kinds import WorkerKind, field_of, worker_name
 
 BATCH = 16
 _PAUSE_AFTER_REFUSAL = 3
@@ -21,8 +22,9 @@ _IDENTITY_TRUSTED_FOR = 10
 
 
 class PodCreator:
-    def __init__(self, cluster: Cluster, builder: PodBuilder) -> None:
-        self._cluster, self._builder = cluster, builder
+    def __init__(self, cluster: Cluster, builder: PodBuilder, kind: WorkerKind) -> None:
+        self._cluster, self._builder, self._kind = cluster, builder, kind
+        self.pod_spec = builder.template["spec"]
         self._numbered = 0
         self._identity_checked = self._refused_at = float("-inf")
         self.obstacle: Obstacle | None = None
@@ -56,7 +58,7 @@ class PodCreator:
         self, epoch: int, locations: DataLocations, placement: Placement, count: int
     ) -> ApiError | None:
         # A call that fails may still have made its pod, so each one takes a new name.
-        name, self._numbered = f"{epoch}-{self._numbered}", self._numbered + 1
+        name, self._numbered = worker_name(epoch, self._numbered, self._kind), self._numbered + 1
         body = self._builder.worker(name, locations, placement, count)
         try:
             pod = await self._cluster.client.create(PODS, body)
@@ -71,7 +73,7 @@ class PodCreator:
         # Without the pod's name, the message is the same on every try.
         cause = re.sub(r'^\w+ "[^"]*" is (forbidden|invalid): ', "", str(error))
         if is_malformed(error):
-            message = f"spec.workers does not give a valid pod: {cause}"
+            message = f"{field_of(self._kind)} does not give a valid pod: {cause}"
             self.refusal = Obstacle("InvalidSpec", message)
         else:
             reason = "QuotaExceeded" if "exceeded quota" in cause else "PodRefused"

@@ -70,6 +70,11 @@ class PodTracker:
             if pod.running and not over and self.age(pod) >= STEADY_SECONDS:
                 self.backoff.ran_steadily(self._first_seen[pod.uid])
 
+    def forget_full_nodes(self) -> None:
+        """A pod of another kind may fit where the last ones did not."""
+        self._full.clear()
+        self._found_no_room = self._excluded_had_room = False
+
     def age(self, pod: WorkerPod) -> float:
         """How long it has been in its present state."""
         return self._now - self._since[pod.uid, _state(pod)]

@@ -13,6 +13,7 @@ from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.objects import JOBS, Json
 from mapreduce_operator.kube.background import wait_and_clear
 from mapreduce_operator.kube.cluster import Cluster
+from mapreduce_operator.kube.locality.data_locations import DataLocations, used_by
 from mapreduce_operator.kube.locality.discovery import DataDiscovery
 from mapreduce_operator.kube.locality.pod_placement import (
     JobNodes,
@@ -20,13 +21,14 @@ from mapreduce_operator.kube.locality.pod_placement import (
     one_node_warnings,
     required_nodes,
 )
-from mapreduce_operator.kube.podspec.template import full_template
+from mapreduce_operator.kube.podspec.template import full_template, spec_for
 from mapreduce_operator.kube.podspec.worker_pod import PodBuilder
 from mapreduce_operator.kube.workers.mount_failures import MountFailures
 from mapreduce_operator.kube.workers.pod_creator import BATCH, PodCreator
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
 from mapreduce_operator.kube.workers.pod_tracker import GRACE_SECONDS, PodTracker
 from mapreduce_operator.master.platform_messages import Demand, Observation, Obstacle
+from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, kind_of, kinds_of_steps
 
 log = logging.getLogger(__name__)
 
@@ -36,18 +38,28 @@ _REFUSED = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSAB
 
 class WorkerReconciler:
     def __init__(
-        self, cluster: Cluster, job: Json, spec: JobSpec, report: Callable[[Observation, int], None]
+        self,
+        cluster: Cluster,
+        job: Json,
+        spec: JobSpec,
+        report: Callable[[Observation], None],
+        set_default_count: Callable[[int], None],
     ) -> None:
-        """`report` gets each observation, and how many workers the job has by default."""
-        self._cluster, self._report = cluster, report
+        self._cluster, self._spec = cluster, spec
+        self._report, self._set_default_count = report, set_default_count
         self._job = job["metadata"]["namespace"], job["metadata"]["uid"]
         config = cluster.config
-        template = full_template(spec.workers, config.workers)
-        self._pod_spec = template["spec"]
         identity = cluster.authority.identity_name(job["metadata"]["uid"])
-        builder = PodBuilder(job, spec, template, config.master_address, identity)
-        self._creator = PodCreator(cluster, builder)
-        self._discovery = DataDiscovery(cluster, self._job[0], spec, self._pod_spec)
+        self._kinds = kinds_of_steps(spec)
+        self._creators: dict[WorkerKind, PodCreator] = {}
+        for kind in {JOB_KIND, *self._kinds}:
+            own = spec_for(spec, kind)
+            template = full_template(own.workers, config.workers)
+            builder = PodBuilder(job, own, template, config.master_address, identity)
+            self._creators[kind] = PodCreator(cluster, builder, kind)
+        self._discovery = DataDiscovery(
+            cluster, self._job[0], spec, self._creators[JOB_KIND].pod_spec
+        )
         self._tracker = PodTracker(cluster.kubelets_heard)
         self._mount_failures = MountFailures(cluster.client)
         self._api_obstacle: Obstacle | None = None
@@ -56,6 +68,24 @@ class WorkerReconciler:
         self.demand = Demand(epoch=0, count=0)
         self.had_workers = False
         self.wake = asyncio.Event()
+
+    def follow(self, demand: Demand) -> None:
+        if demand.kind != self.demand.kind:
+            self._tracker.forget_full_nodes()
+        self.demand = demand
+        self.wake.set()
+
+    @property
+    def _creator(self) -> PodCreator:
+        return self._creators[self.demand.kind]
+
+    @property
+    def _locations(self) -> DataLocations | None:
+        locations, kind = self._discovery.locations, self.demand.kind
+        if locations is None or kind == JOB_KIND:
+            return locations
+        steps = [step for step, each in enumerate(self._kinds) if each == kind]
+        return used_by(steps, self._spec, locations)
 
     def observe(self, pod: WorkerPod) -> None:
         self.had_workers |= pod.running
@@ -134,10 +164,13 @@ class WorkerReconciler:
 
     @property
     def _count(self) -> int:
-        return self.asked_count or self._default_count
+        return self.demand.count or self.asked_count or self._default_count
 
     async def _create_missing(self, nodes: JobNodes | None) -> None:
         if nodes is None or not self.demand.count or self._refusal(nodes):
+            return
+        # Those of the step before are on their way out, and may hold the room or the quota.
+        if any(kind_of(pod.worker) != self.demand.kind for pod in self._tracker.live):
             return
         required, live = required_nodes(nodes, self._count), len(self._tracker.live)
         missing = max(self._count - live, sum(not nodes.pods[node] for node in required))
@@ -154,7 +187,9 @@ class WorkerReconciler:
             await self._creator.create(self.demand.epoch, nodes.locations, placements, self._count)
 
     def _report_pods(self) -> JobNodes | None:
-        cluster, tracker, locations = self._cluster, self._tracker, self._discovery.locations
+        self._set_default_count(self._default_count)
+        cluster, tracker, locations = self._cluster, self._tracker, self._locations
+        kind = self.demand.kind
         tracker.update(cluster.pods.owned_by(*self._job), self.demand.dismissed, time.monotonic())
         all_nodes = cluster.nodes.all()
         present = [
@@ -171,14 +206,15 @@ class WorkerReconciler:
         obstacles = [*self._discovery.obstacles, self._creator.obstacle, self._api_obstacle]
         nodes = None
         if locations:
-            nodes = tracker.job_nodes(locations, all_nodes, self._pod_spec, self.demand)
+            nodes = tracker.job_nodes(locations, all_nodes, self._creator.pod_spec, self.demand)
             obstacles += [*tracker.obstacles(nodes), *self._mount_failures.of(tracker.waiting)]
             down = tracker.down_nodes(nodes, required_nodes(nodes, self._count))
             seen = replace(seen, down_nodes=down, refusal=self._refusal(nodes))
             seen = replace(seen, warnings=tuple(one_node_warnings(nodes, self._count)))
         distinct = tuple(dict.fromkeys(filter(None, obstacles)))
-        self._report(replace(seen, obstacles=distinct[:_MOST_OBSTACLES]), self._default_count)
-        return nodes
+        self._report(replace(seen, obstacles=distinct[:_MOST_OBSTACLES]))
+        # What was reported may have made the master want another kind.
+        return nodes if self.demand.kind == kind else None
 
     def _refusal(self, nodes: JobNodes) -> Obstacle | None:
         if outdated := self._tracker.outdated.get(self.demand.epoch):
@@ -186,13 +222,20 @@ class WorkerReconciler:
         # Scaling a running job never fails it: it keeps the workers that it cannot do without.
         if self._creator.refusal or self.demand.planned or not self.demand.epoch:
             return self._creator.refusal
-        locations, count = nodes.locations, self._count
-        if locations.single_pod_claims and count > 1:
-            return Obstacle(
-                "InvalidSpec",
-                f"spec.workers.count is {count}, but the claim {locations.single_pod_claims[0]} is "
-                "ReadWriteOncePod, which only one worker can mount",
-            )
+        locations, count = nodes.locations, self.asked_count or self._default_count
+        counts = {"workers": count} | {
+            f"steps[{index}].workers": step.workers.count
+            for index, step in enumerate(self._spec.steps or [])
+            if step.workers and step.workers.count
+        }
+        for field, asked in counts.items():
+            if locations.single_pod_claims and asked > 1:
+                return Obstacle(
+                    "InvalidSpec",
+                    f"spec.{field}.count is {asked}, but the claim "
+                    f"{locations.single_pod_claims[0]} is ReadWriteOncePod, which only one worker "
+                    "can mount",
+                )
         if len(needed := required_nodes(nodes, count)) > count:
             return Obstacle(
                 "TooFewWorkers",

@@ -12,10 +12,11 @@ from mapreduce.spec import JobSpec
 from mapreduce_operator.api.manifest import Manifest, manifest_with_params, read_manifest
 from mapreduce_operator.api.resource import MapReduceJob, Metadata
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.client.errors import refuse_on_windows
 from mapreduce_operator.client.progress import PlainProgress, showing_progress
-from mapreduce_operator.client.run_locally import RunSettings, run_locally
 from mapreduce_operator.client.target import Target
 from mapreduce_operator.local.request import Watcher
+from mapreduce_operator.local.worker_processes import ForkServer
 
 AnyPath = str | os.PathLike[str]
 AnyJob = AnyPath | Mapping[str, Any] | MapReduceJob | JobSpec | Manifest
@@ -76,16 +77,22 @@ def run(
         raise ValueError("workers must be at least 1")
     manifest = _manifest_of(job, params or {})
     folders = {claim: Path(folder) for claim, folder in (volumes or {}).items()}
-    settings = RunSettings(folders, workers, sequential, fresh=fresh)
-    if sequential:
-        watcher = _StoppableProgress(PlainProgress(), progress)
-        return _result(run_locally(manifest, settings, watcher).status)
-    # The master needs an event loop, and the caller's thread may have one, as in a notebook.
-    with _watching(progress) as watcher, ThreadPoolExecutor(1, "mapreduce") as thread:
-        try:
-            return _result(thread.submit(run_locally, manifest, settings, watcher).result().status)
-        finally:
-            watcher.stopping.set()
+    refuse_on_windows("running a job on this machine")
+    # Started first, the workers' parent loads its libraries while this process loads its own.
+    with nullcontext() if sequential else ForkServer() as forks:
+        from mapreduce_operator.client.run_locally import RunSettings, run_locally
+
+        settings = RunSettings(folders, workers, sequential, fresh=fresh)
+        if sequential:
+            watcher = _StoppableProgress(PlainProgress(), progress)
+            return _result(run_locally(manifest, settings, watcher).status)
+        # The master needs an event loop, and the caller's thread may have one, as in a notebook.
+        with _watching(progress) as watcher, ThreadPoolExecutor(1, "mapreduce") as thread:
+            try:
+                ended = thread.submit(run_locally, manifest, settings, watcher, forks).result()
+                return _result(ended.status)
+            finally:
+                watcher.stopping.set()
 
 
 def submit(

@@ -342,6 +342,6 @@ class Groups(Generic[K, T]):
         return Dataset(Shuffle((self._node,), "group", [[self._key, Operation("keyed")]], reducer))
 
     def _fold(self, name: str, builtin: str, value: Operation) -> Dataset[Any]:
-        reducer = [replace(value, kind="fold", argument=builtin)]
+        reducer = [replace(value, kind="total" if name == "count" else "fold", argument=builtin)]
         fields = {"combiner": {"builtin": builtin}}
         return Dataset(Shuffle((self._node,), name, [[self._key, value]], reducer, fields))

@@ -27,12 +27,14 @@ LINES = {
     # A mapper or a reducer starts with one of these.
     "read": "{out} = value",
     "read_pair": "{out} = value if key is None else (key, value)",
-    "read_any": "{out} = value if key is None or is_offset(key) else (key, value)",
+    "read_any": "{out} = value if key is None or (type(key) is int and is_text(task.input_path))"
+    " else (key, value)",
     "unpack": "{out} = loads(value)",
     "read_batch": "{out} = batch",
     "read_lines": "{out} = batch.select(['value'])",
     "unpack_batch": "{out} = list(map(loads, batch['value'].to_pylist()))",
     "fold": "{out} = from_key(key), from_key(fold({f}, value))",
+    "total": "{out} = key if type(key) is str else from_key(key), sum(value)",
     "group": "{out} = from_key(key), Group(value)",
     "first": "{out} = loads(next(value))",
     "each": "for {out} in map(loads, value):",
@@ -41,15 +43,15 @@ LINES = {
     # Then come any of these.
     "map": "{out} = {call}",
     "filter": "if not {call}: {skip}",
-    "flat_map": "{for} {out} in several({call}):",
+    "flat_map": "{for} {out} in all if type(all := {call}) is list else several(all):",
     "map_groups": "{for} {out} in several({call}, tuple):",
     "map_batches": "{for} {out} in several({call}):",
     "to_list": "{out} = batch_rows({r})",
     "to_lines": "{out} = {r}['value'].to_pylist()",
     "to_arrow": "{out} = as_batch({r})",
     "table_rows": "for {out} in records_in([{r}]):",
-    "typed_key": "k = k if type(k := {call}) is str else as_key(k, True)",
-    "key": "k = k if type(k := {call}) is str else as_key(k)",
+    "typed_key": "if type(k := {call}) is not str: k = as_key(k, True)",
+    "key": "if type(k := {call}) is not str: k = as_key(k)",
     # The last gives the pairs.
     "one": "yield k, 1",
     "addend": "yield k, {call}",
@@ -80,9 +82,10 @@ def _several(result: Any, *also_refused: type) -> Any:
     return () if result is None else result
 
 
-def _is_offset(key: Any) -> bool:
+@functools.lru_cache(1)
+def _is_text(path: str) -> bool:
     """Of the formats that a file's name can choose, only text and `pairs` have ints as keys."""
-    return type(key) is int and ".pairs" not in (task.input_path or "")[-10:].lower()
+    return ".pairs" not in path[-10:].lower()
 
 
 _NAMES = {
@@ -97,12 +100,13 @@ _NAMES = {
     "fold": fold,
     "from_key": keys.from_key,
     "is_table": is_table,
-    "is_offset": _is_offset,
+    "is_text": _is_text,
     "join": joining.join,
     "loads": pickle.loads,
     "pack": records.pack,
     "records_in": rows.records_in,
     "several": _several,
+    "task": task,
 }
 
 

@@ -12,6 +12,7 @@ from mapreduce.formats.write.rows import as_columns
 from mapreduce.runner.yielded_batches import is_table, record_batches
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
+_WITHOUT_ROWS = frozenset({"text", "raw", "pairs", "tar", "files"})
 
 
 def plain(value: Any) -> Any:
@@ -45,15 +46,19 @@ def _numbered(count: int) -> list[str]:
 
 
 def has_rows(format: str) -> bool:
-    return format not in ("text", "raw", "pairs", "tar", "files")
+    return format not in _WITHOUT_ROWS
 
 
 def as_pair(format: str, record: Any) -> tuple[Any, Any]:
     """What the output's format is given for a record."""
-    if has_rows(format):
+    if format not in _WITHOUT_ROWS:
         return None, as_row(record)
-    if format != "text" and type(record) is tuple and len(record) == 2:
-        return plain(record[0]), plain(record[1])
+    if type(record) is tuple and len(record) == 2:
+        key, value = record
+        if format != "text":
+            return plain(key), plain(value)
+        if type(key) is str and value is not None:  # The same line, by a faster way.
+            return record
     return None, record if type(record) is tuple else plain(record)
 
 

@@ -6,7 +6,9 @@ import random
 import subprocess
 import sys
 import threading
-from datetime import UTC, datetime
+from collections import deque
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pytest
@@ -108,7 +110,7 @@ def test_mistakes_in_building_are_refused_at_once():
     numbers = mr.from_items([1])
     with pytest.raises(mr.ManifestError, match="colums: unknown field"):
         mr.read("in", colums=["a"])
-    with pytest.raises(mr.ManifestError, match="retry: unknown field"):
+    with pytest.raises(TypeError, match="no option retry"):
         numbers.map(str, retry=1)
     with pytest.raises(ValueError, match="only inside its repeat"):
         numbers.repeat(lambda each: mr.from_items(each.collect()))
@@ -126,7 +128,7 @@ def test_results_from_a_cluster_may_hold_only_data():
         file.seek(0)
         return next(records_in_parts(iter([("part-00000.pairs", file)]), {}, is_trusted=False))
 
-    record = [datetime.now(UTC), {1}, np.float32(2), np.arange(1)]
+    record = [datetime.now(ZoneInfo("Europe/Oslo")), deque([1]), {1}, np.float32(2), np.arange(1)]
     assert read_back(pack(record)) == record
     for named in (print, subprocess.Popen):
         with pytest.raises(mr.CommandError, match="may hold only data"):

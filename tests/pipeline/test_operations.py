@@ -3,7 +3,9 @@
 import asyncio
 import dataclasses
 import json
+import os
 import threading
+import time
 from collections import Counter
 from pathlib import Path
 
@@ -241,3 +243,15 @@ def test_run_takes_pathlib_paths(jobs):
     code = {"inline": "def mapper(_, line): yield None, line"}
     mr.run({"metadata": {"name": "copy"}, "spec": spec | {"code": code}}, sequential=True)
     assert parts("out") == "a\n"
+
+
+def test_a_slow_fused_step_is_shared_among_the_workers():
+    class Slow:
+        def __call__(self, n):
+            time.sleep(0.05)
+            return n, os.getpid()
+
+    with mr.here(workers=2):
+        found = mr.from_items(range(80)).filter(lambda n: n != 3).map(Slow).collect()
+    assert [n for n, _ in found] == [n for n in range(80) if n != 3]
+    assert len({process for _, process in found}) == 2

@@ -13,8 +13,7 @@ another step begins, only where one of these needs it:
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from mapreduce.pipeline.operation import Operation
-from mapreduce.pipeline.rows import has_rows
+from mapreduce.pipeline.operation import WITHOUT_ROWS, Operation
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.pipeline.graph import (
     Apply,
@@ -91,7 +90,11 @@ def _end(step: Step, ending: Operation) -> None:
         return
     for index, mapper in enumerate(step.mappers):
         *others, last = mapper.operations
-        if last.kind == "table_rows" and ending.kind == "write" and has_rows(ending.argument):
+        if (
+            last.kind == "table_rows"
+            and ending.kind == "write"
+            and ending.argument not in WITHOUT_ROWS
+        ):
             # Tables go to the output as they are, which is faster and keeps their types.
             operations = [*others, replace(ending, kind="write_tables")]
             step.mappers[index] = replace(mapper, operations=operations)

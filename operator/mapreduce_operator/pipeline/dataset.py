@@ -2,73 +2,39 @@
 
 import itertools
 import os
-from collections.abc import AsyncIterable, Callable, Coroutine, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
-from typing import Any, Generic, Literal, Protocol, TypedDict, TypeVar, Unpack, overload
+from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.read.file_format import FORMAT_OF_EXTENSION
 from mapreduce.pipeline.operation import CHANGED, COUNTED, Operation
-from mapreduce.pipeline.rows import as_batch
 from mapreduce.spec import JobSpec, Mapper, Repeat
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.python_api import AnyPath
 from mapreduce_operator.client.render import render
 from mapreduce_operator.pipeline import running
+from mapreduce_operator.pipeline.arguments import (
+    Calls,
+    Field,
+    Function,
+    Key,
+    Later,
+    Options,
+    Several,
+    key_operation,
+    operation_of,
+)
 from mapreduce_operator.pipeline.compiler import PACK, Step, compile_steps, explanation
 from mapreduce_operator.pipeline.first_records import first_records
 from mapreduce_operator.pipeline.graph import Apply, Json, Loop, Node, RoundInput, Shuffle, Union
 from mapreduce_operator.pipeline.job import checked
-from mapreduce_operator.pipeline.places import call_text, written
+from mapreduce_operator.pipeline.places import written
 
 T = TypeVar("T")
 U = TypeVar("U")
 K = TypeVar("K")
-Taken = TypeVar("Taken", contravariant=True)
-Given = TypeVar("Given", covariant=True)
-
-Field = str | int | tuple[str | int, ...]
-"""A field's name, a position in a tuple, or several of these."""
-Key = Callable[[T], Any] | Field | None
-Later = Coroutine[Any, Any, U]
-Several = Iterable[U] | AsyncIterable[U] | Later[Iterable[U]] | None
-
-
-class Calls(Protocol[Taken, Given]):
-    def __call__(self, record: Taken, /) -> Given: ...
-
-
-Function = type[Calls[T, U]] | Callable[[T], U]
-"""A class with `__call__` is made once in each slot."""
-
-
-class Options(TypedDict, total=False):
-    """The fields of a mapper, and the `workers` of its step."""
-
-    concurrency: int
-    rate_limit: str
-    retries: int
-    stateless: bool
-    workers: dict[str, Any]
-
-
-def _operation(kind: str, function: Any, options: Options) -> Operation:
-    if not callable(function):
-        raise TypeError(f"{kind}() takes a function or a class, not {type(function).__name__}")
-    given = {name: value for name, value in options.items() if value is not None}
-    checked(Mapper, {"function": kind} | {n: v for n, v in given.items() if n != "workers"})
-    return written(kind, function, call_text(kind, function), given)
-
-
-def _keyed(kind: str, method: str, key: Any) -> Operation:
-    key = tuple(key) if isinstance(key, list) else key
-    operation = written(kind, key, call_text(method, key))
-    if operation.is_async or not (
-        key is None or callable(key) or isinstance(key, str | int | tuple)
-    ):
-        raise TypeError(f"{method}() takes a plain function or a field's name, not {key!r}")
-    return operation
 
 
 class Dataset(Generic[T]):
@@ -94,11 +60,11 @@ class Dataset(Generic[T]):
     def map(self, function: Callable[[T], U], **options: Unpack[Options]) -> "Dataset[U]": ...
     def map(self, function: Any, **options: Unpack[Options]) -> "Dataset[Any]":
         """What the function returns for each record."""
-        return Dataset(Apply((self._node,), _operation("map", function, options)))
+        return Dataset(Apply((self._node,), operation_of("map", function, options)))
 
     def filter(self, function: Function[T, object], **options: Unpack[Options]) -> "Dataset[T]":
         """The records for which the function returns something true."""
-        return Dataset(Apply((self._node,), _operation("filter", function, options)))
+        return Dataset(Apply((self._node,), operation_of("filter", function, options)))
 
     @overload
     def flat_map(
@@ -110,7 +76,7 @@ class Dataset(Generic[T]):
     ) -> "Dataset[U]": ...
     def flat_map(self, function: Any, **options: Unpack[Options]) -> "Dataset[Any]":
         """All that the function yields, or returns in a list, for each record."""
-        return Dataset(Apply((self._node,), _operation("flat_map", function, options)))
+        return Dataset(Apply((self._node,), operation_of("flat_map", function, options)))
 
     @overload
     def map_batches(
@@ -148,7 +114,7 @@ class Dataset(Generic[T]):
         The function may also give an Arrow, pandas or Polars table, whose rows are then records.
         """
         checked(Mapper, {"function": "map_batches", "batch_size": batch_size})
-        operation = _operation("map_batches", function, options)
+        operation = operation_of("map_batches", function, options)
         return Dataset(Apply((self._node,), operation, batch_size, arrow))
 
     @overload
@@ -158,17 +124,17 @@ class Dataset(Generic[T]):
     @overload
     def group_by(self) -> "Groups[T, T]": ...
     def group_by(self, key: Key[T] = None) -> "Groups[Any, T]":
-        return Groups(self._node, _keyed("typed_key", "group_by", key))
+        return Groups(self._node, key_operation("typed_key", "group_by", key))
 
     def distinct(self, key: Key[T] = None) -> "Dataset[T]":
         """For each key, the record that comes first in the input."""
-        keyed = _keyed("key", "distinct", key)
+        keyed = key_operation("key", "distinct", key)
         reducer = [replace(keyed, kind="first", argument=None)]
         return Dataset(Shuffle((self._node,), "distinct", [[keyed, Operation("keyed")]], reducer))
 
     def sort_by(self, key: Key[T] = None, descending: bool = False) -> "Dataset[T]":
         """Records with equal keys keep their order."""
-        keyed = _keyed("key", "sort_by", key)
+        keyed = key_operation("key", "sort_by", key)
         fields = {"partitioner": {"builtin": "range"}, "order": ["desc" if descending else "asc"]}
         endings, reducer = (
             [[keyed, Operation("ranked")]],
@@ -212,7 +178,7 @@ class Dataset(Generic[T]):
         if how not in ("inner", "left", "outer", "anti"):
             raise ValueError(f"how is inner, left, outer or anti, not {how!r}")
         left, right = (
-            _keyed("key", "join", key) for key in (on, on if right_on is None else right_on)
+            key_operation("key", "join", key) for key in (on, on if right_on is None else right_on)
         )
         endings = [[right, Operation("sided", 0)], [left, Operation("sided", 1)]]
         reducer = [replace(left, kind="join", argument=how)]
@@ -268,6 +234,8 @@ class Dataset(Generic[T]):
         """A `pyarrow.Table`, with the columns that `write` would give."""
         import pyarrow as pa
 
+        from mapreduce.pipeline.rows import as_batch
+
         return pa.Table.from_batches([as_batch(self.collect())])
 
     def to_pandas(self) -> Any:
@@ -314,21 +282,21 @@ class Groups(Generic[K, T]):
     @overload
     def sum(self, value: Field | None = ...) -> Dataset[tuple[K, Any]]: ...
     def sum(self, value: Key[T] = None) -> Dataset[tuple[K, Any]]:
-        return self._fold("sum", "sum", _keyed("addend", "sum", value))
+        return self._fold("sum", "sum", key_operation("addend", "sum", value))
 
     @overload
     def min(self, value: Callable[[T], U]) -> Dataset[tuple[K, U]]: ...
     @overload
     def min(self, value: Field | None = ...) -> Dataset[tuple[K, Any]]: ...
     def min(self, value: Key[T] = None) -> Dataset[tuple[K, Any]]:
-        return self._fold("min", "min", _keyed("candidate", "min", value))
+        return self._fold("min", "min", key_operation("candidate", "min", value))
 
     @overload
     def max(self, value: Callable[[T], U]) -> Dataset[tuple[K, U]]: ...
     @overload
     def max(self, value: Field | None = ...) -> Dataset[tuple[K, Any]]: ...
     def max(self, value: Key[T] = None) -> Dataset[tuple[K, Any]]:
-        return self._fold("max", "max", _keyed("candidate", "max", value))
+        return self._fold("max", "max", key_operation("candidate", "max", value))
 
     @overload
     def map_groups(
@@ -338,7 +306,7 @@ class Groups(Generic[K, T]):
     def map_groups(self, function: type[Any], **options: Unpack[Options]) -> Dataset[Any]: ...
     def map_groups(self, function: Any, **options: Unpack[Options]) -> Dataset[Any]:
         """All that `function(key, records)` yields. The records are a stream, in input order."""
-        reducer = [Operation("group"), _operation("map_groups", function, options)]
+        reducer = [Operation("group"), operation_of("map_groups", function, options)]
         return Dataset(Shuffle((self._node,), "group", [[self._key, Operation("keyed")]], reducer))
 
     def _fold(self, name: str, builtin: str, value: Operation) -> Dataset[Any]:

@@ -7,7 +7,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from mapreduce.pipeline import rows
 from mapreduce.pipeline.operation import Operation
 from mapreduce.spec.base import Model
 from mapreduce_operator.api.manifest import Manifest
@@ -86,17 +85,17 @@ class PipelineJob:
             source["path"], classes = self._items[id(items)]
             start = dataclasses.replace(start, argument=classes)
         if callable(reader := source.get("reader")):
-            source["reader"] = self._adapted(f"{label} reader", rows.read_records, reader)
+            source["reader"] = self._adapted(f"{label} reader", "read_records", reader)
         function = self._function([start, *others], label)
         return source | {"mapper": function | {"batchSize": mapper.batch_size}}
 
     def _output(self, output: Json) -> Json:
         output = dict(output)
         if callable(writer := output.get("writer")):
-            output["writer"] = self._adapted("writer", rows.write_records, writer)
+            output["writer"] = self._adapted("writer", "write_records", writer)
         if folder := output.get("folder"):
             folder = {"function": folder} if callable(folder) else folder
-            name = self._adapted("folder", rows.folder_of_record, folder["function"])
+            name = self._adapted("folder", "folder_of_record", folder["function"])
             output["folder"] = folder | {"function": name}
         return output
 
@@ -107,7 +106,9 @@ class PipelineJob:
         options = {field: value for each in operations for field, value in each.options.items()}
         return {"function": name, **options}
 
-    def _adapted(self, name: str, adapter: Any, function: Any) -> str:
-        called = functools.partial(adapter, function)
+    def _adapted(self, name: str, adapter: str, function: Any) -> str:
+        from mapreduce.pipeline import rows
+
+        called = functools.partial(getattr(rows, adapter), function)
         self._chains[name] = [written("whole", called, call_text(name.split()[-1], function))]
         return name

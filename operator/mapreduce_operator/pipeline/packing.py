@@ -16,7 +16,6 @@ from typing import Any
 
 import cloudpickle
 
-from mapreduce.formats.pairs import PairsWriter
 from mapreduce.pipeline.operation import Operation
 from mapreduce.pipeline.reach import imports_in, is_importable, variables
 from mapreduce.pipeline.records import RecordPickler, pack
@@ -51,6 +50,8 @@ class Packer(ExitStack):
 
     def add_items(self, items: list[Any], place: str) -> tuple[str, list[Any]]:
         """Gives the path of their file, and the classes and functions that they need."""
+        from mapreduce.formats.pairs import PairsWriter
+
         packer, needed = self, dict[Any, None]()
 
         class ItemPickler(RecordPickler):

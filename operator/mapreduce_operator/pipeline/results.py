@@ -6,6 +6,7 @@ import pickle
 import shutil
 import sys
 import tempfile
+from collections import deque
 from collections.abc import Iterator
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
@@ -34,8 +35,10 @@ from mapreduce_operator.client.target import Target
 _DATA = (
     *(int, float, complex, str, tuple, list, dict, set, frozenset, range, Decimal, Fraction, UUID),
     *(date, time, timedelta, tzinfo, Enum, PurePath, SimpleNamespace, BaseModel, np.dtype),
+    deque,
 )
-_NUMPY = {
+_ARRAYS_AND_TIMES = {
+    ("pandas._libs.tslibs.timestamps", "_unpickle_timestamp"),
     ("numpy", "ndarray"),
     ("numpy._core.multiarray", "_reconstruct"),
     ("numpy._core.multiarray", "scalar"),
@@ -51,7 +54,7 @@ def records_in_parts(parts: Files, classes: dict[str, type], *, is_trusted: bool
         def find_class(self, module: str, name: str) -> Any:
             if (module, name) == (class_named.__module__, class_named.__name__):
                 return classes.__getitem__
-            if is_trusted or (module, name) in _NUMPY:
+            if is_trusted or (module, name) in _ARRAYS_AND_TIMES:
                 return super().find_class(module, name)
             found = super().find_class(module, name) if module in sys.modules else None
             if isinstance(found, type) and (

@@ -19,14 +19,12 @@ from mapreduce.spec.paths import INPUT_SCHEMES, Location
 from mapreduce.usercode.digest import digest
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.client.output_files import files_in_storage, files_of_job
 from mapreduce_operator.client.python_api import AnyPath, JobFailed, run, submit
 from mapreduce_operator.client.target import Target
 from mapreduce_operator.local.run_folder import RunFolder, runs_folder
 from mapreduce_operator.pipeline.compiler import Step, compile_steps
 from mapreduce_operator.pipeline.graph import Json, Node
 from mapreduce_operator.pipeline.job import PipelineJob
-from mapreduce_operator.pipeline.results import records_in_parts, remove_from_cluster
 
 _RESULTS_FOLDER = "_mapreduce-results"
 
@@ -123,6 +121,9 @@ def run_job(job: PipelineJob) -> JobStatus:
 @contextmanager
 def results(node: Node, ending: Operation) -> Iterator[tuple[JobStatus, Iterator[Any]]]:
     """Runs a job whose output lasts only as long as the block."""
+    from mapreduce_operator.client.output_files import files_in_storage, files_of_job
+    from mapreduce_operator.pipeline.results import records_in_parts, remove_from_cluster
+
     settings, steps = _current.get(), compile_steps(node, ending)
     target = settings.target
     parent = _folder_on_cluster(settings, steps) if target else runs_folder().with_name("results")

@@ -8,6 +8,8 @@ CHANGED = "pipeline.changed"
 """The counter of records that a round of `repeat` added or removed."""
 COUNTED = "pipeline.records"
 """The counter that `count()` reads."""
+WITHOUT_ROWS = frozenset({"text", "raw", "pairs", "tar", "files"})
+"""The output formats that have no columns."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,7 @@ import pickle
 from collections.abc import Iterator
 from enum import Enum
 from typing import Any
+from zoneinfo import ZoneInfo
 
 classes: dict[str, type] = {}
 """Those that travelled by value, as a script's own do, so that no import can find them."""
@@ -22,8 +23,11 @@ class RecordPickler(pickle.Pickler):
     """Replaced by a caller that has a table of its own."""
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Enum):  # Some Pythons would use `getattr`, which no caller will run.
+        # The pickles of these two would call `getattr`, which no caller allows in results.
+        if isinstance(value, Enum):
             return type(value), (value.value,)
+        if isinstance(value, ZoneInfo) and value.key:
+            return ZoneInfo, (value.key,)
         if isinstance(value, type) and value in self.names:
             return class_named, (self.names[value],)
         return NotImplemented

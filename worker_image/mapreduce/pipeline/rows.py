@@ -9,10 +9,10 @@ from pydantic import BaseModel
 
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.formats.write.rows import as_columns
+from mapreduce.pipeline.operation import WITHOUT_ROWS
 from mapreduce.runner.yielded_batches import is_table, record_batches
 
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
-_WITHOUT_ROWS = frozenset({"text", "raw", "pairs", "tar", "files"})
 
 
 def plain(value: Any) -> Any:
@@ -45,13 +45,9 @@ def _numbered(count: int) -> list[str]:
     return [f"column{number + 1}" for number in range(count)]
 
 
-def has_rows(format: str) -> bool:
-    return format not in _WITHOUT_ROWS
-
-
 def as_pair(format: str, record: Any) -> tuple[Any, Any]:
     """What the output's format is given for a record."""
-    if format not in _WITHOUT_ROWS:
+    if format not in WITHOUT_ROWS:
         return None, as_row(record)
     if type(record) is tuple and len(record) == 2:
         key, value = record

@@ -175,6 +175,13 @@ def test_options_apply_to_their_operation_alone():
     assert Counter(logged("tried")) == {"1": 2, "2": 2}
 
 
+def test_only_its_own_step_gets_an_operations_workers():
+    large = {"resources": {"limits": {"memory": "30Gi"}}}
+    dataset = mr.read("in").map(int).map_batches(list, workers=large).group_by().count()
+    steps = dataset.manifest("out")["spec"]["steps"]
+    assert [step.get("workers") for step in steps] == [None, large, None]
+
+
 def test_async_functions_work_inside_a_running_event_loop():
     async def is_odd(n):
         await asyncio.sleep(0)

@@ -38,6 +38,7 @@ _DATA = (
     deque,
 )
 _ARRAYS_AND_TIMES = {
+    ("mapreduce.nanoseconds", "with_nanoseconds"),
     ("pandas._libs.tslibs.timestamps", "_unpickle_timestamp"),
     ("numpy", "ndarray"),
     ("numpy._core.multiarray", "_reconstruct"),

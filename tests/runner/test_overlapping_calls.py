@@ -1,10 +1,13 @@
 """`async def`, `concurrency` and `retries` give what a plain function gives."""
 
 import asyncio
+import io
 import json
 import pickle
 import threading
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from mapreduce import task, testing
@@ -215,3 +218,19 @@ def test_calls_stop_running_ahead_of_a_slow_one_once_they_hold_too_much(tmp_path
 def test_only_a_function_takes_these_fields(jobs, reducer):
     with pytest.raises(ValueError, match="need a function"):
         jobs.run(steps=[{"reducer": reducer | {"retries": 1}}])
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.parquet"])
+@pytest.mark.parametrize("options", [{}, {"retries": 1}, {"batchSize": 10}])
+def test_progress_moves_evenly_through_a_small_file(stage, monkeypatch, name, options):
+    data = b"a\n" * 1000
+    if name == "a.parquet":
+        pq.write_table(pa.table({"n": range(1000)}), sink := io.BytesIO())
+        data = sink.getvalue()
+    source = "from mapreduce import task\ndef f(*record): task.look()"
+    job = stage(source, {f"in/{name}": data}, steps=[{"mapper": {"function": "f", **options}}])
+    seen = []
+    monkeypatch.setattr(task, "look", lambda: seen.append(job.progress.position()), raising=False)
+    job.run()
+    evenly = [n / len(seen) for n in range(len(seen))]
+    assert [fraction for _, fraction in seen] == pytest.approx(evenly, abs=0.02)

@@ -100,6 +100,7 @@ def run(
     order: Sequence[str] | None = None,
     batch_size: int | None = None,
     concurrency: int | None = None,
+    rate_limit: str | None = None,
     retries: int | None = None,
     params: Mapping[str, str] | None = None,
     input_path: str = "input",
@@ -108,11 +109,13 @@ def run(
 ) -> Result:
     """One step, with one map task and one partition. With no reducer it is map-only.
 
-    `concurrency` and `retries` apply to the mapper and to the reducer.
+    `concurrency`, `rate_limit` and `retries` apply to the mapper and to the reducer.
     """
     if reducer is None and (combiner or group_by or order):
         raise ValueError('combiner, group_by and order need a reducer, such as "identity"')
-    calling = Reducer(function="tested", concurrency=concurrency, retries=retries)
+    calling = Reducer(
+        function="tested", concurrency=concurrency, rate_limit=rate_limit, retries=retries
+    )
     with running(params=params, input_path=input_path, round=round, previous=previous) as counters:
         outputs = _map(map(as_pair, records), mapper, batch_size, calling)
         if reducer is None:

@@ -37,6 +37,8 @@ def stragglers(table: TaskTable, size: Callable[[Attempt], int], now: float) -> 
 def _remaining(attempt: Attempt, fresh: float, now: float) -> float:
     if now - attempt.advanced > max(STALL, MARGIN * fresh):
         return math.inf
+    if attempt.worker.asked_for_permits >= attempt.began:
+        return 0.0  # A copy would wait for the same `rateLimit`.
     age = now - attempt.began
     if age < MINIMUM_AGE or attempt.fraction == 0 or attempt.is_divided:
         return 0.0

@@ -32,6 +32,7 @@ from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import UNOBSERVED, Liveness
 from mapreduce_operator.master.node_health import NodeHealth
 from mapreduce_operator.master.platform_messages import Demand, Notice, Observation, Obstacle
+from mapreduce_operator.master.rate_limits import RateLimits
 from mapreduce_operator.master.retries import JobFailedError
 from mapreduce_operator.master.scheduler import Scheduler
 from mapreduce_operator.master.task_placement import TaskPlacement
@@ -86,6 +87,7 @@ class Master:
         self.wanted = WantedWorkers(self.job, tracker)
         self._liveness = Liveness(tracker, spec)
         self._placement = TaskPlacement(tracker, self._liveness)
+        self._rate_limits = RateLimits(pool, is_first_master=self.epoch == 1)
         self._scheduler = Scheduler(tracker, self._placement)
         self._helpers = HelperAssignment(tracker, partial(self._placement.may_run, writes=False))
         self._stateful_fields: set[str] = set()
@@ -131,6 +133,8 @@ class Master:
                 self._note_undivided(running)
             if worker.connection is Connection.CATCHING_UP and report.complete:
                 self._tracker.catch_up(worker)
+            for request in report.permit_requests:
+                self._rate_limits.ask(worker, request, self._tracker.clock)
             for holder in report.unreachable:
                 self._liveness.separate(worker, holder)
 
@@ -303,6 +307,8 @@ class Master:
             self._pool.send_job_update(
                 JobUpdate(self.epoch, self._spec_json, progress.stage, *plans, maps)
             )
+        if self.state is MasterState.SCHEDULING:
+            self._rate_limits.grant(tracker.clock)
         if not self._may_hand_out:
             return
         if tracker.stage is not None:

@@ -1,9 +1,11 @@
 """The job's workers: who is alive, and the orders that wait to be sent to each."""
 
+import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from mapreduce.protocol.control import Hello, JobUpdate, Orders, Peer
+from mapreduce.protocol.permits import PermitRequest
 from mapreduce.protocol.work import AttemptId, TaskKind
 
 # With more workers than this, what concerns them all waits for the next tick, so that N events do
@@ -49,6 +51,9 @@ class Worker:
     helped: list[Attempt] | None = None
     """The attempt that each of its idle slots helps. None until this stream has said."""
     open_slots: int = 0
+    permit_requests: dict[int, PermitRequest] = field(default_factory=dict)
+    """Those of this stream that wait for a grant, by their numbers."""
+    asked_for_permits: float = -math.inf
     draining: bool = False
     no_local_task_since: float | None = None
     """Since when it has wanted a map task and found no local one."""
@@ -93,6 +98,7 @@ class WorkerPool:
         worker.writes_output, worker.heard = hello.writes_output, now
         worker.connection = Connection.CATCHING_UP
         worker.repeated.clear()
+        worker.permit_requests.clear()
         worker.helped = None
         peers = list(self._peers.values())
         self._outbox[worker.name] = Orders(job_update=self._job_update, peers_joined=peers)

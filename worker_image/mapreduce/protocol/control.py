@@ -8,6 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from mapreduce.protocol.permits import Grant, PermitRequest
 from mapreduce.protocol.slices import MAX_HELPERS
 from mapreduce.protocol.work import Assignment, AttemptId, Name, Natural, Outcome
 
@@ -67,6 +68,8 @@ class Report(Struct, frozen=True, omit_defaults=True, tag=True):
     """Slots whose process has started and not yet ended."""
     exit_timed_out: bool = False
     """A slot was killed because it took too long to end."""
+    permit_requests: Annotated[list[PermitRequest], Meta(max_length=1024)] = []
+    """Each is sent once on a stream, and waits for its `Grant`."""
 
 
 class Peer(Struct, frozen=True, array_like=True):
@@ -109,6 +112,7 @@ class Orders(Struct, omit_defaults=True):
     start: list[Assignment] = []
     help: list[Help] | None = None
     """Replaces the worker's list."""
+    grants: list[Grant] = []
     end_slots: bool = False
     """The job is over, and will say so once the job's code has exited."""
     dismissed: bool = False

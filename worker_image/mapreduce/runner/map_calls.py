@@ -3,7 +3,6 @@
 import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from copy import copy
 from functools import partial
 from operator import length_hint
 from typing import Any
@@ -19,6 +18,7 @@ from mapreduce.runner.bad_records.skipped import SkippedRecords
 from mapreduce.runner.calls.call import Crashes, calls_of
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.calls.rate_limiter import RateLimiter
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.record_blocks import (
     MapBlock,
@@ -144,7 +144,7 @@ class PythonMapCalls:
         on_bad = partial(self._note_unreadable, skipped) if policy.skips else None
         if self.batch_size:
             for path, batch in reader.batches(self.batch_size, on_bad):
-                yield Rows(path, batch, copy(reader).batch_position, skipped)
+                yield Rows(path, batch, reader.batch_position, skipped)
             return
         for block in reader.blocks(on_bad):
             records = Records(block, skipped, saves=policy.skips or policy.retries > 0)
@@ -187,6 +187,8 @@ class PythonMapCalls:
             self._map_block(sink, block)
 
     def _call_once(self, batch: Any) -> Any:
+        if self.policy.rate_limit:
+            RateLimiter(self.policy.rate_limit, self._context.progress.tick).wait()
         call = partial(self.mapper, batch)
         return run_on_loop(call) if self.policy.is_async else call()
 

@@ -66,10 +66,11 @@ class SplitReader:
         """The columns in the header of the file that is being read, if it is CSV."""
         return self._open.header if self._open else ()
 
-    def batch_position(self, index: int) -> str:
-        """Where a row of the latest batch is in its file."""
+    @property
+    def batch_position(self) -> Callable[[int], str]:
+        """Says where a row of the latest batch is in its file, even once later ones are read."""
         assert self._batch is not None
-        return self._batch.position(index)
+        return self._batch.position
 
     def _read(
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
@@ -102,14 +103,20 @@ class SplitReader:
         sources = self._storage.open_each(files, bare=self._reader is None)
         for piece, file, stored in zip(self._split.pieces, files, sources, strict=True):
             before, size = self.bytes_done, piece.end - piece.start
+            earlier = latest = 0
             with stored:
                 opened = open_piece(cast(BinaryIO, stored), file.name, formats.of(file.path), piece)
                 opened.is_whole, opened.grew = size >= file.size, partial(getattr, stored, "grew")
                 opened.scratch, opened.tick = context.settings.scratch, context.progress.tick
                 for item in chain.from_iterable(read(prepared(each)) for each in files_in(opened)):
-                    # A custom reader may have closed the file.
-                    done = size if stored.closed else stored.tell() - piece.start
-                    self.bytes_done = max(self.bytes_done, before + min(done, size))
+                    if opened.share_read is not None:
+                        now = int(size * opened.share_read)
+                    else:  # A custom reader may have closed the file.
+                        now = size if stored.closed else min(size, stored.tell() - piece.start)
+                    earlier, latest = (latest, now) if now > latest else (earlier, latest)
+                    rest = item.rest if isinstance(item, SizedBatch) else 0
+                    done = latest - int((latest - earlier) * rest)
+                    self.bytes_done = max(self.bytes_done, before + done)
                     yield item
             self.bytes_done = before + size
             context.progress.tick()

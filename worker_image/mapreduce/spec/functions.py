@@ -67,7 +67,7 @@ class Function(_OneOf):
     """Shell text that follows the Hadoop Streaming protocol."""
 
 
-CALL_FIELDS = ("concurrency", "retries")
+CALL_FIELDS = ("concurrency", "rateLimit", "retries")
 """They change how a function is called, and not what it gives."""
 _CALLS_NEED_FUNCTION = (
     "has(self.function) || !(" + " || ".join(f"has(self.{name})" for name in CALL_FIELDS) + ")",
@@ -89,6 +89,8 @@ class Reducer(Function):
     concurrency: int | None = Field(None, ge=1, le=10_000)
     """The calls in flight in each slot: 16 by default for an `async def`, and otherwise 1. A plain
     function then runs on this many threads."""
+    rate_limit: str | None = Field(None, pattern=r"^[1-9][0-9]{0,5}/[sm]$", max_length=8)
+    """The most calls that the whole job makes in a second or a minute: `50/s`, or `600/m`."""
     retries: int | None = Field(None, ge=0, le=100)
     """How often a call that raises is made again, with backoff, before its failure counts."""
     stateless: bool | None = None

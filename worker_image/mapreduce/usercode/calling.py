@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias, cast
@@ -12,6 +13,7 @@ from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.work import AttemptId
 from mapreduce.spec import Function, Input, Reducer, Step
 from mapreduce.task_context import TaskContext
+from mapreduce.usercode import stacks
 from mapreduce.usercode.event_loop import closer_of, is_async, make_instance
 from mapreduce.usercode.exceptions import brief
 from mapreduce.usercode.garbage_collection import paced_collector
@@ -88,7 +90,9 @@ class Functions:
     def explaining(self, place: Callable[[], str] | None = None) -> Iterator[None]:
         """Explain a failure. With no `place`, explain it only if the combiner was running."""
         try:
-            yield
+            # Two frames up, past `contextlib`, is the `with` statement's.
+            with stacks.naming(sys._getframe(2), place or str):
+                yield
         except BaseException as error:
             if self._combining is not _NO_KEY:
                 where = f"in the combiner, at key {brief(self._combining)}"

@@ -20,6 +20,7 @@ from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.peer_service import PeerService
 from mapreduce.worker.peers import Peers
+from mapreduce.worker.permit_relay import PermitRelay
 from mapreduce.worker.run_task import failure_from
 from mapreduce.worker.slice_queue import SliceQueue
 from mapreduce.worker.slot import Slot
@@ -79,7 +80,8 @@ class Agent:
         self._attempts: dict[AttemptId, Attempt] = {}
         self._unfinished: dict[AttemptId, asyncio.Task[None]] = {}
         self._free_slots: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()
-        self.slots = [Slot(parent, self._peers.relay) for parent in parents]
+        self.permits = PermitRelay(self.should_report.set)
+        self.slots = [Slot(parent, self._peers.relay, self.permits) for parent in parents]
         for slot in self.slots:
             self._free_slots.put_nowait(slot)
         self._helpers = Helpers(self._free_slots, self._ask_for_slices, self._scratch)
@@ -230,6 +232,7 @@ class Agent:
         if attempt.timed_out and isinstance(done.outcome, Failure):
             limit = view.spec.faults.task_timeout
             message = f"the task made no progress for {limit} (faults.taskTimeout)"
+            message = f"{message}\n{done.outcome.message}".strip()
             return Done(Failure(Cause.TIMEOUT, message, done.outcome.log_tail))
         return done
 
@@ -268,4 +271,4 @@ class Agent:
                     attempt.stalled += TICK
                 if attempt.slot and self.view and attempt.stalled > self.view.task_timeout + TICK:
                     attempt.timed_out = True
-                    attempt.slot.kill()
+                    attempt.slot.time_out()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import socket
+import time
 
 import grpc
 import msgspec
@@ -80,6 +81,8 @@ class MasterStream:
                     orders: Orders = _decode(message)
                     if orders.dismissed:
                         return True
+                    for grant in orders.grants:
+                        self._agent.permits.deliver(grant, time.monotonic())
                     if orders.job_update is not None:
                         self._highest_epoch = max(self._highest_epoch, orders.job_update.epoch)
                     await self._agent.apply(orders, fetch_plan, first=first)
@@ -98,6 +101,7 @@ class MasterStream:
             self._highest_epoch,
         )
         agent.unreported = [result.finished for result in agent.finished.by_attempt.values()]
+        agent.permits.begin_stream()
         # The reader sees the same error, with its reason.
         with contextlib.suppress(grpc.RpcError, asyncio.InvalidStateError):
             await call.write(_encode(hello))
@@ -124,4 +128,5 @@ class MasterStream:
             agent.unreachable(),
             open_slots=open_slots,
             exit_timed_out=any(slot.exit_timed_out for slot in agent.slots),
+            permit_requests=agent.permits.take_requests(time.monotonic()),
         )

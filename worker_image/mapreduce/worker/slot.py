@@ -18,30 +18,36 @@ from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
 from mapreduce.protocol.work import Cause, Failure
 from mapreduce.usercode.exceptions import ENGINE
 from mapreduce.worker import slot_parent
+from mapreduce.worker.permit_relay import PermitRelay
 from mapreduce.worker.slot_messages import (
     LENGTH,
     Done,
     Position,
     Run,
     RunHelper,
+    Stall,
     decode_for_agent,
     framed,
 )
+from mapreduce.worker.stalls import SECONDS_TO_ANSWER
 from mapreduce.worker.task_log import TaskLog
 
 Relay = Callable[[ListRequest | ReadRequest], Awaitable[Reply]]
 Exchange = Callable[[Any], Awaitable[OfferReply | BorrowReply]]
 """Answers a task's `Offer`, or a helper's `Borrow`."""
-_CODE_FOLDER = re.compile(r'/[^"]*/code/[0-9a-f]+/')
+_STACK_DUMP = "Stack (most recent call first):\n"
+_CODE_FOLDER = re.compile(r'(?<=File ")/[^"]*/code/[0-9a-f]+/')
 
 
 class Slot:
-    def __init__(self, parent: socket.socket, relay: Relay) -> None:
-        self._parent, self._relay = parent, relay
+    def __init__(self, parent: socket.socket, relay: Relay, permits: PermitRelay) -> None:
+        self._parent, self._relay, self._permits = parent, relay, permits
+        self._timing_out: asyncio.TimerHandle | None = None
+        self._stalled_at = ""
         self._parent.setblocking(False)
         self._exit: asyncio.Task[int] | None = None
         self._stopping: asyncio.TimerHandle | None = None
-        self.exit_timed_out = False
+        self.exit_timed_out = self._is_running = False
 
     @property
     def is_open(self) -> bool:
@@ -57,12 +63,20 @@ class Slot:
         assert self._exit is not None
         attempt = run.assignment.attempt if isinstance(run, Run) else run.attempt
         self._log.begin(f"{attempt.task_name}.{attempt.number}")
+        self._stalled_at, self._is_running = "", True
         try:
             done = await self._exchange(run, advanced, slices)
         except (asyncio.IncompleteReadError, ConnectionError):
             self.kill()
             done = Done(_failure_of_exit(await self._exit))
+        self._is_running = False
         tail = self._log.end()
+        if self._timing_out is not None:
+            self._timing_out.cancel()
+            self._timing_out = None
+            if isinstance(done.outcome, Failure):
+                where = _CODE_FOLDER.sub("", self._stalled_at) or _frames_of_crash(tail).strip("\n")
+                return Done(Failure(Cause.TIMEOUT, where, tail.partition(_STACK_DUMP)[0]))
         if isinstance(done.outcome, Failure):
             where = _frames_of_crash(tail) if done.outcome.cause is Cause.CRASH else ""
             return Done(replace(done.outcome, message=done.outcome.message + where, log_tail=tail))
@@ -73,6 +87,12 @@ class Slot:
         if self.is_open:
             self._parent.send(slot_parent.KILL)
             self._writer.transport.abort()
+
+    def time_out(self) -> None:
+        """Ask where the code stands, and then kill. That is the message of `run`'s failure."""
+        if self._is_running and self._timing_out is None:
+            self._parent.send(slot_parent.ASK_WHERE)
+            self._timing_out = asyncio.get_running_loop().call_later(SECONDS_TO_ANSWER, self.kill)
 
     def stop(self) -> None:
         """Interrupt the task, so that the process can end normally. Kill it if the task goes on."""
@@ -113,6 +133,8 @@ class Slot:
                     return message
                 case Position():
                     advanced(message)
+                case Stall():
+                    self._stalled_at = message.where
                 case Offer() | Borrow():
                     self._writer.write(framed(await slices(message)))
                 case _:
@@ -121,8 +143,12 @@ class Slot:
     async def _start_process(self) -> None:
         ours, theirs = socket.socketpair()
         log, output = os.pipe()
-        socket.send_fds(self._parent, [slot_parent.START], [theirs.fileno(), output])
+        permits, their_permits = socket.socketpair(type=socket.SOCK_DGRAM)
+        descriptors = [theirs.fileno(), their_permits.fileno(), output]
+        socket.send_fds(self._parent, [slot_parent.START], descriptors)
         theirs.close()
+        their_permits.close()
+        self._serving = asyncio.create_task(self._permits.serve(permits))
         os.close(output)
         self._log = TaskLog(log)
         self._reader, self._writer = await asyncio.open_unix_connection(sock=ours, limit=2**22)
@@ -133,6 +159,7 @@ class Slot:
         if not data:
             # Without its parent the slot cannot start again, so the whole worker is replaced.
             os._exit(1)
+        self._serving.cancel()
         # The process's own children may hold its socket open.
         self._writer.transport.abort()
         (code,) = slot_parent.EXIT_CODE.unpack(data)

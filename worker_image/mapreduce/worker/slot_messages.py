@@ -38,6 +38,12 @@ class Position(Struct, frozen=True, tag=True):
     stateful_field: str = ""
 
 
+class Stall(Struct, frozen=True, tag=True):
+    """Sent when the task is about to time out."""
+
+    where: str
+
+
 class Done(Struct, frozen=True, tag=True):
     outcome: Outcome
     output: MapOutput | None = None
@@ -47,7 +53,7 @@ Question = ListRequest | ReadRequest | Offer | Borrow
 Answer = Reply | OfferReply | BorrowReply
 
 decode_for_slot = msgspec.msgpack.Decoder(Run | RunHelper | Answer).decode
-decode_for_agent = msgspec.msgpack.Decoder(Position | Done | Question).decode
+decode_for_agent = msgspec.msgpack.Decoder(Position | Stall | Done | Question).decode
 
 
 def framed(message: Struct) -> bytes:

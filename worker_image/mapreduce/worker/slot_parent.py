@@ -14,10 +14,11 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from mapreduce.protocol.settings import WorkerSettings
+from mapreduce.worker import stalls
 from mapreduce.worker.slot_process import run_slot
 from mapreduce.worker.slot_share import take_share
 
-START, INTERRUPT, KILL = b"s", b"i", b"k"
+START, INTERRUPT, ASK_WHERE, KILL = b"s", b"i", b"w", b"k"
 EXIT_CODE = struct.Struct("!i")
 
 
@@ -62,7 +63,7 @@ def _serve(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         while True:
-            request, descriptors, _, _ = socket.recv_fds(agent, 1, 2)
+            request, descriptors, _, _ = socket.recv_fds(agent, 1, 3)
             if not request:
                 return
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
@@ -73,9 +74,9 @@ def _serve(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
                 slots.add(pid)
                 for descriptor in descriptors:
                     os.close(descriptor)
-            elif request == INTERRUPT:
+            elif request in (INTERRUPT, ASK_WHERE):
                 for pid in slots:
-                    os.kill(pid, signal.SIGINT)
+                    os.kill(pid, signal.SIGINT if request == INTERRUPT else stalls.SIGNAL)
             else:
                 for pid in slots:
                     _kill_group(pid)
@@ -101,12 +102,13 @@ def _become_slot(
         signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
         agent.close()
-        control, output = descriptors
+        control, permits, output = descriptors
+        os.set_inheritable(permits, False)
         os.set_inheritable(control, False)
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
-        run_slot(socket.socket(fileno=control), settings, node)
+        run_slot(socket.socket(fileno=control), socket.socket(fileno=permits), settings, node)
     except BaseException:
         traceback.print_exc()
     os._exit(1)

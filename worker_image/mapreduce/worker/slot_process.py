@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import faulthandler
+import math
 import os
 import signal
 import socket
@@ -20,11 +21,14 @@ from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
 from mapreduce.protocol.work import Cause, Failure, Map, Reduce, Success
+from mapreduce.runner.calls import rate_limiter
 from mapreduce.spec import JobSpec
+from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import Progress, TaskContext
 from mapreduce.tasks.helping import run_helper
 from mapreduce.worker.allocator import keep_freed_memory
 from mapreduce.worker.open_files import flush_open_files
+from mapreduce.worker.permit_relay import AgentPermits
 from mapreduce.worker.run_task import failure_from, run_task
 from mapreduce.worker.slot_messages import (
     LENGTH,
@@ -37,6 +41,7 @@ from mapreduce.worker.slot_messages import (
     decode_for_slot,
     framed,
 )
+from mapreduce.worker.stalls import StallReporter
 
 POSITION_INTERVAL = 0.2
 
@@ -107,7 +112,9 @@ class Interruption:
             raise KeyboardInterrupt
 
 
-def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> NoReturn:
+def run_slot(
+    connection: socket.socket, permits: socket.socket, settings: WorkerSettings, node: str
+) -> NoReturn:
     interruption = Interruption()
     sys.stdout = open(1, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
     sys.stderr = sys.stdout
@@ -116,7 +123,9 @@ def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> 
     keep_freed_memory()
     progress = Progress()
     agent = AgentConnection(connection, progress)
-    threading.Thread(target=_report_positions, args=(agent, progress), daemon=True).start()
+    rate_limiter.source = AgentPermits(permits)
+    stalls = StallReporter(agent.send)
+    threading.Thread(target=_report_positions, args=(agent, progress, stalls), daemon=True).start()
     has_code = False
     # An interrupted task may leave anything half done, so no other follows it in this process.
     while not interruption.came and (run := agent.receive()):
@@ -127,11 +136,13 @@ def run_slot(connection: socket.socket, settings: WorkerSettings, node: str) -> 
                 settings, node, _spec(run.spec), *plans, agent, progress, Path(run.folder)
             )
             context.slices = agent
+            stalls.expect(to_seconds(context.spec.faults.task_timeout))
             has_code = context.spec.code is not None
             done = _run(run, context, interruption)
         except Exception as error:
             done = Done(failure_from(error, settings))
         progress.position, progress.stateful_field = Progress().position, ""
+        stalls.expect(math.inf)
         sys.stdout.flush()
         agent.send(done)
     _exit(has_code)
@@ -167,7 +178,7 @@ def _exit(has_code: bool) -> NoReturn:
     os._exit(0)
 
 
-def _report_positions(agent: AgentConnection, progress: Progress) -> None:
+def _report_positions(agent: AgentConnection, progress: Progress, stalls: StallReporter) -> None:
     last, parent = (0, (0, 0.0)), os.getppid()
     while True:
         time.sleep(POSITION_INTERVAL)
@@ -176,8 +187,11 @@ def _report_positions(agent: AgentConnection, progress: Progress) -> None:
         # The task's own thread may be changing what the position is read from.
         with contextlib.suppress(Exception):
             now = progress.ticks, progress.position()
-            if now != last:
+            if now == last:
+                stalls.stood_still()
+            else:
                 last = now
+                stalls.advanced()
                 agent.send(Position(min(1.0, max(0.0, now[1][1])), progress.stateful_field))
 
 

@@ -242,6 +242,12 @@ spec:
                           maximum: 10000
                           minimum: 1
                           type: integer
+                        rateLimit:
+                          description: 'The most calls that the whole job makes in a second or a minute:
+                            `50/s`, or `600/m`.'
+                          maxLength: 8
+                          pattern: ^[1-9][0-9]{0,5}/[sm]$
+                          type: string
                         retries:
                           description: How often a call that raises is made again, with backoff, before
                             its failure counts.
@@ -265,8 +271,9 @@ spec:
                       - message: set exactly one of function, builtin, command
                         rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                           x)'
-                      - message: concurrency, retries need a function
-                        rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                      - message: concurrency, rateLimit, retries need a function
+                        rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
+                          || has(self.retries))
                       - message: 'stateless: true needs a function'
                         rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                       - message: batchSize needs a function
@@ -669,6 +676,12 @@ spec:
                                 maximum: 10000
                                 minimum: 1
                                 type: integer
+                              rateLimit:
+                                description: 'The most calls that the whole job makes in a second or a
+                                  minute: `50/s`, or `600/m`.'
+                                maxLength: 8
+                                pattern: ^[1-9][0-9]{0,5}/[sm]$
+                                type: string
                               retries:
                                 description: How often a call that raises is made again, with backoff,
                                   before its failure counts.
@@ -692,8 +705,9 @@ spec:
                             - message: set exactly one of function, builtin, command
                               rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                 x)'
-                            - message: concurrency, retries need a function
-                              rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                            - message: concurrency, rateLimit, retries need a function
+                              rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
+                                || has(self.retries))
                             - message: 'stateless: true needs a function'
                               rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                             - message: batchSize needs a function
@@ -858,6 +872,12 @@ spec:
                           maximum: 10000
                           minimum: 1
                           type: integer
+                        rateLimit:
+                          description: 'The most calls that the whole job makes in a second or a minute:
+                            `50/s`, or `600/m`.'
+                          maxLength: 8
+                          pattern: ^[1-9][0-9]{0,5}/[sm]$
+                          type: string
                         retries:
                           description: How often a call that raises is made again, with backoff, before
                             its failure counts.
@@ -881,8 +901,9 @@ spec:
                       - message: set exactly one of function, builtin, command
                         rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                           x)'
-                      - message: concurrency, retries need a function
-                        rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                      - message: concurrency, rateLimit, retries need a function
+                        rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
+                          || has(self.retries))
                       - message: 'stateless: true needs a function'
                         rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                       - message: batchSize needs a function
@@ -943,6 +964,12 @@ spec:
                           maximum: 10000
                           minimum: 1
                           type: integer
+                        rateLimit:
+                          description: 'The most calls that the whole job makes in a second or a minute:
+                            `50/s`, or `600/m`.'
+                          maxLength: 8
+                          pattern: ^[1-9][0-9]{0,5}/[sm]$
+                          type: string
                         retries:
                           description: How often a call that raises is made again, with backoff, before
                             its failure counts.
@@ -960,8 +987,9 @@ spec:
                       - message: set exactly one of function, builtin, command
                         rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                           x)'
-                      - message: concurrency, retries need a function
-                        rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                      - message: concurrency, rateLimit, retries need a function
+                        rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
+                          || has(self.retries))
                       - message: 'stateless: true needs a function'
                         rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                     partitioner:

@@ -350,6 +350,12 @@ spec:
                                   maximum: 10000
                                   minimum: 1
                                   type: integer
+                                rateLimit:
+                                  description: 'The most calls that the whole job makes in a second or
+                                    a minute: `50/s`, or `600/m`.'
+                                  maxLength: 8
+                                  pattern: ^[1-9][0-9]{0,5}/[sm]$
+                                  type: string
                                 retries:
                                   description: How often a call that raises is made again, with backoff,
                                     before its failure counts.
@@ -373,8 +379,9 @@ spec:
                               - message: set exactly one of function, builtin, command
                                 rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                   x)'
-                              - message: concurrency, retries need a function
-                                rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                              - message: concurrency, rateLimit, retries need a function
+                                rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
+                                  || has(self.retries))
                               - message: 'stateless: true needs a function'
                                 rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                               - message: batchSize needs a function
@@ -789,6 +796,12 @@ spec:
                                         maximum: 10000
                                         minimum: 1
                                         type: integer
+                                      rateLimit:
+                                        description: 'The most calls that the whole job makes in a second
+                                          or a minute: `50/s`, or `600/m`.'
+                                        maxLength: 8
+                                        pattern: ^[1-9][0-9]{0,5}/[sm]$
+                                        type: string
                                       retries:
                                         description: How often a call that raises is made again, with
                                           backoff, before its failure counts.
@@ -812,8 +825,9 @@ spec:
                                     - message: set exactly one of function, builtin, command
                                       rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                         x)'
-                                    - message: concurrency, retries need a function
-                                      rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                                    - message: concurrency, rateLimit, retries need a function
+                                      rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
+                                        || has(self.retries))
                                     - message: 'stateless: true needs a function'
                                       rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                                     - message: batchSize needs a function
@@ -985,6 +999,12 @@ spec:
                                   maximum: 10000
                                   minimum: 1
                                   type: integer
+                                rateLimit:
+                                  description: 'The most calls that the whole job makes in a second or
+                                    a minute: `50/s`, or `600/m`.'
+                                  maxLength: 8
+                                  pattern: ^[1-9][0-9]{0,5}/[sm]$
+                                  type: string
                                 retries:
                                   description: How often a call that raises is made again, with backoff,
                                     before its failure counts.
@@ -1008,8 +1028,9 @@ spec:
                               - message: set exactly one of function, builtin, command
                                 rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                   x)'
-                              - message: concurrency, retries need a function
-                                rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                              - message: concurrency, rateLimit, retries need a function
+                                rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
+                                  || has(self.retries))
                               - message: 'stateless: true needs a function'
                                 rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                               - message: batchSize needs a function
@@ -1072,6 +1093,12 @@ spec:
                                   maximum: 10000
                                   minimum: 1
                                   type: integer
+                                rateLimit:
+                                  description: 'The most calls that the whole job makes in a second or
+                                    a minute: `50/s`, or `600/m`.'
+                                  maxLength: 8
+                                  pattern: ^[1-9][0-9]{0,5}/[sm]$
+                                  type: string
                                 retries:
                                   description: How often a call that raises is made again, with backoff,
                                     before its failure counts.
@@ -1089,8 +1116,9 @@ spec:
                               - message: set exactly one of function, builtin, command
                                 rule: '[has(self.__function__), has(self.builtin), has(self.command)].exists_one(x,
                                   x)'
-                              - message: concurrency, retries need a function
-                                rule: has(self.__function__) || !(has(self.concurrency) || has(self.retries))
+                              - message: concurrency, rateLimit, retries need a function
+                                rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
+                                  || has(self.retries))
                               - message: 'stateless: true needs a function'
                                 rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                             partitioner:

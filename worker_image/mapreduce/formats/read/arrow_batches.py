@@ -23,9 +23,11 @@ class Batch(NamedTuple):
 class SizedBatch:
     """A `pyarrow.RecordBatch` as a mapper gets it."""
 
-    def __init__(self, parts: list[Batch]) -> None:
+    def __init__(self, parts: list[Batch], rest: float = 0.0) -> None:
         import pyarrow as pa
 
+        self.rest = rest
+        """The share of what was last read that is left for later batches."""
         batches = [part.records for part in parts]
         self.records = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
         self._places = [part.places for part in parts]
@@ -86,10 +88,10 @@ def resized(batches: Iterable[Batch], rows: int) -> Iterator[SizedBatch]:
     held: list[Batch] = []
     held_rows = held_bytes = 0
 
-    def release() -> SizedBatch:
+    def release(rest: float = 0.0) -> SizedBatch:
         nonlocal held, held_rows, held_bytes
         parts, held, held_rows, held_bytes = held, [], 0, 0
-        return SizedBatch(parts)
+        return SizedBatch(parts, rest)
 
     for records, places, unit in batches:
         if held and records.num_rows and records.schema != held[0].records.schema:
@@ -101,6 +103,6 @@ def resized(batches: Iterable[Batch], rows: int) -> Iterator[SizedBatch]:
             taken += part.num_rows
             held_rows += part.num_rows
             if held_rows == rows or (held_bytes := held_bytes + part.nbytes) >= MAX_BATCH_BYTES:
-                yield release()
+                yield release(1 - taken / records.num_rows)
     if held:
         yield release()

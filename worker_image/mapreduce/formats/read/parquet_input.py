@@ -68,7 +68,10 @@ def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
     with _opened(piece) as parquet:
         columns = _Columns(piece, parquet)
         row, rows = 1, _FIRST_ROWS
-        for index, start in enumerate(_group_starts(parquet.metadata)):
+        starts, done = _group_starts(parquet.metadata), 0
+        own = [index for index, start in enumerate(starts) if piece.start <= start < piece.end]
+        total = sum(parquet.metadata.row_group(index).num_rows for index in own)
+        for index, start in enumerate(starts):
             group = parquet.metadata.row_group(index)
             if not piece.start <= start < piece.end or not group.num_rows:
                 row += group.num_rows
@@ -81,6 +84,7 @@ def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
                 rows = max(1, min(batch.num_rows * 4 * room // max(1, _bytes_in(batch)), limit))
                 parquet.reader.set_batch_size(rows)
                 numbers = range(row, row + batch.num_rows)
+                piece.share_read = (done := done + batch.num_rows) / max(1, total)
                 yield Batch(columns.completed(batch, row - 1), numbers, "row")
                 row += batch.num_rows
 

@@ -21,6 +21,7 @@ from functools import partial
 
 from mapreduce.runner.calls.call import Call, CallBlock, Crashes
 from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.calls.rate_limiter import RateLimiter
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.task_context import Progress
 from mapreduce.usercode.calling import UserFunction
@@ -36,6 +37,7 @@ class CrashSearch:
     def __init__(self, function: UserFunction, policy: CallPolicy) -> None:
         self.crashes: Crashes = {}
         self._function, self._policy = function, policy
+        self._limiter = policy.rate_limit and RateLimiter(policy.rate_limit, self._tick)
         self._shared = memoryview(mmap.mmap(-1, 24)).cast("q")
 
     @property
@@ -51,6 +53,10 @@ class CrashSearch:
     def search(self, block: CallBlock) -> None:
         if block.is_batch:
             self._search_rows(Call(block, 0, block.size))
+        elif self._limiter:
+            # A child cannot ask for permits, so each makes one call.
+            for call in block.calls():
+                self._search_rows(call)
         else:
             self._search_records(block)
 
@@ -95,7 +101,7 @@ class CrashSearch:
                 self._search_rows(half)
 
     def _call(self, call: Call, again: bool) -> None:
-        self._shared[_STEPS] += 1
+        self._tick()
         make = partial(self._function, *call.block.arguments(call, again))
         output = run_on_loop(make) if self._policy.is_async else make()
         if call.block.is_batch:
@@ -103,12 +109,17 @@ class CrashSearch:
                 deque(run, maxlen=0)
         else:
             for _ in output or ():
-                self._shared[_STEPS] += 1
+                self._tick()
+
+    def _tick(self) -> None:
+        self._shared[_STEPS] += 1
 
     def _in_child(self, work: Callable[[], None]) -> str | None:
         """How the child died, or None if it got to the end."""
         shared = self._shared
         shared[_OUTCOME] = _DIED
+        if self._limiter:
+            self._limiter.wait()
         with _file_offsets_kept():
             if (child := os.fork()) == 0:
                 try:

@@ -9,6 +9,7 @@ import errno
 import inspect
 import random
 import threading
+import weakref
 from collections.abc import AsyncIterable, Coroutine
 from typing import Any
 
@@ -18,7 +19,9 @@ from mapreduce.runner.calls import call_path
 from mapreduce.runner.calls.call import Call, Crashes
 from mapreduce.runner.calls.outcome import Holding, Outcome, Yielded
 from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.calls.rate_limiter import RateLimiter
 from mapreduce.shuffle.portable.stream import Values
+from mapreduce.usercode import stacks
 from mapreduce.usercode.calling import UserFunction
 from mapreduce.usercode.exceptions import ErrorExplainer, summary
 
@@ -36,6 +39,12 @@ def run_now(coroutine: Coroutine[Any, Any, Outcome]) -> Outcome:
     raise AssertionError("a plain function's call was suspended")
 
 
+def _is_running(waiting: Any) -> bool:
+    if inspect.isasyncgen(waiting):
+        return waiting.ag_running and waiting.ag_await is None
+    return inspect.iscoroutine(waiting) and waiting.cr_running
+
+
 class Caller:
     def __init__(
         self,
@@ -50,10 +59,29 @@ class Caller:
         self._is_inline = policy.is_inline
         self._chance = random.Random()  # Not the module's, which the job may have seeded.
         self.stopped = threading.Event()
+        self._limiter = policy.rate_limit and RateLimiter(
+            policy.rate_limit, self._tick, self.stopped
+        )
+        self._running: dict[int, tuple[Call, int, Any]] = {}
+        """The calls that are inside the function, oldest first, with their thread and coroutine."""
+        stacks.slowest_call = weakref.WeakMethod(self._describe_slowest)
+
+    def _tick(self) -> None:
+        self._holding.steps += 1
+
+    def _describe_slowest(self) -> str:
+        """The call that has run longest, or one that blocks the event loop, and where it stands."""
+        running = list(self._running.values())
+        blocking = [each for each in running if _is_running(each[2])]
+        for call, thread, waiting in blocking or running:
+            is_suspended = waiting is not None and not blocking
+            stack = stacks.of_suspended(waiting) if is_suspended else stacks.of_thread(thread)
+            return f"{call.block.place(call)}\n{stack}"
+        return ""
 
     def call(self, call: Call, is_half: bool = False) -> Outcome:
         """For a plain function."""
-        if self._crashes:
+        if self._crashes or self._limiter:
             return run_now(self.settle(call, is_half))
         outcome = self._try_plain(call, False)
         return outcome if outcome.fault is None else run_now(self._mend(call, is_half, outcome))
@@ -101,9 +129,13 @@ class Caller:
             else:
                 self.stopped.wait(min(seconds, _SIGN_OF_LIFE))
             seconds -= _SIGN_OF_LIFE
-            self._holding.steps += 1
+            self._tick()
 
     async def _try(self, call: Call, again: bool) -> Outcome:
+        if self._limiter and self._policy.is_async:
+            await self._limiter.wait_on_loop()
+        elif self._limiter:
+            self._limiter.wait()
         if self.stopped.is_set():
             return self._failure(asyncio.CancelledError())
         if not self._policy.is_async:
@@ -113,6 +145,7 @@ class Caller:
         arguments = call.block.arguments(call, again)
         try:
             output = self._function(*arguments)
+            self._running[id(call)] = call, threading.get_ident(), output
             if inspect.isawaitable(output):
                 output = await output
             if isinstance(output, AsyncIterable):
@@ -124,6 +157,7 @@ class Caller:
         except BaseException as error:
             return self._failure(error)
         finally:
+            self._running.pop(id(call), None)
             if type(arguments[-1]) is Values:
                 arguments[-1].expire()
 
@@ -137,6 +171,7 @@ class Caller:
             self._holding.steps += 1
         else:
             counters = self._enter(call)
+        self._running[id(call)] = call, threading.get_ident(), None
         try:
             if call.block.is_batch:
                 yielded.add_batches_or_pairs(self._function(*arguments))
@@ -150,6 +185,7 @@ class Caller:
         except BaseException as error:
             return self._failure(error)
         finally:
+            del self._running[id(call)]
             if self._is_inline:
                 counting.counters = totals
             if type(arguments[-1]) is Values:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from mapreduce.protocol.permits import RateLimit
 from mapreduce.spec import Reducer
 
 ASYNC_CONCURRENCY = 16
@@ -15,13 +16,18 @@ class CallPolicy:
     retries: int = 0
     skips: bool = False
     """A record that fails is left out."""
+    rate_limit: RateLimit | None = None
 
     @classmethod
     def of(cls, chosen: Reducer | None, *, is_async: bool, skips: bool) -> "CallPolicy":
         if chosen is None:
             return cls(skips=skips)
         concurrency = chosen.concurrency or (ASYNC_CONCURRENCY if is_async else 1)
-        return cls(is_async, concurrency, chosen.retries or 0, skips)
+        limit = None
+        if chosen.function and chosen.rate_limit:
+            calls, unit = chosen.rate_limit.split("/")
+            limit = RateLimit(chosen.function, int(calls), 60 if unit == "m" else 1)
+        return cls(is_async, concurrency, chosen.retries or 0, skips, limit)
 
     @property
     def is_plain(self) -> bool:

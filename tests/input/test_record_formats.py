@@ -63,9 +63,9 @@ def arrow(table=None, new=pa.ipc.new_file, **options):
     return file.getvalue()
 
 
-def zipped(files):
+def zipped(files, method=zipfile.ZIP_DEFLATED):
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(file, "w", method) as archive:
         for name, data in files.items():
             archive.writestr(name, data)
     return file.getvalue()
@@ -120,6 +120,20 @@ def test_a_truncated_file_fails_by_name(tmp_path, name):
     for cut in cuts - ends:
         with pytest.raises(JobError, match=re.escape(name)):
             planned(tmp_path, name, data[:cut], splitSize=cut // 3 + 1, **options).pairs()
+
+
+@pytest.mark.parametrize("name", ["a.feather", "stream.arrow", "a.zip"])
+def test_a_wrong_bit_is_never_taken_for_a_fault_of_the_machine(tmp_path, name):
+    data = zipped({"a": "text" * 99}, zipfile.ZIP_BZIP2) if name == "a.zip" else FILES[name][0]
+    chance, messages = random.Random(1), []
+    for _ in range(60):
+        damaged = bytearray(data)
+        damaged[chance.randrange(min(len(data), 3000))] ^= 1 << chance.randrange(8)
+        try:
+            planned(tmp_path, name, bytes(damaged)).pairs()
+        except JobError as error:
+            messages.append(str(error))
+    assert messages and all(name in message for message in messages)
 
 
 def test_a_stream_that_stops_between_batches_fails(tmp_path):

@@ -1,5 +1,7 @@
 """What the formats with typed columns share."""
 
+import io
+import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +15,9 @@ from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.formats.read.folder_fields import to_read
 from mapreduce.formats.read.piece import OpenPiece, RecordBlock
 
+_TERABYTES = re.compile(r"of size \d{13}")
+"""Only a damaged length makes Arrow ask for so much memory."""
+
 
 @contextmanager
 def arrow_file(piece: OpenPiece, format: str) -> Iterator[Any]:
@@ -22,7 +27,9 @@ def arrow_file(piece: OpenPiece, format: str) -> Iterator[Any]:
         try:
             yield pa.PythonFile(noting, "r")
         except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-            if noting.failed or isinstance(error, MemoryError):
+            if noting.failed or (
+                isinstance(error, MemoryError) and not _TERABYTES.search(str(error))
+            ):
                 raise
             raise JobError(
                 f"{piece.path} is damaged, truncated or not {format}: {str(error).strip()}"
@@ -37,10 +44,11 @@ class _FileNotingErrors:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self.seek, self.tell = file.seek, file.tell
+        self._size = file.seek(0, io.SEEK_END)
 
     def read(self, size: int = -1) -> bytes:
         try:
-            return self._file.read(size)
+            return self._file.read(min(size, self._size))
         except OSError:
             self.failed = True
             raise

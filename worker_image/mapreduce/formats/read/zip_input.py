@@ -47,7 +47,9 @@ def files(piece: OpenPiece) -> Iterator[tuple[str, FileFormat, BinaryIO, int]]:
 def _naming(path: str) -> Iterator[None]:
     try:
         yield
-    except _UNREADABLE as error:
+    except (*_UNREADABLE, OSError) as error:
+        if isinstance(error, OSError) and str(error) != "Invalid data stream":  # From bzip2.
+            raise
         raise JobError(f"{path} is damaged, truncated, encrypted or not zip: {error}") from None
 
 

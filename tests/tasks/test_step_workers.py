@@ -3,6 +3,7 @@ import pytest
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.local.request import LocalRequest, Watcher
 from mapreduce_operator.local.run import run_request
+from tests.support.waiting import wait_until
 
 CODE = """
     import atexit, os
@@ -40,6 +41,28 @@ def test_steps_get_their_own_workers_and_share_them_when_equal(jobs, processes):
     assert result.status.workers.lost == 0
     if processes:
         assert pids[1] == pids[2] and len(set(pids)) == 3
+
+
+def test_a_killed_run_resumes_on_the_steps_own_workers(jobs):
+    jobs.write({"in/a": "a\n"})
+    waiting = f"""
+    import time
+    def waits(key, line):
+        while not os.path.exists("{jobs.folder}/go"):
+            time.sleep(0.05)
+        yield from mapper(key, line)
+    """
+    spec = {"steps": steps(None, "gpu"), "workers": job_workers(jobs)}
+    spec["steps"][1]["mapper"] = {"function": "waits"}
+    killed = jobs.start(CODE + waiting, processes=1, **spec)
+    wait_until(lambda: killed.status.message == "mapping step-2", "the second step")
+    killed.process.kill()
+    killed.process.wait()
+    jobs.write({"go": ""})
+    result = jobs.start(CODE + waiting, processes=1, **spec).wait().succeeded()
+    assert "resuming the last run" in result.log
+    assert (jobs.folder / "hooks").read_text() == "job gpu "
+    assert result.status.workers.lost == 0
 
 
 def test_a_retry_runs_a_step_again_for_its_variables_but_not_for_its_size(jobs):

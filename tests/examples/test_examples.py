@@ -2,7 +2,9 @@
 
 import json
 import re
+import socket
 import subprocess
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -11,6 +13,7 @@ import numpy as np
 import pytest
 import yaml
 
+import mapreduce_operator
 from tests.support.examples import EXAMPLES, NAMES, copy, run_copy
 from tests.support.jobs import MAPREDUCE
 
@@ -36,7 +39,7 @@ def sql(query):
 
 
 def test_every_example_is_tested_listed_and_fit_for_a_cluster():
-    assert len(NAMES) == 12
+    assert len(NAMES) == 13
     for name in NAMES:
         assert f"test_{name.replace('-', '_')}" in globals()
         assert f"({name}/job.yaml)" in (EXAMPLES / "README.md").read_text()
@@ -158,3 +161,21 @@ def test_crawl(example):
         ("https://example.org/menu", 4, "Café", "Crème brûlée"),
         ("https://example.org/hours", 5, "Hours", "Nine to five"),
     ]
+
+
+def test_classify(tmp_path):
+    folder = copy("classify", tmp_path)
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        port = unused.getsockname()[1]
+    command = [sys.executable, "-u", folder / "service.py", str(port)]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as service:
+        try:
+            assert "Running on" in service.stdout.readline()
+            params = {"service": f"http://127.0.0.1:{port}"}
+            status = mapreduce_operator.run(folder / "job.yaml", params=params, workers=2)
+        finally:
+            service.kill()
+    rows = sql(f"select id, topic[1] from '{folder}/data/output/classify/*.jsonl'")
+    assert rows == list(enumerate("badobdbaob", 1))
+    assert status.counters == {"account": 2, "billing": 4, "delivery": 2, "other": 2}
+    assert status.failures == []

@@ -20,8 +20,8 @@ def test_every_example_gives_the_bytes_that_it_gives_on_one_machine(cluster, spa
         )
         return Result(status, space.folder / "output" / name, "")
 
-    # The test cluster's pods cannot download a model.
-    names = [name for name in NAMES if name != "embed"]
+    # The test cluster's pods cannot download a model, or reach this machine's loopback.
+    names = [name for name in NAMES if name not in ("embed", "classify")]
     # All at once, their pods would starve a small machine's control plane.
     with ThreadPoolExecutor(2) as pool:
         for name, there in zip(names, pool.map(run_on_cluster, names), strict=True):

@@ -71,6 +71,11 @@ def test_a_mistake_fails_rather_than_give_a_wrong_result(build, phrase):
     assert phrase in failure(build(mr.from_items([7])))
 
 
+def test_a_row_is_not_written_as_text():
+    with pytest.raises(mr.JobFailed, match='text cannot hold a row: write with format="jsonl"'):
+        mr.from_items([{"a": 1}]).write("out")
+
+
 def test_what_cannot_be_pickled_is_refused_by_its_name():
     lock = threading.Lock()
 

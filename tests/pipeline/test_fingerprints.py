@@ -11,7 +11,7 @@ from mapreduce.protocol.plan import Fingerprint
 from mapreduce.usercode.fingerprint import difference
 
 SCRIPT = """
-import dataclasses, enum, re, typing
+import dataclasses, enum, functools, re, typing
 import helper
 import mapreduce_operator as mr
 
@@ -31,6 +31,7 @@ class Token(typing.Generic[T]):
     def size(self):
         return len(self.text)
 
+@functools.cache
 def clean(line, shortest=2):
     return [Token(w) for w in WORD.findall(line) if w not in STOP and len(w) >= shortest]
 

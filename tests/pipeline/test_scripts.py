@@ -28,7 +28,7 @@ def test_a_script_brings_its_classes_and_modules_and_leaves_nothing(script, jobs
         }
     )
     result = script("""
-        import dataclasses, sys
+        import dataclasses, functools, sys
         import mapreduce_operator as mr
         assert not {"numpy", "pydantic", "cloudpickle"} & sys.modules.keys()
         import job
@@ -38,9 +38,13 @@ def test_a_script_brings_its_classes_and_modules_and_leaves_nothing(script, jobs
         class Order:
             total: float
 
-        def charge(order):
+        @functools.cache
+        def fee(depth):
             import late
-            return Order(job.rounded(gross(order.total) + late.FEE))
+            return fee(depth - 1) if depth else late.FEE
+
+        def charge(order):
+            return Order(job.rounded(gross(order.total) + fee(2)))
 
         orders = mr.from_items([Order(2), Order(1)]).map(charge).sort_by("total").collect()
         assert orders == [Order(3), Order(5)], orders

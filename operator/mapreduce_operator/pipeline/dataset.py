@@ -264,7 +264,7 @@ class Dataset(Generic[T]):
         path = os.fspath(path)
         suffix = PurePosixPath(compression_of(path.rstrip("/"))[1]).suffix[1:].lower()
         format = fields.get("format") or FORMAT_OF_EXTENSION.get(suffix, "text")
-        ending = Operation("write", "text" if fields.get("writer") else format)
+        ending = Operation("write", "writer" if fields.get("writer") else format)
         return compile_steps(self._node, ending), {"path": path, **fields}
 
 

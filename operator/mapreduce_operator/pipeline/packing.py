@@ -17,7 +17,7 @@ from typing import Any
 import cloudpickle
 
 from mapreduce.pipeline.operation import Operation
-from mapreduce.pipeline.reach import imports_in, is_importable, variables
+from mapreduce.pipeline.reach import cached_again, imports_in, is_cached, is_importable, variables
 from mapreduce.pipeline.records import RecordPickler, pack
 from mapreduce.protocol.plan import JobCode
 from mapreduce.usercode.modules import Modules
@@ -116,11 +116,14 @@ class Packer(ExitStack):
             return
         if is_importable(value):
             self.add_module(module)
-        if isinstance(value, type) and (module in self._by_value or not is_importable(value)):
+        if isinstance(value, type) and self.is_by_value(value):
             name = f"{module}.{value.__qualname__}"
             while value not in self.class_names and name in self.class_names.values():
                 name += "'"  # A notebook may have defined it twice.
             self.class_names.setdefault(value, name)
+
+    def is_by_value(self, value: Any) -> bool:
+        return not is_importable(value) or value.__module__ in self._by_value
 
     def add_module(self, name: str) -> None:
         top = name.partition(".")[0]
@@ -165,8 +168,10 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             # Code that names a package may use any of its modules that have been imported.
             for name in sorted(n for n in sys.modules if f"{n}.".startswith(f"{value.__name__}.")):
                 self._packer.add_module(name)
-        elif isinstance(value, type | FunctionType):
+        elif isinstance(value, type | FunctionType) or is_cached(value):
             self._packer.note(value)
+        if is_cached(value) and self._packer.is_by_value(value):
+            return cached_again, (value.__wrapped__, value.cache_parameters())
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented and len(reduced) > 2:
             # By this random id, a run in the caller's own process would overwrite their class.

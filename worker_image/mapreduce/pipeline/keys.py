@@ -62,7 +62,7 @@ def from_key(key: Any) -> Any:
         return kind(*items)
     if not dataclasses.is_dataclass(kind):
         return kind(items)
-    instance = object.__new__(cast(type, kind))
+    instance: object = object.__new__(cast(type, kind))
     compared = (each.name for each in dataclasses.fields(kind) if each.compare)
     for name, item in zip(compared, items, strict=True):
         object.__setattr__(instance, name, item)

@@ -8,7 +8,7 @@ CHANGED = "pipeline.changed"
 """The counter of records that a round of `repeat` added or removed."""
 COUNTED = "pipeline.records"
 """The counter that `count()` reads."""
-WITHOUT_ROWS = frozenset({"text", "raw", "pairs", "tar", "files"})
+WITHOUT_ROWS = frozenset({"text", "raw", "pairs", "tar", "files", "writer"})
 """The output formats that have no columns."""
 
 

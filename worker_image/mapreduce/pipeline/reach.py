@@ -5,6 +5,7 @@ leaves out file names and line numbers, and so comments and layout.
 """
 
 import dis
+import functools
 import inspect
 import io
 import os
@@ -26,6 +27,7 @@ _CODE_FIELDS = (
     *("argcount", "posonlyargcount", "kwonlyargcount"),
 )
 _UNKNOWN = "the code imports by a name that it works out, so it may have"
+_UNREADABLE = "a value that the functions use cannot be compared, so it may have"
 _BOOKKEEPING = {"__dict__", "__weakref__", "__firstlineno__", "__slotnames__", "_abc_impl"}
 
 
@@ -36,6 +38,15 @@ def is_importable(value: Any) -> bool:
     for name in value.__qualname__.split("."):
         found = getattr(found, name, None)
     return found is value and module != "__main__"
+
+
+def is_cached(value: Any) -> bool:
+    """`functools.cache` has its function pickled by name, which cloudpickle leaves as it is."""
+    return isinstance(value, functools._lru_cache_wrapper)
+
+
+def cached_again(function: Any, parameters: dict[str, Any]) -> Any:
+    return functools.lru_cache(**parameters)(function)
 
 
 def _within(code: CodeType) -> Iterator[CodeType]:
@@ -73,7 +84,10 @@ def variables(function: FunctionType) -> dict[str, Any]:
 
 def reach_of(operations: Sequence[Operation]) -> Reach:
     walk = _Walk()
-    chain = [(each.kind, walk.digest(each.argument)) for each in operations]
+    try:
+        chain = [(each.kind, walk.digest(each.argument)) for each in operations]
+    except Exception:  # Not all that was unpickled can be pickled again.
+        return Reach([(_UNREADABLE, os.urandom(8))], set(), reads_params=True)
     return Reach([*walk.parts, ("the list of operations", chain)], walk.imports, walk.reads_params)
 
 
@@ -100,12 +114,14 @@ class _Walk:
                 self.parts.append((_UNKNOWN, os.urandom(8)))
             self.reads_params |= "params" in value.co_names
             return tuple(self.digest(getattr(value, f"co_{name}")) for name in _CODE_FIELDS)
+        if is_cached(value) and not is_importable(value):
+            return self.digest(value.__wrapped__)
         if isinstance(value, TypeVar):
             return repr(value)
         if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
             self.imports.update(n for n in sys.modules if f"{n}.".startswith(f"{value.__name__}."))
             return value.__name__
-        if not isinstance(value, FunctionType | type):
+        if not (isinstance(value, FunctionType | type) or is_cached(value)):
             return None
         if is_importable(value) or value.__module__ == "builtins":
             self.imports.add(value.__module__)

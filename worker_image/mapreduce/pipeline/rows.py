@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from pydantic import BaseModel
 
+from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.formats.write.rows import as_columns
 from mapreduce.pipeline.operation import WITHOUT_ROWS
@@ -47,6 +48,8 @@ def _numbered(count: int) -> list[str]:
 
 def as_pair(format: str, record: Any) -> tuple[Any, Any]:
     """What the output's format is given for a record."""
+    if format == "writer":
+        return None, plain(record)
     if format not in WITHOUT_ROWS:
         return None, as_row(record)
     if type(record) is tuple and len(record) == 2:
@@ -55,7 +58,12 @@ def as_pair(format: str, record: Any) -> tuple[Any, Any]:
             return plain(key), plain(value)
         if type(key) is str and value is not None:  # The same line, by a faster way.
             return record
-    return None, record if type(record) is tuple else plain(record)
+    if (
+        isinstance(value := record if type(record) is tuple else plain(record), dict)
+        and format == "text"
+    ):
+        raise JobError('text cannot hold a row: write with format="jsonl", "csv" or "parquet"')
+    return None, value
 
 
 def as_batch(records: Sequence[Any]) -> Any:

@@ -11,7 +11,7 @@ from benchmarks.scale.connections import NullPlatform
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Hello, JobUpdate, Orders
 from mapreduce.protocol.plan import InputFile
-from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import Mounts, WorkerSettings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec
@@ -120,6 +120,18 @@ async def ask_worker(folder, requests, tls=OURS, secret=SECRET):
 def test_a_worker_serves_its_jobs_input(tmp_path):
     requests = [lambda _: ListRequest("node", "in"), lambda r: ReadRequest(r[0].files[0], 1, 3)]
     assert asyncio.run(ask_worker(tmp_path, requests))[1].data == b"urs"
+
+
+def test_a_worker_keeps_slices_for_those_that_cannot_mount_the_output(tmp_path):
+    (tmp_path / "out/_temporary").mkdir(parents=True)
+    requests = [
+        lambda _: KeptRequest("node", "abc", "7-ff", {7: b"outcome"}),
+        lambda _: KeptRequest("node", "abc"),
+        lambda _: KeptRequest("node", "abc", "7-ff"),
+    ]
+    _, names, outcomes = asyncio.run(ask_worker(tmp_path, requests))
+    assert msgpack.decode(names.data) == ["7-ff"]
+    assert msgpack.decode(outcomes.data) == {7: b"outcome"}
 
 
 @pytest.mark.parametrize(

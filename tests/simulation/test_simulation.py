@@ -40,12 +40,16 @@ def test_idle_slots_help_costly_tasks():
     assert helped > sum(cluster.costly.calls.total() for cluster in clusters) / 4
 
 
+def test_the_simulation_catches_a_backup_of_a_divided_task(monkeypatch):
+    monkeypatch.setattr(Attempt, "is_divided", property(lambda _: False, lambda *_: None))
+    with pytest.raises(AssertionError, match="to the function twice"):
+        for cluster in map(ModelCluster, range(2000)):
+            if cluster.only_the_master_fails and cluster.costly.calls_per_task > 5:
+                cluster.run()
+
+
 def never_take_a_slice_back(patch):
     patch.setattr(SliceQueue, "_take_back", lambda *_: None)
-
-
-def back_up_divided_tasks(patch):
-    patch.setattr(Attempt, "is_divided", property(lambda _: False, lambda *_: None))
 
 
 def count_every_completion(patch):
@@ -123,7 +127,6 @@ def keep_a_step_whose_code_changed(patch):
         (charge_for_evictions, "lost 10 times"),
         (keep_a_step_whose_code_changed, "output is gone"),
         (never_take_a_slice_back, "no end"),
-        (back_up_divided_tasks, "to the function twice"),
     ],
 )
 def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):

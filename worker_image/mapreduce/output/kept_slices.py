@@ -6,11 +6,16 @@ another run finds them, and changed code or input does not. A store that fails c
 
 import re
 import secrets
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+
+import msgspec
 
 from mapreduce.output.kept_work import read_kept, write_kept
 from mapreduce.output.output_folder import SLICES, OutputFolder
 from mapreduce.output.stage_files import FAILURES
+from mapreduce.protocol.remote import KeptRequest
 from mapreduce.storage.commit.committer import SUCCESS
 
 _NAME = re.compile(r"([0-9]+)-[0-9a-f]+")
@@ -41,9 +46,31 @@ class SliceFolder:
             for folder in (self._folder, slices, output.temporary):
                 store.remove_if_empty(folder)
 
+    def answer(self, request: KeptRequest) -> bytes:
+        if request.outcomes:
+            self.write(request.name, request.outcomes)
+            return b""
+        return msgspec.msgpack.encode(self.read(request.name) if request.name else self.names())
+
+
+class RemoteSliceFolder:
+    """For a worker that cannot mount the output, and so asks one on the node that does."""
+
+    def __init__(self, ask: Callable[[KeptRequest], bytes], node: str, key: str) -> None:
+        self._ask, self._request = ask, partial(KeptRequest, node, key)
+
+    def names(self) -> list[str]:
+        return msgspec.msgpack.decode(self._ask(self._request()), type=list[str])
+
+    def read(self, name: str) -> Outcomes:
+        return msgspec.msgpack.decode(self._ask(self._request(name)), type=Outcomes)
+
+    def write(self, name: str, outcomes: Outcomes) -> None:
+        self._ask(self._request(name, outcomes))
+
 
 class KeptSlices:
-    def __init__(self, folder: SliceFolder) -> None:
+    def __init__(self, folder: SliceFolder | RemoteSliceFolder) -> None:
         self._folder = folder
         self._unread: list[tuple[int, str]] = []
         with suppress(*FAILURES):

@@ -1,8 +1,8 @@
-"""How a task reaches input that only another node holds."""
+"""How a task reaches files that only another node holds."""
 
-from typing import Protocol
+from typing import Annotated, Protocol
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import InputFile
@@ -17,6 +17,16 @@ class ReadRequest(Struct, frozen=True, tag=True):
     file: InputFile
     offset: int
     length: int
+
+
+class KeptRequest(Struct, frozen=True, tag=True):
+    """For a task's kept slices, when only `node` mounts the output. It lists them, reads the one
+    with `name`, or writes `outcomes` to it."""
+
+    node: str
+    key: Annotated[str, Meta(pattern=r"^[0-9a-f]+\Z")]
+    name: Annotated[str, Meta(pattern=r"^[0-9a-f-]*\Z")] = ""
+    outcomes: dict[int, bytes] = {}
 
 
 class Reply(Struct, frozen=True, tag=True):

@@ -10,6 +10,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from mapreduce.protocol.remote import KeptRequest
 from mapreduce.protocol.work import AttemptId
 
 MAX_HELPERS = 256
@@ -71,8 +72,11 @@ class HelpReply(Struct, frozen=True):
 
 
 class SliceExchange(Protocol):
-    """A slot's way to its agent. Either method may wait a moment for something to say."""
+    """A slot's way to its agent. `offer` and `borrow` may wait a moment for something to say."""
 
     def offer(self, offer: Offer) -> OfferReply: ...
 
     def borrow(self, borrow: Borrow) -> BorrowReply: ...
+
+    def reach_kept(self, request: KeptRequest) -> bytes:
+        """Fails as `RemoteFiles` does."""

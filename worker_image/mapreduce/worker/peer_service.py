@@ -9,11 +9,13 @@ import grpc
 import msgspec
 
 from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.output.kept_slices import SliceFolder
+from mapreduce.output.output_folder import OutputFolder
 from mapreduce.protocol import channels
 from mapreduce.protocol.channels import Context
 from mapreduce.protocol.intermediates import Entry, FetchRequest, Frame, LinkedSegment
 from mapreduce.protocol.known_columns import KnownColumn
-from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import HelpReply, HelpRequest
 from mapreduce.storage import Storage
 from mapreduce.worker.finished_attempts import FinishedAttempts
@@ -121,7 +123,7 @@ class PeerService:
 
     async def _input(self, message: bytes, context: Context) -> bytes:
         view = await self._admit(context)
-        request = msgspec.msgpack.decode(message, type=ListRequest | ReadRequest)
+        request = msgspec.msgpack.decode(message, type=ListRequest | ReadRequest | KeptRequest)
         try:
             reply = await asyncio.to_thread(self._answer, view, request)
         except (JobError, InfrastructureError, OSError) as error:
@@ -129,8 +131,12 @@ class PeerService:
             reply = Reply(error=text, fatal=isinstance(error, JobError))
         return _encode(reply)
 
-    def _answer(self, view: JobView, request: ListRequest | ReadRequest) -> Reply:
+    def _answer(self, view: JobView, request: ListRequest | ReadRequest | KeptRequest) -> Reply:
         storage = Storage(self._identity.settings.mounts, self._identity.node)
+        if isinstance(request, KeptRequest):
+            store, path = storage.locate(str(view.spec.locate(view.spec.output.path)))
+            output = OutputFolder(store, path, self._identity.settings.job.uid, lambda: None)
+            return Reply(data=SliceFolder(output, request.key).answer(request))
         if isinstance(request, ListRequest):
             if request.path not in view.manifest_paths:
                 raise InfrastructureError(f"{request.path} is not a path of this job")

@@ -7,7 +7,7 @@ import msgspec
 
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Peer
-from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import HelpReply, HelpRequest
 from mapreduce.worker.identity import WorkerIdentity
 
@@ -41,11 +41,15 @@ class Peers:
             self._channels[peer] = channels.dial(peer.address, self._identity.tls, name)
         return self._channels[peer]
 
-    async def relay(self, request: ListRequest | ReadRequest) -> Reply:
+    async def relay(self, request: ListRequest | ReadRequest | KeptRequest) -> Reply:
         """Ask a worker on a node that has the input, and failing that, another."""
         nodes: tuple[str, ...]
         if isinstance(request, ListRequest):
             nodes, what, timeout = (request.node,), request.path, LIST_TIMEOUT
+        elif isinstance(request, KeptRequest):
+            nodes, what = (request.node,), "the output folder"
+            size = sum(map(len, request.outcomes.values()))
+            timeout = self.worker_timeout + size / SLOWEST_READ_RATE
         else:
             nodes, what = request.file.nodes, request.file.path
             timeout = self.worker_timeout + request.length / SLOWEST_READ_RATE

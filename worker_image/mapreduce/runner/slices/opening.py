@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from mapreduce.output.kept_slices import KeptSlices, SliceFolder
+from mapreduce.output.kept_slices import KeptSlices, RemoteSliceFolder, SliceFolder
 from mapreduce.output.opening import output_folder
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
@@ -61,17 +61,19 @@ class StatelessFunction:
 
     def _keeper(self) -> Keeper | None:
         context, plan, job = self.context, self.context.plan, self.context.job_plan
-        if (
-            not (job and job.fingerprints and context.settings.writes_output)
-            or context.record_filter
-        ):
+        if not (job and job.fingerprints) or context.record_filter:
             return None
         fingerprint = job.fingerprints[plan.step]
         code = fingerprint.map, fingerprint.reduce if self.role == "reducer" else None
         task = self.functions.attempt.index, plan.step, plan.round, plan.previous_counters
         key = digest((_OUTCOME_VERSION, code, task, self.sink, self.input_identity))
-        output = output_folder(context, Storage(context.settings.mounts, context.node))
-        return Keeper(KeptSlices(SliceFolder(output, key)), checks_arguments=self.has_reader)
+        folder: SliceFolder | RemoteSliceFolder
+        if context.settings.writes_output or context.slices is None:
+            storage = Storage(context.settings.mounts, context.node)
+            folder = SliceFolder(output_folder(context, storage), key)
+        else:
+            folder = RemoteSliceFolder(context.slices.reach_kept, job.output_node, key)
+        return Keeper(KeptSlices(folder), checks_arguments=self.has_reader)
 
 
 def split_identity(context: TaskContext, split: Split) -> object:

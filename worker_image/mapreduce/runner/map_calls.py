@@ -29,10 +29,9 @@ from mapreduce.runner.record_blocks import (
     record_origin,
     record_place,
 )
-from mapreduce.runner.sinks import Sink, add_pairs
+from mapreduce.runner.sinks import Sink, add_output, add_pairs
 from mapreduce.runner.split_reader import RecordBlock, SplitReader
 from mapreduce.runner.yielded_batches import sort_output
-from mapreduce.shuffle import weigh
 from mapreduce.spec import Input, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
@@ -147,11 +146,7 @@ class PythonMapCalls:
                 yield Rows(path, batch, reader.batch_position, skipped)
             return
         for block in reader.blocks(on_bad):
-            records = Records(block, skipped, saves=policy.skips or policy.retries > 0)
-            if not policy.is_inline:
-                with suppress(RecursionError):  # A reader has made a record hold itself.
-                    records.weight = weigh((records.keys, records.values)) // records.size
-            yield records
+            yield Records(block, skipped, saves=policy.skips or policy.retries > 0)
 
     def _note_unreadable(self, skipped: SkippedRecords, *record: Any) -> None:
         self._unreadable.append(record)
@@ -219,16 +214,6 @@ class PythonMapCalls:
 
     def _batch_place(self, batch: Any) -> str:
         return batch_place(task.input_path, batch.num_rows, self.reader.batch_position(0))
-
-
-def add_output(sink: Sink, output: Any) -> None:
-    """Take what a batch mapper yields."""
-    for is_batch, run in sort_output(output):
-        if is_batch:
-            for batch in run:
-                sink.add_batch(batch)
-        else:
-            add_pairs(sink, run)
 
 
 def _note_columns_of_no_rows(context: TaskContext, mapper: Callable[[Any], Any]) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from mapreduce.protocol.control import STOP_SECONDS
-from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
 from mapreduce.protocol.work import Cause, Failure
 from mapreduce.usercode.exceptions import ENGINE
@@ -32,7 +32,7 @@ from mapreduce.worker.slot_messages import (
 from mapreduce.worker.stalls import SECONDS_TO_ANSWER
 from mapreduce.worker.task_log import TaskLog
 
-Relay = Callable[[ListRequest | ReadRequest], Awaitable[Reply]]
+Relay = Callable[[ListRequest | ReadRequest | KeptRequest], Awaitable[Reply]]
 Exchange = Callable[[Any], Awaitable[OfferReply | BorrowReply]]
 """Answers a task's `Offer`, or a helper's `Borrow`."""
 _STACK_DUMP = "Stack (most recent call first):\n"

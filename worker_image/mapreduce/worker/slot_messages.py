@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from mapreduce.protocol.intermediates import MapOutput, ReduceInput
-from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
 from mapreduce.protocol.work import Assignment, AttemptId, Outcome
 
@@ -49,7 +49,7 @@ class Done(Struct, frozen=True, tag=True):
     output: MapOutput | None = None
 
 
-Question = ListRequest | ReadRequest | Offer | Borrow
+Question = ListRequest | ReadRequest | KeptRequest | Offer | Borrow
 Answer = Reply | OfferReply | BorrowReply
 
 decode_for_slot = msgspec.msgpack.Decoder(Run | RunHelper | Answer).decode

@@ -17,7 +17,7 @@ from typing import NoReturn, TypeVar
 from msgspec import Struct
 
 from mapreduce.protocol.plan import InputFile, JobPlan, StagePlan, unpack
-from mapreduce.protocol.remote import ListRequest, ReadRequest, Reply
+from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
 from mapreduce.protocol.work import Cause, Failure, Map, Reduce, Success
@@ -82,6 +82,9 @@ class AgentConnection:
 
     def borrow(self, borrow: Borrow) -> BorrowReply:
         return self._ask(borrow, BorrowReply)
+
+    def reach_kept(self, request: KeptRequest) -> bytes:
+        return self._ask(request, Reply).checked().data
 
     def _relay(self, request: ListRequest | ReadRequest) -> Reply:
         reply = self._ask(request, Reply)

@@ -175,6 +175,12 @@ def test_options_apply_to_their_operation_alone():
     assert Counter(logged("tried")) == {"1": 2, "2": 2}
 
 
+def test_a_rate_limit_counts_only_the_calls_of_its_operation():
+    """The records that the filter drops would take many minutes at this rate."""
+    few = mr.from_items(range(2000)).filter(lambda n: n < 2)
+    assert few.map(str, rate_limit="3/s").collect() == ["0", "1"]
+
+
 def test_only_its_own_step_gets_an_operations_workers():
     large = {"resources": {"limits": {"memory": "30Gi"}}}
     dataset = mr.read("in").map(int).map_batches(list, workers=large).group_by().count()

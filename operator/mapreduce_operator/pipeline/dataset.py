@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import PurePosixPath
 from typing import Any, Generic, Literal, TypeVar, Unpack, overload
@@ -14,7 +14,7 @@ from mapreduce.spec import JobSpec, Mapper, Repeat
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.python_api import AnyPath
 from mapreduce_operator.client.render import render
-from mapreduce_operator.pipeline import running
+from mapreduce_operator.pipeline import clustering, running
 from mapreduce_operator.pipeline.arguments import (
     Calls,
     Field,
@@ -217,6 +217,27 @@ class Dataset(Generic[T]):
             )
         checked(Repeat, repeat)
         return self if rounds == 0 else Dataset(Loop((self._node, after), before, repeat))
+
+    def connected_components(
+        self, source: Key[T] = 0, target: Key[T] = 1
+    ) -> "Dataset[tuple[Any, Any]]":
+        """For each node of these edges, `(node, the smallest node that it is connected to)`."""
+        return clustering.connected_components(self, source, target)
+
+    def near_distinct(
+        self,
+        text: Key[T] = None,
+        threshold: float = 0.8,
+        *,
+        ngram: int = 5,
+        bands: int | None = None,
+        tokenize: Callable[[str], Iterable[str]] | None = None,
+    ) -> "Dataset[T]":
+        """The first record of each cluster of equal or similar texts, by MinHash.
+
+        `threshold` is the Jaccard similarity of two texts' runs of `ngram` words.
+        """
+        return clustering.near_distinct(self, text, threshold, ngram, bands, tokenize)
 
     def collect(self) -> list[T]:
         with running.results(self._node, PACK) as (_, records):

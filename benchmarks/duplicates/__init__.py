@@ -1,0 +1,1 @@
+"""Removing near copies from a corpus, beside datatrove."""

@@ -1,0 +1,135 @@
+"""`connected_components` against a union-find, and `near_distinct` against planted copies."""
+
+import json
+import random
+import tracemalloc
+from pathlib import Path
+
+import pytest
+
+import mapreduce_operator as mr
+from mapreduce import task
+from mapreduce.pipeline import components, minhash
+
+
+def union_find(edges):
+    parents = {node: node for edge in edges for node in edge}
+
+    def root(node):
+        while parents[node] != node:
+            node = parents[node]
+        return node
+
+    for edge in edges:
+        smaller, larger = sorted(map(root, edge))
+        parents[larger] = smaller
+    return sorted((node, root(node)) for node in parents)
+
+
+@pytest.mark.parametrize("block", [2, 10_000])
+def test_components_are_those_of_a_union_find(block, monkeypatch):
+    """Sixty small graphs side by side, with loops and repeated edges."""
+    monkeypatch.setattr(components, "_BLOCK", block)
+    pick, edges = random.Random(block).randrange, []
+    for graph in range(60):
+        size = pick(1, 30)
+        edges += [((graph, pick(size)), (graph, pick(size))) for _ in range(pick(2 * size))]
+    assert sorted(mr.from_items(edges).connected_components().collect()) == union_find(edges)
+
+
+def test_long_chains_take_few_rounds():
+    shuffled = random.Random(0).sample(range(1000, 1512), 512)
+    edges = [(chain[n], chain[n + 1]) for chain in (range(512), shuffled) for n in range(511)]
+    status = mr.from_items(edges).connected_components().write("out")
+    lines = [line for part in Path("out").glob("part-*") for line in part.read_text().splitlines()]
+    assert sorted(tuple(map(int, line.split())) for line in lines) == union_find(edges)
+    assert 1 < max(step.round or 0 for step in status.steps) <= 11
+
+
+def test_edges_may_be_rows_but_not_lines():
+    Path("links.csv").write_text("from,to\nc,b\nb,a\nd,d\n")
+    found = mr.read("links.csv").connected_components("from", "to").collect()
+    assert dict(found) == {"a": "a", "b": "a", "c": "a", "d": "d"}
+    with pytest.raises(mr.JobFailed, match="not a line"):
+        mr.from_items(["1 2"]).connected_components().collect()
+
+
+def text(seed, changed=0):
+    """300 words. Each changed one takes about 0.03 from the similarity."""
+    chance = random.Random(seed)
+    words = [f"w{chance.randrange(5000)}" for _ in range(300)]
+    for at in range(changed):
+        words[5 + 7 * at] = f"changed{changed}"
+    return " ".join(words)
+
+
+def test_the_first_of_each_cluster_is_kept_across_files_and_tasks():
+    docs = [
+        {"cluster": seed, "text": text(seed, changed)}
+        for seed in range(60)
+        for changed in (0, 0, 1, 2)[: 1 + seed % 4]
+    ]
+    docs += [{"cluster": 100 + seed, "text": text(seed, changed=20)} for seed in range(60)]
+    random.Random(0).shuffle(docs)
+    docs = [doc | {"id": number} for number, doc in enumerate(docs)]
+    for name, some in (("a", docs[:100]), ("b", docs[100:])):
+        Path(f"{name}.jsonl").write_text("".join(json.dumps(doc) + "\n" for doc in some))
+    kept = mr.read("*.jsonl", split_size="16Ki").near_distinct("text").collect()
+    firsts = {doc["cluster"]: doc for doc in reversed(docs)}
+    assert {doc["id"]: doc for doc in kept} == {doc["id"]: doc for doc in firsts.values()}
+    assert len(kept) == 120
+
+
+def test_the_threshold_decides():
+    pairs = mr.from_items(text(seed, changed) for seed in range(20) for changed in (0, 15))
+    assert pairs.near_distinct(threshold=0.4).count() == 20
+    assert pairs.near_distinct(threshold=0.9).count() == 40
+
+
+def test_short_texts_are_copies_only_if_their_words_are_the_same():
+    texts = ["", "?", "!", "\ud800", "Tea", "tea time", "time tea", "", "?", "TEA!", "Tea, time"]
+    assert sorted(mr.from_items(texts).near_distinct().collect()) == sorted(texts[:7])
+
+
+def test_a_tokenizer_may_give_characters():
+    long = "".join(chr(0x4E00 + n) for n in range(300))
+    assert mr.from_items([long, long + "了"]).near_distinct(tokenize=list).collect() == [long]
+
+
+def test_no_records_give_none():
+    assert mr.from_items([]).near_distinct().collect() == []
+
+
+def test_bad_settings_and_texts_are_named():
+    docs = mr.from_items([{"text": None}])
+    for name, value in (("threshold", 80), ("threshold", 0), ("ngram", 0), ("bands", 113)):
+        with pytest.raises(ValueError, match=name):
+            docs.near_distinct("text", **{name: value})
+    with pytest.raises(mr.JobFailed, match=r"(?s)compares strings.*test_clustering\.py"):
+        docs.near_distinct("text").collect()
+
+
+def test_sketches_estimate_the_similarity(monkeypatch):
+    monkeypatch.setattr(task, "id", "s0-map-00000")
+    sign = minhash.Signatures(minhash.words, 5, 14)
+    shares = []
+    for seed in range(100):
+        (one, _), (other, _) = sign([text(seed), text(seed, changed=7)])
+        shares.append(sum(a == b for a, b in zip(one[32:], other[32:], strict=True)) / 112)
+    assert sum(shares) / 100 == pytest.approx((296 - 35) / (296 + 35), abs=0.012)
+
+
+def test_a_large_group_is_not_held_and_gives_one_edge_for_each_member(monkeypatch):
+    monkeypatch.setattr(components, "_BLOCK", 100)
+    nodes = range(1, 10_000)
+    groups = [
+        minhash.links(80, b"", (n.to_bytes(40) + bytes(112) for n in range(10_000))),
+        components.small_star(10_000, ((10_000, n) for n in nodes)),
+        components.large_star(0, ((0, n) for n in nodes[1:])),
+    ]
+    tracemalloc.start()
+    try:
+        assert [sum(1 for _ in edges) for edges in groups] == [9999] * 3
+        assert tracemalloc.get_traced_memory()[1] < 100_000
+    finally:
+        tracemalloc.stop()

@@ -47,7 +47,12 @@ def sample(row: str, scale: float, cache: Path, scratch: Path) -> Figures:
     environment = variables(scratch) | {"PYTHONPATH": str(ROOT)}
     usage = measure(isolated(command), scratch, environment, timeout=600 * max(1, scale))
     recall, precision = corpus.score(documents, output)
-    return {"seconds": usage.seconds, "MiB": usage.peak_mib, "recall": recall, "precision": precision}
+    return {
+        "seconds": usage.seconds,
+        "MiB": usage.peak_mib,
+        "recall": recall,
+        "precision": precision,
+    }
 
 
 def targets(rows: dict[str, Figures]) -> Iterator[Target]:

@@ -25,7 +25,7 @@ class Document:
 
 
 def plan(size: int, copies_of_one: int = 0) -> list[Document]:
-    """A fifth of the originals have one to three copies, and a tenth have one that is too unlike."""
+    """A fifth of the originals have one to three copies, and a tenth have a distant relative."""
     chance, documents = random.Random(0), []
     while len(documents) < size:
         original, kind = len(documents), chance.random()

@@ -34,6 +34,7 @@ class Options(TypedDict, total=False):
     concurrency: int
     rate_limit: str
     retries: int
+    stateless: bool
     workers: dict[str, Any]
 
 

@@ -8,7 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.jobs import Jobs
 
-os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+# No cloud's library may look for credentials at a metadata address.
+os.environ["AWS_EC2_METADATA_DISABLED"] = os.environ["NO_GCE_CHECK"] = "true"
+os.environ["AZURE_TOKEN_CREDENTIALS"] = "EnvironmentCredential"
 # A shell's background job ignores Ctrl-C, and the processes that tests interrupt would too.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

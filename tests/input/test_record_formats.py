@@ -218,7 +218,7 @@ def test_names_in_archives_are_only_data(tmp_path):
     assert pairs == [("../up", {"txt": b""}), ("README", {"": b""}), ("../up", {"txt": b""})]
     assert bad == ["'link.txt' is not a file: pack with tar -h --hard-dereference"]
     files = {"../up": "a", "_DSC.jpg": "b", "__MACOSX/c": "", "d/": "", "_SUCCESS": "", "e": ""}
-    plan = planned(folder, "a.zip", zipped(files), format="file")
+    plan = planned(folder, "a.zip", zipped(files), format="file", members="*")
     assert plan.pairs() == [("a.zip/../up", b"a"), ("a.zip/_DSC.jpg", b"b"), ("a.zip/e", b"")]
     assert [path.name for path in tmp_path.iterdir()] == ["in"]
 
@@ -226,7 +226,9 @@ def test_names_in_archives_are_only_data(tmp_path):
 def test_a_zip_can_be_read_in_part_or_whole(tmp_path):
     data = zipped({"d/a.csv": "a\n1\n", "README": "b"})
     assert planned(tmp_path, "a.zip", data, members="*.csv").values() == [{"a": "1"}]
-    assert Planned(tmp_path, "a.zip", format="file", compression="none").values() == [data]
+    assert Planned(tmp_path, "a.zip", format="file").values() == [data]
+    packed = gzip.compress(shard())
+    assert planned(tmp_path / "other", "a.tgz", packed, format="file").values() == [packed]
 
 
 @pytest.mark.parametrize(

@@ -80,7 +80,7 @@ def test_a_job_writes_thumbnails_and_skips_a_bad_name(jobs):
     jobs.write({"in.zip": zipped({"a/x.jpg": b"12", "../y.jpg": b"34"})})
     result = jobs.run(
         "def mapper(path, data): yield path.removeprefix('in.zip/'), data[:1]",
-        inputs=[{"path": "in.zip", "format": "file"}],
+        inputs=[{"path": "in.zip", "format": "file", "members": "*"}],
         output={"format": "files"},
         faults={"maxSkippedRecords": 1},
     ).succeeded()

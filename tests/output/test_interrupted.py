@@ -1,6 +1,9 @@
 """Stops a real commit or clean-up before each of its changes to the store, one after another."""
 
 import itertools
+import json
+from contextlib import suppress
+from functools import partial
 
 import pytest
 
@@ -136,6 +139,47 @@ def test_clean_up_during_a_commit_leaves_one_whole_output(ready_jobs, interrupte
         assert_old_or_new(job, old)
         outcomes.add(visible(job) == old)
     assert outcomes == {True, False}
+
+
+@pytest.mark.parametrize("folder", ["gcs"], indirect=True)
+def test_a_copy_that_arrives_after_the_clean_up_leaves_no_stray_part(job, folder, monkeypatch):
+    first = job().stage_parts([("a", 1)])
+
+    def slow_copy(store, source, target, replacing, _):
+        data = store.get(source)
+        patched.undo()
+        first.abandon()
+        store.put(target, data, replacing)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(GcsStore, "copy", slow_copy)
+        with suppress(JobError):
+            first.seal(1)
+    assert first.committed() == {"part-00000": b"a\t1\n"}
+
+
+@pytest.mark.parametrize("then", ["repeat", "clean-up"])
+@pytest.mark.parametrize(
+    "folder",
+    ["disk", *(pytest.param(name, marks=pytest.mark.soak) for name in ("bucket", "gcs", "azure"))],
+    indirect=True,
+)
+def test_a_killed_commit_of_files_leaves_the_old_ones_or_the_new(
+    folder, tmp_path, interrupter, then
+):
+    old, new = {"gone/a": b"1", "kept": b"2"}, {"fresh/b": b"3", "kept": b"4"}
+    for changes in itertools.count():
+        job = partial(Job, folder, tmp_path, format="files", ifExists="replace")
+        job().run([*old.items()])
+        killed = job().stage_parts([*new.items()])
+        if not interrupter.run(partial(killed.seal, 1), changes, die):
+            break
+        killed.seal(1) if then == "repeat" else killed.abandon()
+        files = folder.read()
+        is_new = killed.uid.encode() in files.pop("_SUCCESS")
+        assert json.loads(files.pop("_FILES"))["files"] == [*files]
+        assert files == (new if is_new or then == "repeat" else old)
+    assert changes > 8
 
 
 @pytest.mark.parametrize("is_retry", [False, True])

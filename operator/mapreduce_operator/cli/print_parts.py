@@ -67,7 +67,9 @@ def _first_row(csv: IO[bytes]) -> bytes:
 
 def _source(extension: str) -> Input:
     """The files in a zip are taken as they are, whatever formats they mix."""
-    return Input(path="part", format="file" if extension == ".zip" else None)
+    if extension == ".zip":
+        return Input(path="part", format="file", members="*")
+    return Input(path="part")
 
 
 def _print_records(piece: OpenPiece, out: IO[bytes]) -> None:

@@ -157,7 +157,8 @@ def _folder_on_cluster(settings: Settings, steps: list[Step]) -> str:
         return settings.temporary.rstrip("/")
     for mapper in (each for step in steps for each in step.mappers):
         where = Location.parse(mapper.input.get("path", ""))
-        if where.scheme not in ("", *INPUT_SCHEMES):
+        # With the workers' own settings, that bucket's name may be a stranger's.
+        if where.scheme not in ("", *INPUT_SCHEMES) and not mapper.input.get("s3"):
             return f"{where.scheme}://{where.authority}/{_RESULTS_FOLDER}"
     raise ManifestError(
         "results come back through storage, and this pipeline reads no claim or bucket: name a "

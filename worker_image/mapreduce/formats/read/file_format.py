@@ -61,12 +61,17 @@ class FileFormats:
 
     def __init__(self, source: Input, *, in_zip: bool = False) -> None:
         self._source = source
-        self._opens_zips = not (in_zip or source.reader or source.compression)
+        self._takes_archives = source.reader or (source.format == "file" and not source.members)
+        """Whether a `.zip` or a `.tgz` is given as it is."""
+        self._opens_zips = not (in_zip or self._takes_archives or source.compression)
         self._in_zip = in_zip
         self._known: dict[tuple[str, str], FileFormat] = {}
 
     def of(self, path: str) -> FileFormat:
-        compression, stem = compression_of(path)
+        if self._takes_archives and path.lower().endswith(".tgz"):
+            compression, stem = "none", ""
+        else:
+            compression, stem = compression_of(path)
         _, dot, extension = stem.rpartition(".")
         extension = extension.lower()
         if dot and extension == "zip" and self._opens_zips:

@@ -46,8 +46,6 @@ class CopyCommitter(OneWayCommitter[CloudStore]):
         if self._decide(stage, commit, FORWARD) == FORWARD:
             self._publish(stage, replace(commit.success, name=SUCCESS))
 
-    def _withdraw(self, stage: str, file: StagedFile) -> None:
-        self.store.delete(f"{stage}/{file.token}")
-        found = self.store.describe(self.final(file.name))
-        if found and _is_copy_of(found, file):
-            self.store.delete(self.final(file.name), found.version)
+    def _can_withdraw(self, commit: Commit) -> bool:
+        """A copy that is under way cannot be stopped, and would arrive after the clean-up."""
+        return False

@@ -32,7 +32,10 @@ class OneWayCommitter(Committer[Objects]):
     def _publish_success(self, stage: str, commit: Commit) -> None:
         """Only once the gate points forward."""
 
-    @abstractmethod
+    def _can_withdraw(self, commit: Commit) -> bool:
+        """If not, the gate must point forward before any file is published."""
+        return not commit.old
+
     def _withdraw(self, stage: str, file: StagedFile) -> None:
         """Keep the file from being published, and remove it if it has been."""
 
@@ -50,7 +53,8 @@ class OneWayCommitter(Committer[Objects]):
         return wish if self.store.swap(gate, _OPEN, wish) else self.store.get(gate) or b""
 
     def commit(self, stage: str, commit: Commit) -> None:
-        if commit.old and not self._decide(stage, commit, FORWARD).startswith(FORWARD):
+        is_one_way = not self._can_withdraw(commit)
+        if is_one_way and not self._decide(stage, commit, FORWARD).startswith(FORWARD):
             return
         if SUCCESS in commit.old:
             self._retire(SUCCESS, commit)
@@ -71,7 +75,7 @@ class OneWayCommitter(Committer[Objects]):
             state = self._decide(stage, commit, _BACK)
             if state.startswith(FORWARD):
                 self._finish(stage, commit, committed)
-            elif state == _BACK and not commit.old:
+            elif state == _BACK and self._can_withdraw(commit):
                 self.each(lambda file: self._withdraw(stage, file), commit.new)
         self._remove_stage(stage, commit, committed)
 

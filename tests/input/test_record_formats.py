@@ -228,7 +228,7 @@ def test_a_zip_can_be_read_in_part_or_whole(tmp_path):
     assert planned(tmp_path, "a.zip", data, members="*.csv").values() == [{"a": "1"}]
     assert Planned(tmp_path, "a.zip", format="file").values() == [data]
     packed = gzip.compress(shard())
-    assert planned(tmp_path / "other", "a.tgz", packed, format="file").values() == [packed]
+    assert planned(tmp_path, "a.tgz", packed, format="file").values() == [packed]
 
 
 @pytest.mark.parametrize(

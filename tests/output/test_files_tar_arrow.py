@@ -9,6 +9,7 @@ from webdataset.tariterators import group_by_keys, tar_file_expander
 
 from mapreduce.errors import JobError
 from mapreduce_operator.cli.print_parts import print_parts
+from tests.cli.shell import Shell
 from tests.input.test_record_formats import arrow, shard, zipped
 
 OLD = {"a/b.jpg": b"1", "_DSC.jpg": b"", ".z/part-1.csv": b"2", "c.csv": b"3"}
@@ -52,6 +53,11 @@ def test_a_key_that_is_no_safe_path_fails_by_name(disk_job, key):
         ([["a"]], "out/a is a folder"),
     ],
 )
+@pytest.mark.parametrize(
+    "folder",
+    ["disk", *(pytest.param(name, marks=pytest.mark.soak) for name in ("bucket", "gcs", "azure"))],
+    indirect=True,
+)
 def test_clashing_names_fail_and_leave_the_old_output(job, folder, tasks, message):
     job(format="files").run([*OLD.items()])
     folder.write({"stranger.jpg": b"theirs"})
@@ -85,6 +91,15 @@ def test_a_job_writes_thumbnails_and_skips_a_bad_name(jobs):
         faults={"maxSkippedRecords": 1},
     ).succeeded()
     assert result.parts == {"a/x.jpg": b"1"}
+
+
+@pytest.mark.soak
+def test_cat_of_a_job_that_wrote_files_says_how_to_print_them(jobs, write_job):
+    jobs.write({"in": "a\n"})
+    write_job("def mapper(_, line): yield line, line * 2", output={"format": "files"})
+    shell = Shell(jobs.folder)
+    shell("run", "job.yaml", "--sequential")
+    assert "give cat a path in out" in shell("cat", "--local", "job.yaml", code=1).err
 
 
 def test_webdataset_reads_tar_output(disk_job):

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+import mapreduce_operator as mr
 from mapreduce.errors import JobError
 from mapreduce.protocol.s3_access import s3_accesses
 from mapreduce.protocol.settings import Mounts
@@ -43,6 +44,12 @@ def test_the_input_and_the_output_each_have_their_own(jobs, bucket, s3_server, m
     assert bucket.read()["part-00000"] == b"x\n"
     output["s3"]["secret"] = "absent"
     jobs.run(ECHO, name="other", inputs=[source], output=output).failed("the profile absent")
+
+
+def test_a_pipelines_results_do_not_pass_through_an_inputs_own_bucket():
+    public = mr.read("s3://open-data/in", s3={"anonymous": True, "endpoint": "http://127.0.0.1:1"})
+    with pytest.raises(mr.ManifestError, match="temporary="), mr.cluster(kubeconfig="absent"):
+        public.collect()
 
 
 def test_a_mounted_secret_is_read_as_it_changes(bucket, s3_server, tmp_path, monkeypatch):

@@ -179,3 +179,12 @@ def test_classify(tmp_path):
     assert rows == list(enumerate("badobdbaob", 1))
     assert status.counters == {"account": 2, "billing": 4, "delivery": 2, "other": 2}
     assert status.failures == []
+
+
+def test_near_duplicates(tmp_path, monkeypatch):
+    folder = copy("near-duplicates", tmp_path)
+    assert len((folder / "clean.py").read_text().splitlines()) <= 10
+    subprocess.run([sys.executable, folder / "clean.py"], cwd=tmp_path, check=True)
+    monkeypatch.chdir(folder / "data")
+    assert sql("from 'output/near-duplicates/*.jsonl' order by url") == sql("""
+        from 'corpus/*.jsonl' where url similar to '.*org/(bread|puncture|rolls)' order by url""")

@@ -44,7 +44,8 @@ def sample(row: str, scale: float, cache: Path, scratch: Path) -> Figures:
     else:
         bands = [] if row == "default-bands" else [str(BANDS)]
         command = [sys.executable, "-m", "benchmarks.duplicates.ours", *paths, *bands]
-    environment = variables(scratch) | {"PYTHONPATH": str(ROOT)}
+    # datatrove imports our tokeniser.
+    environment = variables(scratch) | {"PYTHONPATH": f"{ROOT}:{ROOT}/worker_image"}
     usage = measure(isolated(command), scratch, environment, timeout=600 * max(1, scale))
     recall, precision = corpus.score(documents, output)
     return {

@@ -13,8 +13,9 @@ from datatrove.pipeline.writers import JsonlWriter
 from datatrove.utils.text import TextNormConfig
 from datatrove.utils.word_tokenizers import WordTokenizer
 
-from benchmarks.duplicates.settings import BANDS, HASHES_PER_BAND, NGRAM, words
+from benchmarks.duplicates.settings import BANDS, HASHES_PER_BAND, NGRAM
 from benchmarks.peers.arguments import CORES
+from mapreduce.pipeline.words import words
 
 
 class Words(WordTokenizer):

@@ -3,10 +3,10 @@
 import sys
 
 import mapreduce_operator as mr
-from benchmarks.duplicates.settings import NGRAM, THRESHOLD, words
+from benchmarks.duplicates.settings import NGRAM, THRESHOLD
 
 source, output, *given = sys.argv[1:]
 bands = int(given[0]) if given else None
 docs = mr.read(f"{source}/*.jsonl")
-kept = docs.near_distinct("text", THRESHOLD, ngram=NGRAM, bands=bands, tokenize=words)
+kept = docs.near_distinct("text", THRESHOLD, ngram=NGRAM, bands=bands)
 kept.write(output, format="jsonl")

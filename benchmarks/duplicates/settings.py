@@ -1,12 +1,5 @@
 """What both engines are given. The numbers are those of datatrove's MinHash example."""
 
-import re
-
 NGRAM, BANDS, HASHES_PER_BAND = 5, 14, 8
 THRESHOLD = 0.8
 FILES = 8
-_WORD = re.compile(r"\w+")
-
-
-def words(text):
-    return _WORD.findall(text.lower())

@@ -10,6 +10,7 @@ import pytest
 import mapreduce_operator as mr
 from mapreduce import task
 from mapreduce.pipeline import components, minhash
+from mapreduce.pipeline.words import words
 
 
 def union_find(edges):
@@ -57,10 +58,10 @@ def test_edges_may_be_rows_but_not_lines():
 def text(seed, changed=0):
     """300 words. Each changed one takes about 0.03 from the similarity."""
     chance = random.Random(seed)
-    words = [f"w{chance.randrange(5000)}" for _ in range(300)]
+    chosen = [f"w{chance.randrange(5000)}" for _ in range(300)]
     for at in range(changed):
-        words[5 + 7 * at] = f"changed{changed}"
-    return " ".join(words)
+        chosen[5 + 7 * at] = f"changed{changed}"
+    return " ".join(chosen)
 
 
 def test_the_first_of_each_cluster_is_kept_across_files_and_tasks():
@@ -91,6 +92,10 @@ def test_short_texts_are_copies_only_if_their_words_are_the_same():
     assert sorted(mr.from_items(texts).near_distinct().collect()) == sorted(texts[:7])
 
 
+def test_words_keep_their_marks():
+    assert words("Crème—BRÛLÉE, 2x; किताब।") == ["crème", "brûlée", "2x", "किताब"]
+
+
 def test_a_tokenizer_may_give_characters():
     long = "".join(chr(0x4E00 + n) for n in range(300))
     assert mr.from_items([long, long + "了"]).near_distinct(tokenize=list).collect() == [long]
@@ -111,7 +116,7 @@ def test_bad_settings_and_texts_are_named():
 
 def test_sketches_estimate_the_similarity(monkeypatch):
     monkeypatch.setattr(task, "id", "s0-map-00000")
-    sign = minhash.Signatures(minhash.words, 5, 14)
+    sign = minhash.Signatures(words, 5, 14)
     shares = []
     for seed in range(100):
         (one, _), (other, _) = sign([text(seed), text(seed, changed=7)])

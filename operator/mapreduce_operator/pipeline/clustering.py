@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from mapreduce.pipeline import components
 from mapreduce.pipeline.keys import getter
+from mapreduce.pipeline.words import words
 
 if TYPE_CHECKING:
     from mapreduce_operator.pipeline.dataset import Dataset
@@ -45,7 +46,7 @@ def near_distinct(
     # Two standard deviations below what a pair at the threshold has.
     agreeing = hashes * threshold - 2 * math.sqrt(hashes * threshold * (1 - threshold))
 
-    signatures = minhash.Signatures(tokenize or minhash.words, ngram, bands)
+    signatures = minhash.Signatures(tokenize or words, ngram, bands)
     removals = (
         records.map(partial(minhash.text_of, get))
         .map_batches(signatures, 256, stateless=False)

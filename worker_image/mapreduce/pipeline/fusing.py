@@ -9,6 +9,7 @@ import inspect
 import pickle
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from types import GeneratorType
 from typing import Any, cast
 
 from mapreduce import counting, task
@@ -70,7 +71,7 @@ _INDENT = "    "
 
 def _several(result: Any, *also_refused: type) -> Any:
     """Looping over a dict or a string would pass for success."""
-    if type(result) is list:
+    if type(result) is GeneratorType or type(result) is list:
         return result
     if isinstance(result, (str, bytes, Mapping, *also_refused)):
         raise JobError(

@@ -4,7 +4,6 @@ A text's node is its position in the input and then its digest, so the smallest 
 Its sketch has a byte of each MinHash. Two sketches agree in about the share that the texts do.
 """
 
-import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -21,11 +20,6 @@ HASHES = 112
 _BUCKET, _POSITION, _NODE = 8, 16, 32
 _COMPARED = 16
 """How many of a bucket's unlike texts the next one is compared with."""
-_WORD = re.compile(r"\w+")
-
-
-def words(text: str) -> list[str]:
-    return _WORD.findall(text.lower())
 
 
 def text_of(get: Callable[[Any], Any], record: Any) -> str:

@@ -45,6 +45,8 @@ def operation_of(kind: str, function: Any, options: Options) -> Operation:
     if unknown := given.keys() - Options.__optional_keys__:
         known = ", ".join(Options.__annotations__)
         raise TypeError(f"{kind}() has no option {min(unknown)}: it takes {known}")
+    if given.get("stateless") is True:  # The default, which must not overrule a neighbour.
+        del given["stateless"]
     checked(Mapper, {"function": kind} | {n: v for n, v in given.items() if n != "workers"})
     return written(kind, function, call_text(kind, function), given)
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from benchmarks.costly.rows import DAFT, PLAIN, ROWS, check, lines_of
+from benchmarks.costly.rows import DAFT, ONE_WORKER, PLAIN, ROWS, check, lines_of
 from benchmarks.costly.service import LATENCY
 from benchmarks.costly.targets import Sample, targets
 from benchmarks.engines import mapreduce_run
@@ -28,6 +28,7 @@ from benchmarks.suites import OURS, RAY
 HERE = Path(__file__).parent
 REQUIREMENTS = HERE / "requirements.txt"
 MODULES = {RAY: "ray_data", DAFT: "daft_frames", PLAIN: "plain"}
+ENGINES = [OURS, ONE_WORKER, *MODULES]
 DOWNLOAD = """
 import sys, huggingface_hub
 files = ["tokenizer.json", "onnx/model_quantized.onnx"]
@@ -62,14 +63,15 @@ class Runner:
             "MODEL_FOLDER": str(self._model),
             "RAY_TMPDIR": str(scratch),
         }
-        if engine == OURS:
+        if engine not in MODULES:
+            workers = 1 if engine == ONE_WORKER else row.workers
             spec = {
                 "code": {"inline": (HERE / "functions.py").read_text()},
                 "inputs": [{"path": str(source)}],
                 "steps": [row.step],
                 "output": {"path": str(output), "format": "parquet"},
             }
-            command = [*mapreduce_run(spec, scratch), "--workers", str(row.workers)]
+            command = [*mapreduce_run(spec, scratch), "--workers", str(workers)]
         else:
             module = f"benchmarks.costly.{MODULES[engine]}"
             command = [self._python, "-m", module, name, str(source), str(output)]
@@ -107,7 +109,7 @@ def main() -> int:
     add = parser.add_argument
     add("--rows", nargs="+", choices=ROWS, default=list(ROWS), help="default: all")
     add("--rounds", type=int, default=3, help="runs of each engine on each row (default: 3)")
-    add("--engines", nargs="+", choices=[OURS, *MODULES], default=[OURS, *MODULES])
+    add("--engines", nargs="+", choices=ENGINES, default=ENGINES)
     add("--scale", type=float, default=1, help="multiplies the number of records")
     add("--cache", type=Path, default=CACHE, help=f"for the peers and model (default: {CACHE})")
     options = parser.parse_args()

@@ -12,7 +12,7 @@ from benchmarks.costly.functions import BATCH
 from benchmarks.outputs import WrongOutputError
 from benchmarks.suites import OURS, RAY
 
-DAFT, PLAIN = "Daft", "two plain processes"
+DAFT, PLAIN, ONE_WORKER = "Daft", "two plain processes", "one worker"
 CONCURRENCY, LIMIT = 200, 200
 _WORDS = "the a river ferry harvest baker quiet late storm bread carries sells near under old town"
 _CALLING = {"function": "calling_mapper", "concurrency": CONCURRENCY}
@@ -30,10 +30,10 @@ class Row:
 
 
 ROWS = {
-    "map": Row(800, 8, {"mapper": {"function": "slow_mapper"}}, (OURS, RAY, DAFT)),
-    "reduce": Row(800, 8, _REDUCING),
+    "map": Row(800, 8, {"mapper": {"function": "slow_mapper"}}, (OURS, ONE_WORKER, RAY, DAFT)),
+    "reduce": Row(800, 8, _REDUCING, (OURS, ONE_WORKER)),
     "calls": Row(20_000, 2, {"mapper": _CALLING}, (OURS, RAY, DAFT), calls=True),
-    "limit": Row(10_000, 2, {"mapper": _CALLING | {"rateLimit": f"{LIMIT}/s"}}, calls=True),
+    "limit": Row(20_000, 2, {"mapper": _CALLING | {"rateLimit": f"{LIMIT}/s"}}, calls=True),
     "embed": Row(5_000, 2, {"mapper": _EMBEDDING}, (PLAIN, OURS, RAY, DAFT)),
 }
 

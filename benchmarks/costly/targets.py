@@ -4,8 +4,7 @@ import statistics
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from benchmarks.costly.functions import SLEEP
-from benchmarks.costly.rows import CONCURRENCY, DAFT, LIMIT, PLAIN, ROWS
+from benchmarks.costly.rows import CONCURRENCY, DAFT, LIMIT, ONE_WORKER, PLAIN, ROWS
 from benchmarks.costly.service import LATENCY
 from benchmarks.suites import OURS, RAY
 from benchmarks.targets import Target
@@ -35,8 +34,7 @@ def targets(row: str, samples: Mapping[str, list[Sample]]) -> Iterator[Target]:
 
     records = samples[OURS][0].records
     if row in ("map", "reduce"):
-        name = f"{row}: times as fast as one worker that did nothing but sleep"
-        yield Target(name, "at least", 5, records * SLEEP / median(OURS))
+        yield against(ONE_WORKER, 5)
     elif row == "calls":
         yield share_of("the ideal rate", ROWS[row].workers * CONCURRENCY / LATENCY, 0.8)
         yield from (against(RAY, 1), against(DAFT, 1))

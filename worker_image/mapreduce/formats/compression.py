@@ -50,6 +50,12 @@ def decompressing(file: BinaryIO, name: str) -> BinaryIO:
     return io.BufferedReader(Members(file, name), _READ_BYTES)
 
 
+def bytes_ahead(content: BinaryIO) -> int:
+    """What `decompressing` has read from its file and not yet used. Only gzip tells all of it."""
+    members = getattr(content, "raw", None)
+    return len(members._input) if isinstance(members, Members) else 0
+
+
 def compressing(file: BinaryIO, name: str) -> BinaryIO:
     """Closing the result finishes the archive and leaves `file` open."""
     if name == "none":

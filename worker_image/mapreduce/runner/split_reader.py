@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any, BinaryIO, TypeVar, cast
 
 from mapreduce import task
+from mapreduce.formats.compression import bytes_ahead
 from mapreduce.formats.read.arrow_batches import SizedBatch
 from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.folder_fields import folder_fields
@@ -112,7 +113,8 @@ class SplitReader:
                     if opened.share_read is not None:
                         now = int(size * opened.share_read)
                     else:  # A custom reader may have closed the file.
-                        now = size if stored.closed else min(size, stored.tell() - piece.start)
+                        read_to = piece.end if stored.closed else stored.tell()
+                        now = min(size, read_to - bytes_ahead(opened.file) - piece.start)
                     earlier, latest = (latest, now) if now > latest else (earlier, latest)
                     rest = item.rest if isinstance(item, SizedBatch) else 0
                     done = latest - int((latest - earlier) * rest)

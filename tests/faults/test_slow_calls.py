@@ -1,9 +1,13 @@
 """Calls that wait for a rate limit, and calls that never end, on real workers."""
 
 import re
+import signal
+import time
 from bisect import bisect_left
 
 import pytest
+
+from tests.support.waiting import wait_until
 
 STAMPING = """
     import time
@@ -38,6 +42,24 @@ def test_a_rate_limit_holds_for_all_workers_and_their_retries(jobs, function, pr
     times = sorted(map(float, stamps.read_text().split()))
     assert len(times) >= 55
     assert max(bisect_left(times, time + 1) - n for n, time in enumerate(times)) <= 33
+
+
+@pytest.mark.soak
+def test_workers_make_no_calls_without_their_master_and_do_not_make_up_for_it(jobs):
+    jobs.write({"in": "abcd\n" * 100, "stamps": ""})
+    stamps = jobs.folder / "stamps"
+    mapper = {"function": "waiting", "rateLimit": "30/s", "retries": 1}
+    running = jobs.start(STAMPING.format(stamps=str(stamps)), steps=[{"mapper": mapper}])
+    wait_until(lambda: stamps.read_text().count("\n") > 40, "some calls")
+    running.process.send_signal(signal.SIGSTOP)
+    cut = time.monotonic()
+    time.sleep(4)
+    running.process.send_signal(signal.SIGCONT)
+    assert len(running.wait().succeeded().lines) == 100
+    times = sorted(map(float, stamps.read_text().split()))
+    assert len(times) == 200
+    assert not [each for each in times if cut + 2 < each < cut + 4]
+    assert max(bisect_left(times, each + 1) - n for n, each in enumerate(times)) <= 33
 
 
 def test_waiting_for_a_permit_is_no_stall(jobs):

@@ -63,6 +63,8 @@ class TaskContext:
     """As in the assignment."""
     slices: SliceExchange | None = None
     """None where no other slot could help."""
+    cache_key: str = ""
+    """Set when what the task writes for the output is to be kept in the cache."""
     yielded: YieldedColumns = field(default_factory=YieldedColumns)
     warnings: set[str] = field(default_factory=set)
     """What the job's status should say even though the task succeeds."""

@@ -82,6 +82,23 @@ class Statistics(StatusModel):
     """Skipped records that could not be parsed, and so never reached a mapper."""
 
 
+class CacheUse(StatusModel):
+    """What the cache spared a step, over all its rounds."""
+
+    maps_reused: int = 0
+    """Map tasks whose work came from the cache."""
+    maps_run: int = 0
+    """Map tasks that ran."""
+    reduces_reused: int = 0
+    """Reduce tasks whose work came from the cache."""
+    reduces_run: int = 0
+    """Reduce tasks that ran."""
+    saved_seconds: float = 0
+    """How long the reused tasks took when they ran, added up."""
+    reason: str = ""
+    """Why the others ran, such as which function changed."""
+
+
 class StepStatus(StatusModel):
     name: str
     """The step's name."""
@@ -95,6 +112,8 @@ class StepStatus(StatusModel):
     """The size of that round's input."""
     statistics: Statistics = Field(default_factory=Statistics)
     """Totals over the step's rounds."""
+    cache: CacheUse | None = None
+    """There only for a job with a cache."""
 
 
 class FailureRecord(StatusModel):

@@ -55,7 +55,7 @@ def _scale_down(spec: JobSpec, output: Path) -> None:
     name = PurePosixPath(spec.locate(spec.output.path).path).name.removeprefix("..")
     spec.output.path = str(output / name).replace("$", "$$")
     spec.suspend, spec.active_deadline_seconds, spec.faults.max_attempts = False, None, 1
-    spec.partitions = 1
+    spec.partitions, spec.cache = 1, None
     for step in spec.steps or []:
         step.partitions = None
     for _, _, source in spec.all_inputs():

@@ -115,7 +115,9 @@ class JobSequencer:
             return Abandon(keep_sealed=progress.step > 0 or progress.round > 0 or unsettled)
         assert stage is not None
         winners = [winner for winner in stage.writers.winners if winner is not None]
-        return Seal(winners, stage.reduced_digest, last=self._is_last_stage)
+        totals = stage.totals
+        kept = (totals.counts, totals.counters) if self.spec.cache else (None, {})
+        return Seal(winners, stage.reduced_digest, self._is_last_stage, *kept)
 
     def check(self, success: Success) -> None:
         """Refuse a result that takes the job past one of its limits."""
@@ -217,6 +219,8 @@ class JobSequencer:
             self._move_to(JobState.PLANNING_STAGE)
         else:
             self.stage = self._stage_from(result.plan)
+            # A stage that came whole from the cache has no tasks, and its plan brings the totals.
+            self.stage.maps.totals.add(result.counters, result.counts)
             progress.stage_plan, data = named_plan(result.plan)
             self.plans[progress.stage_plan] = data
             if self.stage.shuffles:

@@ -19,6 +19,7 @@ class Stage:
         self.maps = TaskTable(number, TaskKind.MAP, len(replicas), replicas)
         self.reduces = TaskTable(number, TaskKind.REDUCE, outline.partitions)
         self.counter_is_unknown = outline.counter_is_unknown
+        self.not_reused = outline.not_reused
         self.reduced_digest = 0
         """What every completed reduce task read."""
         self.last_skipped = ""
@@ -92,6 +93,8 @@ class Stage:
 
     def skipped_everything(self) -> str | None:
         """Describe map or reduce tasks in which the user's function never once succeeded."""
+        if not self.maps.total:
+            return None
         sources = {f" from inputs[{n}]": totals for n, totals in sorted(self.maps.by_input.items())}
         for source, totals in (sources or {"": self.maps.totals}).items():
             maps = totals.counts

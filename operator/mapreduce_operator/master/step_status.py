@@ -4,8 +4,10 @@ from operator import attrgetter
 
 from msgspec.structs import asdict
 
-from mapreduce_operator.api.status import Statistics, StepStatus, TaskTally
+from mapreduce.protocol.work import Counts
+from mapreduce_operator.api.status import CacheUse, Statistics, StepStatus, TaskTally
 from mapreduce_operator.master.counters import Totals, total_of
+from mapreduce_operator.master.history_recorder import shorten
 from mapreduce_operator.master.job_progress import JobProgress
 from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.stage import Stage
@@ -18,17 +20,36 @@ _LONGEST_ESTIMATE = 1e9
 def step_status(name: str, progress: JobProgress, stage: Stage) -> StepStatus:
     finished = progress.state in (JobState.SEALING, JobState.SUCCEEDED)
     counts = total_of(Totals(counts=progress.earlier_rounds), stage.totals).counts
+    # A stage with no tasks came whole from the cache.
+    whole = Counts() if stage.maps.total else stage.totals.counts
     return StepStatus(
         name=name,
         round=progress.round,
-        map=_tally(stage.maps, finished),
-        reduce=_tally(stage.reduces, finished),
-        planned_bytes=stage.planned_bytes,
+        map=_tally(stage.maps, finished, whole.maps_reused),
+        reduce=_tally(stage.reduces, finished, whole.reduces_reused),
+        planned_bytes=stage.planned_bytes or whole.input_bytes,
         statistics=Statistics(**asdict(counts)),
+        cache=_cache_use(counts, stage, finished),
     )
 
 
-def _tally(table: TaskTable, finished: bool) -> TaskTally:
+def _cache_use(counts: Counts, stage: Stage, finished: bool) -> CacheUse | None:
+    if not (stage.not_reused or counts.maps_reused):
+        return None
+    all_reused = finished and not (counts.maps_run or counts.reduces_run)
+    return CacheUse(
+        maps_reused=counts.maps_reused,
+        maps_run=counts.maps_run,
+        reduces_reused=counts.reduces_reused,
+        reduces_run=counts.reduces_run,
+        saved_seconds=counts.saved_milliseconds / 1000,
+        reason="" if all_reused else shorten(stage.not_reused, 500),
+    )
+
+
+def _tally(table: TaskTable, finished: bool, reused: int) -> TaskTally:
+    if reused:
+        return TaskTally(total=reused, completed=reused)
     leaders = [max(attempts, key=attrgetter("fraction")) for attempts in table.running.values()]
     leaders = [attempt for attempt in leaders if not attempt.fetching]
     partly = sum(attempt.fraction for attempt in leaders)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from posixpath import basename, dirname, join
+from posixpath import join
 from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import JobError, RecordError
@@ -15,6 +15,7 @@ from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.formats.write.spilled_chunks import SpilledChunks
 from mapreduce.formats.write.subfolders import FolderFunction, FolderNames, by_folder
 from mapreduce.formats.write.text_output import TextFormat
+from mapreduce.output.copied_draft import copies_folder
 from mapreduce.output.named_files import NamedFiles
 from mapreduce.output.opening import output_folder, output_format
 from mapreduce.output.side_output import refuse_side_output, side_output
@@ -23,7 +24,7 @@ from mapreduce.output.stage_files import StageFiles
 from mapreduce.protocol.work import AttemptId
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import Draft
-from mapreduce.storage.commit.stored_files import Part, Receipt, StagedFile, encode
+from mapreduce.storage.commit.stored_files import Part, Receipt, StagedFile
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.exceptions import ExplainedError
 
@@ -133,7 +134,7 @@ class _FormatWriter:
         ]
 
 
-def _what_stage_writes(context: TaskContext) -> tuple[bool, bool]:
+def what_stage_writes(context: TaskContext) -> tuple[bool, bool]:
     """Whether a later stage may read this one, and whether this one may be the job's last."""
     plan, steps = context.plan, context.spec.steps
     if steps and plan.step < len(steps) - 1:
@@ -163,13 +164,18 @@ class PartWriter(ExitStack):
         super().__init__()
         self._context, self._attempt = context, attempt
         self._output = output_folder(context, storage)
-        self._files = StageFiles(self._output, attempt.stage)
+        self._files = StageFiles(
+            self._output,
+            attempt.stage,
+            digests=bool(context.spec.cache),
+            copies=copies_folder(context) if context.cache_key else None,
+        )
         self._records = 0
         self._finished = False
         self._pairs = self._parts = None
         self.is_only_text = False
         """Whether `write_lines` writes its lines as they are, and nothing else."""
-        is_read_later, may_be_last = _what_stage_writes(context)
+        is_read_later, may_be_last = what_stage_writes(context)
         scratch = context.attempt_folder
         with ExitStack() as opened:
             opened.callback(self._discard_unless_finished)
@@ -255,17 +261,13 @@ class PartWriter(ExitStack):
             skipped=self._files.put([skipped]) if skipped else None,
             side_output=self._side_output(),
             yielded_columns=self._context.yielded.columns,
+            cache_key=self._context.cache_key,
         )
         attempt, worker = self._attempt, self._context.settings.worker
         path = self._output.receipt_path(attempt.stage, attempt.index, worker, input_digest)
         # From here a receipt may name the files, even if writing it seems to fail.
         self._finished = True
-        self._output.store.put(path, encode(receipt))
-        if self._output.permit() is None:
-            # On a store without folders, a late attempt can write after the clean-up.
-            self._files.discard()
-            self._output.store.remove(dirname(path), [basename(path)])
-            raise self._output.permit_lost()
+        self._files.leave_receipt(path, receipt)
         if self._parts is None and receipt.pairs:
             return self._records, receipt.pairs.size
         return self._records, sum(part.file.size for part in receipt.parts)

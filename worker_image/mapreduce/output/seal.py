@@ -4,6 +4,7 @@ Any of this may be cut short, repeated, or run by two workers at once. So a list
 created exclusively before anything moves, and everyone acts on the list that got there first.
 """
 
+from collections import Counter
 from contextlib import suppress
 
 from mapreduce.errors import JobError
@@ -83,11 +84,20 @@ def sealed_output(
     folder = output.store.name(output.stage_folder(rounds[-1].stage))
     node = context.job_plan.output_node if context.job_plan else ""
     nodes = (node,) if node else ()
-    files = []
-    for index, file in enumerate(sealed.pairs):
-        label = f"step://{name}/{part_name(index, len(sealed.pairs), '')}"
-        files.append(InputFile(f"{folder}/{file.token}", file.size, nodes=nodes, label=label))
-    return files, sealed.known_columns
+    return as_input(name, folder, sealed.pairs, nodes), sealed.known_columns
+
+
+def as_input(
+    step: str, folder: str, pairs: list[StagedFile], nodes: tuple[str, ...] = ()
+) -> list[InputFile]:
+    files, seen = [], Counter[str]()
+    for index, file in enumerate(pairs):
+        label, path = f"step://{step}/{part_name(index, len(pairs), '')}", f"{folder}/{file.token}"
+        # Equal parts are mapped apart, since a function may give each record something unique.
+        seen[file.digest] += 1
+        stamp = file.digest and f"{file.digest}-{seen[file.digest]}"
+        files.append(InputFile(path, file.size, nodes=nodes, label=label, stamp=stamp))
+    return files
 
 
 class _Sealing:

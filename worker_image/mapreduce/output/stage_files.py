@@ -2,21 +2,28 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from pathlib import Path
+from posixpath import basename, dirname
 from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.formats.left_open import LeftOpen
 from mapreduce.formats.write.format import OutputFormat
+from mapreduce.output.copied_draft import CopiedDraft
 from mapreduce.output.output_folder import OutputFolder
 from mapreduce.storage.commit.committer import Draft
-from mapreduce.storage.commit.stored_files import Part, StagedFile
+from mapreduce.storage.commit.stored_files import Part, Receipt, Receipts, StagedFile, encode
 
 FAILURES = (JobError, InfrastructureError, OSError)
 
 
 class StageFiles:
-    def __init__(self, output: OutputFolder, stage: int) -> None:
-        self._committer = output.committer
+    def __init__(
+        self, output: OutputFolder, stage: int, *, digests: bool = False, copies: Path | None = None
+    ) -> None:
+        """For a cache, files can have `digests`, and then also `copies` in a local folder."""
+        self._output, self._committer = output, output.committer
+        self._digests, self._copies = digests, copies
         self._folder = output.stage_folder(stage)
         self._drafts: list[Draft] = []
         try:
@@ -25,8 +32,17 @@ class StageFiles:
             raise output.permit_lost() from None
 
     def start(self, name: str = "") -> Draft:
-        self._drafts.append(draft := self._committer.start(self._folder, name))
+        draft = self._committer.start(self._folder, name)
+        self._drafts.append(draft := CopiedDraft(draft, self._copies) if self._digests else draft)
         return draft
+
+    def start_part(self, name: str, may_be_rewritten: bool) -> tuple[Draft, Draft | None]:
+        """With a spare for the same bytes, if the seal could not otherwise read them."""
+        draft = self.start(name)
+        if not may_be_rewritten or self._committer.parts_are_readable:
+            return draft, None
+        self._drafts.append(spare := self._committer.start(self._folder))
+        return draft, spare
 
     def put(self, pieces: Iterable[bytes], name: str = "") -> StagedFile:
         draft = self.start(name)
@@ -48,9 +64,7 @@ class StageFiles:
         final: bool = False,
     ) -> Part:
         """Unless its columns are `final`, the part must be readable, for the seal to add more."""
-        draft = self.start(name)
-        needs_spare = form.unifies and not final and not self._committer.parts_are_readable
-        spare = self.start() if needs_spare else None
+        draft, spare = self.start_part(name, form.unifies and not final)
         file = LeftOpen(draft.file, spare.file) if spare else draft.file
         form.write(cast(BinaryIO, file), self._ticking(chunks), schema)
         return Part(draft.finish(), schema, spare.finish() if spare else None)
@@ -60,6 +74,14 @@ class StageFiles:
             self._committer.tick()
             yield chunk
         self._committer.tick()
+
+    def leave_receipt(self, path: str, receipt: Receipt | Receipts) -> None:
+        self._output.store.put(path, encode(receipt))
+        if self._output.permit() is None:
+            # On a store without folders, a late attempt can write after the clean-up.
+            self.discard()
+            self._output.store.remove(dirname(path), [basename(path)])
+            raise self._output.permit_lost()
 
     def discard(self) -> None:
         for draft in self._drafts:

@@ -10,7 +10,7 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import Seal
 from mapreduce.storage import SourceFile, Storage
 from mapreduce.storage.commit.committer import load
-from mapreduce.storage.commit.stored_files import Receipt, StagedFile
+from mapreduce.storage.commit.stored_files import Receipt, Receipts, StagedFile
 from mapreduce.task_context import TaskContext
 
 
@@ -22,6 +22,12 @@ class Winners:
         self.folder = self.output.stage_folder(stage)
 
     def receipts(self) -> list[Receipt]:
+        if name := self.context.stage_plan and self.context.stage_plan.restored_receipts:
+            if restored := load(self.output.store, f"{self.folder}/{name}", Receipts):
+                return restored.each
+            path = self.output.store.name(f"{self.folder}/{name}")
+            raise JobError(f"what came from the cache was removed before the commit: {path}")
+
         def read(task: int) -> Receipt:
             worker = self._work.winners[task]
             path = self.output.receipt_path(self.stage, task, worker, self._work.input_digest)

@@ -88,14 +88,15 @@ def reach_of(operations: Sequence[Operation]) -> Reach:
         chain = [(each.kind, walk.digest(each.argument)) for each in operations]
     except Exception:  # Not all that was unpickled can be pickled again.
         return Reach([(_UNREADABLE, os.urandom(8))], set(), reads_params=True)
-    return Reach([*walk.parts, ("the list of operations", chain)], walk.imports, walk.reads_params)
+    parts = [*walk.parts, ("the list of operations", chain)]
+    return Reach(parts, walk.imports, "params" in walk.names, frozenset(walk.names))
 
 
 class _Walk:
     def __init__(self) -> None:
         self.parts: list[tuple[str, object]] = []
         self.imports: set[str] = set()
-        self.reads_params = False
+        self.names: set[str] = set()
         self._numbers: dict[int, int] = {}
 
     def digest(self, value: Any) -> str:
@@ -112,7 +113,7 @@ class _Walk:
             self.imports.update(imports_in(value))
             if {"import_module", "__import__"} & set(value.co_names):
                 self.parts.append((_UNKNOWN, os.urandom(8)))
-            self.reads_params |= "params" in value.co_names
+            self.names.update(value.co_names)
             return tuple(self.digest(getattr(value, f"co_{name}")) for name in _CODE_FIELDS)
         if is_cached(value) and not is_importable(value):
             return self.digest(value.__wrapped__)

@@ -179,4 +179,5 @@ def _replicated(field: str, replicas: list[InputFile]) -> InputFile:
             )
     # Each replica has a modification time of its own.
     versions = ",".join(file.version for file in replicas)
-    return replace(first, version=versions, nodes=tuple(file.nodes[0] for file in replicas))
+    stamp, nodes = "".join(file.stamp for file in replicas), (file.nodes[0] for file in replicas)
+    return replace(first, version=versions, stamp=stamp, nodes=tuple(nodes))

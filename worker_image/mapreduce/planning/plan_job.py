@@ -25,7 +25,11 @@ _MOST_WARNINGS = 4
 
 def plan_job(work: PlanJob, context: TaskContext) -> Success:
     storage = Storage(
-        context.settings.mounts, context.node, context.remote, work.topology.host_nodes
+        context.settings.mounts,
+        context.node,
+        context.remote,
+        work.topology.host_nodes,
+        stamps=bool(context.spec.cache),
     )
     recover_output(context, storage, work.ended_owner)
     plan = make_plan(work, context, storage)
@@ -41,6 +45,8 @@ def plan_job(work: PlanJob, context: TaskContext) -> Success:
 def make_plan(work: PlanJob, context: TaskContext, storage: Storage) -> JobPlan:
     spec, listing = context.spec, Listing(work, context, storage)
     output = spec.locate(spec.output.path)
+    if spec.cache and storage.holds(str(output), cache := str(spec.locate(spec.cache.path))):
+        raise JobError(f"cache.path ({cache}) may not be in output.path ({output})")
 
     for_commands = {
         field

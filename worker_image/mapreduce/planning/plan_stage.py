@@ -18,41 +18,71 @@ from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_class
 
+StepOutput = Callable[[int, int | None], tuple[list[InputFile], list[KnownColumn]]]
+"""Gives a step's files and known columns, of its last round or of the last before a given one."""
 
-def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Success:
-    assert context.job_plan is not None
-    step = Step.model_validate(context.job_plan.steps[work.step])
-    storage = Storage(context.settings.mounts, context.node, context.remote)
-    sources = [source for _, owner, source in context.spec.all_inputs() if owner == work.step]
-    runner = runner_class(step, sources)
-    inputs, carried = _stage_inputs(work, partial(runner.adapt_input, step), context, storage)
-    read = (parquet_columns(context, storage, attempt.stage, each) for each in inputs)
-    splits = make_splits(inputs, storage, context.progress.tick)
-    plan = StagePlan(
-        stage=attempt.stage,
-        step=work.step,
-        round=work.round,
-        inputs=[each.source.to_manifest() for each in inputs],
-        files=[file for each in inputs for file in each.files],
-        splits=runner.adapt_splits(step, [(each.source, each.files) for each in inputs], splits),
-        partitions=(step.partitions or default_partitions(inputs)) if step.reducer else 0,
-        previous_counters=work.previous_counters,
-        known_columns=merged(carried, *read),
-    )
-    if step.partitioner and step.partitioner.builtin == "range" and plan.partitions > 1:
+
+class StagePlanner:
+    def __init__(
+        self, stage: int, work: PlanStage, context: TaskContext, earlier: StepOutput | None = None
+    ) -> None:
+        assert context.job_plan is not None
+        self._context, self._job_plan = context, context.job_plan
+        self.step = step = Step.model_validate(context.job_plan.steps[work.step])
+        self._storage = storage = Storage(context.settings.mounts, context.node, context.remote)
+        sources = [source for _, owner, source in context.spec.all_inputs() if owner == work.step]
+        self._runner = runner_class(step, sources)
+        self.inputs, carried = _stage_inputs(
+            work,
+            partial(self._runner.adapt_input, step),
+            context,
+            earlier
+            or (lambda read, last: sealed_output(context, storage, read, before_round=last)),
+        )
+        read = (parquet_columns(context, storage, stage, each) for each in self.inputs)
+        self.unsplit = StagePlan(
+            stage=stage,
+            step=work.step,
+            round=work.round,
+            inputs=[each.source.to_manifest() for each in self.inputs],
+            files=[file for each in self.inputs for file in each.files],
+            splits=[],
+            partitions=(step.partitions or default_partitions(self.inputs)) if step.reducer else 0,
+            previous_counters=work.previous_counters,
+            known_columns=merged(carried, *read),
+        )
+        by_range = step.partitioner is not None and step.partitioner.builtin == "range"
+        self.needs_boundaries = by_range and self.unsplit.partitions > 1
+
+    def split(self, *, stable: bool = False) -> StagePlan:
+        usual = make_splits(self.inputs, self._storage, self._context.progress.tick, stable=stable)
+        inputs = [(each.source, each.files) for each in self.inputs]
+        return replace(self.unsplit, splits=self._runner.adapt_splits(self.step, inputs, usual))
+
+    def with_boundaries(self, plan: StagePlan) -> StagePlan:
+        if not self.needs_boundaries:
+            return plan
         from mapreduce.planning.sampling import sample_boundaries
 
-        plan = replace(plan, boundaries=sample_boundaries(context, plan))
-    code, files = context.job_plan.code, context.job_plan.files
-    unknown = work.round == 0 and bool(unmentioned_counter(context, code, files, work.step))
-    return Success(plan=Plan(pack(plan), _outline(plan, unknown)))
+        return replace(plan, boundaries=sample_boundaries(self._context, plan))
+
+    def packed(self, plan: StagePlan, not_reused: str = "") -> Plan:
+        code, files = self._job_plan.code, self._job_plan.files
+        is_first = plan.round == 0 and not plan.restored_receipts
+        unknown = is_first and bool(unmentioned_counter(self._context, code, files, plan.step))
+        return Plan(pack(plan), replace(_outline(plan, unknown), not_reused=not_reused))
+
+
+def plan_stage(attempt: AttemptId, work: PlanStage, context: TaskContext) -> Success:
+    planner = StagePlanner(attempt.stage, work, context)
+    return Success(plan=planner.packed(planner.with_boundaries(planner.split())))
 
 
 def _stage_inputs(
     work: PlanStage,
     adapt: Callable[[Input, list[InputFile]], Input],
     context: TaskContext,
-    storage: Storage,
+    earlier: StepOutput,
 ) -> tuple[list[StageInput], list[KnownColumn]]:
     """The inputs, and the columns that are known from earlier steps."""
     assert context.job_plan is not None
@@ -73,7 +103,7 @@ def _stage_inputs(
         if location.scheme == "step":
             read = names.index(location.authority)
             before = work.round if read == loop[-1] else None
-            files, columns = sealed_output(context, storage, read, before_round=before)
+            files, columns = earlier(read, before)
             carried += columns
             source = source.model_copy(update={"format": "pairs", "compression": "none"})
         else:

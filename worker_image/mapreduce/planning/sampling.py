@@ -32,10 +32,14 @@ _STRATA_PER_PARTITION = 32
 _MIN_STRATA, _MAX_STRATA = 128, 16_384
 
 
+def sample_size(partitions: int) -> int:
+    return min(_RECORDS_PER_PARTITION * partitions, _MAX_RECORDS)
+
+
 def sample_boundaries(context: TaskContext, plan: StagePlan) -> list[bytes]:
     context = dataclasses.replace(context, stage_plan=plan)
     chance = random.Random(0)
-    sample = KeySample(min(_RECORDS_PER_PARTITION * plan.partitions, _MAX_RECORDS), chance)
+    sample = KeySample(sample_size(plan.partitions), chance)
     with user_code(context, plan, AttemptId(plan.stage, TaskKind.PLAN_STAGE, 0, 0)) as functions:
         runner = runner_for(context, functions)
         points = list(_choose_points(context, plan, chance))

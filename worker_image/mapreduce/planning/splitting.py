@@ -1,13 +1,15 @@
 """Cuts a stage's input into splits, and chooses the default number of partitions.
 
 Both depend only on the manifest and the files, never on the workers, so that a job gives the same
-bytes wherever it runs.
+bytes wherever it runs. With a cache, splits are *stable*: a file is cut, or shares a split, in a
+way that the rest of the input does not change.
 """
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from posixpath import dirname
 from typing import BinaryIO, cast
 
 from mapreduce.errors import JobError
@@ -15,6 +17,7 @@ from mapreduce.formats.read.file_format import FileFormat, FileFormats
 from mapreduce.formats.read.input_formats import align, needs_aligning, open_piece
 from mapreduce.protocol.plan import InputFile, Piece, Split
 from mapreduce.protocol.work import MAX_MAP_TASKS, ReplicaSet
+from mapreduce.shuffle.partitioning import hash_partition
 from mapreduce.spec import Input
 from mapreduce.spec.base import to_bytes
 from mapreduce.storage import Storage
@@ -28,6 +31,10 @@ _OPENING_COST = 4096
 _EXPANSION = 4
 """How many bytes of records a compressed byte is taken to hold."""
 _MAX_DEFAULT_PARTITIONS = 4096
+_STABLE_SPLIT = 16 * MIB
+_STABLE_SMALL_FILE = 64 << 10
+_STABLE_NEIGHBOURS = 4
+"""How many small files share a stable split on average. At most twice as many do."""
 
 
 class StageInput:
@@ -71,14 +78,18 @@ def replicas_of(file: InputFile, piece: Piece) -> ReplicaSet:
 
 
 def make_splits(
-    inputs: Sequence[StageInput], storage: Storage, tick: Callable[[], None]
+    inputs: Sequence[StageInput],
+    storage: Storage,
+    tick: Callable[[], None],
+    *,
+    stable: bool = False,
 ) -> list[Split]:
     """In input order. Pieces number the files of all inputs in one sequence."""
-    default = _fitting_default(inputs)
+    default = _fitting_default(inputs, stable)
     splits: list[Split] = []
     first_file = 0
     for number, each in enumerate(inputs):
-        for group in _groups(each, _Size.of(each, default)):
+        for group in _groups(each, _Size.of(each, default, stable)):
             if group.ranges is None:
                 whole = [Piece(first_file + i, 0, each.files[i].size) for i in group.files]
                 splits.append(Split(number, whole))
@@ -98,11 +109,26 @@ class _Size:
 
     limit: int
     stated: bool
+    stable_scale: int
+    """0 unless splits are stable. Above 1 only for an input that would have too many tasks."""
 
     @classmethod
-    def of(cls, each: StageInput, default: int) -> "_Size":
-        stated = each.source.split_size
-        return cls(default, False) if stated is None else cls(to_bytes(stated), True)
+    def of(cls, each: StageInput, default: int, stable: bool) -> "_Size":
+        stated, scale = each.source.split_size, default // _STABLE_SPLIT if stable else 0
+        return cls(default if stated is None else to_bytes(stated), stated is not None, scale)
+
+    def parts(self, before: InputFile, file: InputFile, sharing: int) -> bool:
+        """Whether a stable split that has `sharing` files ends between these two."""
+        if not (scale := self.stable_scale):
+            return False
+        # An earlier step's part has a random path, and a number that moves.
+        name = before.stamp if before.label else before.path
+        return (
+            max(before.size, file.size) >= _STABLE_SMALL_FILE * scale
+            or (scale == 1 and dirname(before.path) != dirname(file.path))
+            or hash_partition(name.encode(), _STABLE_NEIGHBOURS * scale) == 0
+            or sharing == 2 * _STABLE_NEIGHBOURS * scale
+        )
 
     def weigh(self, file: InputFile, format: FileFormat) -> int:
         return file.size if self.stated else _record_bytes(file, format) + _OPENING_COST
@@ -143,7 +169,8 @@ def _groups(each: StageInput, size: _Size) -> Iterator[_Group]:
         can_be_cut = format.splittable and file.size and not file.sequential
         is_cut = can_be_cut and (weight > size.limit or len(file.blocks) > 1)
         replicas = replicas_of(file, Piece(index, 0, 0)) if file.nodes or file.blocks else None
-        if shared and (is_cut or held + weight > size.limit or replicas != held_replicas):
+        is_apart = is_cut or held + weight > size.limit or replicas != held_replicas
+        if shared and (is_apart or size.parts(each.files[index - 1], file, len(shared))):
             yield _Group(shared)
             shared, held = [], 0
         if is_cut:
@@ -155,19 +182,21 @@ def _groups(each: StageInput, size: _Size) -> Iterator[_Group]:
         yield _Group(shared)
 
 
-def _fitting_default(inputs: Sequence[StageInput]) -> int:
+def _fitting_default(inputs: Sequence[StageInput], stable: bool) -> int:
     """The default split size, doubled until the stage has no more map tasks than it may."""
-    default = default_split_size(inputs)
+    default = _STABLE_SPLIT if stable else default_split_size(inputs)
     everything = sum(each.record_bytes + _OPENING_COST * len(each.files) for each in inputs)
     while True:
         counts = [
-            sum(group.split_count for group in _groups(each, _Size.of(each, default)))
+            sum(group.split_count for group in _groups(each, _Size.of(each, default, stable)))
             for each in inputs
         ]
         if sum(counts) <= MAX_MAP_TASKS:
             return default
         stated = sum(n for n, each in zip(counts, inputs, strict=True) if each.source.split_size)
-        if stated > MAX_MAP_TASKS or default > everything:
+        # Stable splits of small files grow with the default, even where a size is stated.
+        largest = everything * (_STABLE_SPLIT // _STABLE_SMALL_FILE if stable else 1)
+        if default > largest or (stated > MAX_MAP_TASKS and not stable):
             raise _too_many(inputs[counts.index(max(counts))], sum(counts))
         default *= 2
 

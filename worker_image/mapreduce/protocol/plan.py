@@ -39,6 +39,8 @@ class InputFile(Struct, frozen=True, omit_defaults=True):
     """A URL's. It may be a signature, so it is never shown."""
     sequential: bool = False
     """Its server sends it only from the start, so one task reads all of it."""
+    stamp: str = ""
+    """Only with a cache. What tells a change that `version` may miss, or a step's content."""
 
     @property
     def name(self) -> str:
@@ -119,6 +121,10 @@ class StagePlan(Struct, frozen=True):
     previous_counters: dict[str, int] = {}
     known_columns: list[KnownColumn] = []
     """Of the stage's input."""
+    cache_key: str = ""
+    """Of the stage's entry, if its tasks are to use the cache."""
+    restored_receipts: str = ""
+    """If planning took every part from the cache, the file of their receipts. No task is left."""
 
 
 def pack(body: Struct) -> bytes:

@@ -74,6 +74,9 @@ class Seal(Struct, frozen=True, tag=True):
     """The worker that won each task that wrote output."""
     input_digest: int
     last: bool
+    counts: "Counts | None" = None
+    counters: dict[str, int] = {}
+    """With a cache, the stage's totals, to keep with its output."""
 
 
 class Abandon(Struct, frozen=True, tag=True):
@@ -135,6 +138,13 @@ class Counts(Struct, omit_defaults=True):
     skipped_records: Natural = 0
     unreadable_records: Natural = 0
     """The part of `skipped_records` that could not be parsed, and is not in `input_records`."""
+    # Only with a cache. These are apart from the job's statistics, which a cache never changes.
+    maps_run: Natural = 0
+    maps_reused: Natural = 0
+    reduces_run: Natural = 0
+    reduces_reused: Natural = 0
+    spent_milliseconds: Natural = 0
+    saved_milliseconds: Natural = 0
 
 
 class StageOutline(Struct, frozen=True):
@@ -148,6 +158,8 @@ class StageOutline(Struct, frozen=True):
     replica_sets: list["ReplicaSet"]
     counter_is_unknown: bool = False
     """This is a step's first round, and the code does not mention its `repeat.while`."""
+    not_reused: Text = ""
+    """With a cache, why any task would have to run."""
 
 
 class ReplicaSet(Struct, frozen=True):

@@ -11,6 +11,7 @@ from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.sinks import ShuffleSink, Sink
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MergedInput
+from mapreduce.shuffle.map_output import Partitioner
 from mapreduce.spec import Input, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
@@ -60,6 +61,10 @@ class Runner(ABC):
 
     @abstractmethod
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls: ...
+
+    @abstractmethod
+    def partitioning(self) -> tuple[KeyOrder, Partitioner]:
+        """For keys as the shuffle holds them."""
 
     @abstractmethod
     def open_shuffle(self, split: Split) -> ShuffleSink: ...

@@ -11,6 +11,7 @@ from mapreduce.runner.sinks import ShuffleSink
 from mapreduce.runner.slices.stateless_map_calls import StatelessMapCalls
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
+from mapreduce.shuffle.map_output import Partitioner
 from mapreduce.spec import Input
 from mapreduce.usercode.calling import UserFunction
 
@@ -25,14 +26,19 @@ class PythonRunner(Runner):
         kind = StatelessMapCalls if is_stateless else PythonMapCalls
         return kind(self.context, self.functions, split, reader)
 
-    def open_shuffle(self, split: Split) -> ShuffleSink:
-        step, plan = self.step, self.plan
+    def partitioning(self) -> tuple[KeyOrder, Partitioner]:
+        step = self.step
         by_range = step.partitioner is not None and step.partitioner.builtin == "range"
+        partitioner = self.plan.boundaries if by_range else self.functions.partitioner()
+        return KeyOrder(step.group_by, step.order), partitioner
+
+    def open_shuffle(self, split: Split) -> ShuffleSink:
+        order, partitioner = self.partitioning()
         writer = MapOutputWriter(
             self.context.attempt_folder,
-            KeyOrder(step.group_by, step.order),
-            plan.partitions,
-            plan.boundaries if by_range else self.functions.partitioner(),
+            order,
+            self.plan.partitions,
+            partitioner,
             self.functions.combiner(),
             self.context.progress.tick,
         )

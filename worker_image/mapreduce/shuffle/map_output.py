@@ -1,9 +1,10 @@
 """One map task's output: pairs are buffered, combined, sorted, spilled and merged into one file."""
 
+import contextlib
 import functools
 import itertools
 import operator
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,8 @@ from mapreduce.shuffle.partitioning import checked_partitioner
 from mapreduce.shuffle.runs import SortedRun, merging
 from mapreduce.shuffle.segment_file import SegmentWriter
 
+Partitioner = str | list[bytes] | Callable[[Any, int], Any] | None
+
 _EMPTY_CHECKSUM = xxhash.xxh3_64_intdigest(b"")
 
 
@@ -29,7 +32,7 @@ class MapOutputWriter:
         folder: Path,
         order: KeyOrder,
         partitions: int,
-        partitioner: str | list[bytes] | Callable[[Any, int], Any] | None = None,
+        partitioner: Partitioner = None,
         combiner: str | Callable[[Any, Any], Any] | None = None,
         tick: Callable[[], None] = lambda: None,
         limits: Limits | None = None,
@@ -74,6 +77,12 @@ class MapOutputWriter:
         """Add a pair of bytes for each line. Every line ends with LF."""
         self._buffer.add_lines(data, separator, key_fields, self._spill)
 
+    def add_runs(self, runs: Mapping[int, bytearray]) -> None:
+        """Add entries that are already sorted and combined, by partition."""
+        with self._spilling() as writer:
+            for partition in sorted(runs):
+                writer.write(partition, bytes(runs[partition]))
+
     def finish(self, last_pairs: Callable[[], Iterable[Any] | None] | None = None) -> MapOutput:
         """Write the file. `last_pairs`, a combiner's `close`, is called after it has last run."""
         self._combine()
@@ -102,10 +111,14 @@ class MapOutputWriter:
         self._write_spill()
 
     def _write_spill(self) -> None:
+        with self._spilling() as writer:
+            self._buffer.drain(self._partitions, self._partitioner, writer.write)
+
+    @contextlib.contextmanager
+    def _spilling(self) -> Iterator[SegmentWriter]:
         self._folder.mkdir(parents=True, exist_ok=True)
         with self._spill_path.open("ab" if self._spills else "wb") as file:
-            writer = SegmentWriter(file, self._tick)
-            self._buffer.drain(self._partitions, self._partitioner, writer.write)
+            yield (writer := SegmentWriter(file, self._tick))
             self._spills.append(writer.finish())
 
     def _merge_spills(self, writer: SegmentWriter) -> None:

@@ -33,12 +33,15 @@ def checked_partitioner(
 
 
 def range_boundaries(sample_keys: Iterable[Any], order: KeyOrder, partitions: int) -> list[bytes]:
+    return boundaries_of_groups(Counter(map(order.group_key, sample_keys)), partitions)
+
+
+def boundaries_of_groups(counts: Counter[bytes], partitions: int) -> list[bytes]:
     """The first group key of each partition but the first; fewer if the sample has few groups.
 
     A group cannot be divided, so a hot one gets a partition to itself, and the other groups share
     the partitions that remain.
     """
-    counts = Counter(map(order.group_key, sample_keys))
     hot = _hot_groups(counts, partitions)
     hot_left = len(hot)
     cool_left = sum(count for group, count in counts.items() if group not in hot)

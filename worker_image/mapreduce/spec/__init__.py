@@ -1,5 +1,6 @@
 """The job's models: the one definition of a manifest, from which the CRD is generated."""
 
+from mapreduce.spec.cache import Cache
 from mapreduce.spec.data import Column, Folder, Input, Output
 from mapreduce.spec.functions import (
     Code,
@@ -14,6 +15,7 @@ from mapreduce.spec.steps import Repeat, Step
 from mapreduce.spec.workers import Faults, Scratch, StepWorkers, Workers
 
 __all__ = [
+    "Cache",
     "Code",
     "Column",
     "ConfigMapReference",

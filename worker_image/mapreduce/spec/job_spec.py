@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import Field, model_validator
 
 from mapreduce.spec.base import Model, PathText, rules
+from mapreduce.spec.cache import Cache
 from mapreduce.spec.data import Input, Output
 from mapreduce.spec.functions import Code
 from mapreduce.spec.paths import INPUT_SCHEMES, Location, expand_params
@@ -42,6 +43,8 @@ class JobSpec(Model):
     """By default one step, of the code's `mapper`, `combiner`, `reducer` and `partitioner`."""
     partitions: int | None = Field(None, ge=1, le=MAX_PARTITIONS)
     """The number of reduce tasks in each step. By default this follows the input's size."""
+    cache: Cache | None = None
+    """Keep finished work there, and run only what has changed since."""
     workers: Workers = Field(default_factory=Workers)
     """The workers."""
     faults: Faults = Field(default_factory=Faults)
@@ -86,10 +89,18 @@ class JobSpec(Model):
         for name, path in (self.files or {}).items():
             yield f"files.{name}", path
         yield "output.path", self.output.path
+        if self.cache:
+            yield "cache.path", self.cache.path
+
+    def written_paths(self) -> dict[str, Location]:
+        """By field, where the job writes."""
+        places = {"output.path": self.output, "cache.path": self.cache}
+        return {name: self._locate_field(name, p.path) for name, p in places.items() if p}
 
     def s3_settings(self) -> dict[str, S3 | None]:
-        """Of each input and the output, by how its files' paths start. Empty if none has any."""
-        places: list[tuple[str, Input | Output]] = [(f, each) for f, _, each in self.all_inputs()]
+        """Of each input, the output and the cache, by how their paths start. Empty if none has."""
+        places: list[tuple[str, Input | Output | Cache]] = [(f, i) for f, _, i in self.all_inputs()]
+        places += [("cache", self.cache)] if self.cache else []
         found: dict[str, S3 | None] = {}
         for field, place in [*places, ("output", self.output)]:
             location = self.locate(place.path)
@@ -131,9 +142,9 @@ class JobSpec(Model):
 
     @model_validator(mode="after")
     def _paths_fit_their_use(self) -> Self:
-        output = self._locate_field("output.path", self.output.path)
-        if output.scheme in INPUT_SCHEMES:
-            raise ValueError(f"output.path: {output.scheme}:// is for input only")
+        for field, written in self.written_paths().items():
+            if written.scheme in INPUT_SCHEMES:
+                raise ValueError(f"{field}: {written.scheme}:// is for input only")
         for field, _, source in self.all_inputs():
             for path in (source.path_list, source.path) if source.path_list else ():
                 location = self._locate_field(f"{field}.list", path)

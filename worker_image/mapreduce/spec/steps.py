@@ -77,6 +77,8 @@ class Step(Model):
     """Run the step again and again on its own output."""
     streaming: Streaming | None = None
     """How commands are run, and how their lines become keys and are sorted."""
+    cache: bool | None = None
+    """With `false`, the step runs every time, though the job has a cache."""
     workers: StepWorkers | None = None
     """Laid over the job's `workers` for this step, so that only its pods hold a GPU, say."""
 

@@ -22,6 +22,9 @@ class CodeStore(FileStore):
     def _entry(self, path: str, shown: str, status: os.stat_result) -> Entry:
         return super()._entry(path, shown, status)._replace(version=self._version(path))
 
+    def stamps(self, paths: list[str]) -> list[str]:
+        return [""] * len(paths)
+
     def open(self, path: str, planned: InputFile) -> OpenFile:
         return _Copy(self.real_path(path), self._version(path))
 

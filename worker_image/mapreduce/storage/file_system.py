@@ -5,6 +5,7 @@ import os
 import secrets
 import shutil
 import stat
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -17,6 +18,7 @@ _CANNOT_RENAME = {errno.EXDEV, errno.ENOSYS, errno.EOPNOTSUPP}
 _REFUSED = {errno.EACCES, errno.EPERM, errno.EROFS}
 _BAD_PATH = {errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP}
 _ABSENT = (FileNotFoundError, NotADirectoryError)
+_CLOCK_TICK, _COARSE_CLOCK_TICK, _CLOCK_SKEW = 0.02, 2.0, 1.0
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -84,6 +86,22 @@ class FileStore(RenamingStore):
             status = os.stat(self._checked_path(path))
             return None if stat.S_ISDIR(status.st_mode) else self._entry(path, path, status)
         return None
+
+    def stamps(self, paths: list[str]) -> list[str]:
+        """The time of the last change, which no program can set, and the inode.
+
+        A second change within one tick of the file system's clock would leave the same time. So
+        this waits out the tick: what is read afterwards is all that the stamp can stand for.
+        """
+        stamps, latest = [], 0
+        for path in paths:
+            status = os.stat(self.real_path(path))
+            stamps.append(f"{status.st_ctime_ns:x}-{status.st_ino:x}")
+            latest = max(latest, status.st_ctime_ns)
+        tick = _CLOCK_TICK if latest % 10**7 else _COARSE_CLOCK_TICK
+        if time.time() - latest / 1e9 < tick + _CLOCK_SKEW:
+            time.sleep(tick)
+        return stamps
 
     def walk(
         self, folder: str, wanted: Wanted, *, starting: str = "", follow_links: bool = True

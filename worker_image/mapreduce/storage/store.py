@@ -95,6 +95,10 @@ class Store(ABC):
             self.name(path), found.size, found.version, blocks=self.blocks(path)
         )
 
+    def stamps(self, paths: list[str]) -> list[str]:
+        """For each file, what will differ after a change that keeps its size and its version."""
+        return [""] * len(paths)
+
     def folders_above(self, path: str) -> list[str]:
         """From the nearest to the root, which is empty."""
         names = path.split("/")

@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 from posixpath import basename, join, normpath
 
+from msgspec.structs import replace
+
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import RemoteFiles
@@ -46,7 +48,11 @@ class Storage:
         node: str,
         remote: RemoteFiles | None = None,
         host_nodes: Mapping[str, str] = {},
+        *,
+        stamps: bool = False,
     ) -> None:
+        """With `stamps`, listed files get the stamps that a cache needs."""
+        self._stamps = stamps
         self._mounts = mounts
         self._node = node
         self._remote = remote
@@ -96,7 +102,8 @@ class Storage:
     def find(self, location: Location) -> InputFile | None:
         """The one file of exactly this name."""
         store, path = self.locate(str(location))
-        return store.find(path, location.query)
+        file = store.find(path, location.query)
+        return replace(file, stamp=store.stamps([path])[0]) if file and self._stamps else file
 
     def list(self, path: str, *, markers: bool = False) -> Files:
         """The files that a file's name, a folder or a glob stands for, in path order.
@@ -129,7 +136,10 @@ class Storage:
         for path, size, version in entries:
             name, edges = _checked_name(store.name(path)), hashes.get(path, 0)
             files.append(InputFile(name, size, version, edges, nodes, store.blocks(path)))
-        return files
+        if not self._stamps:
+            return files
+        stamps = store.stamps([entry.path for entry in entries])
+        return [replace(file, stamp=stamp) for file, stamp in zip(files, stamps, strict=True)]
 
     def read_here(self, file: InputFile, offset: int, length: int) -> bytes:
         """Bytes for a peer. There are some past the planned size only if the file grew."""
@@ -204,6 +214,9 @@ class Storage:
         if not is_within(output, source):
             return False
         return not glob.has_wildcard or glob.wants(output[len(source) :].strip("/"), True)
+
+    def holds(self, folder: str, path: str) -> bool:
+        return is_within(self._canonical(path), self._canonical(folder))
 
     def first_within(self, files: Files, folder: str) -> str | None:
         outer = self._canonical(folder)

@@ -18,7 +18,7 @@ from mapreduce.streaming.command_calls import CommandMapCalls, CommandReduceCall
 from mapreduce.streaming.commands import Commands
 from mapreduce.streaming.line_shuffle import LineShuffle
 from mapreduce.streaming.python_functions import as_reducer
-from mapreduce.streaming.shuffle_keys import keying
+from mapreduce.streaming.shuffle_keys import Partitioner, choose_partitioner, keying
 from mapreduce.streaming.splits import as_commands_read, command_splits, hadoop_range
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
@@ -40,6 +40,10 @@ class StreamingRunner(PythonRunner):
         if text := self.step.mapper_command(reader.source):
             return CommandMapCalls(self._commands(split), text, reader)
         return super().map_calls(split, reader)
+
+    def partitioning(self) -> tuple[KeyOrder, Partitioner]:
+        keys = keying(self.step, choose_partitioner(self.functions, self.plan.boundaries))
+        return keys.order, keys.partitioner
 
     def open_shuffle(self, split: Split) -> LineShuffle:
         return LineShuffle(self.context, self.functions, self._commands(split))

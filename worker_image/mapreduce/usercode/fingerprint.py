@@ -5,6 +5,7 @@ the reason that the user is given. When in doubt a fingerprint changes: a needle
 and a stale result is a wrong one.
 """
 
+import copy
 import os
 import re
 import shutil
@@ -12,6 +13,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,13 +22,18 @@ from msgspec.structs import replace
 from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step, StepWorkers, Workers
 from mapreduce.spec.functions import CALL_FIELDS, Partitioner
+from mapreduce.usercode import task_facts
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.loading import MAIN_FILE, find, loaded_module
 from mapreduce.usercode.modules import Modules
 from mapreduce.usercode.reachable_code import ReachableCode
+from mapreduce.usercode.syntax import Uses
 
 Part = tuple[str, object]
+_Program = tuple[str, str, bytes]
+"""A word of a command, the file that it names, and what that holds."""
 
+PARTITIONS = "the step's `partitions`"
 _UNKNOWN = "the code imports by a name or a path that it works out, so it may have"
 _ORDER = "the order of the code"
 _SCRIPTS = (".py", ".sh", ".awk", ".sed", ".pl", ".rb", ".R", ".js", ".jar")
@@ -39,6 +46,8 @@ class Reach(NamedTuple):
     parts: list[Part]
     imports: set[str]
     reads_params: bool
+    names: frozenset[str] = frozenset()
+    """The attributes and the globals that it names."""
 
 
 def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -> str | None:
@@ -47,11 +56,19 @@ def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -
         return "the release that ran it kept no record of its code and input"
     sides = [(earlier.map, now.map), (earlier.reduce, now.reduce)]
     sides += [(earlier.output, now.output)] if output else []
+    return changed_part(sides)
+
+
+def changed_part(sides: list[tuple[dict[str, str], dict[str, str]]]) -> str | None:
     # A part that came or went is usually the result of one that changed.
     names = [name for old, new in sides for name in new if old.get(name, new[name]) != new[name]]
     names += [name for old, new in sides for name in sorted(old.keys() ^ new.keys())]
     names.sort(key=lambda name: name == _ORDER)
     return f"{names[0]} changed" if names else None
+
+
+def is_about_input(part: str) -> bool:
+    return bool(re.fullmatch(r"the input .*|`(steps\[\d+\]\.)?inputs\[\d+\]`", part, re.DOTALL))
 
 
 def with_fingerprints(spec: JobSpec, plan: JobPlan) -> JobPlan:
@@ -68,22 +85,26 @@ class _Steps:
 
     def fingerprint(self, index: int) -> Fingerprint:
         step = Step.model_validate(self.plan.steps[index])
-        fields = _without_call_fields(step.to_manifest())
+        fields = without_call_fields(step.to_manifest())
         repeat = fields.get("repeat", {})
         limits = [repeat.pop(name, None) for name in _ROUND_LIMITS]
         reducing: list[Part] = [("the step's `reducer`", fields.pop("reducer", None))]
         fields.pop("inputs", None)
         fields.pop("workers", None)
+        fields.pop("cache", None)
         mapping: list[Part] = [(f"the step's `{name}`", value) for name, value in fields.items()]
         # A builtin reducer is also the combiner, and commands change how keys are held.
-        shuffle = step.reducer and (step.reducer.builtin, bool(step.reducer.command))
+        folds = (
+            step.reducer and not step.combiner and step.reducer.builtin not in (None, "identity")
+        )
+        shuffle = step.reducer and (folds and step.reducer.builtin, bool(step.reducer.command))
         reducing += self._calling([step.reducer])
         mappers = [step.mapper, step.combiner, step.partitioner]
         for field, owner, source in self._spec.all_inputs():
             if owner == index:
                 path = str(self._spec.locate(source.path))
                 mapping.append(
-                    (f"`{field}`", _without_call_fields(source.to_manifest()) | {"path": path})
+                    (f"`{field}`", without_call_fields(source.to_manifest()) | {"path": path})
                 )
                 mapping.append((f"the input {path}", _identity(self.plan.inputs.get(field, []))))
                 mappers += [source.mapper, _named(source.reader)]
@@ -105,28 +126,70 @@ class _Steps:
         commands = [each.command for each in called if isinstance(each, Function) and each.command]
         if not functions and not commands:
             return
-        read = {"*"}
+        uses = Uses()
         told = [getattr(find(loaded_module(), name), "__reach__", None) for name in functions]
         if is_told := bool(told) and all(told) and not commands:
             reaches: list[Reach] = [tell() for tell in filter(None, told)]
             yield from (part for reach in reaches for part in reach.parts)
             reachable = self._importing({name for reach in reaches for name in reach.imports})
             yield from self._code(reachable)
-            read = read if any(reach.reads_params for reach in reaches) else reachable.uses.params
+            uses.add(reachable.uses)
+            for reach in reaches:
+                uses.params.update("*" * reach.reads_params)
+                uses.task.update(reach.names if "mapreduce.task" in reach.imports else ())
         elif functions:
             reachable = ReachableCode(self._modules, functions)
             yield from self._code(reachable)
-            read = read if commands else reachable.uses.params
+            uses = reachable.uses
+        programs = [part for command in commands for part in self._programs(command)]
+        apart, read = self._read_by(uses, commands, programs)
         for name, source in sorted(self.plan.code.sources.items()):
-            if commands or not (is_told or name.endswith(".py")):
+            if name not in apart and (commands or not (is_told or name.endswith(".py"))):
                 yield f"the file `{name}`", source
-        for command in commands:
-            yield from self._programs(command)
+        yield from ((f"the program `{word}`", content) for word, _, content in programs)
         if commands:
             yield "`code.requirements`", self.plan.code.requirements
         for name, files in sorted(self.plan.files.items()):
-            yield f"the file `{name}`", _identity(files)
-        yield from self._params(read)
+            if name not in apart:
+                yield f"the file `{name}`", _identity(files)
+        yield from self._params(read.params)
+        yield from ((fact, None) for fact in sorted(read.facts))
+
+    def _read_by(
+        self, uses: Uses, commands: list[str], programs: list[_Program]
+    ) -> tuple[set[str], task_facts.Reads]:
+        """The files that only other commands run, and what else these functions may read.
+
+        Only for a cache is it worth reading the programs to find out.
+        """
+        if not self._spec.cache:
+            return set(), task_facts.Reads(set(), {"*"} if commands else uses.params)
+        tops = {name.partition(".")[0] for name in uses.imports}
+        read = task_facts.read_by_functions(uses, filter(self._modules.libraries, tops))
+        if not commands:
+            return set(), read
+        others = [each for each in self._commands if each not in commands]
+        apart = task_facts.others_scripts(commands, others, self._texts)
+        texts = [command.encode() for command in commands]
+        texts += [text for name in self._texts.keys() - apart for text in self._texts[name]]
+        texts += [text for _, path, text in programs if not task_facts.is_system_program(path)]
+        names = [*self._texts, *(path for _, path, _ in programs)]
+        has_archives = any("archives" in step.get("streaming", {}) for step in self.plan.steps)
+        is_all = not (has_archives or task_facts.is_packed(names))
+        more = task_facts.read_by_commands(texts, self._spec.params or {}, is_all=is_all)
+        return apart, task_facts.Reads(read.facts | more.facts, read.params | more.params)
+
+    @cached_property
+    def _commands(self) -> list[str]:
+        called: list[Function | None] = [source.mapper for _, _, source in self._spec.all_inputs()]
+        called += [f for s in self._spec.steps or [] for f in (s.mapper, s.combiner, s.reducer)]
+        return [each.command for each in called if each and each.command]
+
+    @cached_property
+    def _texts(self) -> dict[str, list[bytes]]:
+        """What each name in a command's folder holds."""
+        sources = {name: [source] for name, source in self.plan.code.sources.items()}
+        return sources | {name: task_facts.side_file_texts(name) for name in self.plan.files}
 
     def _importing(self, modules: set[str]) -> ReachableCode:
         """What a main module would reach that only imported these."""
@@ -152,28 +215,35 @@ class _Steps:
             yield _UNKNOWN, os.urandom(8)
         yield _ORDER, [statement.title for statement in reachable.statements]
 
-    def _programs(self, command: str) -> Iterator[Part]:
+    def _programs(self, command: str) -> Iterator[_Program]:
         """Those outside the working folder that a command's words name."""
         for word in re.findall(r"[^\s'\"`;|&<>()=]+", command):
             path = word if word.endswith(_SCRIPTS) and os.path.isabs(word) else shutil.which(word)
             if path and os.path.isabs(path):
                 with suppress(OSError):
                     content = Path(path).read_bytes()
-                    yield f"the program `{word}`", content
+                    yield word, path, content
                     if path.endswith(_SCRIPTS) or content.startswith(b"#!"):
                         self.plan.scripts[path] = digest(content)
 
     def _params(self, read: set[str]) -> Iterator[Part]:
-        """One that only paths use shows in the files that they name."""
+        """One that only paths use shows in the files that they name.
+
+        With a cache, none counts unless it may be read: a schedule gives each job a new time.
+        """
         spec = self._spec
         paths = [path for _, path in spec.all_paths()]
         for name, value in sorted((spec.params or {}).items()):
-            if read & {name, "*"} or not any(f"$({name})" in path for path in paths):
+            is_explained = spec.cache or any(f"$({name})" in path for path in paths)
+            if read & {name, "*"} or not is_explained:
                 yield f"the param `{name}`", value
 
     def _surroundings(self, step: Step) -> Iterator[Part]:
         yield "`workers.image`", self._spec.workers.image
         yield "the version of Python", sys.version_info[:3]
+        if self._spec.cache:
+            yield "`cache.version`", self._spec.cache.version
+            yield "the release of mapreduce-operator", _release()
         yield from self._environment(self._spec.workers, "")
         if step.workers:
             yield from self._environment(step.workers, "the step's ")
@@ -190,12 +260,21 @@ class _Steps:
                     yield f"`{name}` in {whose}`workers.template`", container[name]
 
 
-def _without_call_fields(fields: dict[str, Any]) -> dict[str, Any]:
+def without_call_fields(fields: dict[str, Any]) -> dict[str, Any]:
     """So that a job that a service turned away can go on more gently, and keep its work."""
+    fields = copy.deepcopy(fields)
     for role in ("mapper", "reducer"):
         for name in CALL_FIELDS:
             fields.get(role, {}).pop(name, None)
     return fields
+
+
+@cache
+def _release() -> list[str]:
+    """With pyarrow's, which decides the bytes of some formats."""
+    from importlib.metadata import version
+
+    return [version(name) for name in ("mapreduce-operator", "pyarrow")]
 
 
 def _named(function: str | None) -> Function | None:
@@ -210,6 +289,4 @@ def _digests(parts: list[Part]) -> dict[str, str]:
 
 
 def _identity(files: list[InputFile]) -> str:
-    return digest(
-        [(file.path + file.query, file.size, file.version, file.edges_hash) for file in files]
-    )
+    return digest([(f.path + f.query, f.size, f.version + f.stamp, f.edges_hash) for f in files])

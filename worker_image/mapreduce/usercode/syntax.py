@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+_TASK = "mapreduce.task"
 _IMPORTING = ("__import__", "import_module")
 _IMPORTING_BY_PATH = ("spec_from_file_location", "SourceFileLoader", "run_path", "run_module")
 # Any other decorator may put its function where code finds it without naming it.
@@ -27,6 +28,8 @@ class Uses:
     """Full names. For `from a import b` it has `a` and `a.b`, though b may be no module."""
     params: set[str] = field(default_factory=set)
     """The keys that are looked up in `task.params`, and `*` if there may be others."""
+    task: set[str] = field(default_factory=set)
+    """The attributes of `task` that it reads, and `*` if it has `task` under another name."""
     hidden_imports: bool = False
     """It imports by a name or a path that is known only as it runs."""
 
@@ -36,6 +39,7 @@ class Uses:
         self.words |= other.words
         self.imports |= other.imports
         self.params |= other.params
+        self.task |= other.task
         self.hidden_imports |= other.hidden_imports
 
 
@@ -84,6 +88,7 @@ class Statement:
                     uses.attributes.add("metaclass")
                 case ast.Import(aliases):
                     uses.imports.update(alias.name for alias in aliases)
+                    uses.task.update("*" for a in aliases if a.asname and a.name == _TASK)
                 case ast.ImportFrom(module, aliases, level):
                     start = self._package.rsplit(".", level - 1)[0] if level else ""
                     source = ".".join(filter(None, [start, module]))
@@ -91,9 +96,16 @@ class Statement:
                     uses.attributes.update(alias.name for alias in aliases)
                     if any(alias.name == "params" for alias in aliases):
                         uses.params.add("*")
+                    for alias in aliases:
+                        if source == _TASK or (alias.asname and alias.name == "task"):
+                            uses.task.update([alias.name, "*"])
                 case ast.Name(name) | ast.Attribute(attr=name):
                     (uses.names if isinstance(node, ast.Name) else uses.attributes).add(name)
+                    if _last_name(owner := getattr(node, "value", node)) == "task" != name:
+                        uses.task.add(name)
+                        explained.add(owner)
                     if node not in explained:
+                        uses.task.update("*" * (name == "task"))
                         uses.params.update("*" * (name == "params"))
                         uses.hidden_imports |= name in (*_IMPORTING, *_IMPORTING_BY_PATH)
                     if name == "path" and _last_name(getattr(node, "value", None)) == "sys":

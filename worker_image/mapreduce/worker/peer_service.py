@@ -132,7 +132,8 @@ class PeerService:
         return _encode(reply)
 
     def _answer(self, view: JobView, request: ListRequest | ReadRequest | KeptRequest) -> Reply:
-        storage = Storage(self._identity.settings.mounts, self._identity.node)
+        mounts, node = self._identity.settings.mounts, self._identity.node
+        storage = Storage(mounts, node, stamps=bool(view.spec.cache))
         if isinstance(request, KeptRequest):
             store, path = storage.locate(str(view.spec.locate(view.spec.output.path)))
             output = OutputFolder(store, path, self._identity.settings.job.uid, lambda: None)

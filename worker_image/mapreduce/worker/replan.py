@@ -43,7 +43,8 @@ def _answer(question: ReplanRequest) -> ReplanReply:
         spec.code.requirements = earlier.code.requirements
     folder = Path(settings.scratch, "replan")
     context = TaskContext(settings, node, spec, None, None, NoRemoteFiles(), Progress(), folder)
-    plan = make_plan(question.work, context, Storage(settings.mounts, node))
+    storage = Storage(settings.mounts, node, stamps=bool(spec.cache))
+    plan = make_plan(question.work, context, storage)
     pairs = zip(_fingerprints_of(earlier_spec, earlier), plan.fingerprints, strict=True)
     return ReplanReply(plan, [difference(old, new, output=True) for old, new in pairs])
 

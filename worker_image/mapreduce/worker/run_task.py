@@ -48,13 +48,16 @@ def run_task(
     except Exception as error:
         return failure_from(error, context.settings), None
     if context.warnings:
-        success = replace(success, warnings=[*success.warnings, *sorted(context.warnings)][:8])
+        warnings = [*success.warnings, *sorted(context.warnings)]
+        success = replace(success, warnings=[*dict.fromkeys(warnings)][:8])
     return success, output
 
 
 def _dispatch(
     assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
 ) -> tuple[Success, MapOutput | None]:
+    if context.spec.cache and (result := _dispatch_with_cache(assignment, context, fetched)):
+        return result
     match work := assignment.work:
         case Map():
             return run_map(assignment, context)
@@ -69,6 +72,24 @@ def _dispatch(
             return seal(assignment.attempt, work, context), None
         case Abandon():
             return abandon(work, context), None
+
+
+def _dispatch_with_cache(
+    assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
+) -> tuple[Success, MapOutput | None] | None:
+    # Imported late, so that other jobs load none of it.
+    from mapreduce.cache.stages import seal_with_cache
+    from mapreduce.cache.tasks import run_with_cache
+    from mapreduce.planning.plan_with_cache import plan_with_cache
+
+    match work := assignment.work:
+        case Map() | Reduce():
+            return run_with_cache(assignment, context, fetched)
+        case PlanStage():
+            return plan_with_cache(assignment.attempt, work, context), None
+        case Seal():
+            return seal_with_cache(assignment.attempt, work, context), None
+    return None
 
 
 def failure_from(error: Exception, settings: WorkerSettings) -> Failure:

@@ -1184,6 +1184,9 @@ spec:
                               x-kubernetes-int-or-string: true
                           type: object
                       type: object
+                    cache:
+                      description: With `false`, the step runs every time, though the job has a cache.
+                      type: boolean
                     workers:
                       description: Laid over the job's `workers` for this step, so that only its pods
                         hold a GPU, say.
@@ -1244,6 +1247,65 @@ spec:
                 maximum: 50000
                 minimum: 1
                 type: integer
+              cache:
+                description: Keep finished work there, and run only what has changed since.
+                properties:
+                  path:
+                    description: A folder in any store that can hold output. Jobs may share it.
+                    maxLength: 1024
+                    minLength: 1
+                    type: string
+                  version:
+                    description: Change this when something changes that the cache cannot see, such as
+                      a service.
+                    maxLength: 253
+                    type: string
+                  keepFor:
+                    default: 30d
+                    description: Entries that no run has used for this long are removed.
+                    maxLength: 32
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d))+$
+                    type: string
+                  s3:
+                    description: How to reach an `s3://` path, in place of the workers' own settings.
+                    properties:
+                      secret:
+                        description: A Secret with `AWS_ACCESS_KEY_ID` and `AWS_SECRET_ACCESS_KEY`. On
+                          one machine, the profile of this name.
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                      anonymous:
+                        description: Send no credentials, as a public bucket allows.
+                        type: boolean
+                      endpoint:
+                        description: The store's URL. By default the Secret's `AWS_ENDPOINT_URL`, and
+                          otherwise Amazon's.
+                        maxLength: 253
+                        pattern: ^https?://[^@?]+$
+                        type: string
+                      region:
+                        description: By default the Secret's `AWS_REGION`, and otherwise the workers'.
+                        maxLength: 63
+                        minLength: 1
+                        type: string
+                      requesterPays:
+                        description: Agree to pay for the requests and the transfer, where the bucket's
+                          owner asks for that.
+                        type: boolean
+                    type: object
+                    x-kubernetes-validations:
+                    - message: set secret or anonymous, not both
+                      rule: '!(has(self.secret) && (has(self.anonymous) && self.anonymous))'
+                    - message: 'endpoint needs secret or anonymous: the workers'' own credentials stay
+                        with theirs'
+                      rule: '!has(self.endpoint) || has(self.secret) || (has(self.anonymous) && self.anonymous)'
+                    - message: requesterPays needs credentials, so it does not go with anonymous
+                      rule: '!(has(self.requesterPays) && self.requesterPays && (has(self.anonymous) &&
+                        self.anonymous))'
+                required:
+                - path
+                type: object
               workers:
                 default: {}
                 description: The workers.
@@ -1320,13 +1382,13 @@ spec:
                     default: 10m
                     description: An attempt that makes no progress for this long has failed.
                     maxLength: 32
-                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d))+$
                     type: string
                   workerTimeout:
                     default: 10s
                     description: A worker that is silent for this long is dead.
                     maxLength: 32
-                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d))+$
                     type: string
                   backupTasks:
                     default: true
@@ -1577,6 +1639,28 @@ spec:
                             a mapper.
                           type: integer
                       type: object
+                    cache:
+                      description: There only for a job with a cache.
+                      properties:
+                        mapsReused:
+                          description: Map tasks whose work came from the cache.
+                          type: integer
+                        mapsRun:
+                          description: Map tasks that ran.
+                          type: integer
+                        reducesReused:
+                          description: Reduce tasks whose work came from the cache.
+                          type: integer
+                        reducesRun:
+                          description: Reduce tasks that ran.
+                          type: integer
+                        savedSeconds:
+                          description: How long the reused tasks took when they ran, added up.
+                          type: number
+                        reason:
+                          description: Why the others ran, such as which function changed.
+                          type: string
+                      type: object
                   required:
                   - name
                   type: object
@@ -1685,6 +1769,12 @@ spec:
             can. Make a new job
           fieldPath: .spec.partitions
           reason: FieldValueForbidden
+        - rule: has(self.spec.cache) == has(oldSelf.spec.cache) && (!has(self.spec.cache) || self.spec.cache
+            == oldSelf.spec.cache)
+          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
+            can. Make a new job
+          fieldPath: .spec.cache
+          reason: FieldValueForbidden
         - rule: has(self.spec.workers.env) == has(oldSelf.spec.workers.env) && (!has(self.spec.workers.env)
             || self.spec.workers.env == oldSelf.spec.workers.env)
           message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
@@ -1725,9 +1815,11 @@ spec:
             == oldSelf.spec.steps[i].partitions) && has(self.spec.steps[i].disjointKeys) == has(oldSelf.spec.steps[i].disjointKeys)
             && (!has(self.spec.steps[i].disjointKeys) || self.spec.steps[i].disjointKeys == oldSelf.spec.steps[i].disjointKeys)
             && has(self.spec.steps[i].streaming) == has(oldSelf.spec.steps[i].streaming) && (!has(self.spec.steps[i].streaming)
-            || self.spec.steps[i].streaming == oldSelf.spec.steps[i].streaming) && has(self.spec.steps[i].repeat)
-            == has(oldSelf.spec.steps[i].repeat) && (!has(self.spec.steps[i].repeat) || self.spec.steps[i].repeat.max
-            >= oldSelf.spec.steps[i].repeat.max && has(self.spec.steps[i].repeat.__while__) == has(oldSelf.spec.steps[i].repeat.__while__)
+            || self.spec.steps[i].streaming == oldSelf.spec.steps[i].streaming) && has(self.spec.steps[i].cache)
+            == has(oldSelf.spec.steps[i].cache) && (!has(self.spec.steps[i].cache) || self.spec.steps[i].cache
+            == oldSelf.spec.steps[i].cache) && has(self.spec.steps[i].repeat) == has(oldSelf.spec.steps[i].repeat)
+            && (!has(self.spec.steps[i].repeat) || self.spec.steps[i].repeat.max >= oldSelf.spec.steps[i].repeat.max
+            && has(self.spec.steps[i].repeat.__while__) == has(oldSelf.spec.steps[i].repeat.__while__)
             && (!has(self.spec.steps[i].repeat.__while__) || self.spec.steps[i].repeat.__while__ == oldSelf.spec.steps[i].repeat.__while__)
             && has(self.spec.steps[i].repeat.after) == has(oldSelf.spec.steps[i].repeat.after) && (!has(self.spec.steps[i].repeat.after)
             || self.spec.steps[i].repeat.after == oldSelf.spec.steps[i].repeat.after)))

@@ -16,6 +16,7 @@ _LARGEST_RECORD = 1 << 20
 _TASK_BYTES, _SHUFFLE_BYTES = 16 << 20, 128 << 20
 # No record weighs more than this for each byte of its JSON.
 _WEIGHT_PER_BYTE = 32
+_NO_ROOM = b'"omitted": "the task has kept its share of records"}'
 
 UNKNOWN = object()
 """In place of a record that could not be had."""
@@ -29,6 +30,15 @@ def describe_last(json_lines: bytes) -> str:
     return f"{entry['error']}\nat {place}".encode(errors="backslashreplace").decode()
 
 
+def room_for_records(sharing: int) -> int:
+    return min(_TASK_BYTES, _SHUFFLE_BYTES // sharing)
+
+
+def is_same_with_room(json_lines: bytes, room: int, other_room: int) -> bool:
+    """Whether a task that made this list with `room` would make it with the other."""
+    return room == other_room or (len(json_lines) <= other_room and _NO_ROOM not in json_lines)
+
+
 class SkippedRecords:
     def __init__(self, context: TaskContext, explainer: ErrorExplainer, sharing: int = 1) -> None:
         """`sharing` is the number of tasks whose lists are gathered with this one."""
@@ -36,7 +46,7 @@ class SkippedRecords:
         self.limit = context.spec.faults.max_skipped_records
         self._explainer = explainer
         self._lines: list[bytes] = []
-        self._room = min(_TASK_BYTES, _SHUFFLE_BYTES // sharing)
+        self._room = room_for_records(sharing)
         self.unreadable = 0
 
     def __len__(self) -> int:
@@ -74,7 +84,7 @@ class SkippedRecords:
         if text is None or len(text) > _LARGEST_RECORD:
             return b'"omitted": "the record is larger than %d MiB"}' % (_LARGEST_RECORD >> 20)
         if len(text) > self._room:
-            return b'"omitted": "the task has kept its share of records"}'
+            return _NO_ROOM
         self._room -= len(text)
         return text[1:]
 

@@ -23,6 +23,8 @@ class StagedFile(Struct, frozen=True, omit_defaults=True):
     upload: str = ""
     """The multipart upload that holds it, which cannot be read before it is completed."""
     etags: list[str] = []
+    digest: str = ""
+    """Of its content, in a job with a cache."""
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
@@ -39,6 +41,14 @@ class Receipt(Struct, frozen=True, omit_defaults=True):
     skipped: StagedFile | None = None
     side_output: list[StagedFile] = []
     yielded_columns: list[KnownColumn] = []
+    cache_key: str = ""
+    """Of the cache's entry for these files."""
+
+
+class Receipts(Struct, frozen=True):
+    """Those of a stage that came whole from the cache."""
+
+    each: list[Receipt]
 
 
 class SealedStage(Struct, frozen=True):

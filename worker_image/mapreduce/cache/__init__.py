@@ -1,0 +1,1 @@
+"""Keeps finished work under `cache.path`, so that a later run does only what has changed."""

@@ -1,0 +1,77 @@
+"""What each kind of entry says about its content. These change only by addition."""
+
+from msgspec import Struct
+
+from mapreduce.protocol.intermediates import MapOutput
+from mapreduce.protocol.known_columns import KnownColumn
+from mapreduce.protocol.plan import Fingerprint
+from mapreduce.protocol.work import Success
+from mapreduce.storage.commit.stored_files import Receipt, StagedFile
+
+VERSION = 1
+
+
+class MapEntry(Struct, frozen=True):
+    """A map task of a step with a reducer. The content is its file for the shuffle."""
+
+    success: Success
+    skipping: str
+    """A digest of the settings that decided which records it skipped."""
+    skipped_room: int
+    output: MapOutput
+    partitioning: str
+    """A digest of R and the boundaries. For any others, the file is partitioned anew."""
+
+
+class PartEntry(Struct, frozen=True):
+    """A reduce task, or a map task with no reducer. The content is the files of its receipt."""
+
+    success: Success
+    skipping: str
+    receipt: Receipt
+
+
+class SampleEntry(Struct, frozen=True):
+    """Some of the group keys that one split gives, in order."""
+
+    keys: list[bytes]
+
+
+class StageResult(Struct, frozen=True):
+    totals: Success
+    skipping: str
+    parts: list[tuple[str, str]]
+    """The key of each `PartEntry`, and a digest of the files that went with these totals."""
+    size: int
+    pairs: list[StagedFile]
+    known_columns: list[KnownColumn]
+
+
+class StageEntry(Struct, frozen=True):
+    """Each run of the stage writes it again, and so keeps the entries that it names."""
+
+    job: str
+    step: str
+    uses: list[str]
+    result: StageResult | None = None
+
+
+class LastRun(Struct, frozen=True):
+    """What a step last ran with, to say why it must run again."""
+
+    code: Fingerprint
+    inputs: dict[str, str]
+
+
+class LastSweep(Struct, frozen=True):
+    time: float
+
+
+SUFFIXES: dict[type, str] = {
+    MapEntry: "map",
+    PartEntry: "part",
+    SampleEntry: "sample",
+    StageEntry: "stage",
+    LastRun: "run",
+    LastSweep: "sweep",
+}

@@ -1,0 +1,162 @@
+"""Map and reduce tasks that look in the cache first, and add to it what they had to work out."""
+
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from mapreduce.cache.entries import MapEntry, PartEntry
+from mapreduce.cache.folder import DamagedEntryError, JobCache
+from mapreduce.cache.kept_parts import PartRestorer, files_of, read_file, yielded_in
+from mapreduce.cache.keys import StageKeys, key_of
+from mapreduce.output.copied_draft import copies_folder
+from mapreduce.output.opening import output_folder
+from mapreduce.output.stage_files import StageFiles
+from mapreduce.protocol.intermediates import MapOutput, ReduceInput
+from mapreduce.protocol.work import Assignment, Counts, Success, TaskKind
+from mapreduce.runner.bad_records.skipped import is_same_with_room, room_for_records
+from mapreduce.shuffle.repartitioning import repartitioned
+from mapreduce.storage import Storage
+from mapreduce.storage.commit.committer import load
+from mapreduce.storage.commit.stored_files import Receipt
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.choose_runner import runner_for
+from mapreduce.tasks.map_task import run_map
+from mapreduce.tasks.reduce_task import run_reduce
+from mapreduce.usercode.calling import user_code
+
+
+def holds(success: Success, skipping_then: str, skipping_now: str) -> bool:
+    return skipping_then == skipping_now or not (success.counts and success.counts.skipped_records)
+
+
+def run_with_cache(
+    assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
+) -> tuple[Success, MapOutput | None]:
+    cache = JobCache.of(context) if context.plan.cache_key else None
+    if cache is None:
+        return _work_out(assignment, context, fetched)
+    task = _CachedTask(assignment, context, fetched, cache)
+    return task.shuffled() if context.plan.partitions and not fetched else (task.written(), None)
+
+
+def _work_out(
+    assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
+) -> tuple[Success, MapOutput | None]:
+    began = time.monotonic()
+    success, output = (
+        (run_reduce(assignment, context, fetched), None)
+        if fetched
+        else run_map(assignment, context)
+    )
+    counts = replace(
+        success.counts or Counts(),
+        maps_run=int(not fetched),
+        reduces_run=int(bool(fetched)),
+        spent_milliseconds=round(1000 * (time.monotonic() - began)),
+    )
+    return replace(success, counts=counts, warnings=sorted(context.warnings)[:8]), output
+
+
+def as_reused(success: Success) -> Success:
+    """Of one task, or of a whole stage."""
+    was = success.counts or Counts()
+    counts = replace(
+        was,
+        maps_run=0,
+        reduces_run=0,
+        spent_milliseconds=0,
+        maps_reused=was.maps_reused + was.maps_run,
+        reduces_reused=was.reduces_reused + was.reduces_run,
+        saved_milliseconds=was.saved_milliseconds + was.spent_milliseconds,
+    )
+    return replace(success, counts=counts)
+
+
+class _CachedTask:
+    def __init__(
+        self,
+        assignment: Assignment,
+        context: TaskContext,
+        fetched: ReduceInput | None,
+        cache: JobCache,
+    ) -> None:
+        self._assignment, self._context, self._fetched = assignment, context, fetched
+        self._cache, self._plan, self._attempt = cache, context.plan, assignment.attempt
+        keys, index = StageKeys(context), assignment.attempt.index
+        self._key = keys.reduce_task(index, fetched) if fetched else keys.map_task(index)
+        is_map = self._attempt.kind is TaskKind.MAP
+        self._skipping = keys.skipping(self._plan.splits[index] if is_map else None)
+
+    def shuffled(self) -> tuple[Success, MapOutput]:
+        plan, room = self._plan, room_for_records(len(self._plan.splits))
+        partitioning = key_of(plan.partitions, plan.boundaries)
+        if (found := self._cache.read(self._key, MapEntry)) is not None:
+            kept, content = found
+            is_same = is_same_with_room(kept.output.skipped, kept.skipped_room, room)
+            if is_same and holds(kept.success, kept.skipping, self._skipping):
+                with suppress(DamagedEntryError):
+                    return self._restore_shuffled(kept, content, partitioning)
+        success, output = _work_out(self._assignment, self._context, None)
+        assert output is not None
+        self._keep_shuffled(MapEntry(success, self._skipping, room, output, partitioning))
+        return success, output
+
+    def _keep_shuffled(self, entry: MapEntry) -> None:
+        about = replace(entry, output=replace(entry.output, path=""))
+        self._cache.write(self._key, about, read_file(entry.output.path))
+
+    def _restore_shuffled(
+        self, kept: MapEntry, content: Iterator[bytes], partitioning: str
+    ) -> tuple[Success, MapOutput]:
+        context, folder = self._context, self._context.attempt_folder
+        folder.mkdir(parents=True, exist_ok=True)
+        with (folder / "kept-output").open("wb") as file:
+            file.writelines(content)
+        columns = yielded_in(self._plan.stage, kept.output.columns)
+        output = replace(kept.output, path=file.name, columns=columns)
+        if kept.partitioning != partitioning:
+            with user_code(context, self._plan, self._attempt) as functions:
+                order, partitioner = runner_for(context, functions).partitioning()
+                output = repartitioned(
+                    output, order, self._plan.partitions, partitioner, context.progress.tick
+                )
+            # R seldom changes, but boundaries move with every run.
+            if not self._plan.boundaries:
+                self._keep_shuffled(replace(kept, output=output, partitioning=partitioning))
+        return self._reused(kept.success, output.digest), output
+
+    def _reused(self, kept: Success, digest: int) -> Success:
+        if kept.input is not None:
+            number = self._plan.splits[self._attempt.index].input
+            key_types = {number: kept.key_types[kept.input]} if kept.key_types else {}
+            kept = replace(kept, input=number, key_types=key_types)
+        return replace(as_reused(kept), digest=digest)
+
+    def written(self) -> Success:
+        context, attempt, plan = self._context, self._attempt, self._plan
+        output = output_folder(context, Storage(context.settings.mounts, context.node))
+        digest = self._fetched.digest if self._fetched else 0
+        path = output.receipt_path(attempt.stage, attempt.index, context.settings.worker, digest)
+        found = self._cache.read(self._key, PartEntry)
+        if found and holds(found[0].success, found[0].skipping, self._skipping):
+            (kept, content), files = found, StageFiles(output, attempt.stage)
+            restorer = PartRestorer(
+                context, files, attempt.index, plan.partitions or len(plan.splits)
+            )
+            try:
+                receipt = restorer.restore(kept.receipt, content)
+            except DamagedEntryError:
+                files.discard()
+            else:
+                files.leave_receipt(path, receipt)
+                return self._reused(kept.success, digest)
+        context.cache_key = self._key
+        success, _ = _work_out(self._assignment, context, self._fetched)
+        # A backup that has lost may find its receipt already removed.
+        if left := load(output.store, path, Receipt):
+            copies = (copies_folder(context) / file.token for file in files_of(left))
+            data = (piece for copy in copies for piece in read_file(copy))
+            self._cache.write(self._key, PartEntry(success, self._skipping, left), data)
+        return success

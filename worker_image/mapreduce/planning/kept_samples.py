@@ -1,0 +1,82 @@
+"""Range boundaries for a job with a cache, from a sample of each split that is kept with it.
+
+A split's sample depends on nothing but the split. So only new splits are mapped for it, and the
+boundaries are those that an empty cache would give.
+"""
+
+import dataclasses
+import random
+from collections import Counter
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from mapreduce.cache.entries import SampleEntry
+from mapreduce.cache.folder import JobCache
+from mapreduce.formats.read.file_format import FileFormats
+from mapreduce.formats.read.input_formats import needs_aligning
+from mapreduce.planning.sampling import sample_size
+from mapreduce.protocol.plan import Piece, Split, StagePlan
+from mapreduce.protocol.work import AttemptId, TaskKind
+from mapreduce.runner.key_sample import KeySample
+from mapreduce.runner.sample_reader import WINDOW_BYTES, Extent, SamplePoint
+from mapreduce.shuffle.partitioning import boundaries_of_groups
+from mapreduce.spec import Input
+from mapreduce.task_context import TaskContext
+from mapreduce.tasks.choose_runner import runner_for
+from mapreduce.usercode.calling import user_code
+
+_RECORDS_PER_SPLIT = 512
+_POINTS_PER_SPLIT = 32
+
+
+def kept_boundaries(cache: JobCache, context: TaskContext, keys: list[str]) -> list[bytes]:
+    """`keys` are those of the map tasks."""
+    plan, counts = context.plan, Counter[bytes]()
+    sizes = [_size(split.pieces) for split in plan.splits]
+    per_byte = sample_size(plan.partitions) / (sum(sizes) or 1)
+    found = list(cache.store.each(lambda key: cache.about(key, SampleEntry), keys))
+    for split, size, key, entry in zip(plan.splits, sizes, keys, found, strict=True):
+        if entry is None:
+            cache.write(key, entry := SampleEntry(_sample(context, split)))
+        # Each split counts by its size, through keys that are spread evenly over its sample.
+        wanted = round(size * per_byte) + 1 if entry.keys else 0
+        start = random.Random(entry.keys[0] if entry.keys else 0).random()
+        counts.update(
+            entry.keys[int((n + start) * len(entry.keys) / wanted)] for n in range(wanted)
+        )
+    return boundaries_of_groups(counts, plan.partitions)
+
+
+def _size(pieces: list[Piece]) -> int:
+    return sum(piece.end - piece.start for piece in pieces)
+
+
+def _sample(context: TaskContext, split: Split) -> list[bytes]:
+    plan = replace(context.plan, splits=[split], partitions=1)
+    context = dataclasses.replace(context, stage_plan=plan)
+    sample = KeySample(_RECORDS_PER_SPLIT, random.Random(0))
+    if not (points := list(_points(plan, split))):
+        return []
+    with user_code(context, plan, AttemptId(plan.stage, TaskKind.PLAN_STAGE, 0, 0)) as functions:
+        runner = runner_for(context, functions)
+        runner.map_sample(Input.model_validate(plan.inputs[split.input]), points, sample)
+        keys, order = runner.sampled_keys(sample)
+    return sorted(map(order.group_key, keys))[:: len(keys) // _RECORDS_PER_SPLIT or 1]
+
+
+def _points(plan: StagePlan, split: Split) -> Iterator[SamplePoint]:
+    formats = FileFormats(Input.model_validate(plan.inputs[split.input]))
+    pieces = split.pieces[:: len(split.pieces) // _POINTS_PER_SPLIT or 1]
+    total = _size(pieces)
+    for piece in pieces:
+        format, size = formats.of(plan.files[piece.file].path), piece.end - piece.start
+        parts = min(_POINTS_PER_SPLIT * size // (total or 1), size // WINDOW_BYTES)
+        can_enter = format.splittable and not plan.files[piece.file].sequential
+        if parts > 1 and can_enter and not needs_aligning(format):
+            for n in range(parts):
+                start, end = (piece.start + size * each // parts for each in (n, n + 1))
+                stratum = replace(piece, start=start, end=end)
+                yield SamplePoint(split.input, stratum, (end - start) / total, Extent.WINDOW)
+        elif size:
+            yield SamplePoint(split.input, piece, size / total)

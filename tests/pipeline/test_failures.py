@@ -1,5 +1,7 @@
 """What is refused before a job starts, and what a failure says."""
 
+import dataclasses
+import importlib
 import io
 import pickle
 import random
@@ -16,7 +18,9 @@ import pytest
 import mapreduce_operator as mr
 from mapreduce.formats.pairs import PairsWriter
 from mapreduce.pipeline.records import pack
+from mapreduce_operator.pipeline.compiler import PACK, compile_steps
 from mapreduce_operator.pipeline.results import records_in_parts
+from mapreduce_operator.pipeline.running import job_for
 
 
 def failure(dataset):
@@ -71,6 +75,12 @@ def test_a_mistake_fails_rather_than_give_a_wrong_result(build, phrase):
     assert phrase in failure(build(mr.from_items([7])))
 
 
+def test_a_field_that_is_not_compared_is_not_lost():
+    note = ("note", str, dataclasses.field(default="", compare=False))
+    offers = mr.from_items([dataclasses.make_dataclass("Offer", ["price", note])(1, "kept")])
+    assert "Offer.note has compare=False" in failure(offers.group_by("price").min())
+
+
 def test_a_row_is_not_written_as_text():
     with pytest.raises(mr.JobFailed, match='text cannot hold a row: write with format="jsonl"'):
         mr.from_items([{"a": 1}]).write("out")
@@ -117,6 +127,8 @@ def test_mistakes_in_building_are_refused_at_once():
         mr.read("in", colums=["a"])
     with pytest.raises(TypeError, match="no option retry"):
         numbers.map(str, retry=1)
+    with pytest.raises(TypeError, match="descending is True or False"):
+        numbers.sort_by([0, 1], descending=[False, True])
     with pytest.raises(ValueError, match="only inside its repeat"):
         numbers.repeat(lambda each: mr.from_items(each.collect()))
     with pytest.raises(ValueError, match="cannot be inside another"):
@@ -125,14 +137,24 @@ def test_mistakes_in_building_are_refused_at_once():
         numbers.collect()
 
 
-def test_results_from_a_cluster_may_hold_only_data():
-    def read_back(packed):
-        writer = PairsWriter(file := io.BytesIO())
-        writer.write([None], [packed])
-        writer.close()
-        file.seek(0)
-        return next(records_in_parts(iter([("part-00000.pairs", file)]), {}, is_trusted=False))
+def read_back(packed, classes=None):
+    writer = PairsWriter(file := io.BytesIO())
+    writer.write([None], [packed])
+    writer.close()
+    file.seek(0)
+    parts = iter([("part-00000.pairs", file)])
+    return next(records_in_parts(parts, classes or {}, is_trusted=False))
 
+
+def test_results_from_a_cluster_may_be_of_a_class_in_an_own_module(jobs, monkeypatch):
+    jobs.write({"own_shapes.py": "class Shape: pass\ndef make(_): return Shape()"})
+    monkeypatch.syspath_prepend(jobs.folder)
+    shapes = importlib.import_module("own_shapes")
+    job = job_for(compile_steps(mr.read("in").map(shapes.make)._node, PACK), {"path": "out"})
+    assert type(read_back(pack(shapes.Shape()), job.classes)) is shapes.Shape
+
+
+def test_results_from_a_cluster_may_hold_only_data():
     record = [datetime.now(ZoneInfo("Europe/Oslo")), deque([1]), {1}, np.float32(2), np.arange(1)]
     assert read_back(pack(record)) == record
     for named in (print, subprocess.Popen):

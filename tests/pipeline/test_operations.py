@@ -94,6 +94,16 @@ def test_records_are_lines_rows_or_what_a_reader_yields(jobs):
     ]
 
 
+def test_more_paths_than_a_step_has_inputs_keep_their_order(jobs):
+    jobs.write({f"{n}.txt": f"{n}\n" for n in range(34)})
+    order = [*range(33, -1, -1)]
+    assert mr.read([f"{n}.txt" for n in order]).map(int).collect() == order
+
+
+def test_the_items_of_a_table_are_its_rows():
+    assert mr.from_items(pa.table({"n": [1, 2]}).to_pandas()).collect() == [{"n": 1}, {"n": 2}]
+
+
 def test_records_are_written_as_rows():
     @dataclasses.dataclass
     class Visit:

@@ -5,6 +5,7 @@ another step begins, only where one of these needs it:
 
 - a shuffle follows a reducer;
 - a dataset is used twice;
+- a union has more sides than a step may have inputs;
 - `map_batches` follows, since the engine makes batches only of what a mapper reads;
 - an operation has options or is async, and so has a step to itself. The engine applies options to a
   whole mapper, and they must not repeat, slow down or run in threads the operations beside it.
@@ -28,6 +29,7 @@ from mapreduce_operator.pipeline.graph import (
 
 PACK = Operation("pack")
 MAX_STEPS = 32
+_MAX_INPUTS = 32
 _MAX_LOOPS = 14
 """Python nests at most 20 blocks in a function."""
 _BATCH_STARTS = {
@@ -70,7 +72,8 @@ def compile_steps(node: Node, ending: Operation) -> list[Step]:
     if len(compiler.steps) > MAX_STEPS:
         raise ManifestError(
             f"the pipeline takes {len(compiler.steps)} steps, and a job may have {MAX_STEPS}: "
-            "use repeat() for a loop, or write a dataset midway and read it again"
+            "use repeat() for a loop and a glob for many files, or write a dataset midway and "
+            "read it again"
         )
     return compiler.steps
 
@@ -126,7 +129,7 @@ class _Compiler:
             case Source():
                 return [Mapper(node.input, node.format, [node.start])]
             case Union():
-                return [each for side in node.parents for each in self._mappers(self.flow(side))]
+                return self._union(node)
             case Apply():
                 return self._apply(node, self.flow(node.parents[0]))
             case Shuffle():
@@ -137,6 +140,13 @@ class _Compiler:
             "a round's dataset exists only inside its repeat(): return it from the function, "
             "and ask for results afterwards"
         )
+
+    def _union(self, node: Union) -> list[Mapper]:
+        mappers = [each for side in node.parents for each in self._mappers(self.flow(side))]
+        if len(mappers) <= _MAX_INPUTS:
+            return mappers
+        starts = range(0, len(mappers), _MAX_INPUTS)
+        return [each for at in starts for each in self._single(mappers[at : at + _MAX_INPUTS])]
 
     def _apply(self, node: Apply, flow: Flow) -> Flow:
         operation = node.operation

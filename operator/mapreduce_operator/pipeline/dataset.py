@@ -1,6 +1,5 @@
 """The operations of a pipeline. Each gives a new dataset, and only asking for a result runs one."""
 
-import itertools
 import os
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
@@ -134,6 +133,8 @@ class Dataset(Generic[T]):
 
     def sort_by(self, key: Key[T] = None, descending: bool = False) -> "Dataset[T]":
         """Records with equal keys keep their order."""
+        if not isinstance(descending, bool):
+            raise TypeError("descending is True or False: to mix orders, call sort_by for each key")
         keyed = key_operation("key", "sort_by", key)
         fields = {"partitioner": {"builtin": "range"}, "order": ["desc" if descending else "asc"]}
         endings, reducer = (
@@ -245,7 +246,7 @@ class Dataset(Generic[T]):
 
     def take(self, count: int) -> list[T]:
         """The first records. With no shuffle before them, little more is read than they need."""
-        return list(itertools.islice(first_records(self._node, count), count))
+        return first_records(self._node, count)
 
     def count(self) -> int:
         with running.results(self._node, Operation("tally")) as (status, _):

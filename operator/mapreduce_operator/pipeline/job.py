@@ -52,7 +52,7 @@ class PipelineJob:
             (LOCAL_BYTES, "on one machine") if is_local else (CONFIG_MAP_BYTES, "on a cluster")
         )
         packer.refuse_over(limit, self._chains, where)
-        self.classes = {name: kind for kind, name in packer.class_names.items()}
+        self.classes = packer.own_classes()
         files, others = packer.files, []
         code: Json = {"inline": files[MAIN_KEY].decode()}
         if len(files) > 1 or len(files[MAIN_KEY]) > INLINE_BYTES:

@@ -92,6 +92,17 @@ class Packer(ExitStack):
         python = "{}.{}".format(*sys.version_info)
         self.files[MAIN_KEY] = _MAIN.format(about=about, python=python, program=program).encode()
 
+    def own_classes(self) -> dict[str, type]:
+        """Those that travel, as source or by value, by the names that records give them."""
+        modules = {name.removesuffix(".py").removesuffix(".__init__") for name in self.files}
+        in_modules = {
+            f"{module}.{name}": value
+            for module in modules & sys.modules.keys()
+            for name, value in vars(sys.modules[module]).items()
+            if isinstance(value, type) and value.__module__ == module
+        }
+        return in_modules | {name: kind for kind, name in self.class_names.items()}
+
     def refuse_over(self, limit: int, chains: dict[str, list[Operation]], where: str) -> None:
         if (size := sum(map(len, self.files.values()))) <= limit:
             return

@@ -55,6 +55,8 @@ def records_in_parts(parts: Files, classes: dict[str, type], *, is_trusted: bool
         def find_class(self, module: str, name: str) -> Any:
             if (module, name) == (class_named.__module__, class_named.__name__):
                 return classes.__getitem__
+            if own := classes.get(f"{module}.{name}"):
+                return own
             if is_trusted or (module, name) in _ARRAYS_AND_TIMES:
                 return super().find_class(module, name)
             found = super().find_class(module, name) if module in sys.modules else None
@@ -79,7 +81,9 @@ def records_in_parts(parts: Files, classes: dict[str, type], *, is_trusted: bool
 
 def remove_from_cluster(target: Target, job: MapReduceJob, *, delete_job: bool) -> None:
     jobs, output = target.cluster(), job.spec.locate(job.spec.output.path)
-    if delete_job and (found := jobs.find(job.metadata.name)):
+    found = jobs.find(job.metadata.name) if delete_job else None
+    # Another job may have the name, in which case this one was refused.
+    if found and found.spec["output"]["path"] == job.spec.output.path:
         jobs.delete(found)
     if output.scheme == "pvc":
         from mapreduce_operator.client.cluster.claim_files import ClaimFiles

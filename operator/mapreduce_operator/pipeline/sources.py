@@ -1,6 +1,5 @@
 """Where a pipeline's records come from."""
 
-import functools
 import os
 from collections.abc import Iterable
 from pathlib import PurePosixPath
@@ -8,6 +7,8 @@ from typing import Any, TypeVar
 
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.read.file_format import FORMAT_OF_EXTENSION
+from mapreduce.pipeline.rows import records_in
+from mapreduce.runner.yielded_batches import is_table
 from mapreduce.spec import Input
 from mapreduce_operator.client.python_api import AnyPath
 from mapreduce_operator.pipeline.dataset import Dataset
@@ -28,7 +29,7 @@ def read(path: AnyPath | Iterable[AnyPath], **fields: Any) -> Dataset[Any]:
     """
     if not isinstance(path, str | os.PathLike):
         datasets = [read(each, **fields) for each in path]
-        return functools.reduce(Dataset.union, datasets) if datasets else from_items([])
+        return Dataset.union(*datasets) if datasets else from_items([])
     reader = fields.pop("reader", None)
     if "mapper" in fields or not (reader is None or callable(reader)):
         raise TypeError("read() takes no mapper, and its reader is a function")
@@ -42,5 +43,6 @@ def read(path: AnyPath | Iterable[AnyPath], **fields: Any) -> Dataset[Any]:
 
 
 def from_items(items: Iterable[T]) -> Dataset[T]:
-    """These records, which travel with the job's code."""
-    return Dataset(Source((), {"items": list(items)}, written("unpack", None, ""), "stored"))
+    """These records, or this table's rows. They travel with the job's code."""
+    records = list(records_in([items]) if is_table(type(items)) else items)
+    return Dataset(Source((), {"items": records}, written("unpack", None, ""), "stored"))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any, cast
 
+from mapreduce.errors import JobError
 from mapreduce.pipeline.records import pack
 from mapreduce.shuffle.keys import encode_item
 from mapreduce.values import check_key
@@ -46,7 +47,13 @@ def as_key(key: Any, keep_types: bool = False) -> Any:
     elif isinstance(key, Enum) and (keep_types or not isinstance(key, int | str)):
         items = [key.value]
     elif dataclasses.is_dataclass(key):
-        items = [getattr(key, each.name) for each in dataclasses.fields(key) if each.compare]
+        fields = dataclasses.fields(key)
+        if keep_types and (lost := [each.name for each in fields if not each.compare]):
+            raise JobError(
+                f"{kind.__name__}.{lost[0]} has compare=False, so it would be lost from a group's "
+                "key, a min or a max: use only the fields that count"
+            )
+        items = [getattr(key, each.name) for each in fields if each.compare]
     else:
         return check_key(key)
     return _TAG, _packed_class(kind), *[as_key(item, keep_types) for item in items]

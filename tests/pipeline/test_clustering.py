@@ -81,6 +81,12 @@ def test_the_first_of_each_cluster_is_kept_across_files_and_tasks():
     assert len(kept) == 120
 
 
+def test_the_task_that_numbers_the_texts_is_kept_whole_and_needs_no_step_of_its_own():
+    steps = mr.read("s3://lake/docs.txt").near_distinct().manifest("s3://lake/out")["spec"]["steps"]
+    assert steps[1]["inputs"][0]["mapper"]["stateless"] is False
+    assert len(steps) == 5
+
+
 def test_the_threshold_decides():
     pairs = mr.from_items(text(seed, changed) for seed in range(20) for changed in (0, 15))
     assert pairs.near_distinct(threshold=0.4).count() == 20

@@ -79,7 +79,8 @@ def compile_steps(node: Node, ending: Operation) -> list[Step]:
 
 
 def _is_alone(operation: Operation) -> bool:
-    return bool(operation.options) or operation.is_async
+    # `stateless` only keeps a task whole, which changes nothing for the other operations.
+    return bool(operation.options.keys() - {"stateless"}) or operation.is_async
 
 
 def _has_room(operations: list[Operation]) -> bool:

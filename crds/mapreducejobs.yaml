@@ -1797,31 +1797,49 @@ spec:
             28, 29, 30, 31].all(i, i >= size(self.spec.steps) || has(self.spec.steps[i].name) == has(oldSelf.spec.steps[i].name)
             && (!has(self.spec.steps[i].name) || self.spec.steps[i].name == oldSelf.spec.steps[i].name)
             && has(self.spec.steps[i].inputs) == has(oldSelf.spec.steps[i].inputs) && (!has(self.spec.steps[i].inputs)
-            || self.spec.steps[i].inputs == oldSelf.spec.steps[i].inputs) && has(self.spec.steps[i].mapper)
-            == has(oldSelf.spec.steps[i].mapper) && (!has(self.spec.steps[i].mapper) || self.spec.steps[i].mapper
-            == oldSelf.spec.steps[i].mapper) && has(self.spec.steps[i].combiner) == has(oldSelf.spec.steps[i].combiner)
-            && (!has(self.spec.steps[i].combiner) || self.spec.steps[i].combiner == oldSelf.spec.steps[i].combiner)
+            || self.spec.steps[i].inputs == oldSelf.spec.steps[i].inputs) && has(self.spec.steps[i].combiner)
+            == has(oldSelf.spec.steps[i].combiner) && (!has(self.spec.steps[i].combiner) || self.spec.steps[i].combiner
+            == oldSelf.spec.steps[i].combiner) && has(self.spec.steps[i].partitioner) == has(oldSelf.spec.steps[i].partitioner)
+            && (!has(self.spec.steps[i].partitioner) || self.spec.steps[i].partitioner == oldSelf.spec.steps[i].partitioner)
+            && has(self.spec.steps[i].groupBy) == has(oldSelf.spec.steps[i].groupBy) && (!has(self.spec.steps[i].groupBy)
+            || self.spec.steps[i].groupBy == oldSelf.spec.steps[i].groupBy) && has(self.spec.steps[i].order)
+            == has(oldSelf.spec.steps[i].order) && (!has(self.spec.steps[i].order) || self.spec.steps[i].order
+            == oldSelf.spec.steps[i].order) && has(self.spec.steps[i].partitions) == has(oldSelf.spec.steps[i].partitions)
+            && (!has(self.spec.steps[i].partitions) || self.spec.steps[i].partitions == oldSelf.spec.steps[i].partitions)
+            && has(self.spec.steps[i].disjointKeys) == has(oldSelf.spec.steps[i].disjointKeys) && (!has(self.spec.steps[i].disjointKeys)
+            || self.spec.steps[i].disjointKeys == oldSelf.spec.steps[i].disjointKeys) && has(self.spec.steps[i].streaming)
+            == has(oldSelf.spec.steps[i].streaming) && (!has(self.spec.steps[i].streaming) || self.spec.steps[i].streaming
+            == oldSelf.spec.steps[i].streaming) && has(self.spec.steps[i].cache) == has(oldSelf.spec.steps[i].cache)
+            && (!has(self.spec.steps[i].cache) || self.spec.steps[i].cache == oldSelf.spec.steps[i].cache)
+            && has(self.spec.steps[i].mapper) == has(oldSelf.spec.steps[i].mapper) && (!has(self.spec.steps[i].mapper)
+            || has(self.spec.steps[i].mapper.__function__) == has(oldSelf.spec.steps[i].mapper.__function__)
+            && (!has(self.spec.steps[i].mapper.__function__) || self.spec.steps[i].mapper.__function__
+            == oldSelf.spec.steps[i].mapper.__function__) && has(self.spec.steps[i].mapper.builtin) ==
+            has(oldSelf.spec.steps[i].mapper.builtin) && (!has(self.spec.steps[i].mapper.builtin) || self.spec.steps[i].mapper.builtin
+            == oldSelf.spec.steps[i].mapper.builtin) && has(self.spec.steps[i].mapper.command) == has(oldSelf.spec.steps[i].mapper.command)
+            && (!has(self.spec.steps[i].mapper.command) || self.spec.steps[i].mapper.command == oldSelf.spec.steps[i].mapper.command)
+            && has(self.spec.steps[i].mapper.stateless) == has(oldSelf.spec.steps[i].mapper.stateless)
+            && (!has(self.spec.steps[i].mapper.stateless) || self.spec.steps[i].mapper.stateless == oldSelf.spec.steps[i].mapper.stateless)
+            && has(self.spec.steps[i].mapper.batchSize) == has(oldSelf.spec.steps[i].mapper.batchSize)
+            && (!has(self.spec.steps[i].mapper.batchSize) || self.spec.steps[i].mapper.batchSize == oldSelf.spec.steps[i].mapper.batchSize))
             && has(self.spec.steps[i].reducer) == has(oldSelf.spec.steps[i].reducer) && (!has(self.spec.steps[i].reducer)
-            || self.spec.steps[i].reducer == oldSelf.spec.steps[i].reducer) && has(self.spec.steps[i].partitioner)
-            == has(oldSelf.spec.steps[i].partitioner) && (!has(self.spec.steps[i].partitioner) || self.spec.steps[i].partitioner
-            == oldSelf.spec.steps[i].partitioner) && has(self.spec.steps[i].groupBy) == has(oldSelf.spec.steps[i].groupBy)
-            && (!has(self.spec.steps[i].groupBy) || self.spec.steps[i].groupBy == oldSelf.spec.steps[i].groupBy)
-            && has(self.spec.steps[i].order) == has(oldSelf.spec.steps[i].order) && (!has(self.spec.steps[i].order)
-            || self.spec.steps[i].order == oldSelf.spec.steps[i].order) && has(self.spec.steps[i].partitions)
-            == has(oldSelf.spec.steps[i].partitions) && (!has(self.spec.steps[i].partitions) || self.spec.steps[i].partitions
-            == oldSelf.spec.steps[i].partitions) && has(self.spec.steps[i].disjointKeys) == has(oldSelf.spec.steps[i].disjointKeys)
-            && (!has(self.spec.steps[i].disjointKeys) || self.spec.steps[i].disjointKeys == oldSelf.spec.steps[i].disjointKeys)
-            && has(self.spec.steps[i].streaming) == has(oldSelf.spec.steps[i].streaming) && (!has(self.spec.steps[i].streaming)
-            || self.spec.steps[i].streaming == oldSelf.spec.steps[i].streaming) && has(self.spec.steps[i].cache)
-            == has(oldSelf.spec.steps[i].cache) && (!has(self.spec.steps[i].cache) || self.spec.steps[i].cache
-            == oldSelf.spec.steps[i].cache) && has(self.spec.steps[i].repeat) == has(oldSelf.spec.steps[i].repeat)
-            && (!has(self.spec.steps[i].repeat) || self.spec.steps[i].repeat.max >= oldSelf.spec.steps[i].repeat.max
-            && has(self.spec.steps[i].repeat.__while__) == has(oldSelf.spec.steps[i].repeat.__while__)
-            && (!has(self.spec.steps[i].repeat.__while__) || self.spec.steps[i].repeat.__while__ == oldSelf.spec.steps[i].repeat.__while__)
-            && has(self.spec.steps[i].repeat.after) == has(oldSelf.spec.steps[i].repeat.after) && (!has(self.spec.steps[i].repeat.after)
-            || self.spec.steps[i].repeat.after == oldSelf.spec.steps[i].repeat.after)))
+            || has(self.spec.steps[i].reducer.__function__) == has(oldSelf.spec.steps[i].reducer.__function__)
+            && (!has(self.spec.steps[i].reducer.__function__) || self.spec.steps[i].reducer.__function__
+            == oldSelf.spec.steps[i].reducer.__function__) && has(self.spec.steps[i].reducer.builtin)
+            == has(oldSelf.spec.steps[i].reducer.builtin) && (!has(self.spec.steps[i].reducer.builtin)
+            || self.spec.steps[i].reducer.builtin == oldSelf.spec.steps[i].reducer.builtin) && has(self.spec.steps[i].reducer.command)
+            == has(oldSelf.spec.steps[i].reducer.command) && (!has(self.spec.steps[i].reducer.command)
+            || self.spec.steps[i].reducer.command == oldSelf.spec.steps[i].reducer.command) && has(self.spec.steps[i].reducer.stateless)
+            == has(oldSelf.spec.steps[i].reducer.stateless) && (!has(self.spec.steps[i].reducer.stateless)
+            || self.spec.steps[i].reducer.stateless == oldSelf.spec.steps[i].reducer.stateless)) && has(self.spec.steps[i].repeat)
+            == has(oldSelf.spec.steps[i].repeat) && (!has(self.spec.steps[i].repeat) || has(self.spec.steps[i].repeat.__while__)
+            == has(oldSelf.spec.steps[i].repeat.__while__) && (!has(self.spec.steps[i].repeat.__while__)
+            || self.spec.steps[i].repeat.__while__ == oldSelf.spec.steps[i].repeat.__while__) && has(self.spec.steps[i].repeat.after)
+            == has(oldSelf.spec.steps[i].repeat.after) && (!has(self.spec.steps[i].repeat.after) || self.spec.steps[i].repeat.after
+            == oldSelf.spec.steps[i].repeat.after)) && (!has(self.spec.steps[i].repeat) || self.spec.steps[i].repeat.max
+            >= oldSelf.spec.steps[i].repeat.max))
           message: cannot be changed, except that a retry may raise repeat.max or set repeat.atMax, or
-            change a step's workers
+            change a step's workers, or the concurrency, rateLimit, retries of its mapper and reducer
           fieldPath: .spec.steps
           reason: FieldValueForbidden
         - rule: has(self.spec.code) == has(oldSelf.spec.code) && (!has(self.spec.code) || self.spec.code

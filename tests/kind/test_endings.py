@@ -77,6 +77,26 @@ def loop(**repeat):
     return [{"mapper": {"function": "halve"}, "repeat": {"while": "halved"} | repeat}]
 
 
+def test_a_retry_may_change_how_a_function_is_called_but_not_which(space, shell):
+    code = "def f(_, line): yield None, open('/mapreduce/claims/data/answer').read()"
+    space.write({"in": "a\n"})
+    job = space.start(code, steps=[{"mapper": {"function": "f", "concurrency": 4}}], workers=ONE)
+    job.wait().failed("FileNotFoundError")
+    gentle = {"function": "f", "rateLimit": "5/s", "retries": 2}
+    for edit in (
+        {"steps": [{"mapper": gentle}]},
+        {"retry": 1, "steps": [{"mapper": gentle | {"function": "g"}}]},
+        {"retry": 1, "steps": [{"mapper": gentle | {"batchSize": 2}}]},
+    ):
+        with pytest.raises(CommandError, match=r"spec\.steps: Forbidden"):
+            job.patch(**edit)
+    space.write({"answer": "yes"})
+    manifest = space.manifest(code, steps=[{"mapper": gentle}], workers=ONE)
+    (shell.folder / "job.yaml").write_text(yaml.safe_dump(manifest))
+    shell("retry", "job.yaml", "--wait")
+    assert job.wait().succeeded().lines == ["yes"]
+
+
 def test_a_retry_may_raise_max_or_set_at_max_and_change_no_more_of_a_step(space, shell):
     space.write({"in": "16\n"})
     job = space.start(HALVING, steps=loop(max=2), workers=ONE)

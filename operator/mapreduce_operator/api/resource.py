@@ -3,9 +3,11 @@
 from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_snake
 
 from mapreduce.spec import JobSpec
 from mapreduce.spec.base import Model
+from mapreduce.spec.functions import CALL_FIELDS
 from mapreduce_operator.api.status import JobStatus
 
 GROUP = "mapreduce.dev"
@@ -19,12 +21,18 @@ RETRY_EDITABLE = (
     "faults",
     *(f"workers.{name}" for name in ("image", "resources", "scratch", "slots", "template")),
 )
-"""Those that may change with a retry. So may some of a step's: see `may_replace_steps`."""
+"""Those that may change with a retry."""
+STEP_EDITS = (
+    "raise repeat.max or set repeat.atMax, or change a step's workers, "
+    f"or the {', '.join(CALL_FIELDS)} of its mapper and reducer"
+)
+"""What a retry may do to `steps`."""
 
 
 def may_replace_steps(old: JobSpec, new: JobSpec) -> bool:
-    """Whether a retry's steps differ at most in `workers`, `repeat.atMax` and a higher `max`."""
+    """Whether a retry's steps differ at most by `STEP_EDITS`."""
     limits: dict[str, Any] = {"repeat": {"max", "at_max"}, "workers": True}
+    limits |= {role: set(map(to_snake, CALL_FIELDS)) for role in ("mapper", "reducer")}
     before, after = old.steps or [], new.steps or []
     return len(before) == len(after) and all(
         was.model_dump(exclude=limits) == now.model_dump(exclude=limits)

@@ -3,13 +3,19 @@
 from pydantic import BaseModel
 
 from mapreduce.spec import JobSpec
+from mapreduce.spec.functions import CALL_FIELDS
 from mapreduce_operator.api.generate.schedule_rules import TIME_ZONE_RULES, cron_rules
-from mapreduce_operator.api.generate.structural_schema import Schema, structural_schema
+from mapreduce_operator.api.generate.structural_schema import (
+    Schema,
+    name_in_rule,
+    structural_schema,
+)
 from mapreduce_operator.api.resource import (
     EDITABLE,
     GROUP,
     PLURAL,
     RETRY_EDITABLE,
+    STEP_EDITS,
     VERSION,
     MapReduceJob,
 )
@@ -88,17 +94,18 @@ def _unchanged(field: str) -> str:
 
 def _steps_rule(steps: Schema) -> str:
     new, old = "self.spec.steps", "oldSelf.spec.steps"
-    same = [
-        _unchanged(f"steps[i].{name}")
-        for name in steps["items"]["properties"]
-        if name not in ("repeat", "workers")
-    ]
-    same += [
-        f"has({new}[i].repeat) == has({old}[i].repeat)",
-        f"(!has({new}[i].repeat) || {new}[i].repeat.max >= {old}[i].repeat.max"
-        f" && {_unchanged('steps[i].repeat.__while__')}"
-        f" && {_unchanged('steps[i].repeat.after')})",
-    ]
+    fields = steps["items"]["properties"]
+    editable = {"mapper": CALL_FIELDS, "reducer": CALL_FIELDS, "repeat": ("max", "atMax")}
+    same = [_unchanged(f"steps[i].{name}") for name in fields if name not in (*editable, "workers")]
+    for name, free in editable.items():
+        fixed = " && ".join(
+            _unchanged(f"steps[i].{name}.{name_in_rule(each)}")
+            for each in fields[name]["properties"]
+            if each not in free
+        )
+        same.append(f"has({new}[i].{name}) == has({old}[i].{name})")
+        same.append(f"(!has({new}[i].{name}) || {fixed})")
+    same.append(f"(!has({new}[i].repeat) || {new}[i].repeat.max >= {old}[i].repeat.max)")
     # Kubernetes 1.29 cannot loop over a list's indices.
     indices = list(range(steps["maxItems"]))
     return (
@@ -127,8 +134,7 @@ def _edit_rules(spec: Schema) -> list[Schema]:
         (
             "steps",
             _steps_rule(spec["properties"]["steps"]),
-            "cannot be changed, except that a retry may raise repeat.max or set repeat.atMax, "
-            "or change a step's workers",
+            f"cannot be changed, except that a retry may {STEP_EDITS}",
         ),
     ]
     checks += [

@@ -14,7 +14,12 @@ from pydantic_core.core_schema import ModelSchema, WithDefaultSchema
 Schema = dict[str, Any]
 
 # A field with one of these names is spelled `__name__` in a rule.
-_CEL_RESERVED = re.compile(r"(?<=[Ss]elf\.)(function|while|namespace|package|import)\b")
+_RESERVED = ("function", "while", "namespace", "package", "import")
+_CEL_RESERVED = re.compile(rf"(?<=[Ss]elf\.)({'|'.join(_RESERVED)})\b")
+
+
+def name_in_rule(field: str) -> str:
+    return f"__{field}__" if field in _RESERVED else field
 
 
 def _field_docstrings(model: type) -> Iterator[tuple[str, str]]:

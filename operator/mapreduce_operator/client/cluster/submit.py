@@ -8,6 +8,7 @@ from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import (
     EDITABLE,
     RETRY_EDITABLE,
+    STEP_EDITS,
     ManifestError,
     MapReduceJob,
     may_replace_steps,
@@ -64,7 +65,7 @@ def retry_on_cluster(jobs: ClusterJobs, job: JobView, manifest: Manifest | None)
     if fixed := [field for field in changed if field not in editable]:
         raise ManifestError(
             f"spec.{fixed[0]}: a retry may change only {', '.join(RETRY_EDITABLE)}, "
-            "and raise repeat.max or set repeat.atMax. Use mapreduce submit for the rest"
+            f"and {STEP_EDITS}. Use mapreduce submit for the rest"
         )
     change |= _adjustments(job.spec, rendered.job["spec"])
     for field in changed:

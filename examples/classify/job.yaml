@@ -11,7 +11,7 @@ spec:
   inputs:
     - path: pvc://data/tickets/*.jsonl
   steps:
-    - mapper: {function: Classify, concurrency: 64, rateLimit: 50/s, retries: 5}
+    - mapper: {function: Classify, stateless: true, concurrency: 64, rateLimit: 50/s, retries: 5}
   output:
     path: pvc://data/output/classify
     format: jsonl

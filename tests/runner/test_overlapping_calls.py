@@ -248,3 +248,9 @@ def test_a_record_that_crashes_an_async_mapper_is_skipped(stage, options):
     steps = [{"mapper": {"function": "f", **options}}]
     job = stage(source, "a\nb\nc\n", steps=steps, faults={"maxSkippedRecords": 1})
     assert job.run(after_crash=True) == ["a", "c"]
+
+
+def test_a_plain_wrapper_around_an_async_function_is_explained(jobs):
+    jobs.write({"in": "a\n"})
+    code = "async def ask(_, line): yield line, 1\nmapper = lambda *record: ask(*record)"
+    jobs.run(code).failed("a decorator's wrapper must be `async def` too")

@@ -1,7 +1,7 @@
 """What user code may yield: pairs, keys and values."""
 
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import AsyncIterable, Awaitable, Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from types import GeneratorType
@@ -53,6 +53,11 @@ def iterate_result(result: Any) -> Iterator[Any]:
             "write `yield key, value`, or return a list of pairs"
         )
     if isinstance(result, (str, bytes, Mapping)) or not isinstance(result, Iterable):
+        if isinstance(result, (Awaitable, AsyncIterable)):
+            raise JobError(
+                f"a plain function returned {describe(result)}. Only a mapper or reducer that is "
+                "itself `async def` is awaited, so a decorator's wrapper must be `async def` too"
+            )
         raise JobError(
             f"expected (key, value) pairs or None, but the function returned {describe(result)}"
         )

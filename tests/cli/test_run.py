@@ -118,6 +118,13 @@ def test_sample_takes_the_first_records_of_each_input_and_writes_nothing(cli, jo
     assert set(cli.folder.rglob("*")) == before
 
 
+def test_sample_needs_nothing_of_the_outputs_store(cli, jobs, write_job):
+    jobs.write({"in/a.txt": "a\n"})
+    s3 = {"anonymous": True, "endpoint": "http://127.0.0.1:1"}
+    write_job("def mapper(_, line): yield line, 1", output={"path": "s3://bucket/out", "s3": s3})
+    assert cli("run", "job.yaml", "--sample=1").lines == ["a\t1"]
+
+
 def test_sample_limits_no_later_step_and_leaves_real_output_alone(cli, jobs, write_job):
     jobs.write({"in/a.txt": "a b c\nd\n", "out/part-00000": "precious"})
     code = "def words(_, line): yield from ((word, 1) for word in line.split())"

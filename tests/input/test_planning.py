@@ -144,6 +144,18 @@ def test_a_claim_bound_to_a_node_is_listed_and_read_there(cluster):
     assert cluster.records() == ["x"]
 
 
+def test_a_list_on_a_claim_bound_to_a_node_is_read_there(cluster):
+    cluster.put({"b/in/1": "x", "b/in/2": "y", "b/in/paths": "2"})
+    assert cluster.plan({"list": "pvc://bound/in/paths"}) == [("pvc://bound/in/2", ("b",))]
+    assert cluster.records() == ["y"]
+
+
+def test_a_folder_of_files_is_not_pieced_together_from_nodes(cluster):
+    cluster.put({"in/1": "x", "a/model/1": "1", "b/model/1": "1", "b/model/2": "2"})
+    with pytest.raises(JobError, match="node:///data/model/2 is missing on a"):
+        cluster.plan({"path": "in"}, files={"model": "node:///data/model"})
+
+
 @pytest.mark.parametrize(
     ("source", "spec", "message"),
     [

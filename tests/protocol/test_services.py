@@ -122,6 +122,10 @@ def test_a_worker_serves_its_jobs_input(tmp_path):
     assert asyncio.run(ask_worker(tmp_path, requests))[1].data == b"urs"
 
 
+def test_a_worker_lists_below_its_jobs_input(tmp_path):
+    assert asyncio.run(ask_worker(tmp_path, [lambda _: ListRequest("node", "in/a")])) == [Reply()]
+
+
 def test_a_worker_keeps_slices_for_those_that_cannot_mount_the_output(tmp_path):
     (tmp_path / "out/_temporary").mkdir(parents=True)
     requests = [

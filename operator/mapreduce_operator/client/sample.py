@@ -54,6 +54,7 @@ def _scale_down(spec: JobSpec, output: Path) -> None:
     # The output keeps its name, whose extension may choose the format.
     name = PurePosixPath(spec.locate(spec.output.path).path).name.removeprefix("..")
     spec.output.path = str(output / name).replace("$", "$$")
+    spec.output.s3 = None
     spec.suspend, spec.active_deadline_seconds, spec.faults.max_attempts = False, None, 1
     spec.partitions, spec.cache = 1, None
     for step in spec.steps or []:

@@ -10,6 +10,7 @@ from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import PlanJob
 from mapreduce.spec import Input
+from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import SUCCESS
 from mapreduce.storage.globs import Glob
@@ -51,6 +52,13 @@ class Listing:
             return [file for replicas in by_path for file in replicas]
         return [_one_file(field, replicas, copies, down) for replicas in by_path]
 
+    def find(self, field: str, location: Location) -> InputFile | None:
+        """The one file of exactly this name, even on a claim that only another node has."""
+        path = str(location)
+        if not self._nodes_of(field, path):
+            return self._storage.find(location)
+        return next((f for f in self._on_any_node(field, path, []) if f.path == path), None)
+
     def side_files(self, field: str, path: str) -> list[InputFile]:
         """What an entry of `files` names. Markers have no extension, unlike `__init__.py`."""
         left_out: list[str] = []
@@ -65,7 +73,9 @@ class Listing:
         if not nodes:
             return _taken(path, self._storage.list(path, markers=True), left_out)
         live = [node for node in nodes if node in self._live]
-        files = [_replicated(field, replicas) for replicas in self._replicas(path, live, left_out)]
+        by_path = self._replicas(path, live, left_out)
+        _refuse_partial_copies(field, by_path)
+        files = [_replicated(field, replicas) for replicas in by_path]
         if not files and (down := sorted(set(nodes) - self._live)):
             raise InfrastructureError(
                 f"{field}: no worker runs on {', '.join(down)} to list {path}"
@@ -164,6 +174,17 @@ def _one_file(
             "Other files may be missing altogether: restore the replicas, or correct copies"
         )
     return _replicated(field, replicas)
+
+
+def _refuse_partial_copies(field: str, by_path: list[list[InputFile]]) -> None:
+    """Or what the job gets would depend on which nodes have a worker."""
+    holders = {file.nodes[0] for replicas in by_path for file in replicas}
+    for replicas in by_path:
+        if lacking := holders - {file.nodes[0] for file in replicas}:
+            raise JobError(
+                f"{field}: {replicas[0].path} is missing on {min(lacking)}: a node that has any "
+                "of these files must have them all"
+            )
 
 
 def _replicated(field: str, replicas: list[InputFile]) -> InputFile:

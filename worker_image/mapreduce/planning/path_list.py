@@ -7,6 +7,7 @@ from typing import BinaryIO, cast
 
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import DamagedArchiveError, compression_of, decompressing
+from mapreduce.planning.listing import Listing
 from mapreduce.protocol.plan import InputFile
 from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
@@ -16,11 +17,16 @@ _LONGEST_LINE = 16 * 1024
 
 
 def listed_files(
-    field: str, names: Location, base: Location, storage: Storage, tick: Callable[[], None]
+    field: str,
+    names: Location,
+    base: Location,
+    listing: Listing,
+    storage: Storage,
+    tick: Callable[[], None],
 ) -> list[InputFile]:
     """In the list's order, and each once. A line with no scheme names a file below `base`."""
     lines: dict[Location, int] = {}
-    for number, line in enumerate(_lines(field, names, storage), 1):
+    for number, line in enumerate(_lines(field, names, listing, storage), 1):
         try:
             if text := line.strip():
                 lines.setdefault(_locate(text, base), number)
@@ -32,14 +38,14 @@ def listed_files(
         raise JobError(f"{field}.list: {names} mixes URLs and files on a disk: use two inputs")
 
     def find(location: Location) -> InputFile:
-        if file := storage.find(location):
+        if file := listing.find(field, location):
             return file
         raise JobError(f"{field}.list: line {lines[location]} of {names}: {location} is no file")
 
     # Every store is made before the threads start, so that a repository has one commit.
-    first, *_ = [storage.locate(str(location))[0] for location in lines]
+    stores = [storage.locate(str(each))[0] for each in lines if each.scheme in NETWORK_STORES]
     files = []
-    for file in first.each(find, lines):
+    for file in stores[0].each(find, lines) if stores else map(find, lines):
         files.append(file)
         tick()
     return files
@@ -55,8 +61,8 @@ def _locate(line: str, base: Location) -> Location:
     return Location.parse(join(str(base), line.lstrip("/")) + base.query * ("?" not in line))
 
 
-def _lines(field: str, names: Location, storage: Storage) -> Iterator[str]:
-    file = storage.find(names)
+def _lines(field: str, names: Location, listing: Listing, storage: Storage) -> Iterator[str]:
+    file = listing.find(field, names)
     if file is None:
         raise JobError(f"{field}.list: {names} is no file")
     try:

@@ -59,7 +59,9 @@ def make_plan(work: PlanJob, context: TaskContext, storage: Storage) -> JobPlan:
         location = spec.locate(source.path)
         if source.path_list:
             names = spec.locate(source.path_list)
-            inputs[field] = listed_files(field, names, location, storage, context.progress.tick)
+            inputs[field] = listed_files(
+                field, names, location, listing, storage, context.progress.tick
+            )
             if inside := storage.first_within(inputs[field], str(output)):
                 raise JobError(f"{field}.list names {inside}, which is in output.path")
         elif location.scheme in WEB_SCHEMES:

@@ -79,9 +79,14 @@ class JobView:
 
     @cached_property
     def manifest_paths(self) -> set[str]:
-        paths = [source.path for _, _, source in self.spec.all_inputs()]
-        paths += (self.spec.files or {}).values()
-        return {str(self.spec.locate(path)) for path in paths}
+        spec = self.spec
+        return {str(spec.locate(path)) for name, path in spec.all_paths() if name != "output.path"}
+
+    def may_list(self, path: str) -> bool:
+        """A path that the job reads, or one below it, as a line of a `list` is."""
+        folders = tuple(own.rstrip("/") + "/" for own in self.manifest_paths)
+        is_below = path.startswith(folders) and ".." not in path.split("/")
+        return is_below or path in self.manifest_paths
 
     @cached_property
     def planned_paths(self) -> set[str]:

@@ -139,7 +139,7 @@ class PeerService:
             output = OutputFolder(store, path, self._identity.settings.job.uid, lambda: None)
             return Reply(data=SliceFolder(output, request.key).answer(request))
         if isinstance(request, ListRequest):
-            if request.path not in view.manifest_paths:
+            if not view.may_list(request.path):
                 raise InfrastructureError(f"{request.path} is not a path of this job")
             files = storage.list(request.path, markers=True)
             self._listed.update(file.path for file in files)

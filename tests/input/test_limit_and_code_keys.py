@@ -9,12 +9,12 @@ LINES = "def mapper(_, line): yield None, line"
 
 
 @pytest.mark.parametrize("mapper", [{"function": "mapper"}, {"function": "copy", "batchSize": 2}])
-@pytest.mark.parametrize("limit", [1, 3, 4])
-def test_a_limit_takes_the_first_records_and_opens_no_later_file(jobs, mapper, limit):
+@pytest.mark.parametrize(("start", "limit"), [(0, 1), (1, 3), (3, 4)])
+def test_a_limit_takes_the_first_records_and_opens_no_later_file(jobs, mapper, start, limit):
     jobs.write({"in/a": "1\n2\n3\n", "in/b": "4\n5\n6\n7\n", "in/c.gz": "not an archive"})
-    inputs = [{"path": "in", "limit": limit, "splitSize": 2}]
+    inputs = [{"path": "in", "startAt": start, "limit": limit, "splitSize": 2}]
     result = jobs.run(f"{LINES}\n{COPY_BATCHES}", inputs=inputs, steps=[{"mapper": mapper}])
-    assert result.succeeded().lines == list("1234")[:limit]
+    assert result.succeeded().lines == list("1234")[start:limit]
 
 
 def test_a_command_takes_no_limit(jobs):

@@ -1,8 +1,10 @@
 """What is refused before a job starts, and what a failure says."""
 
+import asyncio
 import dataclasses
 import importlib
 import io
+import json
 import pickle
 import random
 import subprocess
@@ -65,6 +67,8 @@ def test_a_failure_after_a_shuffle_shows_no_packed_record():
         (lambda d: d.flat_map(lambda n: {"n": n}), "may be one record or several"),
         (lambda d: d.group_by().map_groups(lambda k, _: (k, 1)), "may be one record or several"),
         (lambda d: d.group_by().map_groups(lambda _, r: [sum(r) / len(list(r))]), "list(values)"),
+        (lambda d: d.filter(lambda _: asyncio.sleep(0, False)), "nothing awaits"),
+        (lambda d: d.map(lambda _: asyncio.sleep(0)).filter(bool), "nothing awaits"),
         (lambda d: d.map(lambda _: threading.Lock()), "after map(lambda)"),
         (lambda d: d.group_by(lambda _: object()).count(), "unsupported key"),
         (lambda d: d.join(d.map(str)), "never meet"),
@@ -79,6 +83,24 @@ def test_a_field_that_is_not_compared_is_not_lost():
     note = ("note", str, dataclasses.field(default="", compare=False))
     offers = mr.from_items([dataclasses.make_dataclass("Offer", ["price", note])(1, "kept")])
     assert "Offer.note has compare=False" in failure(offers.group_by("price").min())
+
+
+def test_skipped_records_are_listed_as_the_user_knows_them(jobs):
+    def but(bad):
+        return lambda record: 1 / (record != bad)
+
+    rows = mr.from_items([{"n": n} for n in range(5)]).filter(but({"n": 0}))
+    rows = rows.map_batches(lambda batch: list(filter(but({"n": 1}), batch)))
+    rows = rows.sort_by("n").filter(but({"n": 2}))
+    pairs = rows.join(mr.from_items([3, 4]), "n", right_on=int).filter(but(({"n": 3}, 3)))
+    with mr.here(sequential=True, progress=False, faults={"max_skipped_records": 5}):
+        pairs.write("out.jsonl")
+    lines = "".join(each.read_text() for each in jobs.folder.glob("out.jsonl/_skipped/*"))
+    entries = sorted(map(json.loads, lines.splitlines()), key=lambda entry: entry["step"])
+    assert [(each.get("recordKey"), each["record"]) for each in entries] == [
+        *((None, {"n": 0}), (None, {"n": 1})),
+        *((2, [{"n": 2}]), (3, [3, {"n": 3}])),
+    ]
 
 
 def test_a_row_is_not_written_as_text():

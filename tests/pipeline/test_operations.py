@@ -73,8 +73,10 @@ def test_take_reads_only_what_it_needs(jobs):
     numbers = mr.read("in").map(logger("log")).map(int)
     assert numbers.take(5) == [0, 1, 2, 3, 4]
     assert len(logged("log")) == 5
-    assert numbers.filter(lambda n: n % 10 == 9).take(3) == [9, 19, 29]
-    assert len(logged("log")) < 100
+    Path("log").unlink()
+    assert numbers.filter(lambda n: n % 10 == 9).take(6) == [9, 19, 29, 39, 49, 59]
+    assert logged("log") == list(map(str, range(96))), "no record is paid for twice"
+    assert mr.read("in", start_at=2, limit=4).filter(lambda n: n != "2").take(2) == ["3"]
     assert mr.from_items("ab").union(numbers).take(3) == ["a", "b", 0]
     assert mr.from_items("ab").take(3) == ["a", "b"]
 
@@ -147,6 +149,12 @@ def test_batches_are_lists_or_arrow_and_tables_keep_their_types(jobs):
     assert halves.collect() == [{"half": 0.5}, {"half": 1.0}, {"half": 1.5}]
     rows.map_batches(lambda batch: batch.slice(1), arrow=True).write("out.parquet")
     assert pq.read_table("out.parquet") == pq.read_table("in.parquet").slice(1)
+
+
+def test_a_table_that_a_function_gives_for_a_group_is_its_rows():
+    groups = mr.from_items([1, 2]).group_by(lambda _: 0)
+    found = groups.map_groups(lambda _, numbers: pa.table({"n": list(numbers)})).collect()
+    assert found == [{"n": 1}, {"n": 2}]
 
 
 def test_a_class_is_made_once_in_a_slot(jobs):

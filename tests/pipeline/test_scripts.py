@@ -105,3 +105,13 @@ def test_types_flow_through_a_chain(tmp_path):
     command = [sys.executable, "-m", "mypy", str(Path(__file__).with_name("typed_chain.py"))]
     checked = subprocess.run(command, cwd=root, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stdout
+
+
+def test_a_script_starts_its_job_without_waiting_for_numpy(script):
+    result = script("""
+        import sys
+        import mapreduce_operator as mr
+        mr.read("in").flat_map(str.split).group_by().count().manifest("out")
+        assert "numpy" not in sys.modules
+    """)
+    assert result.returncode == 0, result.stderr

@@ -5,7 +5,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mapreduce.pipeline import components
-from mapreduce.pipeline.keys import getter
+from mapreduce.pipeline.operation import getter
 from mapreduce.pipeline.words import words
 
 if TYPE_CHECKING:

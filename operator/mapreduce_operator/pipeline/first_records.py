@@ -1,15 +1,16 @@
-"""`take`: runs a pipeline that has no shuffle on ever more of its input, until it has enough."""
+"""`take`: runs a pipeline that has no shuffle on ever longer stretches of its input."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from mapreduce_operator.pipeline.compiler import PACK
-from mapreduce_operator.pipeline.graph import Apply, Node, Source, Union
+from mapreduce_operator.pipeline.graph import Apply, Json, Node, Source, Union
 from mapreduce_operator.pipeline.running import results
 
-_GROWTH = 16
+_GROWTH, _MARGIN = 16, 1.5
 _MOST_FOR_ONE_TASK = 1_000_000
 
 
@@ -20,18 +21,31 @@ def first_records(node: Node, count: int) -> list[Any]:
     found: list[Any] = []
     for branch in _branches(node) if is_map_only else [node]:
         if wanted := count - len(found):
-            found += _first(branch, wanted, wanted if is_map_only else None)
+            found += _in_stretches(branch, wanted) if is_map_only else _first(branch, wanted)[0]
     return found
 
 
-def _first(node: Node, count: int, limit: int | None) -> list[Any]:
-    while True:
-        with results(_limited(node, limit) if limit else node, PACK) as (status, records):
-            found = list(itertools.islice(records, count))
-        if len(found) == count or not limit or status.steps[0].statistics.input_records < limit:
+def _first(node: Node, count: int) -> tuple[list[Any], int]:
+    """Also how many records the first step read."""
+    with results(node, PACK) as (status, records):
+        return list(itertools.islice(records, count)), status.steps[0].statistics.input_records
+
+
+def _in_stretches(node: Node, count: int) -> list[Any]:
+    source = next(each for each in node.upstream() if isinstance(each, Source))
+    first = start = source.input.get("startAt", 0)
+    last, end = source.input.get("limit", math.inf), first + count
+    found: list[Any] = []
+    while end <= _MOST_FOR_ONE_TASK:
+        stretch = _with_fields(node, {"startAt": start, "limit": min(end, last)})
+        more, read = _first(stretch, count - len(found))
+        found += more
+        if len(found) == count or read < end - start or end == last:
             return found
-        limit = limit * min(_GROWTH, 1 + count // len(found)) if found else limit * _GROWTH
-        limit = limit if limit <= _MOST_FOR_ONE_TASK else None
+        # Enough for the rest at the rate so far, with a margin.
+        growth = min(_GROWTH, _MARGIN * count / len(found)) if found else _GROWTH
+        start, end = end, first + math.ceil((end - first) * growth)
+    return _first(node, count)[0]
 
 
 def _branches(node: Node) -> Iterator[Node]:
@@ -42,7 +56,7 @@ def _branches(node: Node) -> Iterator[Node]:
         yield branch if isinstance(node, Union) else replace(node, parents=(branch,))
 
 
-def _limited(node: Node, limit: int) -> Node:
-    if not isinstance(node, Source):
-        return replace(node, parents=(_limited(node.parents[0], limit),))
-    return replace(node, input=node.input | {"limit": min(limit, node.input.get("limit", limit))})
+def _with_fields(node: Node, fields: Json) -> Node:
+    if isinstance(node, Source):
+        return replace(node, input=node.input | fields)
+    return replace(node, parents=(_with_fields(node.parents[0], fields),))

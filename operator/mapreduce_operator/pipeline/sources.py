@@ -7,8 +7,6 @@ from typing import Any, TypeVar
 
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.read.file_format import FORMAT_OF_EXTENSION
-from mapreduce.pipeline.rows import records_in
-from mapreduce.runner.yielded_batches import is_table
 from mapreduce.spec import Input
 from mapreduce_operator.client.python_api import AnyPath
 from mapreduce_operator.pipeline.dataset import Dataset
@@ -44,5 +42,9 @@ def read(path: AnyPath | Iterable[AnyPath], **fields: Any) -> Dataset[Any]:
 
 def from_items(items: Iterable[T]) -> Dataset[T]:
     """These records, or this table's rows. They travel with the job's code."""
+    # These import NumPy, which a script that only reads and writes need not wait for.
+    from mapreduce.pipeline.rows import records_in
+    from mapreduce.runner.yielded_batches import is_table
+
     records = list(records_in([items]) if is_table(type(items)) else items)
     return Dataset(Source((), {"items": records}, written("unpack", None, ""), "stored"))

@@ -8,15 +8,15 @@ import functools
 import inspect
 import pickle
 import threading
-from collections.abc import Callable, Mapping, Sequence
-from types import GeneratorType
-from typing import Any, cast
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from types import CoroutineType, GeneratorType
+from typing import Any, NoReturn, cast
 
 from mapreduce import counting, task
 from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.pipeline import joining, keys, records, rows
-from mapreduce.pipeline.operation import COUNTED, Operation
+from mapreduce.pipeline.operation import COUNTED, Operation, getter
 from mapreduce.runner.yielded_batches import is_table
 from mapreduce.shuffle.folds import fold
 from mapreduce.usercode.exceptions import FUSED, brief, set_place
@@ -42,11 +42,11 @@ LINES = {
     "join": "for {out} in join({f}, value):",
     "count_changes": "for {out} in count_changes(value):",
     # Then come any of these.
-    "map": "{out} = {call}",
-    "filter": "if not {call}: {skip}",
+    "map": "if type({out} := {call}) is Coroutine: unawaited({out})",
+    "filter": "if unawaited(kept) if type(kept := {call}) is Coroutine else not kept: {skip}",
     "flat_map": "{for} {out} in all if type(all := {call}) is list else several(all):",
     "map_groups": "{for} {out} in several({call}, tuple):",
-    "map_batches": "{for} {out} in several({call}):",
+    "map_batches": "{for} {out} in tables_or_several({call}):",
     "to_list": "{out} = batch_rows({r})",
     "to_lines": "{out} = {r}['value'].to_pylist()",
     "to_arrow": "{out} = as_batch({r})",
@@ -79,8 +79,21 @@ def _several(result: Any, *also_refused: type) -> Any:
             "yield each record, or return a list of them"
         )
     if is_table(cast(type, type(result))):
-        return [result]
+        return rows.records_in([result])
     return () if result is None else result
+
+
+def _tables_or_several(result: Any) -> Any:
+    return [result] if is_table(cast(type, type(result))) else _several(result)
+
+
+def _unawaited(coroutine: Coroutine[Any, Any, Any]) -> NoReturn:
+    """As a record it would be counted, and as a filter's answer it is always true."""
+    coroutine.close()
+    raise JobError(
+        "the function returned a coroutine, which nothing awaits: make it an `async def`, or give "
+        "one its other arguments with functools.partial"
+    )
 
 
 @functools.lru_cache(1)
@@ -91,6 +104,7 @@ def _is_text(path: str) -> bool:
 
 _NAMES = {
     "COUNTED": COUNTED,
+    "Coroutine": CoroutineType,
     "Group": records.Group,
     "as_batch": rows.as_batch,
     "as_key": keys.as_key,
@@ -107,7 +121,9 @@ _NAMES = {
     "pack": records.pack,
     "records_in": rows.records_in,
     "several": _several,
+    "tables_or_several": _tables_or_several,
     "task": task,
+    "unawaited": _unawaited,
 }
 
 
@@ -147,7 +163,7 @@ def _callable(operation: Operation) -> Any:
     """Cached, so that a class is made once in a slot, however many inputs use its operation."""
     given = operation.argument
     if not inspect.isclass(given) or not any("__call__" in vars(base) for base in given.__mro__):
-        return given if given is None or callable(given) else keys.getter(given)
+        return given if given is None or callable(given) else getter(given)
     made: list[Any] = []
     lock = threading.Lock()
 
@@ -181,4 +197,20 @@ def _explain(
         subject = f"the {what} {brief(local[taken[number]])}"
     else:
         subject = f"the key {brief(keys.from_key(local.get('key')))}"
-    set_place(error, f"{place}, on {subject}".removeprefix(", "))
+    unpack = functools.partial(_unpacked, operations[0].kind)
+    set_place(error, f"{place}, on {subject}".removeprefix(", "), unpack)
+
+
+def _unpacked(start: str, key: Any, value: Any) -> Any:
+    """What a mapper or reducer with this first line was given, as `_skipped/` shows it."""
+    if start in ("unpack", "unpack_batch"):
+        value = pickle.loads(value if start == "unpack" else value["value"])
+    elif start in ("group", "first", "each"):
+        key, value = key[0] if start == "each" else key, list(map(pickle.loads, value))
+    elif start in ("join", "count_changes"):
+        value = [pickle.loads(packed) for _, packed in value]
+    elif start in ("fold", "total"):
+        value = list(map(keys.from_key, value))
+    else:
+        return key, value
+    return rows.plain((keys.from_key(key), value))

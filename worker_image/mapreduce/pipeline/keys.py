@@ -2,9 +2,7 @@
 
 import dataclasses
 import functools
-import operator
 import pickle
-from collections.abc import Callable, Mapping
 from enum import Enum
 from typing import Any, cast
 
@@ -17,18 +15,6 @@ _TAG = b"\0class"
 """Starts a tuple of a class, packed, and then the items that make its instance."""
 _PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 _packed_class = functools.cache(pack)
-
-
-def getter(key: Any) -> Callable[[Any], Any]:
-    """For a field's name, a position, or a tuple of these."""
-    if isinstance(key, tuple):
-        getters = list(map(getter, key))
-        return lambda record: tuple([get(record) for get in getters])
-    if isinstance(key, int):
-        return operator.itemgetter(key)
-    return lambda record: (
-        record[key] if type(record) is dict or isinstance(record, Mapping) else getattr(record, key)
-    )
 
 
 def as_key(key: Any, keep_types: bool = False) -> Any:

@@ -1,6 +1,8 @@
 """One link of a fused mapper or reducer."""
 
 import inspect
+import operator
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,3 +43,15 @@ class Operation:
     @property
     def is_async(self) -> bool:
         return self.is_awaited or self.yields_async
+
+
+def getter(key: Any) -> Callable[[Any], Any]:
+    """For a field's name, a position, or a tuple of these."""
+    if isinstance(key, tuple):
+        getters = list(map(getter, key))
+        return lambda record: tuple([get(record) for get in getters])
+    if isinstance(key, int):
+        return operator.itemgetter(key)
+    return lambda record: (
+        record[key] if type(record) is dict or isinstance(record, Mapping) else getattr(record, key)
+    )

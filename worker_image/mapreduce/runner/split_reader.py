@@ -78,7 +78,7 @@ class SplitReader:
     ) -> Iterator[Item]:
         items = self._read_pieces(read, on_bad)
         if self.source.limit:
-            items = _limited(items, self.source.limit)
+            items = _limited(items, self.source.start_at or 0, self.source.limit)
         chosen = self._context.record_filter
         return chosen(self._context, self._split, items) if chosen else items
 
@@ -124,11 +124,13 @@ class SplitReader:
             context.progress.tick()
 
 
-def _limited(items: Iterator[Any], room: int) -> Iterator[Any]:
+def _limited(items: Iterator[Any], start: int, end: int) -> Iterator[Any]:
     for item in items:
-        item, size = first_records(item, room)
-        yield item
-        if not (room := room - size):
+        item, size = first_records(item, end)
+        if start < size:
+            yield item.after(start) if start > 0 else item
+        start, end = start - size, end - size
+        if not end:
             return
 
 

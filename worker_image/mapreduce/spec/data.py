@@ -83,6 +83,8 @@ class Input(Model):
     """About how many bytes each map task reads. By default this follows the input's size."""
     limit: int | None = Field(None, ge=1)
     """Read only this many records, from the start. One map task reads them."""
+    start_at: int | None = Field(None, ge=0)
+    """How many of the first `limit` records to pass over, unseen by the mapper."""
     mapper: Mapper | None = None
     """Replaces the step's mapper for this input."""
     encoding: ShortText | None = None
@@ -134,6 +136,8 @@ class Input(Model):
                 self.reader or self.format not in (None, *formats)
             ):
                 raise ValueError(_option_rule(option, formats)[1])
+        if self.start_at and self.start_at >= (self.limit or 0):
+            raise ValueError("startAt needs a limit that is greater")
         if self.format == "fixed" and self.record_size is None:
             raise ValueError("format fixed needs recordSize")
         if (self.key_size or 0) > (self.record_size or 0):

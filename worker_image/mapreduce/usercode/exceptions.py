@@ -6,14 +6,15 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import mapreduce
-from mapreduce.errors import InfrastructureError, JobError, UserCodeError
+from mapreduce.errors import Fault, InfrastructureError, JobError, UserCodeError
 
 ENGINE = f"{Path(mapreduce.__file__).parent}/"
 FUSED = "<fused operations>"
 """The file name of a pipeline's mappers and reducers."""
-_PLACE = "_mapreduce_place"
+_PLACE, _UNPACK = "_mapreduce_place", "_mapreduce_unpack"
 _LONGEST_SUMMARY = 1000
 _LONGEST_TRACEBACK = 3000
 
@@ -59,9 +60,17 @@ def _advice(error: BaseException) -> str:
     return ""
 
 
-def set_place(error: BaseException, place: str) -> None:
-    """For a function that calls several of the user's, to say which one failed, and on what."""
-    vars(error)[_PLACE] = place
+def set_place(error: BaseException, place: str, unpack: Callable[[Any, Any], Any]) -> None:
+    """For a function that calls several of the user's, to say which one failed, and on what.
+
+    `unpack` turns the key and the value that it was called with into those that the user knows.
+    """
+    vars(error).update({_PLACE: place, _UNPACK: unpack})
+
+
+def as_known(fault: Fault, key: Any, value: Any) -> Any:
+    unpack = getattr(fault, "__dict__", {}).get(_UNPACK)
+    return unpack(key, value) if unpack else (key, value)
 
 
 class ExplainedError(JobError):

@@ -33,6 +33,12 @@ class SizedBatch:
         self._places = [part.places for part in parts]
         self._unit = parts[0].unit
 
+    def after(self, count: int) -> "SizedBatch":
+        """Drops its first rows."""
+        self.records = self.records.slice(count)
+        self._places = [[place for places in self._places for place in places][count:]]
+        return self
+
     def position(self, index: int) -> str:
         for places in self._places:
             if index < len(places):

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BufferedReader
+from itertools import islice
 from typing import Any, BinaryIO, cast
 
 from numpy.typing import NDArray
@@ -33,6 +34,10 @@ class RecordBlock:
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def after(self, count: int) -> "RecordBlock":
+        keys, values = (list(islice(each, count, None)) for each in (self.keys, self.values))
+        return RecordBlock(self.path, keys, values, self.places[count:], self.unit)
 
     def position(self, index: int) -> str:
         return f"{self.unit} {self.places[index]}"

@@ -8,7 +8,7 @@ from mapreduce.errors import Fault, JobError
 from mapreduce.formats.write.jsonl_output import to_json
 from mapreduce.shuffle import weigh
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.exceptions import ErrorExplainer, ExplainedError, brief, summary
+from mapreduce.usercode.exceptions import ErrorExplainer, ExplainedError, as_known, brief, summary
 
 _LONGEST_ERROR = 300
 _LARGEST_RECORD = 1 << 20
@@ -71,12 +71,13 @@ class SkippedRecords:
                 break
         self._add({"key": brief(key)}, f"in the reducer, at key {brief(key)}", fault, key, kept)
 
-    def _record(self, key: Any, value: Any) -> bytes:
+    def _record(self, fault: Fault, key: Any, value: Any) -> bytes:
         """The entry's last fields, and its closing brace."""
         if value is UNKNOWN:
             return b'"omitted": "the record could not be read"}'
-        fields = {"record": value} if key is None else {"recordKey": key, "record": value}
         try:
+            key, value = as_known(fault, key, value)
+            fields = {"record": value} if key is None else {"recordKey": key, "record": value}
             is_light = weigh((key, value)) <= _WEIGHT_PER_BYTE * _LARGEST_RECORD
             text = to_json(fields) if is_light else None
         except (JobError, RecursionError):
@@ -102,4 +103,4 @@ class SkippedRecords:
         error = fault if isinstance(fault, str) else summary(fault)
         entry = {"step": self._step, **where, "error": error[:_LONGEST_ERROR]}
         line = json.dumps(entry, ensure_ascii=False).encode(errors="backslashreplace")
-        self._lines.append(b"%b, %b\n" % (line[:-1], self._record(key, value)))
+        self._lines.append(b"%b, %b\n" % (line[:-1], self._record(fault, key, value)))

@@ -215,6 +215,10 @@ spec:
                       description: Read only this many records, from the start. One map task reads them.
                       minimum: 1
                       type: integer
+                    startAt:
+                      description: How many of the first `limit` records to pass over, unseen by the mapper.
+                      minimum: 0
+                      type: integer
                     mapper:
                       description: Replaces the step's mapper for this input.
                       properties:
@@ -648,6 +652,11 @@ spec:
                             description: Read only this many records, from the start. One map task reads
                               them.
                             minimum: 1
+                            type: integer
+                          startAt:
+                            description: How many of the first `limit` records to pass over, unseen by
+                              the mapper.
+                            minimum: 0
                             type: integer
                           mapper:
                             description: Replaces the step's mapper for this input.

@@ -68,3 +68,11 @@ def test_the_share_reaches_blas_arrow_and_child_processes(jobs, monkeypatch, wor
     *threads, gpus = json.loads(line)
     assert threads == [asked or max(1, machine_cores() // workers)] * 3
     assert gpus in (["4,7"] if workers == 1 else ["4", "7"])
+
+
+def test_a_slot_that_cannot_take_its_share_says_why(jobs, monkeypatch):
+    jobs.write({"in": "a\n", "library/threadpoolctl.py": "raise ImportError('damaged library')"})
+    monkeypatch.setenv("PYTHONPATH", str(jobs.folder / "library"))
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
+    result = jobs.run(REPORTS, processes=1, faults={"maxAttempts": 1}).failed()
+    assert "damaged library" in result.log and "take_share" in result.log

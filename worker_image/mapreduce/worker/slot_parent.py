@@ -31,8 +31,7 @@ def fork_slot_parents(settings: WorkerSettings, node: str) -> list[socket.socket
             for channel in channels:
                 channel.close()
             try:
-                take_share(settings, slot)
-                _serve(theirs, settings, node)
+                _serve(theirs, settings, node, slot)
             finally:
                 os._exit(0)
         theirs.close()
@@ -46,7 +45,7 @@ def ended_children() -> Iterator[tuple[int, int]]:
             yield ended[0], os.waitstatus_to_exitcode(ended[1])
 
 
-def _serve(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
+def _serve(agent: socket.socket, settings: WorkerSettings, node: str, number: int) -> None:
     slots: set[int] = set()
 
     def reap(*_: object) -> None:
@@ -68,7 +67,7 @@ def _serve(agent: socket.socket, settings: WorkerSettings, node: str) -> None:
                 return
             signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
             if request == START:
-                pid = os.fork() or _become_slot(agent, descriptors, settings, node)
+                pid = os.fork() or _become_slot(agent, descriptors, settings, node, number)
                 with contextlib.suppress(OSError):
                     os.setpgid(pid, pid)
                 slots.add(pid)
@@ -94,7 +93,7 @@ def _kill_group(leader: int) -> None:
 
 
 def _become_slot(
-    agent: socket.socket, descriptors: list[int], settings: WorkerSettings, node: str
+    agent: socket.socket, descriptors: list[int], settings: WorkerSettings, node: str, number: int
 ) -> NoReturn:
     try:
         os.setpgid(0, 0)
@@ -108,6 +107,7 @@ def _become_slot(
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.close(output)
+        take_share(settings, number)
         run_slot(socket.socket(fileno=control), socket.socket(fileno=permits), settings, node)
     except BaseException:
         traceback.print_exc()

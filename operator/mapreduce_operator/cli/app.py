@@ -9,6 +9,7 @@ from typer.core import TyperGroup
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce_operator.cli import options, streaming
+from mapreduce_operator.cli.commands.cache import cache
 from mapreduce_operator.cli.commands.cat_cp import cat, cp
 from mapreduce_operator.cli.commands.init_validate_render import init, render, validate
 from mapreduce_operator.cli.commands.list_status_logs_ui import list_jobs, logs, status, ui
@@ -27,7 +28,7 @@ _SECTIONS: dict[str, dict[str, Callable[..., None]]] = {
     "Write a job": {"init": init, "validate": validate, "render": render},
     "Run it": {"run": run, "submit": submit, "retry": retry, "streaming": streaming.streaming},
     "Watch it": {"list": list_jobs, "status": status, "logs": logs, "ui": ui},
-    "Move data": {"cat": cat, "cp": cp},
+    "Move data": {"cat": cat, "cp": cp, "cache": cache},
     "Change it": {"suspend": suspend, "resume": resume, "scale": scale, "delete": delete},
 }
 

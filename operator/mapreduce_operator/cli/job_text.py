@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from mapreduce_operator.api.status import FailureRecord, JobStatus, TaskTally
 from mapreduce_operator.client.job_analysis import JobAnalysis, alike_failures, failure_title
 from mapreduce_operator.client.job_source import JobView
-from mapreduce_operator.client.units import counted, duration, size, tally_remarks
+from mapreduce_operator.client.units import cache_use, counted, duration, size, tally_remarks
 
 FAILURES_SHOWN = 5
 
@@ -103,6 +103,8 @@ def totals(status: JobStatus) -> str:
         lost = f", {counted(status.workers.lost, 'worker')} lost" if status.workers.lost else ""
         rows.append(("failed", counted(failed, "attempt") + lost))
     lines = [table(rows, "  ")]
+    if cached := [(step.name, cache_use(step.cache)) for step in status.steps if step.cache]:
+        lines += ["Cache:", table(cached, "  ")]
     if status.counters:
         counters = [(name, f"{count:,}") for name, count in status.counters.items()]
         lines += ["Counters:", table(counters, "  ")]

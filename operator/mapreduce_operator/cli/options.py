@@ -52,6 +52,12 @@ Volumes = Annotated[
         help="The folder that stands for pvc://CLAIM. By default, CLAIM beside the manifest.",
     ),
 ]
+Cache = Annotated[
+    str | None,
+    typer.Option(
+        "--cache", metavar="PATH", help="Keep finished work there, and run only what has changed."
+    ),
+]
 Workers = Annotated[
     int | None,
     typer.Option(

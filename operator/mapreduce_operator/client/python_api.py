@@ -15,6 +15,7 @@ from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.errors import refuse_on_windows
 from mapreduce_operator.client.progress import PlainProgress, showing_progress
 from mapreduce_operator.client.target import Target
+from mapreduce_operator.client.with_cache import AnyCache, with_cache
 from mapreduce_operator.local.request import Watcher
 from mapreduce_operator.local.worker_processes import ForkServer
 
@@ -61,6 +62,7 @@ def run(
     job: AnyJob,
     *,
     params: Mapping[str, AnyPath] | None = None,
+    cache: AnyCache | None = None,
     volumes: Mapping[str, AnyPath] | None = None,
     workers: int | None = None,
     sequential: bool = False,
@@ -71,11 +73,12 @@ def run(
 
     `job` is a manifest's path, a manifest as a dict, a `MapReduceJob` or a `JobSpec`. Relative
     paths start from the manifest's folder, or else from the current one. An interrupted run goes
-    on, unless `fresh` is set. Raises `ManifestError` or `JobFailed`.
+    on, unless `fresh` is set. `cache` is a path, or the fields of the spec's `cache`.
+    Raises `ManifestError` or `JobFailed`.
     """
     if workers is not None and workers < 1:
         raise ValueError("workers must be at least 1")
-    manifest = _manifest_of(job, params or {})
+    manifest = with_cache(_manifest_of(job, params or {}), cache, is_local=True)
     folders = {claim: Path(folder) for claim, folder in (volumes or {}).items()}
     refuse_on_windows("running a job on this machine")
     # Started first, the workers' parent loads its libraries while this process loads its own.
@@ -99,6 +102,7 @@ def submit(
     job: AnyJob,
     *,
     params: Mapping[str, AnyPath] | None = None,
+    cache: AnyCache | None = None,
     namespace: str | None = None,
     context: str | None = None,
     kubeconfig: AnyPath | None = None,
@@ -113,7 +117,7 @@ def submit(
     """
     from mapreduce_operator.client.cluster.submit import submit_to_cluster
 
-    manifest = _manifest_of(job, params or {})
+    manifest = with_cache(_manifest_of(job, params or {}), cache, is_local=False)
     target = Target(namespace, context, Path(kubeconfig) if kubeconfig else None)
     jobs = target.for_job(manifest.job.metadata).cluster()
     submitted, _ = submit_to_cluster(jobs, manifest, replace)

@@ -9,14 +9,17 @@ from mapreduce_operator.client.job_source import JobView
 from mapreduce_operator.client.run_locally import RunSettings
 from mapreduce_operator.client.run_paths import RunPaths
 from mapreduce_operator.client.terminal import say
+from mapreduce_operator.client.with_cache import with_cache
 
 
 def corrected_manifest(job: JobView, file: Path | None) -> Manifest | None:
     if job.phase != "Failed":
         raise CommandError(f"only a failed job can be retried, and {job.name} is {job.phase}")
-    # Finished steps used these parameters, which may have come from flags.
+    # Finished steps used these parameters and this cache, which may have come from flags.
     params = job.spec.get("params", {})
     corrected = replace(read_manifest(file, params), added_params=()) if file else None
+    if corrected and not corrected.job.spec.cache:
+        corrected = with_cache(corrected, job.spec.get("cache"), is_local=False)
     if corrected and params:
         say(f"keeping the failed job's params: {', '.join(map('='.join, params.items()))}")
     return corrected

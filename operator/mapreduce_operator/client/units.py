@@ -1,6 +1,6 @@
 """Numbers as people read them."""
 
-from mapreduce_operator.api.status import TaskTally
+from mapreduce_operator.api.status import CacheUse, TaskTally
 
 
 def size(count: float) -> str:
@@ -29,6 +29,21 @@ def counted(count: int, noun: str) -> str:
 
 def time_left(tally: TaskTally) -> str:
     return f"about {duration(tally.seconds_left)} left" if tally.seconds_left else ""
+
+
+def cache_use(use: CacheUse) -> str:
+    """Such as "reused 30 of 31 map tasks, saving 2m; not the rest, because …"."""
+    phases = (
+        ("map", use.maps_reused, use.maps_run),
+        ("reduce", use.reduces_reused, use.reduces_run),
+    )
+    reused = [
+        f"{kept:,} of {counted(kept + run, f'{kind} task')}" for kind, kept, run in phases if kept
+    ]
+    if not reused:
+        return f"nothing reused, because {use.reason}"
+    rest = f"; not the rest, because {use.reason}" if use.reason else ""
+    return f"reused {' and '.join(reused)}, saving {duration(use.saved_seconds)}{rest}"
 
 
 def tally_remarks(tally: TaskTally) -> str:

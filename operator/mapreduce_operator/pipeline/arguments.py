@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypedDict, TypeVar
 
 from mapreduce.pipeline.operation import Operation
 from mapreduce.spec import Mapper
-from mapreduce_operator.pipeline.job import checked
+from mapreduce_operator.pipeline.job import STEP_OPTIONS, checked
 from mapreduce_operator.pipeline.places import call_text, written
 
 T = TypeVar("T")
@@ -29,13 +29,14 @@ Function = type[Calls[T, U]] | Callable[[T], U]
 
 
 class Options(TypedDict, total=False):
-    """The fields of a mapper, and the `workers` of its step."""
+    """The fields of a mapper, and the `workers` and `cache` of its step."""
 
     concurrency: int
     rate_limit: str
     retries: int
     stateless: bool
     workers: dict[str, Any]
+    cache: bool
 
 
 def operation_of(kind: str, function: Any, options: Options) -> Operation:
@@ -47,7 +48,7 @@ def operation_of(kind: str, function: Any, options: Options) -> Operation:
         raise TypeError(f"{kind}() has no option {min(unknown)}: it takes {known}")
     if given.get("stateless") is True:  # The default, which must not overrule a neighbour.
         del given["stateless"]
-    checked(Mapper, {"function": kind} | {n: v for n, v in given.items() if n != "workers"})
+    checked(Mapper, {"function": kind} | {n: v for n, v in given.items() if n not in STEP_OPTIONS})
     return written(kind, function, call_text(kind, function), given)
 
 

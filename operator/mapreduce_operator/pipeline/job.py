@@ -22,6 +22,7 @@ from mapreduce_operator.pipeline.graph import Json
 from mapreduce_operator.pipeline.packing import Packer
 from mapreduce_operator.pipeline.places import call_text, written
 
+STEP_OPTIONS = ("workers", "cache")
 LOCAL_BYTES = 32 << 20
 """The plan holds the code, and must fit in one message to a worker."""
 
@@ -72,8 +73,7 @@ class PipelineJob:
         if step.reducer:
             fields["reducer"] = self._function(step.reducer, number)
         for called in (fields["inputs"][0]["mapper"], fields.get("reducer", {})):
-            if "workers" in called:
-                fields["workers"] = called.pop("workers")
+            fields |= {name: called.pop(name) for name in STEP_OPTIONS if name in called}
         return fields
 
     def _input(self, mapper: Mapper, label: str) -> Json:

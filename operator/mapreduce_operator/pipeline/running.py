@@ -21,6 +21,7 @@ from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.python_api import AnyPath, JobFailed, run, submit
 from mapreduce_operator.client.target import Target
+from mapreduce_operator.client.with_cache import cache_fields
 from mapreduce_operator.local.run_folder import RunFolder, runs_folder
 from mapreduce_operator.pipeline.compiler import Step, compile_steps
 from mapreduce_operator.pipeline.graph import Json, Node
@@ -80,7 +81,7 @@ def cluster(
 ) -> AbstractContextManager[None]:
     """Inside the block, pipelines run on a cluster.
 
-    `spec` takes `requirements`, and the job's own fields, such as `workers`, `faults` and `files`.
+    `spec` takes `requirements`, and the job's own fields, such as `workers`, `files` and `cache`.
     Results that are not written pass through the folder `temporary`, which by default is in the
     claim or bucket of the first input.
     """
@@ -100,6 +101,8 @@ def job_for(steps: list[Step], output: Json, *, to_keep: bool = False, **spec: A
     spec = settings.spec | spec
     if isinstance(spec.get("workers"), int):
         spec["workers"] = {"count": spec["workers"]}
+    if spec.get("cache"):
+        spec["cache"] = cache_fields(spec["cache"])
     return PipelineJob(steps, output, spec, metadata, is_local=not (to_keep or settings.target))
 
 

@@ -50,6 +50,7 @@ def make_app(local: JobSource, cluster: JobSource | None) -> Flask:
         size=units.size,
         duration=units.duration,
         counted=units.counted,
+        cache_use=units.cache_use,
         number="{:,}".format,
         failure_title=failure_title,
         alike_failures=alike_failures,

@@ -13,6 +13,7 @@ def spec_summary(job: JobView) -> dict[str, list[str]]:
     found = {
         "Reads": [each.get("list") or each.get("path") for each in inputs],
         "Writes": [field_of(spec, "output.path")],
+        "Cache": [field_of(spec, "cache.path")],
         "Code": [*code, field_of(spec, "code.inline") and "inline"],
         "Packages": field_of(spec, "code.requirements") or [],
         "Image": [field_of(spec, "workers.image")],

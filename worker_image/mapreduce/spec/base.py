@@ -56,7 +56,7 @@ def _at_least_one_byte(quantity: int | str) -> int | str:
     return quantity
 
 
-def _longer_than_zero(duration: str) -> str:
+def check_duration(duration: str) -> str:
     if not re.fullmatch(f"({_DURATION_PART})+", duration) or to_seconds(duration) <= 0:
         raise ValueError(f"{duration!r} is not a duration above zero, such as 10s or 1h30m")
     return duration
@@ -69,7 +69,7 @@ Quantity = Annotated[
 ]
 Duration = Annotated[
     str,
-    AfterValidator(_longer_than_zero),
+    AfterValidator(check_duration),
     WithJsonSchema({"type": "string", "pattern": f"^({_DURATION_PART})+$", "maxLength": 32}),
 ]
 PythonName = Annotated[str, Field(min_length=1, max_length=253)]

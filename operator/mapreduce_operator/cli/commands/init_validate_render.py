@@ -47,6 +47,7 @@ def validate(
 
 def render(
     file: options.ManifestFile,
+    cache: options.Cache = None,
     param: options.Params = None,
     output: options.Output = None,
     namespace: Annotated[
@@ -57,5 +58,7 @@ def render(
     """Print plain manifests, with local code packed. For kubectl apply and GitOps."""
     from mapreduce_operator.api.manifest import read_manifest
     from mapreduce_operator.cli.submit_manifest import render_manifest
+    from mapreduce_operator.client.with_cache import with_cache
 
-    render_manifest(read_manifest(file, options.as_dict(param)), namespace, output)
+    manifest = with_cache(read_manifest(file, options.as_dict(param)), cache, is_local=False)
+    render_manifest(manifest, namespace, output)

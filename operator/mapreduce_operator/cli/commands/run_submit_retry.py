@@ -8,6 +8,7 @@ import typer
 
 from mapreduce_operator.cli import options
 from mapreduce_operator.client.errors import refuse_on_windows
+from mapreduce_operator.client.terminal import show
 
 if TYPE_CHECKING:
     from mapreduce_operator.client.target import Target
@@ -34,6 +35,13 @@ def run(
             help="Try the first N records of each input: print the result, and write nothing.",
         ),
     ] = None,
+    cache: options.Cache = None,
+    dry_run: Annotated[
+        bool,
+        typer.Option(
+            "--dry-run", help="Only say what would run and why, and what would be reused."
+        ),
+    ] = False,
     volume: options.Volumes = None,
     param: options.Params = None,
     output: options.Output = None,
@@ -42,11 +50,20 @@ def run(
     from mapreduce_operator.api.manifest import read_manifest
     from mapreduce_operator.cli.run_manifest import run_manifest
     from mapreduce_operator.client.run_locally import RunSettings
+    from mapreduce_operator.client.with_cache import with_cache
 
     if sample and output:
         raise typer.BadParameter("--sample prints records on stdout, so it does not go with -o")
-    manifest = read_manifest(file, options.as_dict(param))
+    if dry_run and (sample or output):
+        raise typer.BadParameter("--dry-run runs nothing, so it does not go with --sample or -o")
+    manifest = with_cache(read_manifest(file, options.as_dict(param)), cache, is_local=True)
     settings = RunSettings(options.as_volumes(volume), workers, sequential, fresh=fresh)
+    if dry_run:
+        refuse_on_windows("loading a job's code")
+        from mapreduce_operator.client.dry_run import foresee
+
+        show("\n".join(foresee(manifest, settings)))
+        return
     if sample:
         refuse_on_windows("running a job on this machine")
         from mapreduce_operator.cli.print_parts import print_parts
@@ -67,14 +84,16 @@ def submit(
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace a job of this name even if it is running.")
     ] = False,
+    cache: options.Cache = None,
     param: options.Params = None,
     output: options.Output = None,
 ) -> None:
     """Run a job on a cluster, with its code packed. An ended job of this name is replaced."""
     from mapreduce_operator.api.manifest import read_manifest
     from mapreduce_operator.cli.submit_manifest import submit_manifest
+    from mapreduce_operator.client.with_cache import with_cache
 
-    manifest = read_manifest(file, options.as_dict(param))
+    manifest = with_cache(read_manifest(file, options.as_dict(param)), cache, is_local=False)
     submit_manifest(manifest, target, output, wait=wait, replace=replace)
 
 

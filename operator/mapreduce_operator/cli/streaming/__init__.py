@@ -27,6 +27,7 @@ def streaming(
     render: Annotated[bool, typer.Option("--render", help="Only print the manifest.")] = False,
     workers: options.Workers = None,
     volume: options.Volumes = None,
+    cache: options.Cache = None,
     image: Annotated[
         str | None, typer.Option("--image", metavar="IMAGE", help="The workers' image.")
     ] = None,
@@ -44,6 +45,7 @@ def streaming(
     """Run a Hadoop Streaming command line on this machine, or on a cluster."""
     from mapreduce_operator.cli.streaming.arguments import parse_arguments
     from mapreduce_operator.cli.streaming.translation import Translation
+    from mapreduce_operator.client.with_cache import with_cache
 
     if submit and render:
         raise typer.BadParameter("give --submit or --render, not both")
@@ -51,6 +53,7 @@ def streaming(
     translation = Translation(arguments, Path.cwd(), for_cluster=submit or render)
     config = {"name": hadoop_config} if hadoop_config else None
     manifest = translation.manifest({"count": workers, "image": image, "hadoopConfig": config})
+    manifest = with_cache(manifest, cache, is_local=not (submit or render))
     for note in translation.notes:
         say(f"note: {note}")
     if not (submit or render):

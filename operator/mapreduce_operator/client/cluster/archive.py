@@ -123,6 +123,9 @@ def _serve(action: str, path: str) -> None:
         fcntl.flock(busy, fcntl.LOCK_SH)
         if action == "put":
             print(*extract_tar(sys.stdin.buffer, path))
+        elif action == "measure":
+            sizes = [file.stat().st_size for file in Path(path).glob("*")]
+            print(len(sizes), sum(sizes))
         elif action == "remove":
             shutil.rmtree(path, ignore_errors=True)
         elif action == "data" and "*" in path:

@@ -96,6 +96,12 @@ class ClaimFiles:
             files, size = process.readall().split()
         return int(files), int(size)
 
+    def measure(self, folder: Location) -> tuple[int, int]:
+        """How many files are directly in a folder, and their bytes."""
+        with self._running("measure", folder) as process:
+            files, size = process.readall().split()
+        return int(files), int(size)
+
     def remove(self, folder: Location) -> None:
         with self._running("remove", folder) as process:
             process.readall()

@@ -40,6 +40,7 @@ class DataLocations:
     """Disks that attach to any one node. All pods follow the first, and can move on together."""
     single_pod_claims: list[str] = field(default_factory=list)
     output_claim: str = ""
+    cache_claim: str = ""
     claims_bound: bool = True
     """False while a claim waits for its first pod before it is bound."""
     obstacles: list[Obstacle] = field(default_factory=list)
@@ -59,6 +60,9 @@ class DataLocations:
     @property
     def input_nodes(self) -> dict[str, list[str]]:
         return {each.name: sorted(each.nodes) for each in self.local_data if each.root}
+
+    def is_written(self, claim: str) -> bool:
+        return claim in (self.output_claim, self.cache_claim)
 
     def claims_on(self, node: str | None) -> list[str]:
         return self.claims + [name for name, home in self.claim_nodes.items() if home == node]
@@ -100,8 +104,12 @@ def locate_data(
     nodes: Collection[Node],
     node_roots: Sequence[str],
 ) -> DataLocations:
-    output = spec.locate(spec.output.path)
-    locations = DataLocations(output_claim=output.authority if output.scheme == "pvc" else "")
+    written = {
+        f: where.authority for f, where in spec.written_paths().items() if where.scheme == "pvc"
+    }
+    locations = DataLocations(
+        output_claim=written.get("output.path", ""), cache_claim=written.get("cache.path", "")
+    )
     accepting = [node for node in nodes if node.accepts(pod_spec)]
     for name, _, source in spec.all_inputs():
         location = spec.locate(source.path)
@@ -135,7 +143,7 @@ def _place_claims(
             locations.single_pod_claims.append(claim.name)
         if home := claim.home(nodes):
             locations.local_data.append(LocalData(claim.name, frozenset({home})))
-        elif claim.on_one_node_at_a_time(written=claim.name == locations.output_claim):
+        elif claim.on_one_node_at_a_time(written=locations.is_written(claim.name)):
             attachable.append(claim)
         else:
             locations.claims.append(claim.name)

@@ -201,13 +201,13 @@ def _strings(value: Any) -> Iterator[str]:
 def _faults(spec: JobSpec, template: Json) -> Iterator[str]:
     if template["spec"].get("nodeName"):
         yield f"{_TEMPLATE}: nodeName skips the scheduler; use nodeSelector"
-    output = spec.locate(spec.output.path)
-    if not output.scheme and not _lasts(output.path, template):
-        yield (
-            f"spec.output.path: {output} is inside the pod, and would be lost with it; use "
-            f"pvc://CLAIM/{output.path.lstrip('~./')} or s3://, or mount lasting storage there in "
-            "workers.template"
-        )
+    for field, written in spec.written_paths().items():
+        if not written.scheme and not _lasts(written.path, template):
+            yield (
+                f"spec.{field}: {written} is inside the pod, and would be lost with it; use "
+                f"pvc://CLAIM/{written.path.lstrip('~./')} or s3://, or mount lasting storage "
+                "there in workers.template"
+            )
 
 
 def _lasts(path: str, template: Json) -> bool:

@@ -107,8 +107,8 @@ class PodBuilder:
         claims = {
             claim: volumes.mount(
                 f"claims/{claim}",
-                claim_source(claim, writable=claim == locations.output_claim),
-                writable=claim == locations.output_claim,
+                claim_source(claim, writable=locations.is_written(claim)),
+                writable=locations.is_written(claim),
             )
             for claim in locations.claims_on(node)
         }

@@ -67,7 +67,9 @@ class Runs:
         above, below = (statistics.median(self._seconds[each]) for each in (name, other))
         return (above - start_up) / (below - start_up)
 
-    def daily(self, name: str, days: list[list[bytes]], mapper: str, *, times_filling: bool) -> None:
+    def daily(
+        self, name: str, days: list[list[bytes]], mapper: str, *, times_filling: bool
+    ) -> None:
         source, cache = self.folder / "days", "daily-cache"
         write_files(source, days[:-1])
         filled = self.run(f"{name}, filling", source, mapper, cache)
@@ -113,9 +115,15 @@ def targets(runs: Runs, lines: list[bytes], scale: float, rounds: int) -> Iterat
         runs.daily("words", cut(DAYS, len(lines) // DAYS), "words", times_filling=True)
         require_same(runs.run("nothing changed", small, "words", "small-cache"), first)
         runs.run("listing and publishing", small, "", "", **least)
-    yield target("The 31st day, 1 ms a record", 0.1, "costly, the last day", "costly, 31 days", True)
-    yield target("The 31st day of word count", 1 / 3, "words, the last day", "words, 31 days", False)
-    yield target("Nothing changed, many files", 2, "nothing changed", "listing and publishing", True)
+    yield target(
+        "The 31st day, 1 ms a record", 0.1, "costly, the last day", "costly, 31 days", True
+    )
+    yield target(
+        "The 31st day of word count", 1 / 3, "words, the last day", "words, 31 days", False
+    )
+    yield target(
+        "Nothing changed, many files", 2, "nothing changed", "listing and publishing", True
+    )
     yield target("Word count, filling a cache", 1.2, "words, filling", "words, 30 days", True)
 
 

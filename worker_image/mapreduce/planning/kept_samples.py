@@ -28,6 +28,7 @@ from mapreduce.usercode.calling import user_code
 
 _RECORDS_PER_SPLIT = 512
 _POINTS_PER_SPLIT = 32
+_READ_WHOLE_BYTES = 256 << 10
 
 
 def kept_boundaries(cache: JobCache, context: TaskContext, keys: list[str]) -> list[bytes]:
@@ -79,4 +80,6 @@ def _points(plan: StagePlan, split: Split) -> Iterator[SamplePoint]:
                 stratum = replace(piece, start=start, end=end)
                 yield SamplePoint(split.input, stratum, (end - start) / total, Extent.WINDOW)
         elif size:
-            yield SamplePoint(split.input, piece, size / total)
+            # One worker samples every new split, so it cannot read them all to their ends.
+            extent = Extent.WHOLE if size <= _READ_WHOLE_BYTES else Extent.FIRST_BLOCK
+            yield SamplePoint(split.input, piece, size / total, extent)

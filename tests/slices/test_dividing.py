@@ -77,18 +77,47 @@ def test_a_helper_that_dies_or_hangs_costs_the_task_nothing(jobs, fault):
     assert result.lines == [f"{n}\t1" for n in range(150)]
 
 
-def test_range_sampling_is_shared(jobs):
-    jobs.write({"in/a": numbers(128)})
+BY_RANGE = MAP[0] | {
+    "reducer": {"builtin": "identity"},
+    "partitioner": {"builtin": "range"},
+    "partitions": 2,
+}
+
+
+def test_range_sampling_is_shared_and_no_map_task_repeats_it(jobs):
+    jobs.write({"in/a": numbers(100)})
     code = """
     def mapper(key, line):
-        if task.id.endswith("split"):
-            pay(line, 0.03)
-        yield int(line), 1
+        pay(line, 0.03)
+        task.count("mapped")
+        yield int(line), {"n": [line]}
     """
-    by_range = {"reducer": {"builtin": "sum"}, "partitioner": {"builtin": "range"}, "partitions": 2}
-    result = jobs.run(costly(jobs, code), steps=[MAP[0] | by_range], processes=2).succeeded()
-    assert result.lines == [f"{n}\t1" for n in range(128)]
-    assert len(processes(jobs)) == 2
+    result = jobs.run(costly(jobs, code), steps=[BY_RANGE], processes=2).succeeded()
+    assert [line.replace(" ", "") for line in result.lines] == [
+        f'{n}\t{{"n":["{n}"]}}' for n in range(100)
+    ]
+    assert len(processes(jobs)) == 2 and not repeated(jobs)
+    assert result.status.counters == {"mapped": 100}
+
+
+def test_equal_records_do_not_share_a_sampled_outcome(jobs):
+    jobs.write({"in/a.jsonl": '{"n": 1}\n' * 30, "in/b.jsonl": '{"n": 1}\n' * 30})
+    code = """
+    def mapper(key, row):
+        pay(name := os.urandom(8).hex(), 0.004)
+        yield name, 1
+    """
+    inputs = [{"path": "in", "splitSize": "100"}]
+    result = jobs.run(costly(jobs, code), steps=[BY_RANGE], inputs=inputs).succeeded()
+    assert result.lines == [f"{name}\t1" for name in sorted(calls(jobs))]
+    assert len(result.lines) == 60
+
+
+def test_a_mapper_that_reads_its_tasks_id_never_yields_that_of_sampling(jobs):
+    jobs.write({"in/a": numbers(20)})
+    code = "def mapper(key, line): pay(line, 0.008); yield int(line), task.id"
+    result = jobs.run(costly(jobs, code), steps=[BY_RANGE]).succeeded()
+    assert result.lines == [f"{n}\ts0-map-00000" for n in range(20)]
 
 
 def test_a_class_is_not_divided_and_the_status_names_the_field(jobs):

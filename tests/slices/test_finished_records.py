@@ -96,14 +96,15 @@ def test_reduce_slices_hold_only_for_the_map_output_that_made_them(jobs):
     assert jobs.run(costly(jobs, code), steps=steps).succeeded().lines == EXPECTED
 
 
-def test_a_reader_that_gives_another_order_gets_no_other_records_outcome(jobs):
+@pytest.mark.parametrize("key", ["None", "lambda: 'cannot be pickled'"])
+def test_a_reader_that_gives_another_order_gets_no_other_records_outcome(jobs, key):
     jobs.write({"in/a": numbers(RECORDS)})
     code = (
         CODE
-        + """
+        + f"""
 def read(file):
     for line in sorted(map(int, file), reverse=exists("mended")):
-        yield None, str(line)
+        yield {key}, str(line)
 """
     )
     spec = {"steps": [STEP], "inputs": [{"path": "in", "reader": "read"}]}

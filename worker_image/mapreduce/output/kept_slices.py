@@ -89,6 +89,10 @@ class KeptSlices:
                 outcomes |= self._folder.read(self._unread.pop()[1])
         return outcomes
 
-    def write(self, outcomes: Outcomes) -> None:
+    def read_under(self, numbers: set[int]) -> Outcomes:
+        self._unread = [each for each in self._unread if each[0] in numbers]
+        return self.read_up_to(max(numbers))
+
+    def write(self, outcomes: Outcomes, *, under: int) -> None:
         with suppress(*FAILURES):
-            self._folder.write(f"{min(outcomes)}-{secrets.token_hex(8)}", outcomes)
+            self._folder.write(f"{under}-{secrets.token_hex(8)}", outcomes)

@@ -10,6 +10,7 @@ from typing import Any
 
 from mapreduce import counting, task
 from mapreduce.formats.read.piece import RecordBlock
+from mapreduce.protocol.plan import Piece
 from mapreduce.runner.bad_records.crash_search import CrashSearch
 from mapreduce.runner.calls.call import CallBlock, calls_of
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
@@ -18,7 +19,7 @@ from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.map_calls import identity
 from mapreduce.runner.record_blocks import Records, Rows
 from mapreduce.runner.sample_reader import SamplePoint, SampleReader
-from mapreduce.runner.sinks import PlainSink, add_output, add_pairs
+from mapreduce.runner.sinks import PlainSink, add_output, add_pairs, capture_for_shuffle
 from mapreduce.runner.slices.opening import StatelessFunction, split_identity
 from mapreduce.runner.yielded_batches import batch_columns
 from mapreduce.spec import Input
@@ -43,8 +44,9 @@ class KeySample(PlainSink):
         self._keys: list[Any] = []
         self._weights: list[float] = []
 
-    def capture(self, value: Any) -> None:
-        """Only keys matter here."""
+    def capture(self, value: Any) -> Any:
+        """Only keys matter here, but a map task may replay the call."""
+        return capture_for_shuffle(value)
 
     def add_batch(self, batch: Any) -> None:
         from mapreduce.arrow.to_python import to_python
@@ -84,6 +86,7 @@ class InputSampler:
         self._searches = context.after_crash and callable(mapper)
         self._weights: dict[int, float] = {}
         """What a block's records stand for, by the number of its first."""
+        self._pieces: dict[int, Piece] = {}
         self._shares, self._mapped = 0.0, 0
 
     def run(self, points: Iterable[SamplePoint]) -> None:
@@ -124,7 +127,14 @@ class InputSampler:
         assert self._chosen is not None
         identity = source, plan.partitions, [split_identity(context, each) for each in plan.splits]
         return StatelessFunction(
-            context, self._functions, self._chosen, "mapper", "sample", identity, self._has_reader
+            context,
+            self._functions,
+            self._chosen,
+            "mapper",
+            "sample",
+            identity,
+            self._has_reader,
+            sampling=(source, lambda call: self._pieces[call.block.first]),
         )
 
     def _blocks(self, points: Iterable[SamplePoint]) -> Iterator[CallBlock]:
@@ -137,19 +147,22 @@ class InputSampler:
             if not (drawn := draw.records[: max(fewest, draw.seen // 4)]):
                 continue
             self._shares += point.share
-            for block in self._as_blocks(path, drawn):
+            for block in self._as_blocks(path, drawn, draw.places):
                 block.first = self._mapped
                 self._weights[block.first] = point.share / len(drawn)
+                self._pieces[block.first] = point.piece
                 self._mapped += block.size
                 if self._searches:
                     self._search.search(block)
                 yield block
 
-    def _as_blocks(self, path: str, drawn: list[Any]) -> list[CallBlock]:
+    def _as_blocks(
+        self, path: str, drawn: list[Any], places: list[tuple[str, int]]
+    ) -> list[CallBlock]:
         if self._rows:
             return [Rows(path, batch, _in_sample, None) for batch in _batches(drawn, self._rows)]
         keys, values = zip(*drawn, strict=True)
-        block = RecordBlock(path, keys, values, range(len(drawn)), "sampled record")
+        block = RecordBlock(path, keys, values, [place for _, place in places], places[0][0])
         return [Records(block, None, saves=True)]
 
 

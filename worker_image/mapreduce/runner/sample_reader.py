@@ -41,6 +41,8 @@ class Draw:
     records: list[Any]
     """Keys with their values, or batches of one row, in random order."""
     seen: int
+    places: list[tuple[str, int]]
+    """Each record's unit and place in its file. Rows have none."""
 
 
 class SampleReader:
@@ -70,7 +72,7 @@ class SampleReader:
             if self._rows
             else reader.blocks(lambda *_: None)
         )
-        kept: list[tuple[float, int, Any]] = []
+        kept: list[tuple[float, int, Any, tuple[str, int]]] = []
         seen = 0
         for block in blocks:
             self._context.progress.tick()
@@ -78,11 +80,13 @@ class SampleReader:
                 ticket = chance.random()
                 if len(kept) < count or ticket > kept[0][0]:
                     add = heapq.heappush if len(kept) < count else heapq.heapreplace
-                    add(kept, (ticket, seen + index, self._record(block, index)))
+                    place = ("", 0) if self._rows else (block.unit, block.places[index])
+                    add(kept, (ticket, seen + index, self._record(block, index), place))
             seen += len(block)
             if point.extent is Extent.FIRST_BLOCK or seen > _MAX_SCANNED_RECORDS * point.share:
                 break
-        return Draw([record for _, _, record in sorted(kept)], seen)
+        kept.sort()
+        return Draw([each[2] for each in kept], seen, [each[3] for each in kept])
 
     def _record(self, block: Any, index: int) -> Any:
         return block.take([index]) if self._rows else (block.keys[index], block.values[index])

@@ -13,7 +13,7 @@ from mapreduce.runner.calls.ordered_calls import WINDOW_BYTES, OrderedCalls
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.slices.keeper import WORTH_KEEPING, Keeper
 from mapreduce.runner.slices.lender import Lender
-from mapreduce.runner.slices.messages import PLACE, SLICE_SECONDS, CallResult, HelperSetup
+from mapreduce.runner.slices.messages import PLACE, WORTH_HELP, CallResult, HelperSetup
 from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, Watch
 from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
 from mapreduce.runner.slices.window import Entry, Window, has_fault
@@ -22,8 +22,6 @@ from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions
 from mapreduce.usercode.exceptions import ExplainedError
 
-WORTH_HELP = SLICE_SECONDS
-"""Seconds of costly calls, before which a task asks for no helper."""
 _STALL_SECONDS = 4.0
 _TICK = 0.05
 _TRIAL_RECORDS, _TRIAL_BYTES = 64, 1 << 20

@@ -1,5 +1,6 @@
 """Decides when a task's new outcomes are written, and finds those of earlier attempts."""
 
+import secrets
 import time
 from collections import deque
 
@@ -8,6 +9,7 @@ import xxhash
 from mapreduce.output.kept_slices import KeptSlices, Outcomes
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.record_blocks import Records
 from mapreduce.runner.slices.packing import pack_arguments, unpack_outcome
 
 WORTH_KEEPING = 0.1
@@ -19,7 +21,7 @@ _CHECK_BYTES = 8
 
 
 class Keeper:
-    """Outcomes are kept with a `check` of their call's arguments, where those could vary."""
+    """Outcomes are kept with a `check` of their record and its place, where those could vary."""
 
     def __init__(self, slices: KeptSlices, *, checks_arguments: bool) -> None:
         self._slices, self._checks_arguments = slices, checks_arguments
@@ -34,8 +36,13 @@ class Keeper:
 
     def check(self, call: Call) -> int:
         """Ask before the call is made, since the function may change its record."""
-        arguments = pack_arguments(call) if self._checks_arguments else None
-        return xxhash.xxh3_64_intdigest(arguments) if arguments else 0
+        if not self._checks_arguments:
+            return 0
+        if (arguments := pack_arguments(call)) is None:
+            return secrets.randbits(64)  # Nothing could show that a later record is the same.
+        block = call.block
+        position = block.records.position(call.index) if isinstance(block, Records) else None
+        return xxhash.xxh3_64_intdigest(repr((block.path, position)).encode() + arguments)
 
     def take(self, number: int, check: int) -> Outcome | None:
         """Ask in rising order."""
@@ -58,4 +65,4 @@ class Keeper:
     def write(self) -> None:
         self._written, self._bytes = time.monotonic(), 0
         if outcomes := dict(self._new.popleft() for _ in range(len(self._new))):
-            self._slices.write(outcomes)
+            self._slices.write(outcomes, under=min(outcomes))

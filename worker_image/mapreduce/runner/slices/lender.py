@@ -10,6 +10,7 @@ import msgspec
 from mapreduce.protocol.slices import MAX_HELPERS, Offer, Slice, SliceExchange
 from mapreduce.runner.slices.messages import (
     SLICE_SECONDS,
+    WORTH_HELP,
     CallResult,
     HelperSetup,
     LentCall,
@@ -20,7 +21,7 @@ from mapreduce.runner.slices.packing import pack_arguments
 from mapreduce.runner.slices.window import Entry, Window
 
 _SLICE_BYTES = 4 << 20
-_SLICE_CALLS = 1000
+_SLICE_CALLS = 3000
 _numbers = itertools.count()
 
 
@@ -52,7 +53,8 @@ class Lender:
         self._is_divided, lends = is_costly, is_costly and not is_failing
         slices = list(filter(None, (self._cut() for _ in range(self._room if lends else 0))))
         calls = len(self._window.waiting) + sum(map(len, self.offered.values()))
-        wanted = min(MAX_HELPERS, math.ceil(calls / self.calls_per_slice)) if lends else 0
+        shares = math.ceil(calls / self.calls_per_slice * SLICE_SECONDS / WORTH_HELP)
+        wanted = min(MAX_HELPERS, calls, shares) if lends else 0
         offer = Offer(self._setup, wanted if is_costly else None, slices, patience, not lends)
         reply = self._exchange.offer(offer)
         self._room = reply.room

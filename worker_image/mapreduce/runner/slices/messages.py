@@ -8,14 +8,16 @@ from msgspec import Struct
 from mapreduce.runner.sinks import capture_for_shuffle
 from mapreduce.values import capture
 
-SLICE_SECONDS = 0.2
-"""The work in a slice. A task's end waits for about one, and each costs a few messages."""
+SLICE_SECONDS = 0.6
+"""The most work in a slice. Its helper then stands idle for a round trip through two agents."""
+WORTH_HELP = 0.2
+"""Seconds of costly calls, before which a task asks for no helper, and for which it asks one."""
 PLACE = "\0place\0"
 """Stands in a helper's error for the record's place, which only the task knows."""
 CAPTURES: dict[str, Callable[[Any], Any]] = {
     "shuffle": capture_for_shuffle,
     "part": capture,
-    "sample": lambda _: None,
+    "sample": capture_for_shuffle,
 }
 
 

@@ -1,26 +1,30 @@
 """Sets up a task's `DividedCalls`: what its helpers are told, and which kept slices are its own."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 from mapreduce.output.kept_slices import KeptSlices, RemoteSliceFolder, SliceFolder
 from mapreduce.output.opening import output_folder
-from mapreduce.protocol.plan import Split
+from mapreduce.protocol.plan import Piece, Split
+from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.slices.divided_calls import DividedCalls
 from mapreduce.runner.slices.keeper import Keeper
 from mapreduce.runner.slices.messages import CAPTURES, HelperSetup
+from mapreduce.runner.slices.sampled_calls import SampledCalls, SampledKeeper, SamplingKeeper
 from mapreduce.spec import Reducer
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
 from mapreduce.usercode.digest import digest
+from mapreduce.usercode.task_facts import TASK_ID
 
 if TYPE_CHECKING:
     from mapreduce.runner.bad_records.crash_search import CrashSearch
 
-_OUTCOME_VERSION = 1
+_OUTCOME_VERSION = 2
 """Raise it when a packed `Outcome`, or the numbering of a task's calls, changes."""
 
 
@@ -36,6 +40,10 @@ class StatelessFunction:
     input_identity: object
     has_reader: bool = False
     """A `reader` is the user's code too, and need not give the same records twice."""
+    split: Split | None = None
+    """A map task's."""
+    sampling: tuple[int, Callable[[Call], Piece]] | None = None
+    """The input that is being sampled, and where each record was drawn."""
 
     def divided_calls(self, own: OrderedCalls) -> DividedCalls:
         plan, function = self.context.plan, self.chosen.to_manifest()
@@ -66,14 +74,27 @@ class StatelessFunction:
         fingerprint = job.fingerprints[plan.step]
         code = fingerprint.map, fingerprint.reduce if self.role == "reducer" else None
         task = self.functions.attempt.index, plan.step, plan.round, plan.previous_counters
-        key = digest((_OUTCOME_VERSION, code, task, self.sink, self.input_identity))
-        folder: SliceFolder | RemoteSliceFolder
+        slices = self._slices(code, task, self.sink, self.input_identity)
+
+        def sampled(source: int) -> SampledCalls:
+            return SampledCalls(self._slices(code, task[1:], "sampled", source), plan)
+
+        # Sampling has an id of its own, and makes up its batches from scattered rows.
+        if TASK_ID not in fingerprint.map and not getattr(self.chosen, "batch_size", None):
+            if self.sampling:
+                return SamplingKeeper(slices, sampled(self.sampling[0]), self.sampling[1])
+            if self.split and plan.boundaries and self.sink == "shuffle":
+                return SampledKeeper(slices, sampled(self.split.input).of_split(self.split))
+        return Keeper(slices, checks_arguments=self.has_reader)
+
+    def _slices(self, *made_by: object) -> KeptSlices:
+        context, key = self.context, digest((_OUTCOME_VERSION, *made_by))
         if context.settings.writes_output or context.slices is None:
             storage = Storage(context.settings.mounts, context.node)
-            folder = SliceFolder(output_folder(context, storage), key)
-        else:
-            folder = RemoteSliceFolder(context.slices.reach_kept, job.output_node, key)
-        return Keeper(KeptSlices(folder), checks_arguments=self.has_reader)
+            return KeptSlices(SliceFolder(output_folder(context, storage), key))
+        assert context.job_plan is not None
+        node = context.job_plan.output_node
+        return KeptSlices(RemoteSliceFolder(context.slices.reach_kept, node, key))
 
 
 def split_identity(context: TaskContext, split: Split) -> object:

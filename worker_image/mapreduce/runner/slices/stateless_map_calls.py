@@ -52,6 +52,7 @@ class StatelessMapCalls(PythonMapCalls):
             "shuffle" if is_shuffled else "part",
             identity,
             has_reader=source.reader is not None,
+            split=self._split,
         )
 
     def _note_unreadable(self, skipped: SkippedRecords, *record: Any) -> None:

@@ -259,7 +259,7 @@ spec:
                           description: Whether the code carries nothing from one record to the next, so
                             that a slow task may be divided and resumed. By default true for a function,
                             and false for a class or a command. A stateless class is made once for each
-                            slot.
+                            slot, and a stateless command runs many times in a task.
                           type: boolean
                         batchSize:
                           description: Call the function with a `pyarrow.RecordBatch` of at most this
@@ -275,8 +275,6 @@ spec:
                       - message: concurrency, rateLimit, retries need a function
                         rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
                           || has(self.retries))
-                      - message: 'stateless: true needs a function'
-                        rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                       - message: batchSize needs a function
                         rule: '!has(self.batchSize) || has(self.__function__)'
                       - message: the only builtin mapper is identity
@@ -698,7 +696,8 @@ spec:
                                 description: Whether the code carries nothing from one record to the next,
                                   so that a slow task may be divided and resumed. By default true for
                                   a function, and false for a class or a command. A stateless class is
-                                  made once for each slot.
+                                  made once for each slot, and a stateless command runs many times in
+                                  a task.
                                 type: boolean
                               batchSize:
                                 description: Call the function with a `pyarrow.RecordBatch` of at most
@@ -714,8 +713,6 @@ spec:
                             - message: concurrency, rateLimit, retries need a function
                               rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
                                 || has(self.retries))
-                            - message: 'stateless: true needs a function'
-                              rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                             - message: batchSize needs a function
                               rule: '!has(self.batchSize) || has(self.__function__)'
                             - message: the only builtin mapper is identity
@@ -894,7 +891,7 @@ spec:
                           description: Whether the code carries nothing from one record to the next, so
                             that a slow task may be divided and resumed. By default true for a function,
                             and false for a class or a command. A stateless class is made once for each
-                            slot.
+                            slot, and a stateless command runs many times in a task.
                           type: boolean
                         batchSize:
                           description: Call the function with a `pyarrow.RecordBatch` of at most this
@@ -910,8 +907,6 @@ spec:
                       - message: concurrency, rateLimit, retries need a function
                         rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
                           || has(self.retries))
-                      - message: 'stateless: true needs a function'
-                        rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                       - message: batchSize needs a function
                         rule: '!has(self.batchSize) || has(self.__function__)'
                       - message: the only builtin mapper is identity
@@ -986,7 +981,7 @@ spec:
                           description: Whether the code carries nothing from one record to the next, so
                             that a slow task may be divided and resumed. By default true for a function,
                             and false for a class or a command. A stateless class is made once for each
-                            slot.
+                            slot, and a stateless command runs many times in a task.
                           type: boolean
                       type: object
                       x-kubernetes-validations:
@@ -996,8 +991,6 @@ spec:
                       - message: concurrency, rateLimit, retries need a function
                         rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
                           || has(self.retries))
-                      - message: 'stateless: true needs a function'
-                        rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                     partitioner:
                       description: '`{builtin: hash}` by default.'
                       properties:

@@ -368,7 +368,8 @@ spec:
                                   description: Whether the code carries nothing from one record to the
                                     next, so that a slow task may be divided and resumed. By default true
                                     for a function, and false for a class or a command. A stateless class
-                                    is made once for each slot.
+                                    is made once for each slot, and a stateless command runs many times
+                                    in a task.
                                   type: boolean
                                 batchSize:
                                   description: Call the function with a `pyarrow.RecordBatch` of at most
@@ -384,8 +385,6 @@ spec:
                               - message: concurrency, rateLimit, retries need a function
                                 rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
                                   || has(self.retries))
-                              - message: 'stateless: true needs a function'
-                                rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                               - message: batchSize needs a function
                                 rule: '!has(self.batchSize) || has(self.__function__)'
                               - message: the only builtin mapper is identity
@@ -819,7 +818,8 @@ spec:
                                         description: Whether the code carries nothing from one record
                                           to the next, so that a slow task may be divided and resumed.
                                           By default true for a function, and false for a class or a command.
-                                          A stateless class is made once for each slot.
+                                          A stateless class is made once for each slot, and a stateless
+                                          command runs many times in a task.
                                         type: boolean
                                       batchSize:
                                         description: Call the function with a `pyarrow.RecordBatch` of
@@ -835,8 +835,6 @@ spec:
                                     - message: concurrency, rateLimit, retries need a function
                                       rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
                                         || has(self.retries))
-                                    - message: 'stateless: true needs a function'
-                                      rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                                     - message: batchSize needs a function
                                       rule: '!has(self.batchSize) || has(self.__function__)'
                                     - message: the only builtin mapper is identity
@@ -1022,7 +1020,8 @@ spec:
                                   description: Whether the code carries nothing from one record to the
                                     next, so that a slow task may be divided and resumed. By default true
                                     for a function, and false for a class or a command. A stateless class
-                                    is made once for each slot.
+                                    is made once for each slot, and a stateless command runs many times
+                                    in a task.
                                   type: boolean
                                 batchSize:
                                   description: Call the function with a `pyarrow.RecordBatch` of at most
@@ -1038,8 +1037,6 @@ spec:
                               - message: concurrency, rateLimit, retries need a function
                                 rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
                                   || has(self.retries))
-                              - message: 'stateless: true needs a function'
-                                rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                               - message: batchSize needs a function
                                 rule: '!has(self.batchSize) || has(self.__function__)'
                               - message: the only builtin mapper is identity
@@ -1116,7 +1113,8 @@ spec:
                                   description: Whether the code carries nothing from one record to the
                                     next, so that a slow task may be divided and resumed. By default true
                                     for a function, and false for a class or a command. A stateless class
-                                    is made once for each slot.
+                                    is made once for each slot, and a stateless command runs many times
+                                    in a task.
                                   type: boolean
                               type: object
                               x-kubernetes-validations:
@@ -1126,8 +1124,6 @@ spec:
                               - message: concurrency, rateLimit, retries need a function
                                 rule: has(self.__function__) || !(has(self.concurrency) || has(self.rateLimit)
                                   || has(self.retries))
-                              - message: 'stateless: true needs a function'
-                                rule: has(self.__function__) || !has(self.stateless) || !self.stateless
                             partitioner:
                               description: '`{builtin: hash}` by default.'
                               properties:

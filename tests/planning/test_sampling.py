@@ -106,7 +106,7 @@ def test_the_sample_is_small_and_the_same_every_time(stage, monkeypatch):
     assert len(seen) / 2 < len(KEYS) / 7
 
 
-def test_bad_records_in_the_sample_are_left_to_the_map_tasks(stage):
+def test_bad_records_in_the_sample_are_left_to_the_map_tasks(jobs):
     source = """
         import os
         def mapper(_, number):
@@ -115,9 +115,11 @@ def test_bad_records_in_the_sample_are_left_to_the_map_tasks(stage):
             yield 0 // (number - 6) + number, None
         """
     lines = "".join(f"{number}\n" for number in range(20)) + "{broken\n"
-    job = stage(source, {"in/a.jsonl": lines}, steps=sorting(), faults={"maxSkippedRecords": 3})
-    assert job.run(after_crash=True) == [str(n) for n in range(20) if n not in (5, 6)]
-    assert all(job.parts())
+    jobs.write({"in/a.jsonl": lines})
+    # The sample is searched only once it has killed a process.
+    result = jobs.run(source, steps=sorting(), faults={"maxSkippedRecords": 3}, processes=1)
+    assert result.succeeded().lines == [str(n) for n in range(20) if n not in (5, 6)]
+    assert all(result.parts.values())
 
 
 def test_an_empty_input(stage):

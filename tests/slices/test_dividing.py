@@ -34,6 +34,7 @@ def test_a_slow_last_tenth_is_shared_with_a_stateless_class_made_once_for_each_s
     assert not result.status.counters
 
 
+@pytest.mark.soak
 def test_async_calls_are_shared_and_a_helpers_exception_names_its_record(jobs):
     jobs.write({"in/a": numbers(600)})
     code = """
@@ -90,12 +91,10 @@ def test_range_sampling_is_shared_and_no_map_task_repeats_it(jobs):
     def mapper(key, line):
         pay(line, 0.03)
         task.count("mapped")
-        yield int(line), {"n": [line]}
+        yield int(line), line
     """
     result = jobs.run(costly(jobs, code), steps=[BY_RANGE], processes=2).succeeded()
-    assert [line.replace(" ", "") for line in result.lines] == [
-        f'{n}\t{{"n":["{n}"]}}' for n in range(100)
-    ]
+    assert result.lines == [f"{n}\t{n}" for n in range(100)]
     assert len(processes(jobs)) == 2 and not repeated(jobs)
     assert result.status.counters == {"mapped": 100}
 
@@ -118,6 +117,13 @@ def test_a_mapper_that_reads_its_tasks_id_never_yields_that_of_sampling(jobs):
     code = "def mapper(key, line): pay(line, 0.008); yield int(line), task.id"
     result = jobs.run(costly(jobs, code), steps=[BY_RANGE]).succeeded()
     assert result.lines == [f"{n}\ts0-map-00000" for n in range(20)]
+
+
+def test_a_reader_may_give_no_records(jobs):
+    jobs.write({"in/a": "skip\n"})
+    code = "def read(file): return []\ndef mapper(key, value): yield key, value"
+    inputs = [{"path": "in", "reader": "read"}]
+    assert not jobs.run(code, steps=MAP, inputs=inputs).succeeded().lines
 
 
 def test_a_class_is_not_divided_and_the_status_names_the_field(jobs):

@@ -102,7 +102,7 @@ def test_the_commands_go_from_one_cloud_to_the_other(gcs, azure, jobs):
     assert shell("cat", f"{gcs.path}/copy").lines == ["x!\t2", "y!\t1"]
 
 
-@on(*CLOUDS)
+@on(*WRITABLE)
 def test_finished_records_outlive_a_failed_job(jobs, folder):
     code = """
 def mapper(key, line):

@@ -343,7 +343,7 @@ class Master:
             self.job.warn(
                 "TaskNotDivided",
                 f"a slow task cannot be divided among the idle slots, because {field} is false. "
-                "Python code that carries nothing from one record to the next may set it to true",
+                "Code that carries nothing from one record to the next may set it to true",
             )
 
     def _note_owner(self, outcome: Success | Failure) -> None:

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.plan import InputFile, Split
@@ -12,7 +12,7 @@ from mapreduce.runner.sinks import ShuffleSink, Sink
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MergedInput
 from mapreduce.shuffle.map_output import Partitioner
-from mapreduce.spec import Input, Step
+from mapreduce.spec import Input, Reducer, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
 
@@ -75,6 +75,12 @@ class Runner(ABC):
 
     @abstractmethod
     def reduce_calls(self, merge_again: Merge, input_digest: int) -> ReduceCalls: ...
+
+    @abstractmethod
+    def to_help_with(
+        self, role: Literal["mapper", "reducer"], chosen: Reducer
+    ) -> UserFunction | str:
+        """What a helper calls with the arguments in a slice."""
 
     @abstractmethod
     def map_sample(

@@ -1,7 +1,7 @@
 """The runner of a step that has only Python functions and builtins."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls, Runner
@@ -12,7 +12,7 @@ from mapreduce.runner.slices.stateless_map_calls import StatelessMapCalls
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
 from mapreduce.shuffle.map_output import Partitioner
-from mapreduce.spec import Input
+from mapreduce.spec import Input, Reducer
 from mapreduce.usercode.calling import UserFunction
 
 if TYPE_CHECKING:
@@ -50,6 +50,11 @@ class PythonRunner(Runner):
     def reduce_calls(self, merge_again: Merge, input_digest: int) -> ReduceCalls:
         reducer = self.reducer()
         return PythonReduceCalls(self.context, self.functions, reducer, merge_again, input_digest)
+
+    def to_help_with(
+        self, role: Literal["mapper", "reducer"], chosen: Reducer
+    ) -> UserFunction | str:
+        return self.reducer() if role == "reducer" else self.functions.choose(role, chosen)
 
     def map_sample(
         self, source: Input, points: Iterable["SamplePoint"], sample: "KeySample"

@@ -73,18 +73,12 @@ _CALLS_NEED_FUNCTION = (
     "has(self.function) || !(" + " || ".join(f"has(self.{name})" for name in CALL_FIELDS) + ")",
     f"{', '.join(CALL_FIELDS)} need a function",
 )
-_STATELESS_NEEDS_FUNCTION = (
-    "has(self.function) || !has(self.stateless) || !self.stateless",
-    "stateless: true needs a function",
-)
 
 
 class Reducer(Function):
     """A reducer."""
 
-    model_config = rules(
-        _exactly_one(*Function.alternatives), _CALLS_NEED_FUNCTION, _STATELESS_NEEDS_FUNCTION
-    )
+    model_config = rules(_exactly_one(*Function.alternatives), _CALLS_NEED_FUNCTION)
 
     concurrency: int | None = Field(None, ge=1, le=10_000)
     """The calls in flight in each slot: 16 by default for an `async def`, and otherwise 1. A plain
@@ -96,15 +90,14 @@ class Reducer(Function):
     stateless: bool | None = None
     """Whether the code carries nothing from one record to the next, so that a slow task may be
     divided and resumed. By default true for a function, and false for a class or a command. A
-    stateless class is made once for each slot."""
+    stateless class is made once for each slot, and a stateless command runs many times in a
+    task."""
 
     @model_validator(mode="after")
     def _calls_need_a_function(self) -> Self:
         is_set = any(getattr(self, to_snake(name)) is not None for name in CALL_FIELDS)
         if is_set and self.function is None:
             raise ValueError(_CALLS_NEED_FUNCTION[1])
-        if self.stateless and self.function is None:
-            raise ValueError(_STATELESS_NEEDS_FUNCTION[1])
         return self
 
 
@@ -114,7 +107,6 @@ class Mapper(Reducer):
     model_config = rules(
         _exactly_one(*Function.alternatives),
         _CALLS_NEED_FUNCTION,
-        _STATELESS_NEEDS_FUNCTION,
         ("!has(self.batchSize) || has(self.function)", "batchSize needs a function"),
         ("!has(self.builtin) || self.builtin == 'identity'", "the only builtin mapper is identity"),
     )

@@ -93,6 +93,7 @@ class Step(Model):
     def check_commands(self, inputs: Iterable[Input]) -> None:
         """Raises a `ValueError` that starts with a field's name."""
         streaming = self.streaming
+        divides_lines = self.reducer and self.reducer.command and self.reducer.stateless
         if any(source.limit and self.mapper_command(source) for source in inputs):
             raise ValueError("mapper is a command, whose input can have no limit")
         if not self.has_command(inputs):
@@ -108,6 +109,11 @@ class Step(Model):
         elif streaming and not self.reducer and (streaming.partition_by or streaming.sort_by):
             raise ValueError(
                 "streaming.partitionBy and sortBy need a shuffle: add reducer: {builtin: identity}"
+            )
+        elif streaming and (streaming.partition_by or streaming.sort_by) and divides_lines:
+            raise ValueError(
+                "reducer.stateless: with streaming.partitionBy or sortBy, only the command knows "
+                "which lines belong together, so it cannot be divided"
             )
 
     @model_validator(mode="after")

@@ -1,6 +1,7 @@
 """A command as a task's mapper or reducer."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 
 from mapreduce.formats.read.as_lines import count_lines
@@ -14,28 +15,41 @@ from mapreduce.shuffle import MergedInput
 from mapreduce.shuffle.loops import rejoin_lines
 from mapreduce.spec.streaming import LineCut, Streaming
 from mapreduce.streaming.commands import Commands
+from mapreduce.streaming.divided_command import DividedCommand
 from mapreduce.streaming.line_shuffle import LineShuffle
 from mapreduce.streaming.shuffle_keys import ByteKeys
 
 
 class CommandMapCalls:
-    def __init__(self, commands: Commands, text: str, reader: SplitReader) -> None:
-        self.records = 0
+    def __init__(
+        self, commands: Commands, text: str, reader: SplitReader, divided: DividedCommand | None
+    ) -> None:
+        self.records, self._divided = 0, divided
         self._commands, self._text, self._reader = commands, text, reader
 
     def position(self) -> tuple[int, float]:
-        return self.records, self._reader.bytes_done / max(1, self._reader.bytes_total)
+        return self.records, self._divided.fraction if self._divided else self._read()
+
+    def _read(self) -> float:
+        return self._reader.bytes_done / max(1, self._reader.bytes_total)
 
     def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
         """Only records that cannot be read are skipped: a command does not say where it failed."""
         on_bad = skipped.add_unreadable if skipped.limit else None
         settings = self._commands.settings
-        for data in self._commands.run("mapper", self._text, self._input(on_bad)):
+
+        def write(data: bytes) -> None:
             if isinstance(sink, LineShuffle):
                 sink.add_lines(data)
             else:
                 assert isinstance(sink, PartSink)
                 _write_printed(sink, data, settings.map_output, settings)
+
+        if self._divided:
+            self._divided.run(self._input(on_bad), self._read, write)
+            return
+        for data in self._commands.run("mapper", self._text, self._input(on_bad)):
+            write(data)
 
     def find_crashes(self, skipped: SkippedRecords) -> Crashes:
         return {}
@@ -52,11 +66,15 @@ class CommandMapCalls:
 class CommandReduceCalls:
     """With no `text`, the lines are written as they are."""
 
-    def __init__(self, commands: Commands, text: str | None, keys: ByteKeys) -> None:
+    def __init__(
+        self, commands: Commands, text: str | None, keys: ByteKeys, divided: DividedCommand | None
+    ) -> None:
+        self._divided = divided
         self._commands, self._text, self._keys = commands, text, keys
 
     def position(self, merged: MergedInput) -> tuple[int, float]:
-        return merged.position()
+        steps, fraction = merged.position()
+        return steps, self._divided.fraction if self._divided else fraction
 
     def run(
         self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
@@ -66,7 +84,11 @@ class CommandReduceCalls:
             for data in self._keys.lines(merged, settings.output_separator.encode()):
                 sink.add_lines(data)
             return
-        lines = self._keys.lines(merged, settings.reduce_input_separator.encode())
+        lines = self._keys.lines(merged, joint := settings.reduce_input_separator.encode())
+        if self._divided:
+            write = partial(_write_printed, sink, cut=settings.reduce_output, settings=settings)
+            self._divided.run(lines, lambda: merged.position()[1], write, joint)
+            return
         first = next(lines, b"")
         # Hadoop runs a reducer that has no input, and then heeds only its exit status.
         lines = chain([first], lines)

@@ -58,6 +58,15 @@ class CommandEnvironment:
             "mapreduce_map_input_length": length,
         }
 
+    def to_adopt(self) -> dict[str, object]:
+        """The variables that a helper, which has no plan, cannot make for itself."""
+        plan = self._context.plan
+        counts = {"mapreduce_job_maps": len(plan.splits), "mapreduce_job_reduces": plan.partitions}
+        return self._input | counts
+
+    def adopt(self, path: str, variables: dict[str, object]) -> None:
+        self.input_path, self._input = path, variables
+
     @contextmanager
     def folder(self) -> Iterator[Path]:
         """The command's own, so that files it writes meet no other task's."""

@@ -2,20 +2,22 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from mapreduce.formats.read.as_lines import pairs_as_lines, records_as_lines
 from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls
 from mapreduce.runner.python_runner import PythonRunner
+from mapreduce.runner.slices.opening import StatelessFunction, split_identity
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
 from mapreduce.shuffle.portable.lines import line_pairs
-from mapreduce.spec import Input
+from mapreduce.spec import Input, Reducer
 from mapreduce.spec.streaming import Streaming
 from mapreduce.streaming.command_calls import CommandMapCalls, CommandReduceCalls
 from mapreduce.streaming.commands import Commands
+from mapreduce.streaming.divided_command import DividedCommand, as_function
 from mapreduce.streaming.line_shuffle import LineShuffle
 from mapreduce.streaming.python_functions import as_reducer
 from mapreduce.streaming.shuffle_keys import Partitioner, choose_partitioner, keying
@@ -38,7 +40,9 @@ class StreamingRunner(PythonRunner):
 
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls:
         if text := self.step.mapper_command(reader.source):
-            return CommandMapCalls(self._commands(split), text, reader)
+            commands, chosen = self._commands(split), reader.source.mapper or self.step.mapper
+            divided = self._divided(commands, chosen, "mapper", split_identity(self.context, split))
+            return CommandMapCalls(commands, text, reader, divided)
         return super().map_calls(split, reader)
 
     def partitioning(self) -> tuple[KeyOrder, Partitioner]:
@@ -52,11 +56,20 @@ class StreamingRunner(PythonRunner):
         chosen, keys = self.step.reducer, keying(self.step)
         assert chosen is not None
         if chosen.command or chosen.builtin == "identity":
-            return CommandReduceCalls(self._commands(), chosen.command, keys)
+            commands, identity = self._commands(), (self.plan.partitions, input_digest)
+            divided = self._divided(commands, chosen, "reducer", identity)
+            return CommandReduceCalls(commands, chosen.command, keys, divided)
         return super().reduce_calls(merge_again, input_digest)
 
     def reducer(self) -> UserFunction:
         return as_reducer(keying(self.step), super().reducer())
+
+    def to_help_with(
+        self, role: Literal["mapper", "reducer"], chosen: Reducer
+    ) -> UserFunction | str:
+        if chosen.command:
+            return as_function(self.context, self._commands(), role, chosen.command)
+        return super().to_help_with(role, chosen)
 
     def map_sample(
         self, source: Input, points: Iterable["SamplePoint"], sample: "KeySample"
@@ -91,6 +104,21 @@ class StreamingRunner(PythonRunner):
             for data in [*self._printed_for_sample, pairs_as_lines(yielded, [None] * len(yielded))]
             for key, _ in line_pairs(data, cut.separator.encode(), cut.key_fields)
         ], keys.order
+
+    def _divided(
+        self,
+        commands: Commands,
+        chosen: Reducer | None,
+        role: Literal["mapper", "reducer"],
+        identity: object,
+    ) -> DividedCommand | None:
+        if not (chosen and chosen.command and chosen.stateless):
+            return None
+        # Where batches end follows from how the input was read, so their outcomes are checked.
+        stateless = StatelessFunction(
+            self.context, self.functions, chosen, role, "part", identity, has_reader=True
+        )
+        return DividedCommand(stateless, commands)
 
     def _commands(self, split: Split | None = None) -> Commands:
         commands = Commands(self.context, self.step, self.functions.attempt)

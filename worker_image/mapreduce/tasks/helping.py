@@ -45,12 +45,11 @@ def run_helper(attempt: AttemptId, context: TaskContext) -> None:
     plan = msgspec.structs.replace(plan, previous_counters=setup.previous_counters)
     context = dataclasses.replace(context, stage_plan=plan)
     chosen = Mapper.model_validate(setup.function)
-    skips = setup.sink == "sample" or bool(context.spec.faults.max_skipped_records)
+    may_skip = bool(context.spec.faults.max_skipped_records and not chosen.command)
+    skips = setup.sink == "sample" or may_skip
     with user_code(context, plan, attempt) as functions:
-        runner, explainer = runner_for(context, functions), functions.explainer
-        function = (
-            runner.reducer() if setup.role == "reducer" else functions.choose("mapper", chosen)
-        )
+        explainer = functions.explainer
+        function = runner_for(context, functions).to_help_with(setup.role, chosen)
         assert callable(function)
         policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         folder = context.attempt_folder

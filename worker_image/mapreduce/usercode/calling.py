@@ -53,7 +53,7 @@ class Functions:
     def is_stateless(self, chosen: Reducer | None) -> bool:
         """False for a builtin too, which is never costly."""
         if chosen is None or chosen.function is None:
-            return False
+            return bool(chosen and chosen.command and chosen.stateless)
         is_class = inspect.isclass(find(self._module, chosen.function))
         return not is_class if chosen.stateless is None else chosen.stateless
 

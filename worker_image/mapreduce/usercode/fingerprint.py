@@ -160,9 +160,11 @@ class _Steps:
     ) -> tuple[set[str], task_facts.Reads]:
         """The files that only other commands run, and what else these functions may read.
 
-        Only for a cache is it worth reading the programs to find out.
+        That is worth finding out only for a cache, or for a mapper whose sampled calls are reused.
         """
-        if not self._spec.cache:
+        steps = self._spec.steps or []
+        samples = any(step.partitioner and step.partitioner.builtin == "range" for step in steps)
+        if not self._spec.cache and (commands or not samples):
             return set(), task_facts.Reads(set(), {"*"} if commands else uses.params)
         tops = {name.partition(".")[0] for name in uses.imports}
         read = task_facts.read_by_functions(uses, filter(self._modules.libraries, tops))

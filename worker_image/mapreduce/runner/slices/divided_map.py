@@ -43,7 +43,8 @@ class DividedMap:
         if not own.policy.is_plain:
             replay.add_all(divided.outcomes(calls_of(blocks)))
             return
-        self._blocks = blocks
+        # A `reader` may end with no records in hand. An empty batch is still a call.
+        self._blocks = (block for block in blocks if block.size or block.is_batch)
         while self._next_block() is not None:
             replay.add_all(divided.outcomes(self._costly_calls()))
             replay.flush()

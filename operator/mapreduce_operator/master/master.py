@@ -117,6 +117,7 @@ class Master:
                 self._pool.dismiss(hello.worker)
             else:
                 self._pool.admit(hello, self._tracker.clock)
+                self.wanted.note_joined(hello.worker)
 
     def report(self, name: str, report: Report, now: float) -> None:
         worker = self._pool.workers.get(name)

@@ -61,6 +61,11 @@ class WantedWorkers:
             elif worker.name in pool.workers:
                 self._retire(worker)
 
+    def note_joined(self, name: str) -> None:
+        """The order to end its slots may have been lost with its last stream."""
+        if name in self._leaving:
+            self._leaving[name] = False
+
     def _retire(self, worker: Worker) -> None:
         told = self._leaving.get(worker.name, False)
         if worker.connection is not Connection.READY:

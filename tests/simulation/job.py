@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 
 from msgspec import msgpack
@@ -58,6 +58,10 @@ class ModelJob:
         self.cluster, random = cluster, cluster.random
         self.deterministic = random.random() < 0.5
         self.steps = [random_step(random) for _ in range(random.choice([1, 1, 2]))]
+        if len(self.steps) == 2 and Random(f"loop {self.steps}").random() < 0.5:
+            # A round of two steps. They share one `repeat`, which the last one shows.
+            self.steps[1].repeat["after"] = "step-1"
+            self.steps.append(replace(self.steps[1], reduces=self.steps[0].reduces, edits=[]))
         self.always_raises = random.random() < 0.05 and self.steps[-1].maps > 0
         """A task of the last stage raises until a retry mends it."""
         self.step_workers = Random(str(self.steps)).choices(STEP_WORKERS, k=len(self.steps))
@@ -82,15 +86,21 @@ class ModelJob:
         self.commit_unchecked = False
         """The job failed without finding its `_SUCCESS`. A retry's clean-up has to find it."""
 
+    def round_of(self, number):
+        return [n for n, step in enumerate(self.steps) if step.repeat is self.steps[number].repeat]
+
     @property
     def stages(self):
         """The step and round of each stage, in order."""
-        return [(n, round_) for n, step in enumerate(self.steps) for round_ in range(step.rounds)]
+        places = [(n, round_) for n, step in enumerate(self.steps) for round_ in range(step.rounds)]
+        return sorted(places, key=lambda place: (self.round_of(place[0]), place[1]))
 
     @property
     def described_steps(self):
-        pairs = zip(self.steps, self.step_workers, strict=True)
-        return [{"repeat": step.repeat, "workers": workers} for step, workers in pairs]
+        return [
+            {"repeat": self.steps[n].repeat if n == self.round_of(n)[-1] else None, "workers": own}
+            for n, own in enumerate(self.step_workers)
+        ]
 
     def check_kind(self, worker, assignment):
         work, stage = assignment.work, assignment.attempt.stage
@@ -163,7 +173,8 @@ class ModelJob:
             assert worker.node in self.cluster.writer_nodes
             self.receipts[attempt.stage, work.index, worker.name, digest] = task.fetched
         # After `atMax: stop`, the last round still moves.
-        if work == Map(0) and (round_ + 1 < step.rounds or "atMax" in step.repeat):
+        moves = round_ + 1 < step.rounds or "atMax" in step.repeat
+        if moves and work == Map(0) and number == self.round_of(number)[0]:
             counters["moved"] = 1
         counts = Counts(input_records=1) if isinstance(work, Map) else Counts(output_records=1)
         return Success(counts, counters, digest)
@@ -180,12 +191,14 @@ class ModelJob:
             ran = (status.completion_time - status.start_time).total_seconds()
             assert ran >= self.cluster.shortest_deadline - 1
         elif reason == "NotSettled":
-            step = self.steps[Checkpoint.unpack(status.checkpoint).progress.step]
+            step = self.steps[number := Checkpoint.unpack(status.checkpoint).progress.step]
             assert step.repeat["max"] < step.rounds
             if self.cluster.random.random() < 0.5:
                 step.repeat["max"] += 1
             else:
-                step.repeat["atMax"], step.rounds = "stop", step.repeat["max"]
+                step.repeat["atMax"] = "stop"
+                for each in self.round_of(number):
+                    self.steps[each].rounds = step.repeat["max"]
         elif self.commit_unchecked:
             assert status.message.startswith("it failed this time"), status.message
         elif self.always_raises and "always" in status.message:
@@ -245,9 +258,9 @@ class ModelJob:
         stale, edited = None, False
         for number, rounds in enumerate(work.finished_rounds):
             step, stage = self.steps[number], self.output.sealed.get((number, rounds - 1))
-            edited |= bool(step.edits)
+            edited |= any(self.steps[each].edits for each in self.round_of(number))
             if edited and self.versions.get(stage) != step.version(retry):
-                stale = StaleStep(number, "its code changed")
+                stale = StaleStep(self.round_of(number)[0], "its code changed")
                 break
         kept = work.finished_rounds[: stale.step if stale else None]
         self.output.drop(work.stage, dict(enumerate(kept)))

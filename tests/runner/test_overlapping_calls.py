@@ -18,6 +18,7 @@ from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.record_blocks import Records
 from mapreduce.usercode.exceptions import ErrorExplainer
 from mapreduce.values import capture
+from tests.slices.costly import calls, costly
 
 FILES = {
     f"in/{name}.jsonl": "".join(
@@ -254,3 +255,15 @@ def test_a_plain_wrapper_around_an_async_function_is_explained(jobs):
     jobs.write({"in": "a\n"})
     code = "async def ask(_, line): yield line, 1\nmapper = lambda *record: ask(*record)"
     jobs.run(code).failed("a decorator's wrapper must be `async def` too")
+
+
+def test_calls_to_a_service_are_kept_however_soon_the_attempt_fails(jobs):
+    jobs.write({"in": "a\nb\nrefused\n"})
+    code = """
+    async def mapper(_, line):
+        pay(line, 0)
+        assert line != "refused"
+        yield line, 1
+    """
+    jobs.run(costly(jobs, code)).failed("AssertionError")
+    assert calls(jobs) == {"a": 1, "b": 1, "refused": 4}

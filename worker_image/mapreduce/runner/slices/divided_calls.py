@@ -65,7 +65,9 @@ class DividedCalls:
     def __exit__(self, *_: object) -> None:
         self._ending.set()
         self._thread.join()
-        if self._keeper and self.pace.costly_seconds >= WORTH_KEEPING:
+        # A service may charge for a call, however quick it was.
+        is_worth = self.pace.costly_seconds >= WORTH_KEEPING or not self.own.policy.is_inline
+        if self._keeper and is_worth:
             self._keeper.write()
 
     @property

@@ -21,6 +21,7 @@ def mapper(_, line):
 
 
 def test_a_slow_job_outlives_every_worker_and_the_operator(space, operator):
+    operator.await_standby()  # An earlier test may have killed it.
     space.write({"in/a": "".join(f"{n}\n" for n in range(RECORDS)), "calls": ""})
     (space.folder / "calls").chmod(0o666)
     job = space.start(CODE, steps=[{"mapper": {"function": "mapper"}}], workers={"count": WORKERS})

@@ -56,7 +56,7 @@ def test_the_worker_of_a_divided_task_is_lost(jobs):
 def test_the_backup_of_a_stalled_task_replays_its_slices(jobs):
     running, owner, early = start_until_kept(jobs)
     owner.suspend()
-    assert assert_ends_well(jobs, running, early).status.map.backups
+    assert assert_ends_well(jobs, running, early).status.steps[0].map.backups
 
 
 def test_a_retry_with_a_mended_reducer_maps_nothing_again(jobs):

@@ -42,6 +42,7 @@ def await_commit(space):
     wait_until((space.folder / "at-commit").exists, "the commit", PATIENCE)
 
 
+@pytest.mark.soak
 def test_evictions_never_end_a_job(space, clean):
     job = CuedJob(space, clean, workers=ONE).start()
     held = len(job.halfway_through_maps(workers=1))

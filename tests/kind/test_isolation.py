@@ -5,6 +5,7 @@ import json
 import pickle
 
 import msgspec
+import pytest
 
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Hello
@@ -36,6 +37,7 @@ def test_what_the_chart_does_not_allow_is_refused(new_space):
     assert_refused(new_space(restricted=False), FORBIDDEN)
 
 
+@pytest.mark.soak
 def test_what_the_charts_template_has_is_not_lent_to_jobs(new_space, operator):
     space = new_space(restricted=False)
     with operator.configured(workers={"template": {"spec": CHART_POD}}):

@@ -45,6 +45,7 @@ def seconds_to_next_map(job, since):
 
 
 def test_the_operator_is_killed_in_each_phase(space, operator, clean):
+    operator.await_standby()
     job = CuedJob(space, clean).start()
     job.halfway_through_maps()
     operator.kill_leader()
@@ -54,6 +55,7 @@ def test_the_operator_is_killed_in_each_phase(space, operator, clean):
     assert assert_undisturbed(job).epoch == 3
 
 
+@pytest.mark.soak
 def test_the_operator_is_killed_while_planning_and_while_committing(space, operator, clean):
     operator.restart()  # Pods that were killed before would be restarted only after a pause.
     job = CuedJob(space, clean, code=HOLD_PLAN_AND_COMMIT, workers={"count": 1}).allow().start()
@@ -73,6 +75,7 @@ def test_the_operator_is_killed_while_planning_and_while_committing(space, opera
     assert not job.repeated()
 
 
+@pytest.mark.soak
 def test_the_kubelet_restarts_an_operator_whose_loop_is_stuck(space, operator, clean):
     operator.restart()
     job = CuedJob(space, clean).start()
@@ -92,7 +95,7 @@ def test_the_kubelet_restarts_an_operator_whose_loop_is_stuck(space, operator, c
 
 
 def test_a_frozen_leader_is_replaced_and_does_no_harm_when_it_wakes(space, operator, clean):
-    operator.await_standby()
+    operator.restart()
     job = CuedJob(space, clean).start()
     job.halfway_through_maps()
     old = operator.leader()

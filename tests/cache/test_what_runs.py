@@ -189,3 +189,12 @@ def test_a_command_runs_again_only_if_its_own_files_or_variables_change(daily):
     assert daily.check(params={"tag": "a"}) == {"reducer"}
     assert daily.use[0].reason == "the file `reduce.sh` changed"
     assert daily.check(params={"tag": "b"}) == {"01", "02", "04", "06", "reducer"}
+
+
+def test_single_files_are_restored_under_their_own_names(daily):
+    daily.code += "def page(offset, line):\n    yield f'part-1/{task.input_path}.{offset}', b'x'\n"
+    daily.spec = {"steps": [{"mapper": {"function": "page"}}], "output": {"format": "files"}}
+    daily.run()
+    daily.add(1)
+    daily.check()
+    assert (daily.use[0].maps_reused, daily.use[0].maps_run) == (3, 1)

@@ -1,7 +1,11 @@
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from mapreduce.errors import JobError
+from mapreduce.usercode.main_guard import importing_code, refuse_to_start_from_an_import
 
 SCRIPT = """
 import pathlib, mapreduce_operator
@@ -31,3 +35,11 @@ def test_a_script_that_starts_its_job_on_import_is_told_of_the_guard(jobs, seque
     assert ended.returncode == 1
     assert 'under `if __name__ == "__main__":`' in ended.stderr
     assert (jobs.folder / "starts").read_text() == "xx"
+
+
+def test_only_threads_from_before_an_import_may_start_a_job_during_it():
+    with ThreadPoolExecutor(1) as earlier, ThreadPoolExecutor(1) as later:
+        earlier.submit(refuse_to_start_from_an_import).result()
+        with importing_code():
+            assert earlier.submit(refuse_to_start_from_an_import).exception() is None
+            assert isinstance(later.submit(refuse_to_start_from_an_import).exception(), JobError)

@@ -17,10 +17,12 @@ from typing import Any, TypeVar
 
 import cloudpickle
 
+from mapreduce import task
 from mapreduce.pipeline import records
 from mapreduce.pipeline.operation import Operation
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.fingerprint import Reach
+from mapreduce.usercode.syntax import Uses
 
 _CODE_FIELDS = (
     *("code", "consts", "names", "varnames", "freevars", "cellvars", "flags", "exceptiontable"),
@@ -87,16 +89,44 @@ def reach_of(operations: Sequence[Operation]) -> Reach:
     try:
         chain = [(each.kind, walk.digest(each.argument)) for each in operations]
     except Exception:  # Not all that was unpickled can be pickled again.
-        return Reach([(_UNREADABLE, os.urandom(8))], set(), reads_params=True)
+        return Reach([(_UNREADABLE, os.urandom(8))], Uses(params={"*"}))
     parts = [*walk.parts, ("the list of operations", chain)]
-    return Reach(parts, walk.imports, "params" in walk.names, frozenset(walk.names))
+    return Reach(parts, walk.uses)
+
+
+def _note_task_reads(code: CodeType, names: set[str], uses: Uses) -> None:
+    """`names` are those under which the code may have `task`."""
+    steps = [(each.opname.replace("METHOD", "ATTR"), each.argval) for each in dis.Bytecode(code)]
+    for at, (operation, argument) in enumerate(steps):
+        following = steps[at + 1 : at + 5]
+        if argument == "params" and operation in ("LOAD_ATTR", "IMPORT_FROM"):
+            uses.params.add(_key_looked_up(following))
+        elif operation == "IMPORT_FROM":
+            is_renamed = argument == "task" and following[0][1] != "task"
+            uses.task.add("*" if is_renamed else argument)
+        elif "LOAD_" in operation and operation not in ("LOAD_CONST", "LOAD_CLOSURE"):
+            # One instruction may load two variables.
+            loaded = argument if isinstance(argument, tuple) else (argument,)
+            if names.intersection(loaded):
+                is_attribute = following[0][0] == "LOAD_ATTR" and loaded[-1] in names
+                uses.task.add(following[0][1] if is_attribute else "*")
+
+
+def _key_looked_up(steps: list[tuple[str, Any]]) -> str:
+    """Of `["key"]`, `.get("key")` or `.get("key", CONSTANT)`. For anything else, `*`."""
+    match steps:
+        case [("LOAD_CONST", str(key)), ("BINARY_SUBSCR", _), *_]:
+            return key
+        case [("LOAD_ATTR", "get"), ("LOAD_CONST", str(key)), *rest]:
+            operations = [operation for operation, _ in rest if operation != "LOAD_CONST"]
+            return key if operations[:1] in (["PRECALL"], ["CALL"]) else "*"
+    return "*"
 
 
 class _Walk:
     def __init__(self) -> None:
         self.parts: list[tuple[str, object]] = []
-        self.imports: set[str] = set()
-        self.names: set[str] = set()
+        self.uses = Uses()
         self._numbers: dict[int, int] = {}
 
     def digest(self, value: Any) -> str:
@@ -110,22 +140,25 @@ class _Walk:
         if type(value) in (set, frozenset):
             return type(value).__name__, *sorted(map(self.digest, value))
         if isinstance(value, CodeType):
-            self.imports.update(imports_in(value))
+            self.uses.imports.update(imports_in(value))
             if {"import_module", "__import__"} & set(value.co_names):
                 self.parts.append((_UNKNOWN, os.urandom(8)))
-            self.names.update(value.co_names)
             return tuple(self.digest(getattr(value, f"co_{name}")) for name in _CODE_FIELDS)
         if is_cached(value) and not is_importable(value):
             return self.digest(value.__wrapped__)
         if isinstance(value, TypeVar):
             return repr(value)
+        if value is task:  # Within another value, such as a partial's arguments.
+            self.uses.task.add("*")
         if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
-            self.imports.update(n for n in sys.modules if f"{n}.".startswith(f"{value.__name__}."))
+            self.uses.imports.update(
+                n for n in sys.modules if f"{n}.".startswith(f"{value.__name__}.")
+            )
             return value.__name__
         if not (isinstance(value, FunctionType | type) or is_cached(value)):
             return None
         if is_importable(value) or value.__module__ == "builtins":
-            self.imports.add(value.__module__)
+            self.uses.imports.add(value.__module__)
             return f"{value.__module__}:{value.__qualname__}"
         if id(value) not in self._numbers:
             self._numbers[id(value)] = len(self._numbers)
@@ -134,6 +167,11 @@ class _Walk:
 
     def _add_function(self, function: Any) -> None:
         name, found = function.__name__, variables(function)
+        held = {each: task.__name__ for each, value in found.items() if value is task}
+        found |= held
+        self.uses.imports.update(held.values())
+        for code in _within(function.__code__):
+            _note_task_reads(code, {"task", *held}, self.uses)
         own = (function.__code__, list(found), vars(function), function.__annotations__)
         title = "a lambda" if name == "<lambda>" else f"the function `{name}`"
         self.parts.append((title, [name, *map(self.digest, own)]))

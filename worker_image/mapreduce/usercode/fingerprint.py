@@ -15,7 +15,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -29,6 +29,9 @@ from mapreduce.usercode.modules import Modules
 from mapreduce.usercode.reachable_code import ReachableCode
 from mapreduce.usercode.syntax import Uses
 
+if TYPE_CHECKING:
+    from mapreduce.usercode.libraries import Library
+
 Part = tuple[str, object]
 _Program = tuple[str, str, bytes]
 """A word of a command, the file that it names, and what that holds."""
@@ -37,6 +40,7 @@ PARTITIONS = "the step's `partitions`"
 _UNKNOWN = "the code imports by a name or a path that it works out, so it may have"
 _ORDER = "the order of the code"
 _SCRIPTS = (".py", ".sh", ".awk", ".sed", ".pl", ".rb", ".R", ".js", ".jar")
+_SCHEDULED_TIME = "scheduledTime"
 _ROUND_LIMITS = ("max", "atMax")
 
 
@@ -44,10 +48,8 @@ class Reach(NamedTuple):
     """What a function with no source in the job's code can reach. Its `__reach__()` gives this."""
 
     parts: list[Part]
-    imports: set[str]
-    reads_params: bool
-    names: frozenset[str] = frozenset()
-    """The attributes and the globals that it names."""
+    uses: Uses
+    """Only its `imports`, `params` and `task` are filled in."""
 
 
 def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -> str | None:
@@ -93,11 +95,6 @@ class _Steps:
         fields.pop("workers", None)
         fields.pop("cache", None)
         mapping: list[Part] = [(f"the step's `{name}`", value) for name, value in fields.items()]
-        # A builtin reducer is also the combiner, and commands change how keys are held.
-        folds = (
-            step.reducer and not step.combiner and step.reducer.builtin not in (None, "identity")
-        )
-        shuffle = step.reducer and (folds and step.reducer.builtin, bool(step.reducer.command))
         reducing += self._calling([step.reducer])
         mappers = [step.mapper, step.combiner, step.partitioner]
         for field, owner, source in self._spec.all_inputs():
@@ -108,6 +105,12 @@ class _Steps:
                 )
                 mapping.append((f"the input {path}", _identity(self.plan.inputs.get(field, []))))
                 mappers += [source.mapper, _named(source.reader)]
+        # A builtin reducer is also the combiner, and any command changes how keys are held.
+        folds = (
+            step.reducer and not step.combiner and step.reducer.builtin not in (None, "identity")
+        )
+        has_command = any(getattr(each, "command", None) for each in (*mappers, step.reducer))
+        shuffle = step.reducer and (folds and step.reducer.builtin, has_command)
         mapping += [
             *self._calling(mappers),
             *self._surroundings(step),
@@ -131,12 +134,11 @@ class _Steps:
         if is_told := bool(told) and all(told) and not commands:
             reaches: list[Reach] = [tell() for tell in filter(None, told)]
             yield from (part for reach in reaches for part in reach.parts)
-            reachable = self._importing({name for reach in reaches for name in reach.imports})
+            for reach in reaches:
+                uses.add(reach.uses)
+            reachable = self._importing(uses.imports)
             yield from self._code(reachable)
             uses.add(reachable.uses)
-            for reach in reaches:
-                uses.params.update("*" * reach.reads_params)
-                uses.task.update(reach.names if "mapreduce.task" in reach.imports else ())
         elif functions:
             reachable = ReachableCode(self._modules, functions)
             yield from self._code(reachable)
@@ -152,7 +154,7 @@ class _Steps:
         for name, files in sorted(self.plan.files.items()):
             if name not in apart:
                 yield f"the file `{name}`", _identity(files)
-        yield from self._params(read.params)
+        yield from self._params(read.params, as_variables=bool(commands))
         yield from ((fact, None) for fact in sorted(read.facts))
 
     def _read_by(
@@ -166,8 +168,11 @@ class _Steps:
         samples = any(step.partitioner and step.partitioner.builtin == "range" for step in steps)
         if not self._spec.cache and (commands or not samples):
             return set(), task_facts.Reads(set(), {"*"} if commands else uses.params)
-        tops = {name.partition(".")[0] for name in uses.imports}
-        read = task_facts.read_by_functions(uses, filter(self._modules.libraries, tops))
+        (with_libraries := Uses()).add(uses)
+        for library in self._libraries(uses):
+            if library.name != "mapreduce-operator":
+                with_libraries.add(library.uses)
+        read = task_facts.read_by_functions(with_libraries)
         if not commands:
             return set(), read
         others = [each for each in self._commands if each not in commands]
@@ -201,21 +206,24 @@ class _Steps:
         return ReachableCode(Modules(replace(self.plan.code, sources=sources)), [])
 
     def _code(self, reachable: ReachableCode) -> Iterator[Part]:
-        modules, main = self._modules, self._modules.main
+        main = self._modules.main
         yield from ((statement.title, statement.text) for statement in reachable.statements)
         for name, module in sorted(reachable.modules.items()):
             yield f"the module `{name}`", module.syntax
         for module in filter(None, (main, *reachable.modules.values())):
             if module.file:
                 self.plan.imports[module.name] = digest(module.source), digest(module.syntax)
-        tops = sorted({name.partition(".")[0] for name in reachable.uses.imports})
-        if imported := [library for top in tops for library in modules.libraries(top)]:
-            for library in modules.installed.with_dependencies(imported):
-                yield f"the library {library.name}", library.identity
-            self.plan.libraries.update((library.name, library.version) for library in imported)
+        for library in self._libraries(reachable.uses):
+            yield f"the library {library.name}", library.identity
         if not reachable.is_complete:
             yield _UNKNOWN, os.urandom(8)
         yield _ORDER, [statement.title for statement in reachable.statements]
+
+    def _libraries(self, uses: Uses) -> "list[Library]":
+        tops = sorted({name.partition(".")[0] for name in uses.imports})
+        imported = [library for top in tops for library in self._modules.libraries(top)]
+        self.plan.libraries.update((library.name, library.version) for library in imported)
+        return self._modules.installed.with_dependencies(imported) if imported else []
 
     def _programs(self, command: str) -> Iterator[_Program]:
         """Those outside the working folder that a command's words name."""
@@ -228,15 +236,17 @@ class _Steps:
                     if path.endswith(_SCRIPTS) or content.startswith(b"#!"):
                         self.plan.scripts[path] = digest(content)
 
-    def _params(self, read: set[str]) -> Iterator[Part]:
+    def _params(self, read: set[str], *, as_variables: bool) -> Iterator[Part]:
         """One that only paths use shows in the files that they name.
 
-        With a cache, none counts unless it may be read: a schedule gives each job a new time.
+        With a cache, one counts for functions only if they may read it. Any program that a command
+        starts may read a variable, so there only the time that a schedule adds is let off.
         """
         spec = self._spec
         paths = [path for _, path in spec.all_paths()]
         for name, value in sorted((spec.params or {}).items()):
-            is_explained = spec.cache or any(f"$({name})" in path for path in paths)
+            is_let_off = spec.cache and (not as_variables or name == _SCHEDULED_TIME)
+            is_explained = is_let_off or any(f"$({name})" in path for path in paths)
             if read & {name, "*"} or not is_explained:
                 yield f"the param `{name}`", value
 

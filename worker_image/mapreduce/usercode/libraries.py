@@ -5,6 +5,13 @@ from collections import defaultdict
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import Distribution, PackageNotFoundError, distribution, distributions
+from pathlib import Path
+
+from mapreduce.usercode.syntax import Uses, statements
+
+_IMPORTS_US = re.compile(rb"""(from|import) +mapreduce\b|['"]mapreduce\.task['"]""")
+# Scripts and metadata differ with where and how it was installed.
+_CHECKED_FILE = re.compile(r"^(?!\.\./|[^/]*\.dist-info/)(.*),sha.*", re.MULTILINE)
 
 
 class Library:
@@ -15,9 +22,32 @@ class Library:
 
     @cached_property
     def identity(self) -> list[str]:
-        """With its modules' checksums, since a team may build its own again under one version."""
-        listed = self._installed.read_text("RECORD") or ""
-        return [self.version, *sorted(line for line in listed.splitlines() if ".py,sha" in line)]
+        """With its files' checksums, since a team may build its own again under one version."""
+        return [self.version, *sorted(line[0] for line in self._files)]
+
+    @cached_property
+    def uses(self) -> Uses:
+        """What its modules may do with `task`. They are parsed only if one imports it."""
+        uses = Uses()
+        names = [line[1] for line in self._files if line[1].endswith(".py")]
+        sources = [source for source in map(self._read, names) if b"task" in source]
+        if any(b"mapreduce" in source and _IMPORTS_US.search(source) for source in sources):
+            uses.imports.add("mapreduce")
+            for source in sources:
+                with suppress(SyntaxError, ValueError):
+                    for statement in statements(source):
+                        uses.add(statement.uses)
+        return uses
+
+    @cached_property
+    def _files(self) -> list[re.Match[str]]:
+        found = _CHECKED_FILE.finditer(self._installed.read_text("RECORD") or "")
+        return [line for line in found if not line[1].endswith(".pyc")]
+
+    def _read(self, name: str) -> bytes:
+        with suppress(OSError):
+            return Path(str(self._installed.locate_file(name))).read_bytes()
+        return b""
 
 
 class Libraries:

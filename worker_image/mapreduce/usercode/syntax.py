@@ -29,7 +29,7 @@ class Uses:
     params: set[str] = field(default_factory=set)
     """The keys that are looked up in `task.params`, and `*` if there may be others."""
     task: set[str] = field(default_factory=set)
-    """The attributes of `task` that it reads, and `*` if it has `task` under another name."""
+    """The attributes of `task` that it reads, and `*` if it renames `task` or passes it on."""
     hidden_imports: bool = False
     """It imports by a name or a path that is known only as it runs."""
 
@@ -97,8 +97,10 @@ class Statement:
                     if any(alias.name == "params" for alias in aliases):
                         uses.params.add("*")
                     for alias in aliases:
-                        if source == _TASK or (alias.asname and alias.name == "task"):
-                            uses.task.update([alias.name, "*"])
+                        if source == _TASK:
+                            uses.task.add(alias.name)
+                        elif alias.asname and alias.name == "task":
+                            uses.task.add("*")
                 case ast.Name(name) | ast.Attribute(attr=name):
                     (uses.names if isinstance(node, ast.Name) else uses.attributes).add(name)
                     if _last_name(owner := getattr(node, "value", node)) == "task" != name:

@@ -7,12 +7,10 @@ the cache's keys, only where the code may read it.
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from types import ModuleType
 from typing import NamedTuple
 
-from mapreduce import task
 from mapreduce.usercode.syntax import Uses
 
 TASK_ID, PREVIOUS, INPUT_PATH = "`task.id`", "`task.previous`", "`task.input_path`"
@@ -23,6 +21,10 @@ _VARIABLES = {
     JOB: rb"mapred(uce)?[._](job[._]|(task|tip)[._](id|partition|attempt)|output[._]|\w+[._]tasks)",
     INPUT_PATH: rb"map[._]input[._]file",
 }
+_ANY_VARIABLE = (
+    rb"""\b(environ\b|ENVIRON\b|getenv(?=\())(?!(\.get)?[\[(]\s*['"]\w+['"]\s*[\]),])"""
+    rb"|\$\{!|%ENV|\b(print)?env *[|)>]"
+)
 _LARGEST_PROGRAM = 64 << 20
 _PACKED_PROGRAMS = (".jar", ".zip", ".pyz", ".egg", ".whl")
 
@@ -33,23 +35,12 @@ class Reads(NamedTuple):
     """Their names, or `*` for any."""
 
 
-def read_by_functions(uses: Uses, libraries: Iterable[str]) -> Reads:
-    """`libraries` are the top-level modules whose source is not read."""
-    if any(map(_holds_task, _loaded(set(libraries) - {"mapreduce", "mapreduce_operator"}))):
+def read_by_functions(uses: Uses) -> Reads:
+    """Code that renames `task`, or passes it on, may read all of it."""
+    is_imported = any(name.partition(".")[0] == "mapreduce" for name in uses.imports)
+    if "*" in uses.task and is_imported:
         return Reads(set(_ATTRIBUTES.values()), {"*"})
-    # Under another name, `task` may be the owner of any attribute.
-    read = uses.task | (uses.attributes | uses.words if "*" in uses.task else set())
-    facts = {fact for name, fact in _ATTRIBUTES.items() if name in read}
-    return Reads(facts, {"*"} if "*" in uses.task and "params" in uses.words else uses.params)
-
-
-def _loaded(tops: set[str]) -> Iterator[ModuleType]:
-    return (each for name, each in [*sys.modules.items()] if name.partition(".")[0] in tops)
-
-
-def _holds_task(module: ModuleType) -> bool:
-    ours = id(task), id(task.params), id(sys.modules["mapreduce"])
-    return any(id(value) in ours for value in [*getattr(module, "__dict__", {}).values()])
+    return Reads({fact for name, fact in _ATTRIBUTES.items() if name in uses.task}, uses.params)
 
 
 def read_by_commands(texts: list[bytes], params: Iterable[str], *, is_all: bool) -> Reads:
@@ -62,7 +53,7 @@ def read_by_commands(texts: list[bytes], params: Iterable[str], *, is_all: bool)
 
     def is_read(param: str) -> bool:
         name = re.sub(rb"[^A-Za-z0-9]", rb"[\\W_]", param.encode())
-        return has(rb"""(?:[$'"{]|env[. ])%s(?!\w)|%s\0""" % (name, name))
+        return has(_ANY_VARIABLE) or has(rb"""(?:[$'"{]|env[. ])%s(?!\w)|%s\0""" % (name, name))
 
     return Reads(
         {f for f, pattern in _VARIABLES.items() if has(pattern)}, {*filter(is_read, params)}

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 import yaml
 
 import mapreduce_operator as mr
@@ -72,6 +73,7 @@ def test_the_command_shows_a_cache_and_clears_only_its_entries(daily):
     assert [file.name for file in daily.entries.iterdir()] == ["mine"]
 
 
+@pytest.mark.soak
 def test_a_pipeline_in_a_new_process_is_reused_unless_a_closures_value_differs(daily):
     daily.jobs.write({"script.py": PIPELINE})
 

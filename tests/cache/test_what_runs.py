@@ -89,8 +89,11 @@ def test_a_window_that_has_moved_maps_the_new_day(daily):
     [
         {},
         {"partitioner": {"builtin": "range"}, "order": ["desc"]},
-        {"partitioner": {"function": "by_initial"}},
-        {"combiner": {"command": "cat"}, "reducer": {"command": "uniq -c"}},
+        pytest.param({"partitioner": {"function": "by_initial"}}, marks=pytest.mark.soak),
+        pytest.param(
+            {"combiner": {"command": "cat"}, "reducer": {"command": "uniq -c"}},
+            marks=pytest.mark.soak,
+        ),
     ],
 )
 def test_kept_work_depends_on_neither_r_nor_the_boundaries(daily, step):

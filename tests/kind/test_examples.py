@@ -3,8 +3,6 @@
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
-
 import mapreduce_operator
 from tests.support.examples import EXAMPLES, NAMES, run_copy
 from tests.support.jobs import Result
@@ -32,7 +30,6 @@ def test_every_example_gives_the_bytes_that_it_gives_on_one_machine(cluster, spa
             assert there.status.counters == here.status.counters, name
 
 
-@pytest.mark.soak
 def test_a_worker_installs_requirements_from_the_index_that_the_job_names(cluster, space, tmp_path):
     space.write({"in/a": "a\n"})
     with serving(make_index(tmp_path), cluster.gateway) as url:

@@ -1,5 +1,7 @@
 """Daft, with an async function for calls, and a class in several processes for the rest."""
 
+import asyncio
+import functools
 from typing import Any
 
 import daft
@@ -14,9 +16,16 @@ class Sleeper:
         return slow(text)
 
 
+@functools.cache
+def _in_flight(_: asyncio.AbstractEventLoop) -> asyncio.Semaphore:
+    return asyncio.Semaphore(400)
+
+
 @daft.func(max_concurrency=400)
 async def caller(text: str) -> str:
-    return await call(text)
+    # With `max_concurrency` alone, Daft opens a connection for every row, and runs out of them.
+    async with _in_flight(asyncio.get_running_loop()):
+        return await call(text)
 
 
 @daft.cls(max_concurrency=2, use_process=True)

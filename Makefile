@@ -3,6 +3,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 NATIVE := $(shell find worker_image -name '*.[ch]')
+# One more than the cores, since many tests wait for a server or a timer.
+PROCESSES ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
 .PHONY: install demo kind-demo test test-local test-kind soak hdfs-locality lint generate lock
 
@@ -25,7 +27,7 @@ test: test-local
 # Tests start thousands of processes, and some shells forbid each of them to keep its bytecode.
 test-local: $(READY)
 	$(BIN)/python -m compileall -q operator worker_image
-	$(BIN)/pytest -q -m "not kind and not soak" --numprocesses auto --maxprocesses 8 --dist loadgroup
+	$(BIN)/pytest -q -m "not kind and not soak" --numprocesses $(PROCESSES) --maxprocesses 8 --dist loadgroup
 
 test-kind: $(READY)
 	$(BIN)/pytest -q -m "kind and not soak"

@@ -108,6 +108,10 @@ class TestCommit:
     test_folders = staticmethod(
         test_commit.test_replace_folders_keeps_the_folders_that_were_not_written
     )
+
+
+@pytest.mark.soak
+class TestExistingOutput:
     test_advice = staticmethod(
         test_existing.test_a_second_run_with_folders_is_advised_to_replace_only_its_own
     )

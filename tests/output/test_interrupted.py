@@ -70,6 +70,13 @@ class Interrupter:
         return interrupted
 
 
+QUICK_ON_DISK = pytest.mark.parametrize(
+    "folder",
+    ["disk", *(pytest.param(name, marks=pytest.mark.soak) for name in ("bucket", "gcs", "azure"))],
+    indirect=True,
+)
+
+
 @pytest.fixture(params=["disk", "bucket", "gcs", pytest.param("azure", marks=pytest.mark.soak)])
 def folder(request):
     return request.getfixturevalue(request.param)
@@ -123,6 +130,7 @@ def test_a_killed_commit_is_finished_by_its_repeat(ready_jobs, interrupter):
     assert changes > 8
 
 
+@QUICK_ON_DISK
 def test_a_committer_that_wakes_up_late_changes_nothing(ready_jobs, interrupter):
     for changes, job in ready_jobs():
         if not interrupter.run(lambda job=job: job.seal(2), changes, lambda job=job: job.seal(2)):
@@ -130,7 +138,9 @@ def test_a_committer_that_wakes_up_late_changes_nothing(ready_jobs, interrupter)
         assert job.committed() == NEW
 
 
-@pytest.mark.parametrize("old", [OLD, {"notes": b"n"}], ids=["replacing", "first"])
+@pytest.mark.parametrize(
+    "old", [OLD, pytest.param({"notes": b"n"}, marks=pytest.mark.soak)], ids=["replacing", "first"]
+)
 def test_clean_up_during_a_commit_leaves_one_whole_output(ready_jobs, interrupter, old):
     outcomes = set()
     for changes, job in ready_jobs(old):
@@ -159,11 +169,7 @@ def test_a_copy_that_arrives_after_the_clean_up_leaves_no_stray_part(job, folder
 
 
 @pytest.mark.parametrize("then", ["repeat", "clean-up"])
-@pytest.mark.parametrize(
-    "folder",
-    ["disk", *(pytest.param(name, marks=pytest.mark.soak) for name in ("bucket", "gcs", "azure"))],
-    indirect=True,
-)
+@QUICK_ON_DISK
 def test_a_killed_commit_of_files_leaves_the_old_ones_or_the_new(
     folder, tmp_path, interrupter, then
 ):

@@ -129,6 +129,7 @@ def keep_a_step_whose_code_changed(patch):
         (never_take_a_slice_back, "no end"),
     ],
 )
+@pytest.mark.soak
 def test_the_simulation_catches_a_planted_bug(monkeypatch, plant, symptom):
     plant(monkeypatch)
     for seed in range(1000):

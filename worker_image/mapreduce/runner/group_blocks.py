@@ -30,6 +30,7 @@ class Groups(CallBlock):
         self._keys: list[Any] = []
         self._spilled = SpilledBlocks(folder, memory)
         self._starts = [0]
+        self._weights: list[int] = []
         self._key_bytes = 0
         self._memory, self._skipped, self._progress = memory, skipped, progress
 
@@ -39,13 +40,15 @@ class Groups(CallBlock):
 
     def add(self, key: Any, values: Iterable[Any]) -> None:
         block, weight, most = [], 0, min(_BLOCK_BYTES, self._memory)
+        spilled = 0
         for value in values:
             block.append(value)
             if (weight := weight + weigh(value)) >= most:
                 self._spilled.append(block)
-                block, weight = [], 0
+                block, weight, spilled = [], 0, spilled + weight
         if block:
             self._spilled.append(block)
+        self._weights.append(spilled + weight)
         self._keys.append(key)
         self._key_bytes += weigh(key)
         self._starts.append(len(self._spilled))
@@ -55,6 +58,9 @@ class Groups(CallBlock):
 
     def arguments(self, call: Call, again: bool) -> tuple[Any, ...]:
         return self._keys[call.index], Values(self._values(call.index))
+
+    def weight_of(self, call: Call) -> int:
+        return self._weights[call.index]
 
     def place(self, call: Call) -> str:
         return place_of_key(self._keys, call.index)

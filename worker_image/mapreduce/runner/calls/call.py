@@ -42,6 +42,10 @@ class CallBlock(ABC):
     @abstractmethod
     def skip(self, index: int, fault: Fault) -> None: ...
 
+    def weight_of(self, call: "Call") -> int:
+        """How much the function is given to read, whether or not it is all in memory."""
+        return call.size * self.weight
+
     def begin(self) -> None:  # noqa: B027
         """Every earlier block has been replayed, and this one is next."""
 

@@ -198,7 +198,7 @@ class DividedCalls:
             return
         pace.longest_call = max(pace.longest_call, seconds)
         if self.own.policy.is_inline:
-            pace.add(seconds, call.size, call.size * call.block.weight + outcome.weight)
+            pace.add(seconds, call.size, call.block.weight_of(call) + outcome.weight)
         # A skipped record may have failed by chance, so a later attempt asks again.
         is_wanted = self._keeper and pace.is_costly and not has_fault(outcome)
         if is_wanted and (data := pack_outcome(outcome)):

@@ -87,7 +87,7 @@ class KeepingSearch(CrashSearch):
         task.input_path, began = block.path, time.monotonic()
         outcome = self._caller.call(call)
         seconds = time.monotonic() - began
-        is_costly = seconds > allowed_seconds(call.size, call.size * block.weight + outcome.weight)
+        is_costly = seconds > allowed_seconds(call.size, block.weight_of(call) + outcome.weight)
         if is_costly and not has_fault(outcome) and (data := pack_outcome(outcome)):
             self._made.write(_ENTRY.pack(call.number, seconds, len(data)) + data)
 

@@ -7,14 +7,14 @@ import pytest
 
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.client.job_analysis import JobAnalysis
-from mapreduce_operator.client.job_source import JobView, LogFilter
+from mapreduce_operator.client.job_source import FoundJob, LogFilter
 from mapreduce_operator.client.units import tally_remarks
 from tests.master.driven_master import DrivenMaster
 from tests.ui.large_job import SPLIT, LargeJob
 
 
 def analysis_of(job):
-    return JobAnalysis(JobView(job.to_manifest(), "", "key", datetime.now(UTC)))
+    return JobAnalysis(FoundJob(job.to_manifest(), "", "key", datetime.now(UTC)))
 
 
 def test_time_remaining_rates_and_skew():

@@ -41,7 +41,7 @@ class Cluster:
 
     def read(self, file, offset, length):
         node = file.nodes[-1]
-        return Storage(self.mounts(node), node).read_here(file, offset, length)
+        return Storage(self.mounts(node), node).read_for_peer(file, offset, length)
 
     def plan(self, source, *, live=NODES, nodes=NODES, namespace="team", **spec):
         spec = {"inputs": [source], "output": {"path": "out"}, "steps": [{}], **spec}

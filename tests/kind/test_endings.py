@@ -5,7 +5,7 @@ import json
 import pytest
 import yaml
 
-from mapreduce_operator.master.retries import MAX_LOSSES
+from mapreduce_operator.master.failure_policy import MAX_LOSSES
 from tests.support.kind.commands import CommandError
 from tests.support.kind.cues import CuedJob
 from tests.support.kind.space import PATIENCE, condition, eventually, resource

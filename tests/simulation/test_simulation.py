@@ -13,7 +13,7 @@ from mapreduce_operator.master.master import Master
 from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.task_table import TaskTable
 from mapreduce_operator.master.wanted_workers import WantedWorkers
-from mapreduce_operator.master.workers import Attempt, Connection
+from mapreduce_operator.master.workers import Attempt, StreamState
 from tests.simulation.cluster import ModelCluster
 
 SEEDS = int(os.environ.get("SIMULATION_SEEDS", "200"))
@@ -82,7 +82,7 @@ def trust_that_orders_arrived(patch):
     patch.setattr(
         AttemptTracker,
         "catch_up",
-        lambda _, worker: setattr(worker, "connection", Connection.READY),
+        lambda _, worker: setattr(worker, "connection", StreamState.READY),
     )
 
 

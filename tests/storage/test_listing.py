@@ -67,7 +67,7 @@ def test_a_link_within_the_root_is_followed_until_it_is_pointed_out(storage, nod
     link = node.root / "link"
     link.symlink_to("a")
     _, file = storage.list("node:///srv")
-    assert file.nodes == ("here",) and storage.read_here(file, 0, 1) == b"a"
+    assert file.nodes == ("here",) and storage.read_for_peer(file, 0, 1) == b"a"
     link.unlink()
     link.symlink_to(claim.root / "secret")
     with pytest.raises(JobError, match="leads out"):

@@ -17,7 +17,7 @@ on_every_store = pytest.mark.parametrize(
 
 class Peer:
     def __init__(self, storage):
-        self.read = storage.read_here
+        self.read = storage.read_for_peer
 
 
 def plan(storage, folder, data=DATA):

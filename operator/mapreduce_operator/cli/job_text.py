@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from mapreduce_operator.api.status import FailureRecord, JobStatus, TaskTally
 from mapreduce_operator.client.job_analysis import JobAnalysis, alike_failures, failure_title
-from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.job_source import FoundJob
 from mapreduce_operator.client.units import cache_use, counted, duration, size, tally_remarks
 
 FAILURES_SHOWN = 5
 
 
-def job_table(jobs: list[JobView], with_namespace: bool) -> str:
+def job_table(jobs: list[FoundJob], with_namespace: bool) -> str:
     names = [job.name for job in jobs]
     rows = [["NAMESPACE", "NAME", "PHASE", "MAPS", "REDUCES", "WORKERS", "DURATION", "AGE"]]
     for job in jobs:
@@ -31,7 +31,7 @@ def job_table(jobs: list[JobView], with_namespace: bool) -> str:
     return table(rows if with_namespace else [row[1:] for row in rows])
 
 
-def status_text(job: JobView) -> str:
+def status_text(job: FoundJob) -> str:
     status, analysis = job.status, JobAnalysis(job)
     took = "" if job.seconds is None else f" ({duration(job.seconds)})"
     lines = [f"{job.name}: {job.phase}{took}", job.message]

@@ -12,7 +12,7 @@ from mapreduce_operator.api.yaml_documents import as_yaml
 from mapreduce_operator.cli.job_text import summary
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.client.errors import FAILED, INTERRUPTED, CommandError
-from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.job_source import FoundJob
 from mapreduce_operator.client.terminal import say, show
 
 
@@ -37,7 +37,7 @@ def exit_with_result(
 
 
 def report_change(
-    job: JobView, what: str, output: Format | None = None, *, quietly: bool = False
+    job: FoundJob, what: str, output: Format | None = None, *, quietly: bool = False
 ) -> None:
     """With `quietly`, stdout is left for the result that follows."""
     tell = say if output else partial(show, flush=True)
@@ -46,7 +46,7 @@ def report_change(
         print_resource(job.resource, output)
 
 
-def wait_for(states: Iterable[JobView], output: Format | None) -> NoReturn:
+def wait_for(states: Iterable[FoundJob], output: Format | None) -> NoReturn:
     from mapreduce_operator.client.progress import showing_progress
 
     try:

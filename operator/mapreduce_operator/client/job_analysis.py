@@ -9,7 +9,7 @@ from statistics import median_low
 from mapreduce_operator.api.history import History, Sample
 from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.status import FailureRecord, StepStatus
-from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.job_source import FoundJob
 from mapreduce_operator.client.time_remaining import time_remaining
 from mapreduce_operator.client.units import size
 
@@ -57,7 +57,7 @@ def alike_failures(failures: Sequence[FailureRecord]) -> list[list[FailureRecord
 
 
 class JobAnalysis:
-    def __init__(self, job: JobView) -> None:
+    def __init__(self, job: FoundJob) -> None:
         self._job, self._status = job, job.status
 
     @cached_property

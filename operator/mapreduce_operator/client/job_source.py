@@ -14,7 +14,7 @@ _KINDS = ("map", "reduce", "plan", "split", "commit", "cleanup")
 
 
 @dataclass(frozen=True)
-class JobView:
+class FoundJob:
     """The spec stays as it is stored, so that a job with a wrong one can still be shown."""
 
     resource: dict[str, Any]
@@ -99,10 +99,10 @@ class JobSource(Protocol):
 
     title: str
 
-    def jobs(self) -> list[JobView]:
+    def jobs(self) -> list[FoundJob]:
         """The latest first."""
 
-    def find(self, key: str, namespace: str = "") -> JobView | None: ...
+    def find(self, key: str, namespace: str = "") -> FoundJob | None: ...
 
-    def log_lines(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
+    def log_lines(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         """What workers have printed so far, worker by worker, without line endings."""

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from mapreduce_operator.client.errors import CommandError
-from mapreduce_operator.client.job_source import JobView, LogFilter
+from mapreduce_operator.client.job_source import FoundJob, LogFilter
 from mapreduce_operator.client.run_paths import RunPaths
 from mapreduce_operator.local.run_folder import (
     AlreadyRunningError,
@@ -27,10 +27,10 @@ class LocalRuns:
     def __init__(self, base: Path | None = None) -> None:
         self._base = str(base or Path.cwd())
 
-    def jobs(self) -> list[JobView]:
+    def jobs(self) -> list[FoundJob]:
         return list(filter(None, map(_view, RunFolder.all())))
 
-    def find(self, key: str, namespace: str = "") -> JobView | None:
+    def find(self, key: str, namespace: str = "") -> FoundJob | None:
         """By its folder's name, or by the job's: the latest from this folder, else the latest."""
         folders = RunFolder.all()
         if exact := [folder for folder in folders if folder.path.name == key]:
@@ -39,7 +39,7 @@ class LocalRuns:
         named = [job for job in map(_view, alike) if job and job.name == key]
         return max(named, key=self._has_same_base, default=None)
 
-    def watch(self, job: JobView) -> Iterator[JobView]:
+    def watch(self, job: FoundJob) -> Iterator[FoundJob]:
         """Each state of the job, to its end."""
         yield job
         while not (job.status.ended or job.interrupted):
@@ -49,35 +49,35 @@ class LocalRuns:
                 raise CommandError(f"the run of {job.name} was deleted or started afresh")
             yield (job := found)
 
-    def log_lines(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
+    def log_lines(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         for log in _logs(job, wanted):
             with log.open(encoding="utf-8", errors="replace", newline="\n") as lines:
                 yield from (line.rstrip("\n") for line in lines if wanted.takes_line(line))
 
-    def follow_log(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
+    def follow_log(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         offsets: dict[Path, int] = {}
         for _ in self.watch(job):
             yield from filter(wanted.takes_line, new_lines(_logs(job, wanted), offsets))
 
-    def delete(self, job: JobView) -> None:
+    def delete(self, job: FoundJob) -> None:
         try:
             _folder(job).remove()
         except AlreadyRunningError:
             raise CommandError(f"{job.name} is running: stop it with Ctrl-C first") from None
 
-    def _has_same_base(self, job: JobView) -> bool:
+    def _has_same_base(self, job: FoundJob) -> bool:
         return RunPaths.of(job.resource).base == self._base
 
 
-def _folder(job: JobView) -> RunFolder:
+def _folder(job: FoundJob) -> RunFolder:
     return RunFolder(runs_folder() / job.key)
 
 
-def _logs(job: JobView, wanted: LogFilter) -> list[Path]:
+def _logs(job: FoundJob, wanted: LogFilter) -> list[Path]:
     return sorted(log for log in _folder(job).logs.glob("*.log") if wanted.takes_worker(log.stem))
 
 
-def _view(folder: RunFolder) -> JobView | None:
+def _view(folder: RunFolder) -> FoundJob | None:
     # Asked first: a run that ends in between has stored its end by the time it is read.
     running, stored = folder.is_running(), folder.path / "job.json"
     with contextlib.suppress(FileNotFoundError, msgspec.DecodeError):
@@ -87,5 +87,5 @@ def _view(folder: RunFolder) -> JobView | None:
         created = datetime.fromisoformat(status["startTime"]) if "startTime" in status else changed
         ended = status.get("phase") in ("Succeeded", "Failed")
         interrupted = not (ended or running or folder.is_running())
-        return JobView(resource, "", folder.path.name, created, interrupted)
+        return FoundJob(resource, "", folder.path.name, created, interrupted)
     return None

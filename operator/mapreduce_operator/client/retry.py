@@ -5,14 +5,14 @@ from pathlib import Path
 
 from mapreduce_operator.api.manifest import Manifest, job_with_params, read_manifest
 from mapreduce_operator.client.errors import CommandError
-from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.job_source import FoundJob
 from mapreduce_operator.client.run_locally import RunSettings
 from mapreduce_operator.client.run_paths import RunPaths
 from mapreduce_operator.client.terminal import say
 from mapreduce_operator.client.with_cache import with_cache
 
 
-def corrected_manifest(job: JobView, file: Path | None) -> Manifest | None:
+def corrected_manifest(job: FoundJob, file: Path | None) -> Manifest | None:
     if job.phase != "Failed":
         raise CommandError(f"only a failed job can be retried, and {job.name} is {job.phase}")
     # Finished steps used these parameters and this cache, which may have come from flags.
@@ -25,7 +25,7 @@ def corrected_manifest(job: JobView, file: Path | None) -> Manifest | None:
     return corrected
 
 
-def local_retry(job: JobView, corrected: Manifest | None) -> tuple[Manifest, RunSettings]:
+def local_retry(job: FoundJob, corrected: Manifest | None) -> tuple[Manifest, RunSettings]:
     paths = RunPaths.of(job.resource)
     stored = Manifest(job_with_params(job.resource, {}), Path(paths.base), [])
     return corrected or stored, RunSettings(

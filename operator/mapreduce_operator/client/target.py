@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from mapreduce_operator.api.manifest import folder_of, read_metadata
 from mapreduce_operator.api.resource import ManifestError, Metadata
 from mapreduce_operator.client.errors import CommandError, NoSuchJobError
-from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.job_source import FoundJob
 from mapreduce_operator.client.local_runs import LocalRuns
 
 if TYPE_CHECKING:
@@ -62,7 +62,7 @@ class Target:
 
     def find(
         self, argument: str, *, has_local_flag: bool = True
-    ) -> "tuple[LocalRuns | ClusterJobs, JobView]":
+    ) -> "tuple[LocalRuns | ClusterJobs, FoundJob]":
         """A job by its name, or by its manifest's path."""
         source: LocalRuns | ClusterJobs
         if names_a_manifest(argument):

@@ -3,13 +3,13 @@
 from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.api.history import Ending, History
 from mapreduce_operator.api.status import StepStatus
-from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.job_source import FoundJob
 from mapreduce_operator.client.units import duration
 
 RECENT_SAMPLES = 20
 
 
-def time_remaining(job: JobView, step: StepStatus | None, history: History) -> str:
+def time_remaining(job: FoundJob, step: StepStatus | None, history: History) -> str:
     if step is None:
         return "not known yet"
     mapping = step.map.completed < step.map.total or not step.reduce.total

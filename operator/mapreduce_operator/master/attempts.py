@@ -7,12 +7,12 @@ from mapreduce.protocol.control import Finished, Running
 from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Success, TaskKind, Work
 from mapreduce.spec import Faults
 from mapreduce_operator.api.history import Ending
+from mapreduce_operator.master.failure_policy import charge_failure, charge_loss, check_losses
 from mapreduce_operator.master.history_recorder import HistoryRecorder
 from mapreduce_operator.master.node_health import NodeHealth
-from mapreduce_operator.master.retries import charge_failure, charge_loss, check_losses
 from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.task_table import TaskTable
-from mapreduce_operator.master.workers import Attempt, Connection, Worker, WorkerPool
+from mapreduce_operator.master.workers import Attempt, StreamState, Worker, WorkerPool
 
 
 class AttemptTracker:
@@ -119,7 +119,7 @@ class AttemptTracker:
             if self._output_id(worker, index) not in worker.repeated:
                 self._lose_output(worker, index)
         worker.repeated.clear()
-        worker.connection = Connection.READY
+        worker.connection = StreamState.READY
         self.freed_tasks = True
 
     def remove_worker(self, worker: Worker, why_lost: str | None, *, evicted: bool = False) -> None:
@@ -159,7 +159,7 @@ class AttemptTracker:
 
     def _find(self, worker: Worker, attempt: AttemptId) -> Attempt | None:
         """The attempt, adopted if a worker that is catching up knows more than this master."""
-        if worker.connection is not Connection.CATCHING_UP or attempt in worker.repeated:
+        if worker.connection is not StreamState.CATCHING_UP or attempt in worker.repeated:
             return worker.attempts.get(attempt)
         worker.repeated.add(attempt)
         if attempt in worker.attempts:
@@ -175,7 +175,7 @@ class AttemptTracker:
     def _confirm_winner(self, worker: Worker, finished: Finished, success: Success) -> bool:
         attempt, table = finished.attempt, self.tables[finished.attempt.kind]
         if (
-            worker.connection is not Connection.CATCHING_UP
+            worker.connection is not StreamState.CATCHING_UP
             or table.winners[attempt.index] != worker.name
         ):
             return False

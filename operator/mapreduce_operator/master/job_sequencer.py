@@ -11,10 +11,10 @@ from mapreduce_operator.api.status import StepStatus
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.checkpoint import Checkpoint, restore_tasks, store_tasks
 from mapreduce_operator.master.counters import Totals, excess
+from mapreduce_operator.master.failure_policy import JobFailedError
 from mapreduce_operator.master.history_recorder import shorten
 from mapreduce_operator.master.job_progress import NOT_SETTLED, JobProgress
 from mapreduce_operator.master.job_state import CONTROL_TASKS, JobState
-from mapreduce_operator.master.retries import JobFailedError
 from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.step_status import step_status
 

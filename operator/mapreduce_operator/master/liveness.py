@@ -7,7 +7,7 @@ from mapreduce.spec import JobSpec
 from mapreduce.spec.base import to_seconds
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.platform_messages import Observation, Obstacle
-from mapreduce_operator.master.workers import Connection, Worker
+from mapreduce_operator.master.workers import StreamState, Worker
 
 FIRST_CONTACT_NOTICE = 12.0
 FIRST_CONTACT_LIMIT = 60.0
@@ -65,7 +65,7 @@ class Liveness:
     def all_have_caught_up(self) -> bool:
         workers = reversed(self._pool.workers.values())
         return all(
-            worker.connection is Connection.READY for worker in workers
+            worker.connection is StreamState.READY for worker in workers
         ) and not self._never_called(-1)
 
     def retire_surplus(self, wanted: int) -> None:
@@ -87,7 +87,7 @@ class Liveness:
                 on_node[worker.node] -= 1
                 writers -= worker.writes_output
                 if (
-                    worker.connection is Connection.READY
+                    worker.connection is StreamState.READY
                     and not worker.attempts
                     and not worker.map_outputs
                 ):

@@ -25,6 +25,7 @@ from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of
 from mapreduce_operator.master.counters import total_of
+from mapreduce_operator.master.failure_policy import JobFailedError
 from mapreduce_operator.master.helpers import HelperAssignment
 from mapreduce_operator.master.history_recorder import HistoryRecorder, timestamp
 from mapreduce_operator.master.job_sequencer import RECONNECT_ALLOWANCE, JobSequencer
@@ -33,12 +34,11 @@ from mapreduce_operator.master.liveness import UNOBSERVED, Liveness
 from mapreduce_operator.master.node_health import NodeHealth
 from mapreduce_operator.master.platform_messages import Demand, Notice, Observation, Obstacle
 from mapreduce_operator.master.rate_limits import RateLimits
-from mapreduce_operator.master.retries import JobFailedError
 from mapreduce_operator.master.scheduler import Scheduler
 from mapreduce_operator.master.task_placement import TaskPlacement
 from mapreduce_operator.master.transitions import check_transition
 from mapreduce_operator.master.wanted_workers import WantedWorkers
-from mapreduce_operator.master.workers import Connection, Worker, WorkerPool
+from mapreduce_operator.master.workers import StreamState, Worker, WorkerPool
 
 TICK = 0.25
 # A longer gap between messages means that the master was stalled, which is no worker's fault.
@@ -121,7 +121,7 @@ class Master:
 
     def report(self, name: str, report: Report, now: float) -> None:
         worker = self._pool.workers.get(name)
-        if worker is None or worker.connection is Connection.CLOSED:
+        if worker is None or worker.connection is StreamState.CLOSED:
             return
         with self._handling(now, worker):
             worker.heard, worker.open_slots = self._tracker.clock, report.open_slots
@@ -132,7 +132,7 @@ class Master:
             for running in report.running:
                 self._tracker.note_running(worker, running)
                 self._note_undivided(running)
-            if worker.connection is Connection.CATCHING_UP and report.complete:
+            if worker.connection is StreamState.CATCHING_UP and report.complete:
                 self._tracker.catch_up(worker)
             for request in report.permit_requests:
                 self._rate_limits.ask(worker, request, self._tracker.clock)
@@ -141,7 +141,7 @@ class Master:
 
     def disconnect(self, name: str) -> None:
         if worker := self._pool.workers.get(name):
-            worker.connection = Connection.CLOSED
+            worker.connection = StreamState.CLOSED
 
     def observe(self, observation: Observation, now: float) -> None:
         with self._handling(now):
@@ -277,8 +277,8 @@ class Master:
             self.job.advance()
         except JobFailedError as failure:
             self.job.fail(failure.reason, failure.message)
-            if worker is not None and worker.connection is Connection.CATCHING_UP:
-                worker.connection = Connection.READY
+            if worker is not None and worker.connection is StreamState.CATCHING_UP:
+                worker.connection = StreamState.READY
         self.wanted.retire_others(self._liveness.observation, worker, check_all=ticking)
         self._hand_out(worker, ticking or (self._tracker.freed_tasks and self._pool.is_small))
 

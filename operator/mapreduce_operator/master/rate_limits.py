@@ -10,7 +10,7 @@ from mapreduce.protocol.permits import (
     PermitSeries,
     RateLimit,
 )
-from mapreduce_operator.master.workers import Connection, Worker, WorkerPool
+from mapreduce_operator.master.workers import StreamState, Worker, WorkerPool
 
 HORIZON = 0.5
 """No grant starts further ahead. It is longer than a tick, so that no permit goes unused."""
@@ -44,7 +44,7 @@ class RateLimits:
             while queue and series.next <= now + HORIZON:
                 worker, number, asked = queue.popleft()
                 request = worker.permit_requests.pop(number, None)
-                if request is not None and worker.connection is not Connection.CLOSED:
+                if request is not None and worker.connection is not StreamState.CLOSED:
                     first, count = series.take(request.count, now)
                     grant = Grant(number, count, first - now, now - asked)
                     self._pool.orders_for(worker).grants.append(grant)

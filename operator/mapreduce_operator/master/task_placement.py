@@ -6,7 +6,7 @@ from itertools import islice
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.task_table import ANYWHERE, TaskTable
-from mapreduce_operator.master.workers import Connection, Worker
+from mapreduce_operator.master.workers import StreamState, Worker
 
 # A short wait usually lets the node that has the input take the task itself.
 LOCALITY_WAIT = 3.0
@@ -87,7 +87,7 @@ class TaskPlacement:
         )
 
     def _is_able(self, worker: Worker, writes: bool) -> bool:
-        return worker.connection is Connection.READY and (worker.writes_output or not writes)
+        return worker.connection is StreamState.READY and (worker.writes_output or not writes)
 
     def _is_wanted(self, worker: Worker) -> bool:
         return not worker.draining and worker.node not in self._tracker.health.avoided

@@ -10,7 +10,7 @@ from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.platform_messages import Observation
 from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, kind_of, kinds_of_steps
-from mapreduce_operator.master.workers import Connection, Worker
+from mapreduce_operator.master.workers import StreamState, Worker
 
 
 class WantedWorkers:
@@ -68,7 +68,7 @@ class WantedWorkers:
 
     def _retire(self, worker: Worker) -> None:
         told = self._leaving.get(worker.name, False)
-        if worker.connection is not Connection.READY:
+        if worker.connection is not StreamState.READY:
             self._leaving[worker.name] = False
         elif not worker.open_slots:
             self._leaving.pop(worker.name, None)

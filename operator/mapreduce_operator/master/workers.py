@@ -13,7 +13,7 @@ from mapreduce.protocol.work import AttemptId, TaskKind
 FEW_WORKERS = 64
 
 
-class Connection(Enum):
+class StreamState(Enum):
     CLOSED = auto()
     CATCHING_UP = auto()
     READY = auto()
@@ -42,7 +42,7 @@ class Worker:
     address: str = ""
     slots: int = 0
     writes_output: bool = False
-    connection: Connection = Connection.CLOSED
+    connection: StreamState = StreamState.CLOSED
     attempts: dict[AttemptId, Attempt] = field(default_factory=dict)
     map_outputs: dict[int, int] = field(default_factory=dict)
     """The map tasks whose output it serves, and the number of the attempt that won each."""
@@ -96,7 +96,7 @@ class WorkerPool:
             self._joined.append(peer)
         worker.address, worker.slots = hello.address, hello.slots
         worker.writes_output, worker.heard = hello.writes_output, now
-        worker.connection = Connection.CATCHING_UP
+        worker.connection = StreamState.CATCHING_UP
         worker.repeated.clear()
         worker.permit_requests.clear()
         worker.helped = None
@@ -109,7 +109,7 @@ class WorkerPool:
         worker = self.workers.pop(name, None)
         if worker is None:
             return
-        worker.connection = Connection.CLOSED
+        worker.connection = StreamState.CLOSED
         if worker.address:
             del self._peers[name]
             self._left.append(name)
@@ -118,10 +118,12 @@ class WorkerPool:
                 del self.by_node[worker.node]
 
     def ready(self) -> list[Worker]:
-        return [worker for worker in self.workers.values() if worker.connection is Connection.READY]
+        return [
+            worker for worker in self.workers.values() if worker.connection is StreamState.READY
+        ]
 
     def orders_for(self, worker: Worker) -> Orders:
-        if worker.connection is Connection.CLOSED:
+        if worker.connection is StreamState.CLOSED:
             # Never sent. Catching up will show what the worker missed.
             return Orders()
         if worker.name not in self._outbox:

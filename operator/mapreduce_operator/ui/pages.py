@@ -7,7 +7,7 @@ from typing import Any
 from flask import Flask, Response, abort, render_template, request, url_for
 
 from mapreduce_operator.client.job_analysis import JobAnalysis
-from mapreduce_operator.client.job_source import JobSource, JobView, LogFilter
+from mapreduce_operator.client.job_source import FoundJob, JobSource, LogFilter
 from mapreduce_operator.ui import charts
 from mapreduce_operator.ui.log_tail import LogTail
 from mapreduce_operator.ui.shown_attempts import SELECTIONS, attempts_of
@@ -18,7 +18,7 @@ from mapreduce_operator.ui.timeline import timeline
 MOST_PODS_READ = 50
 
 
-def job_url(page: str, job: JobView, **query: str | None) -> str:
+def job_url(page: str, job: FoundJob, **query: str | None) -> str:
     given: dict[str, Any] = {name: value for name, value in query.items() if value}
     return url_for(page, namespace=job.namespace or None, key=job.key, **given)
 
@@ -103,7 +103,7 @@ class Pages:
     def _connected(self) -> JobSource:
         return self._cluster or abort(404, "This page was started without a cluster.")
 
-    def _find(self, key: str, namespace: str) -> tuple[JobSource, JobView]:
+    def _find(self, key: str, namespace: str) -> tuple[JobSource, FoundJob]:
         source = self._connected() if namespace else self._local
         where = f"in namespace {namespace}" if namespace else "on this machine"
         return source, source.find(key, namespace) or abort(404, f"There is no job {key} {where}.")

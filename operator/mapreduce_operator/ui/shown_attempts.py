@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.api.history import Ending, History
-from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.job_source import FoundJob
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ SELECTIONS: dict[str, Callable[[ShownAttempt], bool]] = {
 }
 
 
-def attempts_of(job: JobView, history: History) -> list[ShownAttempt]:
+def attempts_of(job: FoundJob, history: History) -> list[ShownAttempt]:
     """The earliest first."""
     # The last status of a run that was killed still lists what it was running.
     shown = {Ending.WON: "done", Ending.RUNNING: "running" if job.phase == "Running" else "stopped"}

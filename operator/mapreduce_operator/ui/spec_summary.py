@@ -2,10 +2,10 @@
 
 from mapreduce.spec.paths import without_queries
 from mapreduce_operator.api.yaml_documents import field_of
-from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.job_source import FoundJob
 
 
-def spec_summary(job: JobView) -> dict[str, list[str]]:
+def spec_summary(job: FoundJob) -> dict[str, list[str]]:
     """From the spec as it is stored, which may be wrong. It never shows `workers.env`."""
     spec = job.spec
     inputs = [each for part in (spec, *spec.get("steps", [])) for each in part.get("inputs", [])]

@@ -22,12 +22,14 @@ class MapOutput(Struct, frozen=True):
     columns: list[KnownColumn] = []
     """Of the batches that the mapper yielded. Every partition needs them."""
 
-    def locate(self, map_index: int, partition: int) -> tuple[int, "Entry"]:
+    def locate(self, map_index: int, partition: int) -> tuple[int, "SegmentEntry"]:
         """Where a partition's segment starts in the file, and what it is."""
         start, end = struct.unpack_from("<QQ", self.offsets, 8 * partition)
         (checksum,) = struct.unpack_from("<Q", self.checksums, 8 * partition)
         skipped = self.skipped if partition == 0 else b""
-        return start, Entry(map_index, end - start, checksum, self.digest, skipped, self.columns)
+        return start, SegmentEntry(
+            map_index, end - start, checksum, self.digest, skipped, self.columns
+        )
 
     def segment(self, partition: int) -> "Segment":
         start, entry = self.locate(0, partition)
@@ -62,7 +64,7 @@ class FetchRequest(Struct, frozen=True):
     """The reducer can reach the worker's files, and will link segments of this size or more."""
 
 
-class Entry(Struct, frozen=True, array_like=True):
+class SegmentEntry(Struct, frozen=True, array_like=True):
     map_index: int
     length: int
     checksum: int
@@ -75,7 +77,7 @@ class Entry(Struct, frozen=True, array_like=True):
 class LinkedSegment(Struct, frozen=True, array_like=True):
     """A segment that is not sent, and where it is on the worker's disk."""
 
-    entry: Entry
+    entry: SegmentEntry
     path: str
     offset: int
 
@@ -84,7 +86,7 @@ class Frame(Struct, frozen=True, array_like=True):
     """The frames' data is one run of bytes. Each entry is in the frame where its segment ends."""
 
     data: memoryview
-    entries: list[Entry]
+    entries: list[SegmentEntry]
     cursor: int
     damaged_map: int | None = None
     links: list[LinkedSegment] = []
@@ -106,7 +108,7 @@ class PartitionSegments:
     def complete(self) -> bool:
         return self._missing == 0
 
-    def add(self, entry: Entry, path: str, offset: int) -> None:
+    def add(self, entry: SegmentEntry, path: str, offset: int) -> None:
         self._columns.update(entry.columns)
         if self._have[entry.map_index]:
             return

@@ -49,4 +49,4 @@ class RemoteFiles(Protocol):
         """What `Storage.list` gives on `node` for a path of the manifest."""
 
     def read(self, file: InputFile, offset: int, length: int) -> bytes:
-        """What `Storage.read_here` gives on one of `file.nodes`."""
+        """What `Storage.read_for_peer` gives on one of `file.nodes`."""

@@ -141,7 +141,7 @@ class Storage:
         stamps = store.stamps([entry.path for entry in entries])
         return [replace(file, stamp=stamp) for file, stamp in zip(files, stamps, strict=True)]
 
-    def read_here(self, file: InputFile, offset: int, length: int) -> bytes:
+    def read_for_peer(self, file: InputFile, offset: int, length: int) -> bytes:
         """Bytes for a peer. There are some past the planned size only if the file grew."""
         with closing(PlannedRanges(*self.locate(file.path), file)) as ranges:
             return ranges.read(offset, max(0, min(length, file.size + 1 - offset)))

@@ -13,7 +13,7 @@ from mapreduce.output.kept_slices import SliceFolder
 from mapreduce.output.output_folder import OutputFolder
 from mapreduce.protocol import channels
 from mapreduce.protocol.channels import Context
-from mapreduce.protocol.intermediates import Entry, FetchRequest, Frame, LinkedSegment
+from mapreduce.protocol.intermediates import FetchRequest, Frame, LinkedSegment, SegmentEntry
 from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import HelpReply, HelpRequest
@@ -83,7 +83,7 @@ class PeerService:
     ) -> Iterator[Frame]:
         view, served = self._view(), self._finished.served
         in_step = view is not None and view.job_update.stage == request.stage
-        data, entries = bytearray(), list[Entry]()
+        data, entries = bytearray(), list[SegmentEntry]()
         while in_step and cursor < len(served):
             attempt = served[cursor]
             if output := self._finished.served_output(attempt):
@@ -148,7 +148,7 @@ class PeerService:
         if not (path in self._listed or path in view.planned_paths or self._is_ours(view, path)):
             raise InfrastructureError(f"{path} is not in this job's plan")
         length = min(request.length, LONGEST_READ)
-        return Reply(data=storage.read_here(request.file, request.offset, length))
+        return Reply(data=storage.read_for_peer(request.file, request.offset, length))
 
     def _is_ours(self, view: JobView, path: str) -> bool:
         """An earlier step's output is sampled before the plan that names it exists."""

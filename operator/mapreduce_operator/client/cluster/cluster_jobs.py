@@ -10,21 +10,21 @@ from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.client.cluster import pod_logs
 from mapreduce_operator.client.cluster.connection import ClusterError, Connection
 from mapreduce_operator.client.errors import CommandError
-from mapreduce_operator.client.job_source import JobView, LogFilter
+from mapreduce_operator.client.job_source import FoundJob, LogFilter
 from mapreduce_operator.kube.apiserver.objects import JOBS, Json, without_managed_fields
 
 WATCH_SECONDS = 30
 OUTAGE_SECONDS = 300
 
 
-def view_of(resource: Json) -> JobView:
+def view_of(resource: Json) -> FoundJob:
     resource = without_managed_fields(resource)
     metadata = resource["metadata"]
     created = datetime.fromisoformat(metadata["creationTimestamp"])
-    return JobView(resource, metadata["namespace"], metadata["name"], created)
+    return FoundJob(resource, metadata["namespace"], metadata["name"], created)
 
 
-def has_ended(job: JobView) -> bool:
+def has_ended(job: FoundJob) -> bool:
     """A failed job whose `retry` was raised has not, though its status is yet to say so."""
     if not job.status.ended or not job.spec.get("retry"):
         return job.status.ended
@@ -39,15 +39,15 @@ class ClusterJobs:
         scope = "all namespaces" if everywhere else f"namespace {namespace}"
         self.title = f"{scope} of {connection.context}"
 
-    def jobs(self) -> list[JobView]:
+    def jobs(self) -> list[FoundJob]:
         found = self.connection.each(JOBS, "" if self._everywhere else self.namespace)
         return sorted(map(view_of, found), key=lambda job: job.created, reverse=True)
 
-    def find(self, key: str, namespace: str = "") -> JobView | None:
+    def find(self, key: str, namespace: str = "") -> FoundJob | None:
         found = key and self.connection.get(JOBS, namespace or self.namespace, key)
         return view_of(found) if found else None
 
-    def watch(self, job: JobView) -> Iterator[JobView]:
+    def watch(self, job: FoundJob) -> Iterator[FoundJob]:
         """Each state of the job, to its end. It outlasts an API server that is away for a while."""
         yield job
         heard, changes = time.monotonic(), self._changes(job)
@@ -68,7 +68,7 @@ class ClusterJobs:
                 heard = time.monotonic()
                 yield (job := latest)
 
-    def _changes(self, job: JobView) -> Iterator[JobView]:
+    def _changes(self, job: FoundJob) -> Iterator[FoundJob]:
         for line in self.connection.lines(
             JOBS.path(job.namespace),
             2 * WATCH_SECONDS,
@@ -84,22 +84,22 @@ class ClusterJobs:
                 return
             yield view_of(event["object"])
 
-    def log_lines(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
+    def log_lines(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         return pod_logs.so_far(self.connection, job, wanted)
 
-    def follow_log(self, job: JobView, wanted: LogFilter) -> Iterator[str]:
+    def follow_log(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         def is_over() -> bool:
             latest = self.find(job.key, job.namespace)
             return latest is None or latest.uid != job.uid or has_ended(latest)
 
         return pod_logs.following(self.connection, job, wanted, is_over)
 
-    def change(self, job: JobView, spec: Json) -> JobView:
+    def change(self, job: FoundJob, spec: Json) -> FoundJob:
         # With the UID, a later job of the same name refuses the patch.
         patch = {"metadata": {"uid": job.uid}, "spec": spec}
         return view_of(
             self.connection.patch(JOBS, job.namespace, job.name, "merge-patch+json", patch)
         )
 
-    def delete(self, job: JobView) -> None:
+    def delete(self, job: FoundJob) -> None:
         self.connection.delete(JOBS, job.namespace, job.name, preconditions={"uid": job.uid})

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from mapreduce_operator.api.labels import JOB_UID_LABEL, WORKER_CONTAINER, WORKER_LABEL
 from mapreduce_operator.client.cluster.connection import READ_SECONDS, ClusterError, Connection
 from mapreduce_operator.client.errors import CommandError
-from mapreduce_operator.client.job_source import JobView, LogFilter
+from mapreduce_operator.client.job_source import FoundJob, LogFilter
 from mapreduce_operator.kube.apiserver.objects import PODS
 
 MOST_FOLLOWED = 100
@@ -18,13 +18,13 @@ _CONTAINER_GONE = b"unable to retrieve container logs for "
 """The kubelet sends this as the log itself, while a pod is being removed."""
 
 
-def so_far(connection: Connection, job: JobView, wanted: LogFilter) -> Iterator[str]:
+def so_far(connection: Connection, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
     for pod in _started_pods(connection, job, wanted):
         yield from filter(wanted.takes_line, _lines(connection, job, pod, follow=False))
 
 
 def following(
-    connection: Connection, job: JobView, wanted: LogFilter, is_over: Callable[[], bool]
+    connection: Connection, job: FoundJob, wanted: LogFilter, is_over: Callable[[], bool]
 ) -> Iterator[str]:
     lines: queue.Queue[str | ClusterError] = queue.Queue(10_000)
     readers: dict[str, threading.Thread] = {}
@@ -53,7 +53,7 @@ def following(
                 yield item
 
 
-def _started_pods(connection: Connection, job: JobView, wanted: LogFilter) -> list[str]:
+def _started_pods(connection: Connection, job: FoundJob, wanted: LogFilter) -> list[str]:
     selector = f"{JOB_UID_LABEL}={job.uid},{WORKER_LABEL}"
     return [
         pod["metadata"]["name"]
@@ -63,7 +63,7 @@ def _started_pods(connection: Connection, job: JobView, wanted: LogFilter) -> li
     ]
 
 
-def _lines(connection: Connection, job: JobView, pod: str, follow: bool) -> Iterator[str]:
+def _lines(connection: Connection, job: FoundJob, pod: str, follow: bool) -> Iterator[str]:
     path, timeout = PODS.path(job.namespace, pod, "log"), None if follow else READ_SECONDS
     try:
         for line in connection.lines(

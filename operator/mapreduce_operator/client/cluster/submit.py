@@ -17,14 +17,14 @@ from mapreduce_operator.api.yaml_documents import field_of
 from mapreduce_operator.client.cluster.cluster_jobs import ClusterJobs, has_ended, view_of
 from mapreduce_operator.client.cluster.connection import ClusterError, Connection
 from mapreduce_operator.client.errors import CommandError
-from mapreduce_operator.client.job_source import JobView
+from mapreduce_operator.client.job_source import FoundJob
 from mapreduce_operator.client.render import RenderedJob, render
 from mapreduce_operator.kube.apiserver.objects import CONFIG_MAPS, JOBS, Json, Resource
 
 DELETION_SECONDS = 30
 
 
-def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> tuple[JobView, str]:
+def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> tuple[FoundJob, str]:
     """Also says what was done: `created`, `replaced`, `configured` or `unchanged`."""
     refuse_to_start_from_an_import()
     if manifest.schedule:
@@ -52,7 +52,7 @@ def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> t
     return created, "replaced" if earlier else "created"
 
 
-def retry_on_cluster(jobs: ClusterJobs, job: JobView, manifest: Manifest | None) -> JobView:
+def retry_on_cluster(jobs: ClusterJobs, job: FoundJob, manifest: Manifest | None) -> FoundJob:
     if job.phase != "Failed" or not has_ended(job):
         raise CommandError(f"only a failed job can be retried, and {job.name} has not failed")
     change: Json = {"retry": job.spec.get("retry", 0) + 1}
@@ -120,7 +120,7 @@ def _same_code_map(jobs: ClusterJobs, manifest: Manifest) -> bool:
     return Manifest(manifest.job, manifest.base, others).config_map_sources() == wanted
 
 
-def _create(jobs: ClusterJobs, body: Json, **query: str) -> JobView | None:
+def _create(jobs: ClusterJobs, body: Json, **query: str) -> FoundJob | None:
     try:
         return view_of(jobs.connection.create(JOBS, body, **query))
     except ClusterError as error:
@@ -132,7 +132,7 @@ def _create(jobs: ClusterJobs, body: Json, **query: str) -> JobView | None:
         raise
 
 
-def _delete_and_wait(jobs: ClusterJobs, job: JobView) -> None:
+def _delete_and_wait(jobs: ClusterJobs, job: FoundJob) -> None:
     jobs.delete(job)
     deadline = time.monotonic() + DELETION_SECONDS
     while (found := jobs.find(job.key)) and found.uid == job.uid:
@@ -147,7 +147,7 @@ def _apply_all(connection: Connection, rendered: RenderedJob) -> None:
         _apply(connection, resource)
 
 
-def _give_code_to(connection: Connection, rendered: RenderedJob, job: JobView) -> None:
+def _give_code_to(connection: Connection, rendered: RenderedJob, job: FoundJob) -> None:
     if rendered.code:
         owner = {key: job.resource[key] for key in ("apiVersion", "kind")}
         owners = {"ownerReferences": [owner | {"name": job.name, "uid": job.uid}]}

@@ -85,9 +85,8 @@ def test_only_entries_that_no_run_has_used_for_keep_for_are_removed(daily, monke
     assert daily.check() == {day(8), "reducer"}
 
 
-@pytest.mark.parametrize(
-    "store", ["bucket", *(pytest.param(each, marks=pytest.mark.soak) for each in ("gcs", "azure"))]
-)
+@pytest.mark.parametrize("store", ["bucket", "gcs", "azure"])
+@pytest.mark.soak
 def test_input_output_and_cache_in_a_store(daily, request, store):
     place = request.getfixturevalue(store)
 

@@ -3,6 +3,7 @@
 import subprocess
 import sys
 
+import pytest
 import yaml
 
 from tests.cli import starter
@@ -35,6 +36,7 @@ def test_init_overwrites_nothing(cli):
     assert [path.name for path in cli.folder.iterdir()] == ["job.yaml"]
 
 
+@pytest.mark.soak
 def test_a_broken_mapper_is_found_corrected_and_retried(project):
     project.edit("job.py", starter.SOUND_LINE, starter.BROKEN_LINE)
 

@@ -70,6 +70,7 @@ def assert_works(venv, folder):
         assert "/plotly.min.js" in assets and all(fetch(site + asset) for asset in assets)
 
 
+@pytest.mark.soak
 def test_from_the_wheel(source, venv, tmp_path):
     require("cc")
     build = [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path / "dist"]

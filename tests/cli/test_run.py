@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.support.waiting import wait_until
 
 HELD = """
@@ -17,6 +19,7 @@ HELD = """
 """
 
 
+@pytest.mark.soak
 def test_a_run_is_followed_interrupted_and_resumed(cli, jobs, write_job):
     jobs.write({"in/a.txt": "tide\n"})
     write_job(HELD, params={"gate": str(cli.folder / "gate")}, workers={"count": 1})

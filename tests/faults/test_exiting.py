@@ -71,6 +71,7 @@ def test_an_exit_that_never_ends_is_cut_short(jobs):
     assert seen.read_text().split() == LINES
 
 
+@pytest.mark.soak
 def test_a_slot_whose_task_lost_to_a_backup_exits_normally(gated):
     gated.hold("map-00004.0")
     gated.assert_clean(gated.start(HOOK, backupTasks=True).wait())
@@ -78,6 +79,7 @@ def test_a_slot_whose_task_lost_to_a_backup_exits_normally(gated):
     assert exited >= {run.pid for run in gated.runs()}
 
 
+@pytest.mark.soak
 def test_a_task_that_will_not_stop_is_killed(gated):
     deaf = """
         def on_entry():

@@ -62,6 +62,7 @@ def test_a_commit_that_is_killed_half_way_is_finished_with_no_task_run_again(gat
         ("output", "the unfinished output is gone"),
     ],
 )
+@pytest.mark.soak
 def test_a_changed_job_starts_afresh_and_says_why(gated, change, reason):
     interrupt(gated, "map-00002")
     if change == "input":
@@ -78,6 +79,7 @@ def test_a_changed_job_starts_afresh_and_says_why(gated, change, reason):
     assert gated.times_run()["map-00000"] == 2
 
 
+@pytest.mark.soak
 def test_time_that_the_master_was_frozen_is_not_held_against_workers(gated):
     gated.hold("map-00002")
     running = gated.start(workerTimeout="2s")

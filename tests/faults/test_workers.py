@@ -92,6 +92,7 @@ def test_a_full_scratch_disk_costs_no_attempt(gated):
     assert causes(status) == ["infrastructure", "infrastructure"]
 
 
+@pytest.mark.soak
 def test_a_task_that_keeps_killing_its_process_ends_the_job(gated):
     killed = """
         def on_entry():

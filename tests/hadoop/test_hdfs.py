@@ -229,6 +229,7 @@ def held_job(jobs, source, folder):
     return running
 
 
+@pytest.mark.soak
 def test_a_job_survives_the_loss_of_a_datanode(jobs, hdfs, source, folder, datanodes):
     source.write({"big": TEXT}, replicas=2)
     running = held_job(jobs, source, folder)
@@ -237,6 +238,7 @@ def test_a_job_survives_the_loss_of_a_datanode(jobs, hdfs, source, folder, datan
     assert joined(running.wait().status, folder) == TEXT
 
 
+@pytest.mark.soak
 def test_a_job_survives_a_failover(jobs, hdfs, source, folder):
     source.write({"big": TEXT})
     running = held_job(jobs, source, folder)
@@ -245,6 +247,7 @@ def test_a_job_survives_a_failover(jobs, hdfs, source, folder):
     assert joined(running.wait().status, folder) == TEXT
 
 
+@pytest.mark.soak
 def test_a_missing_block_fails_the_job_by_name(jobs, hdfs, source, folder, datanodes):
     source.write({"fragile": b"a\n"}, replicas=1)
     [file] = storage_on("node-0", datanodes).list(source.path)

@@ -142,7 +142,12 @@ def engines(tmp_path_factory):
         yield BothEngines(server, data)
 
 
-@pytest.mark.parametrize("name", EXACT)
+ON_EVERY_RUN = ("wordcount", "secondary sort", "aggregate", "gzip output")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(n, marks=() if n in ON_EVERY_RUN else pytest.mark.soak) for n in EXACT]
+)
 def test_the_parts_are_the_same_bytes(engines, tmp_path, name):
     ours, theirs = engines.both(EXACT[name], tmp_path)
     assert ours == theirs

@@ -1,8 +1,11 @@
 """Whole jobs from S3 to S3."""
 
+import pytest
+
 from tests.support.top_sessions import TopSessions
 
 
+@pytest.mark.soak
 def test_three_steps_give_duckdbs_answer(jobs, bucket):
     pipeline = TopSessions(bucket)
     pipeline.open_gate("join")

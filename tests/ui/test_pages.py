@@ -99,6 +99,7 @@ def test_the_page_says_when_it_is_out_of_date(browser):
     browser.shows("#notice", "Out of date: mapreduce ui does not answer.")
 
 
+@pytest.mark.soak
 def test_200_000_tasks_make_a_page_of_bounded_size(site, browser):
     large = LargeJob(maps=200_000, partitions=5000, workers=2000)
     large.run_until(lambda status: status.steps[0].map.completed > 3000)

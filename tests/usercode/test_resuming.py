@@ -69,6 +69,7 @@ def test_a_resumed_run_keeps_what_an_edit_does_not_touch(jobs, gate, old, new, r
     assert said in result.log
 
 
+@pytest.mark.soak
 def test_a_run_with_no_fingerprints_is_resumed_and_outlasts_a_broken_edit(jobs):
     folder = kill_at(jobs, "a2")
     file = folder.plans / Checkpoint.unpack(folder.load().status.checkpoint).progress.job_plan

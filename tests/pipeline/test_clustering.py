@@ -10,7 +10,7 @@ import pytest
 import mapreduce_operator as mr
 from mapreduce import task
 from mapreduce.pipeline import components, minhash
-from mapreduce.pipeline.words import words
+from mapreduce.pipeline.words import encoded_words, words
 
 
 def union_find(edges):
@@ -83,8 +83,8 @@ def test_the_first_of_each_cluster_is_kept_across_files_and_tasks():
 
 def test_the_task_that_numbers_the_texts_is_kept_whole_and_needs_no_step_of_its_own():
     steps = mr.read("s3://lake/docs.txt").near_distinct().manifest("s3://lake/out")["spec"]["steps"]
-    assert steps[1]["inputs"][0]["mapper"]["stateless"] is False
-    assert len(steps) == 5
+    assert steps[0]["inputs"][0]["mapper"]["stateless"] is False
+    assert len(steps) == 4
 
 
 def test_the_threshold_decides():
@@ -100,6 +100,24 @@ def test_short_texts_are_copies_only_if_their_words_are_the_same():
 
 def test_words_keep_their_marks():
     assert words("Crème—BRÛLÉE, 2x; किताब।") == ["crème", "brûlée", "2x", "किताब"]
+
+
+def test_encoded_words_are_the_words():
+    every = "".join(map(chr, range(0x10000)))
+    assert encoded_words(every) == [word.encode() for word in words(every)]
+
+
+def test_a_long_text_is_hashed_in_pieces_with_the_same_result(monkeypatch):
+    monkeypatch.setattr(task, "id", "s0-map-00000")
+    whole = minhash.Members(None, 5, 14)(text(0))
+    monkeypatch.setattr(minhash, "_RUNS", 7)
+    assert minhash.Members(None, 5, 14)(text(0)) == whole
+
+
+def test_buckets_that_share_a_call_stay_apart():
+    members = [(n % 2).to_bytes(8) + n.to_bytes(32) + bytes(112) for n in range(4)]
+    edges = minhash.links(80, b"", iter(members))
+    assert [tuple(map(int.from_bytes, edge)) for edge in edges] == [(2, 0), (3, 1)]
 
 
 def test_a_tokenizer_may_give_characters():
@@ -122,11 +140,11 @@ def test_bad_settings_and_texts_are_named():
 
 def test_sketches_estimate_the_similarity(monkeypatch):
     monkeypatch.setattr(task, "id", "s0-map-00000")
-    sign = minhash.Signatures(words, 5, 14)
+    sign = minhash.Members(None, 5, 14)
     shares = []
     for seed in range(100):
-        (one, _), (other, _) = sign([text(seed), text(seed, changed=7)])
-        shares.append(sum(a == b for a, b in zip(one[32:], other[32:], strict=True)) / 112)
+        one, other = sign(text(seed))[0], sign(text(seed, changed=7))[0]
+        shares.append(sum(a == b for a, b in zip(one[40:], other[40:], strict=True)) / 112)
     assert sum(shares) / 100 == pytest.approx((296 - 35) / (296 + 35), abs=0.012)
 
 

@@ -286,3 +286,11 @@ def test_a_slow_fused_step_is_shared_among_the_workers():
         found = mr.from_items(range(80)).filter(lambda n: n != 3).map(Slow).collect()
     assert [n for n, _ in found] == [n for n in range(80) if n != 3]
     assert len({process for _, process in found}) == 2
+
+
+def test_counting_split_words_gives_what_any_other_function_would():
+    lines = mr.from_items(["a b a", "", "no a", "b\ta"]).filter(lambda line: "no" not in line)
+    for before in (lines, lines.flat_map(str.splitlines)):
+        assert dict(before.flat_map(str.split).group_by().count().collect()) == {"a": 3, "b": 2}
+    with pytest.raises(mr.JobFailed, match=r"in flat_map\(.*split\).*on the record 7"):
+        mr.from_items([7]).flat_map(str.split).group_by().count().collect()

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 
 from mapreduce.pipeline import components
 from mapreduce.pipeline.operation import getter
-from mapreduce.pipeline.words import words
 
 if TYPE_CHECKING:
     from mapreduce_operator.pipeline.dataset import Dataset
@@ -46,12 +45,10 @@ def near_distinct(
     # Two standard deviations below what a pair at the threshold has.
     agreeing = hashes * threshold - 2 * math.sqrt(hashes * threshold * (1 - threshold))
 
-    signatures = minhash.Signatures(tokenize or words, ngram, bands)
     removals = (
         records.map(partial(minhash.text_of, get))
-        .map_batches(signatures, 256, stateless=False)
-        .flat_map(minhash.in_buckets)
-        .group_by(minhash.bucket_of)
+        .flat_map(minhash.Members(tokenize, ngram, bands), stateless=False)
+        .group_by(minhash.group_of)
         .map_groups(partial(minhash.links, agreeing))
         .connected_components()
         .flat_map(minhash.removal)

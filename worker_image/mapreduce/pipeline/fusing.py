@@ -6,9 +6,11 @@ calls of the user's functions. A line's number then tells which operation failed
 
 import functools
 import inspect
+import itertools
 import pickle
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
+from dataclasses import replace
 from types import CoroutineType, GeneratorType
 from typing import Any, NoReturn, cast
 
@@ -28,7 +30,7 @@ LINES = {
     # A mapper or a reducer starts with one of these.
     "read": "{out} = value",
     "read_pair": "{out} = value if key is None else (key, value)",
-    "read_any": "{out} = value if key is None or (type(key) is int and is_text(task.input_path))"
+    "read_any": "{out} = value if key is None or (type(key) is int and is_text[task.input_path])"
     " else (key, value)",
     "unpack": "{out} = loads(value)",
     "read_batch": "{out} = batch",
@@ -51,10 +53,11 @@ LINES = {
     "to_lines": "{out} = {r}['value'].to_pylist()",
     "to_arrow": "{out} = as_batch({r})",
     "table_rows": "for {out} in records_in([{r}]):",
-    "typed_key": "if type(k := {call}) is not str: k = as_key(k, True)",
-    "key": "if type(k := {call}) is not str: k = as_key(k)",
+    "typed_key": "if type(k := {call}) is not str and type(k) is not bytes: k = as_key(k, True)",
+    "key": "if type(k := {call}) is not str and type(k) is not bytes: k = as_key(k)",
     # The last gives the pairs.
     "one": "yield k, 1",
+    "count_words": "return zip({call}, ones)",
     "addend": "yield k, {call}",
     "candidate": "yield k, as_key({call}, True)",
     "keyed": "yield k, pack({r})",
@@ -96,10 +99,14 @@ def _unawaited(coroutine: Coroutine[Any, Any, Any]) -> NoReturn:
     )
 
 
-@functools.lru_cache(1)
-def _is_text(path: str) -> bool:
-    """Of the formats that a file's name can choose, only text and `pairs` have ints as keys."""
-    return ".pairs" not in path[-10:].lower()
+class _IsText(dict[str, bool]):
+    """By the path being read. Each record asks, and a look-up is quicker than a cached call."""
+
+    def __missing__(self, path: str) -> bool:
+        self.clear()
+        # Of the formats that a file's name can choose, only text and `pairs` have ints as keys.
+        self[path] = is_text = ".pairs" not in path[-10:].lower()
+        return is_text
 
 
 _NAMES = {
@@ -115,9 +122,10 @@ _NAMES = {
     "fold": fold,
     "from_key": keys.from_key,
     "is_table": is_table,
-    "is_text": _is_text,
+    "is_text": _IsText(),
     "join": joining.join,
     "loads": pickle.loads,
+    "ones": itertools.repeat(1),
     "pack": records.pack,
     "records_in": rows.records_in,
     "several": _several,
@@ -127,7 +135,18 @@ _NAMES = {
 }
 
 
+def _with_words_counted(operations: Sequence[Operation]) -> Sequence[Operation]:
+    """What `str.split` gives is sure to be keys, so counting it needs no Python for each word."""
+    match operations:
+        case [*before, Operation("flat_map") as split, Operation("typed_key", None), last]:
+            is_nested = any(LINES[each.kind].endswith(":") or each.is_async for each in before)
+            if split.argument is str.split and last.kind == "one" and not is_nested:
+                return [*before, replace(split, kind="count_words")]
+    return operations
+
+
 def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
+    operations = _with_words_counted(operations)
     is_async = any(operation.is_async for operation in operations)
     parameters = "batch" if operations[0].kind in BATCH_STARTS else "key, value"
     source = [f"{'async ' * is_async}def fused({parameters}):", f"{_INDENT}try:"]

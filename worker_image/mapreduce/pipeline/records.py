@@ -33,15 +33,26 @@ class RecordPickler(pickle.Pickler):
         return NotImplemented
 
 
+_idle: list[tuple[io.BytesIO, RecordPickler]] = []
+"""Making a pickler costs more than a small record does. Threads and nested calls each take one."""
+
+
 def pack(record: Any, pickler_class: type[RecordPickler] = RecordPickler) -> bytes:
     if type(record) in _SCALARS:
         return pickle.dumps(record, 5)
-    file = io.BytesIO()
-    pickler = pickler_class(file, 5)
-    # With a memo, the bytes would depend on which equal objects happen to be one object.
-    pickler.fast = True
+    idle = _idle if pickler_class is RecordPickler else []
+    try:
+        file, pickler = idle.pop()
+    except IndexError:
+        pickler = pickler_class(file := io.BytesIO(), 5)
+        # With a memo, the bytes would depend on which equal objects happen to be one object.
+        pickler.fast = True
     pickler.dump(record)
-    return file.getvalue()
+    packed = file.getvalue()
+    file.seek(0)
+    file.truncate()
+    idle.append((file, pickler))
+    return packed
 
 
 class Group:

@@ -12,6 +12,15 @@ class _Replacements(dict[int, int]):
 _REPLACEMENTS = _Replacements()
 
 
+def _spaced(text: str) -> str:
+    return text.lower().translate(_REPLACEMENTS)
+
+
 def words(text: str) -> list[str]:
     """Runs of letters, marks and digits. A regular expression would drop Hindi's vowel marks."""
-    return text.lower().translate(_REPLACEMENTS).split()
+    return _spaced(text).split()
+
+
+def encoded_words(text: str) -> list[bytes]:
+    """The same in UTF-8, with no call for each word."""
+    return _spaced(text).encode().split()

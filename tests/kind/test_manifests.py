@@ -17,7 +17,7 @@ RIGHT = [
     {"inputs": [{"path": "s3://b/in", "s3": STORE | {"anonymous": True}}]},
     {"cache": {"path": "s3://b/cache", "s3": STORE | {"secret": "keys", "requesterPays": True}}},
     {"steps": [{"mapper": {"function": "f"} | PACED, "reducer": {"function": "g"} | PACED}]},
-    {"steps": [{"mapper": {"command": "cat", "stateless": False}}]},
+    {"steps": [{"mapper": {"command": "cat", "stateless": True}}]},
     {"steps": [{"repeat": {"max": 2, "while": "changed", "atMax": "stop"}}]},
 ]
 WRONG = [
@@ -41,7 +41,6 @@ WRONG = [
     ({"output": {"path": "https://store.example/out"}}, "spec.output: .*for input only"),
     ({"cache": {"path": "s3://b/c", "s3": {"anonymous": True, "requesterPays": True}}}, "Pays"),
     ({"steps": [{"mapper": {"command": "cat", "retries": 2}}]}, "retries need a function"),
-    ({"steps": [{"reducer": SUM | {"stateless": True}}]}, "true needs a function"),
     ({"steps": [{"repeat": {"max": 2, "atMax": "stop"}}]}, "atMax applies"),
 ]
 

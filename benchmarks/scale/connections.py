@@ -12,7 +12,7 @@ from mapreduce.protocol import channels
 from mapreduce.protocol.control import Finished, Hello, Orders, Report
 from mapreduce.protocol.work import JobIdentity, Topology
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.master.platform_messages import Demand, Notice, Observation
+from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation
 from mapreduce_operator.service.driver import JobDriver
 from mapreduce_operator.service.grpc_server import MasterServer
 
@@ -44,7 +44,7 @@ class NullPlatform:
     def want_workers(self, demand: Demand) -> None:
         self.open.set()
 
-    def announce(self, notice: Notice) -> None:
+    def announce(self, announcement: Announcement) -> None:
         pass
 
 

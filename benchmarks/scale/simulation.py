@@ -27,8 +27,9 @@ from mapreduce.protocol.work import (
     Work,
 )
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.master.master import TICK, Master, Snapshot
+from mapreduce_operator.master.master import TICK, Master
 from mapreduce_operator.master.platform_messages import Observation
+from mapreduce_operator.master.status_builder import Snapshot
 
 TICKS_PER_HEARTBEAT = 4
 TICKS_PER_STATUS = 40
@@ -86,7 +87,7 @@ class Simulation:
         with self._timed():
             snapshot = self.master.snapshot(self.now)
             snapshot.status.model_dump_json()
-            self.master.take_notices(snapshot)
+            self.master.take_announcements(snapshot)
             self.master.stored(snapshot, self.now)
         self._deliver()
         self.status = snapshot.status

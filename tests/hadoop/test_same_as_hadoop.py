@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from mapreduce_operator.api.manifest import read_manifest
 from mapreduce_operator.cli.app import app
 from mapreduce_operator.client.run_locally import RunSettings, run_locally
-from mapreduce_operator.local.request import Watcher
+from mapreduce_operator.local.request import RunListener
 from tests.hadoop import corpus
 from tests.support.hadoop.server import JavaServer
 from tests.support.jobs import Jobs
@@ -106,7 +106,9 @@ class BothEngines:
         rendered = CliRunner().invoke(app, ["streaming", "--render", *self.words(line, output)])
         assert rendered.exit_code == 0, rendered.output
         (path := output.with_suffix(".yaml")).write_text(rendered.stdout)
-        return run_locally(read_manifest(path, {}), RunSettings(sequential=True), Watcher()).status
+        return run_locally(
+            read_manifest(path, {}), RunSettings(sequential=True), RunListener()
+        ).status
 
     def both(self, line, folder):
         theirs = self.hadoop(line, folder / "theirs")

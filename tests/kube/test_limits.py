@@ -7,13 +7,13 @@ import pytest
 from aiohttp import test_utils
 
 from mapreduce_operator.kube.abandoned_claim_pods import is_abandoned
-from mapreduce_operator.kube.apiserver.events import RateLimiter
+from mapreduce_operator.kube.apiserver.events import EventThrottle
 from mapreduce_operator.kube.probes import application
 from mapreduce_operator.kube.workers.start_backoff import StartBackoff
 
 
 def test_a_flood_of_one_event_is_limited_and_hides_no_other():
-    limiter = RateLimiter()
+    limiter = EventThrottle()
     assert sum(limiter.take("WorkerLost", now / 10) for now in range(3000)) == 5 + 9
     assert limiter.take("Succeeded", 300)
 

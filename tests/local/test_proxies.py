@@ -7,7 +7,7 @@ import urllib.request
 import pytest
 
 from mapreduce_operator.api.resource import MapReduceJob
-from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 from mapreduce_operator.local.worker_processes import ForkServer
 
@@ -41,6 +41,6 @@ def test_slots_find_proxies_in_their_environment(jobs, monkeypatch, system, vari
         fork_server = ForkServer()
     jobs.write({"in": "a\n"})
     job = MapReduceJob.from_manifest(jobs.manifest(CODE))
-    run_request(LocalRequest(job, jobs.folder, workers=1), Watcher(), fork_server)
+    run_request(LocalRequest(job, jobs.folder, workers=1), RunListener(), fork_server)
     lines = (jobs.folder / "out/part-00000").read_text().splitlines()
     assert dict(map(str.split, lines)) == seen

@@ -25,7 +25,7 @@ class DrivenMaster:
     """A worker's node is the first letter of its name. Each split is the nodes that hold it."""
 
     def __init__(self, workers, splits, partitions=0, sizes=None, zones=None, **spec):
-        self.now, self.notices = 1000.0, []
+        self.now, self.announcements = 1000.0, []
         fields = {"inputs": [{"path": "in"}], "output": {"path": "out"}, "steps": [{}]}
         self.spec = JobSpec.model_validate(fields | {"workers": {"count": len(workers)}} | spec)
         splits = [""] * splits if isinstance(splits, int) else splits
@@ -132,7 +132,7 @@ class DrivenMaster:
 
     def _store(self):
         snapshot = self.master.snapshot(self.now)
-        self.notices += self.master.take_notices(snapshot)
+        self.announcements += self.master.take_announcements(snapshot)
         self.master.stored(snapshot, self.now)
         return snapshot
 

@@ -24,7 +24,7 @@ def test_a_node_is_avoided_once_three_tasks_that_failed_there_succeed_elsewhere(
     driven.restart()
     status = driven.run_to_end()
     assert (status.phase, status.workers.avoided_nodes) == ("Succeeded", ["a"])
-    assert "NodeAvoided" in [notice.reason for notice in driven.notices]
+    assert "NodeAvoided" in [announcement.reason for announcement in driven.announcements]
 
 
 def test_tasks_that_fail_everywhere_are_no_nodes_fault():

@@ -51,7 +51,7 @@ def test_a_map_that_runs_again_with_other_output_reopens_finished_reduces():
         driven.finish("b1", "reduce", digest=2, counters={"keys": 1})
     assert (driven.status.phase, driven.status.counters) == ("Succeeded", {"keys": 2})
     assert driven.started.count("s0-reduce-00000") == 2
-    assert "MapOutputChanged" in [notice.reason for notice in driven.notices]
+    assert "MapOutputChanged" in [announcement.reason for announcement in driven.announcements]
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,6 @@ class OperatorProcess:
         self.last_seen, self.written_at = snapshot.status, cluster.now
         if cluster.faulty and cluster.random.random() < 0.05:
             return  # The write took effect, and its reply was lost.
-        master.take_notices(snapshot)
+        master.take_announcements(snapshot)
         master.stored(snapshot, cluster.now)
         self.deliver()

@@ -9,7 +9,8 @@ import pytest
 from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.master.job_progress import JobProgress
 from mapreduce_operator.master.job_state import JOB_TRANSITIONS, JobState
-from mapreduce_operator.master.master import MASTER_TRANSITIONS, Master
+from mapreduce_operator.master.master import Master
+from mapreduce_operator.master.master_state import MASTER_TRANSITIONS
 from mapreduce_operator.master.task_state import TASK_TRANSITIONS, TaskState
 from mapreduce_operator.master.task_table import TaskTable
 from tests.simulation.cluster import ModelCluster

@@ -11,7 +11,7 @@ import pytest
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
 from mapreduce_operator.api.resource import MapReduceJob
-from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 from tests.slices.costly import calls, costly, numbers, repeated
 from tests.support.waiting import wait_until
@@ -44,7 +44,9 @@ def failed(jobs):
 
 def run_again(jobs, code=CODE, step=STEP, **flags):
     job = MapReduceJob.from_manifest(jobs.manifest(costly(jobs, code), steps=[step]))
-    return run_request(LocalRequest(job, jobs.folder, sequential=True, **flags), Watcher()).status
+    return run_request(
+        LocalRequest(job, jobs.folder, sequential=True, **flags), RunListener()
+    ).status
 
 
 def test_an_exception_repeats_only_its_own_record(failed):

@@ -12,7 +12,7 @@ import yaml
 
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 from mapreduce_operator.local.run_folder import RunFolder
 
@@ -49,7 +49,7 @@ class Result:
         return self
 
 
-class _Transcript(Watcher):
+class _Transcript(RunListener):
     def __init__(self):
         self.text = ""
 

@@ -3,7 +3,7 @@
 import pytest
 
 from mapreduce_operator.api.resource import MapReduceJob
-from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 
 CODE = """
@@ -52,7 +52,7 @@ class Loop:
         spec = {"steps": steps, "params": {"log": str(self.log)}, "faults": {"maxAttempts": 1}}
         job = MapReduceJob.from_manifest(self._jobs.manifest(code, **spec))
         request = LocalRequest(job, self._jobs.folder, workers=1, sequential=True, retry=retry)
-        return run_request(request, Watcher()).status
+        return run_request(request, RunListener()).status
 
     def check(self, status, log):
         assert (status.phase, status.counters) == ("Succeeded", {"halved": 3}), status.message

@@ -1,7 +1,7 @@
 import pytest
 
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
-from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 from tests.support.waiting import wait_until
 
@@ -70,7 +70,9 @@ def test_a_retry_runs_a_step_again_for_its_variables_but_not_for_its_size(jobs):
         job = MapReduceJob.from_manifest(
             jobs.manifest(CODE, steps=steps, workers=job_workers(jobs))
         )
-        return run_request(LocalRequest(job, jobs.folder, sequential=True, retry=retry), Watcher())
+        return run_request(
+            LocalRequest(job, jobs.folder, sequential=True, retry=retry), RunListener()
+        )
 
     jobs.write({"in/a": "a\n"})
     assert run(steps("one", "two", "broken"), retry=False).status.phase == "Failed"

@@ -3,7 +3,7 @@
 import pytest
 
 from mapreduce_operator.api.resource import MapReduceJob
-from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 
 CODE = """
@@ -41,7 +41,7 @@ class Loop:
     def retry(self, *after, **repeat):
         job = MapReduceJob.from_manifest(self._jobs.manifest(CODE, **self._spec(after, repeat)))
         request = LocalRequest(job, self._jobs.folder, workers=1, sequential=True, retry=True)
-        return run_request(request, Watcher()).status
+        return run_request(request, RunListener()).status
 
     @property
     def rounds_run(self):

@@ -6,7 +6,7 @@ import pytest
 
 from mapreduce.storage.commit.stored_files import SealedStage, decode, encode
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
-from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 from mapreduce_operator.local.run_folder import RunFolder
 from mapreduce_operator.master.checkpoint import Checkpoint
@@ -57,7 +57,7 @@ class Failed:
     def retry(self, code=MENDED, rounds=2):
         """The rounds that ran, and the reason that the status gives."""
         self.runs.write_text("")
-        status = run_request(self.request(code, self.spec(rounds)), Watcher()).status
+        status = run_request(self.request(code, self.spec(rounds)), RunListener()).status
         retried = Result(status, self.jobs.folder / "out", "").succeeded()
         ran = " ".join(dict.fromkeys(self.runs.read_text().split()))
         new = self.jobs.run(code, **self.spec(rounds), output={"path": "new"}).succeeded()
@@ -129,4 +129,4 @@ def test_a_retry_with_other_steps_is_refused(failed):
     spec = failed.spec(2)
     spec["steps"].pop()
     with pytest.raises(ManifestError, match="cannot add, remove or rename steps"):
-        run_request(failed.request(MENDED, spec), Watcher())
+        run_request(failed.request(MENDED, spec), RunListener())

@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager, closing, nullcontext
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.terminal import escape_controls
 from mapreduce_operator.client.units import time_left
-from mapreduce_operator.local.request import Watcher
+from mapreduce_operator.local.request import RunListener
 
 QUIET_SECONDS = 5.0
 
 
-def showing_progress() -> AbstractContextManager[Watcher]:
+def showing_progress() -> AbstractContextManager[RunListener]:
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if hasattr(shell, "kernel"):
         return closing(_NotebookProgress())
@@ -39,7 +39,7 @@ def _with_tasks(status: JobStatus) -> str:
     return line
 
 
-class PlainProgress(Watcher):
+class PlainProgress(RunListener):
     """A line when the job turns to something else, and now and then while tasks finish."""
 
     def __init__(self) -> None:

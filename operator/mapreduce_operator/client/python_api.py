@@ -16,7 +16,7 @@ from mapreduce_operator.client.errors import refuse_on_windows
 from mapreduce_operator.client.progress import PlainProgress, showing_progress
 from mapreduce_operator.client.target import Target
 from mapreduce_operator.client.with_cache import AnyCache, with_cache
-from mapreduce_operator.local.request import Watcher
+from mapreduce_operator.local.request import RunListener
 from mapreduce_operator.local.worker_processes import ForkServer
 
 AnyPath = str | os.PathLike[str]
@@ -34,8 +34,8 @@ class JobFailed(Exception):
         return self.status.message
 
 
-class _StoppableProgress(Watcher):
-    def __init__(self, shown: Watcher, shows_progress: bool) -> None:
+class _StoppableProgress(RunListener):
+    def __init__(self, shown: RunListener, shows_progress: bool) -> None:
         self._shown, self._shows_progress = shown, shows_progress
         self.stopping = threading.Event()
 
@@ -87,15 +87,15 @@ def run(
 
         settings = RunSettings(folders, workers, sequential, fresh=fresh)
         if sequential:
-            watcher = _StoppableProgress(PlainProgress(), progress)
-            return _result(run_locally(manifest, settings, watcher).status)
+            listener = _StoppableProgress(PlainProgress(), progress)
+            return _result(run_locally(manifest, settings, listener).status)
         # The master needs an event loop, and the caller's thread may have one, as in a notebook.
-        with _watching(progress) as watcher, ThreadPoolExecutor(1, "mapreduce") as thread:
+        with _watching(progress) as listener, ThreadPoolExecutor(1, "mapreduce") as thread:
             try:
-                ended = thread.submit(run_locally, manifest, settings, watcher, forks).result()
+                ended = thread.submit(run_locally, manifest, settings, listener, forks).result()
                 return _result(ended.status)
             finally:
-                watcher.stopping.set()
+                listener.stopping.set()
 
 
 def submit(
@@ -123,9 +123,9 @@ def submit(
     submitted, _ = submit_to_cluster(jobs, manifest, replace)
     if not wait:
         return submitted.status
-    with _watching(progress) as watcher:
+    with _watching(progress) as listener:
         for latest in jobs.watch(submitted):
-            watcher.progress(latest.status)
+            listener.progress(latest.status)
     return _result(latest.status)
 
 

@@ -11,7 +11,7 @@ from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.client.errors import CommandError, refuse_on_windows
 from mapreduce_operator.client.run_paths import RunPaths
 from mapreduce_operator.client.unknown_params import refuse_unknown_params
-from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 from mapreduce_operator.local.run_folder import AlreadyRunningError
 from mapreduce_operator.local.worker_processes import ForkServer
@@ -31,14 +31,14 @@ class RunSettings:
 def run_locally(
     manifest: Manifest,
     settings: RunSettings,
-    watcher: Watcher,
+    listener: RunListener,
     fork_server: ForkServer | None = None,
 ) -> MapReduceJob:
     refuse_on_windows("running a job on this machine")
     with local_request(manifest, settings) as request:
         job = RunPaths(str(request.base), request.mounts.claims).annotate(request.job)
         try:
-            return run_request(replace(request, job=job), watcher, fork_server)
+            return run_request(replace(request, job=job), listener, fork_server)
         except AlreadyRunningError as error:
             raise CommandError(str(error)) from None
 

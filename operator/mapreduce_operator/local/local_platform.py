@@ -16,11 +16,11 @@ from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
+from mapreduce_operator.local.request import NODE, LocalRequest, RunListener
 from mapreduce_operator.local.run_folder import RunFolder, write_whole
 from mapreduce_operator.local.worker_processes import ForkServer
 from mapreduce_operator.master.checkpoint import Checkpoint
-from mapreduce_operator.master.platform_messages import Demand, Notice, Observation, Obstacle
+from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation, Obstacle
 from mapreduce_operator.master.worker_kinds import WorkerKind, kind_of, worker_name
 from mapreduce_operator.service.platform import PlanMissingError
 
@@ -44,10 +44,10 @@ class LocalPlatform:
         job: MapReduceJob,
         folder: RunFolder,
         fork_server: ForkServer,
-        watcher: Watcher,
+        listener: RunListener,
     ) -> None:
         self._request, self._job, self._folder = request, job, folder
-        self._fork_server, self._watcher = fork_server, watcher
+        self._fork_server, self._listener = fork_server, listener
         self.secret = secrets.token_hex(16)
         self._running: dict[str, int] = {}
         """Each worker's position, which decides its GPUs."""
@@ -106,10 +106,10 @@ class LocalPlatform:
         if wanted > 0:
             asyncio.get_running_loop().call_soon(self._show)
 
-    def announce(self, notice: Notice) -> None:
+    def announce(self, announcement: Announcement) -> None:
         # Why the job failed is shown with its result.
-        if notice.warning and notice.reason != self._failure_reason:
-            self._watcher.note(notice.message)
+        if announcement.warning and announcement.reason != self._failure_reason:
+            self._listener.note(announcement.message)
 
     def _store(self, write: Callable[[], None]) -> None:
         """Unlike an API server, a disk does not come back, so the job fails rather than wait.

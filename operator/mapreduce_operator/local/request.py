@@ -17,7 +17,7 @@ from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, setting
 NODE = socket.gethostname()
 
 
-class Watcher:
+class RunListener:
     """Hears what a run does. This one ignores it all."""
 
     def progress(self, status: JobStatus) -> None:

@@ -19,7 +19,7 @@ from mapreduce.worker.replan import ReplanReply, ReplanRequest
 from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.local.local_platform import identity_of
-from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
+from mapreduce_operator.local.request import NODE, LocalRequest, RunListener
 from mapreduce_operator.local.run_folder import RunFolder, write_whole
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.job_sequencer import named_plan
@@ -31,7 +31,7 @@ class StartAfreshError(Exception):
 
 
 def resumed(
-    request: LocalRequest, earlier: MapReduceJob, folder: RunFolder, watcher: Watcher
+    request: LocalRequest, earlier: MapReduceJob, folder: RunFolder, listener: RunListener
 ) -> MapReduceJob:
     """`earlier`, with the status from which the job of `request` goes on."""
     if request.fresh or request.sequential:
@@ -39,13 +39,13 @@ def resumed(
     if request.job.spec.step_names() != earlier.spec.step_names():
         raise StartAfreshError("the list of steps changed")
     try:
-        return _resumed(request, earlier.model_copy(deep=True), folder, watcher)
+        return _resumed(request, earlier.model_copy(deep=True), folder, listener)
     except (UnknownVersionError, JobError, OSError, msgspec.DecodeError) as error:
         raise StartAfreshError(str(error)) from None
 
 
 def _resumed(
-    request: LocalRequest, job: MapReduceJob, folder: RunFolder, watcher: Watcher
+    request: LocalRequest, job: MapReduceJob, folder: RunFolder, listener: RunListener
 ) -> MapReduceJob:
     assert job.status is not None and job.metadata.uid is not None
     checkpoint = Checkpoint.unpack(job.status.checkpoint)
@@ -56,7 +56,7 @@ def _resumed(
         return job
     store, path = Storage(request.mounts, NODE).locate(str(job.spec.locate(job.spec.output.path)))
     output = OutputFolder(store, path, job.metadata.uid, lambda: None)
-    if output.permit() is None and not output.is_committed():
+    if output.commit_right() is None and not output.is_committed():
         raise StartAfreshError("the unfinished output is gone")
 
     answer = _replan(request, job, checkpoint, folder)
@@ -73,7 +73,7 @@ def _resumed(
     elif (progress.step, progress.round) == (0, 0) or output.is_committed():
         raise StartAfreshError(change)
     else:
-        watcher.note(f"dropping the unfinished tasks of the last run: {change}")
+        listener.note(f"dropping the unfinished tasks of the last run: {change}")
         # From here on it is a retry, whose planning finds the finished steps that still hold.
         progress.move_to(JobState.ABANDONING)
         progress.job_plan = progress.stage_plan = ""

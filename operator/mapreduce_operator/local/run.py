@@ -12,7 +12,7 @@ from mapreduce.usercode.main_guard import refuse_to_start_from_an_import
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.local_platform import LocalPlatform, identity_of
-from mapreduce_operator.local.request import LocalRequest, Watcher
+from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run_folder import RunFolder, forget_old_runs, new_lines
 from mapreduce_operator.local.worker_processes import ForkServer
 from mapreduce_operator.service.driver import JobDriver
@@ -23,7 +23,7 @@ SPARE_DESCRIPTORS = 24
 
 
 def run_request(
-    request: LocalRequest, watcher: Watcher, fork_server: ForkServer | None = None
+    request: LocalRequest, listener: RunListener, fork_server: ForkServer | None = None
 ) -> MapReduceJob:
     """Returns the final resource. It starts an event loop, so the calling thread must have none."""
     refuse_to_start_from_an_import()
@@ -31,13 +31,13 @@ def run_request(
     with folder.explaining_shortages(), folder.locked():
         if not request.sequential:
             _require_descriptors(request.worker_count)
-        job = _resumed_or_new(request, folder, watcher)
+        job = _resumed_or_new(request, folder, listener)
         try:
-            job.status = _run(request, job, folder, fork_server, watcher)
+            job.status = _run(request, job, folder, fork_server, listener)
         except BaseException:
             from mapreduce_operator.local.stopped_commit import finish_commit
 
-            finish_commit(request, job, watcher)
+            finish_commit(request, job, listener)
             raise
         # Freeing large files takes processor time, so each worker's go at once.
         with ThreadPoolExecutor() as pool:
@@ -54,16 +54,16 @@ def _run(
     job: MapReduceJob,
     folder: RunFolder,
     fork_server: ForkServer | None,
-    watcher: Watcher,
+    listener: RunListener,
 ) -> JobStatus:
     """No worker is left when this returns or raises."""
     if not request.sequential:
         with fork_server or ForkServer() as started:
-            return asyncio.run(_drive(request, job, folder, started, watcher))
+            return asyncio.run(_drive(request, job, folder, started, listener))
     # Only here does this process need the libraries that tasks use.
     from mapreduce_operator.local.sequential import SequentialRun
 
-    return SequentialRun(request, job, folder, watcher).run()
+    return SequentialRun(request, job, folder, listener).run()
 
 
 def _require_descriptors(workers: int) -> None:
@@ -76,7 +76,9 @@ def _require_descriptors(workers: int) -> None:
         )
 
 
-def _resumed_or_new(request: LocalRequest, folder: RunFolder, watcher: Watcher) -> MapReduceJob:
+def _resumed_or_new(
+    request: LocalRequest, folder: RunFolder, listener: RunListener
+) -> MapReduceJob:
     job, earlier = request.job.model_copy(deep=True), folder.load()
     # Nothing here could resume a suspended job, so asking to run it means running it.
     job.spec.suspend = False
@@ -88,18 +90,18 @@ def _resumed_or_new(request: LocalRequest, folder: RunFolder, watcher: Watcher) 
             raise ManifestError("this job has no failed run with this output")
         if job.spec.step_names() != earlier.spec.step_names():
             raise ManifestError("steps: a retry cannot add, remove or rename steps. Use run")
-        watcher.note("retrying the failed run")
+        listener.note("retrying the failed run")
         earlier.spec.retry += 1
         return _going_on(job, earlier)
     if earlier and status and not status.ended:
         from mapreduce_operator.local.resume import StartAfreshError, resumed
 
         try:
-            job = _going_on(job, resumed(request, earlier, folder, watcher))
+            job = _going_on(job, resumed(request, earlier, folder, listener))
         except StartAfreshError as reason:
-            watcher.note(f"starting afresh: {reason}")
+            listener.note(f"starting afresh: {reason}")
         else:
-            watcher.note("resuming the last run")
+            listener.note("resuming the last run")
             return job
     folder.reset()
     if request.fresh:
@@ -121,17 +123,17 @@ async def _drive(
     job: MapReduceJob,
     folder: RunFolder,
     fork_server: ForkServer,
-    watcher: Watcher,
+    listener: RunListener,
 ) -> JobStatus:
-    platform = LocalPlatform(request, job, folder, fork_server, watcher)
+    platform = LocalPlatform(request, job, folder, fork_server, listener)
     driver = JobDriver(identity_of(job, folder), job.spec, job.status, platform)
     server = MasterServer(tls=None)
     shown = {log: log.stat().st_size for log in folder.logs.glob("*.log")}
 
     def show() -> None:
         if lines := list(new_lines(sorted(folder.logs.glob("*.log")), shown)):
-            watcher.printed("\n".join(lines) + "\n")
-        watcher.progress(driver.live_status())
+            listener.printed("\n".join(lines) + "\n")
+        listener.progress(driver.live_status())
 
     port = await server.start("127.0.0.1:0")
     with server.serving(driver, platform.secret), contextlib.closing(platform):

@@ -22,7 +22,7 @@ from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.exit_hooks import ending_the_code
 from mapreduce_operator.local.local_platform import has_ended, identity_of
-from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
+from mapreduce_operator.local.request import NODE, LocalRequest, RunListener
 from mapreduce_operator.local.run_folder import RunFolder
 from mapreduce_operator.master.master import TICK, Master
 from mapreduce_operator.master.platform_messages import Observation
@@ -47,9 +47,9 @@ def _surviving_exits() -> AbstractContextManager[object]:
 
 class SequentialRun:
     def __init__(
-        self, request: LocalRequest, job: MapReduceJob, folder: RunFolder, watcher: Watcher
+        self, request: LocalRequest, job: MapReduceJob, folder: RunFolder, listener: RunListener
     ) -> None:
-        self._request, self._job, self._folder, self._watcher = request, job, folder, watcher
+        self._request, self._job, self._folder, self._listener = request, job, folder, listener
         self._worker = worker = worker_name(1, 0, JOB_KIND)
         self._settings = WorkerSettings(
             identity_of(job, folder), worker, "", str(folder.scratch / worker), request.mounts
@@ -95,9 +95,9 @@ class SequentialRun:
     def _store(self) -> JobStatus:
         snapshot = self._master.snapshot(time.time())
         self._master.stored(snapshot, time.time())
-        for notice in self._master.take_notices(snapshot):
-            if notice.warning and not snapshot.status.ended:
-                self._watcher.note(notice.message)
+        for announcement in self._master.take_announcements(snapshot):
+            if announcement.warning and not snapshot.status.ended:
+                self._listener.note(announcement.message)
         return snapshot.status
 
     def _take_orders(self) -> None:

@@ -8,10 +8,10 @@ from mapreduce.output import ownership
 from mapreduce.output.output_folder import OutputFolder
 from mapreduce.storage import Storage
 from mapreduce_operator.api.resource import MapReduceJob
-from mapreduce_operator.local.request import NODE, LocalRequest, Watcher
+from mapreduce_operator.local.request import NODE, LocalRequest, RunListener
 
 
-def finish_commit(request: LocalRequest, job: MapReduceJob, watcher: Watcher) -> None:
+def finish_commit(request: LocalRequest, job: MapReduceJob, listener: RunListener) -> None:
     spec, begun = job.spec, None
     location = spec.locate(spec.output.path)
     try:
@@ -20,13 +20,13 @@ def finish_commit(request: LocalRequest, job: MapReduceJob, watcher: Watcher) ->
             output = OutputFolder(store, path, job.metadata.uid or "", lambda: None)
             if (begun := output.unfinished_commit()) is None:
                 return
-            watcher.note("ending the commit that has begun, so that the output is whole")
+            listener.note("ending the commit that has begun, so that the output is whole")
             try:
-                # Without a permit, it was already being undone.
-                if output.permit():
+                # Without a commit right, it was already being undone.
+                if output.commit_right():
                     output.committer.commit(*begun)
             finally:
                 ownership.give_up(output, spec.retry, keep_sealed=not output.is_committed())
     except (JobError, InfrastructureError, OSError) as error:
         if begun:
-            watcher.note(f"the commit to {location} did not finish: {error}")
+            listener.note(f"the commit to {location} did not finish: {error}")

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from mapreduce.protocol.work import Counts, TaskKind
 from mapreduce_operator.api.history import Ending, History, Sample, Span
 from mapreduce_operator.api.status import FailureRecord, JobStatus
-from mapreduce_operator.master.platform_messages import Notice
+from mapreduce_operator.master.platform_messages import Announcement
 from mapreduce_operator.master.workers import Attempt, Worker
 
 MAX_FAILURES = 50
@@ -20,7 +20,7 @@ MAX_SPANS = 1500
 MAX_RUNNING_SPANS = 300
 MAX_SAMPLES = 240
 MAX_PARTITION_ENTRIES = 500
-MAX_NOTICES = 20
+MAX_ANNOUNCEMENTS = 20
 
 
 def timestamp(now: float) -> datetime:
@@ -42,15 +42,15 @@ class HistoryRecorder:
         """The Unix time of the message being handled."""
         self.failures = list(status.failures)
         self.workers_lost = status.workers.lost
-        self.notices: list[Notice] = []
+        self.announcements: list[Announcement] = []
         self._history = History.unpack(status.history) if status.history else History(origin=now)
         last = self._history.samples[-1] if self._history.samples else Sample(0, 0, 0, 0)
         self._moved = [last.input_bytes, last.shuffled_bytes, last.output_bytes]
         self._span_stride, self._spans_seen = 1, 0
 
     def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
-        if len(self.notices) < MAX_NOTICES or not warning:
-            self.notices.append(Notice(reason, shorten(message, 1000), warning))
+        if len(self.announcements) < MAX_ANNOUNCEMENTS or not warning:
+            self.announcements.append(Announcement(reason, shorten(message, 1000), warning))
 
     def record_failure(
         self, worker: Worker, cause: str, message: str, attempts: list[Attempt], log: str = ""

@@ -11,30 +11,26 @@ master, because workers repeat it to the next one.
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from enum import Enum, auto
 from functools import partial
-
-from msgspec.structs import asdict
 
 from mapreduce.protocol.control import Hello, JobUpdate, Orders, Report, Running
 from mapreduce.protocol.work import Cause, Failure, PlanJob, Success, Work
 from mapreduce.spec import JobSpec
-from mapreduce_operator.api.status import JobStatus, Statistics, WorkersStatus
+from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.checkpoint import Checkpoint
-from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of
-from mapreduce_operator.master.counters import total_of
 from mapreduce_operator.master.failure_policy import JobFailedError
 from mapreduce_operator.master.helpers import HelperAssignment
-from mapreduce_operator.master.history_recorder import HistoryRecorder, timestamp
+from mapreduce_operator.master.history_recorder import HistoryRecorder
 from mapreduce_operator.master.job_sequencer import RECONNECT_ALLOWANCE, JobSequencer
 from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import UNOBSERVED, Liveness
+from mapreduce_operator.master.master_state import MASTER_TRANSITIONS, MasterState
 from mapreduce_operator.master.node_health import NodeHealth
-from mapreduce_operator.master.platform_messages import Demand, Notice, Observation, Obstacle
+from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation
 from mapreduce_operator.master.rate_limits import RateLimits
 from mapreduce_operator.master.scheduler import Scheduler
+from mapreduce_operator.master.status_builder import Snapshot, StatusBuilder
 from mapreduce_operator.master.task_placement import TaskPlacement
 from mapreduce_operator.master.transitions import check_transition
 from mapreduce_operator.master.wanted_workers import WantedWorkers
@@ -43,29 +39,6 @@ from mapreduce_operator.master.workers import StreamState, Worker, WorkerPool
 TICK = 0.25
 # A longer gap between messages means that the master was stalled, which is no worker's fault.
 LONGEST_STEP = 0.5
-
-
-class MasterState(Enum):
-    RECOVERING = auto()
-    SCHEDULING = auto()
-    SUSPENDED = auto()
-
-
-MASTER_TRANSITIONS = {
-    (MasterState.RECOVERING, MasterState.SCHEDULING): "Every worker has said what it has done",
-    (MasterState.RECOVERING, MasterState.SUSPENDED): "The user sets `spec.suspend`",
-    (MasterState.SCHEDULING, MasterState.SUSPENDED): "The user sets `spec.suspend`",
-    (MasterState.SUSPENDED, MasterState.RECOVERING): "The user clears `spec.suspend`",
-}
-
-
-@dataclass(frozen=True)
-class Snapshot:
-    status: JobStatus
-    plans: Mapping[str, bytes]
-    """To be stored before the status, which names them."""
-    notices: int
-    decisions: int
 
 
 class Master:
@@ -91,10 +64,10 @@ class Master:
         self._scheduler = Scheduler(tracker, self._placement)
         self._helpers = HelperAssignment(tracker, partial(self._placement.may_run, writes=False))
         self._stateful_fields: set[str] = set()
-        self._conditions = status.conditions
+        self._status = StatusBuilder(
+            self.job, tracker, self._liveness, self._placement, self._health, self._recorder, status
+        )
         self._spec_json = spec.model_dump_json(exclude_none=True).encode()
-        since = None if status.phase in ("Suspended", "Failed") else status.start_time
-        self._started = since.timestamp() if since else None
         self._stored_decisions = 0
         self.state = MasterState.RECOVERING
         self.tick(now)
@@ -185,7 +158,7 @@ class Master:
         self._pool.send_peer_changes()
         # A job that waits must not rewrite its status every second.
         if any(self._tracker.attempts()) and self._recorder.sample_is_due():
-            self._sample()
+            self._status.sample()
 
     def stored(self, snapshot: Snapshot, now: float) -> None:
         with self._handling(now):
@@ -209,60 +182,15 @@ class Master:
         )
 
     def snapshot(self, now: float) -> Snapshot:
-        """The status to store. Each condition that it newly shows is announced."""
-        status = self.status(now)
-        known = {(old.type, old.reason) for old in self._conditions if old.status == "True"}
-        for new in status.conditions:
-            if (
-                new.status == "True"
-                and new.type != "Warning"
-                and (new.type, new.reason) not in known
-            ):
-                warning = new.type in ("Failed", "Stuck")
-                self._recorder.announce(new.reason, status.message, warning=warning)
-        self._conditions = status.conditions
-        if status.ended:
-            self._sample()
-        status.checkpoint = self.job.checkpoint().pack()
-        status.history = self._recorder.packed_history(
-            attempt for attempt in self._tracker.attempts() if not attempt.fetching
-        )
-        notices = len(self._recorder.notices)
-        return Snapshot(status, dict(self.job.plans), notices, self.job.decisions)
-
-    def take_notices(self, stored: Snapshot) -> list[Notice]:
-        notices = self._recorder.notices[: stored.notices]
-        del self._recorder.notices[: stored.notices]
-        return notices
+        return self._status.snapshot(now, self.state)
 
     def status(self, now: float) -> JobStatus:
-        """What users see, without the packed fields. Asking changes nothing."""
-        job, progress, ready = self.job, self.job.progress, len(self._pool.ready())
-        phase = phase_of(progress, self._suspended, ready > 0)
-        obstacles = self._obstacles() if phase in ("Pending", "Running") else []
-        steps, totals = job.steps, total_of(*job.subtotals)
-        step = steps[progress.step]
-        status = JobStatus(
-            phase=phase,
-            message=message_of(job, phase, obstacles),
-            start_time=None if self._started is None else timestamp(self._started),
-            completion_time=timestamp(now) if progress.ended else None,
-            maps=f"{step.map.completed}/{step.map.total}",
-            reduces=f"{step.reduce.completed}/{step.reduce.total}",
-            counters=dict(sorted(totals.counters.items())),
-            statistics=Statistics(**asdict(totals.counts)),
-            steps=steps,
-            workers=WorkersStatus(
-                ready=0 if progress.ended else ready,
-                lost=self._recorder.workers_lost,
-                avoided_nodes=sorted(self._health.avoided)[:100],
-            ),
-            failures=list(self._recorder.failures),
-            epoch=self.epoch,
-        )
-        stuck = obstacles[0].reason if obstacles else None
-        status.conditions = conditions_of(self._conditions, progress, status, stuck, timestamp(now))
-        return status
+        return self._status.status(now, self.state)
+
+    def take_announcements(self, stored: Snapshot) -> list[Announcement]:
+        announcements = self._recorder.announcements[: stored.announcements]
+        del self._recorder.announcements[: stored.announcements]
+        return announcements
 
     @contextmanager
     def _handling(
@@ -360,43 +288,19 @@ class Master:
             return
         if (job.spec.suspend and not job.is_committing) != self._suspended:
             self._move_to(MasterState.RECOVERING if self._suspended else MasterState.SUSPENDED)
-            self._started = self._started if self._suspended else None
+            self._status.started = self._status.started if self._suspended else None
             job.decisions += 1
         if self._suspended:
             for worker in list(self._pool.workers.values()):
                 self._tracker.remove_worker(worker, None)
             return
-        if self._started is None:
-            self._started = now
+        if self._status.started is None:
+            self._status.started = now
         deadline = job.spec.active_deadline_seconds
-        if deadline is not None and now - self._started >= deadline and not job.is_committing:
+        if (
+            deadline is not None
+            and now - self._status.started >= deadline
+            and not job.is_committing
+        ):
             message = f"the job ran for longer than activeDeadlineSeconds ({deadline})"
             raise JobFailedError("DeadlineExceeded", message)
-
-    def _obstacles(self) -> list[Obstacle]:
-        seen, stage = self._liveness.observation, self._tracker.stage
-        down: list[str] = []
-        reason, data = "InputUnavailable", "some input"
-        if self.job.progress.state is JobState.PLANNING_JOB:
-            for what, (absent, spare) in self._liveness.missing_nodes().items():
-                if len(seen.down_nodes.intersection(absent)) > spare:
-                    down = absent
-                    if what.startswith("claim "):  # It may hold only the output.
-                        reason, data = "NodeUnavailable", f"the {what}"
-                    break
-        elif stage is not None and stage.needs_maps and self.state is MasterState.SCHEDULING:
-            index = self._placement.unreadable_task(stage.maps)
-            down = [] if index is None else list(stage.maps.replicas[index].nodes)
-        found = [*seen.obstacles, *self._liveness.obstacles()]
-        if down:
-            message = f"{data} is only on {', '.join(down)}, where no worker is running"
-            found.insert(0, Obstacle(reason, message))
-        return found
-
-    def _sample(self) -> None:
-        stage = self._tracker.stage
-        if stage is None:
-            self._recorder.sample(0, 0)
-            return
-        read = sum(a.fraction * stage.split_bytes[a.id.index] for a in stage.maps.attempts())
-        self._recorder.sample(int(read), sum(a.fetched_bytes for a in stage.reduces.attempts()))

@@ -61,7 +61,7 @@ class Demand:
 
 
 @dataclass(frozen=True)
-class Notice:
+class Announcement:
     """Something worth an Event, passed on once the status that shows it is stored."""
 
     reason: str

@@ -16,8 +16,9 @@ from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.conditions import cannot_resume
-from mapreduce_operator.master.master import TICK, Master, Snapshot
+from mapreduce_operator.master.master import TICK, Master
 from mapreduce_operator.master.platform_messages import Demand, Observation, Obstacle
+from mapreduce_operator.master.status_builder import Snapshot
 from mapreduce_operator.service.platform import (
     PlanMissingError,
     Platform,
@@ -252,8 +253,8 @@ class JobDriver:
         if status != self.status:
             await self._platform.store_status(status)
             self.status, size = status, len(status.model_dump_json())
-        for notice in master.take_notices(snapshot):
-            self._platform.announce(notice)
+        for announcement in master.take_announcements(snapshot):
+            self._platform.announce(announcement)
         if status is not snapshot.status:
             await asyncio.sleep(SHORTEST_INTERVAL)
             return size

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from mapreduce.protocol.work import JobIdentity
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.master.platform_messages import Demand, Notice
+from mapreduce_operator.master.platform_messages import Announcement, Demand
 
 
 class SupersededError(Exception):
@@ -43,4 +43,4 @@ class Platform(Protocol):
     def want_workers(self, demand: Demand) -> None:
         """First called once the epoch is stored, and then on each change."""
 
-    def announce(self, notice: Notice) -> None: ...
+    def announce(self, announcement: Announcement) -> None: ...

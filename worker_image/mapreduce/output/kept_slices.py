@@ -40,7 +40,7 @@ class SliceFolder:
         store.make_folder(slices)
         store.make_folder(self._folder)
         write_kept(store, f"{self._folder}/{name}", outcomes)
-        if output.permit() is None and store.stat(f"{output.path}/{SUCCESS}"):
+        if output.commit_right() is None and store.stat(f"{output.path}/{SUCCESS}"):
             # A commit's clean-up may have passed, and will not come back for this.
             store.remove(self._folder, [name])
             for folder in (self._folder, slices, output.temporary):

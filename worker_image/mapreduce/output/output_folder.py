@@ -10,14 +10,14 @@ import msgspec
 from mapreduce.errors import JobError
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.storage.commit.committer import COMMIT, SUCCESS, load
-from mapreduce.storage.commit.stored_files import Commit, Permit, SealedStage
+from mapreduce.storage.commit.stored_files import Commit, CommitRight, SealedStage
 from mapreduce.storage.store import Store
 
 SEALED = "sealed"
 KEPT = "kept"
 """A list that was sealed before a retry. The retry may seal the same stage afresh."""
 OWNER = "_temporary/owner"
-PERMIT = "claim"
+COMMIT_RIGHT = "claim"
 """The file that is there while the job may commit."""
 SLICES = "slices"
 """The folder of finished calls. It is no job's own, so it outlives a failed one."""
@@ -87,17 +87,17 @@ class OutputFolder:
                 "remove it if nothing is writing there"
             ) from None
 
-    def permit(self) -> Permit | None:
-        return load(self.store, f"{self.workspace}/{PERMIT}", Permit)
+    def commit_right(self) -> CommitRight | None:
+        return load(self.store, f"{self.workspace}/{COMMIT_RIGHT}", CommitRight)
 
-    def require_permit(self) -> None:
+    def require_commit_right(self) -> None:
         owner = self.owner()
         if owner and owner[0].uid != self.uid:
             raise JobError(f"the job {owner[0].name} has taken over the output folder {self.name}")
-        if owner is None or self.permit() is None:
-            raise self.permit_lost()
+        if owner is None or self.commit_right() is None:
+            raise self.commit_right_lost()
 
-    def permit_lost(self) -> JobError:
+    def commit_right_lost(self) -> JobError:
         return JobError(
             f"the job no longer holds its output folder: {self.store.name(self.workspace)} "
             "was removed"

@@ -8,9 +8,9 @@ from posixpath import dirname
 import msgspec
 
 from mapreduce.errors import InfrastructureError, JobError, OutputOwnedError
-from mapreduce.output.output_folder import KEPT, MADE, PERMIT, SEALED, SLICES, OutputFolder
+from mapreduce.output.output_folder import COMMIT_RIGHT, KEPT, MADE, SEALED, SLICES, OutputFolder
 from mapreduce.protocol.work import JobIdentity
-from mapreduce.storage.commit.stored_files import Permit, encode
+from mapreduce.storage.commit.stored_files import CommitRight, encode
 
 _OWNER_TRIES = 5
 _UID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
@@ -26,17 +26,17 @@ def take(
 ) -> None:
     """`check` may refuse what the folder holds, once no other job can change it."""
     store = output.store
-    # A job can fail after its commit. Its retry needs a permit, and its last seal finds it done.
+    # A job can fail after its commit. Its retry needs the right, and its last seal finds it done.
     if output.is_committed() and not retry:
         return
     if output.path and store.stat(output.path):
         raise JobError(f"output.path must be a folder, and {output.name} is a file")
     made = _become_owner(output, job, ended_owner)
-    # Listed before the permit is read: what a repeat of this task finds later is not left over.
+    # Listed before the right is read: what a repeat of this task finds later is not left over.
     leftovers = _unsealed_stages(output)
     others = [output.of_job(uid) for uid in _workspaces(output) if uid != output.uid]
-    permit = output.permit()
-    if permit is None:
+    commit_right = output.commit_right()
+    if commit_right is None:
         try:
             store.require_conditional_writes(output.owner_path, msgspec.json.encode(job))
             _undo(output, leftovers)
@@ -49,7 +49,7 @@ def take(
             if not committed:
                 check()
         except JobError:
-            if output.permit() is None:
+            if output.commit_right() is None:
                 _release(output, made)
                 raise
         store.make_folder(output.workspace)
@@ -58,8 +58,8 @@ def take(
             store.put(f"{output.workspace}/{MADE}", b"%d" % made)
         for other in others:
             _remove_workspace(other)
-    if permit is None or permit.retry < retry:
-        store.put(f"{output.workspace}/{PERMIT}", encode(Permit(retry)))
+    if commit_right is None or commit_right.retry < retry:
+        store.put(f"{output.workspace}/{COMMIT_RIGHT}", encode(CommitRight(retry)))
 
 
 def _become_owner(output: OutputFolder, job: JobIdentity, ended_owner: str) -> int:
@@ -99,13 +99,15 @@ def undo_stopped_commit(output: OutputFolder, retry: int, ended_owner: str) -> N
     if found is None:
         return
     earlier = output.of_job(found[0].uid)
-    permit = earlier.permit()
+    commit_right = earlier.commit_right()
     is_this_job = earlier.uid == output.uid
-    if (is_this_job and permit and permit.retry >= retry) or not earlier.unfinished_commit():
+    if (
+        is_this_job and commit_right and commit_right.retry >= retry
+    ) or not earlier.unfinished_commit():
         return
     if not is_this_job:
         _require_ended(output, *found, ended_owner)
-    give_up(earlier, permit.retry if permit else 0, keep_sealed=True)
+    give_up(earlier, commit_right.retry if commit_right else 0, keep_sealed=True)
 
 
 def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
@@ -113,8 +115,8 @@ def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
     owner = output.owner()
     if owner and owner[0].uid != output.uid:
         return
-    permit = output.permit()
-    if permit and permit.retry > retry:
+    commit_right = output.commit_right()
+    if commit_right and commit_right.retry > retry:
         return
     made = _folders_made(output)
     _stop(output)
@@ -158,7 +160,7 @@ def _undo(output: OutputFolder, stages: list[str]) -> None:
 
 
 def _stop(output: OutputFolder) -> None:
-    output.store.remove(output.workspace, [PERMIT])
+    output.store.remove(output.workspace, [COMMIT_RIGHT])
     _undo(output, _unsealed_stages(output))
 
 

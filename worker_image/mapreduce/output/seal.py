@@ -41,7 +41,7 @@ def seal(attempt: AttemptId, work: Seal, context: TaskContext) -> Success:
             sealing.withdraw_if_late()
     if work.last:
         if not output.is_committed():
-            raise output.permit_lost()
+            raise output.commit_right_lost()
         ownership.give_up(output, context.spec.retry, keep_sealed=False)
     return Success()
 
@@ -110,7 +110,7 @@ class _Sealing:
 
     def withdraw_if_late(self) -> None:
         """Clean-up has passed, and will not come back for what this worker wrote since."""
-        if self.output.permit() is not None:
+        if self.output.commit_right() is not None:
             return
         if self._work.last:
             self._committer.undo(self._folder, self.output.is_committed)
@@ -119,7 +119,7 @@ class _Sealing:
 
     def keep_for_later_stages(self) -> None:
         plan = self._context.plan
-        self.output.require_permit()
+        self.output.require_commit_right()
         listed = StageList(self._stage, plan.step, plan.round)
         if self.output.sealed(listed) is None:
             try:
@@ -131,7 +131,7 @@ class _Sealing:
                     raise
         sealed = self.output.sealed(listed)
         if sealed is None:
-            raise self.output.permit_lost()
+            raise self.output.commit_right_lost()
         self._committer.prune(self._folder, _tokens([*sealed.pairs, sealed.skipped]))
         self._remove_superseded(listed)
 
@@ -164,7 +164,7 @@ class _Sealing:
 
     def commit(self) -> None:
         path = f"{self._folder}/{COMMIT}"
-        self.output.require_permit()
+        self.output.require_commit_right()
         if (commit := load(self._store, path, Commit)) is None:
             files = StageFiles(self.output, self._stage)
             try:
@@ -177,7 +177,7 @@ class _Sealing:
             if commit is None or not self._store.put_new(path, encode(commit)):
                 files.discard()
                 commit = load(self._store, path, Commit)
-        self.output.require_permit()
+        self.output.require_commit_right()
         if commit:
             self._committer.commit(self._folder, commit)
 

@@ -29,7 +29,7 @@ class StageFiles:
         try:
             output.store.make_folder(self._folder)
         except FileNotFoundError:
-            raise output.permit_lost() from None
+            raise output.commit_right_lost() from None
 
     def start(self, name: str = "") -> Draft:
         draft = self._committer.start(self._folder, name)
@@ -77,11 +77,11 @@ class StageFiles:
 
     def leave_receipt(self, path: str, receipt: Receipt | Receipts) -> None:
         self._output.store.put(path, encode(receipt))
-        if self._output.permit() is None:
+        if self._output.commit_right() is None:
             # On a store without folders, a late attempt can write after the clean-up.
             self.discard()
             self._output.store.remove(dirname(path), [basename(path)])
-            raise self._output.permit_lost()
+            raise self._output.commit_right_lost()
 
     def discard(self) -> None:
         for draft in self._drafts:

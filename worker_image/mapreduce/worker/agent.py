@@ -30,7 +30,7 @@ TICK = 0.2
 
 
 @dataclass
-class Attempt:
+class _OwnAttempt:
     assignment: Assignment
     waiting: asyncio.Task[None] | None = None
     """What to cancel, until the attempt has a slot."""
@@ -77,7 +77,7 @@ class Agent:
         self.should_report = asyncio.Event()
         self._peers = Peers(identity)
         self._service = PeerService(identity, self.finished, lambda: self.view, self._lend)
-        self._attempts: dict[AttemptId, Attempt] = {}
+        self._attempts: dict[AttemptId, _OwnAttempt] = {}
         self._unfinished: dict[AttemptId, asyncio.Task[None]] = {}
         self._free_slots: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()
         self.permits = PermitRelay(self.should_report.set)
@@ -157,7 +157,7 @@ class Agent:
 
     def _begin(self, assignment: Assignment) -> None:
         identity = assignment.attempt
-        attempt = Attempt(assignment, fetching=isinstance(assignment.work, Reduce))
+        attempt = _OwnAttempt(assignment, fetching=isinstance(assignment.work, Reduce))
         self._attempts[identity] = attempt
         task = self._tasks.create_task(self._run_attempt(attempt, self._unfinished.get(identity)))
         attempt.waiting = self._unfinished[identity] = task
@@ -180,7 +180,7 @@ class Agent:
                 # A commit that is no longer wanted must touch the output no more, even to tidy it.
                 attempt.slot.kill()
 
-    async def _run_attempt(self, attempt: Attempt, earlier: asyncio.Task[None] | None) -> None:
+    async def _run_attempt(self, attempt: _OwnAttempt, earlier: asyncio.Task[None] | None) -> None:
         identity = attempt.assignment.attempt
         if earlier is not None:
             await asyncio.wait([earlier])
@@ -200,7 +200,7 @@ class Agent:
         self.unreported.append(finished)
         self.should_report.set()
 
-    async def _fetch_and_run(self, attempt: Attempt, folder: Path) -> Done:
+    async def _fetch_and_run(self, attempt: _OwnAttempt, folder: Path) -> Done:
         assert self.view is not None
         fetched = None
         if attempt.fetching:
@@ -236,7 +236,7 @@ class Agent:
             return Done(Failure(Cause.TIMEOUT, message, done.outcome.log_tail))
         return done
 
-    async def _take_offer(self, attempt: Attempt, view: JobView, offer: Offer) -> OfferReply:
+    async def _take_offer(self, attempt: _OwnAttempt, view: JobView, offer: Offer) -> OfferReply:
         # The master hears at once that help is wanted or not. How much can wait for a heartbeat.
         if bool(offer.helpers) != bool(attempt.slices.wanted_helpers):
             asyncio.get_running_loop().call_soon(self.should_report.set)

@@ -8,7 +8,7 @@ from mapreduce_operator.kube.apiserver.async_client import AsyncClient
 from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.objects import EVENTS, Json
 from mapreduce_operator.kube.background import spawn
-from mapreduce_operator.master.platform_messages import Notice
+from mapreduce_operator.master.platform_messages import Announcement
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ _SECONDS_PER_EVENT = 30
 _LONGEST_MESSAGE = 1024
 
 
-class RateLimiter:
+class EventThrottle:
     """A token bucket for each reason, so that a flood of one does not hide the others."""
 
     def __init__(self) -> None:
@@ -37,23 +37,23 @@ class EventRecorder:
         self._subject = {key: subject[key] for key in ("apiVersion", "kind")} | {
             key: subject["metadata"][key] for key in ("namespace", "name", "uid")
         }
-        self._limiter = RateLimiter()
+        self._limiter = EventThrottle()
 
-    def record(self, notice: Notice) -> None:
-        if self._limiter.take(notice.reason, time.monotonic()):
-            level = logging.WARNING if notice.warning else logging.INFO
-            context = {"object": self._subject, "reason": notice.reason}
-            log.log(level, "%s", notice.message[:_LONGEST_MESSAGE], extra=context)
-            spawn(self._post(notice))
+    def record(self, announcement: Announcement) -> None:
+        if self._limiter.take(announcement.reason, time.monotonic()):
+            level = logging.WARNING if announcement.warning else logging.INFO
+            context = {"object": self._subject, "reason": announcement.reason}
+            log.log(level, "%s", announcement.message[:_LONGEST_MESSAGE], extra=context)
+            spawn(self._post(announcement))
 
-    async def _post(self, notice: Notice) -> None:
+    async def _post(self, announcement: Announcement) -> None:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         event = {
             "metadata": {"namespace": self._subject["namespace"], "generateName": "mapreduce-"},
             "involvedObject": self._subject,
-            "type": "Warning" if notice.warning else "Normal",
-            "reason": notice.reason,
-            "message": notice.message[:_LONGEST_MESSAGE],
+            "type": "Warning" if announcement.warning else "Normal",
+            "reason": announcement.reason,
+            "message": announcement.message[:_LONGEST_MESSAGE],
             "source": {"component": "mapreduce-operator"},
             "firstTimestamp": now,
             "lastTimestamp": now,

@@ -18,7 +18,7 @@ from mapreduce_operator.kube.jobs.status_writer import StatusWriter, has_ended
 from mapreduce_operator.kube.podspec.policy import refusal
 from mapreduce_operator.kube.podspec.worker_pod import identity_of
 from mapreduce_operator.kube.workers.reconciler import WorkerReconciler
-from mapreduce_operator.master.platform_messages import Demand, Notice, Observation
+from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation
 from mapreduce_operator.service.driver import JobDriver
 from mapreduce_operator.service.grpc_server import MasterServer
 from mapreduce_operator.service.platform import SupersededError
@@ -116,8 +116,8 @@ class ClusterPlatform:
         if self.reconciler:
             self.reconciler.follow(demand)
 
-    def announce(self, notice: Notice) -> None:
-        self._events.record(notice)
+    def announce(self, announcement: Announcement) -> None:
+        self._events.record(announcement)
 
 
 def _is_a_name(text: str) -> bool:

@@ -19,7 +19,7 @@ from mapreduce_operator.kube.jobs.cluster_platform import ClusterPlatform
 from mapreduce_operator.kube.jobs.status_writer import StatusWriter, has_ended, master_of, phase_of
 from mapreduce_operator.kube.podspec.worker_pod import identity_of
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
-from mapreduce_operator.master.platform_messages import Notice
+from mapreduce_operator.master.platform_messages import Announcement
 from mapreduce_operator.service.driver import needs_master
 from mapreduce_operator.service.grpc_server import MasterServer
 from mapreduce_operator.service.platform import SupersededError
@@ -141,7 +141,7 @@ class JobController:
             )
         ]
         await StatusWriter(self._cluster, job).store(status)
-        EventRecorder(self._cluster.client, job).record(Notice(reason, message, warning=True))
+        EventRecorder(self._cluster.client, job).record(Announcement(reason, message, warning=True))
         _count_ending(status)
 
     async def _reread(self) -> None:

@@ -17,7 +17,7 @@ from mapreduce_operator.kube.background import spawn, wait_and_clear
 from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.jobs.status_writer import has_ended, phase_of
 from mapreduce_operator.kube.schedules import due_times
-from mapreduce_operator.master.platform_messages import Notice, Obstacle
+from mapreduce_operator.master.platform_messages import Announcement, Obstacle
 
 log = logging.getLogger(__name__)
 
@@ -58,7 +58,7 @@ class _ScheduleController:
         self._events = EventRecorder(cluster.client, schedule)
         self._last_made: datetime | None = None
         """Ahead of the stored status, which a watch delivers later."""
-        self._last_notice: Notice | None = None
+        self._last_announcement: Announcement | None = None
         self.wake = asyncio.Event()
 
     async def run(self) -> None:
@@ -123,11 +123,13 @@ class _ScheduleController:
         others = [j for j in self._jobs() if not has_ended(j) and j["metadata"]["name"] != name]
         if due_times.is_too_late(spec, due, now):
             self._record_once(
-                Notice("Missed", f"it is too late to start the run of {due}", warning=True)
+                Announcement("Missed", f"it is too late to start the run of {due}", warning=True)
             )
             return
         if others and spec.concurrency_policy == "Forbid":
-            self._record_once(Notice("Waiting", f"the run of {due} waits for an unfinished job"))
+            self._record_once(
+                Announcement("Waiting", f"the run of {due} waits for an unfinished job")
+            )
             return
         if spec.concurrency_policy == "Replace":
             for other in others:
@@ -135,7 +137,7 @@ class _ScheduleController:
         try:
             made = await self._cluster.client.create(JOBS, job)
             self._cluster.jobs.assume_created(made)
-            self._record_once(Notice("Created", f"created the job {name}"))
+            self._record_once(Announcement("Created", f"created the job {name}"))
         except ApiError as error:
             if error.code != HTTPStatus.CONFLICT:
                 raise
@@ -148,7 +150,7 @@ class _ScheduleController:
     async def _delete(self, job: Json) -> None:
         name, uid = job["metadata"]["name"], job["metadata"]["uid"]
         await self._cluster.client.delete(JOBS, self._namespace, name, preconditions={"uid": uid})
-        self._record_once(Notice("Deleted", f"deleted the job {name}"))
+        self._record_once(Announcement("Deleted", f"deleted the job {name}"))
 
     def _set_condition(
         self, obstacle: Obstacle | None, status: ScheduleStatus, now: datetime
@@ -166,12 +168,12 @@ class _ScheduleController:
                 last_transition_time=since.replace(microsecond=0),
             )
         ]
-        self._record_once(Notice(obstacle.reason, obstacle.message, warning=True))
+        self._record_once(Announcement(obstacle.reason, obstacle.message, warning=True))
 
-    def _record_once(self, notice: Notice) -> None:
-        if notice != self._last_notice:
-            self._last_notice = notice
-            self._events.record(notice)
+    def _record_once(self, announcement: Announcement) -> None:
+        if announcement != self._last_announcement:
+            self._last_announcement = announcement
+            self._events.record(announcement)
 
 
 def _latest(*times: datetime | None) -> datetime | None:

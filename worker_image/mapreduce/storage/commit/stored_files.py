@@ -69,7 +69,7 @@ class Commit(Struct, frozen=True):
     """The version of each file to retire, `_SUCCESS` first."""
 
 
-class Permit(Struct, frozen=True):
+class CommitRight(Struct, frozen=True):
     retry: int
 
 

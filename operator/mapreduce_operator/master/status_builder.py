@@ -1,0 +1,125 @@
+"""Turns what a master knows into the status that users see and the next master resumes from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import asdict
+
+from mapreduce_operator.api.status import JobStatus, Statistics, WorkersStatus
+from mapreduce_operator.master.attempts import AttemptTracker
+from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of
+from mapreduce_operator.master.counters import total_of
+from mapreduce_operator.master.history_recorder import HistoryRecorder, timestamp
+from mapreduce_operator.master.job_sequencer import JobSequencer
+from mapreduce_operator.master.job_state import JobState
+from mapreduce_operator.master.liveness import Liveness
+from mapreduce_operator.master.master_state import MasterState
+from mapreduce_operator.master.node_health import NodeHealth
+from mapreduce_operator.master.platform_messages import Obstacle
+from mapreduce_operator.master.task_placement import TaskPlacement
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    status: JobStatus
+    plans: Mapping[str, bytes]
+    """To be stored before the status, which names them."""
+    announcements: int
+    decisions: int
+
+
+class StatusBuilder:
+    def __init__(
+        self,
+        job: JobSequencer,
+        tracker: AttemptTracker,
+        liveness: Liveness,
+        placement: TaskPlacement,
+        health: NodeHealth,
+        recorder: HistoryRecorder,
+        stored: JobStatus,
+    ) -> None:
+        self._job, self._tracker, self._liveness = job, tracker, liveness
+        self._placement, self._health, self._recorder = placement, health, recorder
+        self._epoch, self._conditions = stored.epoch + 1, stored.conditions
+        since = None if stored.phase in ("Suspended", "Failed") else stored.start_time
+        self.started = since.timestamp() if since else None
+
+    def snapshot(self, now: float, state: MasterState) -> Snapshot:
+        """The status to store. Each condition that it newly shows is announced."""
+        status = self.status(now, state)
+        known = {(old.type, old.reason) for old in self._conditions if old.status == "True"}
+        for new in status.conditions:
+            if (
+                new.status == "True"
+                and new.type != "Warning"
+                and (new.type, new.reason) not in known
+            ):
+                warning = new.type in ("Failed", "Stuck")
+                self._recorder.announce(new.reason, status.message, warning=warning)
+        self._conditions = status.conditions
+        if status.ended:
+            self.sample()
+        status.checkpoint = self._job.checkpoint().pack()
+        status.history = self._recorder.packed_history(
+            attempt for attempt in self._tracker.attempts() if not attempt.fetching
+        )
+        announcements = len(self._recorder.announcements)
+        return Snapshot(status, dict(self._job.plans), announcements, self._job.decisions)
+
+    def status(self, now: float, state: MasterState) -> JobStatus:
+        """What users see, without the packed fields. Asking changes nothing."""
+        job, progress, ready = self._job, self._job.progress, len(self._tracker.pool.ready())
+        phase = phase_of(progress, state is MasterState.SUSPENDED, ready > 0)
+        obstacles = self._obstacles(state) if phase in ("Pending", "Running") else []
+        steps, totals = job.steps, total_of(*job.subtotals)
+        step = steps[progress.step]
+        status = JobStatus(
+            phase=phase,
+            message=message_of(job, phase, obstacles),
+            start_time=None if self.started is None else timestamp(self.started),
+            completion_time=timestamp(now) if progress.ended else None,
+            maps=f"{step.map.completed}/{step.map.total}",
+            reduces=f"{step.reduce.completed}/{step.reduce.total}",
+            counters=dict(sorted(totals.counters.items())),
+            statistics=Statistics(**asdict(totals.counts)),
+            steps=steps,
+            workers=WorkersStatus(
+                ready=0 if progress.ended else ready,
+                lost=self._recorder.workers_lost,
+                avoided_nodes=sorted(self._health.avoided)[:100],
+            ),
+            failures=list(self._recorder.failures),
+            epoch=self._epoch,
+        )
+        stuck = obstacles[0].reason if obstacles else None
+        status.conditions = conditions_of(self._conditions, progress, status, stuck, timestamp(now))
+        return status
+
+    def _obstacles(self, state: MasterState) -> list[Obstacle]:
+        seen, stage = self._liveness.observation, self._tracker.stage
+        down: list[str] = []
+        reason, data = "InputUnavailable", "some input"
+        if self._job.progress.state is JobState.PLANNING_JOB:
+            for what, (absent, spare) in self._liveness.missing_nodes().items():
+                if len(seen.down_nodes.intersection(absent)) > spare:
+                    down = absent
+                    if what.startswith("claim "):  # It may hold only the output.
+                        reason, data = "NodeUnavailable", f"the {what}"
+                    break
+        elif stage is not None and stage.needs_maps and state is MasterState.SCHEDULING:
+            index = self._placement.unreadable_task(stage.maps)
+            down = [] if index is None else list(stage.maps.replicas[index].nodes)
+        found = [*seen.obstacles, *self._liveness.obstacles()]
+        if down:
+            message = f"{data} is only on {', '.join(down)}, where no worker is running"
+            found.insert(0, Obstacle(reason, message))
+        return found
+
+    def sample(self) -> None:
+        stage = self._tracker.stage
+        if stage is None:
+            self._recorder.sample(0, 0)
+            return
+        read = sum(a.fraction * stage.split_bytes[a.id.index] for a in stage.maps.attempts())
+        self._recorder.sample(int(read), sum(a.fetched_bytes for a in stage.reduces.attempts()))

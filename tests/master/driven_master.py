@@ -27,7 +27,9 @@ class DrivenMaster:
     def __init__(self, workers, splits, partitions=0, sizes=None, zones=None, **spec):
         self.now, self.announcements = 1000.0, []
         fields = {"inputs": [{"path": "in"}], "output": {"path": "out"}, "steps": [{}]}
-        self.spec = JobSpec.model_validate(fields | {"workers": {"count": len(workers)}} | spec)
+        self.spec = JobSpec.model_validate(
+            fields | {"workers": {"count": len(workers) or 3}} | spec
+        )
         splits = [""] * splits if isinstance(splits, int) else splits
         replicas = [ReplicaSet(tuple(nodes), bool(nodes)) for nodes in splits]
         sizes = sizes or [100] * len(splits)

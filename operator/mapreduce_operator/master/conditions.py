@@ -7,7 +7,7 @@ from mapreduce_operator.master.history_recorder import shorten, timestamp
 from mapreduce_operator.master.job_progress import JobProgress
 from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.job_state import JobState
-from mapreduce_operator.master.platform_messages import Obstacle
+from mapreduce_operator.master.platform_messages import Obstacle, Queued
 
 
 def phase_of(progress: JobProgress, suspended: bool, has_workers: bool) -> Phase:
@@ -39,6 +39,14 @@ def message_of(job: JobSequencer, phase: Phase, obstacles: list[Obstacle]) -> st
     return f"{doing} {job.step_name}" + (f", round {progress.round}" if progress.round else "")
 
 
+def with_queue(message: str, queued: Queued, keep_message: bool) -> str:
+    if not (count := len(queued.workers)):
+        return message
+    waiting = f"{count} worker waits" if count == 1 else f"{count} workers wait"
+    said = f"queued: {waiting} for {queued.queue}"
+    return f"{message}; {said}" if keep_message else said
+
+
 def cannot_resume(status: JobStatus, why: str, now: float) -> JobStatus:
     message, time = f"the job cannot be resumed: {why}", timestamp(now)
     failed = _true("Failed", "CannotResume", message, time)
@@ -51,6 +59,7 @@ def conditions_of(
     progress: JobProgress,
     status: JobStatus,
     stuck: str | None,
+    queued: bool,
     now: datetime,
 ) -> list[Condition]:
     """A condition appears when it first holds, and is False from when it stops holding."""
@@ -60,6 +69,7 @@ def conditions_of(
         "Complete": status.phase == "Succeeded" and "Succeeded",
         "Failed": status.phase == "Failed" and progress.failure_reason,
         "Suspended": status.phase == "Suspended" and "Suspended",
+        "Queued": queued and "Queued",
         "Stuck": stuck,
     }.items():
         if reason:

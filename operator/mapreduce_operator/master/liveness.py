@@ -27,6 +27,8 @@ class Liveness:
         self._waiting_for_nodes_since: float | None = None
 
     def observe(self, observation: Observation) -> None:
+        if self.observation.queued.nodes - observation.queued.nodes:
+            self._waiting_for_nodes_since = None  # A worker has its full time once it is admitted.
         self.observation = observation
         present = observation.started | observation.starting
         self._silent_since = {
@@ -112,10 +114,16 @@ class Liveness:
         if self._waiting_for_nodes_since is None:
             self._waiting_for_nodes_since = self._tracker.clock
         waited = self._tracker.clock - self._waiting_for_nodes_since >= SPARE_REPLICA_WAIT
+        not_coming = self.observation.down_nodes | self.observation.queued.nodes
         return all(
-            len(absent) <= spare and (waited or self.observation.down_nodes.issuperset(absent))
+            len(absent) <= spare and (waited or not_coming.issuperset(absent))
             for absent, spare in self.missing_nodes().values()
         )
+
+    @property
+    def all_are_queued(self) -> bool:
+        seen = self.observation
+        return bool(seen.queued.workers) and not (seen.admitted or seen.started)
 
     def obstacles(self) -> list[Obstacle]:
         silent = self._never_called(FIRST_CONTACT_NOTICE)

@@ -294,6 +294,9 @@ class Master:
             for worker in list(self._pool.workers.values()):
                 self._tracker.remove_worker(worker, None)
             return
+        if self._liveness.all_are_queued and not job.progress.job_plan:
+            self._status.started = None  # As for a batch Job, time in a queue is not active time.
+            return
         if self._status.started is None:
             self._status.started = now
         deadline = job.spec.active_deadline_seconds

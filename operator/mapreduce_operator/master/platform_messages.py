@@ -16,6 +16,17 @@ class Obstacle:
 
 
 @dataclass(frozen=True)
+class Queued:
+    """Workers that wait to be admitted, which is no fault and may take any time."""
+
+    workers: frozenset[str] = frozenset()
+    nodes: frozenset[str] = frozenset()
+    """Nodes that will have no worker until one of these is admitted."""
+    queue: str = ""
+    """What admits them, in words."""
+
+
+@dataclass(frozen=True)
 class Observation:
     """Everything the platform sees now. Each one replaces the one before."""
 
@@ -25,6 +36,8 @@ class Observation:
     """Workers whose process is running. A new master waits for these before it hands out tasks."""
     starting: frozenset[str] = frozenset()
     """Workers that exist and have yet to run."""
+    queued: Queued = Queued()
+    """Those of `starting` that wait in a queue."""
     gone: dict[str, str] = field(default_factory=dict)
     """Workers that have ended, and how. One that is in none of these three has vanished."""
     evicted: frozenset[str] = frozenset()
@@ -38,6 +51,11 @@ class Observation:
     """What holds the job back without stopping it."""
     refusal: Obstacle | None = None
     """Why the job can never run here. It fails."""
+
+    @property
+    def admitted(self) -> frozenset[str]:
+        """Workers that are on their way up, and not in a queue."""
+        return self.starting - self.queued.workers
 
 
 @dataclass(frozen=True)

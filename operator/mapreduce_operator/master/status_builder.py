@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from mapreduce_operator.api.status import JobStatus, Statistics, WorkersStatus
 from mapreduce_operator.master.attempts import AttemptTracker
-from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of
+from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of, with_queue
 from mapreduce_operator.master.counters import total_of
 from mapreduce_operator.master.history_recorder import HistoryRecorder, timestamp
 from mapreduce_operator.master.job_sequencer import JobSequencer
@@ -15,7 +15,7 @@ from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.master_state import MasterState
 from mapreduce_operator.master.node_health import NodeHealth
-from mapreduce_operator.master.platform_messages import Obstacle
+from mapreduce_operator.master.platform_messages import Obstacle, Queued
 from mapreduce_operator.master.task_placement import TaskPlacement
 
 
@@ -71,12 +71,14 @@ class StatusBuilder:
         """What users see, without the packed fields. Asking changes nothing."""
         job, progress, ready = self._job, self._job.progress, len(self._tracker.pool.ready())
         phase = phase_of(progress, state is MasterState.SUSPENDED, ready > 0)
-        obstacles = self._obstacles(state) if phase in ("Pending", "Running") else []
+        active = phase in ("Pending", "Running")
+        obstacles = self._obstacles(state) if active else []
+        queued = self._liveness.observation.queued if active else Queued()
         steps, totals = job.steps, total_of(*job.subtotals)
         step = steps[progress.step]
         status = JobStatus(
             phase=phase,
-            message=message_of(job, phase, obstacles),
+            message=with_queue(message_of(job, phase, obstacles), queued, bool(ready or obstacles)),
             start_time=None if self.started is None else timestamp(self.started),
             completion_time=timestamp(now) if progress.ended else None,
             maps=f"{step.map.completed}/{step.map.total}",
@@ -93,7 +95,9 @@ class StatusBuilder:
             epoch=self._epoch,
         )
         stuck = obstacles[0].reason if obstacles else None
-        status.conditions = conditions_of(self._conditions, progress, status, stuck, timestamp(now))
+        status.conditions = conditions_of(
+            self._conditions, progress, status, stuck, bool(queued.workers), timestamp(now)
+        )
         return status
 
     def _obstacles(self, state: MasterState) -> list[Obstacle]:
@@ -111,7 +115,7 @@ class StatusBuilder:
             index = self._placement.unreadable_task(stage.maps)
             down = [] if index is None else list(stage.maps.replicas[index].nodes)
         found = [*seen.obstacles, *self._liveness.obstacles()]
-        if down:
+        if down and seen.queued.nodes.isdisjoint(down):
             message = f"{data} is only on {', '.join(down)}, where no worker is running"
             found.insert(0, Obstacle(reason, message))
         return found

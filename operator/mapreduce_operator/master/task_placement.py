@@ -71,7 +71,7 @@ class TaskPlacement:
                 yield index
 
     def _may_become_local(self, table: TaskTable, index: int, writes: bool) -> bool:
-        return bool(self._liveness.observation.starting) or any(
+        return bool(self._liveness.observation.admitted) or any(
             self._is_able(worker, writes) and self._is_wanted(worker)
             for node in table.replicas[index].nodes
             for worker in self._pool.by_node.get(node, ())

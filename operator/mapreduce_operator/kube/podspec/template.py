@@ -25,6 +25,10 @@ _RESTRICTED_POD = {
     "terminationGracePeriodSeconds": 5,
     "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
 }
+# The cluster autoscaler would otherwise keep every node that has a worker, for its `emptyDir`.
+_EVICTABLE = {
+    "metadata": {"annotations": {"cluster-autoscaler.kubernetes.io/safe-to-evict": "true"}}
+}
 
 
 def overlay(base: Any, top: Any, field: str = "") -> Any:
@@ -145,7 +149,7 @@ def full_template(workers: Workers, defaults: WorkerDefaults) -> Json:
         "env": [*(index if defaults.package_index else []), *defaults.env],
     }
     layers = [with_worker(container, **_RESTRICTED_POD), defaults.template, asked_template(workers)]
-    template: Json = functools.reduce(overlay, layers, {})
+    template: Json = functools.reduce(overlay, layers, _EVICTABLE)
     # Whole or not at all: a default request above the job's limit would be refused.
     worker_of(template).setdefault("resources", defaults.resources)
     for each in containers_of(template["spec"]):

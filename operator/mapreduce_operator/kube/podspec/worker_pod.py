@@ -11,7 +11,13 @@ from mapreduce.protocol import settings
 from mapreduce.protocol.s3_access import s3_accesses
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec, Scratch
-from mapreduce_operator.api.labels import JOB_LABEL, JOB_UID_LABEL, WORKER_LABEL, shortened
+from mapreduce_operator.api.labels import (
+    JOB_LABEL,
+    JOB_UID_LABEL,
+    WORKER_LABEL,
+    kueue_labels,
+    shortened,
+)
 from mapreduce_operator.kube.apiserver.objects import Json, owned_by
 from mapreduce_operator.kube.certificates import SECRET_KEY
 from mapreduce_operator.kube.config import WORKER_PORT
@@ -91,6 +97,7 @@ class PodBuilder:
         labels = {JOB_LABEL: shortened(job.name)} | {
             claim_label(claim): "mounted" for claim in locations.single_node_claims
         }
+        labels |= kueue_labels(self.job)
         ours = with_worker(
             {"env": env, "volumeMounts": volumes.mounts},
             # A restarted container would come back under a name that the master has given up on.

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from mapreduce_operator.api.labels import SCHEDULE_LABEL, shortened
+from mapreduce_operator.api.labels import SCHEDULE_LABEL, kueue_labels, shortened
 from mapreduce_operator.api.schedule import ScheduleSpec, cron_fields
 from mapreduce_operator.kube.apiserver.objects import Json, owned_by
 from mapreduce_operator.kube.jobs.status_writer import phase_of
@@ -56,13 +56,14 @@ def job_for(schedule: Json, spec: ScheduleSpec, due: datetime) -> Json:
     """Its name follows from its time, so that no run is made twice."""
     name = schedule["metadata"]["name"]
     given = spec.job_template.metadata.to_manifest() if spec.job_template.metadata else {}
+    labels = kueue_labels(schedule) | given.get("labels", {})
     return {
         "apiVersion": schedule["apiVersion"],
         "kind": "MapReduceJob",
         "metadata": {
             "name": f"{name}-{int(due.timestamp()) // 60}",
             "namespace": schedule["metadata"]["namespace"],
-            "labels": given.get("labels", {}) | {SCHEDULE_LABEL: shortened(name)},
+            "labels": labels | {SCHEDULE_LABEL: shortened(name)},
             "annotations": given.get("annotations", {}) | {TIME_ANNOTATION: due.isoformat()},
             "ownerReferences": owned_by(schedule),
         },

@@ -3,6 +3,7 @@
 import asyncio
 import re
 import time
+from dataclasses import replace
 from http import HTTPStatus
 
 from mapreduce_operator.kube import metrics
@@ -59,7 +60,7 @@ class PodCreator:
     ) -> ApiError | None:
         # A call that fails may still have made its pod, so each one takes a new name.
         name, self._numbered = worker_name(epoch, self._numbered, self._kind), self._numbered + 1
-        body = self._builder.worker(name, locations, placement, count)
+        body = self._builder_now().worker(name, locations, placement, count)
         try:
             pod = await self._cluster.client.create(PODS, body)
         except ApiError as error:
@@ -67,6 +68,11 @@ class PodCreator:
         metrics.PODS_CREATED.inc()
         self._cluster.pods.assume_created(pod)
         return None
+
+    def _builder_now(self) -> PodBuilder:
+        """The job may have been labelled for another queue."""
+        job = self._cluster.jobs.get(self._builder.job["metadata"]["uid"])
+        return replace(self._builder, job=job) if job else self._builder
 
     def _refused(self, error: ApiError) -> None:
         self._refused_at = time.monotonic()

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from mapreduce_operator.api.labels import WORKER_CONTAINER, WORKER_LABEL
+from mapreduce_operator.api.labels import QUEUE_LABEL, WORKER_CONTAINER, WORKER_LABEL
 from mapreduce_operator.kube.apiserver.objects import Json, epoch_seconds, owner_uid
 from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.worker_pod import PLACEMENT_ANNOTATION
@@ -35,6 +35,8 @@ class WorkerPod:
     """It was taken away, through no fault of the job's."""
     lifetime: float | None = None
     """How long the worker ran, if it ended by itself and was not deleted or evicted."""
+    queue: str = ""
+    """What it waits in while it has scheduling gates, in words."""
     unschedulable: str = ""
     start_error: Obstacle | None = None
     """Why a container cannot start."""
@@ -49,7 +51,10 @@ class WorkerPod:
         ]
         states = {each["name"]: each.get("state", {}) for each in containers}
         scheduled = conditions.get("PodScheduled", {})
-        disruption = conditions.get("DisruptionTarget", {})
+        # A pod keeps this reason from when its gates are lifted until the scheduler gets to it.
+        tried = scheduled.get("reason") not in (None, "", "SchedulingGated")
+        # The second is how Kueue marks a pod that it pre-empts.
+        disruption = conditions.get("DisruptionTarget") or conditions.get("TerminationTarget", {})
         ending, lifetime = _ending(body, disruption, states)
         placement = metadata.get("annotations", {}).get(PLACEMENT_ANNOTATION, "{}")
         try:
@@ -74,7 +79,8 @@ class WorkerPod:
             ending=ending[:_LONGEST_ENDING],
             evicted=bool(ending) and lifetime is None and not _used_too_much(status, disruption),
             lifetime=lifetime,
-            unschedulable=scheduled.get("message", "") if scheduled.get("reason") else "",
+            queue=_queue(body),
+            unschedulable=scheduled.get("message", "") if tried else "",
             start_error=next(filter(None, map(_start_error, containers)), None),
         )
 
@@ -87,6 +93,14 @@ class WorkerPod:
     def epoch(self) -> int:
         prefix = self.worker.partition("-")[0]
         return int(prefix) if prefix.isdecimal() else 0
+
+
+def _queue(body: Json) -> str:
+    gates = [gate["name"] for gate in body["spec"].get("schedulingGates", [])]
+    if not gates:
+        return ""
+    queue = body["metadata"].get("labels", {}).get(QUEUE_LABEL)
+    return f"the queue {queue}" if queue else f"the scheduling gate {gates[0]}"
 
 
 def _ending(body: Json, disruption: Json, states: dict[str, Json]) -> tuple[str, float | None]:

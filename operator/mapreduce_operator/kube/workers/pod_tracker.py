@@ -10,7 +10,7 @@ from mapreduce_operator.kube.locality.nodes import Node
 from mapreduce_operator.kube.locality.pod_placement import JobNodes, can_spare
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
 from mapreduce_operator.kube.workers.start_backoff import STEADY_SECONDS, StartBackoff
-from mapreduce_operator.master.platform_messages import Demand, Obstacle
+from mapreduce_operator.master.platform_messages import Demand, Obstacle, Queued
 
 # Pods pass through these states on their way up. Only staying in one means something.
 GRACE_SECONDS = 3
@@ -23,6 +23,8 @@ _ENDINGS_KEPT = 4096
 def _state(pod: WorkerPod) -> str:
     if pod.running:
         return "running"
+    if pod.queue:
+        return "queued"
     return "starting" if pod.acknowledged else "scheduled" if pod.node else "unscheduled"
 
 
@@ -82,6 +84,16 @@ class PodTracker:
     @property
     def waiting(self) -> list[WorkerPod]:
         return [pod for pod in self.live if not pod.running]
+
+    @property
+    def queued(self) -> Queued:
+        pods = [pod for pod in self.live if pod.queue]
+        admitted = {pod.target_node for pod in self.live if not pod.queue}
+        return Queued(
+            frozenset(pod.worker for pod in pods),
+            frozenset(pod.placement.node for pod in pods if pod.placement.node) - admitted,
+            min((pod.queue for pod in pods), default=""),
+        )
 
     def job_nodes(
         self, locations: DataLocations, all_nodes: Collection[Node], pod_spec: Json, demand: Demand

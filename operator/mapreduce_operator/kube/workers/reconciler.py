@@ -199,6 +199,7 @@ class WorkerReconciler:
             topology=self._discovery.topology,
             started=frozenset(pod.worker for pod in present if pod.running),
             starting=frozenset(pod.worker for pod in present if not pod.running),
+            queued=tracker.queued,
             gone={name: pod.ending for name, pod in tracker.endings.items()},
             evicted=frozenset(name for name, pod in tracker.endings.items() if pod.evicted),
             zones={node.name: node.zone for node in all_nodes if node.zone},

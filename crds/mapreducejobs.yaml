@@ -1478,6 +1478,10 @@ spec:
                 description: When the job succeeded or failed.
                 format: date-time
                 type: string
+              earlierSeconds:
+                description: 'How long the job ran before `startTime`: before it was interrupted, suspended
+                  or retried.'
+                type: number
               maps:
                 description: The current step's map tasks, as `completed/total`.
                 type: string
@@ -1491,7 +1495,8 @@ spec:
                 type: object
                 x-kubernetes-map-type: atomic
               statistics:
-                description: The built-in counters, summed over all steps.
+                description: The built-in counters. Input is what the job read from its inputs, and output
+                  is what it wrote to its output. The rest are sums over all steps.
                 properties:
                   inputRecords:
                     description: Records that mappers were given.
@@ -1531,74 +1536,33 @@ spec:
                     type: integer
                 type: object
               steps:
-                description: One entry for each step.
+                description: One entry for each step, with totals over its rounds.
                 items:
                   properties:
-                    name:
-                      description: The step's name.
-                      type: string
-                    round:
-                      description: The current or last round, from 0.
-                      type: integer
-                    map:
-                      description: That round's map tasks.
+                    seconds:
+                      description: From planning to sealing, less any time for which the job was stopped.
+                      type: number
+                    time:
+                      description: Where those seconds went, going by the tasks that have finished.
                       properties:
-                        total:
-                          description: Tasks in this phase.
-                          type: integer
-                        completed:
-                          description: Tasks that are done.
-                          type: integer
-                        running:
-                          description: Tasks with an attempt in progress.
-                          type: integer
-                        failed:
-                          description: Attempts that failed or were lost.
-                          type: integer
-                        backups:
-                          description: Backup attempts that were started.
-                          type: integer
-                        percent:
-                          description: How much of the phase is done, with the records that running tasks
-                            have finished. It is there only while tasks run.
+                        reading:
+                          description: Fetching and parsing the input.
                           type: number
-                        secondsLeft:
-                          description: An estimate for the phase, from the pace of its finished and running
-                            tasks.
-                          type: integer
-                      type: object
-                    reduce:
-                      description: That round's reduce tasks.
-                      properties:
-                        total:
-                          description: Tasks in this phase.
-                          type: integer
-                        completed:
-                          description: Tasks that are done.
-                          type: integer
-                        running:
-                          description: Tasks with an attempt in progress.
-                          type: integer
-                        failed:
-                          description: Attempts that failed or were lost.
-                          type: integer
-                        backups:
-                          description: Backup attempts that were started.
-                          type: integer
-                        percent:
-                          description: How much of the phase is done, with the records that running tasks
-                            have finished. It is there only while tasks run.
+                        function:
+                          description: In the job's own functions or commands.
                           type: number
-                        secondsLeft:
-                          description: An estimate for the phase, from the pace of its finished and running
-                            tasks.
-                          type: integer
+                        shuffle:
+                          description: Sorting, moving and merging the pairs.
+                          type: number
+                        writing:
+                          description: Formatting and storing the output.
+                          type: number
+                        waiting:
+                          description: For workers, the plan, the commit or a `rateLimit`.
+                          type: number
                       type: object
-                    plannedBytes:
-                      description: The size of that round's input.
-                      type: integer
                     statistics:
-                      description: Totals over the step's rounds.
+                      description: The built-in counters.
                       properties:
                         inputRecords:
                           description: Records that mappers were given.
@@ -1638,6 +1602,18 @@ spec:
                             a mapper.
                           type: integer
                       type: object
+                    counters:
+                      additionalProperties:
+                        type: integer
+                      description: The job's own counters, as many as there is room for.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    countersOmitted:
+                      description: How many more there are.
+                      type: integer
+                    failedAttempts:
+                      description: Attempts that failed or were lost.
+                      type: integer
                     cache:
                       description: There only for a job with a cache.
                       properties:
@@ -1660,6 +1636,274 @@ spec:
                           description: Why the others ran, such as which function changed.
                           type: string
                       type: object
+                    peakMemoryBytes:
+                      description: The most memory that one worker used.
+                      type: integer
+                    name:
+                      description: The step's name.
+                      type: string
+                    round:
+                      description: The current or last round, from 0.
+                      type: integer
+                    map:
+                      description: That round's map tasks.
+                      properties:
+                        total:
+                          description: Tasks in this phase.
+                          type: integer
+                        completed:
+                          description: Tasks that are done.
+                          type: integer
+                        running:
+                          description: Tasks with an attempt in progress.
+                          type: integer
+                        failed:
+                          description: Attempts that failed or were lost.
+                          type: integer
+                        backups:
+                          description: Backup attempts that were started.
+                          type: integer
+                        percent:
+                          description: How much of the phase is done, with the records that running tasks
+                            have finished. It is there only while tasks run.
+                          type: number
+                        secondsLeft:
+                          description: An estimate for the phase, from the pace of its finished and running
+                            tasks.
+                          type: integer
+                        slowTask:
+                          description: A running task that is far slower than the rest, so that nothing
+                            can be estimated.
+                          type: string
+                      type: object
+                    reduce:
+                      description: That round's reduce tasks.
+                      properties:
+                        total:
+                          description: Tasks in this phase.
+                          type: integer
+                        completed:
+                          description: Tasks that are done.
+                          type: integer
+                        running:
+                          description: Tasks with an attempt in progress.
+                          type: integer
+                        failed:
+                          description: Attempts that failed or were lost.
+                          type: integer
+                        backups:
+                          description: Backup attempts that were started.
+                          type: integer
+                        percent:
+                          description: How much of the phase is done, with the records that running tasks
+                            have finished. It is there only while tasks run.
+                          type: number
+                        secondsLeft:
+                          description: An estimate for the phase, from the pace of its finished and running
+                            tasks.
+                          type: integer
+                        slowTask:
+                          description: A running task that is far slower than the rest, so that nothing
+                            can be estimated.
+                          type: string
+                      type: object
+                    plannedBytes:
+                      description: The size of that round's input.
+                      type: integer
+                    rounds:
+                      description: For a step that repeats, each round. When there are many, neighbours
+                        are added up.
+                      items:
+                        properties:
+                          seconds:
+                            description: From planning to sealing, less any time for which the job was
+                              stopped.
+                            type: number
+                          time:
+                            description: Where those seconds went, going by the tasks that have finished.
+                            properties:
+                              reading:
+                                description: Fetching and parsing the input.
+                                type: number
+                              function:
+                                description: In the job's own functions or commands.
+                                type: number
+                              shuffle:
+                                description: Sorting, moving and merging the pairs.
+                                type: number
+                              writing:
+                                description: Formatting and storing the output.
+                                type: number
+                              waiting:
+                                description: For workers, the plan, the commit or a `rateLimit`.
+                                type: number
+                            type: object
+                          statistics:
+                            description: The built-in counters.
+                            properties:
+                              inputRecords:
+                                description: Records that mappers were given.
+                                type: integer
+                              inputBytes:
+                                description: Bytes of input, as stored.
+                                type: integer
+                              localBytes:
+                                description: Input read from the worker's own node or from a mounted claim.
+                                type: integer
+                              remoteBytes:
+                                description: Input read from another node or from an object store.
+                                type: integer
+                              mapOutputRecords:
+                                description: Pairs that mappers gave, before any combiner.
+                                type: integer
+                              intermediateBytes:
+                                description: Bytes that map tasks wrote for the shuffle.
+                                type: integer
+                              shuffledBytes:
+                                description: Bytes that reduce tasks read.
+                                type: integer
+                              reduceGroups:
+                                description: Keys that reducers were given.
+                                type: integer
+                              outputRecords:
+                                description: Pairs written as output.
+                                type: integer
+                              outputBytes:
+                                description: Bytes written as output.
+                                type: integer
+                              skippedRecords:
+                                description: Records skipped under `faults.maxSkippedRecords`.
+                                type: integer
+                              unreadableRecords:
+                                description: Skipped records that could not be parsed, and so never reached
+                                  a mapper.
+                                type: integer
+                            type: object
+                          counters:
+                            additionalProperties:
+                              type: integer
+                            description: The job's own counters, as many as there is room for.
+                            type: object
+                            x-kubernetes-map-type: atomic
+                          countersOmitted:
+                            description: How many more there are.
+                            type: integer
+                          failedAttempts:
+                            description: Attempts that failed or were lost.
+                            type: integer
+                          cache:
+                            description: There only for a job with a cache.
+                            properties:
+                              mapsReused:
+                                description: Map tasks whose work came from the cache.
+                                type: integer
+                              mapsRun:
+                                description: Map tasks that ran.
+                                type: integer
+                              reducesReused:
+                                description: Reduce tasks whose work came from the cache.
+                                type: integer
+                              reducesRun:
+                                description: Reduce tasks that ran.
+                                type: integer
+                              savedSeconds:
+                                description: How long the reused tasks took when they ran, added up.
+                                type: number
+                              reason:
+                                description: Why the others ran, such as which function changed.
+                                type: string
+                            type: object
+                          peakMemoryBytes:
+                            description: The most memory that one worker used.
+                            type: integer
+                          round:
+                            description: From 0.
+                            type: integer
+                          rounds:
+                            description: How many rounds this entry adds up, from that one on.
+                            type: integer
+                        type: object
+                      type: array
+                    operations:
+                      description: For a pipeline that is written in Python, the operations that make
+                        up the step.
+                      items:
+                        properties:
+                          name:
+                            description: What the pipeline calls, such as `filter(is_long)`.
+                            type: string
+                          place:
+                            description: The file and the line of that call.
+                            type: string
+                          recordsIn:
+                            description: Records that it was given. An operation on batches has no counts.
+                            type: integer
+                          recordsOut:
+                            description: Records that it gave.
+                            type: integer
+                        required:
+                        - name
+                        type: object
+                      type: array
+                    heavyKeys:
+                      description: The keys that gave reducers the most to read, the heaviest first.
+                      items:
+                        properties:
+                          key:
+                            description: As Python would print it, cut short if it is long.
+                            type: string
+                          records:
+                            description: The values that its reducer read, after any combiner.
+                            type: integer
+                          bytes:
+                            description: What it took up in the shuffle.
+                            type: integer
+                        required:
+                        - key
+                        type: object
+                      type: array
+                    hotLines:
+                      description: With `mapreduce run --profile`, the lines of the job's code that took
+                        the most time.
+                      items:
+                        properties:
+                          place:
+                            description: The file and the line.
+                            type: string
+                          function:
+                            description: The function that holds the line.
+                            type: string
+                          code:
+                            description: The line's text.
+                            type: string
+                          seconds:
+                            description: Spent on the line and in the libraries that it calls, over all
+                              tasks.
+                            type: number
+                        required:
+                        - place
+                        type: object
+                      type: array
+                    skipped:
+                      description: A few of the skipped records. The output's `_skipped` folder has them
+                        all.
+                      items:
+                        properties:
+                          task:
+                            description: The task that skipped it.
+                            type: string
+                          place:
+                            description: Its file and position, or its key.
+                            type: string
+                          error:
+                            description: Why it was skipped.
+                            type: string
+                        required:
+                        - task
+                        - place
+                        - error
+                        type: object
+                      type: array
                   required:
                   - name
                   type: object

@@ -38,6 +38,17 @@ class Span(Struct, frozen=True, array_like=True):
     backup: bool
 
 
+class StageSpan(Struct, frozen=True, array_like=True):
+    """One round of one step on the timeline."""
+
+    stage: int
+    """The number in its tasks' names, such as the 10 of `s10-map-00003`."""
+    step: int
+    round: int
+    start: int
+    end: int
+
+
 class History(Struct):
     origin: float = 0.0
     """A Unix time. Every other time is in milliseconds since then."""
@@ -48,6 +59,8 @@ class History(Struct):
     """The input of the latest stage's reduce tasks, 0 until they finish. With many partitions,
     each entry is the largest of `partitions_per_entry` neighbours."""
     partitions_per_entry: int = 1
+    stages: list[StageSpan] = field(default_factory=list)
+    """In order. Of many, only the latest and those that have a span are kept."""
 
     def pack(self) -> str:
         return pack_text(self, HISTORY_VERSION)

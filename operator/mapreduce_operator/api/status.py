@@ -46,6 +46,8 @@ class TaskTally(StatusModel):
     only while tasks run."""
     seconds_left: int | None = None
     """An estimate for the phase, from the pace of its finished and running tasks."""
+    slow_task: str | None = None
+    """A running task that is far slower than the rest, so that nothing can be estimated."""
 
     @property
     def done(self) -> float:
@@ -83,7 +85,7 @@ class Statistics(StatusModel):
 
 
 class CacheUse(StatusModel):
-    """What the cache spared a step, over all its rounds."""
+    """What the cache spared a step or a round."""
 
     maps_reused: int = 0
     """Map tasks whose work came from the cache."""
@@ -99,7 +101,90 @@ class CacheUse(StatusModel):
     """Why the others ran, such as which function changed."""
 
 
-class StepStatus(StatusModel):
+class TimeSpent(StatusModel):
+    """Seconds, which add up to those of the step or the round."""
+
+    reading: float = 0
+    """Fetching and parsing the input."""
+    function: float = 0
+    """In the job's own functions or commands."""
+    shuffle: float = 0
+    """Sorting, moving and merging the pairs."""
+    writing: float = 0
+    """Formatting and storing the output."""
+    waiting: float = 0
+    """For workers, the plan, the commit or a `rateLimit`."""
+
+
+class HeavyKey(StatusModel):
+    key: str
+    """As Python would print it, cut short if it is long."""
+    records: int = 0
+    """The values that its reducer read, after any combiner."""
+    bytes: int = 0
+    """What it took up in the shuffle."""
+
+
+class OperationStatus(StatusModel):
+    name: str
+    """What the pipeline calls, such as `filter(is_long)`."""
+    place: str = ""
+    """The file and the line of that call."""
+    records_in: int | None = None
+    """Records that it was given. An operation on batches has no counts."""
+    records_out: int | None = None
+    """Records that it gave."""
+
+
+class HotLine(StatusModel):
+    place: str
+    """The file and the line."""
+    function: str = ""
+    """The function that holds the line."""
+    code: str = ""
+    """The line's text."""
+    seconds: float = 0
+    """Spent on the line and in the libraries that it calls, over all tasks."""
+
+
+class SkippedRecord(StatusModel):
+    task: str
+    """The task that skipped it."""
+    place: str
+    """Its file and position, or its key."""
+    error: str
+    """Why it was skipped."""
+
+
+class Figures(StatusModel):
+    """What a step and each of its rounds both have."""
+
+    seconds: float = 0
+    """From planning to sealing, less any time for which the job was stopped."""
+    time: TimeSpent = Field(default_factory=TimeSpent)
+    """Where those seconds went, going by the tasks that have finished."""
+    statistics: Statistics = Field(default_factory=Statistics)
+    """The built-in counters."""
+    counters: Annotated[dict[str, int], _ATOMIC_MAP] = Field(default_factory=dict)
+    """The job's own counters, as many as there is room for."""
+    counters_omitted: int = 0
+    """How many more there are."""
+    failed_attempts: int = 0
+    """Attempts that failed or were lost."""
+    cache: CacheUse | None = None
+    """There only for a job with a cache."""
+    peak_memory_bytes: int | None = None
+    """The most memory that one worker used."""
+
+
+class RoundStatus(Figures):
+    round: int = 0
+    """From 0."""
+    rounds: int = 1
+    """How many rounds this entry adds up, from that one on."""
+
+
+class StepStatus(Figures):
     name: str
     """The step's name."""
     round: int = 0
@@ -110,10 +195,16 @@ class StepStatus(StatusModel):
     """That round's reduce tasks."""
     planned_bytes: int = 0
     """The size of that round's input."""
-    statistics: Statistics = Field(default_factory=Statistics)
-    """Totals over the step's rounds."""
-    cache: CacheUse | None = None
-    """There only for a job with a cache."""
+    rounds: list[RoundStatus] = Field(default_factory=list)
+    """For a step that repeats, each round. When there are many, neighbours are added up."""
+    operations: list[OperationStatus] = Field(default_factory=list)
+    """For a pipeline that is written in Python, the operations that make up the step."""
+    heavy_keys: list[HeavyKey] = Field(default_factory=list)
+    """The keys that gave reducers the most to read, the heaviest first."""
+    hot_lines: list[HotLine] = Field(default_factory=list)
+    """With `mapreduce run --profile`, the lines of the job's code that took the most time."""
+    skipped: list[SkippedRecord] = Field(default_factory=list)
+    """A few of the skipped records. The output's `_skipped` folder has them all."""
 
 
 class FailureRecord(StatusModel):
@@ -157,6 +248,8 @@ class JobStatus(StatusModel):
     """When the job started or was last resumed."""
     completion_time: datetime | None = None
     """When the job succeeded or failed."""
+    earlier_seconds: float = 0
+    """How long the job ran before `startTime`: before it was interrupted, suspended or retried."""
     maps: str = ""
     """The current step's map tasks, as `completed/total`."""
     reduces: str = ""
@@ -164,9 +257,10 @@ class JobStatus(StatusModel):
     counters: Annotated[dict[str, int], _ATOMIC_MAP] = Field(default_factory=dict)
     """The job's own counters, from `task.count`."""
     statistics: Statistics = Field(default_factory=Statistics)
-    """The built-in counters, summed over all steps."""
+    """The built-in counters. Input is what the job read from its inputs, and output is what it
+    wrote to its output. The rest are sums over all steps."""
     steps: list[StepStatus] = Field(default_factory=list)
-    """One entry for each step."""
+    """One entry for each step, with totals over its rounds."""
     workers: WorkersStatus = Field(default_factory=WorkersStatus)
     """The workers."""
     failures: list[FailureRecord] = Field(default_factory=list)

@@ -71,29 +71,26 @@ class Liveness:
         ) and not self._never_called(-1)
 
     def retire_surplus(self, wanted: int) -> None:
-        """Drain the workers beyond `wanted`, and dismiss each once it holds nothing."""
-        workers = list(self._pool.workers.values())
+        """Ask the workers beyond `wanted` to leave, those that hold the least first."""
+        workers = self._pool.staying()
         surplus, avoided = len(workers) - wanted, self._health.avoided
         topology = self.observation.topology or Topology()
         needed = {*topology.claim_nodes.values()}.union(*topology.input_nodes.values())
         on_node = Counter(worker.node for worker in workers)
         writers = sum(worker.writes_output for worker in workers)
-        workers.sort(key=lambda w: (w.node not in avoided, not w.draining, len(w.map_outputs)))
+        workers.sort(key=lambda w: (w.node not in avoided, -w.free_slots, len(w.map_outputs)))
         for worker in workers:
             is_needed = (worker.node in needed and on_node[worker.node] == 1) or (
                 worker.writes_output and writers == 1
             )
-            worker.draining = surplus > 0 and not is_needed
-            if worker.draining:
+            if surplus > 0 and not is_needed:
                 surplus -= 1
                 on_node[worker.node] -= 1
                 writers -= worker.writes_output
-                if (
-                    worker.connection is StreamState.READY
-                    and not worker.attempts
-                    and not worker.map_outputs
-                ):
-                    self._tracker.remove_worker(worker, None)
+                self._pool.ask_to_leave(worker)
+        for worker in self._pool.ready():
+            if worker.leaving and not worker.attempts and not worker.map_outputs:
+                self._tracker.remove_worker(worker, None)
 
     def missing_nodes(self) -> dict[str, tuple[list[str], int]]:
         """For each input on nodes that lack a worker: those nodes, and how many it can spare."""

@@ -20,7 +20,7 @@ class TaskPlacement:
         self._tracker, self._pool, self._liveness = tracker, tracker.pool, liveness
 
     def may_run(self, worker: Worker, writes: bool) -> bool:
-        """Workers that are draining, or on an avoided node, work only when no other can."""
+        """Workers on an avoided node work only when no other can."""
         if not self._is_able(worker, writes):
             return False
         return self._is_wanted(worker) or not self._any_worker(writes, self._is_wanted)
@@ -87,10 +87,11 @@ class TaskPlacement:
         )
 
     def _is_able(self, worker: Worker, writes: bool) -> bool:
-        return worker.connection is StreamState.READY and (worker.writes_output or not writes)
+        is_ready = worker.connection is StreamState.READY and not worker.leaving
+        return is_ready and (worker.writes_output or not writes)
 
     def _is_wanted(self, worker: Worker) -> bool:
-        return not worker.draining and worker.node not in self._tracker.health.avoided
+        return worker.node not in self._tracker.health.avoided
 
     def _any_worker(self, writes: bool, test: Callable[[Worker], bool]) -> bool:
         workers = self._pool.workers.values()

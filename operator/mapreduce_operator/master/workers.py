@@ -54,7 +54,8 @@ class Worker:
     permit_requests: dict[int, PermitRequest] = field(default_factory=dict)
     """Those of this stream that wait for a grant, by their numbers."""
     asked_for_permits: float = -math.inf
-    draining: bool = False
+    leaving: bool = False
+    """It gets no more tasks, and never stays after all."""
     no_local_task_since: float | None = None
     """Since when it has wanted a map task and found no local one."""
 
@@ -101,7 +102,7 @@ class WorkerPool:
         worker.permit_requests.clear()
         worker.helped = None
         peers = list(self._peers.values())
-        self._outbox[worker.name] = Orders(job_update=self._job_update, peers_joined=peers)
+        self._outbox[worker.name] = Orders(self._job_update, peers, leave=worker.leaving)
 
     def dismiss(self, name: str) -> None:
         self.dismissed.add(name)
@@ -116,6 +117,14 @@ class WorkerPool:
             self.by_node[worker.node].remove(worker)
             if not self.by_node[worker.node]:
                 del self.by_node[worker.node]
+
+    def ask_to_leave(self, worker: Worker) -> None:
+        """It ends its running tasks, hands over its map output, and is then dismissed."""
+        if not worker.leaving:
+            worker.leaving = self.orders_for(worker).leave = True
+
+    def staying(self) -> list[Worker]:
+        return [worker for worker in self.workers.values() if not worker.leaving]
 
     def ready(self) -> list[Worker]:
         return [

@@ -115,5 +115,7 @@ class Orders(Struct, omit_defaults=True):
     grants: list[Grant] = []
     end_slots: bool = False
     """The job is over, and will say so once the job's code has exited."""
+    leave: bool = False
+    """Leave as on a notice, but with no deadline."""
     dismissed: bool = False
     """The worker is to exit."""

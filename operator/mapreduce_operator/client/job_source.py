@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from mapreduce_operator.api.status import FailureRecord, JobStatus
 
@@ -94,6 +94,12 @@ class LogFilter:
         return wanted and self.takes_worker(failure.worker)
 
 
+class LogLine(NamedTuple):
+    time: str
+    """As RFC 3339 has it, or empty if it is not known."""
+    text: str
+
+
 class JobSource(Protocol):
     """Each method raises an `OSError` when the source cannot be read."""
 
@@ -106,3 +112,6 @@ class JobSource(Protocol):
 
     def log_lines(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         """What workers have printed so far, worker by worker, without line endings."""
+
+    def log_ends(self, job: FoundJob, wanted: LogFilter, count: int) -> dict[str, list[LogLine]]:
+        """The last `count` of those lines, for each worker."""

@@ -1,15 +1,18 @@
 """The runs on this machine, past and present."""
 
 import contextlib
+import mmap
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 
+from mapreduce.protocol.log_times import split_time
 from mapreduce_operator.client.errors import CommandError
-from mapreduce_operator.client.job_source import FoundJob, LogFilter
+from mapreduce_operator.client.job_source import FoundJob, LogFilter, LogLine
 from mapreduce_operator.client.run_paths import RunPaths
 from mapreduce_operator.local.run_folder import (
     AlreadyRunningError,
@@ -52,7 +55,15 @@ class LocalRuns:
     def log_lines(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         for log in _logs(job, wanted):
             with log.open(encoding="utf-8", errors="replace", newline="\n") as lines:
-                yield from (line.rstrip("\n") for line in lines if wanted.takes_line(line))
+                texts = (split_time(line.rstrip("\n"))[1] for line in lines)
+                yield from filter(wanted.takes_line, texts)
+
+    def log_ends(self, job: FoundJob, wanted: LogFilter, count: int) -> dict[str, list[LogLine]]:
+        ends = {}
+        for log in _logs(job, wanted):
+            taken = (line for line in _last_first(log) if wanted.takes_line(line.text))
+            ends[log.stem] = list(islice(taken, count))[::-1]
+        return ends
 
     def follow_log(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         offsets: dict[Path, int] = {}
@@ -75,6 +86,18 @@ def _folder(job: FoundJob) -> RunFolder:
 
 def _logs(job: FoundJob, wanted: LogFilter) -> list[Path]:
     return sorted(log for log in _folder(job).logs.glob("*.log") if wanted.takes_worker(log.stem))
+
+
+def _last_first(log: Path) -> Iterator[LogLine]:
+    """Its whole lines. It is read only as far back as they are taken."""
+    if not log.stat().st_size:
+        return
+    with log.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        end = data.rfind(b"\n")
+        while end >= 0:
+            before = data.rfind(b"\n", 0, end)
+            yield LogLine(*split_time(data[before + 1 : end].decode(errors="replace")))
+            end = before
 
 
 def _view(folder: RunFolder) -> FoundJob | None:

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from mapreduce.protocol.log_times import split_time
 from mapreduce.shortages import describe_shortage
 from mapreduce_operator.api.resource import MapReduceJob
 
@@ -145,7 +146,7 @@ def new_lines(logs: Iterable[Path], offsets: dict[Path, int]) -> Iterator[str]:
             file.seek(offsets.setdefault(log, 0))
             while (line := file.readline()).endswith(b"\n"):
                 offsets[log] += len(line)
-                yield line[:-1].decode(errors="replace")
+                yield split_time(line[:-1].decode(errors="replace"))[1]
 
 
 def write_whole(path: Path, data: bytes) -> None:

@@ -12,6 +12,7 @@ from werkzeug.exceptions import HTTPException, SecurityError
 from mapreduce_operator.client import units
 from mapreduce_operator.client.job_analysis import alike_failures, failure_title
 from mapreduce_operator.client.job_source import JobSource
+from mapreduce_operator.ui.colour_codes import without_codes
 from mapreduce_operator.ui.pages import Pages, job_url
 
 LOOPBACK = "127.0.0.1"
@@ -44,7 +45,12 @@ def serve(local: JobSource, cluster: JobSource | None, port: int) -> None:
 def make_app(local: JobSource, cluster: JobSource | None) -> Flask:
     app = Flask(__name__)
     app.config["TRUSTED_HOSTS"] = OWN_NAMES
-    app.jinja_options = {"undefined": StrictUndefined, "trim_blocks": True, "lstrip_blocks": True}
+    app.jinja_options = {
+        "undefined": StrictUndefined,
+        "finalize": without_codes,
+        "trim_blocks": True,
+        "lstrip_blocks": True,
+    }
     app.jinja_env.globals.update(job_url=job_url)
     app.jinja_env.filters.update(
         size=units.size,

@@ -1,6 +1,7 @@
 """The addresses of the status page, and what each template is given."""
 
 from collections.abc import Callable
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -9,6 +10,7 @@ from flask import Flask, Response, abort, render_template, request, url_for
 from mapreduce_operator.client.job_analysis import JobAnalysis
 from mapreduce_operator.client.job_source import FoundJob, JobSource, LogFilter
 from mapreduce_operator.ui import charts
+from mapreduce_operator.ui.colour_codes import without_codes
 from mapreduce_operator.ui.log_tail import LogTail
 from mapreduce_operator.ui.shown_attempts import SELECTIONS, attempts_of
 from mapreduce_operator.ui.spec_summary import spec_summary
@@ -77,28 +79,36 @@ class Pages:
         )
 
     def log(self, key: str, namespace: str = "") -> str:
-        (source, job), wanted = self._find(key, namespace), _log_filter()
-        too_many = namespace and not wanted.worker and job.status.workers.ready > MOST_PODS_READ
+        source, job = self._find(key, namespace)
+        task, worker = _log_query()
+        page = partial(render_template, "log.html", job=job, task=task, worker=worker)
+        try:
+            wanted = LogFilter(task, worker)
+        except ValueError as error:
+            return page(hint=str(error))
+        too_many = namespace and not worker and job.status.workers.ready > MOST_PODS_READ
         tail, problem = LogTail(), ""
         if too_many:
             problem = "This job has too many pods to read at once. Choose a worker."
         else:
             try:
-                tail = LogTail.of(source.log_lines(job, wanted))
+                tail = LogTail.read(source, job, wanted)
             except OSError as error:
                 # One who may not read pods' logs can still see the failures in the status.
                 problem = f"The log cannot be read: {error}"
         failures = list(filter(wanted.takes_failure, job.status.failures))
-        return render_template(
-            "log.html", job=job, wanted=wanted, tail=tail, problem=problem, failures=failures
-        )
+        return page(hint="", tail=tail, problem=problem, failures=failures)
 
     def whole_log(self, key: str, namespace: str = "") -> Response:
         source, job = self._find(key, namespace)
-        lines = source.log_lines(job, _log_filter())
+        try:
+            lines = source.log_lines(job, LogFilter(*_log_query()))
+        except ValueError as error:
+            abort(400, str(error))
         # Read before the answer begins, while a refusal can still be shown as one.
         first = list(islice(lines, 1))
-        return Response((f"{line}\n" for line in chain(first, lines)), mimetype="text/plain")
+        text = (f"{without_codes(line)}\n" for line in chain(first, lines))
+        return Response(text, mimetype="text/plain")
 
     def _connected(self) -> JobSource:
         return self._cluster or abort(404, "This page was started without a cluster.")
@@ -109,8 +119,5 @@ class Pages:
         return source, source.find(key, namespace) or abort(404, f"There is no job {key} {where}.")
 
 
-def _log_filter() -> LogFilter:
-    try:
-        return LogFilter(*(request.args.get(name, "").strip() for name in ("task", "worker")))
-    except ValueError as error:
-        abort(400, str(error))
+def _log_query() -> tuple[str, str]:
+    return request.args.get("task", "").strip(), request.args.get("worker", "").strip()

@@ -81,7 +81,10 @@ class Agent:
         self._unfinished: dict[AttemptId, asyncio.Task[None]] = {}
         self._free_slots: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()
         self.permits = PermitRelay(self.should_report.set)
-        self.slots = [Slot(parent, self._peers.relay, self.permits) for parent in parents]
+        log_times = not identity.settings.job.namespace
+        self.slots = [
+            Slot(parent, self._peers.relay, self.permits, log_times) for parent in parents
+        ]
         for slot in self.slots:
             self._free_slots.put_nowait(slot)
         self._helpers = Helpers(self._free_slots, self._ask_for_slices, self._scratch)

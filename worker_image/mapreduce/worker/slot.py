@@ -40,8 +40,11 @@ _CODE_FOLDER = re.compile(r'(?<=File ")/[^"]*/code/[0-9a-f]+/')
 
 
 class Slot:
-    def __init__(self, parent: socket.socket, relay: Relay, permits: PermitRelay) -> None:
+    def __init__(
+        self, parent: socket.socket, relay: Relay, permits: PermitRelay, log_times: bool
+    ) -> None:
         self._parent, self._relay, self._permits = parent, relay, permits
+        self._log_times = log_times
         self._timing_out: asyncio.TimerHandle | None = None
         self._stalled_at = ""
         self._parent.setblocking(False)
@@ -150,7 +153,7 @@ class Slot:
         their_permits.close()
         self._serving = asyncio.create_task(self._permits.serve(permits))
         os.close(output)
-        self._log = TaskLog(log)
+        self._log = TaskLog(log, self._log_times)
         self._reader, self._writer = await asyncio.open_unix_connection(sock=ours, limit=2**22)
         self._exit = asyncio.create_task(self._wait_for_exit())
 

@@ -4,14 +4,16 @@ import asyncio
 import os
 import sys
 
+from mapreduce.protocol.log_times import time_prefix
+
 TAIL_BYTES = 4000
 LONGEST_LINE = 64 * 1024
 PIPE_BYTES = 64 * 1024
 
 
 class TaskLog:
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
+    def __init__(self, descriptor: int, with_times: bool) -> None:
+        self._descriptor, self._with_times = descriptor, with_times
         self._prefix = self._partial = self._tail = b""
         os.set_blocking(descriptor, False)
         asyncio.get_running_loop().add_reader(descriptor, self._copy)
@@ -45,8 +47,9 @@ class TaskLog:
         self._write(lines)
 
     def _write(self, lines: list[bytes]) -> None:
+        prefix = time_prefix() + self._prefix if self._with_times else self._prefix
         try:
-            sys.stdout.buffer.write(b"".join(self._prefix + line + b"\n" for line in lines))
+            sys.stdout.buffer.write(b"".join(prefix + line + b"\n" for line in lines))
             sys.stdout.buffer.flush()
         except OSError:
             # A full disk under the log is no reason to fail a task.

@@ -10,7 +10,7 @@ from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.client.cluster import pod_logs
 from mapreduce_operator.client.cluster.connection import ClusterError, Connection
 from mapreduce_operator.client.errors import CommandError
-from mapreduce_operator.client.job_source import FoundJob, LogFilter
+from mapreduce_operator.client.job_source import FoundJob, LogFilter, LogLine
 from mapreduce_operator.kube.apiserver.objects import JOBS, Json, without_managed_fields
 
 WATCH_SECONDS = 30
@@ -86,6 +86,9 @@ class ClusterJobs:
 
     def log_lines(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         return pod_logs.so_far(self.connection, job, wanted)
+
+    def log_ends(self, job: FoundJob, wanted: LogFilter, count: int) -> dict[str, list[LogLine]]:
+        return pod_logs.ends(self.connection, job, wanted, count)
 
     def follow_log(self, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
         def is_over() -> bool:

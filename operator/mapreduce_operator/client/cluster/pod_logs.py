@@ -4,12 +4,14 @@ import contextlib
 import queue
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterator
 
+from mapreduce.protocol.log_times import split_time
 from mapreduce_operator.api.labels import JOB_UID_LABEL, WORKER_CONTAINER, WORKER_LABEL
 from mapreduce_operator.client.cluster.connection import READ_SECONDS, ClusterError, Connection
 from mapreduce_operator.client.errors import CommandError
-from mapreduce_operator.client.job_source import FoundJob, LogFilter
+from mapreduce_operator.client.job_source import FoundJob, LogFilter, LogLine
 from mapreduce_operator.kube.apiserver.objects import PODS
 
 MOST_FOLLOWED = 100
@@ -21,6 +23,20 @@ _CONTAINER_GONE = b"unable to retrieve container logs for "
 def so_far(connection: Connection, job: FoundJob, wanted: LogFilter) -> Iterator[str]:
     for pod in _started_pods(connection, job, wanted):
         yield from filter(wanted.takes_line, _lines(connection, job, pod, follow=False))
+
+
+def ends(
+    connection: Connection, job: FoundJob, wanted: LogFilter, count: int
+) -> dict[str, list[LogLine]]:
+    # One task's lines may lie anywhere in a pod's log.
+    query = {"timestamps": "true"} | ({} if wanted.task else {"tailLines": str(count)})
+    found = {}
+    for pod, worker in _started_pods(connection, job, wanted).items():
+        lines = (
+            LogLine(*split_time(each)) for each in _lines(connection, job, pod, False, **query)
+        )
+        found[worker] = list(deque((each for each in lines if wanted.takes_line(each.text)), count))
+    return found
 
 
 def following(
@@ -53,21 +69,24 @@ def following(
                 yield item
 
 
-def _started_pods(connection: Connection, job: FoundJob, wanted: LogFilter) -> list[str]:
+def _started_pods(connection: Connection, job: FoundJob, wanted: LogFilter) -> dict[str, str]:
+    """Each one's name, and its worker's."""
     selector = f"{JOB_UID_LABEL}={job.uid},{WORKER_LABEL}"
-    return [
-        pod["metadata"]["name"]
+    return {
+        pod["metadata"]["name"]: pod["metadata"]["labels"][WORKER_LABEL]
         for pod in connection.each(PODS, job.namespace, labelSelector=selector)
         if pod["status"]["phase"] != "Pending"
         and wanted.takes_worker(pod["metadata"]["labels"][WORKER_LABEL])
-    ]
+    }
 
 
-def _lines(connection: Connection, job: FoundJob, pod: str, follow: bool) -> Iterator[str]:
+def _lines(
+    connection: Connection, job: FoundJob, pod: str, follow: bool, **query: str
+) -> Iterator[str]:
     path, timeout = PODS.path(job.namespace, pod, "log"), None if follow else READ_SECONDS
     try:
         for line in connection.lines(
-            path, timeout, container=WORKER_CONTAINER, follow=str(follow).lower()
+            path, timeout, container=WORKER_CONTAINER, follow=str(follow).lower(), **query
         ):
             if not line.startswith(_CONTAINER_GONE):
                 yield line.decode(errors="replace")

@@ -1,10 +1,16 @@
 // Draws each element's data-chart with Plotly, in the page's theme, and again when it changes.
 
 // Plotly's toolbar offers to upload the chart, which must never leave this machine.
-const CONFIG = { displayModeBar: false, showSendToCloud: false, doubleClick: "autosize" };
+const CONFIG = {
+  displayModeBar: false,
+  showSendToCloud: false,
+  doubleClick: "autosize",
+  doubleClickDelay: 500,
+};
 
 let drawn = new WeakMap();
 let dragging = false;
+let openingLog;
 
 // A card also narrows when another appears beside it, which is no change to the window.
 const widths = new ResizeObserver((entries) => {
@@ -48,8 +54,11 @@ async function draw(figure) {
   widths.observe(figure);
   if (!figure.dataset.log) return;
   plot.removeAllListeners("plotly_click");
-  plot.on("plotly_click", ({ points }) => {
-    location.assign(`${figure.dataset.log}?${new URLSearchParams(points[0].customdata)}`);
+  plot.on("plotly_click", ({ points, event }) => {
+    if (event.detail > 1) return;
+    // The click may yet be the first half of a double click, which zooms out.
+    const log = `${figure.dataset.log}?${new URLSearchParams(points[0].customdata)}`;
+    openingLog = setTimeout(() => location.assign(log), CONFIG.doubleClickDelay);
   });
 }
 
@@ -58,6 +67,7 @@ function drawAll() {
 }
 
 document.addEventListener("updated", drawAll);
+document.addEventListener("pointerdown", () => clearTimeout(openingLog));
 // Drawing in the middle of a drag would end it.
 for (const type of ["pointerdown", "pointermove", "pointerup", "pointercancel"]) {
   document.addEventListener(type, (event) => (dragging = event.buttons === 1));

@@ -5,6 +5,7 @@ import { patch } from "./patch.js";
 // However slow an update is, the page and the cluster rest for most of the time.
 const REST_PER_WORK = 4;
 const LONGEST_REST = 15_000;
+const LONGEST_WAIT = 10_000;
 
 const notice = document.getElementById("notice");
 const pause = document.getElementById("pause");
@@ -22,7 +23,23 @@ async function fetchPage(address) {
   throw new Error(page.getElementById("problem")?.textContent ?? response.statusText);
 }
 
+function showState() {
+  const [problem] = problems.values();
+  const text = problem ? `Out of date: ${problem}` : "";
+  if (notice.textContent !== text) notice.textContent = text;
+  const behind = Boolean(problem || document.querySelector("[data-not-live]"));
+  pause.textContent = paused ? "Paused" : behind ? "Not live" : "Live";
+  pause.className = paused ? "paused" : behind ? "behind" : "";
+}
+
+function report(region, problem) {
+  if ("empty" in region.dataset) region.firstElementChild.textContent = problem;
+  else problems.set(region, problem);
+  showState();
+}
+
 async function update(region) {
+  const waiting = setTimeout(report, LONGEST_WAIT, region, "No answer has come yet.");
   try {
     const page = await fetchPage(region.dataset.live || location.href);
     if (paused) return;
@@ -30,19 +47,18 @@ async function update(region) {
     patch(region, page.getElementById(region.id));
     document.dispatchEvent(new Event("updated"));
     problems.delete(region);
+    showState();
   } catch (error) {
-    if ("empty" in region.dataset) region.firstElementChild.textContent = error.message;
-    else problems.set(region, error.message);
+    report(region, error.message);
+  } finally {
+    clearTimeout(waiting);
   }
-  const [problem] = problems.values();
-  const text = problem ? `Out of date: ${problem}` : "";
-  if (notice.textContent !== text) notice.textContent = text;
 }
 
 async function follow(region) {
   const interval = () => 1000 * region.dataset.every;
   let rest = "empty" in region.dataset ? 0 : interval();
-  while (interval()) {
+  for (;;) {
     await sleep(rest);
     const began = performance.now();
     if (!paused && !document.hidden) await update(region);
@@ -53,11 +69,11 @@ async function follow(region) {
 
 pause.addEventListener("click", () => {
   paused = !paused;
-  pause.textContent = paused ? "Paused" : "Live";
-  pause.classList.toggle("paused", paused);
+  showState();
 });
 
-for (const region of document.querySelectorAll("[data-live]:not([data-every='0'])")) {
+for (const region of document.querySelectorAll("[data-live]")) {
   pause.hidden = false;
   follow(region);
 }
+showState();

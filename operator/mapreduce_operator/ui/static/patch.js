@@ -33,13 +33,13 @@ function patchAttributes(shown, fresh) {
   }
 }
 
-// A child is known by its id or else its kind, and by how many such came before it.
+// A child is known by its id, its data-key or else its kind, and by how many such came before it.
 function childrenByKey(parent) {
   const counts = new Map();
   const children = new Map();
   for (const child of parent.childNodes) {
     if (isIndentation(child)) continue;
-    const kind = child.id ? `#${child.id}` : child.nodeName;
+    const kind = child.id ? `#${child.id}` : (child.dataset?.key ?? child.nodeName);
     counts.set(kind, (counts.get(kind) ?? 0) + 1);
     children.set(`${counts.get(kind)} ${kind}`, child);
   }

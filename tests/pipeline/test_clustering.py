@@ -2,13 +2,13 @@
 
 import json
 import random
+import statistics
 import tracemalloc
 from pathlib import Path
 
 import pytest
 
 import mapreduce_operator as mr
-from mapreduce import task
 from mapreduce.pipeline import components, minhash
 from mapreduce.pipeline.words import encoded_words, words
 
@@ -107,15 +107,8 @@ def test_encoded_words_are_the_words():
     assert encoded_words(every) == [word.encode() for word in words(every)]
 
 
-def test_a_long_text_is_hashed_in_pieces_with_the_same_result(monkeypatch):
-    monkeypatch.setattr(task, "id", "s0-map-00000")
-    whole = minhash.Members(None, 5, 14)(text(0))
-    monkeypatch.setattr(minhash, "_RUNS", 7)
-    assert minhash.Members(None, 5, 14)(text(0)) == whole
-
-
 def test_buckets_that_share_a_call_stay_apart():
-    members = [(n % 2).to_bytes(8) + n.to_bytes(32) + bytes(112) for n in range(4)]
+    members = [(n % 2).to_bytes(8) + n.to_bytes(24) + bytes(56) for n in range(4)]
     edges = minhash.links(80, b"", iter(members))
     assert [tuple(map(int.from_bytes, edge)) for edge in edges] == [(2, 0), (3, 1)]
 
@@ -138,21 +131,22 @@ def test_bad_settings_and_texts_are_named():
         docs.near_distinct("text").collect()
 
 
-def test_sketches_estimate_the_similarity(monkeypatch):
-    monkeypatch.setattr(task, "id", "s0-map-00000")
-    sign = minhash.Members(None, 5, 14)
+@pytest.mark.parametrize("size", [9, 90, 1800])
+def test_minhashes_estimate_the_similarity_of_short_and_long_texts(size):
     shares = []
-    for seed in range(100):
-        one, other = sign(text(seed))[0], sign(text(seed, changed=7))[0]
-        shares.append(sum(a == b for a, b in zip(one[40:], other[40:], strict=True)) / 112)
-    assert sum(shares) / 100 == pytest.approx((296 - 35) / (296 + 35), abs=0.012)
+    for seed in range(200):
+        tokens = [b"%d-%d" % (seed, n) for n in range(size + size // 9)]
+        one, other = minhash.minhashes(tokens[:size], 1), minhash.minhashes(tokens[-size:], 1)
+        shares.append((one == other).mean())
+    assert statistics.mean(shares) == pytest.approx(0.8, abs=0.01)
+    assert statistics.stdev(shares) < 1.15 * (0.8 * 0.2 / 112) ** 0.5
 
 
 def test_a_large_group_is_not_held_and_gives_one_edge_for_each_member(monkeypatch):
     monkeypatch.setattr(components, "_BLOCK", 100)
     nodes = range(1, 10_000)
     groups = [
-        minhash.links(80, b"", (n.to_bytes(40) + bytes(112) for n in range(10_000))),
+        minhash.links(80, b"", (n.to_bytes(32) + bytes(56) for n in range(10_000))),
         components.small_star(10_000, ((10_000, n) for n in nodes)),
         components.large_star(0, ((0, n) for n in nodes[1:])),
     ]

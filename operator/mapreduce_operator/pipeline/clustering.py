@@ -42,8 +42,9 @@ def near_distinct(
         bands = next(enough, hashes)
     elif type(bands) is not int or not 1 <= bands <= hashes:
         raise ValueError(f"bands is a whole number from 1 to {hashes}, not {bands!r}")
-    # Two standard deviations below what a pair at the threshold has.
-    agreeing = hashes * threshold - 2 * math.sqrt(hashes * threshold * (1 - threshold))
+    # Three standard deviations below the digits that agree at the threshold, some by chance.
+    share = threshold + (1 - threshold) / 16
+    agreeing = hashes * share - 3 * math.sqrt(hashes * share * (1 - share))
 
     removals = (
         records.map(partial(minhash.text_of, get))

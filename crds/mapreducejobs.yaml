@@ -1191,8 +1191,13 @@ spec:
                         hold a GPU, say.
                       properties:
                         count:
-                          description: How many. `kubectl scale` and `--workers` change only the job's
-                            count.
+                          description: A fixed number. `kubectl scale` and `--workers` change only the
+                            job's count.
+                          maximum: 2000
+                          minimum: 1
+                          type: integer
+                        max:
+                          description: The most that the step grows to, whatever the job's `count`.
                           maximum: 2000
                           minimum: 1
                           type: integer
@@ -1310,8 +1315,14 @@ spec:
                 description: The workers.
                 properties:
                   count:
-                    description: How many. By default 2, or as many as the input's nodes need; on one
-                      machine, the cores.
+                    description: A fixed number. By default the number follows the work; on one machine,
+                      it is the cores.
+                    maximum: 2000
+                    minimum: 1
+                    type: integer
+                  max:
+                    description: The most that a job with no `count` grows to. By default the chart's,
+                      which is 10.
                     maximum: 2000
                     minimum: 1
                     type: integer
@@ -1984,50 +1995,50 @@ spec:
         x-kubernetes-validations:
         - rule: has(self.spec.params) == has(oldSelf.spec.params) && (!has(self.spec.params) || self.spec.params
             == oldSelf.spec.params)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
+          message: cannot be changed; only suspend, workers.count, workers.max, activeDeadlineSeconds,
+            ttlSecondsAfterFinished can. Make a new job
           fieldPath: .spec.params
           reason: FieldValueForbidden
         - rule: has(self.spec.files) == has(oldSelf.spec.files) && (!has(self.spec.files) || self.spec.files
             == oldSelf.spec.files)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
+          message: cannot be changed; only suspend, workers.count, workers.max, activeDeadlineSeconds,
+            ttlSecondsAfterFinished can. Make a new job
           fieldPath: .spec.files
           reason: FieldValueForbidden
         - rule: has(self.spec.inputs) == has(oldSelf.spec.inputs) && (!has(self.spec.inputs) || self.spec.inputs
             == oldSelf.spec.inputs)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
+          message: cannot be changed; only suspend, workers.count, workers.max, activeDeadlineSeconds,
+            ttlSecondsAfterFinished can. Make a new job
           fieldPath: .spec.inputs
           reason: FieldValueForbidden
         - rule: has(self.spec.output) == has(oldSelf.spec.output) && (!has(self.spec.output) || self.spec.output
             == oldSelf.spec.output)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
+          message: cannot be changed; only suspend, workers.count, workers.max, activeDeadlineSeconds,
+            ttlSecondsAfterFinished can. Make a new job
           fieldPath: .spec.output
           reason: FieldValueForbidden
         - rule: has(self.spec.partitions) == has(oldSelf.spec.partitions) && (!has(self.spec.partitions)
             || self.spec.partitions == oldSelf.spec.partitions)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
+          message: cannot be changed; only suspend, workers.count, workers.max, activeDeadlineSeconds,
+            ttlSecondsAfterFinished can. Make a new job
           fieldPath: .spec.partitions
           reason: FieldValueForbidden
         - rule: has(self.spec.cache) == has(oldSelf.spec.cache) && (!has(self.spec.cache) || self.spec.cache
             == oldSelf.spec.cache)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
+          message: cannot be changed; only suspend, workers.count, workers.max, activeDeadlineSeconds,
+            ttlSecondsAfterFinished can. Make a new job
           fieldPath: .spec.cache
           reason: FieldValueForbidden
         - rule: has(self.spec.workers.env) == has(oldSelf.spec.workers.env) && (!has(self.spec.workers.env)
             || self.spec.workers.env == oldSelf.spec.workers.env)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
+          message: cannot be changed; only suspend, workers.count, workers.max, activeDeadlineSeconds,
+            ttlSecondsAfterFinished can. Make a new job
           fieldPath: .spec.workers.env
           reason: FieldValueForbidden
         - rule: has(self.spec.workers.hadoopConfig) == has(oldSelf.spec.workers.hadoopConfig) && (!has(self.spec.workers.hadoopConfig)
             || self.spec.workers.hadoopConfig == oldSelf.spec.workers.hadoopConfig)
-          message: cannot be changed; only suspend, workers.count, activeDeadlineSeconds, ttlSecondsAfterFinished
-            can. Make a new job
+          message: cannot be changed; only suspend, workers.count, workers.max, activeDeadlineSeconds,
+            ttlSecondsAfterFinished can. Make a new job
           fieldPath: .spec.workers.hadoopConfig
           reason: FieldValueForbidden
         - rule: has(self.spec.retry) == has(oldSelf.spec.retry) && (!has(self.spec.retry) || self.spec.retry

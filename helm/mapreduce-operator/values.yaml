@@ -23,7 +23,9 @@ crds:
 workers:
   # Empty for the operator's image.
   image: ""
+  # A job that states no count starts with `count` workers, and grows to at most `max`.
   count: 2
+  max: 10
   # Used when a job sets no resources of its own.
   resources:
     requests: {cpu: 500m, memory: 512Mi}

@@ -24,7 +24,7 @@ from mapreduce_operator.master.platform_messages import Observation
 class DrivenMaster:
     """A worker's node is the first letter of its name. Each split is the nodes that hold it."""
 
-    def __init__(self, workers, splits, partitions=0, sizes=None, zones=None, **spec):
+    def __init__(self, workers, /, splits, partitions=0, sizes=None, zones=None, **spec):
         self.now, self.announcements = 1000.0, []
         fields = {"inputs": [{"path": "in"}], "output": {"path": "out"}, "steps": [{}]}
         self.spec = JobSpec.model_validate(

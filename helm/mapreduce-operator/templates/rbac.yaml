@@ -6,7 +6,7 @@
   resources: [scheduledmapreducejobs]
   verbs: [list, watch]
 - apiGroups: [mapreduce.dev]
-  resources: [mapreducejobs/status, mapreducejobs/scale, scheduledmapreducejobs/status]
+  resources: [mapreducejobs/status, scheduledmapreducejobs/status]
   verbs: [patch]
 - apiGroups: [""]
   resources: [pods]

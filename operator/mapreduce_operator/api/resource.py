@@ -14,7 +14,13 @@ GROUP = "mapreduce.dev"
 VERSION = "v1"
 PLURAL = "mapreducejobs"
 
-EDITABLE = ("suspend", "workers.count", "activeDeadlineSeconds", "ttlSecondsAfterFinished")
+EDITABLE = (
+    "suspend",
+    "workers.count",
+    "workers.max",
+    "activeDeadlineSeconds",
+    "ttlSecondsAfterFinished",
+)
 """The fields of a spec that may change at any time."""
 RETRY_EDITABLE = (
     "code",

@@ -33,6 +33,7 @@ class Policy(Model):
 class WorkerDefaults(Model):
     image: str
     count: int = 2
+    max: int = 10
     resources: Schemaless = Field(default_factory=dict)
     env: list[Schemaless] = Field(default_factory=list)
     template: Schemaless = Field(default_factory=dict)

@@ -49,8 +49,8 @@ class LocalRequest:
 
     @property
     def worker_count(self) -> int:
-        cores = machine_cores()
-        return self.workers or min(cores, self.job.spec.workers.count or cores)
+        cores, stated = machine_cores(), self.job.spec.workers
+        return self.workers or min(cores, stated.count or stated.max or cores)
 
     @property
     def mounts(self) -> Mounts:
@@ -74,6 +74,8 @@ class LocalRequest:
         """Turn the counts that suit a cluster into those of this machine."""
         spec.workers.count, cores = self.worker_count, machine_cores()
         for step in spec.steps or []:
+            if step.workers and step.workers.max and not step.workers.count:
+                step.workers.count = min(step.workers.max, self.workers or cores)
             if step.workers and step.workers.count:
                 step.workers.count = min(step.workers.count, max(cores, self.workers or 0))
                 # Its workers get another share of the machine, so they are of another kind.

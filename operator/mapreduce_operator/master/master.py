@@ -57,8 +57,8 @@ class Master:
         if status.checkpoint:
             self.job.resume(Checkpoint.unpack(status.checkpoint), plans)
         self.job.open_tasks()
-        self.wanted = WantedWorkers(self.job, tracker)
         self._liveness = Liveness(tracker, spec)
+        self.wanted = WantedWorkers(self.job, tracker, self._liveness)
         self._placement = TaskPlacement(tracker, self._liveness)
         self._rate_limits = RateLimits(pool, is_first_master=self.epoch == 1)
         self._scheduler = Scheduler(tracker, self._placement)
@@ -151,7 +151,8 @@ class Master:
             if refusal and self.job.is_committing and not self._pool.workers:
                 self.job.fail(refusal.reason, refusal.message)  # No worker will ever come.
             if self.state is MasterState.SCHEDULING and not self.wanted.others_remain:
-                self._liveness.retire_surplus(self.wanted.count)
+                is_limited = self._rate_limits.any_is_reached(self._tracker.clock)
+                self.wanted.follow_work(is_rate_limited=is_limited)
         stage = self._tracker.stage
         if stage is not None and self._may_hand_out and self.job.spec.faults.backup_tasks:
             self._scheduler.start_backups(stage)

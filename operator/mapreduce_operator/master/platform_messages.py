@@ -38,14 +38,24 @@ class Observation:
     """Workers that exist and have yet to run."""
     queued: Queued = Queued()
     """Those of `starting` that wait in a queue."""
+    unschedulable: frozenset[str] = frozenset()
+    """Those of `starting` for which no node has room."""
     gone: dict[str, str] = field(default_factory=dict)
     """Workers that have ended, and how. One that is in none of these three has vanished."""
     evicted: frozenset[str] = frozenset()
     """Those of `gone` that were taken away, through no fault of the job's."""
+    overused: frozenset[str] = frozenset()
+    """Those of `gone` that were evicted for the memory or the disk that they used."""
+    leaving: frozenset[str] = frozenset()
+    """Those of `started` that have been given notice."""
     zones: dict[str, str] = field(default_factory=dict)
     """The zone of each node."""
     down_nodes: frozenset[str] = frozenset()
     """Nodes that are known to take no workers now, so that planning need not wait for them."""
+    default_max: int = 0
+    """How far a job that states neither `count` nor `max` may grow."""
+    one_worker_only: bool = False
+    """The job has a claim that only one pod can mount."""
     obstacles: tuple[Obstacle, ...] = ()
     warnings: tuple[Obstacle, ...] = ()
     """What holds the job back without stopping it."""
@@ -66,11 +76,13 @@ class Demand:
     """Part of each `worker_name`, so that no name is used twice."""
     count: int
     """Start workers until this many exist that are not dismissed, and more if a node that the job
-    needs has none. Never remove one to match it: the master dismisses them once their output is
-    not needed. 0 removes them all."""
+    needs has none. To match it, remove only those that have no node yet: the master dismisses the
+    others once their output is safe. 0 removes them all."""
     kind: WorkerKind = JOB_KIND
     """The kind to start, and to count. The master dismisses the others."""
     dismissed: frozenset[str] = frozenset()
+    leaving: frozenset[str] = frozenset()
+    """Workers that are handing over their work. They do not count, and are not to be removed."""
     avoided_nodes: frozenset[str] = frozenset()
     input_bytes_by_node: dict[str, int] = field(default_factory=dict)
     """How much of the current stage's input each node holds. Empty until it is planned."""

@@ -31,6 +31,10 @@ class RateLimits:
             worker.permit_requests[request.number] = request
             self._queues.setdefault(request.limit, deque()).append((worker, request.number, now))
 
+    def any_is_reached(self, now: float) -> bool:
+        """A call that asked now would have to wait."""
+        return any(series.next > now for series in self._series.values())
+
     def grant(self, now: float) -> None:
         """Call it only once no worker can still obey an earlier master."""
         if self._since is None:

@@ -9,7 +9,7 @@ from mapreduce_operator.api.status import JobStatus, Statistics, WorkersStatus
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of, with_queue
 from mapreduce_operator.master.counters import total_of
-from mapreduce_operator.master.history_recorder import HistoryRecorder, timestamp
+from mapreduce_operator.master.history_recorder import HistoryRecorder, shorten, timestamp
 from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import Liveness
@@ -17,6 +17,8 @@ from mapreduce_operator.master.master_state import MasterState
 from mapreduce_operator.master.node_health import NodeHealth
 from mapreduce_operator.master.platform_messages import Obstacle, Queued
 from mapreduce_operator.master.task_placement import TaskPlacement
+
+_NO_ROOM = ("Unschedulable", "QuotaExceeded")
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,17 @@ class StatusBuilder:
         phase = phase_of(progress, state is MasterState.SUSPENDED, ready > 0)
         active = phase in ("Pending", "Running")
         obstacles = self._obstacles(state) if active else []
+        shortages = [each for each in obstacles if each.reason in _NO_ROOM]
+        shortages = shortages if self._has_workers_to_go_on() else []
+        obstacles = [each for each in obstacles if each not in shortages]
+        message = message_of(job, phase, obstacles)
+        message += "".join(f"; {shorten(each.message, 500)}" for each in shortages[:1])
         queued = self._liveness.observation.queued if active else Queued()
         steps, totals = job.steps, total_of(*job.subtotals)
         step = steps[progress.step]
         status = JobStatus(
             phase=phase,
-            message=with_queue(message_of(job, phase, obstacles), queued, bool(ready or obstacles)),
+            message=with_queue(message, queued, bool(ready or obstacles)),
             start_time=None if self.started is None else timestamp(self.started),
             completion_time=timestamp(now) if progress.ended else None,
             maps=f"{step.map.completed}/{step.map.total}",
@@ -99,6 +106,16 @@ class StatusBuilder:
             self._conditions, progress, status, stuck, bool(queued.workers), timestamp(now)
         )
         return status
+
+    def _has_workers_to_go_on(self) -> bool:
+        """Then pods that find no room only make the job slower."""
+        if self._job.progress.state is JobState.PLANNING_JOB and any(
+            len(absent) > spare for absent, spare in self._liveness.missing_nodes().values()
+        ):
+            return False
+        # A new master knows nothing of a worker until it calls, which it is about to.
+        workers = self._tracker.pool.workers.values()
+        return any(worker.writes_output or not worker.address for worker in workers)
 
     def _obstacles(self, state: MasterState) -> list[Obstacle]:
         seen, stage = self._liveness.observation, self._tracker.stage

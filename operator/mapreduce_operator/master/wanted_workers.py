@@ -5,20 +5,33 @@ workers plan its stages, run them and seal them. A sealed stage is in the output
 that leave between steps take nothing with them.
 """
 
+from mapreduce.protocol.work import Topology
+from mapreduce.spec import StepWorkers, Workers
 from mapreduce_operator.master.attempts import AttemptTracker
+from mapreduce_operator.master.growth import Growth
 from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.job_state import JobState
+from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.platform_messages import Observation
-from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, kind_of, kinds_of_steps
+from mapreduce_operator.master.surplus import surplus_workers
+from mapreduce_operator.master.worker_kinds import (
+    JOB_KIND,
+    WorkerKind,
+    kind_of,
+    kinds_of_steps,
+    settings_of,
+)
 from mapreduce_operator.master.workers import StreamState, Worker
 
 
 class WantedWorkers:
-    def __init__(self, job: JobSequencer, tracker: AttemptTracker) -> None:
+    def __init__(self, job: JobSequencer, tracker: AttemptTracker, liveness: Liveness) -> None:
         self._job, self._tracker, self._pool = job, tracker, tracker.pool
         self._kinds = kinds_of_steps(job.spec)
         self.default_count = 2
-        """The platform's choice, for a job that states none."""
+        """The platform's choice of where a job that states no count starts, and returns to."""
+        self._liveness, self._growth = liveness, Growth(tracker)
+        self._for_work = len(self._pool.workers)
         self._followed: WorkerKind | None = None
         self._leaving: dict[str, bool] = {}
         """Workers of other kinds, and whether each has been told to end its slots."""
@@ -34,11 +47,45 @@ class WantedWorkers:
 
     @property
     def count(self) -> int:
+        fewest, most = self._bounds
+        return min(most, max(fewest, self._for_work))
+
+    @property
+    def _stated(self) -> Workers | StepWorkers:
+        """A step's `count` or `max` replaces both of the job's."""
         spec, progress = self._job.spec, self._job.progress
         planned = progress.state is not JobState.PLANNING_JOB
         in_step = planned and self.kind == self._kinds[progress.step]
         own = spec.steps[progress.step].workers if spec.steps and in_step else None
-        return (own and own.count) or spec.workers.count or self.default_count
+        return own if own and (own.count or own.max) else spec.workers
+
+    @property
+    def _bounds(self) -> tuple[int, int]:
+        stated, seen = self._stated, self._liveness.observation
+        if fixed := stated.count or int(seen.one_worker_only):
+            return fixed, fixed
+        most = stated.max or max(seen.default_max, self.default_count)
+        return min(most, self.default_count), most
+
+    def follow_work(self, *, is_rate_limited: bool) -> None:
+        """Choose the count, and give back the workers beyond it."""
+        seen, growth = self._liveness.observation, self._growth
+        workers = self._pool.staying()
+        growth.time_starts(seen)
+        fewest, most = self._bounds
+        may_go, self._for_work = workers, 0
+        if fewest < most:
+            spec = self._job.spec
+            slots = settings_of(spec, self.kind).slots or spec.workers.slots
+            growth.follow(workers, slots, is_rate_limited=is_rate_limited)
+            idle = [worker for worker in workers if growth.is_idle(worker)]
+            busy = len(workers) - len(idle)
+            self._for_work = max(busy, growth.for_backlog(seen))
+            may_go = idle if busy <= most else workers
+        topology, avoided = seen.topology or Topology(), self._tracker.health.avoided
+        for worker in surplus_workers(workers, self.count, may_go, topology, avoided):
+            self._pool.ask_to_leave(worker)
+        self._liveness.retire_surplus(len(workers))
 
     @property
     def others_remain(self) -> bool:
@@ -49,6 +96,9 @@ class WantedWorkers:
         """A worker is dismissed once its slots have ended, so that the code's exit hooks run."""
         kind, pool = self.kind, self._pool
         workers = [heard] if heard else []
+        if self._followed not in (None, kind):
+            self._for_work = 0
+            self._growth.forget_backlog()
         if check_all or kind != self._followed:
             self._followed, workers = kind, list(pool.workers.values())
             self._leaving = {n: told for n, told in self._leaving.items() if n in pool.workers}

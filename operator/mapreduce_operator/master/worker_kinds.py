@@ -10,14 +10,15 @@ from mapreduce.spec import JobSpec, StepWorkers
 WorkerKind = int
 """The number, from 1, of the first step with these settings."""
 JOB_KIND: WorkerKind = 0
+_LIMITS = dict.fromkeys(("count", "max"))
 
 
 def kinds_of_steps(spec: JobSpec) -> list[WorkerKind]:
     """A count changes no worker, and neither does a field that repeats the job's."""
-    job = spec.workers.to_manifest() | {"count": None}
+    job = spec.workers.to_manifest() | _LIMITS
     changes = []
     for step in spec.steps or []:
-        own = step.workers.to_manifest() | {"count": None} if step.workers else {}
+        own = step.workers.to_manifest() | _LIMITS if step.workers else {}
         changes.append({name: value for name, value in own.items() if value != job.get(name)})
     return [changes.index(each) + 1 if each else JOB_KIND for each in changes] or [JOB_KIND]
 

@@ -23,7 +23,9 @@ class Workers(Model):
     """The pods, or on one machine the processes, that run tasks."""
 
     count: int | None = Field(None, ge=1, le=2000)
-    """How many. By default 2, or as many as the input's nodes need; on one machine, the cores."""
+    """A fixed number. By default the number follows the work; on one machine, it is the cores."""
+    max: int | None = Field(None, ge=1, le=2000)
+    """The most that a job with no `count` grows to. By default the chart's, which is 10."""
     slots: int = Field(1, ge=1, le=256)
     """Tasks that each worker runs at once."""
     image: str | None = Field(None, min_length=1, max_length=512)
@@ -44,7 +46,9 @@ class StepWorkers(Model):
     """What differs from the job's `workers` while one step runs."""
 
     count: int | None = Field(None, ge=1, le=2000)
-    """How many. `kubectl scale` and `--workers` change only the job's count."""
+    """A fixed number. `kubectl scale` and `--workers` change only the job's count."""
+    max: int | None = Field(None, ge=1, le=2000)
+    """The most that the step grows to, whatever the job's `count`."""
     slots: int | None = Field(None, ge=1, le=256)
     """Tasks that each worker runs at once."""
     resources: Schemaless | None = None

@@ -1333,8 +1333,13 @@ spec:
                                 pods hold a GPU, say.
                               properties:
                                 count:
-                                  description: How many. `kubectl scale` and `--workers` change only the
-                                    job's count.
+                                  description: A fixed number. `kubectl scale` and `--workers` change
+                                    only the job's count.
+                                  maximum: 2000
+                                  minimum: 1
+                                  type: integer
+                                max:
+                                  description: The most that the step grows to, whatever the job's `count`.
                                   maximum: 2000
                                   minimum: 1
                                   type: integer
@@ -1453,8 +1458,14 @@ spec:
                         description: The workers.
                         properties:
                           count:
-                            description: How many. By default 2, or as many as the input's nodes need;
-                              on one machine, the cores.
+                            description: A fixed number. By default the number follows the work; on one
+                              machine, it is the cores.
+                            maximum: 2000
+                            minimum: 1
+                            type: integer
+                          max:
+                            description: The most that a job with no `count` grows to. By default the
+                              chart's, which is 10.
                             maximum: 2000
                             minimum: 1
                             type: integer

@@ -102,11 +102,10 @@ def _adjustments(stored: Json, wanted: Json) -> Json:
     change = {
         name: wanted[name] for name in names if wanted.get(name) not in (None, stored.get(name))
     }
-    if (count := field_of(wanted, "workers.count")) not in (
-        None,
-        field_of(stored, "workers.count"),
-    ):
-        change["workers"] = {"count": count}
+    for name in ("count", "max"):
+        field = f"workers.{name}"
+        if (number := field_of(wanted, field)) not in (None, field_of(stored, field)):
+            change.setdefault("workers", {})[name] = number
     return change
 
 

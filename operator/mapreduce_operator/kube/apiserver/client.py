@@ -96,10 +96,6 @@ class Client:
         stored = self._set_if_unchanged(resource, metadata, "status", "/status", status)
         return str(stored["metadata"]["resourceVersion"])
 
-    def scale(self, resource: Resource, metadata: Json, replicas: int) -> None:
-        """Fails with 409 unless `metadata` has the current `resourceVersion`."""
-        self._set_if_unchanged(resource, metadata, "scale", "/spec/replicas", replicas)
-
     def delete(self, resource: Resource, namespace: str, name: str, **options: Any) -> Json | None:
         """The API server's answer, or None if the object was not there."""
         body = {"propagationPolicy": "Background"} | options

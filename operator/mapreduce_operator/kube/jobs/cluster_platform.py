@@ -64,17 +64,17 @@ class ClusterPlatform:
             return
         self._generation, edited = job["metadata"]["generation"], job["spec"]
         # Only these, whatever the API server let through: the policy has judged the rest.
-        count = edited["workers"].get("count")
+        numbers = {name: edited["workers"].get(name) for name in ("count", "max")}
         self._spec = self._spec.model_copy(
             update={
                 "suspend": edited["suspend"],
                 "active_deadline_seconds": edited.get("activeDeadlineSeconds"),
-                "workers": self._spec.workers.model_copy(update={"count": count}),
+                "workers": self._spec.workers.model_copy(update=numbers),
             }
         )
         self.driver.update_spec(self._spec)
         if self.reconciler:
-            self.reconciler.asked_count = count
+            self.reconciler.asked = self._spec.workers
             self.reconciler.wake.set()
 
     async def _raise_if_superseded(self) -> None:

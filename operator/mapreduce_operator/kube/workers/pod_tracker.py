@@ -100,9 +100,9 @@ class PodTracker:
     ) -> JobNodes:
         silent = {pod.node for pod in self.live + self.unwanted if self._is_on_a_silent_node(pod)}
         usable = {node.name for node in all_nodes if node.takes_pods and node.accepts(pod_spec)}
-        self._full |= usable & {pod.placement.node for pod in self._unschedulable()}
+        self._full |= usable & {pod.placement.node for pod in self.unschedulable()}
         unschedulable, room = (
-            self._unschedulable(),
+            self.unschedulable(),
             usable - silent - demand.avoided_nodes - self._full,
         )
         self._found_no_room |= any(self._needs_new_node(pod, room) for pod in unschedulable)
@@ -134,8 +134,18 @@ class PodTracker:
                 pods[pod.target_node] -= 1
                 yield pod
 
+    def surplus(self, count: int, nodes: JobNodes, required: Collection[str]) -> list[WorkerPod]:
+        """Pods beyond `count` that have no node yet, the newest first."""
+        pods, found = nodes.pods.copy(), list[WorkerPod]()
+        for pod in sorted(self.waiting, key=self.age):
+            is_required = pod.target_node in required and pods[pod.target_node] == 1
+            if len(self.live) - len(found) > count and not (pod.node or is_required):
+                pods[pod.target_node] -= 1
+                found.append(pod)
+        return found
+
     def down_nodes(self, nodes: JobNodes, required: Collection[str]) -> frozenset[str]:
-        blocked = {pod.placement.node for pod in self._unschedulable()}
+        blocked = {pod.placement.node for pod in self.unschedulable()}
         awaited = nodes.usable.intersection(required) - blocked
         return nodes.locations.data_nodes - awaited - nodes.serving
 
@@ -166,7 +176,7 @@ class PodTracker:
         quiet = self._now - self._kubelets_heard.get(pod.node, float("-inf"))
         return _state(pod) == "scheduled" and min(self.age(pod), quiet) >= KUBELET_SILENCE_SECONDS
 
-    def _unschedulable(self) -> list[WorkerPod]:
+    def unschedulable(self) -> list[WorkerPod]:
         return [pod for pod in self.live if pod.unschedulable and self.age(pod) >= GRACE_SECONDS]
 
 

@@ -6,11 +6,10 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from http import HTTPStatus
 
 from mapreduce.spec import JobSpec
 from mapreduce_operator.kube.apiserver.client import ApiError
-from mapreduce_operator.kube.apiserver.objects import JOBS, Json
+from mapreduce_operator.kube.apiserver.objects import Json
 from mapreduce_operator.kube.background import wait_and_clear
 from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.locality.data_locations import DataLocations, used_by
@@ -33,7 +32,6 @@ from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, kind_of
 log = logging.getLogger(__name__)
 
 _MOST_OBSTACLES = 4
-_REFUSED = (HTTPStatus.BAD_REQUEST, HTTPStatus.FORBIDDEN, HTTPStatus.UNPROCESSABLE_ENTITY)
 
 
 class WorkerReconciler:
@@ -63,8 +61,7 @@ class WorkerReconciler:
         self._tracker = PodTracker(cluster.kubelets_heard)
         self._mount_failures = MountFailures(cluster.client)
         self._api_obstacle: Obstacle | None = None
-        self._may_state_count = True
-        self.asked_count = spec.workers.count
+        self.asked = spec.workers
         self.demand = Demand(epoch=0, count=0)
         self.had_workers = False
         self.wake = asyncio.Event()
@@ -117,7 +114,9 @@ class WorkerReconciler:
         tracker = self._tracker
         unwanted = tracker.unwanted + (tracker.live if self.demand.count == 0 else [])
         if nodes is not None and self.demand.count:
-            unwanted += tracker.misplaced(nodes, required_nodes(nodes, self._count))
+            required = required_nodes(nodes, self._count)
+            surplus = tracker.surplus(self._count, nodes, required)
+            unwanted += surplus or tracker.misplaced(nodes, required)
         await asyncio.gather(
             self._create_missing(nodes),
             *(self._cluster.remove_pod(pod) for pod in unwanted if pod.epoch <= self.demand.epoch),
@@ -130,29 +129,6 @@ class WorkerReconciler:
             [pod for pod in slow if tracker.age(pod) >= GRACE_SECONDS]
         )
         self._report_pods()
-        if self._count_is_unstated:
-            await self._state_count()
-
-    @property
-    def _count_is_unstated(self) -> bool:
-        """Until the plan, the default may yet grow with the nodes that hold input."""
-        locations = self._discovery.locations
-        is_final = self.demand.planned or (
-            locations and locations.claims_bound and not locations.local_data
-        )
-        return bool(is_final) and self.asked_count is None and self._may_state_count
-
-    async def _state_count(self) -> None:
-        """The API server cannot read a job's `scale` subresource without it."""
-        job = self._cluster.jobs.get(self._job[1])
-        if job is None or "count" in job["spec"]["workers"]:
-            return
-        try:
-            await self._cluster.client.scale(JOBS, job["metadata"], self._default_count)
-        except ApiError as error:
-            if error.code in _REFUSED:
-                log.warning("cannot set workers.count of job %s/%s: %s", *self._job, error)
-                self._may_state_count = False
 
     @property
     def _default_count(self) -> int:
@@ -164,7 +140,11 @@ class WorkerReconciler:
 
     @property
     def _count(self) -> int:
-        return self.demand.count or self.asked_count or self._default_count
+        return self.demand.count or self._first_count
+
+    @property
+    def _first_count(self) -> int:
+        return self.asked.count or min(self._default_count, self.asked.max or self._default_count)
 
     async def _create_missing(self, nodes: JobNodes | None) -> None:
         if nodes is None or not self.demand.count or self._refusal(nodes):
@@ -200,6 +180,9 @@ class WorkerReconciler:
             started=frozenset(pod.worker for pod in present if pod.running),
             starting=frozenset(pod.worker for pod in present if not pod.running),
             queued=tracker.queued,
+            unschedulable=frozenset(pod.worker for pod in tracker.unschedulable()),
+            default_max=cluster.config.workers.max,
+            one_worker_only=bool(locations and locations.single_pod_claims),
             gone={name: pod.ending for name, pod in tracker.endings.items()},
             evicted=frozenset(name for name, pod in tracker.endings.items() if pod.evicted),
             zones={node.name: node.zone for node in all_nodes if node.zone},
@@ -223,7 +206,7 @@ class WorkerReconciler:
         # Scaling a running job never fails it: it keeps the workers that it cannot do without.
         if self._creator.refusal or self.demand.planned or not self.demand.epoch:
             return self._creator.refusal
-        locations, count = nodes.locations, self.asked_count or self._default_count
+        locations, count = nodes.locations, self._first_count
         counts = {"workers": count} | {
             f"steps[{index}].workers": step.workers.count
             for index, step in enumerate(self._spec.steps or [])
@@ -238,9 +221,10 @@ class WorkerReconciler:
                     "can mount",
                 )
         if len(needed := required_nodes(nodes, count)) > count:
+            field = "spec.workers.count" if self.asked.count else "spec.workers.max"
             return Obstacle(
                 "TooFewWorkers",
-                f"spec.workers.count is {count}, but a worker is needed on each of {len(needed)} "
+                f"{field} is {count}, but a worker is needed on each of {len(needed)} "
                 f"nodes ({', '.join(sorted(needed)[:10])}) to reach "
                 + ", ".join(each.title for each in locations.local_data),
             )
@@ -250,8 +234,6 @@ class WorkerReconciler:
         """Whether only an event can give it something to do."""
         tracker = self._tracker
         if self._api_obstacle or not self._cluster.lease.certain or tracker.unwanted:
-            return False
-        if self._count_is_unstated:
             return False
         if self.demand.count == 0:
             return True

@@ -92,11 +92,13 @@ def test_a_surplus_worker_goes_once_its_output_is_no_longer_needed(space, clean)
     assert (job.repeated(), result.status.workers.lost) == (set(), 0)
 
 
-def test_the_scale_of_a_job_that_states_no_count_is_the_default(space):
+def test_a_job_that_states_no_count_has_none_until_it_is_scaled(space):
     space.start(steps=[{}], suspend=True)
-    space.kubectl("wait", "--for=jsonpath={.spec.workers.count}", "mrj/test")
+    space.kubectl("wait", "--for=condition=Suspended", "mrj/test")
+    assert "count" not in space.get("mrj", "test")["spec"]["workers"]
+    space.kubectl("scale", "mrj/test", "--replicas=3")
     scale = space.get("mrj", "test", "--subresource=scale")
-    assert (scale["spec"]["replicas"], scale["status"]["replicas"]) == (2, 0)
+    assert (scale["spec"]["replicas"], scale["status"]["replicas"]) == (3, 0)
     assert scale["status"]["selector"].endswith(scale["metadata"]["uid"])
 
 

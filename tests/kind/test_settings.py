@@ -39,9 +39,9 @@ def team(cluster, operator, tmp_path_factory):
     ):
         cluster.kubectl("wait", "--for=condition=Established", "crd", "--all")
         template = {"metadata": {"labels": {"cost-centre": "7"}}}
-        workers = {"count": 1, "resources": RESOURCES, "template": template, "packageIndex": index}
+        workers = {"resources": RESOURCES, "template": template, "packageIndex": index}
         with operator.configured(
-            workers=workers,
+            workers=workers | {"count": 1, "max": 1},
             policy=dict.fromkeys(GRANTS, True),
             serviceMonitor={"enabled": True, "labels": {"release": "prometheus"}},
             networkPolicy={"enabled": True, "workerNamespaces": [space.name]},
@@ -53,7 +53,7 @@ def team(cluster, operator, tmp_path_factory):
 @pytest.fixture(scope="module")
 def worker(team, clean):
     """The pod of a job that says nothing of its workers."""
-    job = CuedJob(team, clean, "plain").start()
+    job = CuedJob(team, clean, "plain", workers={}).start()
     job.halfway_through_maps(workers=1)
     [only] = job.pods()
     yield only

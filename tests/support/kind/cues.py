@@ -75,6 +75,8 @@ class CuedJob(Job):
         for kind in ("map", "reduce"):
             space.write({f"cues-{name}/{kind}": "", f"cues-{name}/{kind}-allowed": ""})
             (self._cues / kind).chmod(0o666)
+        # Tasks that wait for a cue look like a backlog. A `source` is on three nodes.
+        spec.setdefault("workers", {"max": 3 if source else 2})
         manifest = space.manifest(
             CODE + textwrap.dedent(code),
             name=name,

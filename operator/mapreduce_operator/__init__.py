@@ -3,10 +3,10 @@
 From Python, start a pipeline with `read`, or give a manifest to `run` or `submit`.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
+TYPE_CHECKING = False  # Importing `typing` would delay every run.
 if TYPE_CHECKING:
+    from typing import Any
+
     from mapreduce.spec import JobSpec as JobSpec
     from mapreduce_operator.api.resource import ManifestError as ManifestError
     from mapreduce_operator.api.resource import MapReduceJob as MapReduceJob
@@ -44,7 +44,9 @@ _MODULES = {
 __all__ = list(_MODULES)
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
+    from importlib import import_module
+
     if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from prometheus_client import REGISTRY
 
 from mapreduce.protocol.channels import MASTER_TLS_NAME
-from mapreduce.spec import JobSpec
 from mapreduce_operator.kube import metrics
 from mapreduce_operator.kube.abandoned_claim_pods import remove_abandoned_pods
 from mapreduce_operator.kube.apiserver.async_client import AsyncClient
@@ -36,7 +35,6 @@ class Replica:
     async def run(self) -> int:
         """Returns the exit status. Nothing needs saving: workers repeat what a checkpoint lacks."""
         self._handle_signals()
-        JobSpec.model_rebuild()
         await serve_probes(self._last_passes)
         working = asyncio.create_task(self._stand_by_then_lead())
         waiting = asyncio.create_task(self._stopping.wait())

@@ -1,18 +1,30 @@
 """The process that forks a run's workers.
 
 This module imports little, so that a command can start the fork server first and let the two
-processes load their libraries at the same time.
+processes load their own libraries at the same time.
 """
 
 import contextlib
+import gc
+import io
 import json
 import os
+import runpy
 import select
+import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib import import_module
 from typing import Any, Self
+
+_MODULE, _FLAG = "mapreduce.worker", "--fork-server"
+_NEEDED_BY_BOTH = ("mapreduce.protocol.channels", "mapreduce.task_context")
+
+_Process = tuple[int, Callable[[], object]]
+"""Its id, and what waits for its end."""
 
 
 def proxy_variables() -> dict[str, str]:
@@ -30,24 +42,21 @@ def proxy_variables() -> dict[str, str]:
 
 
 class ForkServer:
-    def __init__(self) -> None:
-        # Its own session keeps Ctrl-C from it. It ends every worker when this process is gone.
-        self._process = subprocess.Popen(
-            # Without -P, a random.py in the user's folder would shadow the standard library's.
-            [sys.executable, "-P", "-m", "mapreduce.worker", "--fork-server"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env={
-                "GRPC_VERBOSITY": "NONE",
-                **os.environ,
-                **proxy_variables(),
-                "PYTHONHASHSEED": "0",
-            },
-            start_new_session=True,
-            bufsize=0,
-        )
-        assert self._process.stdin is not None and self._process.stdout is not None
-        self._requests, self._replies = self._process.stdin, self._process.stdout
+    """Its own session keeps Ctrl-C from it. It ends every worker when this process is gone."""
+
+    def __init__(self, *, from_this_process: bool = False) -> None:
+        """`from_this_process` is for a command that has just begun, and so has no threads."""
+        their_requests, requests = os.pipe()
+        replies, their_replies = os.pipe()
+        self._requests, self._replies = io.FileIO(requests, "w"), io.FileIO(replies)
+        # macOS's libraries do not survive a fork, and a copy keeps this process's hash seed.
+        can_fork = from_this_process and sys.platform == "linux"
+        start = _fork if can_fork and not sys.flags.hash_randomization else _spawn
+        try:
+            self._pid, self._wait = start(their_requests, their_replies)
+        finally:
+            os.close(their_requests)
+            os.close(their_replies)
         self._partial, self._used = b"", False
 
     def __enter__(self) -> Self:
@@ -82,11 +91,11 @@ class ForkServer:
         if self._requests.closed:
             return
         if not self._used:
-            self._process.kill()
+            os.kill(self._pid, signal.SIGKILL)
         self._requests.close()
         with self._replies:
             self._replies.read()
-        self._process.wait()
+        self._wait()
 
     def _let_slots_exit(self) -> None:
         """A resumed run keeps finished tasks, so their exit hooks must run now or never."""
@@ -101,3 +110,49 @@ class ForkServer:
     def _send(self, request: dict[str, Any]) -> None:
         with contextlib.suppress(BrokenPipeError):
             self._requests.write(json.dumps(request).encode() + b"\n")
+
+
+def _environment() -> dict[str, str]:
+    return {"GRPC_VERBOSITY": "NONE", **os.environ, **proxy_variables(), "PYTHONHASHSEED": "0"}
+
+
+def _spawn(requests: int, replies: int) -> _Process:
+    process = subprocess.Popen(
+        # Without -P, a random.py in the user's folder would shadow the standard library's.
+        [sys.executable, "-P", "-m", _MODULE, _FLAG],
+        stdin=requests,
+        stdout=replies,
+        env=_environment(),
+        start_new_session=True,
+    )
+    return process.pid, process.wait
+
+
+def _fork(requests: int, replies: int) -> _Process:
+    """What both processes need is then loaded once, and held in memory once."""
+    environment = _environment()
+    if not sys.flags.safe_path:
+        del sys.path[0]  # As -P does.
+    # Looking for pydantic's plugins reads the metadata of every installed package.
+    os.environ["PYDANTIC_DISABLE_PLUGINS"] = "1"
+    gc.disable()
+    for name in _NEEDED_BY_BOTH:
+        import_module(name)
+    gc.freeze()
+    gc.enable()
+    if pid := os.fork():
+        return pid, partial(os.waitpid, pid, 0)
+    try:
+        os.setsid()
+        os.dup2(requests, 0)
+        os.dup2(replies, 1)
+        os.closerange(3, max(map(int, os.listdir("/dev/fd"))) + 1)
+        sys.stdin, sys.stdout = open(0, closefd=False), open(1, "w", closefd=False)  # noqa: SIM115
+        del os.environ["PYDANTIC_DISABLE_PLUGINS"]
+        os.environ.update(environment)
+        sys.argv[1:] = [_FLAG]
+        runpy.run_module(_MODULE, run_name="__main__", alter_sys=True)
+    except BaseException:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        os._exit(1)

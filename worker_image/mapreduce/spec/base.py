@@ -25,7 +25,6 @@ class Model(BaseModel):
         validate_by_name=True,
         serialize_by_alias=True,
         extra="forbid",
-        defer_build=True,
     )
 
     def to_manifest(self) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def test_a_job_with_a_killed_worker_and_a_backup(site, browser, jobs):
 
     assert browser.run("return window.notReloaded")
     assert browser.find("#failures details").get_attribute("open")
-    maps, reduces = browser.texts("#steps tbody tr")
+    maps, reduces = browser.texts("#tasks tbody tr")
     assert "6 / 6" in maps and "600 pairs" in maps and "3 / 3" in reduces
     assert browser.texts("#counters tr") == ["lines306", "words600"]
     assert browser.texts("#input .large, #locality .large") == ["3.0 kB", "100%"]

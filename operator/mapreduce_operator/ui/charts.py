@@ -26,6 +26,7 @@ class TimeAxis:
     @classmethod
     def of(cls, history: History) -> "TimeAxis":
         ends = [span.end for span in history.spans] + [each.time for each in history.samples]
+        ends += [stage.end for stage in history.stages]
         return cls(max([1, *ends]) / 1000)
 
     @property

@@ -9,8 +9,8 @@ from jinja2 import StrictUndefined
 from waitress.server import create_server
 from werkzeug.exceptions import HTTPException, SecurityError
 
-from mapreduce_operator.client import units
-from mapreduce_operator.client.job_analysis import alike_failures, failure_title
+from mapreduce_operator.client import step_table, units
+from mapreduce_operator.client.job_analysis import JobAnalysis, alike_failures, failure_title
 from mapreduce_operator.client.job_source import JobSource
 from mapreduce_operator.ui.colour_codes import without_codes
 from mapreduce_operator.ui.pages import Pages, job_url
@@ -51,13 +51,20 @@ def make_app(local: JobSource, cluster: JobSource | None) -> Flask:
         "trim_blocks": True,
         "lstrip_blocks": True,
     }
-    app.jinja_env.globals.update(job_url=job_url)
+    app.jinja_env.globals.update(
+        job_url=job_url,
+        analysis_of=JobAnalysis,
+        heavy_key_size=step_table.heavy_key_size,
+        operation_counts=step_table.operation_counts,
+        slow_task=step_table.slow_task,
+    )
     app.jinja_env.filters.update(
         size=units.size,
         duration=units.duration,
         counted=units.counted,
         cache_use=units.cache_use,
         number="{:,}".format,
+        percent="{:.0%}".format,
         failure_title=failure_title,
         alike_failures=alike_failures,
     )

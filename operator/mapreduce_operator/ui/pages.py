@@ -9,12 +9,15 @@ from flask import Flask, Response, abort, render_template, request, url_for
 
 from mapreduce_operator.client.job_analysis import JobAnalysis
 from mapreduce_operator.client.job_source import FoundJob, JobSource, LogFilter
+from mapreduce_operator.client.step_table import step_rows, used_columns
 from mapreduce_operator.ui import charts
 from mapreduce_operator.ui.colour_codes import without_codes
 from mapreduce_operator.ui.log_tail import LogTail
 from mapreduce_operator.ui.shown_attempts import SELECTIONS, attempts_of
+from mapreduce_operator.ui.shown_steps import StageNames, steps_of
 from mapreduce_operator.ui.spec_summary import spec_summary
 from mapreduce_operator.ui.timeline import timeline
+from mapreduce_operator.ui.timeline_steps import with_steps
 
 # Each pod's log is a request to the cluster.
 MOST_PODS_READ = 50
@@ -55,7 +58,11 @@ class Pages:
     def job(self, key: str, namespace: str = "") -> str:
         _, job = self._find(key, namespace)
         analysis = JobAnalysis(job)
-        attempts = attempts_of(job, analysis.history)
+        status, history = job.status, analysis.history
+        attempts, stages = attempts_of(job, history), StageNames(status, history)
+        by_worker = timeline(attempts, status.failures, history)
+        if by_worker and stages.by_number:
+            by_worker = with_steps(by_worker, status, history.stages, charts.TimeAxis.of(history))
         return render_template(
             "job.html",
             job=job,
@@ -64,7 +71,10 @@ class Pages:
             running=list(filter(SELECTIONS["running"], attempts)),
             rates=charts.rates(analysis),
             partitions=charts.partitions(analysis),
-            timeline=timeline(attempts, job.status.failures, analysis.history),
+            timeline=by_worker,
+            steps=steps_of(status),
+            columns=used_columns(step_rows(status)),
+            stages=stages,
         )
 
     def attempts(self, key: str, namespace: str = "") -> str:
@@ -97,7 +107,8 @@ class Pages:
                 # One who may not read pods' logs can still see the failures in the status.
                 problem = f"The log cannot be read: {error}"
         failures = list(filter(wanted.takes_failure, job.status.failures))
-        return page(hint="", tail=tail, problem=problem, failures=failures)
+        stages = StageNames(job.status, JobAnalysis(job).history)
+        return page(hint="", tail=tail, problem=problem, failures=failures, stages=stages)
 
     def whole_log(self, key: str, namespace: str = "") -> Response:
         source, job = self._find(key, namespace)

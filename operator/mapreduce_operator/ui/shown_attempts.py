@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.api.history import Ending, History
 from mapreduce_operator.client.job_source import FoundJob
+from mapreduce_operator.ui.shown_steps import StageNames
 
 
 @dataclass(frozen=True)
 class ShownAttempt:
     name: str
     """As the log has it, such as `s0-map-00003.1`."""
+    stage: str
+    """Such as `rank, round 9`, or empty."""
     kind: TaskKind
     worker: str
     start: float
@@ -41,9 +44,11 @@ def attempts_of(job: FoundJob, history: History) -> list[ShownAttempt]:
     """The earliest first."""
     # The last status of a run that was killed still lists what it was running.
     shown = {Ending.WON: "done", Ending.RUNNING: "running" if job.phase == "Running" else "stopped"}
+    stages = StageNames(job.status, history)
     return [
         ShownAttempt(
             f"{span.attempt.task_name}.{span.attempt.number}",
+            stages.of(span.attempt.task_name),
             span.attempt.kind,
             span.worker,
             span.start / 1000,

@@ -165,7 +165,8 @@ def _worker_axis(workers: list[str], roomy: bool) -> Chart:
 def _label(attempt: ShownAttempt) -> str:
     """Plotly reads its labels as markup."""
     backup = ", a backup" if attempt.backup else ""
-    text = f"{attempt.name}{backup}, on {attempt.worker}: {attempt.outcome}"
+    stage = f" ({attempt.stage})" if attempt.stage else ""
+    text = f"{attempt.name}{stage}{backup}, on {attempt.worker}: {attempt.outcome}"
     return html.escape(f"{text}, {duration(attempt.seconds)}", quote=False)
 
 

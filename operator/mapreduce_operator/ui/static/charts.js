@@ -24,9 +24,10 @@ function fit(figure) {
   if (plot.layout.width !== figure.clientWidth) Plotly.relayout(plot, { width: figure.clientWidth });
 }
 
+const style = getComputedStyle(document.body);
+const colour = (name) => style.getPropertyValue(name);
+
 function themed(layout) {
-  const style = getComputedStyle(document.body);
-  const colour = (name) => style.getPropertyValue(name);
   const axis = { automargin: true, gridcolor: colour("--line"), zeroline: false, ticklabelstandoff: 4 };
   return {
     paper_bgcolor: "transparent",
@@ -49,13 +50,14 @@ async function draw(figure) {
   if (drawn.get(figure) === text || dragging) return;
   drawn.set(figure, text);
   const { data, layout } = JSON.parse(text);
+  for (const trace of data) trace.textfont = { color: colour("--text") };
   const fitted = themed({ ...layout, width: figure.clientWidth });
   const plot = await Plotly.react(figure.firstElementChild, data, fitted, CONFIG);
   widths.observe(figure);
   if (!figure.dataset.log) return;
   plot.removeAllListeners("plotly_click");
   plot.on("plotly_click", ({ points, event }) => {
-    if (event.detail > 1) return;
+    if (event.detail > 1 || !points[0].customdata) return;
     // The click may yet be the first half of a double click, which zooms out.
     const log = `${figure.dataset.log}?${new URLSearchParams(points[0].customdata)}`;
     openingLog = setTimeout(() => location.assign(log), CONFIG.doubleClickDelay);

@@ -1,12 +1,14 @@
 """Jobs as text: a list, one job's status, its failures and how it ended."""
 
 import textwrap
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from mapreduce_operator.api.status import FailureRecord, JobStatus, TaskTally
+from mapreduce_operator.api.status import FailureRecord, JobStatus
+from mapreduce_operator.cli.step_text import steps_text
+from mapreduce_operator.cli.text_table import table
 from mapreduce_operator.client.job_analysis import JobAnalysis, alike_failures, failure_title
 from mapreduce_operator.client.job_source import FoundJob
-from mapreduce_operator.client.units import cache_use, counted, duration, size, tally_remarks
+from mapreduce_operator.client.units import cache_use, counted, duration, size
 
 FAILURES_SHOWN = 5
 
@@ -38,12 +40,8 @@ def status_text(job: FoundJob) -> str:
     lines += [f"Warning: {warning}" for warning in analysis.warnings]
     if job.phase == "Running":
         lines.append(f"Workers: {status.workers.ready}. Time remaining: {analysis.remaining}.")
-    rows = [("STEP", "MAPS", "REDUCES")]
-    for step in status.steps:
-        name = f"{step.name}, round {step.round}" if step.round else step.name
-        rows.append((name, _tally(step.map), _tally(step.reduce)))
     if status.steps:
-        lines += ["", table(rows), "", "Totals:", totals(status)]
+        lines += ["", steps_text(status, with_tasks=True), "", "Totals:", totals(status)]
     if status.failures:
         lines += ["", "Recent failures (mapreduce logs has them in full):"]
         for latest, *earlier in alike_failures(status.failures)[:FAILURES_SHOWN]:
@@ -66,23 +64,12 @@ def failure_reports(failures: Iterable[FailureRecord]) -> Iterator[str]:
             yield "Its last lines:\n" + textwrap.indent(failure.log.rstrip("\n"), "  ")
 
 
-def _tally(tally: TaskTally) -> str:
-    remarks = tally_remarks(tally)
-    done = f"{tally.completed:,}/{tally.total:,}" if tally.total else "-"
-    return f"{done} ({remarks})" if remarks else done
-
-
-def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join((indent + "   ".join(map(str.ljust, row, widths))).rstrip() for row in rows)
-
-
 def summary(status: JobStatus, seconds: float | None) -> str:
     """How a job ended."""
     took = "" if seconds is None else f" in {duration(seconds)}"
     lines = [f"{status.phase}{took}: {status.message}"]
     if status.phase == "Succeeded":
-        lines.append(totals(status))
+        lines += [totals(status), "", steps_text(status, with_tasks=False)]
     return "\n".join(lines)
 
 
@@ -98,7 +85,8 @@ def totals(status: JobStatus) -> str:
     if built_in.skipped_records:
         skipped = counted(built_in.skipped_records, "record")
         rows.append(("skipped", f"{skipped}, listed in the output's _skipped folder"))
-    failed = sum(step.map.failed + step.reduce.failed for step in status.steps)
+    # The first release counted only those of a step's last round.
+    failed = sum(s.failed_attempts or s.map.failed + s.reduce.failed for s in status.steps)
     if failed or status.workers.lost:
         lost = f", {counted(status.workers.lost, 'worker')} lost" if status.workers.lost else ""
         rows.append(("failed", counted(failed, "attempt") + lost))

@@ -43,4 +43,5 @@ def run_manifest(
         say(f"Interrupted.{advice}")
         raise typer.Exit(INTERRUPTED) from None
     assert job.status is not None
-    exit_with_result(job.to_manifest(), job.status, output, time.monotonic() - began)
+    seconds = job.status.earlier_seconds + time.monotonic() - began
+    exit_with_result(job.to_manifest(), job.status, output, seconds)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import median_low
 
-from mapreduce_operator.api.history import History, Sample
+from msgspec.structs import replace
+
+from mapreduce_operator.api.history import Ending, History, Sample
 from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.status import FailureRecord, StepStatus
 from mapreduce_operator.client.job_source import FoundJob
@@ -63,10 +65,16 @@ class JobAnalysis:
     @cached_property
     def history(self) -> History:
         try:
-            return History.unpack(self._status.history)
+            history = History.unpack(self._status.history)
         except UnknownVersionError:
             # A newer operator wrote it. The rest of the status can still be shown.
             return History()
+        if self._job.interrupted:
+            history.spans = [
+                replace(span, ending=Ending.STOPPED) if span.ending is Ending.RUNNING else span
+                for span in history.spans
+            ]
+        return history
 
     @cached_property
     def rates(self) -> list[Rates]:

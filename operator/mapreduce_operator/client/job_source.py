@@ -56,11 +56,11 @@ class FoundJob:
 
     @property
     def seconds(self) -> float | None:
-        """How long it ran, or has run, since it started or was last resumed."""
+        """How long it ran, or has run, without the pauses between its runs."""
         start, end = self.status.start_time, self.status.completion_time
         if start is None or self.phase in ("Interrupted", "Suspended"):
             return None
-        return ((end or datetime.now(UTC)) - start).total_seconds()
+        return self.status.earlier_seconds + ((end or datetime.now(UTC)) - start).total_seconds()
 
 
 @dataclass(frozen=True)

@@ -34,8 +34,9 @@ def _with_tasks(status: JobStatus) -> str:
         line += f": maps {status.maps}"
         line += f", reduces {status.reduces}" if status.reduces != "0/0" else ""
     for tally in (tally for step in status.steps for tally in (step.map, step.reduce)):
-        if tally.percent:
-            return f"{line} ({int(tally.percent)}%, {time_left(tally)})"
+        remarks = [f"{int(tally.percent)}%" if tally.percent else "", time_left(tally)]
+        if tally.percent or tally.slow_task:
+            return f"{line} ({', '.join(filter(None, remarks))})"
     return line
 
 

@@ -11,9 +11,8 @@ from mapreduce_operator.api.status import (
     RoundStatus,
     StepStatus,
 )
+from mapreduce_operator.client.units import SLOW_TASK as SLOW_TASK
 from mapreduce_operator.client.units import counted, duration, size
-
-SLOW_TASK = "One task is far slower than the rest"
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.api.history import Ending, History
 from mapreduce_operator.api.status import StepStatus
 from mapreduce_operator.client.job_source import FoundJob
-from mapreduce_operator.client.units import duration
+from mapreduce_operator.client.units import SLOW_TASK, duration
 
 RECENT_SAMPLES = 20
 
@@ -14,6 +14,8 @@ def time_remaining(job: FoundJob, step: StepStatus | None, history: History) -> 
         return "not known yet"
     mapping = step.map.completed < step.map.total or not step.reduce.total
     kind, tally = (TaskKind.MAP, step.map) if mapping else (TaskKind.REDUCE, step.reduce)
+    if tally.slow_task:
+        return f"{SLOW_TASK} ({tally.slow_task})"
     if tally.seconds_left is None:
         return "not known yet"
     seconds: float = tally.seconds_left

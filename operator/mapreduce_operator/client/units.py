@@ -2,6 +2,8 @@
 
 from mapreduce_operator.api.status import CacheUse, TaskTally
 
+SLOW_TASK = "One task is far slower than the rest"
+
 
 def size(count: float) -> str:
     from humanize import naturalsize
@@ -28,6 +30,8 @@ def counted(count: int, noun: str) -> str:
 
 
 def time_left(tally: TaskTally) -> str:
+    if tally.slow_task:
+        return f"{SLOW_TASK}: {tally.slow_task}"
     return f"about {duration(tally.seconds_left)} left" if tally.seconds_left else ""
 
 

@@ -10,6 +10,7 @@ from functools import partial
 
 from mapreduce.usercode.main_guard import refuse_to_start_from_an_import
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
+from mapreduce_operator.api.run_time import seconds_run
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.local_platform import LocalPlatform, identity_of
 from mapreduce_operator.local.request import LocalRequest, RunListener
@@ -114,7 +115,8 @@ def _resumed_or_new(
 def _going_on(job: MapReduceJob, earlier: MapReduceJob) -> MapReduceJob:
     assert earlier.status is not None
     job.metadata.uid, job.spec.retry = earlier.metadata.uid, earlier.spec.retry
-    job.status = earlier.status.model_copy(update={"start_time": None})
+    times = {"start_time": None, "earlier_seconds": seconds_run(earlier.status)}
+    job.status = earlier.status.model_copy(update=times)
     return job
 
 

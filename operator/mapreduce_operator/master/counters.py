@@ -1,8 +1,11 @@
 """Sums of the user's counters and of the built-in ones."""
 
-from msgspec import Struct, field
-from msgspec.structs import astuple
+from typing import Any
 
+from msgspec import Struct, field
+from msgspec.structs import astuple, replace
+
+from mapreduce.protocol.measures import MAX_OPERATIONS, OperationCounts
 from mapreduce.protocol.work import MAX_COUNTERS, Counts
 
 # The status holds 64-bit integers, and several totals are added to make it.
@@ -17,7 +20,24 @@ class Totals(Struct):
         for name, amount in counters.items():
             self.counters[name] = self.counters.get(name, 0) + amount
         if counts is not None:
-            self.counts = Counts(*map(int.__add__, astuple(self.counts), astuple(counts)))
+            self.counts = Counts(*map(_sum, astuple(self.counts), astuple(counts)))
+
+
+def _sum(left: Any, right: Any) -> Any:
+    return left + right if type(left) is int else _operations_of_both(left, right)
+
+
+def _operations_of_both(
+    left: dict[int, OperationCounts], right: dict[int, OperationCounts]
+) -> dict[int, OperationCounts]:
+    both = left | right
+    for number in left.keys() & right.keys():
+        one, other = left[number], right[number]
+        taken = None if one.records_in is None else one.records_in + (other.records_in or 0)
+        both[number] = replace(
+            one, records_in=taken, records_out=one.records_out + other.records_out
+        )
+    return both if len(both) <= MAX_OPERATIONS else dict(sorted(both.items())[:MAX_OPERATIONS])
 
 
 def total_of(*parts: Totals) -> Totals:

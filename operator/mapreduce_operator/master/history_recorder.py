@@ -9,7 +9,7 @@ from itertools import islice
 from msgspec.structs import replace
 
 from mapreduce.protocol.work import Counts, TaskKind
-from mapreduce_operator.api.history import Ending, History, Sample, Span
+from mapreduce_operator.api.history import Ending, History, Sample, Span, StageSpan
 from mapreduce_operator.api.status import FailureRecord, JobStatus
 from mapreduce_operator.master.platform_messages import Announcement
 from mapreduce_operator.master.workers import Attempt, Worker
@@ -19,6 +19,7 @@ FAILURES_BYTES = 40 * 1024
 MAX_SPANS = 1500
 MAX_RUNNING_SPANS = 300
 MAX_SAMPLES = 240
+MAX_STAGES = 2000
 MAX_PARTITION_ENTRIES = 500
 MAX_ANNOUNCEMENTS = 20
 
@@ -44,6 +45,10 @@ class HistoryRecorder:
         self.workers_lost = status.workers.lost
         self.announcements: list[Announcement] = []
         self._history = History.unpack(status.history) if status.history else History(origin=now)
+        # Those that are still running will be reported to this master.
+        spans = self._history.spans
+        self._inherited = {s.attempt: s for s in spans if s.ending is Ending.RUNNING}
+        self._history.spans = [s for s in spans if s.ending is not Ending.RUNNING]
         last = self._history.samples[-1] if self._history.samples else Sample(0, 0, 0, 0)
         self._moved = [last.input_bytes, last.shuffled_bytes, last.output_bytes]
         self._span_stride, self._spans_seen = 1, 0
@@ -75,6 +80,7 @@ class HistoryRecorder:
         if attempt.id.kind not in (TaskKind.MAP, TaskKind.REDUCE):
             return
         history = self._history
+        self._forget_inherited(attempt)
         if ending is Ending.WON and not attempt.backup:
             self._spans_seen += 1
             if self._spans_seen % self._span_stride:
@@ -88,6 +94,15 @@ class HistoryRecorder:
             history.spans_dropped += len(history.spans) - len(kept)
             history.spans = kept
             self._span_stride *= 2 if len(ordinary) > len(notable) else 1
+
+    def record_stage(self, stage: int, step: int, round: int) -> None:
+        """It has lasted until now."""
+        stages, now = self._history.stages, self._since_origin(self.now)
+        start = stages.pop().start if stages and stages[-1].stage == stage else now
+        stages.append(StageSpan(stage, step, round, start, now))
+        if len(stages) > MAX_STAGES:
+            shown = {span.attempt.stage for span in self._history.spans}
+            stages[:-100] = [each for each in stages[:-100] if each.stage in shown]
 
     def record_bytes(self, counts: Counts | None) -> None:
         if counts is not None:
@@ -124,8 +139,18 @@ class HistoryRecorder:
             self._history.samples = samples[::2]
 
     def packed_history(self, running: Iterable[Attempt]) -> str:
-        spans = [self._span(a, Ending.RUNNING) for a in islice(running, MAX_RUNNING_SPANS)]
-        return replace(self._history, spans=self._history.spans + spans).pack()
+        spans = []
+        for attempt in islice(running, MAX_RUNNING_SPANS):
+            self._forget_inherited(attempt)
+            spans.append(self._span(attempt, Ending.RUNNING))
+        stopped = [replace(span, ending=Ending.STOPPED) for span in self._inherited.values()]
+        return replace(self._history, spans=self._history.spans + stopped + spans).pack()
+
+    def _forget_inherited(self, attempt: Attempt) -> None:
+        """A task that starts again after its worker died may get the same attempt number."""
+        span = self._inherited.get(attempt.id)
+        if span and self._since_origin(attempt.assigned_at) <= span.end:
+            del self._inherited[attempt.id]
 
     def _span(self, attempt: Attempt, ending: Ending) -> Span:
         start, end = self._since_origin(attempt.assigned_at), self._since_origin(self.now)

@@ -2,11 +2,13 @@
 
 from msgspec import Struct, field
 
-from mapreduce.protocol.work import Counts
+from mapreduce.protocol.measures import LineTime
+from mapreduce.protocol.work import Counts, Success
 from mapreduce.spec import JobSpec, Repeat
 from mapreduce.spec.steps import round_of
 from mapreduce_operator.master.counters import Totals, total_of
 from mapreduce_operator.master.job_state import JOB_TRANSITIONS, JobState
+from mapreduce_operator.master.stage_measures import StageMeasures, hottest
 from mapreduce_operator.master.transitions import check_transition
 
 NOT_SETTLED = "NotSettled"
@@ -46,6 +48,10 @@ class JobProgress(Struct):
     """The first release stored none, so its retries go back to the first step."""
     loop_counts: dict[int, Counts] = field(default_factory=dict)
     """In a loop of several steps, `earlier_rounds` for each that follows the current one."""
+    measures: StageMeasures = field(default_factory=StageMeasures)
+    """Of the current stage."""
+    hot_lines: dict[int, list[LineTime]] = field(default_factory=dict)
+    """For each step, over its rounds."""
 
     @property
     def ended(self) -> bool:
@@ -58,6 +64,11 @@ class JobProgress(Struct):
     def move_to(self, state: JobState) -> None:
         check_transition(JOB_TRANSITIONS, self.state, state)
         self.state = state
+
+    def add_measures(self, success: Success) -> None:
+        self.measures.add(success)
+        if lines := success.measures and success.measures.hot_lines:
+            self.hot_lines[self.step] = hottest([*self.hot_lines.get(self.step, ()), *lines])
 
     def repeat_of(self, spec: JobSpec) -> Repeat | None:
         return spec.steps[self.step].repeat if spec.steps else None
@@ -97,7 +108,8 @@ class JobProgress(Struct):
 
     def seal(self, spec: JobSpec, stage: Totals) -> None:
         self.sealed.add(stage.counters, stage.counts)
-        self.stage_plan = ""
+        self.sealed.counts.operations = {}  # Their numbers mean something only within a step.
+        self.stage_plan, self.measures = "", StageMeasures()
         if self.is_last_stage(spec, stage.counters):
             return
         counts = total_of(Totals(counts=self.earlier_rounds), stage).counts
@@ -130,7 +142,7 @@ class JobProgress(Struct):
             self.stage += 1
         self.move_to(JobState.PLANNING_JOB)
         self.job_plan = self.stage_plan = self.failure_reason = self.failure_message = ""
-        self.retry, self.unsealed = spec.retry, Totals()
+        self.retry, self.unsealed, self.measures = spec.retry, Totals(), StageMeasures()
         self._follow_round_limits(spec)
 
     @property
@@ -146,6 +158,7 @@ class JobProgress(Struct):
         self.sealed = total_of(before.sealed) if before else Totals()
         self.previous_counters = before.last_counters if before else {}
         self.finished = {n: end for n, end in self.finished.items() if n < self.step}
+        self.hot_lines = {n: lines for n, lines in self.hot_lines.items() if n < self.step}
         self.loop_counts = {}
 
     def _follow_round_limits(self, spec: JobSpec) -> None:

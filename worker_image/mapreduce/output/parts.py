@@ -22,6 +22,7 @@ from mapreduce.output.side_output import refuse_side_output, side_output
 from mapreduce.output.stage_columns import known_after_stage
 from mapreduce.output.stage_files import StageFiles
 from mapreduce.protocol.work import AttemptId
+from mapreduce.stopwatch import WRITING, spent_on
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import Draft
 from mapreduce.storage.commit.stored_files import Part, Receipt, StagedFile
@@ -152,6 +153,7 @@ class PartWriter(ExitStack):
     pairs, and `JobError` if their types clash with earlier ones. Any other `JobError` is explained.
     """
 
+    @spent_on(WRITING)
     def __init__(
         self,
         context: TaskContext,
@@ -215,12 +217,14 @@ class PartWriter(ExitStack):
     def line_pairs(self, data: bytes) -> tuple[Sequence[Any], Sequence[Any]]:
         return self._targets[0].format.line_pairs(data)
 
+    @spent_on(WRITING)
     def check(self, encode: Callable[[OutputFormat], Any]) -> None:
         """Raise `RecordError` as a write would, and write nothing."""
         if self._parts:
             with _as_record_error():
                 self._parts.format.schema_of(encode(self._parts.format))
 
+    @spent_on(WRITING)
     def write(
         self, keys: Sequence[Any], values: Sequence[Any], folders: list[str] | None = None
     ) -> None:
@@ -229,12 +233,14 @@ class PartWriter(ExitStack):
                 target.write(keys, values, folders)
             self._records += len(keys)
 
+    @spent_on(WRITING)
     def write_batch(self, batch: Any) -> None:
         if batch.num_rows:
             for target in self._targets:
                 target.write_batch(batch)
             self._records += batch.num_rows
 
+    @spent_on(WRITING)
     def write_lines(self, data: bytes, records: int) -> None:
         """Finished text lines. Other formats take the text before a line's first tab as its key."""
         if data:
@@ -252,6 +258,7 @@ class PartWriter(ExitStack):
             self._context.progress.tick()
         return staged
 
+    @spent_on(WRITING)
     def finish(self, input_digest: int, skipped: bytes = b"") -> tuple[int, int]:
         """Sync the files and leave the receipt. Returns the records and the bytes written."""
         warn = self._context.warnings.add

@@ -9,6 +9,8 @@ from typing import Annotated
 
 from msgspec import Meta, Struct
 
+from mapreduce.protocol.measures import Measures, OperationCounts
+
 MAX_MAP_TASKS = 200_000
 MAX_COUNTERS = 200
 MAX_COUNTER_NAME = 100
@@ -145,6 +147,12 @@ class Counts(Struct, omit_defaults=True):
     reduces_reused: Natural = 0
     spent_milliseconds: Natural = 0
     saved_milliseconds: Natural = 0
+    # The part of the input that an earlier step or round had written.
+    passed_records: Natural = 0
+    passed_local_bytes: Natural = 0
+    passed_remote_bytes: Natural = 0
+    operations: dict[Natural, OperationCounts] = {}
+    """A pipeline's, by numbers that put a step's operations in order."""
 
 
 class StageOutline(Struct, frozen=True):
@@ -201,6 +209,7 @@ class Success(Struct, frozen=True, omit_defaults=True, tag=True):
     stale: StaleStep | None = None
     input: Annotated[int, Meta(ge=0, lt=32)] | None = None
     """Which of the step's inputs a map task read, if it has several."""
+    measures: Measures | None = None
 
 
 class Cause(StrEnum):

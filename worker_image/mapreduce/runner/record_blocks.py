@@ -14,9 +14,11 @@ from mapreduce.output.part_sink import PairOrigin
 from mapreduce.runner.bad_records.skipped import UNKNOWN, SkippedRecords
 from mapreduce.runner.calls.call import Call, CallBlock
 from mapreduce.shuffle import weigh
+from mapreduce.stopwatch import READING, spent_on
 from mapreduce.usercode.exceptions import brief
 
 
+@spent_on(READING)
 def as_list(column: Any) -> list[Any]:
     return column if type(column) is list else list(column)
 

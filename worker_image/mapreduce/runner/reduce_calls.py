@@ -18,6 +18,7 @@ from mapreduce.runner.interface import Merge
 from mapreduce.runner.slices.divided_reduce import DividedReduce
 from mapreduce.runner.slices.opening import StatelessFunction
 from mapreduce.shuffle import MergedInput
+from mapreduce.stopwatch import SHUFFLE, spent_on
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
 
@@ -102,6 +103,7 @@ class PythonReduceCalls:
             self._context, self._functions, self._chosen, "reducer", "part", identity
         )
 
+    @spent_on(SHUFFLE)
     def _run_builtin(
         self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords | None
     ) -> None:

@@ -23,6 +23,7 @@ from mapreduce.formats.read.input_formats import (
 from mapreduce.formats.read.piece import OnBad, OpenPiece, RecordBlock
 from mapreduce.protocol.plan import Split
 from mapreduce.spec import Input
+from mapreduce.stopwatch import READING, each_spent_on
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 
@@ -76,7 +77,7 @@ class SplitReader:
     def _read(
         self, read: Callable[[OpenPiece], Iterator[Item]], on_bad: OnBad | None
     ) -> Iterator[Item]:
-        items = self._read_pieces(read, on_bad)
+        items = each_spent_on(READING, self._read_pieces(read, on_bad))
         if self.source.limit:
             items = _limited(items, self.source.start_at or 0, self.source.limit)
         chosen = self._context.record_filter

@@ -4,4 +4,6 @@ from mapreduce.shuffle.portable.buffer import PairBuffer as PairBuffer
 from mapreduce.shuffle.portable.lines import line_hash as line_hash
 from mapreduce.shuffle.portable.lines import rejoin_lines as rejoin_lines
 from mapreduce.shuffle.portable.merge import Merge as Merge
+from mapreduce.shuffle.portable.sampler import set_sampling as set_sampling
+from mapreduce.shuffle.portable.sampler import take_sampled as take_sampled
 from mapreduce.values import weigh as weigh

@@ -7,12 +7,32 @@ from typing import TYPE_CHECKING
 COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.shuffle._native"))
 
 if COMPILED and not TYPE_CHECKING:
-    from mapreduce.shuffle._native import Blocks, Merge, PairBuffer, line_hash, rejoin_lines, weigh
+    from mapreduce.shuffle._native import (
+        Blocks,
+        Merge,
+        PairBuffer,
+        line_hash,
+        rejoin_lines,
+        set_sampling,
+        take_sampled,
+        weigh,
+    )
 else:
     from mapreduce.shuffle.portable.blocks import Blocks
     from mapreduce.shuffle.portable.buffer import PairBuffer
     from mapreduce.shuffle.portable.lines import line_hash, rejoin_lines
     from mapreduce.shuffle.portable.merge import Merge
+    from mapreduce.shuffle.portable.sampler import set_sampling, take_sampled
     from mapreduce.values import weigh
 
-__all__ = ["COMPILED", "Blocks", "Merge", "PairBuffer", "line_hash", "rejoin_lines", "weigh"]
+__all__ = [
+    "COMPILED",
+    "Blocks",
+    "Merge",
+    "PairBuffer",
+    "line_hash",
+    "rejoin_lines",
+    "set_sampling",
+    "take_sampled",
+    "weigh",
+]

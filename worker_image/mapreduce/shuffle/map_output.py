@@ -20,6 +20,7 @@ from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.partitioning import checked_partitioner
 from mapreduce.shuffle.runs import SortedRun, merging
 from mapreduce.shuffle.segment_file import SegmentWriter
+from mapreduce.stopwatch import FUNCTION, SHUFFLE, spent_on
 
 Partitioner = str | list[bytes] | Callable[[Any, int], Any] | None
 
@@ -68,21 +69,25 @@ class MapOutputWriter:
     def add_pairs(self, pairs: Iterable[Any] | None) -> None:
         self._buffer.add_pairs(pairs, self._spill)
 
+    @spent_on(SHUFFLE)
     def add_columns(self, keys: Any, values: Any) -> None:
         """Add pairs from two lists or Arrow arrays of one length."""
         for key_slice, value_slice in column_slices(keys, values):
             self._buffer.add_columns(key_slice, value_slice, self._spill)
 
+    @spent_on(SHUFFLE)
     def add_lines(self, data: bytes, separator: bytes, key_fields: int) -> None:
         """Add a pair of bytes for each line. Every line ends with LF."""
         self._buffer.add_lines(data, separator, key_fields, self._spill)
 
+    @spent_on(SHUFFLE)
     def add_runs(self, runs: Mapping[int, bytearray]) -> None:
         """Add entries that are already sorted and combined, by partition."""
         with self._spilling() as writer:
             for partition in sorted(runs):
                 writer.write(partition, bytes(runs[partition]))
 
+    @spent_on(SHUFFLE)
     def finish(self, last_pairs: Callable[[], Iterable[Any] | None] | None = None) -> MapOutput:
         """Write the file. `last_pairs`, a combiner's `close`, is called after it has last run."""
         self._combine()
@@ -104,8 +109,10 @@ class MapOutputWriter:
 
     def _combine(self) -> None:
         if self._combiner is not None:
-            self._buffer.combine(self._combiner, self._tick)
+            activity = FUNCTION if callable(self._combiner) else SHUFFLE
+            spent_on(activity)(self._buffer.combine)(self._combiner, self._tick)
 
+    @spent_on(SHUFFLE)
     def _spill(self) -> None:
         self._combine()
         self._write_spill()

@@ -4,7 +4,7 @@ import itertools
 import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,9 @@ from mapreduce.shuffle import loops
 from mapreduce.shuffle.collecting import Block
 from mapreduce.shuffle.keys import KeyOrder
 from mapreduce.shuffle.limits import Limits
+from mapreduce.shuffle.portable.heaviest import HeavyGroup
 from mapreduce.shuffle.runs import SortedRun, merging
+from mapreduce.stopwatch import SHUFFLE, spent_on
 
 _VERIFY_BYTES = 1 << 18
 
@@ -54,6 +56,9 @@ class MergedInput:
         merge = self._merge
         fraction = merge.bytes_done / merge.bytes_total if merge.bytes_total else 0.0
         return merge.bytes_done + merge.steps + self._blocks.pairs, fraction
+
+    def heaviest(self) -> list[HeavyGroup]:
+        return self._merge.heaviest()
 
     def origins(self) -> bytes:
         """For each pair of the latest block, the number of the group that gave it, as an int64."""
@@ -97,9 +102,13 @@ class MergedInput:
         runs = [
             SortedRun(segment.path, segment.offset, segment.length) for segment in self._segments
         ]
-        with merging(runs, self._folder, self._limits, self._tick) as self._merge:
+        with ExitStack() as opened:
+            # Too many runs are first merged into fewer.
+            merge = merging(runs, self._folder, self._limits, self._tick)
+            self._merge = spent_on(SHUFFLE)(lambda: opened.enter_context(merge))()
             yield self._merge
 
+    @spent_on(SHUFFLE)
     def _verify(self) -> None:
         """Check every segment first, so that no damaged byte is ever decoded."""
         for path, in_file in itertools.groupby(self._segments, operator.attrgetter("path")):

@@ -1,6 +1,7 @@
 """Runs any assignment, and turns whatever goes wrong into a failure that the master can act on."""
 
 import traceback
+from functools import partial
 
 import msgspec
 from msgspec.structs import replace
@@ -35,6 +36,7 @@ from mapreduce.shortages import describe_shortage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.map_task import run_map
 from mapreduce.tasks.reduce_task import run_reduce
+from mapreduce.worker.measuring import measured
 
 MESSAGE_LIMIT = 12_000
 
@@ -44,7 +46,9 @@ def run_task(
 ) -> tuple[Outcome, MapOutput | None]:
     context.after_crash = assignment.after_crash
     try:
-        success, output = _dispatch(assignment, context, fetched)
+        run = partial(_dispatch, assignment, context, fetched)
+        has_records = isinstance(assignment.work, Map | Reduce)
+        success, output = measured(run, assignment.attempt) if has_records else run()
     except Exception as error:
         return failure_from(error, context.settings), None
     if context.warnings:

@@ -32,7 +32,7 @@ def cache(
     """Show what a cache holds, or clear it."""
     from mapreduce.spec.base import check_duration, to_seconds
     from mapreduce_operator.api.manifest import read_manifest
-    from mapreduce_operator.cli.job_text import table
+    from mapreduce_operator.cli.text_table import table
     from mapreduce_operator.client.cache_contents import CacheAccess
     from mapreduce_operator.client.target import names_a_manifest
     from mapreduce_operator.client.units import counted, duration, size

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from mapreduce.protocol.permits import GRACE, PermitRequest, Permits, PermitSeries, RateLimit
+from mapreduce.stopwatch import note_wait
 
 LONGEST_WAIT = 0.1
 # Asking for as many more as were used this recently spares a quick function a trip for each call.
@@ -48,21 +49,25 @@ class RateLimiter:
     def wait(self) -> None:
         self._waiting.append(None)
         with self._lock:
+            began = time.monotonic()
             while (delay := self._use_permit()) != 0:
                 if delay is None:
                     self._ask()
                 else:
                     time.sleep(delay)
+            note_wait(time.monotonic() - began)
             self._waiting.pop()
 
     async def wait_on_loop(self) -> None:
         self._waiting.append(None)
         async with self._async_lock:
+            began = time.monotonic()
             while (delay := self._use_permit()) != 0:
                 if delay is None:
                     await asyncio.wrap_future(self._asking.submit(self._ask))
                 else:
                     await asyncio.sleep(delay)
+            note_wait(time.monotonic() - began)
             self._waiting.pop()
 
     def _use_permit(self) -> float | None:

@@ -78,6 +78,7 @@ static int fill(Blocks *self, PyObject *keys, PyObject *values) {
     for (size_t weight = 0; weight < (size_t)self->block_bytes; self->pairs++) {
         int status = next_result(self, &key, &value);
         if (status <= 0) return status;
+        turn_to(WRITING);
         Py_SETREF(key, check_key(key, 0));
         int64_t origin = self->calls - 1;
         bool failed = !key || bytes_put(&self->origins, &origin, sizeof origin) < 0 ||
@@ -85,6 +86,7 @@ static int fill(Blocks *self, PyObject *keys, PyObject *values) {
                       append_captured(values, value, &weight) < 0;
         Py_XDECREF(key);
         Py_DECREF(value);
+        turn_to(IN_FUNCTION);
         if (failed) return -1;
     }
     return 0;

@@ -51,6 +51,7 @@ int end_pair(PairBuffer *self, Staged *pair, PyObject *key_to_store, PyObject *s
         return 0;
     if (file_staged(self, key_to_store) < 0) return -1;
     if (self->table.weight < self->table.room) return 0;
+    turn_to(IN_FUNCTION); /* A spill times itself, and may call the combiner. */
     PyObject *result = PyObject_CallNoArgs(spill);
     Py_XDECREF(result);
     return result ? 0 : -1;
@@ -68,6 +69,7 @@ static int add_result(PairBuffer *self, PyObject *result, PyObject *spill) {
     int status;
     while ((status = next_pair(pairs, &key, &value)) > 0) {
         PyObject *key_to_store = NULL;
+        turn_to(SHUFFLING);
         Staged *pair = begin_pair(self);
         if (stage_key(self, pair, key, &key_to_store) < 0 || stage_value(self, pair, value) < 0 ||
             end_pair(self, pair, key_to_store, spill) < 0)
@@ -75,6 +77,7 @@ static int add_result(PairBuffer *self, PyObject *result, PyObject *spill) {
         Py_XDECREF(key_to_store);
         Py_DECREF(key);
         Py_DECREF(value);
+        turn_to(IN_FUNCTION);
         if (status < 0) break;
     }
     Py_DECREF(pairs);

@@ -21,6 +21,9 @@ typedef struct {
     bool half_read; /* Whether `next_text` has left some of that group's values. */
     PyObject *current_key, *values;
     Py_ssize_t group_count, steps, bytes_done, bytes_total;
+    bool has_key; /* Whether `current_key` is that of `group`. */
+    Py_ssize_t steps_before, bytes_before; /* Up to the start of `group`. */
+    Heaviest heaviest;
 } Merge;
 
 /* 1 at the run's next entry, or 0 at its end. */
@@ -74,6 +77,19 @@ static void stop(Merge *self) {
     self->in_group = self->half_read = false;
 }
 
+static void weigh_group(Merge *self) {
+    HeavyGroup group = {NULL, self->steps - self->steps_before,
+                        self->bytes_done - self->bytes_before};
+    if (group_weight(group) <= group_weight(self->heaviest.groups[HEAVIEST_COUNT - 1])) return;
+    if (!self->group_count) return; /* `copy_to` reduces nothing. */
+    group.key = self->has_key ? Py_NewRef(self->current_key)
+                              : decode_plain(self->group.data, self->group.size);
+    if (group.key)
+        heaviest_add(&self->heaviest, group);
+    else
+        PyErr_Clear(); /* A key that cannot be shown is no reason to fail. */
+}
+
 static int next_entry(Merge *self) {
     Cursor *first = self->heap[0];
     self->bytes_done += (Py_ssize_t)(first->entry_end - first->entry_start);
@@ -85,6 +101,7 @@ static int next_entry(Merge *self) {
     if (!status) self->heap[0] = self->heap[--self->heap_size];
     sift_down(self, 0);
     self->in_group = is_in_group(self, 0);
+    if (!self->in_group) weigh_group(self);
     return 0;
 }
 
@@ -101,11 +118,13 @@ static Cursor *begin_group(Merge *self) {
     self->group.size = 0;
     if (bytes_put(&self->group, first->sort_key, first->group_size) < 0) return NULL;
     self->in_group = true;
+    self->has_key = false;
+    self->steps_before = self->steps;
+    self->bytes_before = self->bytes_done;
     return first->group_size == first->key_size ? first : earliest_in_group(self, 0, first);
 }
 
-static PyObject *next_value(PyObject *owner) {
-    Merge *self = (Merge *)owner;
+static inline PyObject *read_next_value(Merge *self) {
     while (self->in_group) {
         Cursor *first = self->heap[0];
         if (source_position(&first->source) < first->entry_end) {
@@ -117,14 +136,22 @@ static PyObject *next_value(PyObject *owner) {
     return NULL;
 }
 
+static PyObject *next_value(PyObject *owner) {
+    turn_to(SHUFFLING);
+    PyObject *value = read_next_value((Merge *)owner);
+    turn_to(IN_FUNCTION);
+    return value;
+}
+
 static PyObject *open_group(Merge *self, PyObject *key) {
     if (!key) return NULL;
     Py_SETREF(self->current_key, key);
+    self->has_key = true;
     self->values = values_open((PyObject *)self, next_value);
     return self->values ? PyTuple_Pack(2, key, self->values) : NULL;
 }
 
-static PyObject *merge_next(Merge *self) {
+static inline PyObject *next_group(Merge *self) {
     values_expire(&self->values);
     if (self->half_read) {
         self->half_read = false;
@@ -137,6 +164,13 @@ static PyObject *merge_next(Merge *self) {
     self->group_count++;
     return open_group(self, decode_key(cursor->sort_key, cursor->group_size,
                                        cursor->sort_key + cursor->key_size, cursor->stored_size));
+}
+
+static PyObject *merge_next(Merge *self) {
+    turn_to(SHUFFLING);
+    PyObject *group = next_group(self);
+    turn_to(IN_FUNCTION);
+    return group;
 }
 
 static int copy_entry(Merge *self, RunWriter *run) {
@@ -181,6 +215,7 @@ static int put_next_line(Merge *self, Bytes *out, const char *joint, size_t join
     if (put_line_key(out, self->group.data, self->group.size) < 0 ||
         bytes_put(out, joint, joint_size) < 0 || put_line_value(out, &first->source) < 0)
         return -1;
+    self->steps++;
     return source_position(&first->source) < first->entry_end ? 0 : next_entry(self);
 }
 
@@ -190,8 +225,10 @@ static PyObject *merge_next_lines(Merge *self, PyObject *args) {
     if (!PyArg_ParseTuple(args, "y#n", &joint, &joint_size, &size)) return NULL;
     Bytes out = {0};
     int status = bytes_reserve(&out, (size_t)(size + size / 8)) ? 0 : -1;
-    for (; !status && self->heap_size && out.size < (size_t)size; self->steps++)
+    turn_to(SHUFFLING);
+    while (!status && self->heap_size && out.size < (size_t)size)
         status = put_next_line(self, &out, joint, (size_t)joint_size);
+    turn_to(IN_FUNCTION);
     return finish_lines(&out, status);
 }
 
@@ -206,6 +243,7 @@ static int put_next_text(Merge *self, Bytes *out) {
     Source *source = &first->source;
     uint64_t end = first->entry_end;
     int status = put_plain_line(out, &self->group, source, end - source_position(source));
+    self->steps += status > 0;
     if (status > 0 && source_position(source) == end && next_entry(self) < 0) return -1;
     self->half_read = self->in_group;
     return status;
@@ -218,8 +256,11 @@ static PyObject *merge_next_text(Merge *self, PyObject *args) {
     int status = bytes_reserve(&out, (size_t)(size + size / 8)) ? 1 : -1;
     while (status > 0 && self->heap_size && out.size < (size_t)size)
         lines += (status = put_next_text(self, &out)) > 0;
-    self->steps += lines;
     return Py_BuildValue("Nn", finish_lines(&out, status), lines);
+}
+
+static PyObject *merge_heaviest(Merge *self, PyObject *Py_UNUSED(ignored)) {
+    return heaviest_list(&self->heaviest);
 }
 
 static PyObject *merge_close(Merge *self, PyObject *Py_UNUSED(ignored)) {
@@ -272,6 +313,7 @@ static void merge_dealloc(Merge *self) {
     PyMem_Free(self->cursors);
     PyMem_Free(self->heap);
     bytes_free(&self->group);
+    heaviest_free(&self->heaviest);
     Py_XDECREF(self->current_key);
     Py_TYPE(self)->tp_free(self);
 }
@@ -280,6 +322,7 @@ static PyMethodDef methods[] = {
     {"copy_to", (PyCFunction)merge_copy_to, METH_O, NULL},
     {"next_lines", (PyCFunction)merge_next_lines, METH_VARARGS, NULL},
     {"next_text", (PyCFunction)merge_next_text, METH_VARARGS, NULL},
+    {"heaviest", (PyCFunction)merge_heaviest, METH_NOARGS, NULL},
     {"close", (PyCFunction)merge_close, METH_NOARGS, NULL},
     {0},
 };

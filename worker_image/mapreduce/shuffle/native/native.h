@@ -7,6 +7,7 @@
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
@@ -30,6 +31,38 @@ extern Python python;
 
 /* Append the bytes that `function(object, depth)` returns. */
 int put_from_python(Bytes *out, PyObject *function, PyObject *object, int depth);
+
+/* sampler.c */
+enum { IN_FUNCTION, SHUFFLING, WRITING, ACTIVITY_COUNT };
+extern _Atomic uint8_t activity;
+PyObject *set_sampling(PyObject *module, PyObject *wanted);
+PyObject *take_sampled(PyObject *module, PyObject *ignored);
+
+static inline void turn_to(uint8_t next) {
+    atomic_store_explicit(&activity, next, memory_order_relaxed);
+}
+
+/* heaviest.c. The two numbers are those of protocol/measures.py. */
+#define HEAVIEST_COUNT 5
+#define RECORD_BYTES 16
+
+typedef struct {
+    PyObject *key;
+    Py_ssize_t values, bytes;
+} HeavyGroup;
+
+typedef struct {
+    HeavyGroup groups[HEAVIEST_COUNT]; /* The heaviest first. */
+} Heaviest;
+
+static inline Py_ssize_t group_weight(HeavyGroup group) {
+    return group.values * RECORD_BYTES + group.bytes;
+}
+
+/* In place of the lightest. It takes the reference to the key. */
+void heaviest_add(Heaviest *self, HeavyGroup group);
+PyObject *heaviest_list(const Heaviest *self);
+void heaviest_free(Heaviest *self);
 
 /* pairs.c */
 PyObject *iterate_result(PyObject *result);

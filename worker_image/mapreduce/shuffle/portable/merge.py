@@ -8,6 +8,7 @@ from typing import Any
 
 from mapreduce.shuffle.keys import decode_plain
 from mapreduce.shuffle.portable.entries import WRITE_BYTES, entry_head, read_values
+from mapreduce.shuffle.portable.heaviest import HeavyGroup, add_if_heavy
 from mapreduce.shuffle.portable.stream import Values
 from mapreduce.shuffle.value_codec import Read, decode_value, read_varint
 
@@ -82,6 +83,8 @@ class Merge:
         self.group_count = self.steps = self.bytes_done = 0
         self.bytes_total = sum(length for _, _, length in runs)
         self._group = b""
+        self._steps_before = self._bytes_before = 0
+        self._heaviest: list[HeavyGroup] = []
         self._values: Values | None = None
         self._pairs = ((key, value) for key, values in self for value in values)
         self._heap: list[tuple[bytes, int, _Cursor]] = []
@@ -138,6 +141,10 @@ class Merge:
         """
         return b"", 0
 
+    def heaviest(self) -> list[HeavyGroup]:
+        """Of the groups that have ended, the heaviest first."""
+        return self._heaviest
+
     def close(self) -> None:
         if self._values is not None:
             self._values.expire()
@@ -149,6 +156,7 @@ class Merge:
     def _begin_group(self) -> bytes:
         """Start the next group. Its key is the one in the earliest run that has the group."""
         self._group = self._heap[0][2].group
+        self._steps_before, self._bytes_before = self.steps, self.bytes_done
         _, earliest, cursor = self._heap[0]
         if cursor.sort_key == self._group:
             return cursor.stored_key
@@ -171,3 +179,6 @@ class Merge:
             heapq.heapreplace(self._heap, (cursor.sort_key, index, cursor))
         else:
             heapq.heappop(self._heap)
+        if self.group_count and not self._in_group():
+            read = self.steps - self._steps_before, self.bytes_done - self._bytes_before
+            add_if_heavy(self._heaviest, (self.current_key, *read))

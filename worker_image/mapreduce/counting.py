@@ -12,6 +12,9 @@ calls = 0
 of_call: ContextVar[dict[str, int]] = ContextVar("counters")
 """While calls overlap, each counts for itself, and `add` takes that once it has succeeded."""
 
+BETWEEN_OPERATIONS = "pipeline.after."
+"""Starts the counters that carry a call's share of a pipeline's counts. They end with the task."""
+
 
 class CounterError(JobError):
     """A misuse of counters, which skipping records would only hide."""
@@ -56,7 +59,10 @@ def _check_new_name(name: object, totals: dict[str, int]) -> None:
             f"a counter's name must be 1 to {MAX_COUNTER_NAME} printable characters, "
             f"unlike {name[: 2 * MAX_COUNTER_NAME]!r}"
         )
-    if len(totals) >= MAX_COUNTERS:
+    if (
+        len(totals) >= MAX_COUNTERS
+        and sum(not each.startswith(BETWEEN_OPERATIONS) for each in (*totals, name)) > MAX_COUNTERS
+    ):
         raise CounterError(
             f"a job has at most {MAX_COUNTERS} counters, and {name!r} is one more: "
             "to count by a value in the data, yield it as a key"

@@ -67,6 +67,7 @@ def run(
     workers: int | None = None,
     sequential: bool = False,
     fresh: bool = False,
+    profile: bool = False,
     progress: bool = False,
 ) -> JobStatus:
     """Run a job on this machine, and return its final status.
@@ -74,7 +75,7 @@ def run(
     `job` is a manifest's path, a manifest as a dict, a `MapReduceJob` or a `JobSpec`. Relative
     paths start from the manifest's folder, or else from the current one. An interrupted run goes
     on, unless `fresh` is set. `cache` is a path, or the fields of the spec's `cache`.
-    Raises `ManifestError` or `JobFailed`.
+    `profile` fills each step's `hot_lines`. Raises `ManifestError` or `JobFailed`.
     """
     if workers is not None and workers < 1:
         raise ValueError("workers must be at least 1")
@@ -85,7 +86,7 @@ def run(
     with nullcontext() if sequential else ForkServer() as forks:
         from mapreduce_operator.client.run_locally import RunSettings, run_locally
 
-        settings = RunSettings(folders, workers, sequential, fresh=fresh)
+        settings = RunSettings(folders, workers, sequential, fresh=fresh, profile=profile)
         if sequential:
             listener = _StoppableProgress(PlainProgress(), progress)
             return _result(run_locally(manifest, settings, listener).status)

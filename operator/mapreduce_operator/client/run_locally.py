@@ -26,6 +26,7 @@ class RunSettings:
     sequential: bool = False
     retry: bool = False
     fresh: bool = False
+    profile: bool = False
 
 
 def run_locally(

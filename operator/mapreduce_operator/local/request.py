@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from mapreduce.protocol.measures import PROFILE_VARIABLE
 from mapreduce.protocol.s3_access import s3_accesses
 from mapreduce.protocol.settings import Mounts, machine_cores
 from mapreduce.protocol.work import Topology
@@ -44,6 +45,7 @@ class LocalRequest:
     """Take up a failed run, and keep those of its finished steps that have not changed."""
     fresh: bool = False
     """Keep nothing of an interrupted run."""
+    profile: bool = False
     record_filter: RecordFilter | None = None
     """For a sequential run that reads only some of its input."""
 
@@ -89,4 +91,6 @@ class LocalRequest:
         """A variable that a pod takes from a Secret comes from this process's environment."""
         spec = self.job.spec
         variables = [*(spec.workers.env or []), *(settings_of(spec, kind).env or [])]
+        if self.profile:
+            variables.append({"name": PROFILE_VARIABLE, "value": "1"})
         return {str(v["name"]): str(v["value"]) for v in variables if {"name", "value"} <= v.keys()}

@@ -5,17 +5,17 @@ import os
 import shutil
 import time
 from collections import deque
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import NoReturn
 from unittest import mock
 
 import msgspec
 
-from mapreduce.protocol.control import Finished, Hello, JobUpdate, Report
+from mapreduce.protocol.control import Finished, Hello, JobUpdate, Report, Running
 from mapreduce.protocol.intermediates import MapOutput, PartitionSegments, ReduceInput
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.settings import WorkerSettings
-from mapreduce.protocol.work import Assignment, AttemptId, Plan, Reduce
+from mapreduce.protocol.work import Assignment, AttemptId, Map, Plan, Reduce
 from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce.worker.run_task import run_task
 from mapreduce_operator.api.resource import MapReduceJob
@@ -23,9 +23,11 @@ from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.exit_hooks import ending_the_code
 from mapreduce_operator.local.local_platform import has_ended, identity_of
 from mapreduce_operator.local.request import NODE, LocalRequest, RunListener
-from mapreduce_operator.local.run_folder import RunFolder
+from mapreduce_operator.local.run_folder import RunFolder, write_whole
+from mapreduce_operator.local.sequential_log import SequentialLog
 from mapreduce_operator.master.master import TICK, Master
 from mapreduce_operator.master.platform_messages import Observation
+from mapreduce_operator.master.status_builder import Snapshot
 from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, worker_name
 
 
@@ -60,6 +62,7 @@ class SequentialRun:
         self._stage_plan: StagePlan | None = None
         self._assignments: deque[Assignment] = deque()
         self._outputs: dict[AttemptId, MapOutput] = {}
+        self._log = SequentialLog()
 
     def run(self) -> JobStatus:
         master, numbers = self._master, itertools.count()
@@ -94,11 +97,24 @@ class SequentialRun:
 
     def _store(self) -> JobStatus:
         snapshot = self._master.snapshot(time.time())
+        self._save(snapshot)
         self._master.stored(snapshot, time.time())
         for announcement in self._master.take_announcements(snapshot):
             if announcement.warning and not snapshot.status.ended:
                 self._listener.note(announcement.message)
         return snapshot.status
+
+    def _save(self, snapshot: Snapshot) -> None:
+        """For `mapreduce status` and the page."""
+        # With no room for this, it is a task that will say so.
+        with suppress(OSError):
+            for name, plan in snapshot.plans.items():
+                if not (self._folder.plans / name).exists():
+                    write_whole(self._folder.plans / name, plan)
+            self._folder.save(self._job.model_copy(update={"status": snapshot.status}))
+            for stored in self._folder.plans.iterdir():
+                if stored.name not in snapshot.plans:
+                    stored.unlink()
 
     def _take_orders(self) -> None:
         orders = self._master.take_orders().get(self._worker)
@@ -138,7 +154,11 @@ class SequentialRun:
             time.sleep(TICK / 10)
             return
         self._assignments.remove(assignment)
-        attempt, began = assignment.attempt, time.monotonic()
+        attempt = assignment.attempt
+        if isinstance(assignment.work, Map | Reduce):
+            self._master.report(self._worker, Report(running=[Running(attempt)]), time.time())
+            self._store()
+        began = time.monotonic()
         context = TaskContext(
             self._settings,
             NODE,
@@ -151,7 +171,9 @@ class SequentialRun:
             self._request.record_filter,
         )
         fetched = self._gather(attempt.index) if isinstance(assignment.work, Reduce) else None
-        outcome, output = run_task(assignment, context, fetched)
+        log = self._folder.logs / f"{self._worker}.log"
+        with self._log.of_attempt(log, f"{attempt.task_name}.{attempt.number}"):
+            outcome, output = run_task(assignment, context, fetched)
         if output is not None:
             self._outputs[attempt] = output
         else:

@@ -19,6 +19,7 @@ from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.pipeline import joining, keys, records, rows
 from mapreduce.pipeline.operation import COUNTED, Operation, getter
+from mapreduce.pipeline.operation_counts import FusedOperations, counted_positions
 from mapreduce.runner.yielded_batches import is_table
 from mapreduce.shuffle.folds import fold
 from mapreduce.usercode.exceptions import FUSED, brief, set_place
@@ -147,9 +148,26 @@ def _with_words_counted(operations: Sequence[Operation]) -> Sequence[Operation]:
 
 def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
     operations = _with_words_counted(operations)
+    counted = counted_positions(operations)
+    # Python adds floats faster than ints, which it must allocate.
+    fused: Any = _compiled(operations, {n: f"n{n} += 1.0" for n in counted})
+    cells = dict(zip(fused.__code__.co_freevars, fused.__closure__ or (), strict=True))
+    fused.__operations__ = FusedOperations(operations, {n: cells[f"n{n}"] for n in counted})
+    if counted:
+        # What a call counts must go with its outcome, which may be lent, kept or dropped.
+        own = {n: f"count('{counting.BETWEEN_OPERATIONS}{n}')" for n in counted}
+        fused.__for_outcomes__ = _compiled(operations, own)
+    return cast(Callable[..., Any], fused)
+
+
+def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callable[..., Any]:
+    """`counts` has the lines that follow some of the operations."""
     is_async = any(operation.is_async for operation in operations)
     parameters = "batch" if operations[0].kind in BATCH_STARTS else "key, value"
-    source = [f"{'async ' * is_async}def fused({parameters}):", f"{_INDENT}try:"]
+    cells = ", ".join(f"n{number}" for number in counts)
+    source = [f"{'async ' * is_async}def fused({parameters}):"]
+    source += [f"{_INDENT}nonlocal {cells}" if cells else "", f"{_INDENT}try:"]
+    numbers: dict[int, int] = {}  # Each line's operation.
     names: dict[str, Any] = _NAMES.copy()
     taken, record, loops = [], "", 0
     for number, operation in enumerate(operations):
@@ -169,11 +187,16 @@ def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
         taken.append(record)
         record = f"r{number}" if "{out}" in line else record
         loops += line.endswith(":")
+        numbers[len(source) + 1] = number
+        if number in counts:
+            source.append(_INDENT * (loops + 2) + counts[number])
+            numbers[len(source) + 1] = number
     source += [f"{_INDENT}except (Exception, SystemExit) as error:"]
     source += [f"{_INDENT * 2}explain(error, locals())", f"{_INDENT * 2}raise"]
-    names["explain"] = functools.partial(_explain, operations, taken)
-    exec(compile("\n".join(source), FUSED, "exec"), names)
-    fused: Callable[..., Any] = names["fused"]
+    names["explain"] = functools.partial(_explain, operations, numbers, taken)
+    text = f"\n{_INDENT}".join([f"def make({cells}):", *source, "return fused"])
+    exec(compile(text, FUSED, "exec"), names)
+    fused: Callable[..., Any] = names["make"](*[0.0] * len(counts))
     return fused
 
 
@@ -198,10 +221,14 @@ def _callable(operation: Operation) -> Any:
 
 
 def _explain(
-    operations: Sequence[Operation], taken: list[str], error: BaseException, local: dict[str, Any]
+    operations: Sequence[Operation],
+    numbers: dict[int, int],
+    taken: list[str],
+    error: BaseException,
+    local: dict[str, Any],
 ) -> None:
     assert error.__traceback__ is not None
-    number = error.__traceback__.tb_lineno - 3
+    number = numbers[error.__traceback__.tb_lineno]
     failed = operations[number]
     # What packs or writes a record fails because of the operation that gave it.
     given_by = (each for each in (*reversed(operations[:number]), *operations) if each.name)

@@ -115,8 +115,8 @@ class ErrorExplainer:
         if not isinstance(error, OSError):
             return True
         files = [frame.f_code.co_filename for frame, _ in traceback.walk_tb(error.__traceback__)]
-        known = [name for name in files if self._owns(name) or name.startswith(ENGINE)]
-        return bool(known) and self._owns(known[-1])
+        known = [name for name in files if self.owns(name) or name.startswith(ENGINE)]
+        return bool(known) and self.owns(known[-1])
 
     def explain(self, error: BaseException, place: str) -> BaseException:
         """The error to raise in place of `error`. `place` is such as "in the mapper, at ..."."""
@@ -161,7 +161,10 @@ class ErrorExplainer:
         text = "".join(report.format()).rstrip()
         return _shorten(text.replace(self._folder, ""), _LONGEST_TRACEBACK)
 
-    def _owns(self, name: str) -> bool:
+    def shown(self, file: str) -> str:
+        return file.removeprefix(self._folder)
+
+    def owns(self, name: str) -> bool:
         return name in self._files or bool(self._folder and name.startswith(self._folder))
 
     def _keep_users_frames(self, report: "traceback.TracebackException") -> None:
@@ -169,7 +172,7 @@ class ErrorExplainer:
         kept = []
         inside = False
         for frame in report.stack:
-            if self._owns(frame.filename):
+            if self.owns(frame.filename):
                 inside = True
             elif frame.filename.startswith(ENGINE):
                 inside = False

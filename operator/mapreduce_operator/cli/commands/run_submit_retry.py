@@ -27,6 +27,9 @@ def run(
     fresh: Annotated[
         bool, typer.Option("--fresh", help="Start from the beginning, even after an interruption.")
     ] = False,
+    profile: Annotated[
+        bool, typer.Option("--profile", help="Also show the lines of your code that took longest.")
+    ] = False,
     sample: Annotated[
         int | None,
         typer.Option(
@@ -57,7 +60,9 @@ def run(
     if dry_run and (sample or output):
         raise typer.BadParameter("--dry-run runs nothing, so it does not go with --sample or -o")
     manifest = with_cache(read_manifest(file, options.as_dict(param)), cache, is_local=True)
-    settings = RunSettings(options.as_volumes(volume), workers, sequential, fresh=fresh)
+    settings = RunSettings(
+        options.as_volumes(volume), workers, sequential, fresh=fresh, profile=profile
+    )
     if dry_run:
         refuse_on_windows("loading a job's code")
         from mapreduce_operator.client.dry_run import foresee

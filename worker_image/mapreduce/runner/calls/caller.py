@@ -54,7 +54,9 @@ class Caller:
         explainer: ErrorExplainer,
         crashes: Crashes,
     ) -> None:
-        self._function, self._policy, self._holding = function, policy, holding
+        # A pipeline's function has a second form, which counts for each call apart.
+        self._function: UserFunction = getattr(function, "__for_outcomes__", function)
+        self._policy, self._holding = policy, holding
         self._explainer, self._crashes = explainer, crashes
         self._is_inline = policy.is_inline
         self._chance = random.Random()  # Not the module's, which the job may have seeded.

@@ -15,6 +15,7 @@ from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.caller import Caller
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.usercode.event_loop import event_loop, run_on_loop
+from mapreduce.usercode.profiling import profiling_this_thread
 
 _STOP_SECONDS = 1.0
 
@@ -85,6 +86,7 @@ class ThreadPool(Pool):
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))
 
+    @profiling_this_thread()
     def _work(self) -> None:
         while (pending := self._queue.get()) and not self._caller.stopped.is_set():
             try:
@@ -118,12 +120,13 @@ class TaskPool(Pool):
             self._tasks.add(self._loop.create_task(self._work()))
 
     async def _work(self) -> None:
-        for pending in self._queued():
-            try:
-                outcome = await self._caller.settle(pending.call, pending.is_half)
-            except BaseException as error:
-                outcome = _engine_failure(error)
-            self._finish(pending, outcome)
+        with profiling_this_thread(is_async=True):
+            for pending in self._queued():
+                try:
+                    outcome = await self._caller.settle(pending.call, pending.is_half)
+                except BaseException as error:
+                    outcome = _engine_failure(error)
+                self._finish(pending, outcome)
         self._tasks.discard(asyncio.current_task())
 
     async def _cancel(self) -> None:

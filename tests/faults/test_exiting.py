@@ -92,10 +92,12 @@ def test_a_task_that_will_not_stop_is_killed(gated):
 
 
 def test_a_worker_that_is_told_to_terminate_lets_its_slots_exit(gated):
-    gated.hold("map-00004.0")
+    gated.hold("map-00004.0", "reduce-00002")
     running = gated.start(HOOK, processes=1, maxAttempts=1)
     held = gated.reached("map-00004")
     worker_of(held)[0].terminate()
+    gated.reached("map-00005")
+    gated.release("map-00004.0")
     wait_until((gated.folder / f"exited-{held.pid}").exists, "the exit hook")
     gated.release()
     gated.assert_clean(running.wait())

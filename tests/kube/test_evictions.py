@@ -1,6 +1,8 @@
 import pytest
 
+from mapreduce_operator.api.labels import WORKER_LABEL
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
+from mapreduce_operator.kube.workers.pod_tracker import PodTracker
 
 DELETED = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 BY_KUBELET = {"phase": "Failed", "reason": "Evicted"}
@@ -33,3 +35,34 @@ def test_a_pod_that_was_taken_away_is_told_from_one_that_used_too_much(metadata,
     names = {"uid": "0", "namespace": "team", "name": "pod"}
     pod = WorkerPod.of({"metadata": names | metadata, "spec": {}, "status": status})
     assert pod.ending and pod.evicted == evicted
+    assert pod.overused == (status.get("reason") == "Evicted" and not evicted)
+
+
+def worker_pod(state, grace=None):
+    metadata = {"uid": "0", "namespace": "team", "name": "pod", "labels": {WORKER_LABEL: "1-0"}}
+    if grace is not None:
+        metadata |= DELETED | {"deletionGracePeriodSeconds": grace}
+    status = {"phase": "Running", "containerStatuses": [{"name": "worker", "state": state}]}
+    return WorkerPod.of({"metadata": metadata, "spec": {}, "status": status})
+
+
+def test_a_deleted_pod_is_replaced_at_once_and_ends_with_its_worker():
+    tracker = PodTracker({})
+    tracker.update([leaving := worker_pod({"running": {}}, grace=60)], (), 0)
+    assert (tracker.live, tracker.leaving, tracker.unwanted) == ([], [leaving], [])
+    assert not tracker.endings
+    tracker.update([ended := worker_pod({"terminated": {"exitCode": 137}}, grace=60)], (), 1)
+    assert tracker.unwanted == [ended] and ended.evicted and ended.has_notice
+    assert not tracker.backoff.pending
+
+
+def test_a_pod_that_is_deleted_by_force_has_no_notice():
+    pod = worker_pod({"running": {}}, grace=0)
+    assert pod.ending and not pod.has_notice
+
+
+def test_a_worker_that_leaves_soon_after_its_start_has_not_failed_to_start():
+    tracker = PodTracker({})
+    tracker.asked_to_leave = {"1-0"}
+    tracker.update([worker_pod({"terminated": {"exitCode": 143}})], (), 0)
+    assert not tracker.backoff.pending

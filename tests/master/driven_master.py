@@ -52,7 +52,9 @@ class DrivenMaster:
         self._settle()
         for worker in workers:
             self.tasks.setdefault(worker, {})
-            self.master.join(Hello(worker, worker[0], worker, 1, True), self.now)
+            self.master.join(
+                Hello(worker, worker[0], worker, 1, True, reads_bundles=True), self.now
+            )
             self._report(worker, list(self.results.setdefault(worker, {}).values()))
         self.observe(started=frozenset(self.tasks))
 
@@ -89,10 +91,12 @@ class DrivenMaster:
             for worker in self.tasks.keys() - silent:
                 self._report(worker, [])
             self.master.tick(self.now)
+            if self.master.demand().leaving:
+                self._store()
             self._settle()
 
     def running(self, worker, kind="map"):
-        return [attempt.index for attempt in self.tasks[worker] if attempt.kind == kind]
+        return [attempt.index for attempt in self.tasks.get(worker, ()) if attempt.kind == kind]
 
     def finish(self, worker, kind="map", **success):
         digest = 1 if kind == "map" else len(self._outline.split_bytes)

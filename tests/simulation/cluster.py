@@ -11,6 +11,7 @@ from mapreduce_operator.master.platform_messages import Observation
 from mapreduce_operator.master.worker_kinds import worker_name
 from mapreduce_operator.service.driver import needs_master
 from tests.simulation.job import ModelJob
+from tests.simulation.leaving import Notices
 from tests.simulation.operator_process import OperatorProcess
 from tests.simulation.slices import CALL_SECONDS, CostlyWork
 from tests.simulation.workers import ModelWorker
@@ -39,6 +40,7 @@ class ModelCluster:
         self.worker_faults = 0 if self.only_the_master_fails else WORKER_FAULTS
         self.evictions = 30 if self.worker_faults and self.random.random() < 0.15 else 0
         self.shortest_deadline = math.inf
+        self.notices, self.leaving = Notices(self, seed), frozenset()
 
     @property
     def faulty(self):
@@ -50,7 +52,8 @@ class ModelCluster:
             if self.status.phase == "Failed" and not self.needs_master:
                 self.retry()
         self.job.check_result(self.status)
-        if self.only_the_master_fails and not (self.job.spec.retry or self.status.workers.lost):
+        is_disturbed = self.job.spec.retry or self.status.workers.lost or self.notices.given
+        if self.only_the_master_fails and not is_disturbed:
             self.check_that_nothing_was_redone()
 
     @property
@@ -69,6 +72,7 @@ class ModelCluster:
             if self.evictions and worker.served and self.random.random() < 0.5:
                 self.evictions -= 1
                 self.end_worker(worker, "was evicted")
+        self.notices.step()
         if self.job.spec.suspend and self.now > self.resume_at:
             self.edit(suspend=False)
         if not self.processes and self.needs_master:
@@ -116,16 +120,28 @@ class ModelCluster:
     def observation(self):
         topology = Topology({"inputs[0]": self.nodes} if self.job.on_replicas else {})
         evicted = frozenset(name for name, how in self.gone.items() if how == "was evicted")
-        return Observation(topology, frozenset(self.pods), gone=dict(self.gone), evicted=evicted)
+        leaving = frozenset(self.notices.deleted)
+        return Observation(
+            topology, frozenset(self.pods), gone=dict(self.gone), evicted=evicted, leaving=leaving
+        )
 
     def provide(self, demand):
-        for name in sorted(self.pods.keys() if demand.count == 0 else demand.dismissed):
+        self.leaving = demand.leaving | self.notices.deleted
+        removed = set(demand.dismissed)
+        for name in () if demand.count else sorted(self.pods):
+            if name in demand.leaving and name in self.workers:
+                self.notices.give(self.workers[name], deleted=True)
+            else:
+                removed.add(name)
+        for name in sorted(removed):
             self.pods.pop(name, None)
             self.gone.pop(name, None)
             # A pod on a node that is out of touch goes on running after it is deleted.
             if name in self.workers and self.workers[name].awake:
                 self.workers.pop(name).stream = None
-        short = len(self.pods) < demand.count or (demand.count and self.uncovered_nodes())
+        short = len(self.pods.keys() - self.leaving) < demand.count or (
+            demand.count and self.uncovered_nodes()
+        )
         if short and self.random.random() < 0.5:
             name = worker_name(demand.epoch, self.names[demand.epoch], demand.kind)
             self.names[demand.epoch] += 1
@@ -135,7 +151,8 @@ class ModelCluster:
     def uncovered_nodes(self):
         writers = [] if self.writer_nodes == self.nodes else self.writer_nodes
         needed = self.nodes if self.job.on_replicas else writers
-        return [node for node in needed if node not in self.pods.values()]
+        staying = {node for name, node in self.pods.items() if name not in self.leaving}
+        return [node for node in needed if node not in staying]
 
     def choose_node(self, demand):
         pods_on = Counter(self.pods.values())
@@ -183,6 +200,7 @@ class ModelCluster:
 
     def break_worker(self, worker):
         self.costly.damage_a_slice()
+        self.notices.damage_a_bundle()
         match self.random.randrange(7):
             case 0:
                 self.end_worker(worker, "ran out of memory")

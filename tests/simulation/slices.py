@@ -51,11 +51,14 @@ class DividedTask:
             self.outcomes[number] = self.costly.call(self.key, number)
         self.exchange()
         if self.fraction == 1 or self.cluster.now - self.kept_at >= KEEP_SECONDS:
-            self.kept_at = self.cluster.now
-            self.costly.kept[self.key] |= self.outcomes
+            self.keep()
         if self.fraction == 1:
             expected = {n: f"{self.key} {n}".encode() for n in range(self.total)}
             assert self.outcomes == expected, "a call has another's outcome"
+
+    def keep(self):
+        self.kept_at = self.cluster.now
+        self.costly.kept[self.key] |= self.outcomes
 
     def exchange(self):
         slices = []

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from mapreduce.protocol.control import Finished, Hello, Report, Running
 from mapreduce.protocol.work import Assignment, Cause, Failure, Reduce, Success
+from tests.simulation.leaving import ModelDeparture
 from tests.simulation.slices import DividedTask, ModelHelper
 
 
@@ -44,6 +45,7 @@ class ModelWorker:
         self.peers, self.tasks, self.results, self.served = set(), {}, {}, {}
         self.damaged, self.unreported = set(), []
         self.help, self.helpers = [], []
+        self.departure, self.bundles = ModelDeparture(self), {}
 
     @property
     def awake(self):
@@ -52,7 +54,7 @@ class ModelWorker:
     def open(self, process):
         self.stream = Stream(process, self, heard=self.cluster.now)
         writes = self.node in self.cluster.writer_nodes
-        hello = Hello(self.name, self.node, self.name, self.slots, writes, self.highest_epoch)
+        hello = Hello(self.name, self.node, self.name, self.slots, writes, self.highest_epoch, True)
         self.stream.to_master.append(hello)
         self.unreported = list(self.results.values())
 
@@ -69,7 +71,8 @@ class ModelWorker:
         if orders.end_slots:
             self.open_slots = 0
         if not self.stream.greeted:
-            self.stream.greeted, self.peers = True, set()
+            self.stream.greeted, self.peers, self.bundles = True, set(), {}
+        self.bundles |= orders.bundles
         self.peers |= {peer.worker for peer in orders.peers_joined}
         self.peers -= set(orders.peers_left)
         for attempt in orders.discard:
@@ -77,17 +80,21 @@ class ModelWorker:
         for attempt in orders.serve:
             if attempt in self.results:
                 self.served[attempt] = self.results[attempt].outcome.digest
+                self.cluster.notices.served.add(attempt.task_name)
         if orders.help is not None:
             assert len(orders.help) <= self.slots, "more helpers than slots"
             self.help = orders.help
         for start in orders.start:
-            if start.attempt not in orders.discard:
+            if self.departure.leaving:
+                self.departure.given_back.append(start.attempt)
+            elif start.attempt not in orders.discard:
                 assert start.attempt not in self.tasks and start.attempt not in self.results
                 self.cluster.job.check_kind(self, start)
                 self.open_slots = 1
                 needs = self.cluster.job.duration(start)
                 fetching, spec = isinstance(start.work, Reduce), json.loads(self.job_update.spec)
                 self.tasks[start.attempt] = Task(start, needs, fetching, spec["retry"])
+        self.departure.leaving |= orders.leave
 
     def discard(self, attempt):
         for held in (self.tasks, self.results, self.served):
@@ -95,6 +102,7 @@ class ModelWorker:
         self.damaged.discard(attempt)
 
     def work(self, seconds):
+        self.departure.work()
         for task in list(self.tasks.values()):
             if task.fetching:
                 self.fetch(task, seconds)
@@ -144,6 +152,12 @@ class ModelWorker:
                     self.finish(task, Failure(Cause.DAMAGED, "damaged", damaged_map=attempt.index))
                     return
                 task.fetched[attempt.index] = digest
+        for bundle in filter(None, self.bundles.values()):
+            if bundle.stage == self.job_update.stage and set(bundle.maps) - task.fetched.keys():
+                if (stored := self.cluster.notices.stored.get(bundle.name)) is None:
+                    self.finish(task, Failure(Cause.DAMAGED, "gone", damaged_map=bundle.maps[0]))
+                    return
+                task.fetched = stored | task.fetched
         if len(task.fetched) == self.job_update.map_tasks:
             task.fetching, task.silence = False, {}
 
@@ -153,13 +167,8 @@ class ModelWorker:
         self.results[attempt] = Finished(attempt, outcome, task.spent)
         self.unreported.append(self.results[attempt])
 
-    def report(self):
-        batch = self.cluster.random.choice([2, 100])
-        finished = [f for f in self.unreported[:batch] if f.attempt in self.results]
-        del self.unreported[:batch]
-        if self.unreported:
-            return Report(finished=finished, complete=False, open_slots=self.open_slots)
-        running = [
+    def running(self):
+        return [
             Running(
                 attempt,
                 t.fetching,
@@ -169,8 +178,21 @@ class ModelWorker:
             )
             for attempt, t in self.tasks.items()
         ]
+
+    def report(self):
+        batch = self.cluster.random.choice([2, 100])
+        finished = [f for f in self.unreported[:batch] if f.attempt in self.results]
+        del self.unreported[:batch]
+        if self.unreported:
+            return Report(finished=finished, complete=False, open_slots=self.open_slots)
         limit = self.cluster.worker_timeout
         silent = {
             name for t in self.tasks.values() for name, gap in t.silence.items() if gap > limit
         }
-        return Report(running, finished, sorted(silent), open_slots=self.open_slots)
+        return Report(
+            self.running(),
+            finished,
+            sorted(silent),
+            open_slots=self.open_slots,
+            **self.departure.report(),
+        )

@@ -52,6 +52,7 @@ class LocalPlatform:
         self._running: dict[str, int] = {}
         """Each worker's position, which decides its GPUs."""
         self._gone: dict[str, str] = {}
+        self._left: set[str] = set()
         self._numbers = itertools.count()
         self._failed_starts = 0
         self._failure_reason = ""
@@ -130,7 +131,7 @@ class LocalPlatform:
             self._show()
 
     def _positions(self, kind: WorkerKind) -> set[int]:
-        kept = self._running.keys() - self._demand.dismissed
+        kept = self._running.keys() - self._demand.dismissed - self._demand.leaving
         return {self._running[worker] for worker in kept if kind_of(worker) == kind}
 
     def _start(self, worker: str, count: int) -> None:
@@ -171,6 +172,8 @@ class LocalPlatform:
         self._gone[worker] = (
             f"died of {signal.Signals(-status).name}" if status < 0 else f"exited with {status}"
         )
+        if status in (-signal.SIGTERM, 128 + signal.SIGTERM):
+            self._left.add(worker)
         self._failed_starts += status == 1
         if self._failed_starts >= FAILED_STARTS:
             log = self._folder.logs / f"{worker}.log"
@@ -182,6 +185,7 @@ class LocalPlatform:
                 topology=self._request.topology,
                 started=frozenset(self._running),
                 gone=dict(self._gone),
+                leaving=frozenset(self._left),
                 refusal=self._refusal,
             )
         )

@@ -47,6 +47,8 @@ class AttemptTracker:
         for worker in self.pool.workers.values():
             worker.map_outputs.clear()
             worker.no_local_task_since = None
+        for name in list(self.pool.bundles):
+            self.pool.send_bundle(name, None)
         self.tables, self.stage, self.control_result = {}, None, None
         self._lost_work.clear()
         self.freed_tasks = True
@@ -57,8 +59,11 @@ class AttemptTracker:
     def open_stage(self, stage: Stage) -> None:
         self.stage, self.tables = stage, {TaskKind.MAP: stage.maps, TaskKind.REDUCE: stage.reduces}
         for index, winner in enumerate(stage.maps.winners if stage.shuffles else ()):
-            if winner is not None:  # From a checkpoint, which has no attempt numbers.
+            # From a checkpoint, which has no attempt numbers.
+            if winner is not None and index not in stage.bundle_of:
                 self.pool.workers[winner].map_outputs[index] = -1
+        for name, bundle in stage.bundles.items():
+            self.pool.send_bundle(name, bundle)
 
     def attempts(self) -> Iterator[Attempt]:
         for table in self.tables.values():
@@ -131,9 +136,22 @@ class AttemptTracker:
         for index in held:
             self._lose_output(worker, index)
         self.freed_tasks = True
-        if why_lost is None:
-            return
-        message = f"worker {worker.name} on {worker.node} {why_lost}"
+        if worker.leaving:
+            self._announce_departure(worker, why_lost, len(held))
+        elif why_lost is not None:
+            self.count_loss(worker, why_lost, attempts, held, evicted=evicted)
+
+    def count_loss(
+        self,
+        worker: Worker,
+        why: str,
+        attempts: list[Attempt],
+        held: list[int],
+        *,
+        evicted: bool = False,
+    ) -> None:
+        attempts = [attempt for attempt in attempts if self._table_of(attempt.id)]
+        message = f"worker {worker.name} on {worker.node} {why}"
         self.recorder.workers_lost += 1
         self.recorder.record_failure(worker, "worker-lost", message, attempts)
         self.recorder.announce("WorkerLost", message, warning=True)
@@ -148,9 +166,24 @@ class AttemptTracker:
             charge_loss(self.tables[task.kind].failures_of(task.index), task.task_name, message)
         undone = [attempt.id for attempt in attempts if attempt.fetching]
         if self.stage is not None and self.stage.needs_maps:
-            undone += [self.stage.maps.next_attempt(index) for index in held]
+            undone += [self.stage.maps.next_attempt(n) for n in held if n < self.stage.maps.total]
         for task in undone:
             self._charge_lost_work(task.task_name, message)
+
+    def drop_bundle(self, name: str) -> None:
+        assert self.stage is not None
+        self.stage.lose_bundle(name)
+        self.pool.send_bundle(name, None)
+        self.freed_tasks = True
+
+    def _announce_departure(self, worker: Worker, why_lost: str | None, unsaved: int) -> None:
+        if worker.handed_over or (why_lost and unsaved):
+            total = worker.handed_over + unsaved
+            message = (
+                f"worker {worker.name} on {worker.node} left, and handed over the output of "
+                f"{worker.handed_over} of its {total} map tasks"
+            )
+            self.recorder.announce("WorkerLeft", message, warning=bool(unsaved))
 
     def _table_of(self, attempt: AttemptId) -> TaskTable | None:
         table = self.tables.get(attempt.kind)
@@ -181,7 +214,9 @@ class AttemptTracker:
             return False
         table.note(attempt)
         worker.repeated.add(attempt)
-        self._keep(table, attempt, worker, success, finished.seconds)
+        stage = self.stage
+        if not (stage and table is stage.maps and attempt.index in stage.bundle_of):
+            self._keep(table, attempt, worker, success, finished.seconds)
         return True
 
     def _begin(self, table: TaskTable, identity: AttemptId, worker: Worker) -> Attempt:
@@ -269,6 +304,8 @@ class AttemptTracker:
 
     def _discard_damaged(self, index: int, message: str) -> None:
         """The loss is the map task's, not that of the reduce task that noticed."""
+        if self.stage and (bundle := self.stage.bundle_of.get(index)):
+            self.drop_bundle(bundle.name)
         for holder in self.pool.workers.values():
             if index in holder.map_outputs:
                 output = self._output_id(holder, index)

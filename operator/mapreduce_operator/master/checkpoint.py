@@ -4,13 +4,16 @@ Attempts in progress are not here: workers report those to the new master. A `na
 name that the first release stored.
 """
 
+from collections.abc import Iterator, Sequence
 from operator import gt
 
 from msgspec import Struct, field
 
+from mapreduce.protocol.bundles import Bundle
 from mapreduce_operator.api.packed_text import pack_text, unpack_text
 from mapreduce_operator.master.counters import Totals
 from mapreduce_operator.master.job_progress import JobProgress
+from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.task_table import TaskFailures, TaskTable
 
 CHECKPOINT_VERSION = 1
@@ -38,6 +41,17 @@ class StoredTasks(Struct, frozen=True):
     by_input: dict[int, Totals] = {}
 
 
+class StoredBundles(Struct, frozen=True):
+    """With what a new master would otherwise hear from the workers that made them."""
+
+    names: list[str]
+    planes: list[bytes]
+    """Each map task's bundle, in the way of `winner_planes`."""
+    digests: list[int]
+    """For each bundle, the sum of its map tasks'."""
+    key_types: dict[int, list[str]]
+
+
 class Checkpoint(Struct, frozen=True):
     progress: JobProgress = field(name="course")
     workers: dict[str, str] = {}
@@ -45,6 +59,8 @@ class Checkpoint(Struct, frozen=True):
     maps: StoredTasks | None = None
     reduces: StoredTasks | None = None
     reduced_digest: int = 0
+    bundles: StoredBundles | None = None
+    leaving: list[str] = []
 
     def pack(self) -> str:
         return pack_text(self, CHECKPOINT_VERSION)
@@ -58,19 +74,30 @@ class Checkpoint(Struct, frozen=True):
         return [name for name in (self.progress.job_plan, self.progress.stage_plan) if name]
 
 
-def store_tasks(table: TaskTable) -> StoredTasks:
-    names = sorted(name for name in set(table.winners) if name is not None)
+def _to_planes(by_task: Sequence[str | None]) -> tuple[list[str], list[bytes]]:
+    names = sorted(name for name in set(by_task) if name is not None)
     places: dict[str | None, int] = {None: 0} | {name: n for n, name in enumerate(names, 1)}
-    numbers = [places[winner] for winner in table.winners]
+    numbers = [places[name] for name in by_task]
     shifts = range(0, len(names).bit_length(), 8)
+    return names, [bytes([number >> shift & 255 for number in numbers]) for shift in shifts]
+
+
+def _from_planes(names: list[str], planes: list[bytes]) -> Iterator[tuple[int, str]]:
+    for index, digits in enumerate(zip(*planes, strict=True)):
+        if place := int.from_bytes(digits, "little"):
+            yield index, names[place - 1]
+
+
+def store_tasks(table: TaskTable) -> StoredTasks:
+    names, planes = _to_planes(table.winners)
     unfinished = sorted(
         (entry for entry in table.failures.items() if table.winners[entry[0]] is None),
         key=lambda entry: -entry[1].failures - entry[1].losses,
     )
     return StoredTasks(
         winners=names,
-        winner_planes=[bytes([number >> shift & 255 for number in numbers]) for shift in shifts],
-        counted_but_lost=bytes(map(gt, table.counted, numbers)),
+        winner_planes=planes,
+        counted_but_lost=bytes(map(gt, table.counted, map(bool, table.winners))),
         failures=[
             StoredFailures(index, table.started[index], t.failures, t.losses, t.crashed)
             for index, t in unfinished[:MAX_STORED_FAILURES]
@@ -83,10 +110,8 @@ def store_tasks(table: TaskTable) -> StoredTasks:
 
 
 def restore_tasks(table: TaskTable, stored: StoredTasks) -> None:
-    names = [None, *stored.winners]
-    for index, digits in enumerate(zip(*stored.winner_planes, strict=True)):
-        if winner := names[int.from_bytes(digits, "little")]:
-            table.set_winner(index, winner)
+    for index, winner in _from_planes(stored.winners, stored.winner_planes):
+        table.set_winner(index, winner)
     for index, winner in enumerate(table.winners):
         if winner is not None or stored.counted_but_lost[index]:
             table.counted[index] = table.started[index] = 1
@@ -95,3 +120,25 @@ def restore_tasks(table: TaskTable, stored: StoredTasks) -> None:
         table.failures[past.index] = TaskFailures(past.failures, past.losses, past.crashed)
     table.totals, table.failed, table.backups = stored.totals, stored.failed, stored.backups
     table.by_input = stored.by_input
+
+
+def store_bundles(stage: Stage) -> StoredBundles | None:
+    if not stage.bundles:
+        return None
+    holders = map(stage.bundle_of.get, range(stage.maps.total))
+    names, planes = _to_planes([bundle.name if bundle else None for bundle in holders])
+    digests = [stage.digest_of(stage.bundles[name]) for name in names]
+    key_types = {position: sorted(kinds) for position, kinds in stage.key_types.items()}
+    return StoredBundles(names, planes, digests, key_types)
+
+
+def restore_bundles(stage: Stage, stored: StoredBundles) -> None:
+    maps: dict[str, list[int]] = {name: [] for name in stored.names}
+    for index, name in _from_planes(stored.names, stored.planes):
+        maps[name].append(index)
+    for (name, indexes), digest in zip(maps.items(), stored.digests, strict=True):
+        stage.add_bundle(Bundle(stage.maps.stage, name, indexes))
+        # A bundle is only ever lost whole, so its first task can stand for the sum.
+        for index in indexes:
+            stage.serve(index, digest if index == indexes[0] else 0)
+    stage.key_types = {position: set(kinds) for position, kinds in stored.key_types.items()}

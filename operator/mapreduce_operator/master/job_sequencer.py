@@ -9,7 +9,13 @@ from mapreduce.protocol.work import Abandon, JobIdentity, Plan, PlanStage, Seal,
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.status import StepStatus
 from mapreduce_operator.master.attempts import AttemptTracker
-from mapreduce_operator.master.checkpoint import Checkpoint, restore_tasks, store_tasks
+from mapreduce_operator.master.checkpoint import (
+    Checkpoint,
+    restore_bundles,
+    restore_tasks,
+    store_bundles,
+    store_tasks,
+)
 from mapreduce_operator.master.counters import Totals, excess
 from mapreduce_operator.master.failure_policy import JobFailedError
 from mapreduce_operator.master.history_recorder import shorten
@@ -50,7 +56,7 @@ class JobSequencer:
             progress.start_retry(self.spec)
             return
         for name, node in checkpoint.workers.items():
-            self._pool.expect(name, node, RECONNECT_ALLOWANCE)
+            self._pool.expect(name, node, RECONNECT_ALLOWANCE).leaving = name in checkpoint.leaving
         self.plans = dict(plans)
         if checkpoint.maps is not None and checkpoint.reduces is not None:
             plan = msgspec.msgpack.decode(plans[progress.stage_plan], type=Plan)
@@ -58,6 +64,8 @@ class JobSequencer:
             restore_tasks(self.stage.maps, checkpoint.maps)
             restore_tasks(self.stage.reduces, checkpoint.reduces)
             self.stage.reduced_digest = checkpoint.reduced_digest
+            if checkpoint.bundles:
+                restore_bundles(self.stage, checkpoint.bundles)
 
     def open_tasks(self) -> None:
         self._tracker.clear()
@@ -68,10 +76,12 @@ class JobSequencer:
 
     def checkpoint(self) -> Checkpoint:
         workers = {worker.name: worker.node for worker in self._pool.workers.values()}
+        leaving = [worker.name for worker in self._pool.workers.values() if worker.leaving]
         if self.stage is None:
-            return Checkpoint(self.progress, workers)
+            return Checkpoint(self.progress, workers, leaving=leaving)
         maps, reduces = store_tasks(self.stage.maps), store_tasks(self.stage.reduces)
-        return Checkpoint(self.progress, workers, maps, reduces, self.stage.reduced_digest)
+        digest, bundles = self.stage.reduced_digest, store_bundles(self.stage)
+        return Checkpoint(self.progress, workers, maps, reduces, digest, bundles, leaving)
 
     @property
     def step_name(self) -> str:

@@ -1,6 +1,4 @@
-"""When workers count as dead, which ones go when there are too many, and whom to wait for."""
-
-from collections import Counter
+"""When workers count as dead, and whom to wait for."""
 
 from mapreduce.protocol.work import Topology
 from mapreduce.spec import JobSpec
@@ -60,7 +58,8 @@ class Liveness:
             return
         if self._tracker.clock - holder.heard > self.timeout / 2:
             return
-        chosen = self._health.choose_to_remove(reducer, holder, self._tracker.clock)
+        chosen = next((worker for worker in (reducer, holder) if worker.leaving), None)
+        chosen = chosen or self._health.choose_to_remove(reducer, holder, self._tracker.clock)
         other = holder if chosen is reducer else reducer
         self._tracker.remove_worker(chosen, f"and worker {other.name} cannot reach each other")
 
@@ -69,28 +68,6 @@ class Liveness:
         return all(
             worker.connection is StreamState.READY for worker in workers
         ) and not self._never_called(-1)
-
-    def retire_surplus(self, wanted: int) -> None:
-        """Ask the workers beyond `wanted` to leave, those that hold the least first."""
-        workers = self._pool.staying()
-        surplus, avoided = len(workers) - wanted, self._health.avoided
-        topology = self.observation.topology or Topology()
-        needed = {*topology.claim_nodes.values()}.union(*topology.input_nodes.values())
-        on_node = Counter(worker.node for worker in workers)
-        writers = sum(worker.writes_output for worker in workers)
-        workers.sort(key=lambda w: (w.node not in avoided, -w.free_slots, len(w.map_outputs)))
-        for worker in workers:
-            is_needed = (worker.node in needed and on_node[worker.node] == 1) or (
-                worker.writes_output and writers == 1
-            )
-            if surplus > 0 and not is_needed:
-                surplus -= 1
-                on_node[worker.node] -= 1
-                writers -= worker.writes_output
-                self._pool.ask_to_leave(worker)
-        for worker in self._pool.ready():
-            if worker.leaving and not worker.attempts and not worker.map_outputs:
-                self._tracker.remove_worker(worker, None)
 
     def missing_nodes(self) -> dict[str, tuple[list[str], int]]:
         """For each input on nodes that lack a worker: those nodes, and how many it can spare."""

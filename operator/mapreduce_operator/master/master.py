@@ -11,6 +11,7 @@ master, because workers repeat it to the next one.
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 
 from mapreduce.protocol.control import Hello, JobUpdate, Orders, Report, Running
@@ -19,6 +20,7 @@ from mapreduce.spec import JobSpec
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.checkpoint import Checkpoint
+from mapreduce_operator.master.departures import Departures
 from mapreduce_operator.master.failure_policy import JobFailedError
 from mapreduce_operator.master.helpers import HelperAssignment
 from mapreduce_operator.master.history_recorder import HistoryRecorder
@@ -59,6 +61,7 @@ class Master:
         self.job.open_tasks()
         self._liveness = Liveness(tracker, spec)
         self.wanted = WantedWorkers(self.job, tracker, self._liveness)
+        self._departures = Departures(tracker)
         self._placement = TaskPlacement(tracker, self._liveness)
         self._rate_limits = RateLimits(pool, is_first_master=self.epoch == 1)
         self._scheduler = Scheduler(tracker, self._placement)
@@ -86,11 +89,13 @@ class Master:
 
     def join(self, hello: Hello, now: float) -> None:
         with self._handling(now):
-            if hello.worker in self._pool.dismissed or self._suspended:
+            is_new = hello.worker not in self._pool.workers
+            if hello.worker in self._pool.dismissed or (self._suspended and is_new):
                 self._pool.dismiss(hello.worker)
             else:
                 self._pool.admit(hello, self._tracker.clock)
                 self.wanted.note_joined(hello.worker)
+                self._departures.note_joined(self._pool.workers[hello.worker])
 
     def report(self, name: str, report: Report, now: float) -> None:
         worker = self._pool.workers.get(name)
@@ -107,6 +112,7 @@ class Master:
                 self._note_undivided(running)
             if worker.connection is StreamState.CATCHING_UP and report.complete:
                 self._tracker.catch_up(worker)
+            self._departures.take_report(worker, report)
             for request in report.permit_requests:
                 self._rate_limits.ask(worker, request, self._tracker.clock)
             for holder in report.unreachable:
@@ -119,7 +125,9 @@ class Master:
     def observe(self, observation: Observation, now: float) -> None:
         with self._handling(now):
             self._tracker.freed_tasks = True
+            self._departures.observe(observation)
             self._liveness.observe(observation)
+            self._departures.charge_for_overuse(observation)
             for warning in observation.warnings:
                 self.job.warn(warning.reason, warning.message)
             if observation.refusal and not self.job.progress.cleaning_up:
@@ -165,6 +173,7 @@ class Master:
         with self._handling(now):
             self._tracker.freed_tasks |= snapshot.decisions > self._stored_decisions
             self._stored_decisions = snapshot.decisions
+            self._departures.dismiss(snapshot.departed)
 
     def take_orders(self) -> dict[str, Orders]:
         return self._pool.take_orders()
@@ -177,13 +186,15 @@ class Master:
             count=0 if self.finished or self._suspended else self.wanted.count,
             kind=self.wanted.kind,
             dismissed=frozenset(self._pool.dismissed & present),
+            leaving=frozenset(name for name, each in self._pool.workers.items() if each.leaving),
             avoided_nodes=frozenset(self._health.avoided),
             input_bytes_by_node=stage.bytes_by_node if stage else {},
             planned=stage is not None or self.job.progress.stage > 0,
         )
 
     def snapshot(self, now: float) -> Snapshot:
-        return self._status.snapshot(now, self.state)
+        snapshot = self._status.snapshot(now, self.state)
+        return replace(snapshot, departed=self._departures.finished())
 
     def status(self, now: float) -> JobStatus:
         return self._status.status(now, self.state)
@@ -292,8 +303,7 @@ class Master:
             self._status.started = self._status.started if self._suspended else None
             job.decisions += 1
         if self._suspended:
-            for worker in list(self._pool.workers.values()):
-                self._tracker.remove_worker(worker, None)
+            self._departures.suspend()
             return
         if self._liveness.all_are_queued and not job.progress.job_plan:
             self._status.started = None  # As for a batch Job, time in a queue is not active time.

@@ -47,7 +47,7 @@ class Observation:
     overused: frozenset[str] = frozenset()
     """Those of `gone` that were evicted for the memory or the disk that they used."""
     leaving: frozenset[str] = frozenset()
-    """Those of `started` that have been given notice."""
+    """Those of `started` or `gone` that have been given notice."""
     zones: dict[str, str] = field(default_factory=dict)
     """The zone of each node."""
     down_nodes: frozenset[str] = frozenset()
@@ -82,7 +82,7 @@ class Demand:
     """The kind to start, and to count. The master dismisses the others."""
     dismissed: frozenset[str] = frozenset()
     leaving: frozenset[str] = frozenset()
-    """Workers that are handing over their work. They do not count, and are not to be removed."""
+    """Workers that are handing over their work. They do not count, and only 0 removes them."""
     avoided_nodes: frozenset[str] = frozenset()
     input_bytes_by_node: dict[str, int] = field(default_factory=dict)
     """How much of the current stage's input each node holds. Empty until it is planned."""

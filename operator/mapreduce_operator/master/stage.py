@@ -6,6 +6,7 @@ digests of what it read, and all winning reducers must have the same sum.
 
 from array import array
 
+from mapreduce.protocol.bundles import Bundle
 from mapreduce.protocol.work import StageOutline, TaskKind
 from mapreduce_operator.master.counters import Totals, total_of
 from mapreduce_operator.master.task_table import TaskTable
@@ -24,6 +25,9 @@ class Stage:
         """What every completed reduce task read."""
         self.last_skipped = ""
         self.key_types: dict[int, set[str]] = {}
+        self.bundles: dict[str, Bundle] = {}
+        self.bundle_of: dict[int, Bundle] = {}
+        """For each map task whose output the store holds, in place of its winner."""
         self.bytes_by_node: dict[str, int] = {}
         for size, replica_set in zip(outline.split_bytes, replicas, strict=True):
             for node in replica_set.nodes:
@@ -65,6 +69,18 @@ class Stage:
         self._digests[index], self._served[index] = digest, 1
         self._served_count += 1
         self._served_digest += digest
+
+    def add_bundle(self, bundle: Bundle) -> None:
+        self.bundles[bundle.name] = bundle
+        self.bundle_of.update(dict.fromkeys(bundle.maps, bundle))
+
+    def lose_bundle(self, name: str) -> None:
+        for index in self.bundles.pop(name).maps:
+            del self.bundle_of[index]
+            self.lose_output(index)
+
+    def digest_of(self, bundle: Bundle) -> int:
+        return sum(self._digests[index] for index in bundle.maps) % 2**64
 
     def lose_output(self, index: int) -> None:
         self._forget(index)

@@ -28,6 +28,8 @@ class Snapshot:
     """To be stored before the status, which names them."""
     announcements: int
     decisions: int
+    departed: frozenset[str] = frozenset()
+    """Leaving workers that may be dismissed once this is stored."""
 
 
 class StatusBuilder:

@@ -31,7 +31,7 @@ class WantedWorkers:
         self.default_count = 2
         """The platform's choice of where a job that states no count starts, and returns to."""
         self._liveness, self._growth = liveness, Growth(tracker)
-        self._for_work = len(self._pool.workers)
+        self._for_work = len(self._pool.staying())
         self._followed: WorkerKind | None = None
         self._leaving: dict[str, bool] = {}
         """Workers of other kinds, and whether each has been told to end its slots."""
@@ -85,7 +85,6 @@ class WantedWorkers:
         topology, avoided = seen.topology or Topology(), self._tracker.health.avoided
         for worker in surplus_workers(workers, self.count, may_go, topology, avoided):
             self._pool.ask_to_leave(worker)
-        self._liveness.retire_surplus(len(workers))
 
     @property
     def others_remain(self) -> bool:

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
+from mapreduce.protocol.bundles import Bundle
 from mapreduce.protocol.control import Hello, JobUpdate, Orders, Peer
 from mapreduce.protocol.permits import PermitRequest
 from mapreduce.protocol.work import AttemptId, TaskKind
@@ -42,6 +43,7 @@ class Worker:
     address: str = ""
     slots: int = 0
     writes_output: bool = False
+    reads_bundles: bool = True
     connection: StreamState = StreamState.CLOSED
     attempts: dict[AttemptId, Attempt] = field(default_factory=dict)
     map_outputs: dict[int, int] = field(default_factory=dict)
@@ -56,6 +58,8 @@ class Worker:
     asked_for_permits: float = -math.inf
     leaving: bool = False
     """It gets no more tasks, and never stays after all."""
+    handed_over: int = 0
+    """How many map tasks' output it has moved to bundles."""
     no_local_task_since: float | None = None
     """Since when it has wanted a map task and found no local one."""
 
@@ -74,6 +78,8 @@ class WorkerPool:
         self.by_node: dict[str, list[Worker]] = {}
         """Only workers that have said hello to this master."""
         self.dismissed: set[str] = set()
+        self.bundles: dict[str, Bundle] = {}
+        """Those that workers have been told to read."""
         self._job_update: JobUpdate | None = None
         self._outbox: dict[str, Orders] = {}
         self._peers: dict[str, Peer] = {}
@@ -97,12 +103,15 @@ class WorkerPool:
             self._joined.append(peer)
         worker.address, worker.slots = hello.address, hello.slots
         worker.writes_output, worker.heard = hello.writes_output, now
+        worker.reads_bundles = hello.reads_bundles
         worker.connection = StreamState.CATCHING_UP
         worker.repeated.clear()
         worker.permit_requests.clear()
         worker.helped = None
         peers = list(self._peers.values())
-        self._outbox[worker.name] = Orders(self._job_update, peers, leave=worker.leaving)
+        self._outbox[worker.name] = Orders(
+            self._job_update, peers, bundles=dict(self.bundles), leave=worker.leaving
+        )
 
     def dismiss(self, name: str) -> None:
         self.dismissed.add(name)
@@ -144,6 +153,15 @@ class WorkerPool:
             self._job_update = job_update
             for worker in self.workers.values():
                 self.orders_for(worker).job_update = job_update
+
+    def send_bundle(self, name: str, bundle: Bundle | None) -> None:
+        """None withdraws it."""
+        if bundle is None:
+            del self.bundles[name]
+        else:
+            self.bundles[name] = bundle
+        for worker in self.workers.values():
+            self.orders_for(worker).bundles[name] = bundle
 
     def send_peer_changes(self) -> None:
         if self._joined or self._left:

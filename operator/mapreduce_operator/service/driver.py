@@ -119,6 +119,11 @@ class JobDriver:
     def fail(self, reason: str, message: str) -> None:
         self._apply(lambda master, now: master.fail(reason, message, now))
 
+    def dismiss_workers(self) -> None:
+        """The job is deleted, so they have nothing to hand over."""
+        for outbox in self._streams.values():
+            outbox.put_nowait(Orders(dismissed=True))
+
     def connect(self, hello: Hello) -> Outbox | None:
         """None when this master is not ready for the worker, or is not its newest."""
         master = self._master

@@ -17,12 +17,20 @@ Body = TypeVar("Body")
 
 
 def write_kept(store: Store, path: str, body: object) -> None:
-    data = msgspec.msgpack.encode(body)
-    store.put(path, _START + xxhash.xxh3_64_digest(data) + data)
+    store.put(path, pack_kept(body))
 
 
 def read_kept(store: Store, path: str, kind: type[Body]) -> Body | None:
-    content = memoryview(store.get(path) or b"")
+    return unpack_kept(store.get(path) or b"", kind)
+
+
+def pack_kept(body: object) -> bytes:
+    data = msgspec.msgpack.encode(body)
+    return _START + xxhash.xxh3_64_digest(data) + data
+
+
+def unpack_kept(packed: bytes | bytearray, kind: type[Body]) -> Body | None:
+    content = memoryview(packed)
     data = content[_HEADER_BYTES:]
     if content[:_HEADER_BYTES] != _START + xxhash.xxh3_64_digest(data):
         return None

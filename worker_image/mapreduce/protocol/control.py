@@ -8,6 +8,7 @@ from typing import Annotated
 
 from msgspec import Meta, Struct, field
 
+from mapreduce.protocol.bundles import Bundle, HandOver
 from mapreduce.protocol.permits import Grant, PermitRequest
 from mapreduce.protocol.slices import MAX_HELPERS
 from mapreduce.protocol.work import Assignment, AttemptId, Name, Natural, Outcome
@@ -32,6 +33,7 @@ class Hello(Struct, frozen=True, tag=True):
     writes_output: bool
     highest_epoch: Natural = 0
     """The newest master that this worker has obeyed."""
+    reads_bundles: bool = False
 
 
 class Running(Struct, frozen=True, array_like=True):
@@ -70,6 +72,11 @@ class Report(Struct, frozen=True, omit_defaults=True, tag=True):
     """A slot was killed because it took too long to end."""
     permit_requests: Annotated[list[PermitRequest], Meta(max_length=1024)] = []
     """Each is sent once on a stream, and waits for its `Grant`."""
+    leaving: bool = False
+    given_back: Annotated[list[AttemptId], Meta(max_length=1024)] = []
+    """Attempts that a leaving worker has stopped, and whose slices are kept."""
+    hand_overs: list[HandOver] = []
+    """All of them, in every complete report."""
 
 
 class Peer(Struct, frozen=True, array_like=True):
@@ -105,6 +112,8 @@ class Orders(Struct, omit_defaults=True):
     peers_joined: list[Peer] = []
     """After a job update on a new stream, all of them."""
     peers_left: list[str] = []
+    bundles: dict[str, Bundle | None] = {}
+    """By name, those that are new or withdrawn. On a new stream, all of them."""
     discard: list[AttemptId] = []
     """Stop these attempts, or forget their results."""
     serve: list[AttemptId] = []

@@ -1,5 +1,6 @@
 """Map output as files on a worker's scratch volume, and as frames between workers."""
 
+import os
 import struct
 
 from msgspec import Struct
@@ -21,6 +22,22 @@ class MapOutput(Struct, frozen=True):
     """The records it skipped, as JSON Lines. They reach the output by way of partition 0."""
     columns: list[KnownColumn] = []
     """Of the batches that the mapper yielded. Every partition needs them."""
+
+    @property
+    def partitions(self) -> int:
+        return len(self.checksums) // 8
+
+    @property
+    def size(self) -> int:
+        return int.from_bytes(self.offsets[-8:], "little")
+
+    def read(self, offset: int, length: int) -> bytes:
+        """Less, or nothing, when the file is cut short or gone."""
+        try:
+            with open(self.path, "rb", buffering=0) as file:
+                return os.pread(file.fileno(), length, offset)
+        except OSError:
+            return b""
 
     def locate(self, map_index: int, partition: int) -> tuple[int, "SegmentEntry"]:
         """Where a partition's segment starts in the file, and what it is."""
@@ -107,6 +124,9 @@ class PartitionSegments:
     @property
     def complete(self) -> bool:
         return self._missing == 0
+
+    def has(self, map_index: int) -> bool:
+        return bool(self._have[map_index])
 
     def add(self, entry: SegmentEntry, path: str, offset: int) -> None:
         self._columns.update(entry.columns)

@@ -13,6 +13,8 @@ NODE_VARIABLE = "MAPREDUCE_NODE"
 ADDRESS_VARIABLE = "MAPREDUCE_ADDRESS"
 SECRET_VARIABLE = "MAPREDUCE_SECRET"
 
+GRACE_SECONDS = 60
+
 
 class Mounts(Struct, frozen=True):
     """Where the manifest's paths are in this worker's file system."""
@@ -50,6 +52,8 @@ class WorkerSettings(Struct, frozen=True):
     """How many workers share those cores and the GPUs: more than one only on one machine."""
     position: int = 0
     """This worker's place among them."""
+    grace_seconds: float = GRACE_SECONDS
+    """How long it has to leave, after SIGTERM."""
 
 
 def machine_cores() -> int:

@@ -25,6 +25,7 @@ from mapreduce.worker.run_task import failure_from
 from mapreduce.worker.slice_queue import SliceQueue
 from mapreduce.worker.slot import Slot
 from mapreduce.worker.slot_messages import Done, Position, Run
+from mapreduce.worker.stored_output import StoredOutput
 
 TICK = 0.2
 
@@ -75,16 +76,19 @@ class Agent:
         self.view: JobView | None = None
         self.unreported: list[Finished] = []
         self.should_report = asyncio.Event()
-        self._peers = Peers(identity)
-        self._service = PeerService(identity, self.finished, lambda: self.view, self._lend)
+        self.peers = Peers(identity)
+        self.leaving = asyncio.Event()
+        self.given_back: list[AttemptId] = []
+        self.stored = StoredOutput(identity, lambda: self.view)
+        self._service = PeerService(
+            identity, self.finished, self.stored, lambda: self.view, self._lend
+        )
         self._attempts: dict[AttemptId, _OwnAttempt] = {}
         self._unfinished: dict[AttemptId, asyncio.Task[None]] = {}
         self._free_slots: asyncio.LifoQueue[Slot] = asyncio.LifoQueue()
         self.permits = PermitRelay(self.should_report.set)
         log_times = not identity.settings.job.namespace
-        self.slots = [
-            Slot(parent, self._peers.relay, self.permits, log_times) for parent in parents
-        ]
+        self.slots = [Slot(parent, self.peers.relay, self.permits, log_times) for parent in parents]
         for slot in self.slots:
             self._free_slots.put_nowait(slot)
         self._helpers = Helpers(self._free_slots, self._ask_for_slices, self._scratch)
@@ -100,7 +104,7 @@ class Agent:
         return [attempt.state() for attempt in self._attempts.values()]
 
     def unreachable(self) -> list[str]:
-        limit = self._peers.worker_timeout
+        limit = self.peers.worker_timeout
         fetches = [attempt.fetch for attempt in self._attempts.values() if attempt.fetch]
         return sorted(
             {peer for f in fetches for peer, gap in f.silent_seconds.items() if gap > limit}
@@ -112,7 +116,9 @@ class Agent:
         if orders.job_update is not None:
             await self._take_job_update(orders.job_update, fetch_plan)
         if first or orders.peers_joined or orders.peers_left:
-            await self._peers.update(orders.peers_joined, orders.peers_left, replace=first)
+            await self.peers.update(orders.peers_joined, orders.peers_left, replace=first)
+        if first or orders.bundles:
+            self.stored.update(orders.bundles, replace=first)
         # The master may start an attempt and discard it again before either order has been sent.
         starting = [start for start in orders.start if start.attempt not in orders.discard]
         for attempt in orders.discard:
@@ -120,12 +126,26 @@ class Agent:
         for attempt in orders.serve:
             self.finished.serve(attempt)
         for assignment in starting:
-            self._begin(assignment)
+            if self.leaving.is_set():
+                self._report_given_back(assignment.attempt)
+            else:
+                self._begin(assignment)
         if orders.help is not None:
             self._helpers.follow(orders.help)
             self._start_helpers()
         if orders.end_slots:
             self._tasks.create_task(self.end_slots())
+        if orders.leave:
+            self.leaving.set()
+
+    def give_back(self, attempt: AttemptId) -> None:
+        """The master hears once the task has stopped, so the next attempt finds its slices."""
+        self._unfinished[attempt].add_done_callback(lambda _: self._report_given_back(attempt))
+        self._discard(attempt)
+
+    def _report_given_back(self, attempt: AttemptId) -> None:
+        self.given_back.append(attempt)
+        self.should_report.set()
 
     async def end_slots(self) -> None:
         """Stop what is running, and let the job's code exit. A later task gets a new process."""
@@ -156,7 +176,7 @@ class Agent:
             self.finished.keep_only(job_update.stage)
         view = JobView(job_update, self._scratch)
         await view.download(fetch_plan)
-        self.view, self._peers.worker_timeout = view, view.worker_timeout
+        self.view, self.peers.worker_timeout = view, view.worker_timeout
 
     def _begin(self, assignment: Assignment) -> None:
         identity = assignment.attempt
@@ -213,7 +233,8 @@ class Agent:
                 self.view.job_update.map_tasks,
                 folder,
                 self.finished,
-                self._peers,
+                self.peers,
+                self.stored,
                 attempt.advanced,
             )
             fetched = await attempt.fetch.run()
@@ -252,7 +273,7 @@ class Agent:
     async def _ask_for_slices(self, worker: str, request: HelpRequest) -> HelpReply | None:
         if worker == self._identity.settings.worker:
             return await self._lend(request)
-        return await self._peers.help(worker, request)
+        return await self.peers.help(worker, request)
 
     def _start_helpers(self) -> None:
         if self.view is not None:

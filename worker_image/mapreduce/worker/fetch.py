@@ -9,6 +9,7 @@ import grpc
 import msgspec
 
 from mapreduce.errors import DamagedMapOutputError
+from mapreduce.protocol.bundles import Bundle
 from mapreduce.protocol.channels import WORKER_SERVICE, method
 from mapreduce.protocol.control import Peer
 from mapreduce.protocol.intermediates import (
@@ -23,8 +24,10 @@ from mapreduce.shuffle import Limits
 from mapreduce.worker.finished_attempts import FinishedAttempts
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.peers import Peers
+from mapreduce.worker.stored_output import StoredOutput
 
 RETRY_PAUSE = 0.1
+PARALLEL_BUNDLES = 4
 
 _decode = msgspec.msgpack.Decoder(Frame).decode
 
@@ -38,10 +41,12 @@ class Fetch:
         folder: Path,
         finished: FinishedAttempts,
         peers: Peers,
+        stored: StoredOutput,
         advanced: Callable[[], None],
     ) -> None:
         self._identity, self._attempt, self._folder = identity, attempt, folder
         self._finished, self._peers, self._advanced = finished, peers, advanced
+        self._stored, self._bundle_turns = stored, asyncio.Semaphore(PARALLEL_BUNDLES)
         self.segments = PartitionSegments(map_tasks)
         self.silent_seconds: dict[str, float] = {}
         """Seconds since each peer was last heard. The agent's clock adds to them."""
@@ -51,6 +56,7 @@ class Fetch:
     async def run(self) -> ReduceInput:
         self._spawn(self._follow_own_output())
         self._spawn(self._follow_peers())
+        self._spawn(self._follow_bundles())
         try:
             await self._outcome
         finally:
@@ -97,6 +103,32 @@ class Fetch:
                 self.silent_seconds[peer.worker] = 0.0
                 following[peer] = self._spawn(self._follow(peer))
             await self._peers.changed.wait()
+
+    async def _follow_bundles(self) -> None:
+        reading: dict[str, asyncio.Task[None]] = {}
+        while True:
+            bundles = self._stored.bundles
+            for name in reading.keys() - bundles.keys():
+                reading.pop(name).cancel()
+            for name in bundles.keys() - reading.keys():
+                if bundles[name].stage == self._attempt.stage:
+                    reading[name] = self._spawn(self._read_bundle(bundles[name]))
+            await self._stored.changed.wait()
+
+    async def _read_bundle(self, bundle: Bundle) -> None:
+        path, start, end = self._folder / f"bundle-{bundle.name}", 0, 0
+        async with self._bundle_turns:
+            if all(map(self.segments.has, bundle.maps)):
+                return
+            async for read in self._stored.read(bundle, self._attempt.index):
+                if isinstance(read, list):
+                    for entry in read:
+                        self.segments.add(entry, str(path), start)
+                        start += entry.length
+                else:
+                    _write(path, memoryview(read), end)
+                    end += len(read)
+                self._note_arrival()
 
     async def _follow(self, peer: Peer) -> None:
         path = self._folder / f"from-{peer.worker}-{len(self._tasks)}"

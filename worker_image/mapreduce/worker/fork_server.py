@@ -13,7 +13,7 @@ import traceback
 from typing import Any, NoReturn
 
 from mapreduce.worker.slot_parent import ended_children
-from mapreduce.worker.start import prepare_to_fork, run_worker
+from mapreduce.worker.start import EXIT_SIGNAL, prepare_to_fork, run_worker
 
 
 def run_fork_server() -> int:
@@ -37,7 +37,7 @@ def run_fork_server() -> int:
             workers[os.fork() or _become_worker(request)] = request["worker"]
         elif "terminate" in request:
             for pid in workers:
-                os.kill(pid, signal.SIGTERM)
+                os.kill(pid, EXIT_SIGNAL)
             # Now only the workers hold the pipe, so it ends when they have.
             for descriptor in (exits, sys.stdout.fileno()):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)

@@ -89,6 +89,11 @@ class JobView:
         return is_below or path in self.manifest_paths
 
     @cached_property
+    def output_node(self) -> str:
+        """The only node that mounts the output, if there is just one."""
+        return unpack(Path(self.job_plan_file).read_bytes(), JobPlan).output_node
+
+    @cached_property
     def planned_paths(self) -> set[str]:
         paths: set[str] = set()
         if self.job_plan_file:

@@ -11,6 +11,7 @@ import msgspec
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Hello, Orders, Report
 from mapreduce.worker.agent import Agent
+from mapreduce.worker.departure import Departure
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import RefusedError
 
@@ -26,7 +27,10 @@ Call = grpc.aio.StreamStreamCall[bytes, bytes]
 
 
 class MasterStream:
-    def __init__(self, identity: WorkerIdentity, agent: Agent, address: str) -> None:
+    def __init__(
+        self, identity: WorkerIdentity, agent: Agent, departure: Departure, address: str
+    ) -> None:
+        self._departure = departure
         self._identity, self._agent, self._address = identity, agent, address
         self._highest_epoch = 0
         self._last_tried = ""
@@ -86,9 +90,10 @@ class MasterStream:
                     if orders.job_update is not None:
                         self._highest_epoch = max(self._highest_epoch, orders.job_update.epoch)
                     await self._agent.apply(orders, fetch_plan, first=first)
-                    first = False
+                    first, self._departure.has_master = False, True
             finally:
                 reporter.cancel()
+                self._departure.has_master = False
 
     async def _keep_reporting(self, call: Call) -> None:
         agent, settings = self._agent, self._identity.settings
@@ -99,6 +104,7 @@ class MasterStream:
             settings.slots,
             settings.writes_output,
             self._highest_epoch,
+            reads_bundles=True,
         )
         agent.unreported = [result.finished for result in agent.finished.by_attempt.values()]
         agent.permits.begin_stream()
@@ -122,6 +128,7 @@ class MasterStream:
         open_slots = sum(slot.is_open for slot in agent.slots)
         if agent.unreported:
             return Report(finished=kept, complete=False, open_slots=open_slots)
+        given_back, agent.given_back = agent.given_back, []
         return Report(
             agent.running(),
             kept,
@@ -129,4 +136,7 @@ class MasterStream:
             open_slots=open_slots,
             exit_timed_out=any(slot.exit_timed_out for slot in agent.slots),
             permit_requests=agent.permits.take_requests(time.monotonic()),
+            leaving=agent.leaving.is_set(),
+            given_back=given_back,
+            hand_overs=self._departure.bundles.hand_overs(),
         )

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 from collections.abc import Awaitable, Callable, Iterator
 
 import grpc
@@ -12,6 +11,7 @@ from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.output.kept_slices import SliceFolder
 from mapreduce.output.output_folder import OutputFolder
 from mapreduce.protocol import channels
+from mapreduce.protocol.bundles import BundleFile
 from mapreduce.protocol.channels import Context
 from mapreduce.protocol.intermediates import FetchRequest, Frame, LinkedSegment, SegmentEntry
 from mapreduce.protocol.known_columns import KnownColumn
@@ -21,12 +21,14 @@ from mapreduce.storage import Storage
 from mapreduce.worker.finished_attempts import FinishedAttempts
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
+from mapreduce.worker.stored_output import StoredOutput
 
 FRAME_BYTES = 2**20
 ENTRIES_PER_FRAME = 4096
 LONGEST_READ = 32 * 2**20
 KEEPALIVE = 0.5
 
+_Request = ListRequest | ReadRequest | KeptRequest | BundleFile
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -35,11 +37,12 @@ class PeerService:
         self,
         identity: WorkerIdentity,
         finished: FinishedAttempts,
+        stored: StoredOutput,
         view: Callable[[], JobView | None],
         lend: Callable[[HelpRequest], Awaitable[HelpReply]],
     ) -> None:
         self._identity, self._finished, self._view = identity, finished, view
-        self._lend = lend
+        self._stored, self._lend = stored, lend
         self._listed: set[str] = set()
 
     async def start(self) -> str:
@@ -100,7 +103,7 @@ class PeerService:
                     continue
                 position, end = start, start + entry.length
                 while position < end:
-                    chunk = _read(output.path, position, min(end - position, FRAME_BYTES))
+                    chunk = output.read(position, min(end - position, FRAME_BYTES))
                     if not chunk:
                         yield Frame(memoryview(b""), [], cursor, damaged_map=attempt.index)
                         return
@@ -123,7 +126,7 @@ class PeerService:
 
     async def _input(self, message: bytes, context: Context) -> bytes:
         view = await self._admit(context)
-        request = msgspec.msgpack.decode(message, type=ListRequest | ReadRequest | KeptRequest)
+        request = msgspec.msgpack.decode(message, type=_Request)
         try:
             reply = await asyncio.to_thread(self._answer, view, request)
         except (JobError, InfrastructureError, OSError) as error:
@@ -131,7 +134,10 @@ class PeerService:
             reply = Reply(error=text, fatal=isinstance(error, JobError))
         return _encode(reply)
 
-    def _answer(self, view: JobView, request: ListRequest | ReadRequest | KeptRequest) -> Reply:
+    def _answer(self, view: JobView, request: _Request) -> Reply:
+        if isinstance(request, BundleFile):
+            self._stored.write(request)
+            return Reply()
         mounts, node = self._identity.settings.mounts, self._identity.node
         storage = Storage(mounts, node, stamps=bool(view.spec.cache))
         if isinstance(request, KeptRequest):
@@ -155,12 +161,3 @@ class PeerService:
         output = str(view.spec.locate(view.spec.output.path)).rstrip("/")
         folder = f"{output}/_temporary/{self._identity.settings.job.uid}/"
         return path.startswith(folder) and ".." not in path.split("/")
-
-
-def _read(path: str, offset: int, length: int) -> bytes:
-    """Empty when the file is gone or cut short."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return os.pread(file.fileno(), length, offset)
-    except OSError:
-        return b""

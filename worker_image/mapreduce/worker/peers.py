@@ -6,6 +6,7 @@ import grpc
 import msgspec
 
 from mapreduce.protocol import channels
+from mapreduce.protocol.bundles import BundleFile
 from mapreduce.protocol.control import Peer
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import HelpReply, HelpRequest
@@ -41,7 +42,7 @@ class Peers:
             self._channels[peer] = channels.dial(peer.address, self._identity.tls, name)
         return self._channels[peer]
 
-    async def relay(self, request: ListRequest | ReadRequest | KeptRequest) -> Reply:
+    async def relay(self, request: ListRequest | ReadRequest | KeptRequest | BundleFile) -> Reply:
         """Ask a worker on a node that has the input, and failing that, another."""
         nodes: tuple[str, ...]
         if isinstance(request, ListRequest):
@@ -50,6 +51,9 @@ class Peers:
             nodes, what = (request.node,), "the output folder"
             size = sum(map(len, request.outcomes.values()))
             timeout = self.worker_timeout + size / SLOWEST_READ_RATE
+        elif isinstance(request, BundleFile):
+            nodes, what = (request.node,), "the output folder"
+            timeout = self.worker_timeout + len(request.data) / SLOWEST_READ_RATE
         else:
             nodes, what = request.file.nodes, request.file.path
             timeout = self.worker_timeout + request.length / SLOWEST_READ_RATE

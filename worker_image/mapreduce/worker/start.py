@@ -20,12 +20,15 @@ from mapreduce.spec import Input, JobSpec, Step
 from mapreduce.storage import Storage
 from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce.worker.agent import Agent
+from mapreduce.worker.departure import Departure
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import RefusedError
 from mapreduce.worker.master_stream import MasterStream
 from mapreduce.worker.slot_parent import fork_slot_parents
 
 TERMINATION_LOG = Path("/dev/termination-log")
+EXIT_SIGNAL = signal.SIGUSR1
+"""Says that the worker's scratch folder will outlive it, so it need hand over nothing."""
 
 
 def _settings() -> WorkerSettings:
@@ -56,11 +59,17 @@ def run_worker() -> int:
         agent = Agent(identity, parents)
         async with asyncio.TaskGroup() as tasks:
             address = await agent.start(tasks)
-            stream = tasks.create_task(MasterStream(identity, agent, address).run())
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stream.cancel)
-            await asyncio.wait([stream])
-            await agent.end_slots()
-            _exit(128 + signal.SIGTERM if stream.cancelled() else 0)
+            departure, loop = Departure(agent, settings), asyncio.get_running_loop()
+            stream = tasks.create_task(MasterStream(identity, agent, departure, address).run())
+            leaving = tasks.create_task(departure.run())
+            loop.add_signal_handler(signal.SIGTERM, departure.take_notice)
+            loop.add_signal_handler(EXIT_SIGNAL, stream.cancel)
+            await asyncio.wait([stream, leaving], return_when=asyncio.FIRST_COMPLETED)
+            is_dismissed = stream.done() and not stream.cancelled()
+            stream.cancel()
+            leaving.cancel()
+            await asyncio.gather(agent.end_slots(), asyncio.wait([leaving]))
+            _exit(0 if is_dismissed else 128 + signal.SIGTERM)
 
     try:
         asyncio.run(work())

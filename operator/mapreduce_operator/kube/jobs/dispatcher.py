@@ -61,6 +61,8 @@ class JobDispatcher:
 
 
 async def _end(controller: JobController, running: asyncio.Task[None]) -> None:
+    if controller.platform:
+        controller.platform.driver.dismiss_workers()
     running.cancel()
     await asyncio.wait([running])
     await controller.end()

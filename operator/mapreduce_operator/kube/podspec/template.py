@@ -4,6 +4,7 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
+from mapreduce.protocol.settings import GRACE_SECONDS
 from mapreduce.spec import JobSpec, Workers
 from mapreduce_operator.api.labels import WORKER_CONTAINER
 from mapreduce_operator.kube.apiserver.objects import Json
@@ -22,7 +23,7 @@ _MERGE_KEYS = {
 _RESTRICTED_POD = {
     "automountServiceAccountToken": False,
     "enableServiceLinks": False,
-    "terminationGracePeriodSeconds": 5,
+    "terminationGracePeriodSeconds": GRACE_SECONDS,
     "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
 }
 # The cluster autoscaler would otherwise keep every node that has a worker, for its `emptyDir`.

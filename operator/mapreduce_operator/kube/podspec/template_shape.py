@@ -100,6 +100,7 @@ class _PodSpec(_Part):
     tolerations: list[Json] | None = None
     affinity: _Affinities | None = None
     priority_class_name: str | None = None
+    termination_grace_period_seconds: int | None = None
 
 
 class _Metadata(Model):

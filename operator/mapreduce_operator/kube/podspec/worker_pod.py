@@ -146,6 +146,7 @@ class PodBuilder:
             tls_folder=tls,
             memory_limit=int(_amount(worker, "limits", "memory")),
             cores=_amount(worker, "limits", "cpu") or _amount(worker, "requests", "cpu"),
+            grace_seconds=self.template["spec"]["terminationGracePeriodSeconds"],
         )
 
 

@@ -29,10 +29,14 @@ class WorkerPod:
     """Its node's kubelet has reported on it."""
     running: bool = False
     deleting: bool = False
+    has_notice: bool = False
+    """It was deleted with a grace period, in which a running worker hands over its work."""
     ending: str = ""
     """How it ended, if it has."""
     evicted: bool = False
     """It was taken away, through no fault of the job's."""
+    overused: bool = False
+    """It was evicted for what the worker used."""
     lifetime: float | None = None
     """How long the worker ran, if it ended by itself and was not deleted or evicted."""
     queue: str = ""
@@ -62,7 +66,11 @@ class WorkerPod:
         except msgspec.DecodeError:
             # Anyone can label a pod as a worker, and that must not stop the watch.
             placed = Placement()
-        node = body["spec"].get("nodeName", "")
+        node, overused = body["spec"].get("nodeName", ""), _used_too_much(status, disruption)
+        running = "running" in states.get(WORKER_CONTAINER, {})
+        has_notice = bool(metadata.get("deletionGracePeriodSeconds"))
+        if has_notice and running and status.get("phase") == "Running":
+            ending = ""
         if node in placed.excluded:
             ending, lifetime = f"was placed on {node}, which it had to keep off", None
         return cls(
@@ -74,10 +82,12 @@ class WorkerPod:
             placement=placed,
             node=node,
             acknowledged="startTime" in status,
-            running="running" in states.get(WORKER_CONTAINER, {}),
+            running=running,
             deleting="deletionTimestamp" in metadata,
+            has_notice=has_notice,
             ending=ending[:_LONGEST_ENDING],
-            evicted=bool(ending) and lifetime is None and not _used_too_much(status, disruption),
+            evicted=bool(ending) and lifetime is None and not overused,
+            overused=overused,
             lifetime=lifetime,
             queue=_queue(body),
             unschedulable=scheduled.get("message", "") if tried else "",

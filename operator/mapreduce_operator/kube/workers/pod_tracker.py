@@ -33,7 +33,9 @@ class PodTracker:
         self._kubelets_heard = kubelets_heard
         self.backoff = StartBackoff()
         self.live: list[WorkerPod] = []
-        """Neither ended nor dismissed."""
+        """Neither ended, dismissed nor leaving."""
+        self.leaving: list[WorkerPod] = []
+        self.asked_to_leave: Collection[str] = ()
         self.unwanted: list[WorkerPod] = []
         self.endings: dict[str, WorkerPod] = {}
         """Each worker's pod, as it was when it was first seen to have ended."""
@@ -55,7 +57,9 @@ class PodTracker:
                 del self.endings[next(iter(self.endings))]
             if (start := pod.ending.find(OUTDATED)) >= 0:
                 self.outdated[pod.epoch] = Obstacle("WorkerVersion", pod.ending[start:])
-            told_to_exit = pod.worker in dismissed and pod.ending.startswith("exited with code 0")
+            told_to_exit = pod.worker in self.asked_to_leave or (
+                pod.worker in dismissed and pod.ending.startswith("exited with code 0")
+            )
             if pod.lifetime is not None and pod.lifetime < STEADY_SECONDS and not told_to_exit:
                 self.backoff.failed_to_start(created, now, f"{pod.name} {pod.ending}")
 
@@ -64,11 +68,12 @@ class PodTracker:
         self._first_seen = {pod.uid: self._first_seen.get(pod.uid, now) for pod in pods}
         states = [(pod.uid, _state(pod)) for pod in pods]
         self._since = {state: self._since.get(state, now) for state in states}
-        self.live, self.unwanted = [], []
+        self.live, self.leaving, self.unwanted = [], [], []
         for pod in pods:
             self.observe(pod, dismissed, now)
             over = pod.worker in self.endings or pod.worker in dismissed
-            (self.unwanted if over else self.live).append(pod)
+            is_leaving = pod.has_notice or pod.worker in self.asked_to_leave
+            (self.unwanted if over else self.leaving if is_leaving else self.live).append(pod)
             if pod.running and not over and self.age(pod) >= STEADY_SECONDS:
                 self.backoff.ran_steadily(self._first_seen[pod.uid])
 
@@ -109,7 +114,7 @@ class PodTracker:
         return JobNodes(
             locations,
             pods=Counter(pod.target_node for pod in self.live if pod.target_node),
-            serving=frozenset(pod.node for pod in self.live if pod.running),
+            serving=frozenset(pod.node for pod in self.live + self.leaving if pod.running),
             usable=frozenset(usable - silent),
             avoided=demand.avoided_nodes | silent,
             full=frozenset(self._full),
@@ -152,6 +157,7 @@ class PodTracker:
     def obstacles(self, nodes: JobNodes) -> Iterator[Obstacle]:
         if dying := self.backoff.obstacle:
             yield dying
+        unschedulable = {pod.uid for pod in self.unschedulable()}
         unusable = nodes.locations.data_nodes - nodes.usable - nodes.serving
         for pod in self.waiting:
             if pod.start_error:
@@ -161,7 +167,7 @@ class PodTracker:
                     yield _node_unavailable(nodes.locations, pod.target_node)
             elif _state(pod) == "scheduled" and pod.node not in nodes.usable:
                 yield Obstacle("NodeUnavailable", f"the node {pod.node} does not start its pods")
-            elif pod.unschedulable and self.age(pod) >= GRACE_SECONDS:
+            elif pod.uid in unschedulable:
                 yield Obstacle("Unschedulable", f"a worker cannot be placed: {pod.unschedulable}")
 
     def _needs_new_node(self, pod: WorkerPod, nodes_with_room: Collection[str]) -> bool:
@@ -177,6 +183,8 @@ class PodTracker:
         return _state(pod) == "scheduled" and min(self.age(pod), quiet) >= KUBELET_SILENCE_SECONDS
 
     def unschedulable(self) -> list[WorkerPod]:
+        if any(pod.has_notice for pod in self.leaving):
+            return []  # They may only be waiting for its room.
         return [pod for pod in self.live if pod.unschedulable and self.age(pod) >= GRACE_SECONDS]
 
 

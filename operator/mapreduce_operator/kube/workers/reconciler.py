@@ -69,7 +69,7 @@ class WorkerReconciler:
     def follow(self, demand: Demand) -> None:
         if demand.kind != self.demand.kind:
             self._tracker.forget_full_nodes()
-        self.demand = demand
+        self.demand, self._tracker.asked_to_leave = demand, demand.leaving
         self.wake.set()
 
     @property
@@ -112,7 +112,7 @@ class WorkerReconciler:
         # The first report may have changed the demand.
         nodes = self._report_pods()
         tracker = self._tracker
-        unwanted = tracker.unwanted + (tracker.live if self.demand.count == 0 else [])
+        unwanted = tracker.unwanted + ([] if self.demand.count else tracker.live + tracker.leaving)
         if nodes is not None and self.demand.count:
             required = required_nodes(nodes, self._count)
             surplus = tracker.surplus(self._count, nodes, required)
@@ -172,9 +172,9 @@ class WorkerReconciler:
         kind = self.demand.kind
         tracker.update(cluster.pods.owned_by(*self._job), self.demand.dismissed, time.monotonic())
         all_nodes = cluster.nodes.all()
-        present = [
-            pod for pod in tracker.live + tracker.unwanted if pod.worker not in tracker.endings
-        ]
+        pods = tracker.live + tracker.leaving + tracker.unwanted
+        present = [pod for pod in pods if pod.worker not in tracker.endings]
+        known = (*pods, *tracker.endings.values())
         seen = Observation(
             topology=self._discovery.topology,
             started=frozenset(pod.worker for pod in present if pod.running),
@@ -185,6 +185,8 @@ class WorkerReconciler:
             one_worker_only=bool(locations and locations.single_pod_claims),
             gone={name: pod.ending for name, pod in tracker.endings.items()},
             evicted=frozenset(name for name, pod in tracker.endings.items() if pod.evicted),
+            overused=frozenset(name for name, pod in tracker.endings.items() if pod.overused),
+            leaving=frozenset(pod.worker for pod in known if pod.has_notice),
             zones={node.name: node.zone for node in all_nodes if node.zone},
         )
         obstacles = [*self._discovery.obstacles, self._creator.obstacle, self._api_obstacle]

@@ -15,12 +15,20 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.environments import CACHE, REQUIREMENTS, ROOT, compile_bytecode, peers_python
+from benchmarks.engines import PEER_MODULES
+from benchmarks.environments import (
+    CACHE,
+    REQUIREMENTS,
+    ROOT,
+    compile_bytecode,
+    daft_python,
+    peers_python,
+)
 from benchmarks.kind import Cluster
 from benchmarks.report import report
 from benchmarks.results import Case, Results
 from benchmarks.runner import Runner
-from benchmarks.suites import SUITES
+from benchmarks.suites import DAFT, SUITES
 from benchmarks.workloads import WORKLOADS
 from mapreduce.shuffle import COMPILED
 
@@ -104,7 +112,11 @@ def main() -> int:
         )
 
     runner = Runner(results, cache, options.timeout, cluster)
-    peers_python()
+    engines = {case.engine for case in cases}
+    if engines & PEER_MODULES.keys():
+        peers_python()
+    if DAFT in engines:
+        daft_python()
     compile_bytecode()
     for case in cases:
         if case.workload in WORKLOADS:

@@ -1,6 +1,7 @@
 """Seeded input. Each data set is made once for each size, and kept."""
 
 import functools
+import gzip
 import shutil
 import string
 from collections.abc import Callable
@@ -8,9 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet as pq
 from numpy.random import Generator
 
 from benchmarks.jobs.records import PATTERN
@@ -22,6 +26,7 @@ RECORD_BYTES, KEY_BYTES = 100, 10
 VOCABULARY, WORDS_PER_LINE = 200_000, 12
 SMALLEST_LINES = 10
 _BLOCK_LINES = 200_000
+_SENTENCES_PER_DOCUMENT = 24
 _NON_ASCII = "äéñøßабвгдежзαβγδ山川日月人水火木금수"
 
 Lines = Callable[[Generator, int, int], bytes]
@@ -106,8 +111,41 @@ def _orders_jsonl(random: Generator, first: int, count: int) -> bytes:
     )
 
 
+def _documents(random: Generator, first: int, count: int) -> bytes:
+    """About 2 kB each, with a score that is even between 0 and 1."""
+    lengths = random.integers(5, 2 * _SENTENCES_PER_DOCUMENT - 4, count)
+    starts = np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
+    sentences = pc.ascii_capitalize(_sentences(random, starts[-1]))
+    texts = pc.binary_join(pa.ListArray.from_arrays(starts, sentences), ". ").to_pylist()
+    sites, scores = _words(random, count).to_pylist(), random.random(count).round(4).tolist()
+    return msgspec.json.Encoder().encode_lines(
+        {"id": n, "url": f"https://{site}.example/{n}", "lang": "en", "score": score, "text": text}
+        for n, (site, score, text) in enumerate(zip(sites, scores, texts, strict=True), first)
+    )
+
+
 def _numbers(random: Generator, first: int, count: int) -> bytes:
     return b"".join(b"%06d\n" % number for number in range(first, first + count))
+
+
+def _as_gzip(files: list[Path]) -> None:
+    for file in files:
+        Path(f"{file}.gz").write_bytes(gzip.compress(file.read_bytes(), 6, mtime=0))
+
+
+def _as_one_gzip(files: list[Path]) -> None:
+    with gzip.GzipFile(f"{files[0]}.gz", "wb", 6, mtime=0) as archive:
+        archive.writelines(file.read_bytes() for file in files)
+
+
+def _as_one_zstd(files: list[Path]) -> None:
+    with pa.CompressedOutputStream(f"{files[0]}.zst", "zstd") as archive:
+        archive.writelines(file.read_bytes() for file in files)
+
+
+def _as_parquet(files: list[Path]) -> None:
+    for file in files:
+        pq.write_table(pyarrow.csv.read_csv(file), file.with_suffix(".parquet"))
 
 
 @dataclass(frozen=True)
@@ -117,6 +155,8 @@ class Dataset:
     files: int = 8
     extension: str = ".txt"
     header: bytes = b""
+    store: Callable[[list[Path]], None] | None = None
+    """Writes the files again in another form, which takes their place."""
 
     def lines_at(self, size: float) -> int:
         return max(SMALLEST_LINES, round(self.lines * size))
@@ -133,6 +173,10 @@ DATASETS = {
     "many-records": Dataset(_records, 1000 * MB // RECORD_BYTES, files=16),
     "orders-csv": Dataset(_orders_csv, 4_000_000, 8, ".csv", _CSV_HEADER),
     "orders-jsonl": Dataset(_orders_jsonl, 4_000_000, 8, ".jsonl"),
+    "orders-parquet": Dataset(_orders_csv, 4_000_000, 8, ".csv", _CSV_HEADER, _as_parquet),
+    "documents": Dataset(_documents, 200_000, 16, ".jsonl", store=_as_gzip),
+    "documents-one-gzip": Dataset(_documents, 200_000, 16, ".jsonl", store=_as_one_gzip),
+    "documents-one-zstd": Dataset(_documents, 200_000, 16, ".jsonl", store=_as_one_zstd),
     "numbers": Dataset(_numbers, 2000, files=1),
 }
 
@@ -155,4 +199,8 @@ def prepare(name: str, size: float, cache: Path) -> Path:
             file.write(dataset.header)
             for first in range(start, end, _BLOCK_LINES):
                 file.write(dataset.make(random, first, min(_BLOCK_LINES, end - first)))
+    if dataset.store:
+        dataset.store(made := sorted(partial.iterdir()))
+        for path in made:
+            path.unlink()
     return partial.rename(folder)

@@ -7,7 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import suites
-from benchmarks.environments import HERE, MAPREDUCE, peer_variables, peers_python, variables
+from benchmarks.environments import (
+    HERE,
+    MAPREDUCE,
+    daft_python,
+    peer_variables,
+    peers_python,
+    script_variables,
+    variables,
+)
 from benchmarks.peers.arguments import CORES
 from benchmarks.results import Case
 from benchmarks.workloads import BUILTINS, STREAMING, WORKLOADS, Workload
@@ -48,6 +56,8 @@ def job_spec(case: Case, source: Path | str, output: Path | str) -> dict[str, An
         step["mapper"]["batchSize"] = BATCH_ROWS
     if workload.order == "total":
         step["partitioner"] = {"builtin": "range"}
+    if workload.output != "text":
+        spec["output"]["format"] = workload.output
     if workload.partitions:
         step["partitions"] = workload.partitions
     if workload.split_size:
@@ -90,15 +100,21 @@ def command_for(
     case: Case, source: Path, output: Path, scratch: Path
 ) -> tuple[list[str], dict[str, str]]:
     """The command and its environment."""
+    arguments = [case.workload, str(source), str(output)]
     if module := PEER_MODULES.get(case.engine):
         program = [peers_python(), "-m", f"benchmarks.peers.{module}"]
-        return [*program, case.workload, str(source), str(output)], peer_variables(scratch)
+        return [*program, *arguments], peer_variables(scratch)
+    if case.engine == suites.DAFT:
+        program = [daft_python(), "-m", "benchmarks.peers.daft_frames"]
+        return [*program, *arguments], script_variables(scratch)
+    if case.engine == suites.PLAIN:
+        return [sys.executable, "-m", "benchmarks.plain", *arguments], script_variables(scratch)
     if case.engine in (suites.FLOOR, suites.BATCH_FLOOR):
         floor = [sys.executable, "-m", "benchmarks.floor", case.workload, str(source)]
         rows = [str(BATCH_ROWS)] if case.engine == suites.BATCH_FLOOR else []
-        return [*floor, str(case.workers or CORES), *rows], peer_variables(scratch)
+        return [*floor, str(case.workers or CORES), *rows], script_variables(scratch)
     if case.engine == suites.PIPELINE:
-        script = JOBS / f"{case.workload}_pipeline.py"
+        script = JOBS / WORKLOADS[case.workload].pipeline
         return [sys.executable, str(script), str(source), str(output)], variables(scratch)
     if case.engine == suites.HADOOP:
         return _hadoop(WORKLOADS[case.workload], source, output, scratch), variables(scratch)

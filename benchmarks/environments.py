@@ -28,6 +28,11 @@ def peers_python(folder: Path = ROOT / ".venv-benchmarks", pins: Path = REQUIREM
     return str(python)
 
 
+def daft_python() -> str:
+    """Daft needs an older pyarrow than the other peers have, so it is among the costly records'."""
+    return peers_python(CACHE / "costly-peers", HERE / "costly/requirements.txt")
+
+
 def compile_bytecode() -> None:
     """As an install does. An editable one may otherwise compile its source at every start."""
     for folder in ("operator", "worker_image", "benchmarks"):
@@ -49,9 +54,12 @@ def variables(scratch: Path) -> dict[str, str]:
     }
 
 
+def script_variables(scratch: Path) -> dict[str, str]:
+    return variables(scratch) | {"PYTHONPATH": str(ROOT)}
+
+
 def peer_variables(scratch: Path) -> dict[str, str]:
-    return variables(scratch) | {
-        "PYTHONPATH": str(ROOT),
+    return script_variables(scratch) | {
         "PYSPARK_PYTHON": peers_python(),
         "RAY_TMPDIR": str(scratch),
     }

@@ -4,7 +4,9 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import numpy as np
+import pyarrow.parquet as pq
 
 from benchmarks.datasets import KEY_BYTES, RECORD_BYTES
 from benchmarks.workloads import Workload
@@ -21,6 +23,11 @@ def _parts(folder: Path) -> list[Path]:
 
 
 def _blocks(part: Path) -> Iterator[bytes]:
+    """Whole lines. A row of Parquet is a line of JSON."""
+    if part.suffix == ".parquet":
+        encode = msgspec.json.Encoder().encode_lines
+        yield from (encode(rows.to_pylist()) for rows in pq.ParquetFile(part).iter_batches(1024))
+        return
     with open(part, "rb") as file:
         while block := file.read(_BLOCK_BYTES):
             yield block + file.readline()

@@ -38,6 +38,8 @@ class Sample:
     worker_mib: float = 0
     digest: str = ""
     error: str = ""
+    idle_share: float = 0
+    """Of the least busy worker. 0 if it is not known."""
 
 
 @dataclass

@@ -11,11 +11,13 @@ from pathlib import Path
 
 from benchmarks import datasets, outputs, suites
 from benchmarks.engines import command_for
+from benchmarks.idle import idle_share_of_run
 from benchmarks.interchange import check_spark_reads
 from benchmarks.kind import Cluster
 from benchmarks.measure import CommandError, isolated, measure
+from benchmarks.peers.arguments import CORES
 from benchmarks.results import Case, Results, Sample
-from benchmarks.workloads import WORKLOADS
+from benchmarks.workloads import ROWS, WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -62,11 +64,13 @@ class Runner:
         _read_into_page_cache(source)
         command, environment = command_for(case, source, output, scratch)
         usage = measure(isolated(command), scratch, environment, self.timeout)
-        if case.engine in (suites.FLOOR, suites.BATCH_FLOOR):
+        only_reads = case.engine == suites.PLAIN and case.workload in ROWS
+        if only_reads or case.engine in (suites.FLOOR, suites.BATCH_FLOOR):
             return Sample(case, usage.seconds, usage.peak_mib)
         digest = outputs.check(WORKLOADS[case.workload], source, output)
         worker_mib = usage.worker_mib if case.engine in (suites.OURS, suites.BATCHES) else 0
-        return Sample(case, usage.seconds, usage.peak_mib, worker_mib, digest)
+        idle = idle_share_of_run(scratch / "home", case.workers or CORES)
+        return Sample(case, usage.seconds, usage.peak_mib, worker_mib, digest, idle_share=idle)
 
 
 def _start_python() -> float:

@@ -1,14 +1,15 @@
 """Which engine runs which workload, suite by suite."""
 
 from benchmarks.results import Case
-from benchmarks.workloads import CLIFFS, EMPTY_TASKS, MAIN, STREAMING
+from benchmarks.workloads import CLIFFS, DOCUMENTS, EMPTY_TASKS, MAIN, ROWS, STREAMING
 
 OURS, BATCHES = "mapreduce", "mapreduce, batches"
 PIPELINE = "mapreduce, pipeline"
 RDD, DATAFRAME, DASK = "PySpark RDD", "PySpark DataFrame", "Dask"
 RAY, DUCKDB, HADOOP = "Ray Data", "DuckDB", "Hadoop Streaming"
 FLOOR, BATCH_FLOOR = "the mapper alone", "the batch mapper alone"
-PYTHON_PEERS = (RDD, DASK, RAY)
+DAFT, PLAIN = "Daft", "plain processes"
+PYTHON_PEERS = (RDD, DASK, RAY, DAFT)
 MAIN_ENGINES = (OURS, *PYTHON_PEERS, DATAFRAME, DUCKDB)
 BATCH_WORKLOADS = ("wordcount", "grep", "sort")
 GROWING = ("wordcount", "sort")
@@ -21,6 +22,14 @@ KIND_INDEXED = Case("Indexed Job", "30 tasks on kind")
 KIND_TASK_COUNTS = {KIND_SMALL: 1, KIND_POD: 1, KIND_TASKS: 1000, KIND_INDEXED: 30}
 
 SUITES: dict[str, list[Case]] = {
+    "documents": [
+        *(Case(engine, name) for name in DOCUMENTS for engine in (OURS, DAFT)),
+        *(Case(engine, "documents") for engine in (PIPELINE, PLAIN)),
+    ],
+    "rows": [
+        *(Case(engine, name) for name in ROWS for engine in (OURS, PLAIN, DAFT)),
+        Case(PIPELINE, "parquet-rows"),
+    ],
     "workloads": [
         *(Case(engine, "wordcount", 0) for engine in MAIN_ENGINES),
         Case(DASK, "sort", 0),  # It starts another scheduler.

@@ -8,7 +8,7 @@ from benchmarks import suites
 from benchmarks.datasets import DATASETS
 from benchmarks.results import Case, Results
 from benchmarks.suites import OURS
-from benchmarks.workloads import CLIFFS, EMPTY_TASKS, STREAMING
+from benchmarks.workloads import CLIFFS, DOCUMENTS, EMPTY_TASKS, ROWS, STREAMING
 
 Figure = Callable[[Case], float | None]
 
@@ -77,6 +77,30 @@ def _speed(results: Results) -> Iterator[Target]:
     yield from (_faster(results, workload, suites.HADOOP, 2) for workload in STREAMING)
 
 
+def _rows(results: Results) -> Iterator[Target]:
+    def over(case: Case, other: Case, name: str, limit: float) -> Target:
+        value = _divide(results.median(case), results.median(other))
+        job = case.workload + " as a pipeline" * (case.engine == suites.PIPELINE)
+        return Target(f"{job}: times {name} time", "at most", limit, value)
+
+    def over_plain(case: Case, limit: float) -> Target:
+        return over(case, Case(suites.PLAIN, case.workload), "the plain processes'", limit)
+
+    many, *single = (Case(OURS, name) for name in DOCUMENTS)
+    yield over_plain(many, 1.1)
+    yield from (over(case, many, "the 16 files'", 1.3) for case in single)
+    for case in (many, *single):
+        ratio = _divide(results.median(Case(suites.DAFT, case.workload)), results.median(case))
+        limit = 1.6 if case == many else 1
+        yield Target(f"{case.workload}: times as fast as Daft", "at least", limit, ratio)
+    yield from (over_plain(Case(OURS, name), 1.5) for name in ROWS)
+    for name in ("documents", "parquet-rows"):
+        yield over_plain(Case(suites.PIPELINE, name), 1.5)
+    for name in (*DOCUMENTS, *ROWS):
+        share = results.median(Case(OURS, name), "idle_share") or None
+        yield Target(f"{name}: the share of the job that a worker is idle", "at most", 0.05, share)
+
+
 def _small_jobs(results: Results) -> Iterator[Target]:
     trivial, _ = _ratios(results, Case(OURS, "wordcount", 0), Case(suites.DASK, "wordcount", 0))
     yield Target("a trivial job: times Dask's time", "at most", 1.5, trivial)
@@ -112,4 +136,4 @@ def _growth(results: Results) -> Iterator[Target]:
 
 
 def targets(results: Results) -> list[Target]:
-    return [*_speed(results), *_small_jobs(results), *_growth(results)]
+    return [*_rows(results), *_speed(results), *_small_jobs(results), *_growth(results)]

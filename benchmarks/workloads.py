@@ -1,4 +1,4 @@
-"""The jobs that are measured. Every engine writes a job's result as the same lines of text."""
+"""The jobs that are measured. Every engine writes a job's result as the same lines or rows."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -18,16 +18,29 @@ class Workload:
     order: Literal["none", "each part", "total"] = "none"
     copies_input: bool = False
     """The output holds exactly the input's lines."""
+    output: Literal["text", "parquet"] = "text"
+    pipeline: str = ""
+    """The script in `jobs/` that does the same."""
 
 
 MAIN = {
-    "wordcount": Workload("text", "words"),
+    "wordcount": Workload("text", "words", pipeline="wordcount_pipeline.py"),
     "grep": Workload("many-records", "matches", None),
     "sort": Workload(
         "records", "key_and_rest", "identity", partitions=4, order="total", copies_input=True
     ),
     "index": Workload("numbered", "postings", "count_distinct"),
 }
+DOCUMENTS = {
+    name: Workload(name, "good_documents", None, output="parquet", pipeline="documents_pipeline.py")
+    for name in ("documents", "documents-one-gzip", "documents-one-zstd")
+}
+ROWS = {
+    f"{format}-rows": Workload(
+        f"orders-{format}", "large_orders", None, output="parquet", pipeline="orders_pipeline.py"
+    )
+    for format in ("parquet", "csv")
+} | {"parquet-sum": Workload("orders-parquet", "spending")}
 CLIFFS = {
     "tuple-keys": Workload("short-text", "bigrams"),
     "dict-values": Workload("short-numbered", "places", "last_place"),
@@ -55,4 +68,4 @@ STREAMING = {
         "records", "cat", "cat", partitions=4, order="each part", copies_input=True
     ),
 }
-WORKLOADS = MAIN | CLIFFS | EMPTY_TASKS | STREAMING
+WORKLOADS = MAIN | DOCUMENTS | ROWS | CLIFFS | EMPTY_TASKS | STREAMING

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any
 
 Pairs = Iterator[tuple[Any, Any]]
+Row = dict[str, Any]
 
 PATTERN = "xyz"
 URL_START = "https://www.example.com/catalogue/2025/products/by-name/"
@@ -86,9 +87,38 @@ def mixed_keys(_: Any, line: str) -> Pairs:
             yield (word, kind), 1
 
 
-def spending(_: Any, order: dict[str, Any]) -> Pairs:
+def spending(_: Any, order: Row) -> Pairs:
     yield order["customer"], int(order["quantity"]) * int(order["cents"])
 
 
 def line_as_key(_: Any, line: str) -> Pairs:
     yield line, None
+
+
+def is_good(document: Row) -> bool:
+    return bool(document["score"] >= 0.2)
+
+
+def clean(document: Row) -> Row:
+    text = document["text"].lower()
+    return {"id": document["id"], "url": document["url"], "text": text, "length": len(text)}
+
+
+def good_documents(_: Any, document: Row) -> Pairs:
+    if is_good(document):
+        yield None, clean(document)
+
+
+def with_total(order: Row) -> Row:
+    total = int(order["quantity"]) * int(order["cents"])
+    return {"customer": order["customer"], "product": order["product"], "total": total}
+
+
+def is_large(order: Row) -> bool:
+    """About one in ten."""
+    return bool(order["total"] >= 550_000)
+
+
+def large_orders(_: Any, order: Row) -> Pairs:
+    if is_large(row := with_total(order)):
+        yield None, row

@@ -2,15 +2,19 @@
 
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from benchmarks import datasets, floor, outputs, runner
+from benchmarks.idle import idle_share
 from benchmarks.measure import CommandError, measure
 from benchmarks.report import report
 from benchmarks.results import Case, Results, Sample
 from benchmarks.suites import OURS, RDD
 from benchmarks.targets import targets
 from benchmarks.workloads import WORKLOADS
+from mapreduce_operator.api.history import Ending, Span
 
 SORT_DAMAGE = {
     "a lost line": (lambda a, b: (a[1:], b), "but the input has"),
@@ -104,3 +108,21 @@ def test_a_continued_run_adds_only_what_is_missing(tmp_path, monkeypatch):
     added = runner.Runner(results, tmp_path, 1).run([quick, slow, failed], repeats=2, budget=10)
     assert [sample.case for sample in added] == [failed, quick, failed]
     assert results.problems() == []
+
+
+def test_parquet_outputs_agree_only_if_their_rows_do(tmp_path):
+    def digest(name, *parts):
+        (folder := tmp_path / name).mkdir()
+        for number, texts in enumerate(parts):
+            pq.write_table(pa.table({"text": texts}), folder / f"{number}.parquet")
+        return outputs.digest(folder)
+
+    assert digest("one", ["a\nb", "c"]) == digest("two", ["c"], ["a\nb"])
+    assert digest("changed", ["a\nb", "C"]) != outputs.digest(tmp_path / "one")
+
+
+def test_the_idle_share_is_that_of_the_least_busy_worker():
+    times = [("a", 0, 100), ("b", 20, 60), ("b", 30, 50), ("b", 70, 90)]
+    spans = [Span(None, *each, Ending.WON, False) for each in times]
+    assert idle_share(spans, workers=2) == pytest.approx(0.4)
+    assert idle_share(spans, workers=3) == 1

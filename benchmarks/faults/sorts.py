@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from mapreduce_operator.api.status import JobStatus
 
@@ -35,35 +36,44 @@ EXPERIMENTS = [
 
 def run_all(folder: Path, task_seconds: float) -> dict[str, tuple[float, JobStatus]]:
     """They run side by side, and so on an equally busy machine."""
-    draw = random.Random(0).randbytes
-    records = [draw(RECORD_BYTES) for _ in range(TASKS * RECORDS_PER_TASK)]
-    (folder / "input").write_bytes(b"".join(records))
+    (folder / "input").write_bytes(b"".join(records()))
     with ThreadPoolExecutor(len(EXPERIMENTS)) as pool:
         runs = {each.name: pool.submit(_run, each, folder, task_seconds) for each in EXPERIMENTS}
     results = {name: run.result() for name, run in runs.items()}
     for name in results:
         parts = sorted((folder / name).glob("part-*"))
-        if b"".join(map(Path.read_bytes, parts)) != b"".join(sorted(records)):
+        if b"".join(map(Path.read_bytes, parts)) != b"".join(sorted(records())):
             raise RuntimeError(f"the output of the {name} run is wrong")
     return results
 
 
-def _run(experiment: Experiment, folder: Path, task_seconds: float) -> tuple[float, JobStatus]:
+def records() -> list[bytes]:
+    draw = random.Random(0).randbytes
+    return [draw(RECORD_BYTES) for _ in range(TASKS * RECORDS_PER_TASK)]
+
+
+def sort_spec(
+    experiment: Experiment, task_seconds: float, source: str, output: str
+) -> dict[str, Any]:
     sizes = {"recordSize": RECORD_BYTES, "keySize": KEY_BYTES}
     split = {"splitSize": RECORD_BYTES * RECORDS_PER_TASK}
     functions = {role: {"function": role} for role in ("mapper", "reducer")}
-    spec = {
+    return {
         "code": {"inline": Path(__file__).with_name("paced_sort.py").read_text()},
         "params": {
             "pause": str(task_seconds / RECORDS_PER_TASK),
             "slowdown": str(experiment.slowdown),
             "fatal-map": str(experiment.fatal_map),
         },
-        "inputs": [{"path": "input", "format": "fixed"} | sizes | split],
+        "inputs": [{"path": source, "format": "fixed"} | sizes | split],
         "steps": [functions | {"partitioner": {"builtin": "range"}, "partitions": TASKS}],
-        "output": {"path": experiment.name, "format": "raw"},
+        "output": {"path": output, "format": "raw"},
         "faults": {"backupTasks": experiment.backups},
     }
+
+
+def _run(experiment: Experiment, folder: Path, task_seconds: float) -> tuple[float, JobStatus]:
+    spec = sort_spec(experiment, task_seconds, "input", experiment.name)
     header = {"apiVersion": "mapreduce.dev/v1", "kind": "MapReduceJob"}
     manifest = folder / f"{experiment.name}.json"
     manifest.write_text(json.dumps(header | {"metadata": {"name": experiment.name}, "spec": spec}))

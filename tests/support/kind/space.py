@@ -68,6 +68,12 @@ class Space(JobFolder):
     def apply(self, *manifests):
         return self.kubectl("apply", "--filename=-", stdin=yaml.safe_dump_all(manifests))
 
+    def evict(self, pod):
+        """As `kubectl drain` and node autoscalers do."""
+        path = f"/api/v1/namespaces/{self.name}/pods/{pod}/eviction"
+        eviction = json.dumps(resource("Eviction", pod, "policy/v1"))
+        self.cluster.kubectl("create", "--raw", path, "--filename=-", stdin=eviction)
+
     def default_paths(self, name):
         return "pvc://data/in", f"pvc://data/out-{name}"
 

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from mapreduce.protocol.work import Counts, TaskKind
 from mapreduce_operator.api.history import Ending, History, Sample, Span, StageSpan
+from mapreduce_operator.api.run_time import last_activity
 from mapreduce_operator.api.status import FailureRecord, JobStatus
 from mapreduce_operator.master.platform_messages import Announcement
 from mapreduce_operator.master.workers import Attempt, Worker
@@ -53,6 +54,10 @@ class HistoryRecorder:
         self._moved = [last.input_bytes, last.shuffled_bytes, last.output_bytes]
         self._span_stride, self._spans_seen = 1, 0
 
+    @property
+    def last_activity(self) -> float:
+        return last_activity(self._history)
+
     def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
         if len(self.announcements) < MAX_ANNOUNCEMENTS or not warning:
             self.announcements.append(Announcement(reason, shorten(message, 1000), warning))
@@ -95,10 +100,11 @@ class HistoryRecorder:
             history.spans = kept
             self._span_stride *= 2 if len(ordinary) > len(notable) else 1
 
-    def record_stage(self, stage: int, step: int, round: int) -> None:
-        """It has lasted until now."""
+    def record_stage(self, stage: int, step: int, round: int, seconds: float) -> None:
+        """It has had these last `seconds`."""
         stages, now = self._history.stages, self._since_origin(self.now)
-        start = stages.pop().start if stages and stages[-1].stage == stage else now
+        is_new = not stages or stages[-1].stage != stage
+        start = self._since_origin(self.now - seconds) if is_new else stages.pop().start
         stages.append(StageSpan(stage, step, round, start, now))
         if len(stages) > MAX_STAGES:
             shown = {span.attempt.stage for span in self._history.spans}

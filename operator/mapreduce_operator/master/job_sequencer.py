@@ -22,7 +22,7 @@ from mapreduce_operator.master.history_recorder import shorten
 from mapreduce_operator.master.job_progress import NOT_SETTLED, JobProgress
 from mapreduce_operator.master.job_state import CONTROL_TASKS, JobState
 from mapreduce_operator.master.stage import Stage
-from mapreduce_operator.master.step_status import step_status
+from mapreduce_operator.master.step_status import heavy_key_warning, step_status, thin_rounds
 
 # Workers take this long to give up on a master that froze, which is not their silence.
 RECONNECT_ALLOWANCE = 5.0
@@ -91,7 +91,8 @@ class JobSequencer:
     def steps(self) -> list[StepStatus]:
         steps = list(self._steps)
         if self.stage is not None:
-            steps[self.progress.step] = step_status(self.step_name, self.progress, self.stage)
+            at, clock = self.progress.step, self._tracker.clock
+            steps[at] = step_status(steps[at], self.spec, self.progress, self.stage, clock)
         return steps
 
     @property
@@ -130,7 +131,10 @@ class JobSequencer:
         return Seal(winners, stage.reduced_digest, self._is_last_stage, *kept)
 
     def check(self, success: Success) -> None:
-        """Refuse a result that takes the job past one of its limits."""
+        """Note a task's first result, and refuse one that takes the job past a limit."""
+        self.progress.add_measures(success)
+        if self.stage and (heavy := heavy_key_warning(self.step_name, self.progress, self.stage)):
+            self.warn("HeavyKey", heavy)
         for message in success.warnings:
             self.warn("TaskWarning", message)
         if problem := excess(self.subtotals, success.counters):
@@ -244,6 +248,7 @@ class JobSequencer:
         if unsettled := progress.unsettled(self.spec, totals.counters):
             raise JobFailedError(NOT_SETTLED, unsettled)
         self._steps, self.stage = self.steps, None
+        thin_rounds(self._steps[progress.step], self.spec)
         self.plans.pop(progress.stage_plan, None)
         progress.seal(self.spec, totals)
         self._move_to(JobState.SUCCEEDED if last else JobState.PLANNING_STAGE)

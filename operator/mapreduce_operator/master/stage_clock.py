@@ -11,27 +11,20 @@ class StageClock:
     def __init__(self, tracker: AttemptTracker) -> None:
         self._tracker = tracker
         self._last = tracker.recorder.now
-        self._was_timed = self._was_busy = False
         self._idle = 0.0
 
-    def count(self, progress: JobProgress) -> None:
-        """Add the time since `look` to what the job was doing then."""
-        tracker, measures = self._tracker, progress.measures
-        elapsed = max(0.0, tracker.recorder.now - self._last)
-        self._last = tracker.recorder.now
-        if not self._was_timed:
+    def count(self, progress: JobProgress, *, is_suspended: bool) -> None:
+        """Add the time since the last message, before this one's results change anything."""
+        tracker, measures, stage = self._tracker, progress.measures, self._tracker.stage
+        elapsed, self._last = max(0.0, tracker.recorder.now - self._last), tracker.recorder.now
+        if is_suspended or progress.state not in _TIMED:
             return
-        self._idle += elapsed
-        # A job that waits must not rewrite its status every second.
-        if self._was_busy or tracker.control_result or any(tracker.attempts()):
-            measures.seconds += self._idle
-            measures.busy_seconds += elapsed if self._was_busy else 0
-            self._idle = 0.0
-            tracker.recorder.record_stage(progress.stage, progress.step, progress.round)
-
-    def look(self, progress: JobProgress, *, is_suspended: bool) -> None:
-        stage, measures = self._tracker.stage, progress.measures
-        self._was_timed = progress.state in _TIMED and not is_suspended
-        self._was_busy = stage is not None and bool(stage.maps.running or stage.reduces.running)
         if stage is not None and stage.maps.done and measures.maps_done_at is None:
             measures.maps_done_at = measures.seconds
+        self._idle += elapsed
+        # A job that waits must not rewrite its status every second.
+        if any(tracker.attempts()):
+            measures.seconds += self._idle
+            measures.busy_seconds += elapsed if stage else 0
+            tracker.recorder.record_stage(progress.stage, progress.step, progress.round, self._idle)
+            self._idle = 0.0

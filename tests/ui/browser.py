@@ -1,5 +1,6 @@
 """Headless Chromium, from PATH. Given both programs, Selenium downloads nothing."""
 
+import contextlib
 import os
 import shutil
 
@@ -54,6 +55,44 @@ class Browser:
             return any(phrase in text for text in self.texts(selector))
 
         wait_until(found, f"{phrase!r} in {selector}")
+
+    def rows(self, selector):
+        """Each as its cells' texts by their column's heading, without the empty ones."""
+        script = """
+            return [...document.querySelectorAll(arguments[0])].map((row) => {
+                const headings = row.closest("table").tHead.rows[0].cells;
+                let column = 0;
+                return [...row.cells].map((cell) => {
+                    const heading = headings[column].textContent;
+                    column += cell.colSpan;
+                    return [heading, cell.textContent.trim()];
+                });
+            });
+        """
+        return [
+            {heading: text for heading, text in row if text and heading == heading.strip()}
+            for row in self.run(script, selector)
+        ]
+
+    def is_in_view(self, element):
+        """All of it, without scrolling."""
+        script = """
+            const [element] = arguments;
+            const { left, right, top, bottom } = element.getBoundingClientRect();
+            const corners = [[left + 6, top + 6], [right - 6, bottom - 6]];
+            return corners.every(([x, y]) => element.contains(document.elementFromPoint(x, y)));
+        """
+        return self.run(script, element)
+
+    @contextlib.contextmanager
+    def screen(self, width, height):
+        """A window cannot be made as narrow as a phone."""
+        size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": False}
+        self.driver.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+        try:
+            yield
+        finally:
+            self.driver.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
 
     def press(self, *keys):
         webdriver.ActionChains(self.driver).send_keys(*keys).perform()

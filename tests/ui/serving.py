@@ -6,6 +6,7 @@ import re
 import subprocess
 from urllib.request import ProxyHandler, Request, build_opener
 
+from mapreduce_operator.local.run_folder import RunFolder
 from tests.support.jobs import MAPREDUCE
 
 
@@ -22,6 +23,12 @@ def serving(*flags, **environment):
             yield re.search(r"(http://\S+)/", process.stdout.readline())[1]
         finally:
             process.terminate()
+
+
+def latest_run(site, name):
+    """The address of its page."""
+    folder = next(each for each in RunFolder.all() if each.path.name.startswith(f"{name}-"))
+    return f"{site}/local/{folder.path.name}/"
 
 
 def fetch(address, **headers):

@@ -1,17 +1,23 @@
 """How far a reader says that it has come."""
 
-import gzip
+import io
 import random
 
 import pytest
 
+from mapreduce.formats.compression import EXTENSIONS, compressing
 from tests.input.harness import planned
 
 
-def test_progress_follows_the_records_of_a_small_gzip_file(tmp_path):
+@pytest.mark.parametrize("name", ["gzip", "zstd", "bzip2", "xz"])
+def test_progress_follows_the_records_of_a_small_archive(tmp_path, name):
     chance = random.Random(0)
     text = "".join(f"{chance.randrange(1000):099}\n" for _ in range(20_000))
-    (reader,) = planned(tmp_path, "a.gz", gzip.compress(text.encode()), splitSize=10**8).readers()
+    with compressing(packed := io.BytesIO(), name) as file:
+        file.write(text.encode())
+    (reader,) = planned(
+        tmp_path, "a" + EXTENSIONS[name], packed.getvalue(), splitSize=10**8
+    ).readers()
     records = 0
     for block in reader.blocks():
         records += len(block)

@@ -18,6 +18,7 @@ _NAMES = {extension: name for name, extension in EXTENSIONS.items() if extension
 }
 _READ_BYTES = 128 * 1024
 _FIRST_BYTES = 16 * 1024
+_HELD_BYTES = 8 << 20
 _GZIP_EXTRA = 4
 _LARGEST_WINDOW_LOG = 31
 """What `zstd --long=31` needs. The library's own limit is 27."""
@@ -51,9 +52,9 @@ def decompressing(file: BinaryIO, name: str) -> BinaryIO:
 
 
 def bytes_ahead(content: BinaryIO) -> int:
-    """What `decompressing` has read from its file and not yet used. Only gzip tells all of it."""
+    """What `decompressing` has read from its file and not yet given the content of."""
     members = getattr(content, "raw", None)
-    return len(members._input) if isinstance(members, Members) else 0
+    return members.bytes_ahead if isinstance(members, Members) else 0
 
 
 def compressing(file: BinaryIO, name: str) -> BinaryIO:
@@ -99,6 +100,9 @@ class Members(io.RawIOBase):
         self._name = name
         self._member: Any = None
         self._input = b""
+        self._output = memoryview(b"")
+        self._taken = 0.0
+        """The input that has become `_output`, or is on its way there."""
         self._position = 0
         self._member_start = 0
         self._began = self._in_bgzip = False
@@ -112,16 +116,26 @@ class Members(io.RawIOBase):
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int:
-        while self._member is not None or self._begin_member():
-            if count := self._decompress(buffer):
-                self._position += count
-                return count
-        return 0
+    @property
+    def bytes_ahead(self) -> int:
+        return len(self._input) + int(self._taken)
 
-    def _decompress(self, buffer: Any) -> int:
+    def readinto(self, buffer: Any) -> int:
+        while not self._output:
+            if self._member is None and not self._begin_member():
+                return 0
+            # The others swallow all their input, so only its whole output shows how far that goes.
+            self._decompress(len(buffer) if self._name == "gzip" else _HELD_BYTES)
+        count = min(len(buffer), len(self._output))
+        buffer[:count] = self._output[:count]
+        self._taken *= 1 - count / len(self._output)
+        self._output, self._position = self._output[count:], self._position + count
+        return count
+
+    def _decompress(self, most: int) -> None:
+        given = len(self._input)
         try:
-            data = self._member.decompress(self._input, len(buffer))
+            data = self._member.decompress(self._input, most)
         except self._damage as error:
             raise DamagedArchiveError(
                 self._position,
@@ -131,14 +145,13 @@ class Members(io.RawIOBase):
         self._input = getattr(self._member, "unconsumed_tail", b"")
         if self._member.eof:
             self._input, self._member = self._member.unused_data, None
-        elif not data and not self._input:
+        self._output, self._taken = memoryview(data), self._taken + given - len(self._input)
+        if self._member is not None and not data and not self._input:
             self._input = self._file.read(_READ_BYTES)
             if not self._input:
                 raise TruncatedArchiveError(
                     self._position, f"the {self._name} archive is truncated"
                 )
-        buffer[: len(data)] = data
-        return len(data)
 
     def _begin_member(self) -> bool:
         while True:

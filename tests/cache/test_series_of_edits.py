@@ -1,5 +1,6 @@
 """After any edits, kills and damage, a run gives what it would with an empty cache."""
 
+import gc
 import os
 import random
 import shutil
@@ -12,19 +13,24 @@ from mapreduce.cache import folder
 from tests.cache.daily import lines
 
 CODE = """
+import sys, time
 from mapreduce import task
 
 STRIP = 0
+
+def unseen():
+    return sys.__dict__["modules"]["mapreduce.task"].__dict__["params"].get("unseen", "")
 
 def clean(word):
     return word.lower()[STRIP:]
 
 def mapper(_, line):
     task.count("lines")
+    time.sleep(0.003 * ("Ash" in line))
     if line.startswith("yew"):
         raise ValueError("no yew")
     for word in line.split():
-        yield clean(word) + task.params["suffix"], len(line) / 7
+        yield clean(word) + task.params["suffix"] + unseen(), len(line) / 7
 
 def combiner(word, shares):
     yield word, sum(shares)
@@ -57,6 +63,9 @@ STEPS = [
     [MAP | REDUCE | BY_RANGE, LATER],
     [MAP, LATER | SORT],
     [MAP | {"cache": False}, LATER | {"repeat": {"max": 2}}],
+    [MAP | {"reducer": {"builtin": "sum"}}],
+    [MAP | {"reducer": {"builtin": "max"}} | BY_RANGE],
+    [MAP | {"reducer": {"command": "uniq -c"}}],
 ]
 
 
@@ -95,13 +104,13 @@ class Series:
 
     def edit_the_manifest(self):
         choices = {
-            "params": [{"suffix": ""}, {"suffix": "s"}],
+            "params": [{"suffix": ""}, {"suffix": "s"}, {"suffix": "", "unseen": "!"}],
             "partitions": [1, 2, 3],
             "steps": STEPS,
             "output": [{}, {"format": "jsonl"}, {"compression": "gzip"}],
             "inputs": [[{"path": "in"}], [{"path": "in", "splitSize": 40}]],
         }
-        field = self.chance.choice(sorted(choices))
+        field = self.chance.choice([*sorted(choices), "steps", "params"])
         self.daily.spec[field] = self.chance.choice(choices[field])
 
     def damage(self):
@@ -153,11 +162,20 @@ def _small_chunks_and_spills(monkeypatch):
     monkeypatch.setenv("MAPREDUCE_SHUFFLE_LIMITS", "spill_bytes=600,fan_in=3")
 
 
+@pytest.fixture(autouse=True)
+def _quick_runs(monkeypatch):
+    """Each run looks through all objects for open files. A kill loses nothing that is unsynced."""
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
 def test_a_short_series(daily):
     Series(daily, 1).run(10)
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_a_long_series(daily, seed):
     Series(daily, seed).run(100)

@@ -2,7 +2,12 @@
 
 import functools
 import hashlib
+import importlib.util
+import io
+import marshal
 import sys
+import tarfile
+import zipfile
 
 import pytest
 
@@ -11,6 +16,7 @@ from mapreduce.pipeline.reach import _Walk
 from mapreduce.usercode.libraries import Libraries
 from mapreduce.usercode.task_facts import TASK_ID, read_by_commands, read_by_functions
 from tests.cache.daily import day
+from tests.cache.test_what_runs import EVERY_DAY, MAP, REDUCE
 
 LIBRARY = """
 def unit():
@@ -58,6 +64,107 @@ def test_a_library_that_is_given_task(daily, units):
     daily.check(params={"other": "km"})
 
 
+COMPILED = """
+import functools, time
+from mapreduce import task
+
+unit = lambda: task.params.get("unit", "none")
+remembered = functools.cache(unit)
+every = lambda: str(dict(task.params))
+id = lambda: task.id
+path = lambda: task.input_path
+before = lambda: str(task.previous["lines"])
+slow = lambda: time.sleep(0.004) or unit()
+"""
+
+
+@pytest.fixture
+def compiled(daily, monkeypatch):
+    """A module whose source nobody can read. Each run imports it anew, as a new process would."""
+    code = marshal.dumps(compile(COMPILED, "gone.py", "exec"))
+    daily.jobs.write({"site/opaque.pyc": importlib.util.MAGIC_NUMBER + bytes(12) + code})
+    monkeypatch.syspath_prepend(daily.folder / "site")
+    daily.code += "import sys\nsys.modules.pop('opaque', None)\nimport opaque\n"
+    yield
+    sys.modules.pop("opaque", None)
+
+
+@pytest.mark.parametrize("reader", ["remembered", "slow"])
+def test_compiled_code_that_reads_a_param(daily, compiled, reader):
+    daily.edit("word.lower()", f"word + opaque.{reader}()")
+    daily.spec = {"steps": [MAP | REDUCE | {"partitioner": {"builtin": "range"}}], "partitions": 2}
+    daily.run(params={"scheduledTime": "1"})
+    assert daily.check(params={"unit": "m", "scheduledTime": "1"}) == EVERY_DAY | {"reducer"}
+    assert daily.use[0].reason == "a param that a library may read changed"
+    daily.add(1)
+    daily.run(params={"unit": "m", "scheduledTime": "2"})
+    assert daily.calls == {day(1), "reducer"}
+
+
+def test_compiled_code_that_reads_every_param_in_the_reducer(daily, compiled):
+    daily.edit("list(lengths)", "opaque.every()")
+    daily.run(params={"a": "1"})
+    assert daily.check(params={"a": "1", "b": "2"}) == {"reducer"}
+
+
+@pytest.mark.parametrize("fact", ["id", "path", "before"])
+def test_compiled_code_that_reads_of_its_task(daily, compiled, fact):
+    daily.code += f"def later(word, length):\n    yield word, opaque.{fact}()\n"
+    later = {"path": "step://step-1", "splitSize": 1, "mapper": {"function": "later"}}
+    daily.spec = {"steps": [MAP, {"inputs": [later]}]}
+    daily.run()
+    daily.add(1)
+    daily.check()
+
+
+@pytest.mark.parametrize("reader", ["slow", "path"])
+def test_kept_slices_hold_only_for_the_params_that_compiled_code_read(daily, compiled, reader):
+    daily.edit("word.lower()", f"opaque.{reader}() + str(opaque.time.sleep(0.002))")
+    daily.edit('task.count("words")', "open(CALLS + '-mended')")
+    daily.spec = {"cache": None, "output": {"path": "out$(unit)"}}
+    daily.jobs.run(**daily.arguments(params={"unit": ""})).failed("mended")
+    daily.jobs.write({"calls-mended": ""})
+    daily.log.write_text("")
+    status = daily.jobs.run(**daily.arguments(params={"unit": "/"})).status
+    assert status.phase == "Succeeded"
+    assert (day(2) in daily.log.read_text()) == (reader == "slow")
+
+
+@pytest.mark.parametrize("name", ["tools.tar.gz", "tools.zip"])
+def test_a_command_with_an_archive_maps_only_the_new_day(daily, name):
+    def pack(printed):
+        script = f"#!/bin/sh\necho $map_input_file >> {daily.log}\ncat\necho {printed}\n"
+        files = {"run": script.encode(), "library.py": b"dict(os.environ), {'day': 1}"}
+        if name.endswith(".zip"):
+            with zipfile.ZipFile(daily.folder / name, "w", zipfile.ZIP_DEFLATED) as packed:
+                for member, data in files.items():
+                    packed.writestr(member, data)
+            return
+        with tarfile.open(daily.folder / name, "w:gz") as packed:
+            for member, data in files.items():
+                about = tarfile.TarInfo(member)
+                about.size, about.mode = len(data), 0o755
+                packed.addfile(about, io.BytesIO(data))
+
+    def run(number):
+        return daily.run(name=f"job-{number}", params={"scheduledTime": str(number)}).lines
+
+    streaming = {"archives": [{"file": name, "folder": "tools"}]}
+    daily.code = None
+    daily.spec = {
+        "steps": [{"mapper": {"command": "tools/run"}, "streaming": streaming}],
+        "files": {name: name},
+    }
+    pack("$(printenv scheduled''Time mapreduce''_job_name)")
+    run(1)
+    daily.add(1)
+    assert not {"1", "job-1"} & set(" ".join(run(2)).split())
+    assert len(daily.calls) == 1
+    pack("$scheduledTime $mapreduce_job_name")
+    run(3)
+    assert "4 job-4" in "".join(run(4))
+
+
 def test_a_library_built_again_with_other_data_is_another(tmp_path):
     def identity(table):
         install(tmp_path, {"units/__init__.py": "", "units/table.json": table})
@@ -93,7 +200,7 @@ def test_a_commands_mapper_is_kept_when_the_reducer_becomes_a_command(daily):
     ],
 )
 def test_a_command_that_works_out_a_variables_name_may_read_any(text, is_read):
-    assert bool(read_by_commands([text.encode()], ["day"], is_all=True).params) == is_read
+    assert bool(read_by_commands([text.encode()], ["day"]).params) == is_read
 
 
 @pytest.mark.parametrize(

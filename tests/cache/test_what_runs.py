@@ -65,6 +65,31 @@ def test_a_change_runs_its_step_and_those_after_it(daily):
     assert daily.use[0].reason == "the function `clean` changed"
 
 
+@pytest.mark.parametrize("kind", ["function", "class"])
+def test_a_costly_mapper_is_not_called_for_another_kind_of_reducer(daily, kind):
+    daily.edit('task.count("lines")', 'task.count("lines"); time.sleep(0.004)')
+    daily.code += "import time\nclass Mapper:\n    __call__ = staticmethod(mapper)\n"
+    mapper = {"mapper": {"function": "Mapper" if kind == "class" else "mapper"}}
+    daily.run(steps=[mapper | {"reducer": {"builtin": "sum"}}])
+    reducers = [{"builtin": "max"}, {"function": "reducer"}]
+    for reducer in reducers + [{"command": "uniq -c"}] * (kind == "function"):
+        assert not daily.check(steps=[mapper | {"reducer": reducer}]) & EVERY_DAY
+
+
+def test_a_cheap_mapper_runs_again_because_its_combiner_changed(daily):
+    daily.run(steps=[MAP | {"reducer": {"builtin": "sum"}}])
+    daily.check(steps=[MAP | REDUCE])
+    assert daily.use[0].reason == "the combiner, which a builtin reducer also is, changed"
+
+
+def test_a_function_does_not_run_again_for_its_reducers_script(daily):
+    daily.spec = {"steps": [MAP | {"reducer": {"command": "./r.sh"}}], "files": {"r.sh": "r.sh"}}
+    for script in ("cat", "wc -l"):
+        daily.jobs.write({"r.sh": f"#!/bin/sh\n{script}\n"})
+        daily.run()
+    assert (daily.calls, daily.use[0].reason) == (set(), "the file `r.sh` changed")
+
+
 def test_a_param_or_a_side_file_counts_where_it_can_be_read(daily):
     daily.edit("list(lengths)", "task.params['unit'] + open('note').read()")
     daily.jobs.write({"note": "a"})

@@ -85,6 +85,23 @@ BY_RANGE = MAP[0] | {
 }
 
 
+@pytest.mark.soak
+def test_a_call_that_yields_more_than_a_message_holds_is_made_once(jobs):
+    code = """
+    def mapper(_, line):
+        pay(line, 2.5)
+        for n in range(34):
+            yield int(line), bytes([n]) * 2**20
+
+    def reducer(key, values):
+        yield key, sum(len(value) * value[0] for value in values)
+    """
+    jobs.write({"in/a": numbers(3)})
+    run = jobs.run(costly(jobs, code), processes=2, partitions=1).succeeded()
+    assert run.lines == [f"{n}\t{sum(range(34)) << 20}" for n in range(3)]
+    assert len(processes(jobs)) == 2 and not repeated(jobs)
+
+
 def test_range_sampling_is_shared_and_no_map_task_repeats_it(jobs):
     jobs.write({"in/a": numbers(100)})
     code = """

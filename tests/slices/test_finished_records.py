@@ -56,6 +56,15 @@ def test_an_exception_repeats_only_its_own_record(failed):
     assert (result.lines, result.status.counters) == (EXPECTED, {"mapped": RECORDS})
 
 
+def test_tasks_with_little_costly_work_keep_it_too(jobs):
+    jobs.write({f"in/{n}": f"{n}\n" for n in (1, 2, 19)})
+    spec = {"steps": [STEP], "inputs": [{"path": "in", "splitSize": 1}]}
+    jobs.run(costly(jobs, CODE), **spec).failed("not yet")
+    (jobs.folder / "mended").touch()
+    jobs.run(costly(jobs, CODE), **spec).succeeded()
+    assert repeated(jobs) == {"map 19"}
+
+
 def test_a_retry_with_a_mended_reducer_maps_nothing_again(jobs):
     jobs.write({"in/a": numbers(RECORDS), "mended": ""})
     assert run_again(jobs, CODE.replace("sum(values)", "1 // (19 - key)")).phase == "Failed"

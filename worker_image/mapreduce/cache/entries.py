@@ -21,6 +21,15 @@ class MapEntry(Struct, frozen=True):
     output: MapOutput
     partitioning: str
     """A digest of R and the boundaries. For any others, the file is partitioned anew."""
+    read: dict[str, str] = {}
+    """What the task read that its key does not have. See `unseen_reads`."""
+
+
+class CallsEntry(Struct, frozen=True):
+    """A map task's costly calls, from before any combiner. The content is its slices."""
+
+    sizes: dict[str, int]
+    read: dict[str, str]
 
 
 class PartEntry(Struct, frozen=True):
@@ -29,12 +38,14 @@ class PartEntry(Struct, frozen=True):
     success: Success
     skipping: str
     receipt: Receipt
+    read: dict[str, str] = {}
 
 
 class SampleEntry(Struct, frozen=True):
     """Some of the group keys that one split gives, in order."""
 
     keys: list[bytes]
+    read: dict[str, str] = {}
 
 
 class StageResult(Struct, frozen=True):
@@ -45,6 +56,8 @@ class StageResult(Struct, frozen=True):
     size: int
     pairs: list[StagedFile]
     known_columns: list[KnownColumn]
+    unseen: str = ""
+    """A digest of all that its tasks could read, which matters if `totals` has unseen reads."""
 
 
 class StageEntry(Struct, frozen=True):
@@ -69,6 +82,7 @@ class LastSweep(Struct, frozen=True):
 
 SUFFIXES: dict[type, str] = {
     MapEntry: "map",
+    CallsEntry: "calls",
     PartEntry: "part",
     SampleEntry: "sample",
     StageEntry: "stage",

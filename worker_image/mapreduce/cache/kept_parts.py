@@ -40,7 +40,7 @@ def yielded_in(stage: int, columns: list[KnownColumn]) -> list[KnownColumn]:
     return [replace(column, origin=2 * stage + 1) for column in columns]
 
 
-class _Content:
+class Content:
     def __init__(self, chunks: Iterator[bytes]) -> None:
         self._chunks, self._held = chunks, io.BytesIO()
 
@@ -62,7 +62,7 @@ class PartRestorer:
         self._context, self._files, self._name = context, files, part_name(index, tasks, "")
 
     def restore(self, kept: Receipt, chunks: Iterator[bytes]) -> Receipt:
-        content = _Content(chunks)
+        content = Content(chunks)
 
         def put(file: StagedFile) -> StagedFile:
             return replace(self._files.put(content.take(file.size), file.name), digest=file.digest)
@@ -80,7 +80,7 @@ class PartRestorer:
             yielded_columns=yielded_in(self._context.plan.stage, kept.yielded_columns),
         )
 
-    def _part(self, kept: Part, content: _Content) -> Part:
+    def _part(self, kept: Part, content: Content) -> Part:
         name = re.sub("part-[0-9]+(?=[^/]*$)", self._name, kept.file.name, count=1)
         draft, spare = self._files.start_part(name, output_format(self._context).unifies)
         for data in content.take(kept.file.size):
@@ -89,7 +89,7 @@ class PartRestorer:
         file = replace(draft.finish(), digest=kept.file.digest)
         return Part(file, kept.schema, spare.finish() if spare else None)
 
-    def _named_files(self, kept: list[Part], content: _Content) -> Iterator[Part]:
+    def _named_files(self, kept: list[Part], content: Content) -> Iterator[Part]:
         """Each was one value, and so fits in memory."""
         waiting: list[tuple[StagedFile, bytes]] = []
         for number, part in enumerate(kept, 1):

@@ -8,6 +8,7 @@ import hashlib
 import io
 from collections.abc import Iterable
 from functools import cached_property
+from typing import NamedTuple
 
 import msgspec
 
@@ -19,9 +20,18 @@ from mapreduce.output.parts import what_stage_writes
 from mapreduce.protocol.intermediates import ReduceInput
 from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.plan import Fingerprint, InputFile, Split
+from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.fingerprint import PARTITIONS, is_about_input, without_call_fields
+from mapreduce.usercode.fingerprint import (
+    FOLDS,
+    HOLDS_LINES,
+    PARTITIONS,
+    is_about_input,
+    of_calls,
+    without_call_fields,
+)
 from mapreduce.usercode.task_facts import INPUT_PATH, JOB, PREVIOUS, TASK_ID
+from mapreduce.usercode.unseen_reads import Values, values_for
 
 _WHERE_TO_WRITE = ("path", "ifExists", "s3")
 
@@ -29,6 +39,12 @@ _WHERE_TO_WRITE = ("path", "ifExists", "s3")
 def key_of(*content: object) -> str:
     encoded = msgspec.msgpack.encode((VERSION, content), order="sorted")
     return hashlib.sha256(encoded).hexdigest()[:32]
+
+
+class MapKeys(NamedTuple):
+    task: str
+    calls: str
+    sample: str
 
 
 class StageKeys:
@@ -44,6 +60,7 @@ class StageKeys:
         self._place = self._spec.step_names()[plan.step], plan.round
         self.code = self._code(context.job_plan.fingerprints[plan.step])
         self._map_side = key_of(self._place, self.code.map)
+        self._calls = key_of(self._place, of_calls(self.code.map))
         self._readings = [
             key_of(without_call_fields(source) | {"path": None, "list": None})
             for source in plan.inputs
@@ -90,7 +107,7 @@ class StageKeys:
     def stage(self, now: LastRun) -> str:
         return key_of(self._place, self.code, list(now.inputs.values()), self._columns)
 
-    def map_task(self, index: int) -> str:
+    def map_task(self, index: int) -> MapKeys:
         plan, split = self._plan, self._plan.splits[index]
         pieces = [
             (self._identity(split, plan.files[piece.file]), piece.start, piece.end)
@@ -100,8 +117,27 @@ class StageKeys:
         # Batches of pairs take known types, and the first task stands in for an input of no rows.
         typed = (self._columns, index == 0 and self._has_no_rows) if "batchSize" in mapper else None
         position = self._position(index) if {TASK_ID, JOB} & self.code.map.keys() else None
-        made = self._map_side, self._reading(split.input), pieces, typed, position
-        return key_of(made, None if plan.partitions else self._writing(index))
+        calls = key_of(self._calls, self._reading(split.input), pieces, typed, position)
+        shuffle = self.code.map.get(HOLDS_LINES), self.code.map.get(FOLDS)
+        task = key_of(calls, shuffle if plan.partitions else self._writing(index))
+        return MapKeys(task, calls, key_of(calls, shuffle[0]))
+
+    def as_now(self, read: Iterable[str], kind: TaskKind, index: int) -> Values:
+        """What a task would find that read these, which its key does not have."""
+        if not (names := list(read)):
+            return {}
+        plan = self._plan
+        # Sampling has one id, whichever split it maps.
+        attempt = AttemptId(plan.stage, kind, 0 if kind is TaskKind.PLAN_STAGE else index, 0)
+        values = values_for(self._spec, plan, attempt)
+        if kind is not TaskKind.REDUCE:
+            files = (plan.files[piece.file] for piece in plan.splits[index].pieces)
+            values[INPUT_PATH] = key_of([file.label for file in files])
+        return {name: values.get(name, "") for name in names}
+
+    def unseen(self) -> str:
+        """What, with the stage's key, decides all that its tasks could read."""
+        return key_of(self._spec.params, self._plan.previous_counters, self._plan.stage)
 
     def reduce_task(self, index: int, fetched: ReduceInput) -> str:
         segments = [(segment.length, segment.checksum) for segment in fetched.segments]

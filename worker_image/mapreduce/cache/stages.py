@@ -21,7 +21,7 @@ from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import new_token
 from mapreduce.storage.commit.stored_files import Receipt, Receipts
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.fingerprint import changed_part, difference
+from mapreduce.usercode.fingerprint import UNSEEN, changed_part, difference
 
 MOST_RESTORED_BYTES = 1 << 30
 """One worker restores a whole stage. A larger one is left to its tasks, which share the copying."""
@@ -43,7 +43,14 @@ class CachedStage:
     def result(self) -> StageResult | None:
         result = self._entry.result if self._entry else None
         is_good = result and holds(result.totals, result.skipping, self._keys.skipping())
-        return result if is_good else None
+        return result if is_good and not self._read_otherwise else None
+
+    @property
+    def _read_otherwise(self) -> bool:
+        """Its tasks may still be reused, since each entry says just what was read."""
+        result = self._entry.result if self._entry else None
+        has_read = result and result.totals.counts and result.totals.counts.unseen_reads
+        return bool(result and has_read and result.unseen != self._keys.unseen())
 
     def reason(self, *, with_input: bool = True) -> str:
         """Why any of the stage's tasks would have to run."""
@@ -56,6 +63,8 @@ class CachedStage:
         read = changed_part([(last.inputs, now.inputs)]) if last.code.map == now.code.map else None
         if read or code:
             return ", and ".join(filter(None, (read, code)))
+        if self._read_otherwise:
+            return f"{UNSEEN} changed"
         if self._entry and self._entry.result and not self.result:
             return "it skipped records under other limits"
         return "its last run did not finish, or entries have been lost since"
@@ -119,13 +128,15 @@ def _keep_result(cache: JobCache, winners: Winners, work: Seal) -> None:
     entry = cache.about(context.plan.cache_key, StageEntry)
     if entry is None or not all(receipt.cache_key for receipt in receipts):
         return
+    keys = StageKeys(context)
     result = StageResult(
         totals=Success(work.counts, work.counters),
-        skipping=StageKeys(context).skipping(),
+        skipping=keys.skipping(),
         parts=[(receipt.cache_key, files_digest(receipt)) for receipt in receipts],
         size=sum(file.size for receipt in receipts for file in files_of(receipt)),
         pairs=[receipt.pairs for receipt in receipts if receipt.pairs],
         known_columns=winners.known_columns(receipts),
+        unseen=keys.unseen(),
     )
     uses = sorted({*entry.uses, *(key for key, _ in result.parts)})
     cache.write(context.plan.cache_key, replace(entry, uses=uses, result=result))

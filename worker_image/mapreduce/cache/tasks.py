@@ -1,14 +1,17 @@
 """Map and reduce tasks that look in the cache first, and add to it what they had to work out."""
 
+import shutil
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from mapreduce.cache.entries import MapEntry, PartEntry
+from mapreduce.cache.entries import CallsEntry, MapEntry, PartEntry
 from mapreduce.cache.folder import DamagedEntryError, JobCache
-from mapreduce.cache.kept_parts import PartRestorer, files_of, read_file, yielded_in
+from mapreduce.cache.kept_parts import Content, PartRestorer, files_of, read_file, yielded_in
 from mapreduce.cache.keys import StageKeys, key_of
 from mapreduce.output.copied_draft import copies_folder
 from mapreduce.output.opening import output_folder
@@ -24,7 +27,10 @@ from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
 from mapreduce.tasks.map_task import run_map
 from mapreduce.tasks.reduce_task import run_reduce
+from mapreduce.usercode import unseen_reads
 from mapreduce.usercode.calling import user_code
+
+Kept = TypeVar("Kept", MapEntry, CallsEntry, PartEntry)
 
 
 def holds(success: Success, skipping_then: str, skipping_now: str) -> bool:
@@ -85,23 +91,53 @@ class _CachedTask:
         self._assignment, self._context, self._fetched = assignment, context, fetched
         self._cache, self._plan, self._attempt = cache, context.plan, assignment.attempt
         keys, index = StageKeys(context), assignment.attempt.index
-        self._key = keys.reduce_task(index, fetched) if fetched else keys.map_task(index)
+        self._keys = keys
+        self._key = keys.reduce_task(index, fetched) if fetched else keys.map_task(index).task
         is_map = self._attempt.kind is TaskKind.MAP
         self._skipping = keys.skipping(self._plan.splits[index] if is_map else None)
+
+    def _as_now(self, read: Iterable[str]) -> unseen_reads.Values:
+        return self._keys.as_now(read, self._attempt.kind, self._attempt.index)
+
+    def _find(self, key: str, kind: type[Kept]) -> tuple[Kept, Iterator[bytes]] | None:
+        found = self._cache.read(key, kind)
+        return found if found and found[0].read == self._as_now(found[0].read) else None
 
     def shuffled(self) -> tuple[Success, MapOutput]:
         plan, room = self._plan, room_for_records(len(self._plan.splits))
         partitioning = key_of(plan.partitions, plan.boundaries)
-        if (found := self._cache.read(self._key, MapEntry)) is not None:
+        if (found := self._find(self._key, MapEntry)) is not None:
             kept, content = found
             is_same = is_same_with_room(kept.output.skipped, kept.skipped_room, room)
             if is_same and holds(kept.success, kept.skipping, self._skipping):
                 with suppress(DamagedEntryError):
                     return self._restore_shuffled(kept, content, partitioning)
-        success, output = _work_out(self._assignment, self._context, None)
+        with self._keeping_calls():
+            success, output = _work_out(self._assignment, self._context, None)
         assert output is not None
-        self._keep_shuffled(MapEntry(success, self._skipping, room, output, partitioning))
+        read = self._as_now(unseen_reads.so_far())
+        self._keep_shuffled(MapEntry(success, self._skipping, room, output, partitioning, read))
         return success, output
+
+    @contextmanager
+    def _keeping_calls(self) -> Iterator[None]:
+        """They serve a reducer that needs other map output. A cheap mapper leaves none."""
+        key = self._keys.map_task(self._attempt.index).calls
+        folder = self._context.calls_folder = self._context.attempt_folder / "calls"
+        folder.mkdir(parents=True, exist_ok=True)
+        restored = None
+        if found := self._find(key, CallsEntry):
+            content = Content(found[1])
+            with suppress(DamagedEntryError):
+                for name, size in found[0].sizes.items():
+                    (folder / Path(name).name).write_bytes(b"".join(content.take(size)))
+                restored = found[0].sizes
+        yield
+        sizes = {file.name: file.stat().st_size for file in folder.iterdir()}
+        if sizes and sizes != restored:
+            data = (piece for name in sizes for piece in read_file(folder / name))
+            self._cache.write(key, CallsEntry(sizes, self._as_now(unseen_reads.so_far())), data)
+        shutil.rmtree(folder)
 
     def _keep_shuffled(self, entry: MapEntry) -> None:
         about = replace(entry, output=replace(entry.output, path=""))
@@ -123,7 +159,10 @@ class _CachedTask:
                     output, order, self._plan.partitions, partitioner, context.progress.tick
                 )
             # R seldom changes, but boundaries move with every run.
-            if not self._plan.boundaries:
+            if more := unseen_reads.so_far().keys() - kept.read.keys():
+                counts = replace(kept.success.counts or Counts(), unseen_reads=len(more))
+                kept = replace(kept, success=replace(kept.success, counts=counts))
+            elif not self._plan.boundaries:
                 self._keep_shuffled(replace(kept, output=output, partitioning=partitioning))
         return self._reused(kept.success, output.digest), output
 
@@ -139,7 +178,7 @@ class _CachedTask:
         output = output_folder(context, Storage(context.settings.mounts, context.node))
         digest = self._fetched.digest if self._fetched else 0
         path = output.receipt_path(attempt.stage, attempt.index, context.settings.worker, digest)
-        found = self._cache.read(self._key, PartEntry)
+        found = self._find(self._key, PartEntry)
         if found and holds(found[0].success, found[0].skipping, self._skipping):
             (kept, content), files = found, StageFiles(output, attempt.stage)
             restorer = PartRestorer(
@@ -158,5 +197,6 @@ class _CachedTask:
         if left := load(output.store, path, Receipt):
             copies = (copies_folder(context) / file.token for file in files_of(left))
             data = (piece for copy in copies for piece in read_file(copy))
-            self._cache.write(self._key, PartEntry(success, self._skipping, left), data)
+            read = self._as_now(unseen_reads.so_far())
+            self._cache.write(self._key, PartEntry(success, self._skipping, left, read), data)
         return success

@@ -9,15 +9,22 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import msgspec
 
 from mapreduce.output.kept_work import read_kept, write_kept
+from mapreduce.output.opening import output_folder
 from mapreduce.output.output_folder import SLICES, OutputFolder
 from mapreduce.output.stage_files import FAILURES
 from mapreduce.protocol.remote import KeptRequest
+from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import SUCCESS
+from mapreduce.task_context import TaskContext
+from mapreduce.usercode.digest import digest
 
+_OUTCOME_VERSION = 3
+"""Raise it when a packed `Outcome`, or the numbering of a task's calls, changes."""
 _NAME = re.compile(r"([0-9]+)-[0-9a-f]+")
 
 Outcomes = dict[int, bytes]
@@ -69,8 +76,36 @@ class RemoteSliceFolder:
         self._ask(self._request(name, outcomes))
 
 
+def slice_folder(context: TaskContext, *made_by: object) -> SliceFolder | RemoteSliceFolder:
+    key = digest((_OUTCOME_VERSION, *made_by))
+    if context.settings.writes_output or context.slices is None:
+        storage = Storage(context.settings.mounts, context.node)
+        return SliceFolder(output_folder(context, storage), key)
+    assert context.job_plan is not None
+    return RemoteSliceFolder(context.slices.reach_kept, context.job_plan.output_node, key)
+
+
+class CopiedSliceFolder:
+    """Has a copy of each slice on the scratch volume, where the cache puts and finds them."""
+
+    def __init__(self, folder: SliceFolder | RemoteSliceFolder, copies: Path) -> None:
+        self._folder, self._copies = folder, copies
+
+    def names(self) -> list[str]:
+        return [*{*self._folder.names(), *(copy.name for copy in self._copies.iterdir())}]
+
+    def read(self, name: str) -> Outcomes:
+        if not (copy := self._copies / name).exists():
+            copy.write_bytes(msgspec.msgpack.encode(self._folder.read(name)))
+        return msgspec.msgpack.decode(copy.read_bytes(), type=Outcomes)
+
+    def write(self, name: str, outcomes: Outcomes) -> None:
+        (self._copies / name).write_bytes(msgspec.msgpack.encode(outcomes))
+        self._folder.write(name, outcomes)
+
+
 class KeptSlices:
-    def __init__(self, folder: SliceFolder | RemoteSliceFolder) -> None:
+    def __init__(self, folder: SliceFolder | RemoteSliceFolder | CopiedSliceFolder) -> None:
         self._folder = folder
         self._unread: list[tuple[int, str]] = []
         with suppress(*FAILURES):
@@ -85,7 +120,7 @@ class KeptSlices:
         """The slices that start no later than this call, and have not been read yet."""
         outcomes: Outcomes = {}
         while self._unread and self._unread[-1][0] <= number:
-            with suppress(*FAILURES):
+            with suppress(*FAILURES, msgspec.DecodeError):
                 outcomes |= self._folder.read(self._unread.pop()[1])
         return outcomes
 

@@ -7,6 +7,8 @@ created exclusively before anything moves, and everyone acts on the list that go
 from collections import Counter
 from contextlib import suppress
 
+from msgspec.structs import replace
+
 from mapreduce.errors import JobError
 from mapreduce.output import ownership
 from mapreduce.output.commit_list import list_commit
@@ -151,6 +153,10 @@ class _Sealing:
         joined = files.put(self._winners.contents(self._stage, skipped)) if skipped else None
         job = self._context.job_plan
         fingerprint = job.fingerprints[listed.step] if job and job.fingerprints else None
+        # The counts are this round's alone.
+        counts = self._work.counts
+        if fingerprint and counts and not (listed.round or counts.unseen_reads):
+            fingerprint = replace(fingerprint, params="")
         return SealedStage(pairs, joined, self._winners.known_columns(receipts), fingerprint)
 
     def _remove_superseded(self, latest: StageList) -> None:

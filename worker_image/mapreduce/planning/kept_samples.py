@@ -8,11 +8,13 @@ import dataclasses
 import random
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
 from mapreduce.cache.entries import SampleEntry
 from mapreduce.cache.folder import JobCache
+from mapreduce.cache.keys import StageKeys
 from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.input_formats import needs_aligning
 from mapreduce.planning.sampling import sample_size
@@ -24,6 +26,7 @@ from mapreduce.shuffle.partitioning import boundaries_of_groups
 from mapreduce.spec import Input
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
+from mapreduce.usercode import unseen_reads
 from mapreduce.usercode.calling import user_code
 
 _RECORDS_PER_SPLIT = 512
@@ -32,14 +35,17 @@ _READ_WHOLE_BYTES = 256 << 10
 
 
 def kept_boundaries(cache: JobCache, context: TaskContext, keys: list[str]) -> list[bytes]:
-    """`keys` are those of the map tasks."""
+    """`keys` are those of the splits' samples."""
     plan, counts = context.plan, Counter[bytes]()
     sizes = [_size(split.pieces) for split in plan.splits]
     per_byte = sample_size(plan.partitions) / (sum(sizes) or 1)
     found = list(cache.store.each(lambda key: cache.about(key, SampleEntry), keys))
-    for split, size, key, entry in zip(plan.splits, sizes, keys, found, strict=True):
-        if entry is None:
-            cache.write(key, entry := SampleEntry(_sample(context, split)))
+    as_now = partial(StageKeys(context).as_now, kind=TaskKind.PLAN_STAGE)
+    for index, (size, key, entry) in enumerate(zip(sizes, keys, found, strict=True)):
+        if entry is None or entry.read != as_now(entry.read, index=index):
+            sampled = _sample(context, plan.splits[index])
+            entry = SampleEntry(sampled, as_now(unseen_reads.so_far(), index=index))
+            cache.write(key, entry)
         # Each split counts by its size, through keys that are spread evenly over its sample.
         wanted = round(size * per_byte) + 1 if entry.keys else 0
         start = random.Random(entry.keys[0] if entry.keys else 0).random()

@@ -13,7 +13,7 @@ from mapreduce.cache.stages import CachedStage
 from mapreduce.cache.tasks import as_reused
 from mapreduce.errors import JobError
 from mapreduce.planning.plan_stage import StagePlanner
-from mapreduce.protocol.work import AttemptId, PlanStage, Success
+from mapreduce.protocol.work import AttemptId, PlanStage, Success, TaskKind
 from mapreduce.task_context import TaskContext
 
 ALWAYS_RUNS = "the step has `cache: false`"
@@ -34,8 +34,10 @@ def plan_with_cache(attempt: AttemptId, work: PlanStage, context: TaskContext) -
     if planner.needs_boundaries:
         from mapreduce.planning.kept_samples import kept_boundaries
 
-        plan = replace(plan, boundaries=kept_boundaries(stage.cache, context, keys))
-    stage.note_use(keys)
+        samples = [each.sample for each in keys]
+        plan = replace(plan, boundaries=kept_boundaries(stage.cache, context, samples))
+    kinds = 1 + bool(plan.partitions) + planner.needs_boundaries
+    stage.note_use([key for each in keys for key in each[:kinds]])
     return Success(plan=planner.packed(plan, stage.reason()))
 
 
@@ -59,7 +61,7 @@ class Forecast(NamedTuple):
 
 
 def forecast(planner: StagePlanner, context: TaskContext, *, input_is_known: bool) -> Forecast:
-    """It writes nothing, and reads no entry's content, so damage to that shows only in a run."""
+    """It writes nothing, and reads no entry's chunks, so damage to those shows only in a run."""
     if isinstance(stage := _cached(planner, context), str):
         return Forecast(reason=stage)
     if not input_is_known:
@@ -71,8 +73,12 @@ def forecast(planner: StagePlanner, context: TaskContext, *, input_is_known: boo
     with suppress(JobError):
         plan = planner.split(stable=True)
         keys = StageKeys(dataclasses.replace(context, stage_plan=plan))
-        kind = MapEntry if plan.partitions else PartEntry
-        tasks = list(map(keys.map_task, range(len(plan.splits))))
-        kept = sum(cache.store.each(lambda key: cache.has(key, kind), tasks))
-        return Forecast(None, stage.reason(), len(tasks), kept)
+
+        def is_kept(index: int) -> bool:
+            key = keys.map_task(index).task
+            entry = cache.about(key, MapEntry) if plan.partitions else cache.about(key, PartEntry)
+            return entry is not None and entry.read == keys.as_now(entry.read, TaskKind.MAP, index)
+
+        tasks = range(len(plan.splits))
+        return Forecast(None, stage.reason(), len(tasks), sum(cache.store.each(is_kept, tasks)))
     return Forecast(reason=stage.reason())

@@ -84,6 +84,8 @@ class Fingerprint(Struct, frozen=True):
     """What else decides the step's pairs."""
     output: dict[str, str]
     """What decides which round is the last, and how the job's output is written."""
+    params: str = ""
+    """Of them all, unless it is known that the step reads only those among its parts."""
 
 
 class JobPlan(Struct, frozen=True):

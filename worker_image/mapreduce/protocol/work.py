@@ -78,7 +78,7 @@ class Seal(Struct, frozen=True, tag=True):
     last: bool
     counts: "Counts | None" = None
     counters: dict[str, int] = {}
-    """With a cache, the stage's totals, to keep with its output."""
+    """The stage's totals, to keep with its output. Counters come only with a cache."""
 
 
 class Abandon(Struct, frozen=True, tag=True):
@@ -140,6 +140,8 @@ class Counts(Struct, omit_defaults=True):
     skipped_records: Natural = 0
     unreadable_records: Natural = 0
     """The part of `skipped_records` that could not be parsed, and is not in `input_records`."""
+    unseen_reads: Natural = 0
+    """Params and facts of `task` that were read, though the step's fingerprint lacks them."""
     # Only with a cache. These are apart from the job's statistics, which a cache never changes.
     maps_run: Natural = 0
     maps_reused: Natural = 0

@@ -11,7 +11,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from mapreduce import task
 from mapreduce.errors import JobError
 from mapreduce.output.side_output import side_output_folder
 from mapreduce.protocol.settings import SECRET_VARIABLE, SETTINGS_VARIABLE
@@ -21,6 +20,7 @@ from mapreduce.task_context import TaskContext
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.loading import MAIN_FILE, load
 from mapreduce.usercode.once_per_worker import fill_once
+from mapreduce.usercode.task_facts import JOB, is_about_the_job, param_part
 
 _OLD_NAMES = {
     "mapreduce_job_id": "mapred_job_id",
@@ -81,9 +81,12 @@ class CommandEnvironment:
 
     def variables(self, folder: Path) -> dict[str, str]:
         variables = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
-        variables |= {re.sub("[^A-Za-z0-9]", "_", name): text for name, text in task.params.items()}
+        for name, text in (self._context.spec.params or {}).items():
+            if self._may_read(param_part(name)):
+                variables[re.sub("[^A-Za-z0-9]", "_", name)] = text
         for name, value in (self._task_variables() | self._input).items():
-            variables[name] = variables[_OLD_NAMES[name]] = str(value)
+            if self._may_read(JOB) or not is_about_the_job(name):
+                variables[name] = variables[_OLD_NAMES[name]] = str(value)
         variables |= self._settings.env or {}
         programs = [str(folder), variables.get("PATH", os.defpath)]
         if packages := self._code.packages:
@@ -92,6 +95,13 @@ class CommandEnvironment:
             libraries = filter(None, [variables.get("PYTHONPATH"), str(packages)])
             variables["PYTHONPATH"] = os.pathsep.join(libraries)
         return variables | {"PATH": os.pathsep.join(programs)}
+
+    def _may_read(self, part: str) -> bool:
+        """Nothing shows what a program reads, so it gets only what the cache's keys have."""
+        if not self._context.spec.cache:
+            return True
+        step = self._plan.fingerprints[self._context.plan.step]
+        return part in (step.reduce if self._attempt.kind == TaskKind.REDUCE else step.map)
 
     def _task_variables(self) -> dict[str, object]:
         context, attempt = self._context, self._attempt

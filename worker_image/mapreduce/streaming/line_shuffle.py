@@ -19,8 +19,6 @@ from mapreduce.values import capture
 
 
 class LineShuffle(ShuffleSink):
-    capture = staticmethod(capture)
-
     def __init__(self, context: TaskContext, functions: Functions, commands: Commands) -> None:
         plan, step = context.plan, functions.step
         self._context, self._partitions, self._commands = context, plan.partitions, commands
@@ -40,6 +38,13 @@ class LineShuffle(ShuffleSink):
     @property
     def key_types(self) -> set[str]:
         return set()
+
+    def capture(self, value: Any) -> Any:
+        """Calls in a cache must also serve the step if its last command goes."""
+        return super().capture(value) if self._context.spec.cache else capture(value)
+
+    def add_columns(self, keys: Sequence[Any], values: Sequence[Any], *_: Any, **__: Any) -> None:
+        self.take(keys, list(map(capture, values)) if self._context.spec.cache else values)
 
     def add_lines(self, data: bytes) -> None:
         self._keys.add(self._writer, data, self._settings.map_output)

@@ -16,6 +16,7 @@ from mapreduce.runner.calls.call import Call, CallBlock
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.slices.large_outcomes import store_large
 from mapreduce.runner.slices.messages import (
     CAPTURES,
     PLACE,
@@ -55,7 +56,7 @@ def run_helper(attempt: AttemptId, context: TaskContext) -> None:
         folder = context.attempt_folder
         with OrderedCalls(function, policy, CAPTURES[setup.sink], explainer, folder) as own:
             context.progress.position = lambda: (own.steps + counting.calls, 0.0)
-            held = _HeldSlices(own, explainer, is_batch=chosen.batch_size is not None)
+            held = _HeldSlices(context, own, explainer, is_batch=chosen.batch_size is not None)
             stays = True
             while stays or held.slices:
                 answered = held.work(waits=not stays)
@@ -100,7 +101,10 @@ class _HeldSlice:
 
 
 class _HeldSlices:
-    def __init__(self, own: OrderedCalls, explainer: ErrorExplainer, *, is_batch: bool) -> None:
+    def __init__(
+        self, context: TaskContext, own: OrderedCalls, explainer: ErrorExplainer, *, is_batch: bool
+    ) -> None:
+        self._context = context
         self.slices: list[_HeldSlice] = []
         self.has_failed = False
         self._own, self._explainer, self._is_batch = own, explainer, is_batch
@@ -157,9 +161,12 @@ class _HeldSlices:
             if isinstance(error, UserCodeError | ExplainedError):
                 ends_job = isinstance(error, ExplainedError)
                 held.results[index] = CallResult(error=str(error), ends_job=ends_job)
-        elif held.size <= 2 * LARGEST and (data := pack_outcome(outcome)):
-            held.results[index] = CallResult(data, has_fault(outcome))
+        elif data := pack_outcome(outcome):
             held.size += len(data)
+            stored = store_large(self._context, data) if held.size > 2 * LARGEST else ""
+            held.results[index] = CallResult(
+                b"" if stored else data, has_fault(outcome), stored=stored
+            )
 
     def _answer(self, held: _HeldSlice) -> Slice:
         self.slices.remove(held)

@@ -21,6 +21,7 @@ from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
 from mapreduce.tasks.join_keys import join_key_types
+from mapreduce.usercode import unseen_reads
 from mapreduce.usercode.calling import user_code
 
 
@@ -68,6 +69,7 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
             functions.close_the_rest()
 
         # Report.
+        counts.unseen_reads = len(unseen_reads.so_far())
         is_join, last = len(plan.inputs) > 1, describe_last(lines)
         source = split.input if is_join else None
         success = Success(counts, counting.totals(), last_skipped=last, input=source)

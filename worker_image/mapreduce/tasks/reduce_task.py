@@ -14,6 +14,7 @@ from mapreduce.runner.sinks import add_pairs, open_part
 from mapreduce.shuffle import KeyOrder, MergedInput
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
+from mapreduce.usercode import unseen_reads
 from mapreduce.usercode.calling import user_code
 
 
@@ -52,6 +53,7 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
             output_records=records,
             output_bytes=size,
             skipped_records=len(skipped),
+            unseen_reads=len(unseen_reads.so_far()),
         )
         last = describe_last(skipped.as_json_lines())
         return Success(counts, counting.totals(), fetched.digest, last_skipped=last)

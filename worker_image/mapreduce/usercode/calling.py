@@ -5,15 +5,16 @@ import inspect
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from types import ModuleType
 from typing import Any, TypeAlias, cast
 
 from mapreduce import counting, task
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.work import AttemptId
-from mapreduce.spec import Function, Input, Reducer, Step
+from mapreduce.spec import Function, Input, JobSpec, Reducer, Step
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode import stacks
+from mapreduce.usercode import stacks, unseen_reads
 from mapreduce.usercode.event_loop import closer_of, is_async, make_instance
 from mapreduce.usercode.exceptions import brief
 from mapreduce.usercode.garbage_collection import paced_collector
@@ -27,6 +28,28 @@ UserFunction: TypeAlias = Callable[..., Any]
 _NO_KEY = object()
 
 
+def _is_stateless(module: ModuleType | None, chosen: Reducer | None) -> bool:
+    if chosen is None or chosen.function is None:
+        return bool(chosen and chosen.command and chosen.stateless)
+    is_class = inspect.isclass(find(module, chosen.function))
+    return not is_class if chosen.stateless is None else chosen.stateless
+
+
+def folding_builtin(
+    spec: JobSpec, step: Step, inputs: list[Input], module: ModuleType | None
+) -> str | None:
+    """The builtin reducer, if it also works as the combiner.
+
+    A cache must hold what a costly mapper yields, and only a stateless one's calls can be kept.
+    """
+    if step.combiner or not step.reducer or step.reducer.builtin == "identity":
+        return None
+    mappers = filter(None, (source.mapper or step.mapper for source in inputs))
+    if spec.cache and not all(each.builtin or _is_stateless(module, each) for each in mappers):
+        return None
+    return step.reducer.builtin
+
+
 class Functions:
     """Finds the functions by name, and makes and closes the instances of those that are classes.
 
@@ -34,8 +57,8 @@ class Functions:
     from deep in the engine, so they come wrapped, to explain their own.
     """
 
-    def __init__(self, code: LoadedCode, step: Step, attempt: AttemptId) -> None:
-        self.step = step
+    def __init__(self, code: LoadedCode, step: Step, attempt: AttemptId, folds: str | None) -> None:
+        self.step, self._folds = step, folds
         self.attempt = attempt
         self.explainer = code.explainer
         self._module = code.module
@@ -52,10 +75,7 @@ class Functions:
 
     def is_stateless(self, chosen: Reducer | None) -> bool:
         """False for a builtin too, which is never costly."""
-        if chosen is None or chosen.function is None:
-            return bool(chosen and chosen.command and chosen.stateless)
-        is_class = inspect.isclass(find(self._module, chosen.function))
-        return not is_class if chosen.stateless is None else chosen.stateless
+        return _is_stateless(self._module, chosen)
 
     def is_stateful(self, chosen: Reducer | None) -> bool:
         return bool(chosen and not chosen.builtin and not self.is_stateless(chosen))
@@ -122,9 +142,7 @@ class Functions:
             self.close(role, refuse)
 
     def combiner(self) -> UserFunction | str | None:
-        reducer = self.step.reducer
-        builtin = reducer.builtin if reducer else None
-        chosen = self.choose("combiner", self.step.combiner) if self.step.combiner else builtin
+        chosen = self.choose("combiner", self.step.combiner) if self.step.combiner else self._folds
         if not callable(chosen):
             return None if chosen == "identity" else chosen
 
@@ -191,12 +209,18 @@ def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iter
     task.input_path = None
     code = load(context, job.code, job.files)
     require_planned_code(job)
-    functions = Functions(code, Step.model_validate(job.steps[plan.step]), attempt)
-    sources = (source for _, step, source in context.spec.all_inputs() if step == plan.step)
+    step, sources = Step.model_validate(job.steps[plan.step]), context.spec.step_inputs(plan.step)
+    folds = folding_builtin(context.spec, step, sources, code.module)
+    functions = Functions(code, step, attempt, folds)
     functions.close_other_slot_instances(sources)
     # After the import, whose counts would depend on the number of slots.
     counting.restore({})
-    with contextlib.chdir(code.working_folder), paced_collector(), functions.explaining():
+    with (
+        contextlib.chdir(code.working_folder),
+        paced_collector(),
+        unseen_reads.watching(context, plan, attempt),
+        functions.explaining(),
+    ):
         yield functions
     # A function may import a module only when it is called.
     require_planned_code(job)

@@ -23,6 +23,7 @@ from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step, StepWorkers, Workers
 from mapreduce.spec.functions import CALL_FIELDS, Partitioner
 from mapreduce.usercode import task_facts
+from mapreduce.usercode.calling import folding_builtin
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.loading import MAIN_FILE, find, loaded_module
 from mapreduce.usercode.modules import Modules
@@ -37,10 +38,12 @@ _Program = tuple[str, str, bytes]
 """A word of a command, the file that it names, and what that holds."""
 
 PARTITIONS = "the step's `partitions`"
+FOLDS = "the combiner, which a builtin reducer also is,"
+HOLDS_LINES = "whether the step has a command, and with that its combiner and its order of keys,"
+UNSEEN = "a param that a library may read"
 _UNKNOWN = "the code imports by a name or a path that it works out, so it may have"
 _ORDER = "the order of the code"
 _SCRIPTS = (".py", ".sh", ".awk", ".sed", ".pl", ".rb", ".R", ".js", ".jar")
-_SCHEDULED_TIME = "scheduledTime"
 _ROUND_LIMITS = ("max", "atMax")
 
 
@@ -58,7 +61,13 @@ def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -
         return "the release that ran it kept no record of its code and input"
     sides = [(earlier.map, now.map), (earlier.reduce, now.reduce)]
     sides += [(earlier.output, now.output)] if output else []
-    return changed_part(sides)
+    has_other_params = earlier.params and earlier.params != now.params
+    return changed_part(sides) or (f"{UNSEEN} changed" if has_other_params else None)
+
+
+def of_calls(map_side: dict[str, str]) -> dict[str, str]:
+    """What decides the mapper's calls, whatever the reducer then has the map task do with them."""
+    return {name: part for name, part in map_side.items() if name not in (FOLDS, HOLDS_LINES)}
 
 
 def changed_part(sides: list[tuple[dict[str, str], dict[str, str]]]) -> str | None:
@@ -86,7 +95,7 @@ class _Steps:
         self._spec, self.plan, self._modules = spec, plan, Modules(plan.code)
 
     def fingerprint(self, index: int) -> Fingerprint:
-        step = Step.model_validate(self.plan.steps[index])
+        step, self._has_unseen_code = Step.model_validate(self.plan.steps[index]), False
         fields = without_call_fields(step.to_manifest())
         repeat = fields.get("repeat", {})
         limits = [repeat.pop(name, None) for name in _ROUND_LIMITS]
@@ -105,24 +114,20 @@ class _Steps:
                 )
                 mapping.append((f"the input {path}", _identity(self.plan.inputs.get(field, []))))
                 mappers += [source.mapper, _named(source.reader)]
-        # A builtin reducer is also the combiner, and any command changes how keys are held.
-        folds = (
-            step.reducer and not step.combiner and step.reducer.builtin not in (None, "identity")
-        )
-        has_command = any(getattr(each, "command", None) for each in (*mappers, step.reducer))
-        shuffle = step.reducer and (folds and step.reducer.builtin, has_command)
-        mapping += [
-            *self._calling(mappers),
-            *self._surroundings(step),
-            ("the kind of reducer", shuffle),
-        ]
+        mapping += [*self._calling(mappers), *self._surroundings(step)]
+        if step.reducer:
+            sources = self._spec.step_inputs(index)
+            mapping.append((FOLDS, folding_builtin(self._spec, step, sources, loaded_module())))
+            mapping.append((HOLDS_LINES, step.has_command(sources)))
+            mapping.append(("whether the step has a reducer", None))
         writing: list[Part] = [("`repeat`", limits)]
         if index + 1 == len(self.plan.steps):
             output = self._spec.output
             folder = output.folder.function if output.folder else None
             writing.append(("`output`", output.to_manifest()))
             writing += self._calling([_named(output.writer), _named(folder)])
-        return Fingerprint(_digests(mapping), _digests(reducing), _digests(writing))
+        params = digest(self._spec.params) if self._has_unseen_code else ""
+        return Fingerprint(_digests(mapping), _digests(reducing), _digests(writing), params)
 
     def _calling(self, called: list[Function | Partitioner | None]) -> Iterator[Part]:
         functions = [each.function for each in called if each and each.function]
@@ -173,18 +178,34 @@ class _Steps:
             if library.name != "mapreduce-operator":
                 with_libraries.add(library.uses)
         read = task_facts.read_by_functions(with_libraries)
-        if not commands:
-            return set(), read
         others = [each for each in self._commands if each not in commands]
-        apart = task_facts.others_scripts(commands, others, self._texts)
+        apart = set[str]()
+        if others and self._spec.cache:
+            apart = task_facts.others_scripts(commands, others, self._texts)
+        if not commands:
+            return apart - {f"{name}.py" for name in uses.imports}, read
+        own, params = self._texts.keys() - apart, self._spec.params or {}
         texts = [command.encode() for command in commands]
-        texts += [text for name in self._texts.keys() - apart for text in self._texts[name]]
-        texts += [text for _, path, text in programs if not task_facts.is_system_program(path)]
-        names = [*self._texts, *(path for _, path, _ in programs)]
-        has_archives = any("archives" in step.get("streaming", {}) for step in self.plan.steps)
-        is_all = not (has_archives or task_facts.is_packed(names))
-        more = task_facts.read_by_commands(texts, self._spec.params or {}, is_all=is_all)
-        return apart, task_facts.Reads(read.facts | more.facts, read.params | more.params)
+        texts += [text for name in own - self._archives.keys() for text in self._texts[name]]
+        reads = [read, *(self._archives[name] for name in own & self._archives.keys())]
+        for _, path, text in programs:
+            if task_facts.is_packed(path):
+                reads.append(task_facts.read_by_archive(text, params))
+            elif not task_facts.is_system_program(path):
+                texts.append(text)
+        reads.append(task_facts.read_by_commands(texts, params))
+        return apart, task_facts.Reads(*(set().union(*each) for each in zip(*reads, strict=True)))
+
+    @cached_property
+    def _archives(self) -> dict[str, task_facts.Reads]:
+        settings = filter(None, (step.streaming for step in self._spec.steps or []))
+        listed = {archive.file for each in settings for archive in each.archives or []}
+        sources, params = self.plan.code.sources, self._spec.params or {}
+        return {
+            name: task_facts.read_by_archive(sources.get(name, Path(name)), params)
+            for name in self._texts
+            if (name in listed or task_facts.is_packed(name)) and not Path(name).is_dir()
+        }
 
     @cached_property
     def _commands(self) -> list[str]:
@@ -213,7 +234,10 @@ class _Steps:
         for module in filter(None, (main, *reachable.modules.values())):
             if module.file:
                 self.plan.imports[module.name] = digest(module.source), digest(module.syntax)
-        for library in self._libraries(reachable.uses):
+        libraries = self._libraries(reachable.uses)
+        is_compiled = any(module.statements is None for module in reachable.modules.values())
+        self._has_unseen_code |= is_compiled or bool(libraries)
+        for library in libraries:
             yield f"the library {library.name}", library.identity
         if not reachable.is_complete:
             yield _UNKNOWN, os.urandom(8)
@@ -245,10 +269,10 @@ class _Steps:
         spec = self._spec
         paths = [path for _, path in spec.all_paths()]
         for name, value in sorted((spec.params or {}).items()):
-            is_let_off = spec.cache and (not as_variables or name == _SCHEDULED_TIME)
+            is_let_off = spec.cache and (not as_variables or name == task_facts.SCHEDULED_TIME)
             is_explained = is_let_off or any(f"$({name})" in path for path in paths)
             if read & {name, "*"} or not is_explained:
-                yield f"the param `{name}`", value
+                yield task_facts.param_part(name), value
 
     def _surroundings(self, step: Step) -> Iterator[Part]:
         yield "`workers.image`", self._spec.workers.image

@@ -13,14 +13,14 @@ import site
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from types import MappingProxyType, ModuleType
+from types import ModuleType
 from typing import Any
 
 from mapreduce import task
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile, JobCode
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode import requirements
+from mapreduce.usercode import requirements, unseen_reads
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.exceptions import ErrorExplainer
 from mapreduce.usercode.main_guard import importing_code
@@ -48,8 +48,9 @@ class LoadedCode:
 
     def import_module(self) -> None:
         self._extend_path()
+        watched = unseen_reads.importing(str(self._folder or ""))
         try:
-            with contextlib.chdir(self.working_folder), importing_code():
+            with contextlib.chdir(self.working_folder), importing_code(), watched:
                 if self._folder:
                     self.module = self._import_file(self._folder / self._code.module)
                 elif self._code.module:
@@ -129,7 +130,7 @@ _loaded: LoadedCode | None = None
 
 def load(context: TaskContext, code: JobCode, files: dict[str, list[InputFile]]) -> LoadedCode:
     global _loaded
-    task.params = MappingProxyType(context.spec.params or {})
+    task.params = unseen_reads.params_of(context.spec)
     if _loaded is not None and _loaded.identity != _identity(context, code, files):
         _loaded.forget()
         _loaded = None

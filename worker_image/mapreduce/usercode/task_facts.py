@@ -1,22 +1,28 @@
 """What code can learn of its task and its job, besides its input.
 
 Each of these differs between runs that do the same work. So it is a part of a fingerprint, and of
-the cache's keys, only where the code may read it.
+the cache's keys, only where the code is seen to read it. `unseen_reads` notes what functions read
+besides, and a command is given nothing besides.
 """
 
+import io
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from mapreduce.usercode.syntax import Uses
 
 TASK_ID, PREVIOUS, INPUT_PATH = "`task.id`", "`task.previous`", "`task.input_path`"
 JOB = "a `mapreduce_` variable that the command reads"
 
-_ATTRIBUTES = {"id": TASK_ID, "previous": PREVIOUS, "input_path": INPUT_PATH}
+ATTRIBUTES = {"id": TASK_ID, "previous": PREVIOUS, "input_path": INPUT_PATH}
 _VARIABLES = {
     JOB: rb"mapred(uce)?[._](job[._]|(task|tip)[._](id|partition|attempt)|output[._]|\w+[._]tasks)",
     INPUT_PATH: rb"map[._]input[._]file",
@@ -27,6 +33,7 @@ _ANY_VARIABLE = (
 )
 _LARGEST_PROGRAM = 64 << 20
 _PACKED_PROGRAMS = (".jar", ".zip", ".pyz", ".egg", ".whl")
+SCHEDULED_TIME = "scheduledTime"
 
 
 class Reads(NamedTuple):
@@ -35,18 +42,24 @@ class Reads(NamedTuple):
     """Their names, or `*` for any."""
 
 
+def param_part(name: str) -> str:
+    return f"the param `{name}`"
+
+
+def is_about_the_job(variable: str) -> bool:
+    return bool(re.match(_VARIABLES[JOB], variable.encode()))
+
+
 def read_by_functions(uses: Uses) -> Reads:
     """Code that renames `task`, or passes it on, may read all of it."""
     is_imported = any(name.partition(".")[0] == "mapreduce" for name in uses.imports)
     if "*" in uses.task and is_imported:
-        return Reads(set(_ATTRIBUTES.values()), {"*"})
-    return Reads({fact for name, fact in _ATTRIBUTES.items() if name in uses.task}, uses.params)
+        return Reads(set(ATTRIBUTES.values()), {"*"})
+    return Reads({fact for name, fact in ATTRIBUTES.items() if name in uses.task}, uses.params)
 
 
-def read_by_commands(texts: list[bytes], params: Iterable[str], *, is_all: bool) -> Reads:
-    """`texts` are the commands and their programs, and `is_all` says that none is packed."""
-    if not is_all:
-        return Reads(set(_VARIABLES), {"*"})
+def read_by_commands(texts: list[bytes], params: Iterable[str]) -> Reads:
+    """`texts` are the commands and their programs."""
 
     def has(pattern: bytes) -> bool:
         return any(re.search(pattern, text) for text in texts)
@@ -60,8 +73,39 @@ def read_by_commands(texts: list[bytes], params: Iterable[str], *, is_all: bool)
     )
 
 
-def is_packed(names: Iterable[str]) -> bool:
-    return any(name.endswith(_PACKED_PROGRAMS) for name in names)
+def is_packed(name: str) -> bool:
+    return name.endswith(_PACKED_PROGRAMS)
+
+
+def read_by_archive(archive: bytes | Path, params: Collection[str]) -> Reads:
+    """An archive's libraries hold every common word, so a param must be named as a variable."""
+    reads, names = Reads(set(), set()), {re.sub("[^A-Za-z0-9]", "_", p).encode(): p for p in params}
+    with io.BytesIO(archive) if isinstance(archive, bytes) else archive.open("rb") as file:
+        for text in _members(file):
+            if b"mapred" in text or b"map_input" in text:
+                reads.facts.update(read_by_commands([text], ()).facts)
+            for name, param in names.items():
+                pattern = rb"(?i:\$\{?|env\w*\W+(get\W+)?)\Z"
+                for found in re.finditer(name + rb"(?!\w)", text):
+                    before = text[max(0, found.start() - 32) : found.start()]
+                    if param == SCHEDULED_TIME or re.search(pattern, before):
+                        reads.params.add(param)
+    return reads
+
+
+def _members(file: BinaryIO) -> Iterator[bytes]:
+    """The task that unpacks a damaged archive says so."""
+    with suppress(tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
+        if zipfile.is_zipfile(file) and not (file.seek(0) or tarfile.is_tarfile(file)):
+            with zipfile.ZipFile(file) as zipped:
+                small = (each for each in zipped.infolist() if each.file_size <= _LARGEST_PROGRAM)
+                yield from map(zipped.read, small)
+            return
+        file.seek(0)
+        with tarfile.open(fileobj=file) as tar:
+            for member in tar:
+                if member.isfile() and member.size <= _LARGEST_PROGRAM:
+                    yield from (each.read() for each in filter(None, [tar.extractfile(member)]))
 
 
 def is_system_program(path: str) -> bool:

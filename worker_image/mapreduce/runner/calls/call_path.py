@@ -6,6 +6,8 @@ from contextvars import ContextVar
 from types import ModuleType
 
 from mapreduce import task
+from mapreduce.usercode.task_facts import INPUT_PATH
+from mapreduce.usercode.unseen_reads import note_read
 
 of_call: ContextVar[str | None] = ContextVar("input_path")
 
@@ -13,6 +15,7 @@ of_call: ContextVar[str | None] = ContextVar("input_path")
 class _Task(ModuleType):
     @property
     def input_path(self) -> str | None:
+        note_read(INPUT_PATH)
         path: str | None = of_call.get(vars(self)["input_path"])
         return path
 
@@ -23,7 +26,8 @@ class _Task(ModuleType):
 
 @contextmanager
 def following_calls() -> Iterator[None]:
-    usual, task.__class__ = task.__class__, _Task
+    usual = task.__class__
+    task.__class__ = type("module", (_Task, usual), {})
     try:
         yield
     finally:

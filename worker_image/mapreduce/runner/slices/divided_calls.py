@@ -11,7 +11,8 @@ from mapreduce.errors import UserCodeError
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.ordered_calls import WINDOW_BYTES, OrderedCalls
 from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.slices.keeper import WORTH_KEEPING, Keeper
+from mapreduce.runner.slices.keeper import WORTH_A_WRITE, WORTH_KEEPING, Keeper
+from mapreduce.runner.slices.large_outcomes import fetch_large
 from mapreduce.runner.slices.lender import Lender
 from mapreduce.runner.slices.messages import PLACE, WORTH_HELP, CallResult, HelperSetup
 from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, Watch
@@ -66,8 +67,9 @@ class DividedCalls:
         self._ending.set()
         self._thread.join()
         # A service may charge for a call, however quick it was.
-        is_worth = self.pace.costly_seconds >= WORTH_KEEPING or not self.own.policy.is_inline
-        if self._keeper and is_worth:
+        least = WORTH_A_WRITE if self.pace.is_costly else WORTH_KEEPING
+        is_worth = self.pace.costly_seconds >= least or not self.own.policy.is_inline
+        if self._keeper and (is_worth or self._keeper.holds_costly):
             self._keeper.write()
 
     @property
@@ -223,9 +225,10 @@ class DividedCalls:
             kind = ExplainedError if result.ends_job else UserCodeError
             self._failures.append((entry.call, kind(message)))
             return
-        if result.outcome and not result.has_fault:
-            self._keep(entry, result.outcome)
-        self._arrivals.append((entry, result.outcome))
+        data = fetch_large(self._context, result.stored) if result.stored else result.outcome
+        if data and not result.has_fault:
+            self._keep(entry, data)
+        self._arrivals.append((entry, data))
 
     def _run_beside(self) -> None:
         try:

@@ -14,6 +14,8 @@ from mapreduce.runner.slices.packing import pack_arguments, unpack_outcome
 
 WORTH_KEEPING = 0.1
 """Seconds of costly calls, before which a task writes no slice."""
+WORTH_A_WRITE = 0.005
+"""The same, for a task that ends without having found its calls cheap."""
 KEEP_SECONDS = 10.0
 """Or a hundredth of the attempt's time so far, if that is longer."""
 _SLICE_BYTES = 8 << 20
@@ -28,6 +30,8 @@ class Keeper:
         self._found: Outcomes = {}
         self._new: deque[tuple[int, bytes]] = deque()
         self._bytes = 0
+        self.holds_costly = False
+        """Calls that this attempt did not have to make are waiting to be written."""
         self._began = self._written = time.monotonic()
 
     @property

@@ -46,6 +46,8 @@ class CallResult(Struct, frozen=True, array_like=True):
     has_fault: bool = False
     error: str = ""
     ends_job: bool = False
+    stored: str = ""
+    """Names an outcome that is too large for the message."""
 
 
 class SliceResult(Struct, frozen=True, array_like=True):

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from mapreduce.output.kept_slices import KeptSlices, RemoteSliceFolder, SliceFolder
-from mapreduce.output.opening import output_folder
+from mapreduce.output.kept_slices import CopiedSliceFolder, KeptSlices, slice_folder
 from mapreduce.protocol.plan import Piece, Split
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
@@ -15,17 +14,13 @@ from mapreduce.runner.slices.keeper import Keeper
 from mapreduce.runner.slices.messages import CAPTURES, HelperSetup
 from mapreduce.runner.slices.sampled_calls import SampledCalls, SampledKeeper, SamplingKeeper
 from mapreduce.spec import Reducer
-from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
-from mapreduce.usercode.digest import digest
+from mapreduce.usercode.fingerprint import of_calls
 from mapreduce.usercode.task_facts import TASK_ID
 
 if TYPE_CHECKING:
     from mapreduce.runner.bad_records.crash_search import CrashSearch
-
-_OUTCOME_VERSION = 2
-"""Raise it when a packed `Outcome`, or the numbering of a task's calls, changes."""
 
 
 @dataclass(frozen=True)
@@ -72,12 +67,22 @@ class StatelessFunction:
         if not (job and job.fingerprints) or context.record_filter:
             return None
         fingerprint = job.fingerprints[plan.step]
-        code = fingerprint.map, fingerprint.reduce if self.role == "reducer" else None
+        code = (
+            (fingerprint.map, fingerprint.reduce)
+            if self.role == "reducer"
+            else of_calls(fingerprint.map)
+        )
         task = self.functions.attempt.index, plan.step, plan.round, plan.previous_counters
-        slices = self._slices(code, task, self.sink, self.input_identity)
+        folder, copies = (
+            slice_folder(context, code, task, self.sink, self.input_identity),
+            context.calls_folder,
+        )
+        slices = KeptSlices(CopiedSliceFolder(folder, copies) if copies else folder)
 
         def sampled(source: int) -> SampledCalls:
-            return SampledCalls(self._slices(code, task[1:], "sampled", source), plan)
+            return SampledCalls(
+                KeptSlices(slice_folder(context, code, task[1:], "sampled", source)), plan
+            )
 
         # Sampling has an id of its own, and makes up its batches from scattered rows.
         if TASK_ID not in fingerprint.map and not getattr(self.chosen, "batch_size", None):
@@ -86,15 +91,6 @@ class StatelessFunction:
             if self.split and plan.boundaries and self.sink == "shuffle":
                 return SampledKeeper(slices, sampled(self.split.input).of_split(self.split))
         return Keeper(slices, checks_arguments=self.has_reader)
-
-    def _slices(self, *made_by: object) -> KeptSlices:
-        context, key = self.context, digest((_OUTCOME_VERSION, *made_by))
-        if context.settings.writes_output or context.slices is None:
-            storage = Storage(context.settings.mounts, context.node)
-            return KeptSlices(SliceFolder(output_folder(context, storage), key))
-        assert context.job_plan is not None
-        node = context.job_plan.output_node
-        return KeptSlices(RemoteSliceFolder(context.slices.reach_kept, node, key))
 
 
 def split_identity(context: TaskContext, split: Split) -> object:

@@ -13,8 +13,11 @@ from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.shuffle import weigh
 from mapreduce.shuffle.portable.stream import Values
+from mapreduce.usercode import unseen_reads
 
 LARGEST = 16 << 20
+"""In a message."""
+_LARGEST_OUTCOME = 1 << 30
 
 _VALUE_TYPES = (
     *(dict, list, tuple, set, frozenset, str, bytes, bytearray, int, float),
@@ -47,23 +50,26 @@ def unpack_arguments(data: bytes) -> tuple[Any, ...]:
 
 
 def pack_outcome(outcome: Outcome) -> bytes | None:
-    return _pack(outcome) if outcome.weight <= 4 * LARGEST else None
+    if outcome.weight > _LARGEST_OUTCOME:
+        return None
+    return _pack((outcome, unseen_reads.so_far()), _LARGEST_OUTCOME)
 
 
 def unpack_outcome(data: bytes, *, is_from_store: bool) -> Outcome | None:
     try:
-        outcome = (_ValuesOnly if is_from_store else pickle.Unpickler)(io.BytesIO(data)).load()
+        unpickler = _ValuesOnly if is_from_store else pickle.Unpickler
+        outcome, read = unpickler(io.BytesIO(data)).load()
+        return outcome if type(outcome) is Outcome and unseen_reads.adopt(read) else None
     except Exception:
         return None
-    return outcome if type(outcome) is Outcome else None
 
 
-def _pack(content: object) -> bytes | None:
+def _pack(content: object, most: int = LARGEST) -> bytes | None:
     try:
         _Pickler(file := io.BytesIO(), protocol=5).dump(content)
     except Exception:
         return None
-    return file.getvalue() if file.tell() <= LARGEST else None
+    return file.getvalue() if file.tell() <= most else None
 
 
 class _Pickler(pickle.Pickler):

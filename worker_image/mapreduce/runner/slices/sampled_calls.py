@@ -76,4 +76,7 @@ class SampledKeeper(Keeper):
 
     def take(self, number: int, check: int) -> Outcome | None:
         kept, data = super().take(number, check), self._sampled.pop(check, b"")
-        return unpack_outcome(data, is_from_store=True) if data and kept is None else kept
+        if data and kept is None and (kept := unpack_outcome(data, is_from_store=True)):
+            self.add(number, check, data)  # The cache keeps only a task's own slices.
+            self.holds_costly = True
+        return kept

@@ -39,10 +39,9 @@ class StatelessMapCalls(PythonMapCalls):
         context, step, source = self._context, self._functions.step, self.reader.source
         chosen = source.mapper or step.mapper
         assert chosen is not None
-        # Among commands, the shuffle takes values as a part does.
-        is_shuffled = context.plan.partitions and not step.has_command(
-            map(Input.model_validate, context.plan.inputs)
-        )
+        # As `LineShuffle.capture` has it.
+        has_command = step.has_command(map(Input.model_validate, context.plan.inputs))
+        is_shuffled = context.plan.partitions and (context.spec.cache or not has_command)
         identity = split_identity(context, self._split)
         return StatelessFunction(
             context,

@@ -1,0 +1,162 @@
+"""What code reads of `task` that its fingerprint does not have, as a compiled library may.
+
+Each such read is noted as it happens. Work is kept with the values that were read, and holds only
+while they are the same.
+"""
+
+import opcode
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from types import MappingProxyType, ModuleType
+from typing import Any
+
+from mapreduce import task
+from mapreduce.protocol.plan import StagePlan
+from mapreduce.protocol.work import AttemptId, TaskKind
+from mapreduce.spec import JobSpec
+from mapreduce.task_context import TaskContext
+from mapreduce.usercode.digest import digest
+from mapreduce.usercode.task_facts import ATTRIBUTES, INPUT_PATH, PREVIOUS, TASK_ID, param_part
+
+Values = dict[str, str]
+"""A digest of each, by the name that it would have in a fingerprint."""
+
+_PARAMS = "`params`"
+_LOAD_ATTR = opcode.opmap["LOAD_ATTR"]
+
+_values: Values = {}
+_foreseen: Collection[str] = ()
+_by_attempt: set[str] = set()
+_by_slot: set[str] = set()
+"""Params, since a library may read one once and remember it."""
+_importing_from = ""
+
+
+def values_for(spec: JobSpec, plan: StagePlan, attempt: AttemptId) -> Values:
+    """A file's path is left to the caller, since a helper does not know its task's files."""
+    params = spec.params or {}
+    facts = {TASK_ID: attempt.task_name, PREVIOUS: plan.previous_counters, _PARAMS: params}
+    facts |= {param_part(name): value for name, value in params.items()}
+    return {name: digest(value) for name, value in facts.items()}
+
+
+def so_far() -> Values:
+    """Of the attempt that is running, or that ran last."""
+    names = _by_attempt | _by_slot
+    return {name: _values.get(name, "") for name in names if name not in _foreseen}
+
+
+def adopt(read: Values) -> bool:
+    """Take over the reads of a call that was made elsewhere, if it would read the same here."""
+    if holds := all(_values.get(name, "") == value for name, value in read.items()):
+        _by_attempt.update(read)
+    return holds
+
+
+def note_read(fact: str) -> None:
+    """For the getter of an attribute. The engine's own code reads these too."""
+    if fact not in _foreseen and fact not in _by_attempt:
+        frame = sys._getframe(2)
+        is_ours = frame.f_globals.get("__name__", "").startswith("mapreduce.")
+        # Compiled code has no frame, and shows as a call in that of its caller.
+        if not (is_ours and frame.f_code.co_code[frame.f_lasti] == _LOAD_ATTR):
+            _by_attempt.add(fact)
+
+
+class _Params(Mapping[str, str]):
+    def __init__(self, params: dict[str, str]) -> None:
+        self._params = params
+        self._parts = {name: param_part(name) for name in params}
+
+    def _one(self, name: Any) -> dict[str, str]:
+        part = self._parts.get(name) or param_part(name)
+        if part not in _foreseen:
+            # What the job's own modules read as they are imported is in the fingerprints.
+            file = sys._getframe(2).f_code.co_filename
+            if not (_importing_from and file.startswith(_importing_from)):
+                _by_slot.add(part)
+        return self._params
+
+    def __getitem__(self, name: str) -> str:
+        return self._one(name)[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._one(name).get(name, default)
+
+    def copy(self) -> dict[str, str]:
+        is_foreseen = all(part in _foreseen for part in self._parts.values())
+        (_by_attempt if is_foreseen else _by_slot).add(_PARAMS)
+        return self._params.copy()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.copy())
+
+    def __reversed__(self) -> Iterator[str]:
+        return reversed(self.copy())
+
+    def __len__(self) -> int:
+        return len(self.copy())
+
+    def __or__(self, other: Any) -> Any:
+        return self.copy() | other
+
+    def __ror__(self, other: Any) -> Any:
+        return other | self.copy()
+
+    def __repr__(self) -> str:
+        return repr(self.copy())
+
+
+def params_of(spec: JobSpec) -> Mapping[str, str]:
+    """With no cache, a fingerprint leaves out only params that paths use."""
+    params = spec.params or {}
+    is_watched = spec.cache or any("$(" in path for _, path in spec.all_paths())
+    return MappingProxyType(_Params(params) if is_watched else params)
+
+
+@contextmanager
+def importing(folder: str) -> Iterator[None]:
+    """`folder` holds the job's own sources, if it has any."""
+    global _foreseen, _importing_from
+    _by_slot.clear()
+    _foreseen, _importing_from = (), folder
+    try:
+        yield
+    finally:
+        _importing_from = ""
+
+
+@contextmanager
+def watching(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iterator[None]:
+    global _values, _foreseen
+    assert context.job_plan is not None
+    _by_attempt.clear()
+    _values, foreseen = values_for(context.spec, plan, attempt), set[str]()
+    for step in context.job_plan.fingerprints[plan.step : plan.step + 1]:
+        foreseen.update(step.map, step.reduce if attempt.kind is TaskKind.REDUCE else ())
+    # Other work is reused only by its own task, and a stored file is known by its path.
+    if not (context.spec.cache or attempt.kind is TaskKind.PLAN_STAGE):
+        foreseen.update(ATTRIBUTES.values())
+    if not any(source["path"].startswith("step://") for source in plan.inputs):
+        foreseen.add(INPUT_PATH)
+    _foreseen, usual = foreseen, task.__class__
+    task.__class__ = _noting(*(name for name, fact in ATTRIBUTES.items() if fact not in foreseen))
+    try:
+        yield
+    finally:
+        task.__class__ = usual
+
+
+@cache
+def _noting(*names: str) -> type[ModuleType]:
+    def noted(name: str) -> property:
+        def get(module: ModuleType) -> Any:
+            note_read(ATTRIBUTES[name])
+            return vars(module)[name]
+
+        return property(get, lambda module, value: vars(module).__setitem__(name, value))
+
+    members = {name: noted(name) for name in names}
+    return type("module", (ModuleType,), members) if names else ModuleType

@@ -123,6 +123,8 @@ class HeavyKey(StatusModel):
     """The values that its reducer read, after any combiner."""
     bytes: int = 0
     """What it took up in the shuffle."""
+    percent: float = 0
+    """Those values, as a share of the pairs that the round's mappers gave."""
 
 
 class OperationStatus(StatusModel):
@@ -131,7 +133,7 @@ class OperationStatus(StatusModel):
     place: str = ""
     """The file and the line of that call."""
     records_in: int | None = None
-    """Records that it was given. An operation on batches has no counts."""
+    """Records that it was given, less any that were skipped."""
     records_out: int | None = None
     """Records that it gave."""
 
@@ -168,7 +170,7 @@ class Figures(StatusModel):
     counters: Annotated[dict[str, int], _ATOMIC_MAP] = Field(default_factory=dict)
     """The job's own counters, as many as there is room for."""
     counters_omitted: int = 0
-    """How many more there are."""
+    """At least this many more have no room."""
     failed_attempts: int = 0
     """Attempts that failed or were lost."""
     cache: CacheUse | None = None
@@ -200,7 +202,7 @@ class StepStatus(Figures):
     operations: list[OperationStatus] = Field(default_factory=list)
     """For a pipeline that is written in Python, the operations that make up the step."""
     heavy_keys: list[HeavyKey] = Field(default_factory=list)
-    """The keys that gave reducers the most to read, the heaviest first."""
+    """The keys that gave the latest round's reducers the most to read, the heaviest first."""
     hot_lines: list[HotLine] = Field(default_factory=list)
     """With `mapreduce run --profile`, the lines of the job's code that took the most time."""
     skipped: list[SkippedRecord] = Field(default_factory=list)

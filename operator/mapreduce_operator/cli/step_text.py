@@ -11,7 +11,7 @@ from mapreduce_operator.client.step_table import (
     step_rows,
     used_columns,
 )
-from mapreduce_operator.client.units import duration, tally_remarks
+from mapreduce_operator.client.units import tally_remarks
 
 KEYS_SHOWN = 3
 COUNTERS_WIDTH = 60
@@ -56,6 +56,6 @@ def _details(step: StepStatus) -> Iterator[str]:
         )
     if step.hot_lines:
         yield "  Hottest lines:"
-        yield table([(duration(h.seconds), h.place, h.code) for h in step.hot_lines], "    ")
+        yield table([(f"{h.seconds:.2f}s", h.place, h.code) for h in step.hot_lines], "    ")
     for record in step.skipped:
         yield f"  Skipped {record.place}: {' '.join(record.error.split())}"

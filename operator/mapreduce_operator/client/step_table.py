@@ -95,8 +95,7 @@ def stage_names(status: JobStatus, history: History) -> dict[int, str]:
 
 def heavy_key_size(step: StepStatus, key: HeavyKey) -> str:
     """Such as "9,000 records (90%), 18.0 kB"."""
-    share = key.records / max(1, step.statistics.map_output_records)
-    percent = f" ({share:.0%})" if share >= 0.01 else ""
+    percent = f" ({key.percent:.0f}%)" if key.percent >= 1 else ""
     return f"{counted(key.records, 'record')}{percent}, {size(key.bytes)}"
 
 

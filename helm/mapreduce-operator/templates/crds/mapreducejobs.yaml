@@ -1623,7 +1623,7 @@ spec:
                       type: object
                       x-kubernetes-map-type: atomic
                     countersOmitted:
-                      description: How many more there are.
+                      description: At least this many more have no room.
                       type: integer
                     failedAttempts:
                       description: Attempts that failed or were lost.
@@ -1800,7 +1800,7 @@ spec:
                             type: object
                             x-kubernetes-map-type: atomic
                           countersOmitted:
-                            description: How many more there are.
+                            description: At least this many more have no room.
                             type: integer
                           failedAttempts:
                             description: Attempts that failed or were lost.
@@ -1850,7 +1850,7 @@ spec:
                             description: The file and the line of that call.
                             type: string
                           recordsIn:
-                            description: Records that it was given. An operation on batches has no counts.
+                            description: Records that it was given, less any that were skipped.
                             type: integer
                           recordsOut:
                             description: Records that it gave.
@@ -1860,7 +1860,8 @@ spec:
                         type: object
                       type: array
                     heavyKeys:
-                      description: The keys that gave reducers the most to read, the heaviest first.
+                      description: The keys that gave the latest round's reducers the most to read, the
+                        heaviest first.
                       items:
                         properties:
                           key:
@@ -1872,6 +1873,10 @@ spec:
                           bytes:
                             description: What it took up in the shuffle.
                             type: integer
+                          percent:
+                            description: Those values, as a share of the pairs that the round's mappers
+                              gave.
+                            type: number
                         required:
                         - key
                         type: object

@@ -27,7 +27,7 @@ def retried(space, job, **changes):
     job.patch(retry=1, **changes)
     space.kubectl("wait", "--for=condition=Complete", "mrj/test", "--timeout=2m")
     result = job.wait().succeeded()
-    assert result.status.statistics.input_records == 6
+    assert [step.statistics.input_records for step in result.status.steps] == [3, 3]
     said = " ".join(condition.message for condition in result.status.conditions)
     return result.lines, (space.folder / "runs").read_text(), said
 

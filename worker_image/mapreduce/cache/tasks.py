@@ -27,6 +27,7 @@ from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
 from mapreduce.tasks.map_task import run_map
 from mapreduce.tasks.reduce_task import run_reduce
+from mapreduce.tasks.reporting import numbered
 from mapreduce.usercode import unseen_reads
 from mapreduce.usercode.calling import user_code
 
@@ -171,6 +172,9 @@ class _CachedTask:
             number = self._plan.splits[self._attempt.index].input
             key_types = {number: kept.key_types[kept.input]} if kept.key_types else {}
             kept = replace(kept, input=number, key_types=key_types)
+        if kept.counts and self._attempt.kind is TaskKind.MAP:
+            source = self._plan.splits[self._attempt.index].input
+            kept.counts.operations = numbered(kept.counts.operations.values(), source)
         return replace(as_reused(kept), digest=digest)
 
     def written(self) -> Success:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from mapreduce import counting
 from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.intermediates import MapOutput
+from mapreduce.protocol.measures import Measures
 from mapreduce.protocol.plan import Split
 from mapreduce.protocol.work import Assignment, Counts, Map, Success
 from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
@@ -17,19 +18,26 @@ from mapreduce.runner.interface import MapCalls, Runner
 from mapreduce.runner.sinks import Sink, open_part
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
+from mapreduce.stopwatch import FUNCTION, spent_on
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
 from mapreduce.tasks.join_keys import join_key_types
+from mapreduce.tasks.reporting import FunctionReport
 from mapreduce.usercode import unseen_reads
 from mapreduce.usercode.calling import user_code
+from mapreduce.usercode.profiling import profiling
 
 
+@spent_on(FUNCTION)
 def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapOutput | None]:
     plan = context.plan
     assert isinstance(assignment.work, Map)
     split, may_skip = plan.splits[assignment.work.index], context.spec.faults.max_skipped_records
-    with user_code(context, plan, assignment.attempt) as functions:
+    with (
+        user_code(context, plan, assignment.attempt) as functions,
+        profiling(functions.explainer) as hot_lines,
+    ):
         runner = runner_for(context, functions)
         crashes = _find_crashes(runner, split) if assignment.after_crash and may_skip else {}
         with ExitStack() as opened:
@@ -47,10 +55,12 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
 
             # Call.
             calls = runner.map_calls(split, reader)
+            mapper = reader.source.mapper or runner.step.mapper
+            report = FunctionReport(functions, mapper, split.input)
             sharing = len(plan.splits) if plan.partitions else 1
             skipped = SkippedRecords(context, functions.explainer, sharing)
             context.progress.position = partial(_position, calls, storage, sink)
-            if functions.is_stateful(reader.source.mapper or runner.step.mapper):
+            if functions.is_stateful(mapper):
                 context.progress.stateful_field = _stateless_field(context, split, reader)
             with functions.explainer.showing(reader.header):
                 calls.run(sink, skipped, crashes)
@@ -58,6 +68,12 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
 
             # Collect.
             counts = _counts(reader, storage, calls, sink, skipped)
+            called = calls.records - len(skipped) + skipped.unreadable
+            counts.operations = report.operations(called, sink.pairs)
+            if context.spec.locate(reader.source.path).scheme == "step":
+                counts.passed_records = counts.input_records
+                counts.passed_local_bytes = counts.local_bytes
+                counts.passed_remote_bytes = counts.remote_bytes
             lines, output = skipped.as_json_lines(), None
             if plan.partitions:
                 with functions.explaining(lambda: ""):
@@ -73,6 +89,7 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
         is_join, last = len(plan.inputs) > 1, describe_last(lines)
         source = split.input if is_join else None
         success = Success(counts, counting.totals(), last_skipped=last, input=source)
+        success = replace(success, measures=Measures(hot_lines=hot_lines))
         if output is None:
             return success, None
         order = KeyOrder(runner.step.group_by, runner.step.order)

@@ -6,21 +6,29 @@ from pathlib import Path
 from mapreduce import counting
 from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.intermediates import ReduceInput
+from mapreduce.protocol.measures import Measures
 from mapreduce.protocol.work import Assignment, Counts, Success
 from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
 from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.interface import ReduceCalls, Runner
 from mapreduce.runner.sinks import add_pairs, open_part
 from mapreduce.shuffle import KeyOrder, MergedInput
+from mapreduce.stopwatch import FUNCTION, spent_on
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
+from mapreduce.tasks.reporting import FunctionReport
 from mapreduce.usercode import unseen_reads
 from mapreduce.usercode.calling import user_code
+from mapreduce.usercode.profiling import profiling
 
 
+@spent_on(FUNCTION)
 def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInput) -> Success:
     folder, may_skip = context.attempt_folder, context.spec.faults.max_skipped_records
-    with user_code(context, context.plan, assignment.attempt) as functions:
+    with (
+        user_code(context, context.plan, assignment.attempt) as functions,
+        profiling(functions.explainer) as hot_lines,
+    ):
         runner = runner_for(context, functions)
         crashes = _find_crashes(runner, fetched) if assignment.after_crash and may_skip else {}
         context.yielded.columns = fetched.columns
@@ -38,6 +46,7 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
             context.progress.position = partial(_position, calls, merged, sink)
             if functions.is_stateful(runner.step.reducer):
                 context.progress.stateful_field = f"steps[{context.plan.step}].reducer.stateless"
+            report = FunctionReport(functions, runner.step.reducer)
             calls.run(merged, sink, skipped, crashes)
             sink.end_records()
             functions.close("reducer", partial(add_pairs, sink))
@@ -54,9 +63,13 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
             output_bytes=size,
             skipped_records=len(skipped),
             unseen_reads=len(unseen_reads.so_far()),
+            operations=report.operations(merged.group_count - len(skipped), sink.pairs),
         )
+        measures = Measures(heavy_keys=report.heavy_keys(merged), hot_lines=hot_lines)
         last = describe_last(skipped.as_json_lines())
-        return Success(counts, counting.totals(), fetched.digest, last_skipped=last)
+        return Success(
+            counts, counting.totals(), fetched.digest, last_skipped=last, measures=measures
+        )
 
 
 def _merge(runner: Runner, fetched: ReduceInput, folder: Path) -> MergedInput:

@@ -87,6 +87,11 @@ class Functions:
         with self.explaining(lambda: "in a stateless class's close()"):
             close_slot_instances(keep=[find(self._module, name) for name in names])
 
+    def attribute(self, chosen: Function | None, name: str) -> Any:
+        """Of the function itself, or None."""
+        found = find(self._module, chosen.function) if chosen and chosen.function else None
+        return vars(found).get(name) if inspect.isfunction(found) else None
+
     def is_async(self, chosen: Function | None) -> bool:
         return bool(chosen and chosen.function and is_async(find(self._module, chosen.function)))
 

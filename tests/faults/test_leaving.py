@@ -84,3 +84,24 @@ def test_a_worker_that_is_killed_while_it_leaves_is_no_failure(gated):
     status = gated.assert_clean(running.wait())
     assert gated.times_run()["map-00005"] == 2
     assert (status.workers.lost, status.failures) == (0, [])
+
+
+def test_a_task_that_cannot_finish_in_time_keeps_its_calls(jobs):
+    code = """
+        import os, time
+        from mapreduce import task
+
+        def mapper(offset, line):
+            with open(task.params["calls"], "a") as calls:
+                print(offset, os.getpid(), file=calls)
+            time.sleep(0 if task.attempt else 0.3)
+            yield offset, line
+    """
+    jobs.write({"in": "line\n" * 1000, "calls": ""})
+    calls = jobs.folder / "calls"
+    running = jobs.start(code, processes=1, params={"calls": str(calls)})
+    wait_until(lambda: calls.read_text().count("\n") >= 5, "some calls")
+    psutil.Process(int(calls.read_text().split()[1])).parent().parent().terminate()
+    result = running.wait().succeeded()
+    assert (len(result.lines), result.status.failures) == (1000, [])
+    assert calls.read_text().count("\n") <= 1001  # The call that was interrupted.

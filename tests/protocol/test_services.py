@@ -8,16 +8,13 @@ import pytest
 from msgspec import msgpack
 
 from benchmarks.scale.connections import NullPlatform
-from mapreduce.output.output_folder import COMMIT_RIGHT
 from mapreduce.protocol import channels
-from mapreduce.protocol.bundles import BundleFile
 from mapreduce.protocol.control import Hello, JobUpdate, Orders
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import Mounts, WorkerSettings
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec
-from mapreduce.storage.commit.stored_files import CommitRight, encode
 from mapreduce.worker.finished_attempts import FinishedAttempts
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
@@ -141,14 +138,6 @@ def test_a_worker_keeps_slices_for_those_that_cannot_mount_the_output(tmp_path):
     _, names, outcomes = asyncio.run(ask_worker(tmp_path, requests))
     assert msgpack.decode(names.data) == ["7-ff"]
     assert msgpack.decode(outcomes.data) == {7: b"outcome"}
-
-
-def test_a_worker_writes_bundles_for_those_that_cannot_mount_the_output(tmp_path):
-    (workspace := tmp_path / "out/_temporary/uid").mkdir(parents=True)
-    (workspace / COMMIT_RIGHT).write_bytes(encode(CommitRight(0)))
-    replies = asyncio.run(ask_worker(tmp_path, [lambda _: BundleFile("node", 2, "ab-0", b"data")]))
-    assert replies == [Reply()]
-    assert (workspace / "stage-2/bundle-ab-0").read_bytes() == b"data"
 
 
 @pytest.mark.parametrize(

@@ -120,7 +120,6 @@ class ModelJob:
             assert not isinstance(work, Seal), "sealing began before the decision was stored"
         if isinstance(work, Map | Reduce):
             self.runs[attempt.task_name] += 1
-            self.cluster.notices.check_start(attempt)
             return self.cluster.random.uniform(0.1, 1.5)
         return self.cluster.random.uniform(0.1, 3) if isinstance(work, Seal) and work.last else 0.1
 

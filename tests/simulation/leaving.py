@@ -28,6 +28,11 @@ class Notices:
         if cluster.faulty and workers and chance.random() < self.rate:
             for worker in workers if chance.random() < 0.3 else [chance.choice(workers)]:
                 self.give(worker, deleted=chance.random() < 0.7)
+        if cluster.faulty and self.are_long and chance.random() < self.rate / 2:
+            self.given += 1
+            cluster.resume_at = cluster.now + chance.uniform(0, 5)
+            changes = [{"suspend": True}, {"workers": {"count": chance.randint(1, 6)}}]
+            cluster.edit(**chance.choice(changes))
         for worker in workers:
             if cluster.now >= worker.departure.deadline and worker.awake:
                 cluster.end_worker(worker, "was evicted")
@@ -44,9 +49,10 @@ class Notices:
         if self.stored and self.random.random() < 0.5:
             del self.stored[self.random.choice(sorted(self.stored))]
 
-    def check_start(self, attempt):
-        if self.are_long and not self.cluster.job.spec.faults.backup_tasks:
-            assert attempt.task_name not in self.served, "a map task ran again after a hand-over"
+    def check_orders(self, orders):
+        self.served.update(attempt.task_name for attempt in orders.serve)
+        for start in orders.start if self.are_long else ():
+            assert start.attempt.task_name not in self.served, "a map ran again after a hand-over"
 
 
 class ModelDeparture:

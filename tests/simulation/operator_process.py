@@ -59,6 +59,7 @@ class OperatorProcess:
 
     def deliver(self):
         for name, orders in self.master.take_orders().items():
+            self.cluster.notices.check_orders(orders)
             if name in self.streams:
                 self.streams[name].to_worker.append(orders)
 

@@ -7,6 +7,7 @@ import pytest
 from mapreduce.worker.slice_queue import SliceQueue
 from mapreduce_operator.master import checkpoint
 from mapreduce_operator.master.attempts import AttemptTracker
+from mapreduce_operator.master.departures import Departures
 from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.master import Master
@@ -46,6 +47,20 @@ def test_the_simulation_catches_a_backup_of_a_divided_task(monkeypatch):
         for cluster in map(ModelCluster, range(2000)):
             if cluster.only_the_master_fails and cluster.costly.calls_per_task > 5:
                 cluster.run()
+
+
+def dismiss_before_storing(patch):
+    take = Departures.take_report
+
+    def hasty(departures, *arguments):
+        take(departures, *arguments)
+        departures.dismiss(departures.finished())
+
+    patch.setattr(Departures, "take_report", hasty)
+
+
+def keep_a_damaged_bundle(patch):
+    patch.setattr(AttemptTracker, "drop_bundle", lambda *_: None)
 
 
 def never_take_a_slice_back(patch):
@@ -127,6 +142,8 @@ def keep_a_step_whose_code_changed(patch):
         (charge_for_evictions, "lost 10 times"),
         (keep_a_step_whose_code_changed, "output is gone"),
         (never_take_a_slice_back, "no end"),
+        (dismiss_before_storing, "ran again after a hand-over"),
+        (keep_a_damaged_bundle, "no end"),
     ],
 )
 @pytest.mark.soak

@@ -80,7 +80,6 @@ class ModelWorker:
         for attempt in orders.serve:
             if attempt in self.results:
                 self.served[attempt] = self.results[attempt].outcome.digest
-                self.cluster.notices.served.add(attempt.task_name)
         if orders.help is not None:
             assert len(orders.help) <= self.slots, "more helpers than slots"
             self.help = orders.help

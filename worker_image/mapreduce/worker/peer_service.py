@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import Awaitable, Callable, Iterator
+from functools import partial
 
 import grpc
 import msgspec
@@ -27,8 +28,8 @@ FRAME_BYTES = 2**20
 ENTRIES_PER_FRAME = 4096
 LONGEST_READ = 32 * 2**20
 KEEPALIVE = 0.5
+PARALLEL_STORES = 4
 
-_Request = ListRequest | ReadRequest | KeptRequest | BundleFile
 _encode = msgspec.msgpack.Encoder().encode
 
 
@@ -43,6 +44,7 @@ class PeerService:
     ) -> None:
         self._identity, self._finished, self._view = identity, finished, view
         self._stored, self._lend = stored, lend
+        self._store_turns = asyncio.Semaphore(PARALLEL_STORES)
         self._listed: set[str] = set()
 
     async def start(self) -> str:
@@ -51,6 +53,7 @@ class PeerService:
             "Fetch": grpc.unary_stream_rpc_method_handler(self._fetch),
             "Input": grpc.unary_unary_rpc_method_handler(self._input),
             "Help": grpc.unary_unary_rpc_method_handler(self._help),
+            "Store": grpc.stream_unary_rpc_method_handler(self._store),
         }
         address = channels.host_and_port(identity.host, identity.settings.port)
         self._server, port = await channels.serve(
@@ -124,20 +127,19 @@ class PeerService:
         await self._admit(context)
         return _encode(await self._lend(msgspec.msgpack.decode(message, type=HelpRequest)))
 
+    async def _store(self, _: object, context: Context) -> bytes:
+        """The request is read only in its turn, so that many leaving peers cannot fill memory."""
+        await self._admit(context)
+        async with self._store_turns:
+            file = msgspec.msgpack.decode(await context.read(), type=BundleFile)
+            return await _reply(partial(self._stored.write, file))
+
     async def _input(self, message: bytes, context: Context) -> bytes:
         view = await self._admit(context)
-        request = msgspec.msgpack.decode(message, type=_Request)
-        try:
-            reply = await asyncio.to_thread(self._answer, view, request)
-        except (JobError, InfrastructureError, OSError) as error:
-            text = str(error).encode(errors="backslashreplace").decode()
-            reply = Reply(error=text, fatal=isinstance(error, JobError))
-        return _encode(reply)
+        request = msgspec.msgpack.decode(message, type=ListRequest | ReadRequest | KeptRequest)
+        return await _reply(partial(self._answer, view, request))
 
-    def _answer(self, view: JobView, request: _Request) -> Reply:
-        if isinstance(request, BundleFile):
-            self._stored.write(request)
-            return Reply()
+    def _answer(self, view: JobView, request: ListRequest | ReadRequest | KeptRequest) -> Reply:
         mounts, node = self._identity.settings.mounts, self._identity.node
         storage = Storage(mounts, node, stamps=bool(view.spec.cache))
         if isinstance(request, KeptRequest):
@@ -161,3 +163,12 @@ class PeerService:
         output = str(view.spec.locate(view.spec.output.path)).rstrip("/")
         folder = f"{output}/_temporary/{self._identity.settings.job.uid}/"
         return path.startswith(folder) and ".." not in path.split("/")
+
+
+async def _reply(answer: Callable[[], Reply | None]) -> bytes:
+    try:
+        reply = await asyncio.to_thread(answer) or Reply()
+    except (JobError, InfrastructureError, OSError) as error:
+        text = str(error).encode(errors="backslashreplace").decode()
+        reply = Reply(error=text, fatal=isinstance(error, JobError))
+    return _encode(reply)

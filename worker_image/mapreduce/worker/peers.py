@@ -45,6 +45,7 @@ class Peers:
     async def relay(self, request: ListRequest | ReadRequest | KeptRequest | BundleFile) -> Reply:
         """Ask a worker on a node that has the input, and failing that, another."""
         nodes: tuple[str, ...]
+        method = "Store" if isinstance(request, BundleFile) else "Input"
         if isinstance(request, ListRequest):
             nodes, what, timeout = (request.node,), request.path, LIST_TIMEOUT
         elif isinstance(request, KeptRequest):
@@ -60,7 +61,7 @@ class Peers:
         reply = Reply(error=f"no worker on {', '.join(nodes)} answers for {what}")
         holders = [peer for peer in self.by_name.values() if peer.node in nodes]
         for peer in sorted(holders, key=self._failed.__contains__):
-            if answer := await self._ask(peer, "Input", request, timeout):
+            if answer := await self._ask(peer, method, request, timeout):
                 reply = msgspec.msgpack.decode(answer, type=Reply)
                 if not reply.error or reply.fatal:
                     break

@@ -129,7 +129,7 @@ class ModelCluster:
         self.leaving = demand.leaving | self.notices.deleted
         removed = set(demand.dismissed)
         for name in () if demand.count else sorted(self.pods):
-            if name in demand.leaving and name in self.workers:
+            if name in self.workers and not (self.status.ended or name in removed):
                 self.notices.give(self.workers[name], deleted=True)
             else:
                 removed.add(name)

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 from operator import add
@@ -53,6 +54,7 @@ def map_and_reduce(values: Any, workload: Workload) -> Any:
 def main() -> None:
     name, source, output = read_arguments()
     settings = SparkConf().setMaster(f"local[{CORES}]").setAll(SPARK_SETTINGS.items())
+    settings.setAll(json.loads(os.environ.get("SPARK_SETTINGS", "{}")).items())  # For a cluster.
     with SparkContext(conf=settings) as context:
         values, pattern = read(context, source), records.PATTERN
         if name == "grep":

@@ -7,7 +7,10 @@
 #include <pthread.h>
 #include <time.h>
 
-#define INTERVAL_NANOSECONDS 4000000
+/* To wake a thread is dear on a virtual machine, so a longer task is looked at less often. */
+#define SHORTEST_NANOSECONDS 5000000
+#define LONGEST_NANOSECONDS 100000000
+#define SHARE_OF_ELAPSED 16
 
 _Atomic uint8_t activity;
 static _Atomic uint64_t nanoseconds[ACTIVITY_COUNT];
@@ -21,8 +24,9 @@ static uint64_t now(void) {
 }
 
 static void *sample(void *own_turn) {
-    for (uint64_t last = now();;) {
-        nanosleep(&(struct timespec){.tv_nsec = INTERVAL_NANOSECONDS}, NULL);
+    for (uint64_t began = now(), last = began;;) {
+        uint64_t interval = SHORTEST_NANOSECONDS + (last - began) / SHARE_OF_ELAPSED;
+        nanosleep(&(struct timespec){.tv_nsec = (long)Py_MIN(interval, LONGEST_NANOSECONDS)}, NULL);
         if (turn != (uintptr_t)own_turn) return NULL;
         uint64_t time = now();
         nanoseconds[activity] += time - last;

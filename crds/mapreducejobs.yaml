@@ -1211,6 +1211,11 @@ spec:
                             limit for it.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        maxMemory:
+                          description: Replaces the job's.
+                          minimum: 1
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                          x-kubernetes-int-or-string: true
                         env:
                           description: Added to the job's, by name.
                           items:
@@ -1341,6 +1346,12 @@ spec:
                     description: Requests and limits, as on a container.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  maxMemory:
+                    description: A task that runs out of memory moves to a worker with twice as much,
+                      up to this.
+                    minimum: 1
+                    pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                    x-kubernetes-int-or-string: true
                   env:
                     description: Environment variables, as on a container.
                     items:
@@ -1648,7 +1659,8 @@ spec:
                           type: string
                       type: object
                     peakMemoryBytes:
-                      description: The most memory that one worker used.
+                      description: The most memory that one worker used, going by the tasks that have
+                        finished.
                       type: integer
                     name:
                       description: The step's name.
@@ -1720,6 +1732,9 @@ spec:
                       type: object
                     plannedBytes:
                       description: The size of that round's input.
+                      type: integer
+                    requestedMemoryBytes:
+                      description: What each ordinary worker's pod requested, to compare with `peakMemoryBytes`.
                       type: integer
                     rounds:
                       description: For a step that repeats, each round. When there are many, neighbours
@@ -1825,7 +1840,8 @@ spec:
                                 type: string
                             type: object
                           peakMemoryBytes:
-                            description: The most memory that one worker used.
+                            description: The most memory that one worker used, going by the tasks that
+                              have finished.
                             type: integer
                           round:
                             description: From 0.
@@ -2113,6 +2129,11 @@ spec:
             == oldSelf.spec.faults) || self.spec.retry > oldSelf.spec.retry
           message: can be changed only on a job that has failed, together with a higher spec.retry
           fieldPath: .spec.faults
+          reason: FieldValueForbidden
+        - rule: has(self.spec.workers.maxMemory) == has(oldSelf.spec.workers.maxMemory) && (!has(self.spec.workers.maxMemory)
+            || self.spec.workers.maxMemory == oldSelf.spec.workers.maxMemory) || self.spec.retry > oldSelf.spec.retry
+          message: can be changed only on a job that has failed, together with a higher spec.retry
+          fieldPath: .spec.workers.maxMemory
           reason: FieldValueForbidden
         - rule: has(self.spec.workers.image) == has(oldSelf.spec.workers.image) && (!has(self.spec.workers.image)
             || self.spec.workers.image == oldSelf.spec.workers.image) || self.spec.retry > oldSelf.spec.retry

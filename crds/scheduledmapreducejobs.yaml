@@ -1350,6 +1350,11 @@ spec:
                                     and its limit for it.
                                   type: object
                                   x-kubernetes-preserve-unknown-fields: true
+                                maxMemory:
+                                  description: Replaces the job's.
+                                  minimum: 1
+                                  pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                                  x-kubernetes-int-or-string: true
                                 env:
                                   description: Added to the job's, by name.
                                   items:
@@ -1481,6 +1486,12 @@ spec:
                             description: Requests and limits, as on a container.
                             type: object
                             x-kubernetes-preserve-unknown-fields: true
+                          maxMemory:
+                            description: A task that runs out of memory moves to a worker with twice as
+                              much, up to this.
+                            minimum: 1
+                            pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                            x-kubernetes-int-or-string: true
                           env:
                             description: Environment variables, as on a container.
                             items:

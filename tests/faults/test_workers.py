@@ -99,8 +99,8 @@ def test_a_task_that_keeps_killing_its_process_ends_the_job(gated):
             if NAME() == "map-00002":
                 os.kill(os.getpid(), signal.SIGKILL)
     """
-    result = gated.start(killed).wait().failed("s0-map-00002 was lost 10 times", "out of memory")
-    assert gated.times_run()["map-00002"] == 10
+    result = gated.start(killed).wait().failed("s0-map-00002 ran out of memory", "maxMemory")
+    assert gated.times_run()["map-00002"] == 3
     assert not result.output.exists()
 
 

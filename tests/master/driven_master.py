@@ -36,6 +36,7 @@ class DrivenMaster:
         self._outline = StageOutline(partitions, sizes, list(range(len(splits))), replicas)
         self.seen = Observation(Topology(), zones=zones or {})
         self.tasks, self.results, self.began = {}, {}, {}
+        self.slots = 1
         self.pace = {}
         """The share of its task that a worker does in a second. Without one, it has stalled."""
         self.dismissed, self.started = set(), []
@@ -53,7 +54,7 @@ class DrivenMaster:
         for worker in workers:
             self.tasks.setdefault(worker, {})
             self.master.join(
-                Hello(worker, worker[0], worker, 1, True, reads_bundles=True), self.now
+                Hello(worker, worker[0], worker, self.slots, True, reads_bundles=True), self.now
             )
             self._report(worker, list(self.results.setdefault(worker, {}).values()))
         self.observe(started=frozenset(self.tasks))
@@ -100,10 +101,10 @@ class DrivenMaster:
 
     def finish(self, worker, kind="map", **success):
         digest = 1 if kind == "map" else len(self._outline.split_bytes)
-        self._end(worker, kind, Success(**{"counts": Counts(), "digest": digest} | success))
+        self.end(worker, kind, Success(**{"counts": Counts(), "digest": digest} | success))
 
     def fail(self, worker, cause, kind="map"):
-        self._end(worker, kind, Failure(cause, "it broke"))
+        self.end(worker, kind, Failure(cause, "it broke"))
 
     def run_to_end(self):
         for _ in range(200):
@@ -119,7 +120,7 @@ class DrivenMaster:
     def _maps_are_missing(self):
         return not self.master.job.stage.maps.done
 
-    def _end(self, worker, kind, outcome):
+    def end(self, worker, kind, outcome):
         attempt = next(attempt for attempt in self.tasks[worker] if attempt.kind == kind)
         del self.tasks[worker][attempt]
         finished = Finished(attempt, outcome, self.now - self.began[attempt])

@@ -171,7 +171,8 @@ def test_a_failure_names_its_cause(jobs, command, phrases):
 
 
 @pytest.mark.parametrize(
-    ("command", "phrase"), [("no-such-program", "not found"), ("kill -9 $$", "signal")]
+    ("command", "phrase"),
+    [("no-such-program", "not found"), ("kill $$", "signal"), ("kill -9 $$", "out of memory")],
 )
 def test_ignoring_the_status_does_not_hide_a_command_that_never_finished(jobs, command, phrase):
     mapped(jobs, command, ignoreExitStatus=True).failed(phrase)

@@ -24,6 +24,15 @@ class InfrastructureError(Exception):
     """A disk, a store or a peer failed. The task runs again without using up an attempt."""
 
 
+class OutOfMemoryError(InfrastructureError):
+    """A process of the task died of SIGKILL, which is how the kernel frees memory."""
+
+    def __init__(self, process: str) -> None:
+        super().__init__(
+            f"{process} was killed by SIGKILL, most likely because it ran out of memory"
+        )
+
+
 class DamagedMapOutputError(InfrastructureError):
     """A map task's output does not match its checksum, so that map task must run again."""
 

@@ -25,6 +25,7 @@ EDITABLE = (
 RETRY_EDITABLE = (
     "code",
     "faults",
+    "workers.maxMemory",
     *(f"workers.{name}" for name in ("image", "resources", "scratch", "slots", "template")),
 )
 """Those that may change with a retry."""

@@ -176,7 +176,7 @@ class Figures(StatusModel):
     cache: CacheUse | None = None
     """There only for a job with a cache."""
     peak_memory_bytes: int | None = None
-    """The most memory that one worker used."""
+    """The most memory that one worker used, going by the tasks that have finished."""
 
 
 class RoundStatus(Figures):
@@ -197,6 +197,8 @@ class StepStatus(Figures):
     """That round's reduce tasks."""
     planned_bytes: int = 0
     """The size of that round's input."""
+    requested_memory_bytes: int | None = None
+    """What each ordinary worker's pod requested, to compare with `peakMemoryBytes`."""
     rounds: list[RoundStatus] = Field(default_factory=list)
     """For a step that repeats, each round. When there are many, neighbours are added up."""
     operations: list[OperationStatus] = Field(default_factory=list)

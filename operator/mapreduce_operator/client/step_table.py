@@ -60,7 +60,10 @@ class StepRow:
 
     @property
     def _memory(self) -> str:
-        return size(peak) if (peak := self.figures.peak_memory_bytes) else ""
+        peak, requested = self.figures.peak_memory_bytes, self.step.requested_memory_bytes
+        if not peak:
+            return ""
+        return f"{size(peak)} ({size(requested)} requested)" if requested else size(peak)
 
     @property
     def _counters(self) -> str:

@@ -1,7 +1,7 @@
 """The job's current tasks, and every way that an attempt begins and ends."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
 from mapreduce.protocol.control import Finished, Running
 from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Success, TaskKind, Work
@@ -10,6 +10,7 @@ from mapreduce_operator.api.history import Ending
 from mapreduce_operator.master.failure_policy import charge_failure, charge_loss, check_losses
 from mapreduce_operator.master.history_recorder import HistoryRecorder
 from mapreduce_operator.master.node_health import NodeHealth
+from mapreduce_operator.master.out_of_memory import MemoryRange, charge_out_of_memory
 from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.task_table import TaskTable
 from mapreduce_operator.master.workers import Attempt, StreamState, Worker, WorkerPool
@@ -25,9 +26,10 @@ class AttemptTracker:
         recorder: HistoryRecorder,
         faults: Faults,
         check: Callable[[Success], None],
+        memory: Callable[[], MemoryRange],
     ) -> None:
         self.pool, self.health, self.recorder = pool, health, recorder
-        self._faults, self._check = faults, check
+        self._faults, self._check, self._memory = faults, check, memory
         self.clock = 0.0
         """Seconds for which this master has been awake."""
         self.tables: dict[TaskKind, TaskTable] = {}
@@ -37,6 +39,8 @@ class AttemptTracker:
         """Some task became idle, so every worker is worth another look."""
         self.divided: dict[Attempt, int] = {}
         """The attempts that want helpers, and how many."""
+        self.out_of_memory: Collection[str] = ()
+        """The workers that died of that."""
         self._lost_work: Counter[str] = Counter()
         """How often each task's output, or what it had fetched, was lost since any task last
         finished for the first time. That is seldom the task's fault, so progress clears it."""
@@ -75,7 +79,9 @@ class AttemptTracker:
             table.backups += 1
             table.failures_of(index).backups += 1
         crashed = index in table.failures and table.failures[index].crashed
-        self.pool.orders_for(worker).start.append(Assignment(attempt.id, work, crashed))
+        self.pool.orders_for(worker).start.append(
+            Assignment(attempt.id, work, crashed, attempt.alone)
+        )
 
     def stop(self, attempt: Attempt, ending: Ending = Ending.STOPPED) -> None:
         self._end(attempt, ending)
@@ -90,7 +96,8 @@ class AttemptTracker:
         attempt.fetching, attempt.fraction = running.fetching, running.fraction
         attempt.fetched_bytes = running.fetched_bytes
         attempt.is_divided = running.helpers is not None
-        if running.helpers:
+        # An ordinary worker would run out of memory on what a larger one lent it.
+        if running.helpers and not worker.doublings:
             self.divided[attempt] = running.helpers
         else:
             self.divided.pop(attempt, None)
@@ -160,6 +167,11 @@ class AttemptTracker:
             self.tables[task.kind].failed += 1
         if evicted:
             return
+        if running and worker.name in self.out_of_memory:
+            for attempt in attempts:
+                if not attempt.fetching:
+                    self._charge_memory(attempt, message)
+            return
         if running:
             self.health.failed(worker.node, running[0])
         for task in running:
@@ -223,6 +235,12 @@ class AttemptTracker:
         attempt = Attempt(identity, worker, self.recorder.now, self.clock, self.clock)
         attempt.backup = identity.index in table.running
         attempt.fetching = table.kind is TaskKind.REDUCE
+        if worker.doublings:  # The last master may not have stored why the task is there.
+            past = table.failures_of(identity.index)
+            past.out_of_memory = past.out_of_memory or 1
+            past.doublings = max(past.doublings, worker.doublings)
+            table.update_alone(identity.index)
+        attempt.alone = table.runs_alone(identity.index)
         table.begin(attempt)
         return attempt
 
@@ -295,12 +313,22 @@ class AttemptTracker:
         if failure.damaged_map is not None:
             self._discard_damaged(failure.damaged_map, failure.message)
             return
+        if failure.out_of_memory:
+            self._charge_memory(attempt, failure.message)
+            return
         if failure.cause is not Cause.FATAL:
             past.nodes.add(worker.node)
             self.health.failed(worker.node, attempt.id)
-        if table.is_idle(index):
+        if table.is_idle(index) and not table.runs_alone(index):
             table.reruns[index] = None
         charge_failure(past, task, failure, self._faults, self.clock)
+
+    def _charge_memory(self, attempt: Attempt, why: str) -> None:
+        table, index = self.tables[attempt.id.kind], attempt.id.index
+        past = table.failures_of(index)
+        past.nodes.add(attempt.worker.node)
+        charge_out_of_memory(past, attempt, self._memory(), why)
+        table.update_alone(index)
 
     def _discard_damaged(self, index: int, message: str) -> None:
         """The loss is the map task's, not that of the reduce task that noticed."""

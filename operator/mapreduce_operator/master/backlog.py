@@ -16,10 +16,10 @@ def slots_kept_busy(tracker: AttemptTracker, seconds: float) -> float:
     slots = 0.0
     for table in _current_tables(tracker):
         durations = [spent for spent, _ in table.timings]
-        waiting = table.idle
+        waiting = table.idle - sum(table.for_larger_workers.values())
         for attempts in table.running.values():
             attempt = max(attempts, key=attrgetter("fraction"))
-            if attempt.fetching:
+            if attempt.fetching or attempt.worker.doublings:
                 waiting += 1
                 continue
             spent, done = tracker.clock - attempt.began, attempt.fraction

@@ -26,6 +26,8 @@ class StoredFailures(Struct, frozen=True, array_like=True):
     failures: int
     losses: int
     crashed: bool
+    out_of_memory: int = 0
+    doublings: int = 0
 
 
 class StoredTasks(Struct, frozen=True):
@@ -90,17 +92,26 @@ def _from_planes(names: list[str], planes: list[bytes]) -> Iterator[tuple[int, s
 
 def store_tasks(table: TaskTable) -> StoredTasks:
     names, planes = _to_planes(table.winners)
-    unfinished = sorted(
-        (entry for entry in table.failures.items() if table.winners[entry[0]] is None),
-        key=lambda entry: -entry[1].failures - entry[1].losses,
+    # A map task whose output is lost will need as much memory again.
+    troubled = sorted(
+        ((n, t) for n, t in table.failures.items() if table.winners[n] is None or t.out_of_memory),
+        key=lambda entry: (bool(table.winners[entry[0]]), -entry[1].failures - entry[1].losses),
     )
     return StoredTasks(
         winners=names,
         winner_planes=planes,
         counted_but_lost=bytes(map(gt, table.counted, map(bool, table.winners))),
         failures=[
-            StoredFailures(index, table.started[index], t.failures, t.losses, t.crashed)
-            for index, t in unfinished[:MAX_STORED_FAILURES]
+            StoredFailures(
+                index,
+                table.started[index],
+                t.failures,
+                t.losses,
+                t.crashed,
+                t.out_of_memory,
+                t.doublings,
+            )
+            for index, t in troubled[:MAX_STORED_FAILURES]
         ],
         totals=table.totals,
         failed=table.failed,
@@ -117,7 +128,14 @@ def restore_tasks(table: TaskTable, stored: StoredTasks) -> None:
             table.counted[index] = table.started[index] = 1
     for past in stored.failures:
         table.started[past.index] = past.started
-        table.failures[past.index] = TaskFailures(past.failures, past.losses, past.crashed)
+        table.failures[past.index] = TaskFailures(
+            past.failures,
+            past.losses,
+            crashed=past.crashed,
+            out_of_memory=past.out_of_memory,
+            doublings=past.doublings,
+        )
+        table.update_alone(past.index)
     table.totals, table.failed, table.backups = stored.totals, stored.failed, stored.backups
     table.by_input = stored.by_input
 

@@ -47,12 +47,15 @@ class Growth:
         self._backlogs.clear()
         self._for_backlog = 0
 
-    def follow(self, workers: list[Worker], slots: int, *, is_rate_limited: bool) -> None:
+    def note_busy(self, workers: list[Worker]) -> None:
         now = self._tracker.clock
         self._busy_at = {
             worker.name: now if self._is_busy(worker) else self._busy_at.get(worker.name, now)
             for worker in workers
         }
+
+    def follow_backlog(self, slots: int, *, is_rate_limited: bool) -> None:
+        now = self._tracker.clock
         busy = 0 if is_rate_limited else slots_kept_busy(self._tracker, 2 * self.start_seconds)
         self._backlogs.append((now, math.ceil(int(busy) / slots)))
         if now - self._backlogs[0][0] < STEADY_SECONDS:

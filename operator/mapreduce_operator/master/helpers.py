@@ -44,6 +44,7 @@ class HelperAssignment:
         # A helper stays where it is, since it may have a slice in hand.
         for worker in pool.ready():
             slots = max(0, worker.free_slots) if self._may_help(worker) else 0
+            slots = 0 if worker.doublings else slots
             lists[worker] = [each for each in worker.helped or () if each in divided][:slots]
             counts.update(lists[worker])
             room += [worker] * (slots - len(lists[worker]))

@@ -27,7 +27,7 @@ class Liveness:
     def observe(self, observation: Observation) -> None:
         if self.observation.queued.nodes - observation.queued.nodes:
             self._waiting_for_nodes_since = None  # A worker has its full time once it is admitted.
-        self.observation = observation
+        self.observation, self._tracker.out_of_memory = observation, observation.out_of_memory
         present = observation.started | observation.starting
         self._silent_since = {
             name: self._silent_since.get(name, self._tracker.clock) for name in observation.started

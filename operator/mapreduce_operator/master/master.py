@@ -29,6 +29,7 @@ from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import UNOBSERVED, Liveness
 from mapreduce_operator.master.master_state import MASTER_TRANSITIONS, MasterState
 from mapreduce_operator.master.node_health import NodeHealth
+from mapreduce_operator.master.out_of_memory import MemoryRange
 from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation
 from mapreduce_operator.master.rate_limits import RateLimits
 from mapreduce_operator.master.scheduler import Scheduler
@@ -53,7 +54,7 @@ class Master:
         self._pool = pool = WorkerPool()
         self._health = NodeHealth(pool, [] if status.ended else status.workers.avoided_nodes)
         self._tracker = tracker = AttemptTracker(
-            pool, self._health, self._recorder, spec.faults, self._check
+            pool, self._health, self._recorder, spec.faults, self._check, self._memory
         )
         self.job = JobSequencer(spec, tracker, status.steps)
         if status.checkpoint:
@@ -185,6 +186,8 @@ class Master:
             epoch=self.epoch,
             count=0 if self.finished or self._suspended else self.wanted.count,
             kind=self.wanted.kind,
+            larger=self.wanted.larger,
+            kind_can_start=self.wanted.kind_can_start,
             dismissed=frozenset(self._pool.dismissed & present),
             leaving=frozenset(name for name, each in self._pool.workers.items() if each.leaving),
             avoided_nodes=frozenset(self._health.avoided),
@@ -275,7 +278,12 @@ class Master:
         )
 
     def _check(self, success: Success) -> None:
+        if memory := self._liveness.observation.memory.get(self.wanted.kind):
+            self.job.progress.measures.requested_memory = memory.request
         self.job.check(success)
+
+    def _memory(self) -> MemoryRange:
+        return self.wanted.memory
 
     def _note_undivided(self, running: Running) -> None:
         field = running.stateful_field

@@ -27,6 +27,14 @@ class Queued:
 
 
 @dataclass(frozen=True)
+class WorkerMemory:
+    """In bytes, with 0 for none."""
+
+    request: int
+    limit: int
+
+
+@dataclass(frozen=True)
 class Observation:
     """Everything the platform sees now. Each one replaces the one before."""
 
@@ -48,6 +56,10 @@ class Observation:
     """Those of `gone` that were evicted for the memory or the disk that they used."""
     leaving: frozenset[str] = frozenset()
     """Those of `started` or `gone` that have been given notice."""
+    out_of_memory: frozenset[str] = frozenset()
+    """Those of `gone` that were killed or evicted for the memory that they used."""
+    memory: dict[WorkerKind, WorkerMemory] = field(default_factory=dict)
+    """Of each kind's ordinary workers. Empty on one machine, where they share all that there is."""
     zones: dict[str, str] = field(default_factory=dict)
     """The zone of each node."""
     down_nodes: frozenset[str] = frozenset()
@@ -69,6 +81,16 @@ class Observation:
 
 
 @dataclass(frozen=True)
+class LargerWorkers:
+    """Workers for the tasks that have run out of memory on smaller ones."""
+
+    doublings: int
+    memory: int
+    max_memory: int
+    count: int
+
+
+@dataclass(frozen=True)
 class Demand:
     """The workers that the master wants. Each one replaces the one before."""
 
@@ -80,6 +102,10 @@ class Demand:
     others once their output is safe. 0 removes them all."""
     kind: WorkerKind = JOB_KIND
     """The kind to start, and to count. The master dismisses the others."""
+    larger: tuple[LargerWorkers, ...] = ()
+    """Of that kind, beside those of `count`. Each must be able to write the output."""
+    kind_can_start: bool = False
+    """A worker of that kind has reached the master, so it has memory enough to start."""
     dismissed: frozenset[str] = frozenset()
     leaving: frozenset[str] = frozenset()
     """Workers that are handing over their work. They do not count, and only 0 removes them."""

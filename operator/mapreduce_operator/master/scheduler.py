@@ -72,13 +72,14 @@ class Scheduler:
         index, slow = straggler.id.index, straggler.worker
         if index in table.failures and table.failures[index].backups >= MAX_BACKUPS_PER_TASK:
             return None
-        if not self._placement.is_readable(table, index):
+        if table.runs_alone(index) or not self._placement.is_readable(table, index):
             return None
         writes = table is stage.writers
         able = [
             worker
             for worker in spare
             if worker is not slow
+            and not (worker.doublings or any(each.alone for each in worker.attempts.values()))
             and worker.free_slots > 0
             and (table is stage.maps or worker.reduces < worker.slots)
             and self._placement.may_run(worker, writes)

@@ -33,10 +33,13 @@ class StageMeasures(Struct, omit_defaults=True):
     heavy_keys: list[KeyLoad] = []
     skipped: list[tuple[str, str, str]] = []
     """The task, the place and the error."""
+    peak_memory: int = 0
+    requested_memory: int = 0
 
     def add(self, success: Success) -> None:
         if (measures := success.measures) is None:
             return
+        self.peak_memory = max(self.peak_memory, measures.peak_memory)
         seconds = astuple(measures.seconds)
         self.in_tasks = Activities(*map(add, astuple(self.in_tasks), seconds))
         if self.maps_done_at is not None:

@@ -115,8 +115,13 @@ class StatusBuilder:
             len(absent) > spare for absent, spare in self._liveness.missing_nodes().values()
         ):
             return False
+        tracker = self._tracker
+        if any(table.for_larger_workers for table in tracker.tables.values()) and all(
+            attempt.fetching and not attempt.alone for attempt in tracker.attempts()
+        ):
+            return False
         # A new master knows nothing of a worker until it calls, which it is about to.
-        workers = self._tracker.pool.workers.values()
+        workers = tracker.pool.workers.values()
         return any(worker.writes_output or not worker.address for worker in workers)
 
     def _obstacles(self, state: MasterState) -> list[Obstacle]:

@@ -56,6 +56,7 @@ def step_status(
         counters_omitted=len(totals.counters) - len(counters),
         failed_attempts=stage.maps.failed + stage.reduces.failed,
         cache=_cache_use(totals.counts, "", stage, finished),
+        peak_memory_bytes=progress.measures.peak_memory or None,
     )
     rounds = [*earlier, current]
     # The checkpoint's counts, since the first release stored no rounds.
@@ -74,6 +75,7 @@ def step_status(
         map=tally_of(stage.maps, clock, is_finished=finished, reused=whole.maps_reused),
         reduce=tally_of(stage.reduces, clock, is_finished=finished, reused=whole.reduces_reused),
         planned_bytes=stage.planned_bytes or whole.input_bytes,
+        requested_memory_bytes=progress.measures.requested_memory or None,
         operations=_operations(counts)[: OPERATIONS_SHOWN // steps],
         heavy_keys=_heavy_keys(progress, totals.counts) or stored.heavy_keys,
         hot_lines=[

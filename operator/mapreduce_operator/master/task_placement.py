@@ -23,10 +23,19 @@ class TaskPlacement:
         """Workers on an avoided node work only when no other can."""
         if not self._is_able(worker, writes):
             return False
-        return self._is_wanted(worker) or not self._any_worker(writes, self._is_wanted)
+        return self._is_wanted(worker) or not self._any_like(worker, writes, self._is_wanted)
 
     def choose(self, table: TaskTable, worker: Worker, writes: bool = True) -> int | None:
         if not table.idle:
+            return None
+        # A reduce task that is still fetching will want a slot, but only after every map task.
+        beside = [a for a in worker.attempts.values() if a.id.kind is table.kind or not a.fetching]
+        if any(attempt.alone for attempt in beside):
+            return None
+        for index in table.alone.get(worker.doublings, ()):
+            if table.is_idle(index) and self._suits_rerun(table, index, worker, writes):
+                return None if beside else index
+        if worker.doublings:
             return None
         for index in islice(table.reruns, RERUNS_CONSIDERED):
             if self._suits_rerun(table, index, worker, writes):
@@ -55,7 +64,7 @@ class TaskPlacement:
     def unreadable_task(self, table: TaskTable) -> int | None:
         """An idle task whose replicas are all on nodes without a worker."""
         queues = [queue for node, queue in table.queues.items() if node not in self._pool.by_node]
-        for queue in (*queues, table.reruns):
+        for queue in (*queues, table.reruns, *table.alone.values()):
             for index in queue:
                 if table.is_idle(index) and not self.is_readable(table, index):
                     return index
@@ -82,8 +91,8 @@ class TaskPlacement:
         if self._tracker.clock < past.not_before or not self.is_readable(table, index):
             return False
         # A broken node fails fast, and would otherwise use up every attempt.
-        return worker.node not in past.nodes or not self._any_worker(
-            writes, lambda other: self._is_wanted(other) and other.node not in past.nodes
+        return worker.node not in past.nodes or not self._any_like(
+            worker, writes, lambda other: self._is_wanted(other) and other.node not in past.nodes
         )
 
     def _is_able(self, worker: Worker, writes: bool) -> bool:
@@ -93,6 +102,8 @@ class TaskPlacement:
     def _is_wanted(self, worker: Worker) -> bool:
         return worker.node not in self._tracker.health.avoided
 
-    def _any_worker(self, writes: bool, test: Callable[[Worker], bool]) -> bool:
-        workers = self._pool.workers.values()
-        return any(self._is_able(worker, writes) and test(worker) for worker in workers)
+    def _any_like(self, worker: Worker, writes: bool, test: Callable[[Worker], bool]) -> bool:
+        return any(
+            other.doublings == worker.doublings and self._is_able(other, writes) and test(other)
+            for other in self._pool.workers.values()
+        )

@@ -24,6 +24,9 @@ class TaskFailures:
     """Since it last succeeded."""
     shortages: int = 0
     crashed: bool = False
+    out_of_memory: int = 0
+    doublings: int = 0
+    """The size of worker that it needs."""
     backups: int = 0
     nodes: set[str] = field(default_factory=set)
     not_before: float = 0.0
@@ -52,6 +55,8 @@ class TaskTable:
         """Idle tasks by the nodes that hold their input. An entry may be stale."""
         self.reruns: dict[int, None] = {}
         """Idle tasks whose last attempt failed, which are placed with more care."""
+        self.alone: dict[int, dict[int, None]] = {}
+        """Idle and running tasks that have run out of memory, by their `doublings`."""
         for index in range(total):
             self._enqueue(index)
 
@@ -73,6 +78,23 @@ class TaskTable:
     def failures_of(self, index: int) -> TaskFailures:
         return self.failures.setdefault(index, TaskFailures())
 
+    def runs_alone(self, index: int) -> bool:
+        return index in self.failures and self.failures[index].out_of_memory > 0
+
+    def update_alone(self, index: int) -> None:
+        if not self.runs_alone(index):
+            return
+        self.reruns.pop(index, None)
+        for tasks in self.alone.values():
+            tasks.pop(index, None)
+        if self.winners[index] is None:
+            self.alone.setdefault(self.failures[index].doublings, {})[index] = None
+
+    @property
+    def for_larger_workers(self) -> dict[int, int]:
+        """How many tasks need each size."""
+        return {size: len(tasks) for size, tasks in self.alone.items() if size and tasks}
+
     def _enqueue(self, index: int) -> None:
         for node in self.replicas[index].nodes or (ANYWHERE,):
             self.queues.setdefault(node, deque()).append(index)
@@ -80,8 +102,9 @@ class TaskTable:
     def first_queued(self, node: str) -> int | None:
         queue = self.queues.get(node)
         while queue:
-            if self.is_idle(queue[0]) and queue[0] not in self.reruns:
-                return queue[0]
+            index = queue[0]
+            if self.is_idle(index) and index not in self.reruns and not self.runs_alone(index):
+                return index
             queue.popleft()
         self.queues.pop(node, None)
         return None
@@ -124,12 +147,14 @@ class TaskTable:
         self._move(index, TaskState.COMPLETED)
         self.winners[index] = worker
         self.completed += 1
+        self.update_alone(index)
 
     def make_idle(self, index: int) -> None:
         self._move(index, TaskState.IDLE)
         self.completed -= self.winners[index] is not None
         self.winners[index] = None
         self._enqueue(index)
+        self.update_alone(index)
 
     def _move(self, index: int, state: TaskState) -> None:
         check_transition(TASK_TRANSITIONS, self.states[index], state)

@@ -5,14 +5,18 @@ workers plan its stages, run them and seal them. A sealed stage is in the output
 that leave between steps take nothing with them.
 """
 
+from collections import Counter
+
 from mapreduce.protocol.work import Topology
-from mapreduce.spec import StepWorkers, Workers
+from mapreduce.spec import StepWorkers
+from mapreduce.spec.base import to_bytes
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.growth import Growth
 from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import Liveness
-from mapreduce_operator.master.platform_messages import Observation
+from mapreduce_operator.master.out_of_memory import MemoryRange
+from mapreduce_operator.master.platform_messages import LargerWorkers, Observation
 from mapreduce_operator.master.surplus import surplus_workers
 from mapreduce_operator.master.worker_kinds import (
     JOB_KIND,
@@ -23,6 +27,8 @@ from mapreduce_operator.master.worker_kinds import (
 )
 from mapreduce_operator.master.workers import StreamState, Worker
 
+_NO_SETTINGS = StepWorkers()
+
 
 class WantedWorkers:
     def __init__(self, job: JobSequencer, tracker: AttemptTracker, liveness: Liveness) -> None:
@@ -32,6 +38,7 @@ class WantedWorkers:
         """The platform's choice of where a job that states no count starts, and returns to."""
         self._liveness, self._growth = liveness, Growth(tracker)
         self._for_work = len(self._pool.staying())
+        self._kinds_heard: set[WorkerKind] = set()
         self._followed: WorkerKind | None = None
         self._leaving: dict[str, bool] = {}
         """Workers of other kinds, and whether each has been told to end its slots."""
@@ -48,20 +55,52 @@ class WantedWorkers:
     @property
     def count(self) -> int:
         fewest, most = self._bounds
-        return min(most, max(fewest, self._for_work))
+        room = most - sum(each.count for each in self.larger)
+        return max(fewest, min(room, self._for_work))
 
     @property
-    def _stated(self) -> Workers | StepWorkers:
-        """A step's `count` or `max` replaces both of the job's."""
+    def larger(self) -> tuple[LargerWorkers, ...]:
+        """One for each task that needs one, the largest first, and at most as many as ordinary."""
+        needed, stage = Counter[int](), self._tracker.stage
+        for table in self._tracker.tables.values():
+            if table.alone and not (stage and table is stage.maps and not stage.needs_maps):
+                needed.update(table.for_larger_workers)
+        if not needed:
+            return ()
+        (fewest, most), memory = self._bounds, self.memory
+        room, larger = most - fewest or most, []
+        for doublings in sorted(needed, reverse=True):
+            if count := min(room, needed[doublings]):
+                room -= count
+                larger.append(LargerWorkers(doublings, memory.after(doublings), memory.most, count))
+        return tuple(larger)
+
+    @property
+    def memory(self) -> MemoryRange:
+        seen, own = self._liveness.observation, self._step_settings
+        most = to_bytes(own.max_memory or self._job.spec.workers.max_memory or 0)
+        if (ordinary := seen.memory.get(self.kind)) is None:
+            return MemoryRange(0, most, "the workers share this machine's memory. Try fewer")
+        why_fixed = "only one worker can mount the job's claim" if seen.one_worker_only else ""
+        return MemoryRange(ordinary.limit or ordinary.request, most, why_fixed)
+
+    @property
+    def kind_can_start(self) -> bool:
+        return self.kind in self._kinds_heard
+
+    @property
+    def _step_settings(self) -> StepWorkers:
         spec, progress = self._job.spec, self._job.progress
         planned = progress.state is not JobState.PLANNING_JOB
         in_step = planned and self.kind == self._kinds[progress.step]
         own = spec.steps[progress.step].workers if spec.steps and in_step else None
-        return own if own and (own.count or own.max) else spec.workers
+        return own or _NO_SETTINGS
 
     @property
     def _bounds(self) -> tuple[int, int]:
-        stated, seen = self._stated, self._liveness.observation
+        """A step's `count` or `max` replaces both of the job's."""
+        own, seen = self._step_settings, self._liveness.observation
+        stated = own if own.count or own.max else self._job.spec.workers
         if fixed := stated.count or int(seen.one_worker_only):
             return fixed, fixed
         most = stated.max or max(seen.default_max, self.default_count)
@@ -70,14 +109,22 @@ class WantedWorkers:
     def follow_work(self, *, is_rate_limited: bool) -> None:
         """Choose the count, and give back the workers beyond it."""
         seen, growth = self._liveness.observation, self._growth
-        workers = self._pool.staying()
+        staying = self._pool.staying()
         growth.time_starts(seen)
+        growth.note_busy(staying)
+        spare = Counter(worker.doublings for worker in staying)
+        spare.subtract({each.doublings: each.count for each in self.larger})
+        for worker in staying:
+            if worker.doublings and spare[worker.doublings] > 0 and growth.is_idle(worker):
+                spare[worker.doublings] -= 1
+                self._pool.ask_to_leave(worker)
+        workers = [worker for worker in staying if not worker.doublings]
         fewest, most = self._bounds
         may_go, self._for_work = workers, 0
         if fewest < most:
             spec = self._job.spec
             slots = settings_of(spec, self.kind).slots or spec.workers.slots
-            growth.follow(workers, slots, is_rate_limited=is_rate_limited)
+            growth.follow_backlog(slots, is_rate_limited=is_rate_limited)
             idle = [worker for worker in workers if growth.is_idle(worker)]
             busy = len(workers) - len(idle)
             self._for_work = max(busy, growth.for_backlog(seen))
@@ -112,6 +159,7 @@ class WantedWorkers:
 
     def note_joined(self, name: str) -> None:
         """The order to end its slots may have been lost with its last stream."""
+        self._kinds_heard.add(kind_of(name))
         if name in self._leaving:
             self._leaving[name] = False
 

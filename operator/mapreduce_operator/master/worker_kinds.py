@@ -1,6 +1,6 @@
 """The kinds of worker that a job has: its own, and those of steps with other settings.
 
-A worker's name ends in its kind, so a new master and both platforms know it without being told.
+A worker's name holds its kind and size, so a new master and the platforms know them untold.
 """
 
 import re
@@ -10,11 +10,11 @@ from mapreduce.spec import JobSpec, StepWorkers
 WorkerKind = int
 """The number, from 1, of the first step with these settings."""
 JOB_KIND: WorkerKind = 0
-_LIMITS = dict.fromkeys(("count", "max"))
+_LIMITS = dict.fromkeys(("count", "max", "maxMemory"))
 
 
 def kinds_of_steps(spec: JobSpec) -> list[WorkerKind]:
-    """A count changes no worker, and neither does a field that repeats the job's."""
+    """A limit changes no worker, and neither does a field that repeats the job's."""
     job = spec.workers.to_manifest() | _LIMITS
     changes = []
     for step in spec.steps or []:
@@ -34,8 +34,15 @@ def field_of(kind: WorkerKind) -> str:
     return "spec.workers" if kind == JOB_KIND else f"spec.steps[{kind - 1}].workers"
 
 
-def worker_name(epoch: int, number: int, kind: WorkerKind) -> str:
-    return f"{epoch}-{number}" + ("" if kind == JOB_KIND else f"-step{kind}")
+def worker_name(epoch: int, number: int, kind: WorkerKind, doublings: int = 0) -> str:
+    size = f"-large{doublings}" if doublings else ""
+    return f"{epoch}-{number}{size}" + ("" if kind == JOB_KIND else f"-step{kind}")
+
+
+def doublings_of(worker: str) -> int:
+    """How often its kind's memory was doubled to make it. 0 for an ordinary worker."""
+    match = re.search(r"-large([0-9]+)", worker)
+    return int(match[1]) if match else 0
 
 
 def kind_of(worker: str) -> WorkerKind:

@@ -8,6 +8,7 @@ from mapreduce.protocol.bundles import Bundle
 from mapreduce.protocol.control import Hello, JobUpdate, Orders, Peer
 from mapreduce.protocol.permits import PermitRequest
 from mapreduce.protocol.work import AttemptId, TaskKind
+from mapreduce_operator.master.worker_kinds import doublings_of
 
 # With more workers than this, what concerns them all waits for the next tick, so that N events do
 # not cost N * N steps.
@@ -33,6 +34,8 @@ class Attempt:
     fraction: float = 0.0
     fetched_bytes: int = 0
     is_divided: bool = False
+    alone: bool = False
+    """Its task has run out of memory, so no other runs beside it."""
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +43,8 @@ class Worker:
     name: str
     node: str
     heard: float
+    doublings: int = 0
+    """Above 0 for a larger worker, which runs only the tasks that need its size."""
     address: str = ""
     slots: int = 0
     writes_output: bool = False
@@ -65,7 +70,8 @@ class Worker:
 
     @property
     def free_slots(self) -> int:
-        return self.slots - len([each for each in self.attempts.values() if not each.fetching])
+        running = [each for each in self.attempts.values() if not each.fetching]
+        return 0 if any(each.alone for each in running) else self.slots - len(running)
 
     @property
     def reduces(self) -> int:
@@ -91,7 +97,7 @@ class WorkerPool:
         return len(self.workers) <= FEW_WORKERS
 
     def expect(self, name: str, node: str, now: float) -> Worker:
-        return self.workers.setdefault(name, Worker(name, node, now))
+        return self.workers.setdefault(name, Worker(name, node, now, doublings_of(name)))
 
     def admit(self, hello: Hello, now: float) -> None:
         worker = self.expect(hello.worker, hello.node, now)

@@ -58,3 +58,5 @@ class Measures(Struct, frozen=True, omit_defaults=True):
     seconds: Activities = Activities()
     heavy_keys: Annotated[list[KeyLoad], Meta(max_length=MAX_HEAVY_KEYS)] = []
     hot_lines: Annotated[list[LineTime], Meta(max_length=MAX_HOT_LINES)] = []
+    peak_memory: _Amount = 0
+    """Bytes, of the task's whole worker, so far in this stage."""

@@ -119,6 +119,8 @@ class Assignment(Struct, frozen=True):
     work: Work
     after_crash: bool = False
     """An earlier attempt killed its process, so look for the records that do that."""
+    alone: bool = False
+    """An earlier attempt ran out of memory, so first free what the worker's slots hold."""
 
 
 class Counts(Struct, omit_defaults=True):
@@ -232,6 +234,7 @@ class Failure(Struct, frozen=True, omit_defaults=True, tag=True):
     owner: JobIdentity | None = None
     shortage: bool = False
     """A disk is full, or a limit on files was reached."""
+    out_of_memory: bool = False
 
 
 Outcome = Success | Failure

@@ -32,6 +32,8 @@ class Workers(Model):
     """An image built from the operator's, which is the default."""
     resources: Schemaless | None = None
     """Requests and limits, as on a container."""
+    max_memory: Quantity | None = None
+    """A task that runs out of memory moves to a worker with twice as much, up to this."""
     env: list[Schemaless] | None = Field(None, max_length=100)
     """Environment variables, as on a container."""
     scratch: Scratch | None = None
@@ -53,6 +55,8 @@ class StepWorkers(Model):
     """Tasks that each worker runs at once."""
     resources: Schemaless | None = None
     """Each resource named here replaces both the job's request and its limit for it."""
+    max_memory: Quantity | None = None
+    """Replaces the job's."""
     env: list[Schemaless] | None = Field(None, max_length=100)
     """Added to the job's, by name."""
     scratch: Scratch | None = None

@@ -3,7 +3,7 @@
 import signal
 from collections.abc import Iterable, Iterator
 
-from mapreduce.errors import JobError, UserCodeError
+from mapreduce.errors import JobError, OutOfMemoryError, UserCodeError
 from mapreduce.formats.read.file_format import MAX_RECORD_BYTES
 from mapreduce.formats.read.line_chunks import with_lf
 from mapreduce.protocol.work import AttemptId
@@ -44,6 +44,8 @@ class Commands:
         ):
             yield from whole_lines(self._ticking(process.exchange(source, on_stderr)), name)
         reporter.finish()
+        if process.status in (-signal.SIGKILL, 128 + signal.SIGKILL):
+            raise OutOfMemoryError(name)
         if problem := self._problem(process):
             where = f", on {path}" if (path := self.environment.input_path) else ""
             advice = reporter.stderr_tail or _silent_advice(process.status)

@@ -9,15 +9,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from mapreduce.errors import InfrastructureError
 from mapreduce.protocol.control import Finished, JobUpdate, Orders, Running
 from mapreduce.protocol.slices import BorrowReply, HelpReply, HelpRequest, Offer, OfferReply
-from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Reduce
+from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Outcome, Reduce
 from mapreduce.worker.fetch import Fetch
 from mapreduce.worker.finished_attempts import FinishedAttempts
 from mapreduce.worker.helpers import Helpers
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
+from mapreduce.worker.peak_memory import PeakMemory
 from mapreduce.worker.peer_service import PeerService
 from mapreduce.worker.peers import Peers
 from mapreduce.worker.permit_relay import PermitRelay
@@ -93,6 +96,7 @@ class Agent:
             self._free_slots.put_nowait(slot)
         self._helpers = Helpers(self._free_slots, self._ask_for_slices, self._scratch)
         self._ending = asyncio.Lock()
+        self._memory = PeakMemory()
 
     async def start(self, tasks: asyncio.TaskGroup) -> str:
         """Returns the address at which peers reach this worker."""
@@ -151,7 +155,12 @@ class Agent:
         """Stop what is running, and let the job's code exit. A later task gets a new process."""
         if (view := self.view) is None:
             return
+        for attempt in list(self._attempts):
+            self._discard(attempt)
+        await self._end_processes(view)
+        self.should_report.set()
 
+    async def _end_processes(self, view: JobView) -> None:
         async def end_one() -> Slot:
             slot = await self._helpers.take_slot()
             await slot.end(view.exit_seconds)
@@ -159,11 +168,8 @@ class Agent:
 
         async with self._ending:
             self._helpers.follow([])
-            for attempt in list(self._attempts):
-                self._discard(attempt)
             for slot in await asyncio.gather(*(end_one() for _ in self.slots)):
                 self._free_slots.put_nowait(slot)
-        self.should_report.set()
 
     async def _take_job_update(
         self, job_update: JobUpdate, fetch_plan: Callable[[str], Awaitable[bytes]]
@@ -174,6 +180,7 @@ class Agent:
             for attempt in [a for a in self._attempts if a.stage != job_update.stage]:
                 self._discard(attempt)
             self.finished.keep_only(job_update.stage)
+            self._memory.begin(job_update.stage)
         view = JobView(job_update, self._scratch)
         await view.download(fetch_plan)
         self.view, self.peers.worker_timeout = view, view.worker_timeout
@@ -218,10 +225,18 @@ class Agent:
             self.finished.remove_folder(identity)
             return
         del self._attempts[identity]
-        finished = Finished(identity, done.outcome, attempt.state().seconds)
+        finished = Finished(
+            identity, self._with_memory(done, identity.stage), attempt.state().seconds
+        )
         self.finished.add(finished, done.output)
         self.unreported.append(finished)
         self.should_report.set()
+
+    def _with_memory(self, done: Done, stage: int) -> Outcome:
+        if isinstance(done.outcome, Failure) or done.outcome.measures is None:
+            return done.outcome
+        peak = self._memory.bytes + sum(slot.peak_memory(stage) for slot in self.slots)
+        return replace(done.outcome, measures=replace(done.outcome.measures, peak_memory=peak))
 
     async def _fetch_and_run(self, attempt: _OwnAttempt, folder: Path) -> Done:
         assert self.view is not None
@@ -239,6 +254,9 @@ class Agent:
             )
             fetched = await attempt.fetch.run()
             attempt.fetching = False
+        if attempt.assignment.alone:
+            # If it were cancelled with the attempt, the slots that it holds would be lost.
+            await asyncio.shield(self._tasks.create_task(self._end_processes(self.view)))
         slot = await self._helpers.take_slot()
         attempt.waiting, attempt.slot, attempt.began = None, slot, time.monotonic()
         attempt.advanced()

@@ -10,6 +10,7 @@ from mapreduce.errors import (
     DamagedMapOutputError,
     InfrastructureError,
     JobError,
+    OutOfMemoryError,
     OutputOwnedError,
     UserCodeError,
 )
@@ -112,6 +113,8 @@ def failure_from(error: Exception, settings: WorkerSettings) -> Failure:
             return Failure(Cause.EXCEPTION, message)
         case DamagedMapOutputError():
             return Failure(Cause.DAMAGED, message, damaged_map=error.map_index)
+        case OutOfMemoryError():
+            return Failure(Cause.INFRASTRUCTURE, message, out_of_memory=True)
         case InfrastructureError() | OSError():
             return Failure(Cause.INFRASTRUCTURE, message)
     return Failure(Cause.EXCEPTION, _sendable("".join(traceback.format_exception(error))))

@@ -12,6 +12,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from mapreduce.errors import OutOfMemoryError
 from mapreduce.protocol.control import STOP_SECONDS
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
@@ -47,6 +48,7 @@ class Slot:
         self._log_times = log_times
         self._timing_out: asyncio.TimerHandle | None = None
         self._stalled_at = ""
+        self._peak_memory: dict[int, int] = {}
         self._parent.setblocking(False)
         self._exit: asyncio.Task[int] | None = None
         self._stopping: asyncio.TimerHandle | None = None
@@ -55,6 +57,10 @@ class Slot:
     @property
     def is_open(self) -> bool:
         return self._exit is not None and not self._exit.done()
+
+    def peak_memory(self, stage: int) -> int:
+        """As of its last task, and 0 once its process has ended."""
+        return self._peak_memory.get(stage, 0) if self.is_open else 0
 
     async def run(
         self, run: Run | RunHelper, advanced: Callable[[Position], None], slices: Exchange
@@ -72,7 +78,7 @@ class Slot:
         except (asyncio.IncompleteReadError, ConnectionError):
             self.kill()
             done = Done(_failure_of_exit(await self._exit))
-        self._is_running = False
+        self._is_running, self._peak_memory = False, {attempt.stage: done.peak_memory}
         tail = self._log.end()
         if self._timing_out is not None:
             self._timing_out.cancel()
@@ -182,8 +188,8 @@ def _frames_of_crash(log: str) -> str:
 
 def _failure_of_exit(code: int) -> Failure:
     if code == -signal.SIGKILL:
-        message = "the task's process was killed, most likely because it ran out of memory"
-        return Failure(Cause.INFRASTRUCTURE, message)
+        message = str(OutOfMemoryError("the task's process"))
+        return Failure(Cause.INFRASTRUCTURE, message, out_of_memory=True)
     how = f"exited with status {code}"
     with contextlib.suppress(ValueError):
         how = f"died of {signal.Signals(-code).name}"

@@ -47,6 +47,7 @@ class Stall(Struct, frozen=True, tag=True):
 class Done(Struct, frozen=True, tag=True):
     outcome: Outcome
     output: MapOutput | None = None
+    peak_memory: int = 0
 
 
 Question = ListRequest | ReadRequest | KeptRequest | Offer | Borrow

@@ -28,6 +28,7 @@ from mapreduce.task_context import Progress, TaskContext
 from mapreduce.tasks.helping import run_helper
 from mapreduce.worker.allocator import keep_freed_memory
 from mapreduce.worker.open_files import flush_open_files
+from mapreduce.worker.peak_memory import PeakMemory
 from mapreduce.worker.permit_relay import AgentPermits
 from mapreduce.worker.run_task import failure_from, run_task
 from mapreduce.worker.slot_messages import (
@@ -129,10 +130,11 @@ def run_slot(
     rate_limiter.source = AgentPermits(permits)
     stalls = StallReporter(agent.send)
     threading.Thread(target=_report_positions, args=(agent, progress, stalls), daemon=True).start()
-    has_code = False
+    has_code, memory = False, PeakMemory()
     # An interrupted task may leave anything half done, so no other follows it in this process.
     while not interruption.came and (run := agent.receive()):
         assert isinstance(run, Run | RunHelper)
+        memory.begin((run.assignment.attempt if isinstance(run, Run) else run.attempt).stage)
         try:
             plans = _job_plan(run.job_plan), _stage_plan(run.stage_plan)
             context = TaskContext(
@@ -147,7 +149,7 @@ def run_slot(
         progress.position, progress.stateful_field = Progress().position, ""
         stalls.expect(math.inf)
         sys.stdout.flush()
-        agent.send(done)
+        agent.send(Done(done.outcome, done.output, memory.bytes))
     _exit(has_code)
 
 

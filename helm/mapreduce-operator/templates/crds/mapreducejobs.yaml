@@ -1214,6 +1214,11 @@ spec:
                             limit for it.
                           type: object
                           x-kubernetes-preserve-unknown-fields: true
+                        maxMemory:
+                          description: Replaces the job's.
+                          minimum: 1
+                          pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                          x-kubernetes-int-or-string: true
                         env:
                           description: Added to the job's, by name.
                           items:
@@ -1344,6 +1349,12 @@ spec:
                     description: Requests and limits, as on a container.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
+                  maxMemory:
+                    description: A task that runs out of memory moves to a worker with twice as much,
+                      up to this.
+                    minimum: 1
+                    pattern: ^([0-9]+(?:\.[0-9]+)?)(Ki|Mi|Gi|Ti|k|M|G|T)?$
+                    x-kubernetes-int-or-string: true
                   env:
                     description: Environment variables, as on a container.
                     items:
@@ -1651,7 +1662,8 @@ spec:
                           type: string
                       type: object
                     peakMemoryBytes:
-                      description: The most memory that one worker used.
+                      description: The most memory that one worker used, going by the tasks that have
+                        finished.
                       type: integer
                     name:
                       description: The step's name.
@@ -1723,6 +1735,9 @@ spec:
                       type: object
                     plannedBytes:
                       description: The size of that round's input.
+                      type: integer
+                    requestedMemoryBytes:
+                      description: What each ordinary worker's pod requested, to compare with `peakMemoryBytes`.
                       type: integer
                     rounds:
                       description: For a step that repeats, each round. When there are many, neighbours
@@ -1828,7 +1843,8 @@ spec:
                                 type: string
                             type: object
                           peakMemoryBytes:
-                            description: The most memory that one worker used.
+                            description: The most memory that one worker used, going by the tasks that
+                              have finished.
                             type: integer
                           round:
                             description: From 0.
@@ -2116,6 +2132,11 @@ spec:
             == oldSelf.spec.faults) || self.spec.retry > oldSelf.spec.retry
           message: can be changed only on a job that has failed, together with a higher spec.retry
           fieldPath: .spec.faults
+          reason: FieldValueForbidden
+        - rule: has(self.spec.workers.maxMemory) == has(oldSelf.spec.workers.maxMemory) && (!has(self.spec.workers.maxMemory)
+            || self.spec.workers.maxMemory == oldSelf.spec.workers.maxMemory) || self.spec.retry > oldSelf.spec.retry
+          message: can be changed only on a job that has failed, together with a higher spec.retry
+          fieldPath: .spec.workers.maxMemory
           reason: FieldValueForbidden
         - rule: has(self.spec.workers.image) == has(oldSelf.spec.workers.image) && (!has(self.spec.workers.image)
             || self.spec.workers.image == oldSelf.spec.workers.image) || self.spec.retry > oldSelf.spec.retry

@@ -1,8 +1,11 @@
 """A job's pod template, laid over the chart's, laid over settings that pass Pod Security."""
 
+import contextlib
 import functools
 from collections.abc import Iterable
 from typing import Any
+
+from kubernetes.utils.quantity import parse_quantity
 
 from mapreduce.protocol.settings import GRACE_SECONDS
 from mapreduce.spec import JobSpec, Workers
@@ -66,6 +69,14 @@ def claim_source(claim: str, *, writable: bool) -> Json:
 def worker_of(template: Json) -> Json:
     containers: list[Json] = template["spec"]["containers"]
     return next(each for each in containers if each["name"] == WORKER_CONTAINER)
+
+
+def amount(container: Json, side: str, resource: str) -> float:
+    quantity = container.get("resources", {}).get(side, {}).get(resource, 0)
+    # The API server refuses a pod with a bad quantity, and names the field.
+    with contextlib.suppress(ValueError):
+        return float(parse_quantity(quantity))  # type: ignore[no-untyped-call]
+    return 0
 
 
 def containers_of(pod_spec: Json) -> list[Json]:

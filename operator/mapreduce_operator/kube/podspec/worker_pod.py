@@ -1,11 +1,9 @@
 """The manifest of a worker pod."""
 
-import contextlib
 import hashlib
 from dataclasses import dataclass
 
 import msgspec
-from kubernetes.utils.quantity import parse_quantity
 
 from mapreduce.protocol import settings
 from mapreduce.protocol.s3_access import s3_accesses
@@ -24,7 +22,13 @@ from mapreduce_operator.kube.config import WORKER_PORT
 from mapreduce_operator.kube.locality.data_locations import DataLocations
 from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.affinity import affinity, claim_label, spread
-from mapreduce_operator.kube.podspec.template import claim_source, overlay, with_worker, worker_of
+from mapreduce_operator.kube.podspec.template import (
+    amount,
+    claim_source,
+    overlay,
+    with_worker,
+    worker_of,
+)
 
 PLACEMENT_ANNOTATION = "mapreduce.dev/spot"
 NODE_VOLUME_PREFIX = "mapreduce-node-"
@@ -144,8 +148,8 @@ class PodBuilder:
             writes_output=locations.output_node in (None, node),
             port=0 if self.template["spec"].get("hostNetwork") else WORKER_PORT,
             tls_folder=tls,
-            memory_limit=int(_amount(worker, "limits", "memory")),
-            cores=_amount(worker, "limits", "cpu") or _amount(worker, "requests", "cpu"),
+            memory_limit=int(amount(worker, "limits", "memory")),
+            cores=amount(worker, "limits", "cpu") or amount(worker, "requests", "cpu"),
             grace_seconds=self.template["spec"]["terminationGracePeriodSeconds"],
         )
 
@@ -164,11 +168,3 @@ def _scratch(scratch: Scratch | None) -> Json:
         "resources": {"requests": {"storage": size or "10Gi"}},
     }
     return {"ephemeral": {"volumeClaimTemplate": {"spec": claim}}}
-
-
-def _amount(container: Json, side: str, resource: str) -> float:
-    quantity = container.get("resources", {}).get(side, {}).get(resource, 0)
-    # The API server refuses a pod with a bad quantity, and names the field.
-    with contextlib.suppress(ValueError):
-        return float(parse_quantity(quantity))  # type: ignore[no-untyped-call]
-    return 0

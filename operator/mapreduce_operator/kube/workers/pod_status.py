@@ -9,11 +9,14 @@ from mapreduce_operator.kube.apiserver.objects import Json, epoch_seconds, owner
 from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.worker_pod import PLACEMENT_ANNOTATION
 from mapreduce_operator.master.platform_messages import Obstacle
+from mapreduce_operator.master.worker_kinds import doublings_of
 
 _STARTING_REASONS = ("ContainerCreating", "PodInitializing")
 # The kubelet goes back and forth between these, and the job's message should not.
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _LONGEST_ENDING = 2000
+_OUT_OF_MEMORY = "ran out of memory (OOMKilled)"
+_LOW_MEMORY = "low on resource: memory"
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class WorkerPod:
     """It was taken away, through no fault of the job's."""
     overused: bool = False
     """It was evicted for what the worker used."""
+    out_of_memory: bool = False
     lifetime: float | None = None
     """How long the worker ran, if it ended by itself and was not deleted or evicted."""
     queue: str = ""
@@ -88,6 +92,8 @@ class WorkerPod:
             ending=ending[:_LONGEST_ENDING],
             evicted=bool(ending) and lifetime is None and not overused,
             overused=overused,
+            out_of_memory=ending == _OUT_OF_MEMORY
+            or (overused and _LOW_MEMORY in status.get("message", "")),
             lifetime=lifetime,
             queue=_queue(body),
             unschedulable=scheduled.get("message", "") if tried else "",
@@ -98,6 +104,10 @@ class WorkerPod:
     def target_node(self) -> str:
         """The node that it is on, or is meant for."""
         return self.node or self.placement.node or self.placement.preferred or ""
+
+    @property
+    def doublings(self) -> int:
+        return doublings_of(self.worker)
 
     @property
     def epoch(self) -> int:
@@ -145,8 +155,9 @@ def _used_too_much(status: Json, disruption: Json) -> bool:
 
 
 def _exit(terminated: Json) -> str:
-    if terminated.get("reason") == "OOMKilled":
-        return "ran out of memory (OOMKilled); raise workers.resources.limits.memory"
+    # Under cgroup v1, a container that outlived the kill of one process has this reason too.
+    if terminated.get("reason") == "OOMKilled" and terminated.get("exitCode") != 0:
+        return _OUT_OF_MEMORY
     last_lines = "\n".join(terminated.get("message", "").strip().splitlines()[-5:])
     return f"exited with code {terminated['exitCode']}" + (f": {last_lines}" if last_lines else "")
 

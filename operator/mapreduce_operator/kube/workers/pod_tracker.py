@@ -11,12 +11,14 @@ from mapreduce_operator.kube.locality.pod_placement import JobNodes, can_spare
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
 from mapreduce_operator.kube.workers.start_backoff import STEADY_SECONDS, StartBackoff
 from mapreduce_operator.master.platform_messages import Demand, Obstacle, Queued
+from mapreduce_operator.master.worker_kinds import WorkerKind, kind_of
 
 # Pods pass through these states on their way up. Only staying in one means something.
 GRACE_SECONDS = 3
 # A kubelet reports on a new pod within a second, long before Kubernetes would miss the node. One
 # that is merely busy still reports on other pods.
 KUBELET_SILENCE_SECONDS = 10
+_LONGEST_SILENCE = 160
 _ENDINGS_KEPT = 4096
 
 
@@ -36,6 +38,7 @@ class PodTracker:
         """Neither ended, dismissed nor leaving."""
         self.leaving: list[WorkerPod] = []
         self.asked_to_leave: Collection[str] = ()
+        self.kind_can_start = False
         self.unwanted: list[WorkerPod] = []
         self.endings: dict[str, WorkerPod] = {}
         """Each worker's pod, as it was when it was first seen to have ended."""
@@ -44,6 +47,9 @@ class PodTracker:
         self._now = 0.0
         self._first_seen: dict[str, float] = {}
         self._since: dict[tuple[str, str], float] = {}
+        self._patience = KUBELET_SILENCE_SECONDS
+        """With a new pod's kubelet. It doubles when it runs out, since all may just be slow."""
+        self._patience_with: dict[str, int] = {}
         self._full: set[str] = set()
         self._found_no_room = self._excluded_had_room = False
 
@@ -60,12 +66,16 @@ class PodTracker:
             told_to_exit = pod.worker in self.asked_to_leave or (
                 pod.worker in dismissed and pod.ending.startswith("exited with code 0")
             )
-            if pod.lifetime is not None and pod.lifetime < STEADY_SECONDS and not told_to_exit:
+            had_started = told_to_exit or (pod.out_of_memory and self.kind_can_start)
+            if pod.lifetime is not None and pod.lifetime < STEADY_SECONDS and not had_started:
                 self.backoff.failed_to_start(created, now, f"{pod.name} {pod.ending}")
 
     def update(self, pods: list[WorkerPod], dismissed: Collection[str], now: float) -> None:
         self._now = now
         self._first_seen = {pod.uid: self._first_seen.get(pod.uid, now) for pod in pods}
+        self._patience_with = {
+            pod.uid: self._patience_with.get(pod.uid, self._patience) for pod in pods
+        }
         states = [(pod.uid, _state(pod)) for pod in pods]
         self._since = {state: self._since.get(state, now) for state in states}
         self.live, self.leaving, self.unwanted = [], [], []
@@ -76,6 +86,14 @@ class PodTracker:
             (self.unwanted if over else self.leaving if is_leaving else self.live).append(pod)
             if pod.running and not over and self.age(pod) >= STEADY_SECONDS:
                 self.backoff.ran_steadily(self._first_seen[pod.uid])
+            if self._is_on_a_silent_node(pod):
+                doubled = min(_LONGEST_SILENCE, 2 * self._patience_with[pod.uid])
+                self._patience = max(self._patience, doubled)
+
+    def room(self, wanted: int, kind: WorkerKind) -> int:
+        """How many more pods may exist. Those on their way out count, so that none pile up."""
+        pods = self.live + self.leaving + self.unwanted
+        return max(0, 2 * wanted + 2 - sum(kind_of(pod.worker) == kind for pod in pods))
 
     def forget_full_nodes(self) -> None:
         """A pod of another kind may fit where the last ones did not."""
@@ -130,6 +148,8 @@ class PodTracker:
             if pod.target_node in required and pods[pod.target_node] == 1:
                 continue
             placement = pod.placement
+            if pod.doublings and nodes.locations.output_node:
+                continue
             is_bound = bool(pod.node or placement.node)
             needlessly_excluded = placement.excluded - data_nodes - nodes.avoided
             blocked = pod.unschedulable and (placement.node in nodes.full or needlessly_excluded)
@@ -139,13 +159,22 @@ class PodTracker:
                 pods[pod.target_node] -= 1
                 yield pod
 
-    def surplus(self, count: int, nodes: JobNodes, required: Collection[str]) -> list[WorkerPod]:
-        """Pods beyond `count` that have no node yet, the newest first."""
-        pods, found = nodes.pods.copy(), list[WorkerPod]()
+    def missing(self, counts: Mapping[int, int]) -> Counter[int]:
+        """For each size, by its doublings. Below zero if there are too many."""
+        missing = Counter(counts)
+        missing.subtract(pod.doublings for pod in self.live)
+        return missing
+
+    def surplus(
+        self, counts: Mapping[int, int], nodes: JobNodes, required: Collection[str]
+    ) -> list[WorkerPod]:
+        """Pods beyond `counts` that have no node yet, the newest first."""
+        pods, missing, found = nodes.pods.copy(), self.missing(counts), []
         for pod in sorted(self.waiting, key=self.age):
             is_required = pod.target_node in required and pods[pod.target_node] == 1
-            if len(self.live) - len(found) > count and not (pod.node or is_required):
+            if missing[pod.doublings] < 0 and not (pod.node or (is_required and not pod.doublings)):
                 pods[pod.target_node] -= 1
+                missing[pod.doublings] += 1
                 found.append(pod)
         return found
 
@@ -180,7 +209,8 @@ class PodTracker:
 
     def _is_on_a_silent_node(self, pod: WorkerPod) -> bool:
         quiet = self._now - self._kubelets_heard.get(pod.node, float("-inf"))
-        return _state(pod) == "scheduled" and min(self.age(pod), quiet) >= KUBELET_SILENCE_SECONDS
+        patience = self._patience_with[pod.uid]
+        return _state(pod) == "scheduled" and min(self.age(pod), quiet) >= patience
 
     def unschedulable(self) -> list[WorkerPod]:
         if any(pod.has_notice for pod in self.leaving):

@@ -16,14 +16,13 @@ from mapreduce_operator.kube.locality.data_locations import DataLocations, used_
 from mapreduce_operator.kube.locality.discovery import DataDiscovery
 from mapreduce_operator.kube.locality.pod_placement import (
     JobNodes,
-    next_placements,
     one_node_warnings,
     required_nodes,
 )
 from mapreduce_operator.kube.podspec.template import full_template, spec_for
 from mapreduce_operator.kube.podspec.worker_pod import PodBuilder
 from mapreduce_operator.kube.workers.mount_failures import MountFailures
-from mapreduce_operator.kube.workers.pod_creator import BATCH, PodCreator
+from mapreduce_operator.kube.workers.pod_creator import PodCreator, pods_to_create
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
 from mapreduce_operator.kube.workers.pod_tracker import GRACE_SECONDS, PodTracker
 from mapreduce_operator.master.platform_messages import Demand, Observation, Obstacle
@@ -70,6 +69,7 @@ class WorkerReconciler:
         if demand.kind != self.demand.kind:
             self._tracker.forget_full_nodes()
         self.demand, self._tracker.asked_to_leave = demand, demand.leaving
+        self._tracker.kind_can_start = demand.kind_can_start
         self.wake.set()
 
     @property
@@ -115,8 +115,10 @@ class WorkerReconciler:
         unwanted = tracker.unwanted + ([] if self.demand.count else tracker.live + tracker.leaving)
         if nodes is not None and self.demand.count:
             required = required_nodes(nodes, self._count)
-            surplus = tracker.surplus(self._count, nodes, required)
-            unwanted += surplus or tracker.misplaced(nodes, required)
+            surplus = tracker.surplus(self._counts, nodes, required)
+            # A pod is moved only if there is room for the one that replaces it.
+            moves = max(0, self._room(required) - (+tracker.missing(self._counts)).total())
+            unwanted += surplus or itertools.islice(tracker.misplaced(nodes, required), moves)
         await asyncio.gather(
             self._create_missing(nodes),
             *(self._cluster.remove_pod(pod) for pod in unwanted if pod.epoch <= self.demand.epoch),
@@ -143,8 +145,16 @@ class WorkerReconciler:
         return self.demand.count or self._first_count
 
     @property
+    def _counts(self) -> dict[int, int]:
+        return {0: self._count} | {each.doublings: each.count for each in self.demand.larger}
+
+    @property
     def _first_count(self) -> int:
         return self.asked.count or min(self._default_count, self.asked.max or self._default_count)
+
+    def _room(self, required: list[str]) -> int:
+        wanted = max(sum(self._counts.values()), len(required))
+        return self._tracker.room(wanted, self.demand.kind)
 
     async def _create_missing(self, nodes: JobNodes | None) -> None:
         if nodes is None or not self.demand.count or self._refusal(nodes):
@@ -152,19 +162,20 @@ class WorkerReconciler:
         # Those of the step before are on their way out, and may hold the room or the quota.
         if any(kind_of(pod.worker) != self.demand.kind for pod in self._tracker.live):
             return
-        required, live = required_nodes(nodes, self._count), len(self._tracker.live)
-        missing = max(self._count - live, sum(not nodes.pods[node] for node in required))
+        pods = pods_to_create(
+            nodes, self._tracker.missing(self._counts), self._count, self.demand.larger
+        )
         # One pod goes ahead to bind a claim, or to learn which nodes have the blocks.
+        required = required_nodes(nodes, self._count)
         seeks_blocks = self._discovery.reads_hdfs and not self.demand.planned and not required
         if not nodes.locations.claims_bound or (seeks_blocks and self._count < len(nodes.usable)):
-            missing = 1 - live
-        if missing <= 0:
+            pods = [pod for pod in pods if pod[1]] if self._tracker.live else pods[:1]
+        if not pods:
             self._creator.obstacle = None
-        elif self._tracker.backoff.allows(time.monotonic()):
-            placements = list(
-                itertools.islice(next_placements(nodes, required), min(missing, BATCH))
-            )
-            await self._creator.create(self.demand.epoch, nodes.locations, placements, self._count)
+        elif self._tracker.backoff.allows(time.monotonic()) and (
+            pods := pods[: self._room(required)]
+        ):
+            await self._creator.create(self.demand.epoch, nodes.locations, pods, self._count)
 
     def _report_pods(self) -> JobNodes | None:
         self._set_default_count(self._default_count)
@@ -187,6 +198,8 @@ class WorkerReconciler:
             evicted=frozenset(name for name, pod in tracker.endings.items() if pod.evicted),
             overused=frozenset(name for name, pod in tracker.endings.items() if pod.overused),
             leaving=frozenset(pod.worker for pod in known if pod.has_notice),
+            out_of_memory=frozenset(n for n, pod in tracker.endings.items() if pod.out_of_memory),
+            memory={each: creator.memory for each, creator in self._creators.items()},
             zones={node.name: node.zone for node in all_nodes if node.zone},
         )
         obstacles = [*self._discovery.obstacles, self._creator.obstacle, self._api_obstacle]
@@ -239,7 +252,7 @@ class WorkerReconciler:
             return False
         if self.demand.count == 0:
             return True
-        complete = len(tracker.live) >= self._count and self._discovery.topology is not None
+        complete = not +tracker.missing(self._counts) and self._discovery.topology is not None
         return complete and not (
             tracker.waiting or tracker.backoff.pending or self._creator.obstacle
         )

@@ -19,6 +19,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
+from mapreduce.errors import OutOfMemoryError
 from mapreduce.runner.calls.call import Call, CallBlock, Crashes
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.rate_limiter import RateLimiter
@@ -133,6 +134,8 @@ class CrashSearch:
             code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
         if shared[_OUTCOME] != _DIED:
             return None
+        if code == -signal.SIGKILL:  # With more memory, the record may be a good one.
+            raise OutOfMemoryError("the task's process")
         if code < 0:
             return f"the process was killed by signal {-code} ({signal.strsignal(-code)})"
         return f"the process exited with status {code}"

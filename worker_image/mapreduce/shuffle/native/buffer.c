@@ -3,6 +3,30 @@
 
 #include <structmember.h>
 
+/* Into this file's loop. Other files call it as usual. */
+#define INLINED inline __attribute__((always_inline))
+#define LONGEST_SHORT_KEY 14
+
+/* 1 if `key` is short ASCII that needs no escapes, and is staged. No branch depends on its length:
+ * the 16 bytes that end with its NUL, which is KEY_END, all lie within the object. */
+static inline int stage_short_key(PairBuffer *self, Staged *pair, PyObject *key) {
+    if (!PyUnicode_CheckExact(key) || !PyUnicode_IS_COMPACT_ASCII(key)) return 0;
+    size_t length = (size_t)PyUnicode_GET_LENGTH(key);
+    if (length > LONGEST_SHORT_KEY || self->order.group_by || self->order.descending) return 0;
+    const uint8_t *end = (const uint8_t *)((PyASCIIObject *)key + 1) + length + 1;
+    TwoWords bytes = load_two_words(end - 16) >> 8 * (LONGEST_SHORT_KEY - length);
+    bytes = (bytes & ~(TwoWords)0xFF) | KEY_STRING;
+    TwoWords text = bytes | ~mask_of(length + 1);
+    if (has_byte_below_two((uint64_t)text) | has_byte_below_two((uint64_t)(text >> 64))) return 0;
+    uint8_t *at = bytes_reserve(&self->staging, sizeof bytes);
+    if (!at) return -1;
+    uint64_t first = (uint64_t)bytes, second = (uint64_t)(bytes >> 64);
+    memcpy(at, &first, 8);
+    memcpy(at + 8, &second, 8);
+    self->staging.size += pair->key_size = pair->group_size = length + 2;
+    return 1;
+}
+
 int stage_key(PairBuffer *self, Staged *pair, PyObject *key, PyObject **key_to_store) {
     if (PyUnicode_CheckExact(key) && PyUnicode_IS_COMPACT_ASCII(key) && !self->order.group_by)
         return stage_string_key(self, pair, KEY_STRING, PyUnicode_1BYTE_DATA(key),
@@ -22,11 +46,10 @@ int stage_key(PairBuffer *self, Staged *pair, PyObject *key, PyObject **key_to_s
     return 0;
 }
 
-int stage_value(PairBuffer *self, Staged *pair, PyObject *value) {
-    if (self->fold && PyLong_CheckExact(value)) {
-        int overflow;
-        pair->number.integer = PyLong_AsLongLongAndOverflow(value, &overflow);
-        if (!overflow) pair->number_kind = INT_NUMBER;
+INLINED int stage_value(PairBuffer *self, Staged *pair, PyObject *value) {
+    if (PyLong_CheckExact(value) && as_int64(value, &pair->number.integer)) {
+        if (!self->fold) return put_int_value(&self->staging, pair->number.integer);
+        pair->number_kind = INT_NUMBER;
     } else if (self->fold && PyFloat_CheckExact(value)) {
         pair->number.real = PyFloat_AS_DOUBLE(value);
         pair->number_kind = FLOAT_NUMBER;
@@ -34,7 +57,7 @@ int stage_value(PairBuffer *self, Staged *pair, PyObject *value) {
     return pair->number_kind ? 0 : put_value(&self->staging, value, 0);
 }
 
-int end_pair(PairBuffer *self, Staged *pair, PyObject *key_to_store, PyObject *spill) {
+INLINED int end_pair(PairBuffer *self, Staged *pair, PyObject *key_to_store, PyObject *spill) {
     size_t size = self->staging.size - pair->start;
     if (size > MAX_PAIR_BYTES) {
         Py_XDECREF(PyObject_CallFunction(python.large_pair, "n", (Py_ssize_t)size));
@@ -71,7 +94,9 @@ static int add_result(PairBuffer *self, PyObject *result, PyObject *spill) {
         PyObject *key_to_store = NULL;
         turn_to(SHUFFLING);
         Staged *pair = begin_pair(self);
-        if (stage_key(self, pair, key, &key_to_store) < 0 || stage_value(self, pair, value) < 0 ||
+        int staged = stage_short_key(self, pair, key);
+        if (!staged) staged = stage_key(self, pair, key, &key_to_store);
+        if (staged < 0 || stage_value(self, pair, value) < 0 ||
             end_pair(self, pair, key_to_store, spill) < 0)
             status = -1;
         Py_XDECREF(key_to_store);

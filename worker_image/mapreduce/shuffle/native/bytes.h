@@ -1,9 +1,11 @@
 /* A growing string of bytes, and ways to read and compare such strings a word at a time. */
 #pragma once
 
-/* Room is kept beyond the end, so that a word may be read at any byte. */
-#define PADDING 8
+/* Room is kept beyond the end, so that two words may be read at any byte. */
+#define PADDING 16
 #define MAX_VARINT_BYTES 10
+
+typedef __uint128_t TwoWords;
 
 typedef struct {
     uint8_t *data;
@@ -53,27 +55,43 @@ static inline void bytes_invert_from(Bytes *bytes, size_t start) {
     for (size_t i = start; i < bytes->size; i++) bytes->data[i] ^= 0xFF;
 }
 
+#define EACH_BYTE(byte) (0x0101010101010101u * (byte))
+
+static inline bool has_byte_below_two(uint64_t word) {
+    return (word - EACH_BYTE(2)) & ~word & EACH_BYTE(0x80);
+}
+
 static inline uint64_t load_word(const uint8_t *at) {
     uint64_t word;
     memcpy(&word, at, sizeof word);
     return word;
 }
 
-/* Up to 8 of `size` (at least 1) padded bytes, filled out with zeros. */
-static inline uint64_t load_partial_word(const uint8_t *at, size_t size) {
-    return size >= 8 ? load_word(at) : load_word(at) & (UINT64_MAX >> (64 - 8 * size));
+static inline TwoWords load_two_words(const uint8_t *at) {
+    return (TwoWords)load_word(at + 8) << 64 | load_word(at);
 }
 
-/* The same as a number that compares as the bytes do. */
+/* Keeps the first `size` bytes. It is looked up, since a branch on a key's size is mispredicted. */
+static inline TwoWords mask_of(size_t size) {
+    static const uint64_t ones_then_zeros[4] = {UINT64_MAX, UINT64_MAX};
+    return load_two_words((const uint8_t *)ones_then_zeros + 16 - Py_MIN(size, 16));
+}
+
+/* Up to 16 of `size` padded bytes, filled out with zeros. */
+static inline TwoWords load_start(const uint8_t *at, size_t size) {
+    return load_two_words(at) & mask_of(size);
+}
+
+/* The first 8 of those, as a number that compares as the bytes do. */
 static inline uint64_t sorting_word(const uint8_t *at, size_t size) {
-    return __builtin_bswap64(load_partial_word(at, size));
+    return __builtin_bswap64((uint64_t)load_start(at, size));
 }
 
 /* Whether two padded strings of one size (at least 1) are equal. */
 static inline bool same_padded(const uint8_t *left, const uint8_t *right, size_t size) {
-    for (; size > 8; left += 8, right += 8, size -= 8)
-        if (load_word(left) != load_word(right)) return false;
-    return load_partial_word(left, size) == load_partial_word(right, size);
+    for (; size > 16; left += 16, right += 16, size -= 16)
+        if (load_two_words(left) != load_two_words(right)) return false;
+    return load_start(left, size) == load_start(right, size);
 }
 
 static inline int compare_bytes(const uint8_t *left, size_t left_size, const uint8_t *right,

@@ -65,14 +65,67 @@ PyObject *heaviest_list(const Heaviest *self);
 void heaviest_free(Heaviest *self);
 
 /* pairs.c */
-PyObject *iterate_result(PyObject *result);
-/* 1 and new references to the next pair's halves, or 0 at the end. */
-int next_pair(PyObject *iterator, PyObject **key, PyObject **value);
-/* 1 and new references to the next item of each iterator, or 0 at the end of either. */
-int next_record(PyObject *keys, PyObject *values, PyObject **key, PyObject **value);
 PyObject *check_key(PyObject *key, int depth);
 PyObject *capture(PyObject *value, int depth, size_t *weight);
 PyObject *weigh(PyObject *module, PyObject *value);
+
+/* What follows runs for every record or pair, where a call to another file shows in the time. */
+static inline PyObject *iterate_result(PyObject *result) {
+    if (PyGen_CheckExact(result)) return Py_NewRef(result);
+    if (PyList_CheckExact(result)) return PyObject_GetIter(result);
+    if (Py_TYPE(result)->tp_iternext && PyIter_Check(result)) return PyObject_GetIter(result);
+    return PyObject_CallOneArg(python.iterate_result, result);
+}
+
+/* 1 and a new reference to the next item, or 0 at the end. */
+static inline int next_item(PyObject *iterator, PyObject **item) {
+    if ((*item = Py_TYPE(iterator)->tp_iternext(iterator))) return 1;
+    if (!PyErr_Occurred()) return 0;
+    if (!PyErr_ExceptionMatches(PyExc_StopIteration)) return -1;
+    PyErr_Clear();
+    return 0;
+}
+
+/* The same for the next pair's halves. */
+static inline int next_pair(PyObject *iterator, PyObject **key, PyObject **value) {
+    PyObject *item;
+    int status = next_item(iterator, &item);
+    if (status <= 0) return status;
+    if (!(PyTuple_CheckExact(item) || PyList_CheckExact(item)) || Py_SIZE(item) != 2) {
+        Py_SETREF(item, PyObject_CallOneArg(python.as_pair, item));
+        if (!item) return -1;
+    }
+    *key = Py_NewRef(PySequence_Fast_ITEMS(item)[0]);
+    *value = Py_NewRef(PySequence_Fast_ITEMS(item)[1]);
+    Py_DECREF(item);
+    return 1;
+}
+
+/* The same for an item of each iterator. */
+static inline int next_record(PyObject *keys, PyObject *values, PyObject **key, PyObject **value) {
+    int status = next_item(keys, key);
+    if (status > 0 && (status = next_item(values, value)) <= 0) Py_DECREF(*key);
+    return status;
+}
+
+/* Whether `object`, an int, fits 64 bits. */
+static inline bool as_int64(PyObject *object, int64_t *number) {
+    PyLongObject *digits = (PyLongObject *)object;
+#if PY_VERSION_HEX < 0x030C0000
+    if ((size_t)Py_SIZE(object) <= 1) {
+        *number = Py_SIZE(object) ? digits->ob_digit[0] : 0;
+        return true;
+    }
+#else
+    if (PyUnstable_Long_IsCompact(digits)) {
+        *number = PyUnstable_Long_CompactValue(digits);
+        return true;
+    }
+#endif
+    int overflow;
+    *number = PyLong_AsLongLongAndOverflow(object, &overflow);
+    return !overflow;
+}
 
 /* text.c */
 int put_escaped(Bytes *out, const uint8_t *data, size_t size);
@@ -142,7 +195,16 @@ enum { VALUE_NONE, VALUE_FALSE, VALUE_TRUE, VALUE_INT, VALUE_FLOAT, VALUE_STRING
        VALUE_TUPLE, VALUE_LIST, VALUE_DICT, VALUE_PICKLE, VALUE_DATE, VALUE_DATETIME,
        VALUE_SMALL_INT = 128 };
 
-int put_int_value(Bytes *out, int64_t number);
+static inline int put_int_value(Bytes *out, int64_t number) {
+    uint8_t *at = bytes_reserve(out, 1 + MAX_VARINT_BYTES);
+    if (!at) return -1;
+    bool is_small = number >= 0 && number < VALUE_SMALL_INT;
+    *at++ = is_small ? (uint8_t)(VALUE_SMALL_INT + number) : VALUE_INT;
+    if (!is_small) at = write_varint(at, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
+    out->size = (size_t)(at - out->data);
+    return 0;
+}
+
 int put_float_value(Bytes *out, double number);
 int put_sized_value(Bytes *out, uint8_t tag, const void *data, size_t size);
 int put_value(Bytes *out, PyObject *value, int depth);

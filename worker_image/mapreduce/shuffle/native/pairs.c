@@ -3,34 +3,6 @@
 
 #define OBJECT_WEIGHT 32
 
-PyObject *iterate_result(PyObject *result) {
-    if (PyGen_CheckExact(result)) return Py_NewRef(result);
-    if (PyList_CheckExact(result)) return PyObject_GetIter(result);
-    if (Py_TYPE(result)->tp_iternext && PyIter_Check(result)) return PyObject_GetIter(result);
-    return PyObject_CallOneArg(python.iterate_result, result);
-}
-
-int next_pair(PyObject *iterator, PyObject **key, PyObject **value) {
-    PyObject *item = PyIter_Next(iterator);
-    if (!item) return PyErr_Occurred() ? -1 : 0;
-    if (!(PyTuple_CheckExact(item) || PyList_CheckExact(item)) || Py_SIZE(item) != 2) {
-        Py_SETREF(item, PyObject_CallOneArg(python.as_pair, item));
-        if (!item) return -1;
-    }
-    *key = Py_NewRef(PySequence_Fast_ITEMS(item)[0]);
-    *value = Py_NewRef(PySequence_Fast_ITEMS(item)[1]);
-    Py_DECREF(item);
-    return 1;
-}
-
-int next_record(PyObject *keys, PyObject *values, PyObject **key, PyObject **value) {
-    if ((*key = PyIter_Next(keys))) {
-        if ((*value = PyIter_Next(values))) return 1;
-        Py_DECREF(*key);
-    }
-    return PyErr_Occurred() ? -1 : 0;
-}
-
 /* Of an immutable type that holds no other objects, and not of a subclass. */
 static inline bool is_scalar(PyObject *object) {
     PyObject *type = (PyObject *)Py_TYPE(object);

@@ -62,12 +62,13 @@ void source_free(Source *source) {
 }
 
 int source_long_varint(Source *source, uint64_t *number) {
-    *number = 0;
+    uint64_t sum = 0;
     for (int shift = 0; shift < 64; shift += 7) {
         const uint8_t *byte = source_take(source, 1);
         if (!byte) return -1;
-        *number |= (uint64_t)(*byte & 127) << shift;
+        sum |= (uint64_t)(*byte & 127) << shift;
         if (*byte < 128) break;
     }
+    *number = sum;
     return 0;
 }

@@ -13,8 +13,9 @@ static inline uint64_t mix(uint64_t word) {
 
 static inline uint32_t hash_key(const uint8_t *key, size_t size) {
     uint64_t hash = UINT64_C(0xA0761D6478BD642F);
-    for (; size > 8; key += 8, size -= 8) hash = mix(hash ^ load_word(key));
-    return (uint32_t)mix(mix(hash ^ load_partial_word(key, size)));
+    for (; size > 16; key += 8, size -= 8) hash = mix(hash ^ load_word(key));
+    TwoWords last = load_start(key, size);
+    return (uint32_t)mix(mix(mix(hash ^ (uint64_t)last) ^ (uint64_t)(last >> 64)));
 }
 
 static int grow_slots(Table *table) {
@@ -174,10 +175,12 @@ static void hash_and_prefetch(PairBuffer *self) {
     }
     for (Staged *pair = self->staged; pair < end; pair++) {
         Slot slot = table->slots[pair->hash & mask];
-        if (!slot.entry || slot.hash != pair->hash) continue;
-        const Entry *entry = found[found_count++] = entry_at(table, slot.entry);
-        __builtin_prefetch(entry);
-        __builtin_prefetch(entry->bytes + 8);
+        /* An empty slot gives an address that is of no use, which costs less than a branch. */
+        uintptr_t entry = (uintptr_t)table->entries.data + 8 * (size_t)slot.entry - 8;
+        __builtin_prefetch((const void *)entry);
+        __builtin_prefetch((const void *)(entry + sizeof(Entry) + 15));
+        found[found_count] = (const Entry *)entry;
+        found_count += slot.entry != 0;
     }
     for (size_t i = 0; !self->fold && i < found_count; i++)
         if (found[i]->last_chunk) __builtin_prefetch(chunk_at(table, found[i]->last_chunk));

@@ -1,12 +1,6 @@
 /* Strings as UTF-8, with lone surrogates passed through, and the escaping that sort keys use. */
 #include "native.h"
 
-#define EACH_BYTE(byte) (0x0101010101010101u * (byte))
-
-static inline bool has_byte_below_two(uint64_t word) {
-    return (word - EACH_BYTE(2)) & ~word & EACH_BYTE(0x80);
-}
-
 /* From 1 to 8 bytes that have no padding after them, by loads that overlap. */
 static inline uint64_t load_short(const uint8_t *data, size_t size) {
     if (size < 4)

@@ -1,13 +1,6 @@
 /* Values as bytes, as ../value_codec.py defines them. */
 #include "native.h"
 
-int put_int_value(Bytes *out, int64_t number) {
-    if (number >= 0 && number < VALUE_SMALL_INT)
-        return bytes_put_byte(out, (uint8_t)(VALUE_SMALL_INT + number));
-    if (bytes_put_byte(out, VALUE_INT) < 0) return -1;
-    return bytes_put_varint(out, (uint64_t)number << 1 ^ (uint64_t)(number >> 63));
-}
-
 int put_float_value(Bytes *out, double number) {
     return bytes_put_byte(out, VALUE_FLOAT) < 0 ? -1 : bytes_put(out, &number, sizeof number);
 }
@@ -57,11 +50,8 @@ static int put_dict(Bytes *out, PyObject *dict, int depth) {
 }
 
 int put_value(Bytes *out, PyObject *value, int depth) {
-    if (PyLong_CheckExact(value)) {
-        int overflow;
-        int64_t number = PyLong_AsLongLongAndOverflow(value, &overflow);
-        if (!overflow) return put_int_value(out, number);
-    }
+    int64_t number;
+    if (PyLong_CheckExact(value) && as_int64(value, &number)) return put_int_value(out, number);
     if (PyUnicode_CheckExact(value)) return put_sized_text(out, value);
     if (PyFloat_CheckExact(value)) return put_float_value(out, PyFloat_AS_DOUBLE(value));
     if (PyBytes_CheckExact(value))

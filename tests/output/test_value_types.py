@@ -2,6 +2,8 @@
 
 import io
 import pickle
+import subprocess
+import sys
 from datetime import UTC, datetime, time, timedelta
 from uuid import UUID
 
@@ -12,6 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mapreduce import testing
+from mapreduce.arrow.buffers import TYPES, from_values
 from mapreduce.arrow.to_python import to_python
 from mapreduce.errors import JobError
 from mapreduce.formats.write.jsonl_output import to_json
@@ -137,3 +140,35 @@ def test_json_holds_an_array_of_times_as_times():
     times = np.array([["2020-01-01T00:00:00.000000001", "NaT"]], "datetime64[ns]")
     assert to_json(times) == b'[["2020-01-01T00:00:00.000000001",null]]'
     assert to_json([np.array([10**9], "timedelta64[ns]"), np.nan]) == b'[["PT1S"],NaN]'
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [True, False, True],
+        [0, -(2**63), 2**63 - 1],
+        [1.5, -0.0, float("inf")],
+        ["plain", "", "a\0b"],
+        ["plain", "", "é山🙂"],
+        [b"", b"\xff\0", b"b"],
+    ],
+    ids=repr,
+)
+def test_arrays_that_are_laid_out_by_hand_are_arrows_own(values):
+    kind = type(values[0])
+    for column in (values, [None, *values * 3, None], [None], []):
+        (made := from_values(kind, column)).validate(full=True)
+        assert made.equals(pa.array(column, TYPES[kind]))
+
+
+def test_writing_common_values_does_not_import_pandas():
+    script = """
+import io, sys, numpy
+from mapreduce.formats.write.parquet_output import ParquetFormat
+form = ParquetFormat(".parquet", "snappy", None, omits_columns=False)
+row = {"a": 1, "b": "é", "c": [1.5], "d": {"e": True}, "f": b"", "g": numpy.ones(2, "float32")}
+chunk = form.encode([None, None], [row, {}])
+form.write(io.BytesIO(), [chunk], form.unify([form.schema_of(chunk)]))
+sys.exit("pandas" in sys.modules)
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -18,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mapreduce.arrow.buffers import from_numbers
 from mapreduce.arrow.casts import arrow_can_cast, without_overflow
 from mapreduce.arrow.scalars import cast_exactly, scalar_array
 from mapreduce.arrow.to_python import to_python
@@ -116,7 +117,7 @@ class _WithNulls(PythonColumn):
     def _array(self, kind: Any) -> Any:
         sources = np.full(self._length, -1)
         sources[self._rows] = np.arange(len(self._rows))
-        return self._present.array(kind).take(pa.array(sources, mask=sources < 0))
+        return self._present.array(kind).take(from_numbers(sources, sources >= 0))
 
 
 class _Scalars(PythonColumn):
@@ -222,7 +223,7 @@ class _Lists(PythonColumn):
 
 def _offsets(containers: Sequence[Any]) -> Any:
     lengths = np.fromiter(chain([0], map(len, containers)), np.int64, len(containers) + 1)
-    return pa.array(lengths.cumsum())
+    return from_numbers(lengths.cumsum())
 
 
 class _Dicts(PythonColumn):

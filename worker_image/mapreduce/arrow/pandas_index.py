@@ -10,8 +10,8 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
+from mapreduce.arrow.buffers import from_numbers
 from mapreduce.errors import JobError
 
 _UNNAMED = re.compile(r"__index_level_\d+__")
@@ -54,7 +54,7 @@ class PandasIndex:
         for name, numbers in self.ranges.items():
             part = numbers[first_row : first_row + batch.num_rows]
             column = np.arange(len(part), dtype=np.int64) * part.step + part.start
-            batch = batch.append_column(name, pa.array(column))
+            batch = batch.append_column(name, from_numbers(column))
         return batch.replace_schema_metadata(self._metadata) if self._metadata else batch
 
 

@@ -11,25 +11,20 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from mapreduce.arrow.buffers import TYPES, from_numbers, from_values
 from mapreduce.arrow.types import family, widest
 from mapreduce.nanoseconds import in_microseconds, nanoseconds_of
 
-_SIMPLE = {
-    bool: pa.bool_(),
-    float: pa.float64(),
-    str: pa.string(),
-    bytes: pa.binary(),
-    date: pa.date32(),
-}
-
 
 def scalar_array(name: str, kind: type, values: Any) -> Any:
-    if kind in _SIMPLE:
-        return pa.array(values, _SIMPLE[kind])
-    if kind is int:
+    if kind in TYPES:
         with suppress(OverflowError):
-            return pa.array(values, pa.int64())
+            return from_values(kind, values)
         return pa.array(values, pa.uint64())
+    if kind is np.ndarray and values.dtype.kind in "iuf" and values.dtype.isnative:
+        return from_numbers(values)
+    if kind is date:
+        return pa.array(values, pa.date32())
     if kind is UUID:
         return pa.array([value and value.bytes for value in values], pa.binary(16)).cast(pa.uuid())
     if issubclass(kind, (datetime, time, timedelta)):

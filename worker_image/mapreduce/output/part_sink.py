@@ -20,6 +20,7 @@ from mapreduce.usercode.exceptions import ExplainedError, brief, summary
 from mapreduce.values import capture
 
 # Encoding has a cost for each column and each folder, so blocks wait until that is a small share.
+_WEIGHT_FOR_ARROW = 1 << 20
 _FEW_COLUMNS = 64
 _WEIGHT_PER_COLUMN = 16 << 10
 _WEIGHT_FOR_FOLDERS = 16 << 20
@@ -161,6 +162,8 @@ class PartSink:
         keys, values = (side if type(side) is list else list(side) for side in (keys, values))
         folders = self._part.folders_of(keys, values)
         self._waiting.append(_Block(keys, values, folders, self.origin.place, record_of, skip))
+        if self._part.is_columnar and not skip:
+            self._wanted = max(self._wanted, _WEIGHT_FOR_ARROW)
         if folders:
             self._wanted = max(self._wanted, _WEIGHT_FOR_FOLDERS)
         if (columns := _columns_in(values[0])) > _FEW_COLUMNS:

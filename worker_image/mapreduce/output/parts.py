@@ -193,6 +193,7 @@ class PartWriter(ExitStack):
             self.push(opened.pop_all())
         self.is_only_folders = bool(folder and not is_read_later)
         """Whether batches and lines are written as the pairs that they stand for."""
+        self.is_columnar = bool(self._parts and self._parts.format.is_columnar)
         # The output comes first, since only it refuses pairs.
         self._targets = [target for target in (self._parts, self._pairs) if target]
 

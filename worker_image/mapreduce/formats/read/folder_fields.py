@@ -49,9 +49,11 @@ def batch_with_fields(piece: OpenPiece, batch: Any) -> Any:
         return batch
     import pyarrow as pa
 
+    from mapreduce.arrow.buffers import text_scalar
+
     for name, value in piece.folder_fields.items():
         if name not in batch.schema.names:
-            column = pa.repeat(pa.scalar(value, pa.string()), batch.num_rows)
+            column = pa.repeat(text_scalar(value), batch.num_rows)
             batch = batch.append_column(name, column)
     return batch.select(wanted) if (wanted := _picked(piece)) else batch
 

@@ -1,11 +1,12 @@
 """`jsonl`: `None`, and the JSON value on each line."""
 
+import io
 import json
 import sys
 from codecs import BOM_UTF8
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import compress
+from itertools import accumulate, compress
 from typing import Any
 
 import msgspec
@@ -16,7 +17,7 @@ from mapreduce.formats.read.arrow_batches import Batch, records_to_batch
 from mapreduce.formats.read.decoding import decode_record
 from mapreduce.formats.read.first_records import first_records, is_json, mostly_bad
 from mapreduce.formats.read.folder_fields import rows_with_fields
-from mapreduce.formats.read.line_chunks import Chunk, line_chunks, line_ends, with_lf
+from mapreduce.formats.read.line_chunks import CR, Chunk, line_chunks, line_ends
 from mapreduce.formats.read.piece import OpenPiece, RecordBlock, excerpt
 
 _decode = msgspec.json.Decoder().decode
@@ -113,6 +114,8 @@ def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
     import pyarrow as pa
     from pyarrow import json as arrow_json
 
+    from mapreduce.arrow.buffers import text_scalar
+
     flat = {pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.null()}
     if piece.format.encoding != "utf-8" or not flat.issuperset(schema.types):
         return None
@@ -140,7 +143,7 @@ def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
             is_absent = table[index].null_count == len(places) and field.type == pa.string()
             if not is_absent or f'"{field.name}"'.encode() in chunk.data:
                 return None
-            value = pa.scalar(piece.folder_fields[field.name], pa.string())
+            value = text_scalar(piece.folder_fields[field.name])
             table = table.set_column(index, field, pa.repeat(value, len(places)))
     return Batch(table.combine_chunks().to_batches()[0], places)
 
@@ -166,24 +169,27 @@ def rows_block(piece: OpenPiece, values: list[Any], places: list[int], unit: str
 
 
 def _values(piece: OpenPiece, chunk: Chunk) -> tuple[list[Any], list[int]]:
-    places = chunk.places(line_ends(chunk.data)).tolist()
+    data, format = chunk.data, piece.format
+    # `readlines` searches several times as fast as `splitlines`, but only for LF.
+    lines = data.splitlines(keepends=True) if CR in data else io.BytesIO(data).readlines()
+    places = list(accumulate(map(len, lines[:-1]), initial=chunk.offset))
+    places[0] -= chunk.bom
+    if min(map(len, lines)) <= len(b"\r\n"):
+        is_filled = [line[0] not in b"\r\n" for line in lines]
+        lines, places = [*compress(lines, is_filled)], [*compress(places, is_filled)]
     try:
-        data = with_lf(chunk.data)
-        if piece.format.encoding != "utf-8":
-            data = data.decode(piece.format.encoding, piece.format.errors).encode()
-        lines = data.split(b"\n")
+        texts: Iterable[bytes | str] = lines
+        if format.encoding != "utf-8":
+            texts = (line.decode(format.encoding, format.errors) for line in lines)
         # Line by line, because `decode_lines` also takes two values on a line, or one on several.
-        values = list(map(_decode, filter(None, lines)))
+        return list(map(_decode, texts)), places
     except _NOT_STRICT_JSON:
         found = {
             offset: value
-            for offset, line in zip(places, chunk.data.splitlines(), strict=True)
-            if (value := _parse(piece, line, offset)) is not _NOTHING
+            for offset, line in zip(places, lines, strict=True)
+            if (value := _parse(piece, line.rstrip(b"\r\n"), offset)) is not _NOTHING
         }
         return list(found.values()), list(found)
-    if len(values) < len(places):
-        places = list(compress(places, lines))
-    return values, places
 
 
 def _parse(piece: OpenPiece, line: bytes, offset: int) -> Any:

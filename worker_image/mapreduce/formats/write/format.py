@@ -23,6 +23,8 @@ class OutputFormat(ABC):
     """Whether a file can be started before its last chunk is known."""
     unifies = False
     """Whether the columns come from the rows, so that parts must be made to agree."""
+    is_columnar = False
+    """Whether `encode` has a cost for each call that only a large block makes small."""
 
     def __init__(self, extension: str = "", compression: str = "none") -> None:
         self.extension = extension

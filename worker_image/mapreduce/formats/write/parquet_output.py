@@ -51,6 +51,8 @@ def _storable_schema(schema: Any) -> Any:
 
 
 class ParquetFormat(OutputFormat):
+    is_columnar = True
+
     def __init__(
         self, extension: str, codec: str, declared: DeclaredSchema | None, *, omits_columns: bool
     ) -> None:

@@ -47,7 +47,8 @@ def as_columns(keys: Sequence[Any], values: Sequence[Any]) -> Columns:
     """The columns in the order in which rows first show them. A missing field is None."""
     if keys[0] is not None and not any(issubclass(kind, dict) for kind in types_in(values)):
         return {"key": keys, "value": values}
-    rows = list(map(as_row, keys, values))
+    are_rows = all_none(keys) and types_in(values) == {dict}
+    rows = values if are_rows else list(map(as_row, keys, values))
     names = dict.fromkeys(chain.from_iterable(rows))
     for name in names:
         if not isinstance(name, str):

@@ -5,7 +5,6 @@ import gzip
 import io
 import lzma
 import sys
-import zlib
 from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import JobError
@@ -75,7 +74,9 @@ def compressing(file: BinaryIO, name: str) -> BinaryIO:
 def _decompressor(name: str) -> tuple[Any, type[Exception]]:
     """For one archive, with the error that it raises for damage."""
     if name == "gzip":
-        return zlib.decompressobj(wbits=31), zlib.error
+        from isal import isal_zlib  # Over twice as fast as zlib.
+
+        return isal_zlib.decompressobj(wbits=31), isal_zlib.error
     if name == "bzip2":
         return bz2.BZ2Decompressor(), OSError
     if name == "xz":

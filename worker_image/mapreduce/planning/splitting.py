@@ -7,12 +7,15 @@ way that the rest of the input does not change.
 
 from bisect import bisect_right
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from posixpath import dirname
 from typing import BinaryIO, cast
 
 from mapreduce.errors import JobError
+from mapreduce.formats.compression import DamagedArchiveError
+from mapreduce.formats.read.archive_pieces import cut_archive, is_cuttable_archive
 from mapreduce.formats.read.file_format import FileFormat, FileFormats
 from mapreduce.formats.read.input_formats import align, needs_aligning, open_piece
 from mapreduce.protocol.plan import InputFile, Piece, Split
@@ -30,6 +33,8 @@ _OPENING_COST = 4096
 """Opening a file takes about as long as mapping this many bytes."""
 _EXPANSION = 4
 """How many bytes of records a compressed byte is taken to hold."""
+_ARCHIVE_SPLITS = 8
+"""An input of few archives is cut into about so many. More would mostly decompress side by side."""
 _MAX_DEFAULT_PARTITIONS = 4096
 _STABLE_SPLIT = 16 * MIB
 _STABLE_SMALL_FILE = 64 << 10
@@ -87,17 +92,20 @@ def make_splits(
     """In input order. Pieces number the files of all inputs in one sequence."""
     default = _fitting_default(inputs, stable)
     splits: list[Split] = []
-    first_file = 0
+    first_file, record_bytes = 0, sum(each.record_bytes for each in inputs)
     for number, each in enumerate(inputs):
         for group in _groups(each, _Size.of(each, default, stable)):
-            if group.ranges is None:
+            index = group.files[0]
+            file, format = each.files[index], each.formats[index]
+            is_alone = len(group.files) == 1 and not stable
+            if group.ranges is not None:
+                pieces = cut_file(first_file + index, file, format, group.ranges, storage, tick)
+            elif is_alone and (count := _archive_pieces(file, format, record_bytes)) > 1:
+                pieces = _cut_archive(first_file + index, file, format, count, storage)
+            else:
                 whole = [Piece(first_file + i, 0, each.files[i].size) for i in group.files]
                 splits.append(Split(number, whole))
                 continue
-            file, format = each.files[group.files[0]], each.formats[group.files[0]]
-            pieces = cut_file(
-                first_file + group.files[0], file, format, group.ranges, storage, tick
-            )
             splits += [Split(number, [piece]) for piece in pieces]
         first_file += len(each.files)
     return splits or [Split(0, [])]
@@ -232,6 +240,28 @@ def cut_file(
         Piece(number, start, end, context)
         for (start, context), end in zip([(0, b""), *starts], ends, strict=True)
     ]
+
+
+def _archive_pieces(file: InputFile, format: FileFormat, stage_bytes: int) -> int:
+    """Tasks decompress what precedes their piece too, which pays only where files are too few."""
+    options, weight = format.options, _record_bytes(file, format)
+    if options.split_size or options.limit or file.sequential or not is_cuttable_archive(format):
+        return 1
+    return min(round(_ARCHIVE_SPLITS * weight / (stage_bytes or 1)), weight // _MAX_SPLIT)
+
+
+def _cut_archive(
+    number: int, file: InputFile, format: FileFormat, count: int, storage: Storage
+) -> list[Piece]:
+    whole = Piece(number, 0, file.size)
+    # Damage is for the task to report.
+    with storage.open(file) as opened, suppress(DamagedArchiveError):
+        stored = cast(BinaryIO, opened)
+        # A `.json` file may be one document.
+        if not needs_aligning(format) or align(open_piece(stored, file.path, format, whole), [1]):
+            stored.seek(0)
+            return cut_archive(number, file, format, stored, count)
+    return [whole]
 
 
 def _divide_up(amount: int, parts: int) -> int:

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from mapreduce import task
 from mapreduce.formats.compression import bytes_ahead
+from mapreduce.formats.read.archive_pieces import PieceContent
 from mapreduce.formats.read.arrow_batches import SizedBatch
 from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.folder_fields import folder_fields
@@ -121,6 +122,8 @@ class SplitReader:
                     done = latest - int((latest - earlier) * rest)
                     self.bytes_done = max(self.bytes_done, before + done)
                     yield item
+                if isinstance(content := getattr(opened.file, "raw", None), PieceContent):
+                    content.leave_for_next_piece()
             self.bytes_done = before + size
             context.progress.tick()
 

@@ -4,6 +4,7 @@ A format is a module with `blocks(piece)`. It may add `batches(piece)`, to go st
 `boundaries(piece)`, if a reader cannot find where records start from the middle of a file.
 """
 
+import io
 import sys
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -15,6 +16,7 @@ from typing import Any, BinaryIO
 
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import DamagedArchiveError, decompressing
+from mapreduce.formats.read.archive_pieces import PieceContent
 from mapreduce.formats.read.arrow_batches import SizedBatch, records_to_batch, resized
 from mapreduce.formats.read.as_lines import records_as_lines, undecoded_lines
 from mapreduce.formats.read.file_format import FileFormat
@@ -53,6 +55,10 @@ def _module(format: FileFormat) -> ModuleType:
 
 
 def open_piece(file: BinaryIO, path: str, format: FileFormat, piece: Piece) -> OpenPiece:
+    if piece.context and format.compression != "none":
+        raw = PieceContent(file, format.compression, piece.context, lambda: opened.tick())
+        opened: OpenPiece = OpenPiece(io.BufferedReader(raw), path, format, *raw.range[:2])
+        return opened
     end = piece.end if format.splittable or piece.end == 0 else sys.maxsize
     content = decompressing(file, format.compression) if end else file
     return OpenPiece(content, path, format, piece.start, end, piece.context)

@@ -5,6 +5,7 @@ A line ends at LF, CRLF or CR, and belongs to the piece in which its first byte 
 
 import codecs
 import re
+import sys
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -194,8 +195,11 @@ class _Lines:
                     unfinished.append(data[cut:])
                     held += len(data) - cut
         except TruncatedArchiveError as error:
-            if not self._piece.grew():
-                self._piece.bad_record(f"offset {self._offset}", error.problem)
+            # Of an archive's pieces only the last is sure to come so far, so it alone reports.
+            piece = self._piece
+            if not piece.grew() and (piece.end == sys.maxsize or not piece.members):
+                offset = min(self._offset, error.offset) if piece.start else self._offset
+                piece.bad_record(f"offset {offset}", error.problem)
             return
         if held and not self._piece.grew():
             yield Chunk(self._offset, b"".join(unfinished))
@@ -205,12 +209,12 @@ class _Lines:
         piece = self._piece
         read = transcoding(piece) if piece.format.transcoded_from else piece.read_some
         position, carried = self._offset, b""
-        members, member_start = piece.members, 0
+        members, member_start = piece.members, None
         while data := read(min(piece.block_bytes, abs(self._end - position) + _TAIL_BYTES)):
             piece.tick()
             follows_join = False
             if members and members.start != member_start:
-                follows_join, member_start = True, members.start
+                follows_join, member_start = member_start is not None, members.start
             position += len(data)
             if follows_join and carried:
                 carried += b"\n" * (data[0] == LF)

@@ -48,7 +48,7 @@ class OpenPiece:
     """The records of one file that start in `[start, end)`."""
 
     file: BinaryIO
-    """Decompressed. It can seek only if the format is splittable."""
+    """Decompressed. It can seek only if the format is splittable, or the archive was cut."""
     path: str
     format: FileFormat
     start: int
@@ -90,7 +90,7 @@ class OpenPiece:
         return cast("BufferedReader[Members]", self.file).raw
 
     def rewind(self) -> None:
-        if self.members:
+        if self.members and not self.file.seekable():
             self.file = self.members.from_the_start()
         else:
             self.file.seek(0)

@@ -1,0 +1,156 @@
+"""Pieces of one large compressed file, for several map tasks.
+
+An archive cannot be entered in the middle. So a task decompresses all that precedes its piece and
+drops it, which costs far less than parsing and mapping it. A slot goes on from where its last piece
+ended, and so passes through the file once.
+
+A piece's `start` and `end` only estimate its share of the stored bytes. Its context has the range
+of decompressed bytes in which its records start.
+"""
+
+import io
+import sys
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import pairwise
+from typing import Any, BinaryIO, NamedTuple, cast
+
+import msgspec
+import xxhash
+
+from mapreduce.formats.compression import DamagedArchiveError, Members, TruncatedArchiveError
+from mapreduce.formats.read.file_format import FileFormat
+from mapreduce.protocol.plan import InputFile, Piece
+
+_BLOCK_BYTES = 256 << 10
+_RECENT_BLOCKS = 4
+"""A task reads a little past its piece, to the end of a line."""
+_SAMPLE_BYTES = 1 << 20
+_MOST_SAMPLED_CONTENT = 64 << 20
+_ZSTD_MAGIC, _ZSTD_SINGLE_SEGMENT = b"\x28\xb5\x2f\xfd", 0x20
+_LARGEST_WINDOW_LOG = 24
+
+
+class ContentRange(NamedTuple):
+    start: int
+    end: int
+    file_digest: int
+
+
+def is_cuttable_archive(format: FileFormat) -> bool:
+    """Only where a record needs nothing before it, and decompressing is a small part of reading."""
+    options = format.options
+    return (
+        format.name in ("jsonl", "json")
+        and format.compression in ("gzip", "zstd")
+        and not (format.transcoded_from or options.skip_rows)
+        and not (options.mapper and options.mapper.command)
+    )
+
+
+def cut_archive(
+    number: int, file: InputFile, format: FileFormat, stored: BinaryIO, count: int
+) -> list[Piece]:
+    """Pieces of about equal size, going by how the file's start expands."""
+    sample = stored.read(_SAMPLE_BYTES)
+    content = 0 if _has_large_window(sample) else _content_bytes(sample, format.compression)
+    if not content:
+        return [Piece(number, 0, file.size)]
+    edges = [file.size * index // count for index in range(count + 1)]
+    starts = [*(edge * content // len(sample) for edge in edges[:-1]), sys.maxsize]
+    digest = xxhash.xxh3_64_intdigest(msgspec.msgpack.encode(file))
+    return [
+        Piece(number, start, end, msgspec.msgpack.encode(ContentRange(*own, digest)))
+        for (start, end), own in zip(pairwise(edges), pairwise(starts), strict=True)
+    ]
+
+
+def _has_large_window(head: bytes) -> bool:
+    """Every slot would have to hold the window of `zstd --long`."""
+    if not head.startswith(_ZSTD_MAGIC):
+        return False
+    return bool(head[4] & _ZSTD_SINGLE_SEGMENT) or 10 + (head[5] >> 3) > _LARGEST_WINDOW_LOG
+
+
+def _content_bytes(sample: bytes, compression: str) -> int:
+    """In whole blocks, so that the library's version makes no difference. 0 if it is damaged."""
+    members, size = Members(io.BytesIO(sample), compression), 0
+    try:
+        with suppress(TruncatedArchiveError):
+            while size < _MOST_SAMPLED_CONTENT and (data := members.read(_BLOCK_BYTES)):
+                size += len(data)
+    except DamagedArchiveError:
+        return 0
+    return round(size / 2**15) * 2**15
+
+
+class _Block(NamedTuple):
+    offset: int
+    data: memoryview
+    member_start: int
+
+
+class _Pass:
+    """One pass through an archive. It gives the same blocks however many tasks share it."""
+
+    def __init__(self, file: BinaryIO, compression: str) -> None:
+        self.file, self.stored_offset = file, 0
+        self.recent = deque([_Block(0, memoryview(b""), 0)], _RECENT_BLOCKS)
+        self._members = Members(cast(BinaryIO, self), compression)
+
+    def read(self, size: int) -> bytes:
+        self.file.seek(self.stored_offset)
+        self.stored_offset += len(data := self.file.read(size))
+        return data
+
+    def advance(self) -> bool:
+        if data := self._members.read(_BLOCK_BYTES):
+            offset = self.recent[-1].offset + len(self.recent[-1].data)
+            self.recent.append(_Block(offset, memoryview(data), self._members.start))
+        return bool(data)
+
+
+_left: dict[int, _Pass] = {}
+"""The pass that this slot's last task left, by its file's digest."""
+
+
+class PieceContent(io.RawIOBase):
+    """As `Members`, but it can seek."""
+
+    def __init__(
+        self, file: BinaryIO, compression: str, context: bytes, tick: Callable[[], None]
+    ) -> None:
+        self.range = msgspec.msgpack.decode(context, type=ContentRange)
+        self._compression, self._tick = compression, tick
+        self._pass = _left.pop(self.range.file_digest, None) or _Pass(file, compression)
+        self._pass.file = file
+        _left.clear()
+        self._position = self.start = 0
+
+    def leave_for_next_piece(self) -> None:
+        if self.range.end < sys.maxsize:
+            _left[self.range.file_digest] = self._pass
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
+        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position}[whence]
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        if self._position < self._pass.recent[0].offset:
+            self._pass = _Pass(self._pass.file, self._compression)
+        while True:
+            for block in self._pass.recent:
+                if data := block.data[self._position - block.offset :][: len(buffer)]:
+                    buffer[: len(data)] = data
+                    self._position, self.start = self._position + len(data), block.member_start
+                    return len(data)
+            self._tick()
+            if not self._pass.advance():
+                return 0

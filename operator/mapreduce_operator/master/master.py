@@ -90,8 +90,7 @@ class Master:
 
     def join(self, hello: Hello, now: float) -> None:
         with self._handling(now):
-            is_new = hello.worker not in self._pool.workers
-            if hello.worker in self._pool.dismissed or (self._suspended and is_new):
+            if hello.worker in self._pool.dismissed:
                 self._pool.dismiss(hello.worker)
             else:
                 self._pool.admit(hello, self._tracker.clock)

@@ -73,7 +73,8 @@ class StatusBuilder:
 
     def status(self, now: float, state: MasterState) -> JobStatus:
         """What users see, without the packed fields. Asking changes nothing."""
-        job, progress, ready = self._job, self._job.progress, len(self._tracker.pool.ready())
+        job, progress = self._job, self._job.progress
+        ready = sum(not worker.leaving for worker in self._tracker.pool.ready())
         phase = phase_of(progress, state is MasterState.SUSPENDED, ready > 0)
         active = phase in ("Pending", "Running")
         obstacles = self._obstacles(state) if active else []

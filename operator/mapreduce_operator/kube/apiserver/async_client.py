@@ -38,7 +38,6 @@ class AsyncClient:
         self.ensure = self._in_thread(client.ensure)
         self.replace = self._in_thread(client.replace)
         self.replace_status = self._in_thread(client.replace_status)
-        self.scale = self._in_thread(client.scale)
         self.delete = self._in_thread(client.delete)
         self.delete_all = self._in_thread(client.delete_all)
         self.call = self._in_thread(client.call)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 RECORD_SECONDS = 200e-6
 PAIR_SECONDS = 6e-6
@@ -18,12 +18,20 @@ def allowed_seconds(records: int, weight: int) -> float:
     return records * RECORD_SECONDS + weight * BYTE_SECONDS
 
 
+def _seconds_without_a_core() -> float:
+    """How long this thread has been ready to run, and not run. Only Linux says."""
+    with suppress(OSError), open("/proc/thread-self/schedstat", "rb", buffering=0) as file:
+        return int(file.read(100).split()[1]) / 1e9
+    return 0.0
+
+
 class Pace:
     def __init__(self) -> None:
         self.costly_seconds = 0.0
         self.call_seconds = self.longest_call = 0.0
         """The first is a slot's time for each recent call, which is less when calls overlap."""
         self._excess = _TRIAL
+        self._without_a_core = 0.0
 
     @property
     def is_costly(self) -> bool:
@@ -31,13 +39,20 @@ class Pace:
 
     def begin_trial(self) -> None:
         self._excess = max(self._excess, _TRIAL)
+        self._without_a_core = _seconds_without_a_core()
 
     def add(self, seconds: float, records: int, weight: int) -> None:
+        self.note(seconds, 1)
         excess = seconds - allowed_seconds(records, weight)
+        if excess > _TRIAL:
+            # On a busy or throttled machine any call can seem slow, and a cheap call that is taken
+            # for a costly one costs ten times as much.
+            before, self._without_a_core = self._without_a_core, _seconds_without_a_core()
+            waited = min(excess, self._without_a_core - before)
+            seconds, excess = seconds - waited, excess - waited
         self._excess = min(_MOST_EXCESS, max(0.0, self._excess + excess))
         if excess > 0:
             self.costly_seconds += seconds
-        self.note(seconds, 1)
 
     def note(self, seconds: float, calls: int) -> None:
         change = seconds / calls - self.call_seconds

@@ -223,7 +223,10 @@ class ModelJob:
         counted = {name: count for name, count in status.counters.items() if name != "moved"}
         assert counted == expected, "a task was not counted exactly once"
         assert status.statistics.input_records == sum(s.maps * s.rounds for s in self.steps)
-        assert status.statistics.output_records == sum(s.reduces * s.rounds for s in self.steps)
+        assert status.statistics.output_records == self.steps[-1].reduces
+        for step, described in zip(status.steps, self.steps, strict=True):
+            read = sum(entry.statistics.input_records for entry in step.rounds)
+            assert read == described.maps * described.rounds, "a round lost its row"
 
     def _failure(self, attempt, work):
         if (

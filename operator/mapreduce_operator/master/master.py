@@ -33,6 +33,7 @@ from mapreduce_operator.master.out_of_memory import MemoryRange
 from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation
 from mapreduce_operator.master.rate_limits import RateLimits
 from mapreduce_operator.master.scheduler import Scheduler
+from mapreduce_operator.master.stage_clock import StageClock
 from mapreduce_operator.master.status_builder import Snapshot, StatusBuilder
 from mapreduce_operator.master.task_placement import TaskPlacement
 from mapreduce_operator.master.transitions import check_transition
@@ -72,6 +73,7 @@ class Master:
             self.job, tracker, self._liveness, self._placement, self._health, self._recorder, status
         )
         self._spec_json = spec.model_dump_json(exclude_none=True).encode()
+        self._stage_clock = StageClock(tracker)
         self._stored_decisions = 0
         self.state = MasterState.RECOVERING
         self.tick(now)
@@ -214,6 +216,7 @@ class Master:
         if self.accepts_workers:
             self._tracker.clock += min(max(0.0, now - self._recorder.now), LONGEST_STEP)
         self._recorder.now = now
+        self._stage_clock.count(self.job.progress, is_suspended=self._suspended)
         try:
             yield
             self.job.advance()
@@ -307,7 +310,8 @@ class Master:
             return
         if (job.spec.suspend and not job.is_committing) != self._suspended:
             self._move_to(MasterState.RECOVERING if self._suspended else MasterState.SUSPENDED)
-            self._status.started = self._status.started if self._suspended else None
+            if not self._suspended:
+                self._status.begin_again()
             job.decisions += 1
         if self._suspended:
             self._departures.suspend()

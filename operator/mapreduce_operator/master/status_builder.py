@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from msgspec.structs import asdict
-
-from mapreduce_operator.api.status import JobStatus, Statistics, WorkersStatus
+from mapreduce_operator.api.run_time import seconds_run
+from mapreduce_operator.api.status import JobStatus, WorkersStatus
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of, with_queue
 from mapreduce_operator.master.counters import total_of
 from mapreduce_operator.master.history_recorder import HistoryRecorder, shorten, timestamp
 from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.job_state import JobState
+from mapreduce_operator.master.job_statistics import job_statistics
 from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.master_state import MasterState
 from mapreduce_operator.master.node_health import NodeHealth
@@ -48,6 +48,13 @@ class StatusBuilder:
         self._epoch, self._conditions = stored.epoch + 1, stored.conditions
         since = None if stored.phase in ("Suspended", "Failed") else stored.start_time
         self.started = since.timestamp() if since else None
+        self._earlier_seconds = stored.earlier_seconds if since else seconds_run(stored)
+
+    def begin_again(self) -> None:
+        """After a suspension. The deadline starts anew, and the duration goes on."""
+        if self.started is not None:
+            self._earlier_seconds += max(0.0, self._recorder.last_activity - self.started)
+        self.started = None
 
     def snapshot(self, now: float, state: MasterState) -> Snapshot:
         """The status to store. Each condition that it newly shows is announced."""
@@ -91,10 +98,11 @@ class StatusBuilder:
             message=with_queue(message, queued, bool(ready or obstacles)),
             start_time=None if self.started is None else timestamp(self.started),
             completion_time=timestamp(now) if progress.ended else None,
+            earlier_seconds=round(self._earlier_seconds, 3),
             maps=f"{step.map.completed}/{step.map.total}",
             reduces=f"{step.reduce.completed}/{step.reduce.total}",
             counters=dict(sorted(totals.counters.items())),
-            statistics=Statistics(**asdict(totals.counts)),
+            statistics=job_statistics(job, totals.counts, steps[-1]),
             steps=steps,
             workers=WorkersStatus(
                 ready=0 if progress.ended else ready,

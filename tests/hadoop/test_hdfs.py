@@ -11,6 +11,7 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.settings import Mounts
 from mapreduce.storage import Storage
 from mapreduce_operator.cli.app import app
+from tests.cache.daily import Daily, day, lines
 from tests.output import test_commit, test_existing, test_interrupted, test_ownership
 from tests.output.jobs import Job
 from tests.support.hadoop.hdfs import BLOCK, HdfsFolder, MiniHdfs
@@ -86,6 +87,19 @@ def joined(status, folder):
 def storage_on(node, datanodes):
     host_nodes = {address: f"node-{number}" for number, address in enumerate(datanodes)}
     return Storage(Mounts("/"), node, None, host_nodes)
+
+
+def test_a_cache(jobs, new_folder):
+    daily, cache = Daily(jobs), new_folder()
+    daily.spec = {"cache": {"path": cache.path}}
+    daily.add(2)
+    daily.run()
+    jobs.write({day(1): lines(1)})
+    assert daily.check() == {day(1), "reducer"}
+    assert daily.check() == set()
+    cleared = CliRunner().invoke(app, ["cache", cache.path, "--clear"])
+    assert cleared.exit_code == 0, cleared.output
+    assert daily.check() == {day(1), day(2), "reducer"}
 
 
 class TestCommit:

@@ -56,6 +56,26 @@ def test_an_exception_repeats_only_its_own_record(failed):
     assert (result.lines, result.status.counters) == (EXPECTED, {"mapped": RECORDS})
 
 
+@pytest.mark.parametrize(("attempts", "runs"), [(2, 1), (1, 2)])
+def test_a_skipped_record_is_asked_again_only_by_another_run(jobs, attempts, runs):
+    code = """
+    def mapper(_, line):
+        pay(f"map {line}", 0.008)
+        yield 1 / (int(line) - 3), 1
+
+    def combiner(key, values):
+        assert not first_time("combining")
+        yield key, sum(values)
+    """
+    jobs.write({"in/a": numbers(RECORDS)})
+    step = STEP | {"combiner": {"function": "combiner"}, "reducer": {"builtin": "sum"}}
+    spec = {"steps": [step], "faults": {"maxSkippedRecords": 1, "maxAttempts": attempts}}
+    if attempts == 1:
+        jobs.run(costly(jobs, code), **spec).failed("in the combiner")
+    assert jobs.run(costly(jobs, code), **spec).succeeded().status.statistics.skipped_records == 1
+    assert (repeated(jobs), calls(jobs)["map 3"]) == ({"map 3"}, 2 * runs)  # Each run tries twice.
+
+
 def test_tasks_with_little_costly_work_keep_it_too(jobs):
     jobs.write({f"in/{n}": f"{n}\n" for n in (1, 2, 19)})
     spec = {"steps": [STEP], "inputs": [{"path": "in", "splitSize": 1}]}

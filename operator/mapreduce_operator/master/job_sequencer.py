@@ -127,7 +127,7 @@ class JobSequencer:
         assert stage is not None
         winners = [winner for winner in stage.writers.winners if winner is not None]
         totals = stage.totals
-        kept = (totals.counts, totals.counters) if self.spec.cache else (None, {})
+        kept = totals.counts, totals.counters if self.spec.cache else {}
         return Seal(winners, stage.reduced_digest, self._is_last_stage, *kept)
 
     def check(self, success: Success) -> None:

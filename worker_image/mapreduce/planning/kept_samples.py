@@ -62,7 +62,7 @@ def _size(pieces: list[Piece]) -> int:
 def _sample(context: TaskContext, split: Split) -> list[bytes]:
     plan = replace(context.plan, splits=[split], partitions=1)
     context = dataclasses.replace(context, stage_plan=plan)
-    sample = KeySample(_RECORDS_PER_SPLIT, random.Random(0))
+    sample = KeySample(_RECORDS_PER_SPLIT, random.Random(0), _READ_WHOLE_BYTES)
     if not (points := list(_points(plan, split))):
         return []
     with user_code(context, plan, AttemptId(plan.stage, TaskKind.PLAN_STAGE, 0, 0)) as functions:

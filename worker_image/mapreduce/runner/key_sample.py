@@ -10,7 +10,7 @@ from typing import Any
 
 from mapreduce import counting, task
 from mapreduce.formats.read.piece import RecordBlock
-from mapreduce.protocol.plan import Piece
+from mapreduce.protocol.plan import Piece, Split
 from mapreduce.runner.bad_records.crash_search import CrashSearch
 from mapreduce.runner.calls.call import CallBlock, calls_of
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
@@ -18,16 +18,18 @@ from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.map_calls import identity
 from mapreduce.runner.record_blocks import Records, Rows
-from mapreduce.runner.sample_reader import SamplePoint, SampleReader
+from mapreduce.runner.sample_reader import FEWEST_PER_PARTITION, SamplePoint, SampleReader
 from mapreduce.runner.sinks import PlainSink, add_output, add_pairs, capture_for_shuffle
 from mapreduce.runner.slices.opening import StatelessFunction, split_identity
+from mapreduce.runner.slices.sampled_calls import LARGEST_SAMPLED_BATCH
 from mapreduce.runner.yielded_batches import batch_columns
 from mapreduce.spec import Input
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions
 
-_FEWEST_PER_PARTITION = 64
 _KEYS_PER_BLOCK = 1024
+_Drawn = tuple[Sequence[CallBlock], Piece, float]
+"""Blocks, where they are from, and the share of the input that they stand for."""
 
 
 class KeySample(PlainSink):
@@ -35,8 +37,9 @@ class KeySample(PlainSink):
 
     pairs = 0
 
-    def __init__(self, records: int, chance: random.Random) -> None:
-        self.weight = 1.0
+    def __init__(self, records: int, chance: random.Random, affordable: int = 256 << 20) -> None:
+        """Splits of `affordable` bytes in all may be read to their ends."""
+        self.weight, self.affordable = 1.0, affordable
         self.records, self.chance = records, chance
         # Not `chance`, since records are drawn while earlier ones are still being mapped.
         self._thinning = random.Random(chance.random())
@@ -88,6 +91,7 @@ class InputSampler:
         """What a block's records stand for, by the number of its first."""
         self._pieces: dict[int, Piece] = {}
         self._shares, self._mapped = 0.0, 0
+        self._bytes = sum(map(_size, context.plan.splits))
 
     def run(self, points: Iterable[SamplePoint]) -> None:
         context, functions, sample, search = (
@@ -110,10 +114,16 @@ class InputSampler:
             context.progress.position = lambda: (search.steps + ordered.steps + counting.calls, 0.0)
             replay = Replay(sample, functions, ordered.outcome_of_half, skips=True)
             outcomes, points = ordered.outcomes, list(points)
+            drawn = self._scattered(points)
             if points and functions.is_stateless(self._chosen):
+                if (
+                    0 < (self._rows or 0) <= LARGEST_SAMPLED_BATCH
+                    and self._bytes <= sample.affordable
+                ):
+                    drawn = self._whole_batches(points[0].input)
                 divided = self._stateless(points[0].input).divided_calls(ordered)
                 outcomes = opened.enter_context(divided).outcomes
-            for call, outcome in outcomes(calls_of(self._blocks(points))):
+            for call, outcome in outcomes(calls_of(self._blocks(drawn))):
                 sample.weight = self._weights[call.block.first]
                 replay.add(call, outcome)
         sample.weight = self._shares / max(self._mapped, 1)
@@ -137,24 +147,35 @@ class InputSampler:
             sampling=(source, lambda call: self._pieces[call.block.first]),
         )
 
-    def _blocks(self, points: Iterable[SamplePoint]) -> Iterator[CallBlock]:
-        plan, sample = self._context.plan, self._sample
-        for point in points:
-            path = task.input_path = plan.files[point.piece.file].name
-            draw = self._reader.draw(point, math.ceil(sample.records * point.share), sample.chance)
-            # The mapper may be slow, and a small input must not be mapped twice over.
-            fewest = math.ceil(_FEWEST_PER_PARTITION * plan.partitions * point.share)
-            if not (drawn := draw.records[: max(fewest, draw.seen // 4)]):
-                continue
-            self._shares += point.share
-            for block in self._as_blocks(path, drawn, draw.places):
+    def _blocks(self, drawn: Iterable[_Drawn]) -> Iterator[CallBlock]:
+        for blocks, piece, share in drawn:
+            records = sum(block.size for block in blocks)
+            self._shares += share
+            for block in filter(operator.attrgetter("size"), blocks):
                 block.first = self._mapped
-                self._weights[block.first] = point.share / len(drawn)
-                self._pieces[block.first] = point.piece
+                self._weights[block.first], self._pieces[block.first] = share / records, piece
                 self._mapped += block.size
                 if self._searches:
                     self._search.search(block)
                 yield block
+
+    def _whole_batches(self, source: int) -> Iterator[_Drawn]:
+        """The map tasks can reuse only the calls that they would make themselves."""
+        plan = self._context.plan
+        for split in plan.splits:
+            if split.input == source and _size(split):
+                share = _size(split) / self._bytes
+                count = math.ceil(FEWEST_PER_PARTITION * plan.partitions * share)
+                batches = self._reader.draw_batches(split, count, self._sample.chance)
+                yield batches, split.pieces[0], share
+
+    def _scattered(self, points: Iterable[SamplePoint]) -> Iterator[_Drawn]:
+        plan, sample = self._context.plan, self._sample
+        for point in points:
+            path = task.input_path = plan.files[point.piece.file].name
+            draw = self._reader.draw(point, math.ceil(sample.records * point.share), sample.chance)
+            if drawn := draw.some(plan.partitions * point.share):
+                yield self._as_blocks(path, drawn, draw.places), point.piece, point.share
 
     def _as_blocks(
         self, path: str, drawn: list[Any], places: list[tuple[str, int]]
@@ -164,6 +185,10 @@ class InputSampler:
         keys, values = zip(*drawn, strict=True)
         block = RecordBlock(path, keys, values, [place for _, place in places], places[0][0])
         return [Records(block, None, saves=True)]
+
+
+def _size(split: Split) -> int:
+    return sum(piece.end - piece.start for piece in split.pieces)
 
 
 def _in_sample(index: int) -> str:

@@ -1,6 +1,7 @@
 """Draws records at one point of the input, for the range partitioner's sample."""
 
 import heapq
+import math
 import random
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +9,13 @@ from enum import Enum, auto
 from typing import Any
 
 from mapreduce.protocol.plan import Piece, Split
+from mapreduce.runner.record_blocks import Rows
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import UserFunction
 
+FEWEST_PER_PARTITION = 64
 WINDOW_BYTES = 8192
 _MAX_SCANNED_RECORDS = 4_000_000
 """Over all points. It binds only for input that must be read from its start."""
@@ -44,6 +47,10 @@ class Draw:
     places: list[tuple[str, int]]
     """Each record's unit and place in its file. Rows have none."""
 
+    def some(self, partitions: float) -> list[Any]:
+        """The mapper may be slow, and a small input must not be mapped twice over."""
+        return self.records[: max(math.ceil(FEWEST_PER_PARTITION * partitions), self.seen // 4)]
+
 
 class SampleReader:
     def __init__(self, context: TaskContext, reader: UserFunction | None, rows: int | None) -> None:
@@ -62,6 +69,17 @@ class SampleReader:
             if (drawn := self._scan(point, window, count, chance)).seen:
                 return drawn
         return self._scan(point, piece, count, chance)
+
+    def draw_batches(self, split: Split, count: int, chance: random.Random) -> list[Rows]:
+        """Some of the very batches that the split's map task will read."""
+        reader = SplitReader(self._context, split, self._storage, self._reader)
+
+        def every_batch() -> Iterator[Rows]:
+            for path, batch in reader.batches(self._rows or 1, lambda *_: None):
+                self._context.progress.tick()
+                yield Rows(path, batch, reader.batch_position, None)
+
+        return heapq.nlargest(count, every_batch(), lambda _: chance.random())
 
     def _scan(self, point: SamplePoint, piece: Piece, count: int, chance: random.Random) -> Draw:
         reader = SplitReader(

@@ -86,7 +86,8 @@ class StreamingRunner(PythonRunner):
         def drawn() -> Iterator[bytes]:
             for point in points:
                 count = math.ceil(sample.records * point.share)
-                if pairs := reader.draw(point, count, sample.chance).records:
+                draw = reader.draw(point, count, sample.chance)
+                if pairs := draw.some(self.plan.partitions * point.share):
                     format = formats.of(self.plan.files[point.piece.file].path)
                     keys, values = map(list, zip(*pairs, strict=True))
                     yield records_as_lines(format.name, keys, values)

@@ -27,7 +27,6 @@ from mapreduce.runner.slices.messages import (
     SliceResult,
 )
 from mapreduce.runner.slices.packing import LARGEST, pack_outcome, unpack_arguments
-from mapreduce.runner.slices.window import has_fault
 from mapreduce.spec import Mapper
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
@@ -164,9 +163,7 @@ class _HeldSlices:
         elif data := pack_outcome(outcome):
             held.size += len(data)
             stored = store_large(self._context, data) if held.size > 2 * LARGEST else ""
-            held.results[index] = CallResult(
-                b"" if stored else data, has_fault(outcome), stored=stored
-            )
+            held.results[index] = CallResult(b"" if stored else data, stored=stored)
 
     def _answer(self, held: _HeldSlice) -> Slice:
         self.slices.remove(held)

@@ -23,7 +23,7 @@ from mapreduce.usercode.task_facts import ATTRIBUTES, INPUT_PATH, PREVIOUS, TASK
 Values = dict[str, str]
 """A digest of each, by the name that it would have in a fingerprint."""
 
-_PARAMS = "`params`"
+_PARAMS, _RUN = "`params`", "the run"
 _LOAD_ATTR = opcode.opmap["LOAD_ATTR"]
 
 _values: Values = {}
@@ -46,6 +46,11 @@ def so_far() -> Values:
     """Of the attempt that is running, or that ran last."""
     names = _by_attempt | _by_slot
     return {name: _values.get(name, "") for name in names if name not in _foreseen}
+
+
+def this_run() -> Values:
+    """What a skipped record depends on: it may have failed by chance, so a retry asks again."""
+    return {_RUN: _values[_RUN]}
 
 
 def adopt(read: Values) -> bool:
@@ -133,7 +138,9 @@ def watching(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Itera
     global _values, _foreseen
     assert context.job_plan is not None
     _by_attempt.clear()
-    _values, foreseen = values_for(context.spec, plan, attempt), set[str]()
+    _values, foreseen = values_for(context.spec, plan, attempt), {_RUN}
+    run = context.settings.job.uid, context.spec.retry, context.spec.faults.max_skipped_records
+    _values[_RUN] = digest((run, attempt.kind))
     for step in context.job_plan.fingerprints[plan.step : plan.step + 1]:
         foreseen.update(step.map, step.reduce if attempt.kind is TaskKind.REDUCE else ())
     # Other work is reused only by its own task, and a stored file is known by its path.

@@ -17,7 +17,7 @@ from mapreduce.runner.slices.lender import Lender
 from mapreduce.runner.slices.messages import PLACE, WORTH_HELP, CallResult, HelperSetup
 from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, Watch
 from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
-from mapreduce.runner.slices.window import Entry, Window, has_fault
+from mapreduce.runner.slices.window import Entry, Window
 from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions
@@ -201,9 +201,7 @@ class DividedCalls:
         pace.longest_call = max(pace.longest_call, seconds)
         if self.own.policy.is_inline:
             pace.add(seconds, call.size, call.block.weight_of(call) + outcome.weight)
-        # A skipped record may have failed by chance, so a later attempt asks again.
-        is_wanted = self._keeper and pace.is_costly and not has_fault(outcome)
-        if is_wanted and (data := pack_outcome(outcome)):
+        if self._keeper and pace.is_costly and (data := pack_outcome(outcome)):
             self._keep(entry, data)
         self._settle(entry, outcome)
 
@@ -226,7 +224,7 @@ class DividedCalls:
             self._failures.append((entry.call, kind(message)))
             return
         data = fetch_large(self._context, result.stored) if result.stored else result.outcome
-        if data and not result.has_fault:
+        if data:
             self._keep(entry, data)
         self._arrivals.append((entry, data))
 

@@ -21,7 +21,6 @@ from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.slices.keeper import WORTH_KEEPING, Keeper
 from mapreduce.runner.slices.pace import allowed_seconds
 from mapreduce.runner.slices.packing import pack_outcome
-from mapreduce.runner.slices.window import has_fault
 from mapreduce.usercode.calling import UserFunction
 from mapreduce.usercode.exceptions import ErrorExplainer
 
@@ -88,7 +87,7 @@ class KeepingSearch(CrashSearch):
         outcome = self._caller.call(call)
         seconds = time.monotonic() - began
         is_costly = seconds > allowed_seconds(call.size, block.weight_of(call) + outcome.weight)
-        if is_costly and not has_fault(outcome) and (data := pack_outcome(outcome)):
+        if is_costly and not outcome.is_fatal and (data := pack_outcome(outcome)):
             self._made.write(_ENTRY.pack(call.number, seconds, len(data)) + data)
 
     def _keep_what_was_made(self) -> None:

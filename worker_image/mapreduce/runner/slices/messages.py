@@ -43,7 +43,6 @@ class CallResult(Struct, frozen=True, array_like=True):
     """With neither an outcome nor an error, the task has to make the call itself."""
 
     outcome: bytes = b""
-    has_fault: bool = False
     error: str = ""
     ends_job: bool = False
     stored: str = ""

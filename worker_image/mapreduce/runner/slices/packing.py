@@ -52,7 +52,12 @@ def unpack_arguments(data: bytes) -> tuple[Any, ...]:
 def pack_outcome(outcome: Outcome) -> bytes | None:
     if outcome.weight > _LARGEST_OUTCOME:
         return None
-    return _pack((outcome, unseen_reads.so_far()), _LARGEST_OUTCOME)
+    read = unseen_reads.so_far() | (unseen_reads.this_run() if _has_fault(outcome) else {})
+    return _pack((outcome, read), _LARGEST_OUTCOME)
+
+
+def _has_fault(outcome: Outcome) -> bool:
+    return outcome.fault is not None or any(map(_has_fault, outcome.halves or ()))
 
 
 def unpack_outcome(data: bytes, *, is_from_store: bool) -> Outcome | None:

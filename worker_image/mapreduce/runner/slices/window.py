@@ -38,7 +38,3 @@ class Window:
             except IndexError:
                 continue
         return None
-
-
-def has_fault(outcome: Outcome) -> bool:
-    return outcome.fault is not None or any(map(has_fault, outcome.halves or ()))

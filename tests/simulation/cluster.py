@@ -13,6 +13,7 @@ from mapreduce_operator.service.driver import needs_master
 from tests.simulation.job import ModelJob
 from tests.simulation.leaving import Notices
 from tests.simulation.operator_process import OperatorProcess
+from tests.simulation.permits import RateLimitedCalls
 from tests.simulation.slices import CALL_SECONDS, CostlyWork
 from tests.simulation.workers import ModelWorker
 
@@ -30,6 +31,7 @@ class ModelCluster:
         self.writer_nodes = self.random.choice([self.nodes, self.nodes, ["b"]])
         self.slots = self.random.choice([1, 1, 2])
         self.job, self.costly = ModelJob(self), CostlyWork(seed)
+        self.limited = RateLimitedCalls(seed)
         self.status, self.plans = JobStatus(), {}
         self.workers, self.pods, self.gone, self.names = {}, {}, {}, Counter()
         self.processes = [OperatorProcess(self)]
@@ -52,6 +54,7 @@ class ModelCluster:
             if self.status.phase == "Failed" and not self.needs_master:
                 self.retry()
         self.job.check_result(self.status)
+        self.limited.check()
         is_disturbed = self.job.spec.retry or self.status.workers.lost or self.notices.given
         if self.only_the_master_fails and not is_disturbed:
             self.check_that_nothing_was_redone()

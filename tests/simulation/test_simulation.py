@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from mapreduce.worker import permit_relay
 from mapreduce.worker.slice_queue import SliceQueue
 from mapreduce_operator.master import checkpoint
 from mapreduce_operator.master.attempts import AttemptTracker
@@ -61,6 +62,10 @@ def dismiss_before_storing(patch):
 
 def keep_a_damaged_bundle(patch):
     patch.setattr(AttemptTracker, "drop_bundle", lambda *_: None)
+
+
+def use_permits_however_late_they_come(patch):
+    patch.setattr(permit_relay, "GRACE", 60)
 
 
 def never_take_a_slice_back(patch):
@@ -142,6 +147,7 @@ def keep_a_step_whose_code_changed(patch):
         (charge_for_evictions, "lost 10 times"),
         (keep_a_step_whose_code_changed, "output is gone"),
         (never_take_a_slice_back, "no end"),
+        (use_permits_however_late_they_come, "break the rateLimit"),
         (dismiss_before_storing, "ran again after a hand-over"),
         (keep_a_damaged_bundle, "no end"),
     ],

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from mapreduce.protocol.control import Finished, Hello, Report, Running
 from mapreduce.protocol.work import Assignment, Cause, Failure, Reduce, Success
 from tests.simulation.leaving import ModelDeparture
+from tests.simulation.permits import ModelCaller
 from tests.simulation.slices import DividedTask, ModelHelper
 
 
@@ -45,6 +46,7 @@ class ModelWorker:
         self.peers, self.tasks, self.results, self.served = set(), {}, {}, {}
         self.damaged, self.unreported = set(), []
         self.help, self.helpers = [], []
+        self.caller = ModelCaller(cluster.limited)
         self.departure, self.bundles = ModelDeparture(self), {}
 
     @property
@@ -56,6 +58,7 @@ class ModelWorker:
         writes = self.node in self.cluster.writer_nodes
         hello = Hello(self.name, self.node, self.name, self.slots, writes, self.highest_epoch, True)
         self.stream.to_master.append(hello)
+        self.caller.relay.begin_stream()
         self.unreported = list(self.results.values())
 
     def obey(self, orders):
@@ -68,6 +71,8 @@ class ModelWorker:
             for attempt in [*self.tasks, *self.results]:
                 if attempt.stage != orders.job_update.stage:
                     self.discard(attempt)
+        for grant in orders.grants:
+            self.caller.relay.deliver(grant, self.cluster.now)
         if orders.end_slots:
             self.open_slots = 0
         if not self.stream.greeted:
@@ -116,6 +121,8 @@ class ModelWorker:
                 if self.fraction(task) == 1:
                     self.finish(task, self.cluster.job.outcome(self, task))
         self.lend_idle_slots(seconds)
+        is_calling = any(task.divided for task in self.tasks.values()) or bool(self.helpers)
+        self.caller.work(self.cluster.now, seconds, is_calling)
 
     @property
     def free_slots(self):
@@ -192,6 +199,7 @@ class ModelWorker:
             self.running(),
             finished,
             sorted(silent),
+            permit_requests=self.caller.relay.take_requests(self.cluster.now),
             open_slots=self.open_slots,
             **self.departure.report(),
         )

@@ -86,6 +86,8 @@ class AttemptTracker:
     def stop(self, attempt: Attempt, ending: Ending = Ending.STOPPED) -> None:
         self._end(attempt, ending)
         self.pool.orders_for(attempt.worker).discard.append(attempt.id)
+        if attempt.worker.connection is StreamState.CATCHING_UP:
+            attempt.worker.repeated.add(attempt.id)  # So that its result is not adopted after all.
 
     def note_running(self, worker: Worker, running: Running) -> None:
         attempt = self._find(worker, running.attempt)

@@ -121,8 +121,8 @@ def store_tasks(table: TaskTable) -> StoredTasks:
 
 
 def restore_tasks(table: TaskTable, stored: StoredTasks) -> None:
-    for index, winner in _from_planes(stored.winners, stored.winner_planes):
-        table.set_winner(index, winner)
+    for index, name in _from_planes(stored.winners, stored.winner_planes):
+        table.set_winner(index, name)
     for index, winner in enumerate(table.winners):
         if winner is not None or stored.counted_but_lost[index]:
             table.counted[index] = table.started[index] = 1

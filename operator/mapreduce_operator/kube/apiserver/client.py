@@ -93,7 +93,14 @@ class Client:
 
     def replace_status(self, resource: Resource, metadata: Json, status: Json) -> str:
         """Fails with 409 unless `metadata` has the current `resourceVersion`; gives the next."""
-        stored = self._set_if_unchanged(resource, metadata, "status", "/status", status)
+        values = {"/metadata/resourceVersion": metadata["resourceVersion"], "/status": status}
+        patch = [{"op": "add", "path": path, "value": each} for path, each in values.items()]
+        headers = {
+            "Content-Type": "application/json-patch+json",
+            "Accept": _METADATA_ONLY.format(""),
+        }
+        names = metadata["namespace"], metadata["name"], "status"
+        stored = self.call("PATCH", resource, *names, body=patch, headers=headers)
         return str(stored["metadata"]["resourceVersion"])
 
     def delete(self, resource: Resource, namespace: str, name: str, **options: Any) -> Json | None:
@@ -140,18 +147,6 @@ class Client:
             if error.code == HTTPStatus.NOT_FOUND and error.details.get("name"):
                 return None
             raise
-
-    def _set_if_unchanged(
-        self, resource: Resource, metadata: Json, subresource: str, field: str, value: object
-    ) -> Json:
-        values = {"/metadata/resourceVersion": metadata["resourceVersion"], field: value}
-        patch = [{"op": "add", "path": path, "value": each} for path, each in values.items()]
-        headers = {
-            "Content-Type": "application/json-patch+json",
-            "Accept": _METADATA_ONLY.format(""),
-        }
-        names = metadata["namespace"], metadata["name"], subresource
-        return self.call("PATCH", resource, *names, body=patch, headers=headers)
 
     @contextlib.contextmanager
     def _response(

@@ -2,6 +2,7 @@
 
 A format is a module with `blocks(piece)`. It may add `batches(piece)`, to go straight to Arrow, and
 `boundaries(piece)`, if a reader cannot find where records start from the middle of a file.
+With `boundaries_near(piece, cuts)` in its place, it may leave out those that no cut needs.
 """
 
 import io
@@ -116,7 +117,7 @@ def empty_batch(piece: OpenPiece) -> Any:
 
 
 def needs_aligning(format: FileFormat) -> bool:
-    return hasattr(_module(format), "boundaries")
+    return any(hasattr(_module(format), name) for name in ("boundaries", "boundaries_near"))
 
 
 def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
@@ -126,8 +127,9 @@ def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
     """
     whole.block_bytes = BATCH_BYTES
     aligned: list[tuple[int, bytes]] = []
-    waiting = None
-    for starts, context in _module(whole.format).boundaries(whole):
+    waiting, module = None, _module(whole.format)
+    near = getattr(module, "boundaries_near", None)
+    for starts, context in near(whole, cuts) if near else module.boundaries(whole):
         if waiting is None and len(starts):
             waiting = bisect_left(cuts, starts[0] + 1)
         while waiting is not None and waiting < len(cuts) and len(starts):

@@ -7,9 +7,9 @@ import csv
 import io
 import sys
 from codecs import BOM_UTF8
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ from mapreduce.formats.read.csv.delimiter import (
 )
 from mapreduce.formats.read.csv.header import SKIP_ROWS_ADVICE, Header, parse_row
 from mapreduce.formats.read.csv.row_ends import QUOTE, Rows, delimiter_bytes, row_chunks
+from mapreduce.formats.read.csv.row_starts import row_starts
 from mapreduce.formats.read.csv.small_files import remember, small_block
 from mapreduce.formats.read.decoding import decode_record
 from mapreduce.formats.read.dict_rows import Row
@@ -62,14 +63,17 @@ def empty_batch(piece: OpenPiece) -> Any:
     return batch_with_fields(piece, batch) if header else batch
 
 
-def boundaries(piece: OpenPiece) -> Iterator[tuple[Offsets, bytes]]:
+def boundaries_near(piece: OpenPiece, cuts: Sequence[int]) -> Iterator[tuple[Offsets, bytes]]:
     # A bad last row is for the task that reads it to report, or to skip.
     piece.on_bad = lambda *_: None
     # That task also judges a column that only a folder could supply.
     piece.folder_fields = folder_fields("", piece.path)
     usual = piece.format
-    for header, rows in _data_rows(piece):
-        yield rows.chunk.places(rows.ends), to_context(usual, piece.format, header.row)
+    for header, rows in islice(_data_rows(piece), 1):
+        first, after = rows.chunk.places(rows.ends), rows.chunk.offset + len(rows.chunk.data)
+        later = row_starts(piece, after, [cut for cut in cuts if cut > first[-1]])
+        starts = chain([first], later)
+        yield from zip(starts, repeat(to_context(usual, piece.format, header.row)))
 
 
 def _checked_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:

@@ -1,7 +1,7 @@
 """Where CSV rows end. A line break ends a row unless it is inside a quoted field.
 
 As in Python's `csv`, a quote opens a field only at the field's start. So whether a line break is
-quoted depends on everything before it, and planning scans a file to split it.
+quoted may depend on everything before it.
 """
 
 import re
@@ -48,7 +48,7 @@ def row_chunks(piece: OpenPiece, lines: Iterator[Chunk]) -> Iterator[Rows]:
     delimiter = delimiter_bytes(piece)
     unfinished: list[Chunk] = []
     for chunk in lines:
-        ends, runaway = _row_ends(chunk.data, delimiter, piece.format.spaced, bool(unfinished))
+        ends, runaway = row_ends(chunk.data, delimiter, piece.format.spaced, bool(unfinished))
         first = unfinished[0] if unfinished else chunk
         held = chunk.offset - first.offset
         if runaway:
@@ -84,7 +84,7 @@ def _refuse_open_quote(piece: OpenPiece, unfinished: list[Chunk]) -> None:
     piece.bad_record(position, problem, first.data)
 
 
-def _row_ends(data: bytes, delimiter: bytes, spaced: bool, in_quotes: bool) -> tuple[Offsets, bool]:
+def row_ends(data: bytes, delimiter: bytes, spaced: bool, in_quotes: bool) -> tuple[Offsets, bool]:
     """The ends of the rows that `data` completes, and whether a runaway field comes after them."""
     ends = line_ends(data)
     if QUOTE not in data:

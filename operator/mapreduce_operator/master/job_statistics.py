@@ -15,7 +15,8 @@ def job_statistics(job: JobSequencer, counts: Counts, last: StepStatus) -> Stati
     statistics.local_bytes -= counts.passed_local_bytes
     statistics.remote_bytes -= counts.passed_remote_bytes
     statistics.input_bytes -= counts.passed_local_bytes + counts.passed_remote_bytes
-    written = (last.rounds or [last])[-1].statistics if _writes_output(job) else Statistics()
+    final = last.rounds[-1] if last.rounds else last
+    written = final.statistics if _writes_output(job) else Statistics()
     statistics.output_records = written.output_records
     statistics.output_bytes = written.output_bytes
     return statistics

@@ -94,6 +94,17 @@ def test_the_last_worker_that_can_write_waits_for_those_that_cannot():
     assert driven.dismissed == {"a1", "b1"}
 
 
+def test_a_worker_serves_its_nodes_input_until_its_replacement_can():
+    driven = DrivenMaster(["a1", "b1"], ["a"] * 3)
+    given_back, driven.tasks["a1"] = list(driven.tasks["a1"]), {}
+    say(driven, "a1", given_back=given_back)
+    driven.wait(1)
+    assert driven.running("b1") and not driven.dismissed
+    driven.join("a2")
+    driven.wait(1)
+    assert driven.dismissed == {"a1"}
+
+
 def test_bundles_are_given_up_for_a_worker_of_an_earlier_release(driven):
     leave(driven, "a1")
     driven.master.join(Hello("b1", "b", "b1", 1, True), driven.now)

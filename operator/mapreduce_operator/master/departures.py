@@ -62,6 +62,7 @@ class Departures:
         needs_writers = not any(w.writes_output and not w.leaving for w in workers) and any(
             not w.writes_output and (w.map_outputs or w.attempts) for w in leaving
         )
+        read_from = self._nodes_read_through_leaving_workers() if leaving else set()
         return frozenset(
             worker.name
             for worker in leaving
@@ -69,11 +70,25 @@ class Departures:
             and not (worker.attempts or worker.map_outputs)
             and not (worker.open_slots and worker.reads_bundles)
             and not (worker.writes_output and needs_writers)
+            and worker.node not in read_from
         )
 
     def dismiss(self, names: Iterable[str]) -> None:
         for name in sorted(self.finished().intersection(names)):
             self._tracker.remove_worker(self._pool.workers[name], None)
+
+    def _nodes_read_through_leaving_workers(self) -> set[str]:
+        """Those with input of a running map task that no staying worker could serve."""
+        if (stage := self._tracker.stage) is None:
+            return set()
+        served = {worker.node for worker in self._pool.ready() if not worker.leaving}
+        inputs = (stage.maps.replicas[index] for index in stage.maps.running)
+        return {
+            node
+            for replicas in inputs
+            if replicas.served_by_workers and served.isdisjoint(replicas.nodes)
+            for node in replicas.nodes
+        }
 
     def _take_bundle(self, worker: Worker, hand_over: HandOver) -> None:
         stage, name = self._tracker.stage, hand_over.name

@@ -10,8 +10,9 @@ def spec_summary(job: FoundJob) -> dict[str, list[str]]:
     spec = job.spec
     inputs = [each for part in (spec, *spec.get("steps", [])) for each in part.get("inputs", [])]
     code = (field_of(spec, f"code.{name}") for name in ("file", "module", "configMap.name"))
+    paths = (each.get("list") or each.get("path") for each in inputs)
     found = {
-        "Reads": [each.get("list") or each.get("path") for each in inputs],
+        "Reads": [path for path in paths if not str(path).startswith("step://")],
         "Writes": [field_of(spec, "output.path")],
         "Cache": [field_of(spec, "cache.path")],
         "Code": [*code, field_of(spec, "code.inline") and "inline"],

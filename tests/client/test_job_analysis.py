@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from mapreduce_operator.api.resource import MapReduceJob
+from mapreduce_operator.api.status import StepStatus, TaskTally
 from mapreduce_operator.client.job_analysis import JobAnalysis
 from mapreduce_operator.client.job_source import FoundJob, LogFilter
 from mapreduce_operator.client.units import tally_remarks
@@ -31,6 +32,13 @@ def test_time_remaining_rates_and_skew():
     assert halfway.skew is None
     assert "partition 7 has 15.1 GB, and the median is 1.7 GB" in ended.skew
     assert ended.local_share == 0.9
+
+
+def test_in_a_loop_the_step_in_hand_may_come_before_one_that_has_finished():
+    job = LargeJob(maps=2, partitions=1, workers=1).run_until(lambda status: status.ended)
+    job.status.steps.insert(0, StepStatus(name="first", round=1, map=TaskTally(total=2)))
+
+    assert analysis_of(job).step.name == "first"
 
 
 def test_even_partitions_are_no_cause_for_a_warning():

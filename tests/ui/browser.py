@@ -21,7 +21,8 @@ FLAGS = [
     "--disable-dev-shm-usage",
     "--no-proxy-server",
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    "--window-size=1280,900",
+    # Charts then lie out of view, and cost nothing until a test asks for one.
+    "--window-size=1280,520",
 ]
 
 
@@ -99,8 +100,10 @@ class Browser:
 
     def series(self, chart):
         """What Plotly has drawn, by the name of each series."""
+        figure = self.find(f"#{chart}")
+        self.run("arguments[0].scrollIntoView({block: 'center'})", figure)
         self.find(f"#{chart} .main-svg")
-        drawn = self.run("return arguments[0].data", self.find(f"#{chart} [data-drawn]"))
+        drawn = self.run("return arguments[0].firstElementChild.data", figure)
         return {each.get("name"): each for each in drawn}
 
     def errors(self):

@@ -1,7 +1,7 @@
 import pytest
 
-from mapreduce_operator.local.run_folder import RunFolder
 from tests.cache.daily import Daily
+from tests.ui.serving import latest_run
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -12,7 +12,7 @@ def test_the_page_says_what_was_reused_and_why_not_the_rest(site, browser, jobs)
     daily.run()
     daily.add(2)
     daily.run(name="cached")
-    folder = next(each for each in RunFolder.all() if each.path.name.startswith("cached-"))
-    browser.open(f"{site}/local/{folder.path.name}/")
+    browser.open(latest_run(site, "cached"))
+    assert browser.rows("#steps .step")[0]["Reused"].startswith("1 of ")
     browser.shows("#steps .cache", "reused 1 of 2 map tasks, saving")
     browser.shows("#steps .cache", "not the rest, because the input `in` changed")

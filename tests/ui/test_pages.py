@@ -1,3 +1,4 @@
+import re
 from urllib.error import HTTPError
 from urllib.parse import quote
 from urllib.request import ProxyHandler, build_opener
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from mapreduce_operator.api.history import History
 from mapreduce_operator.local.run_folder import RunFolder, runs_folder
 from tests.ui.large_job import LargeJob
-from tests.ui.serving import fetch, serving
+from tests.ui.serving import fetch, latest_run, serving
 
 pytestmark = pytest.mark.xdist_group("browser")
 
@@ -53,6 +54,8 @@ def test_users_text_stays_text(site, browser, jobs):
     }
     for address, selectors in places.items():
         browser.open(address)
+        if browser.texts("#timeline"):
+            browser.series("timeline")
         for selector in selectors:
             browser.shows(selector, MARKUP)
         assert browser.texts("main img, main script, main b b") == []
@@ -97,6 +100,44 @@ def test_the_page_says_when_it_is_out_of_date(browser):
         browser.shows("#pause", "Live")
 
     browser.shows("#notice", "Out of date: mapreduce ui does not answer.")
+    assert browser.texts("#pause") == ["Not live"]
+    browser.open("about:blank")
+    assert all("net::ERR_" in error for error in browser.errors())
+
+
+@pytest.mark.parametrize("width", [1024, 360])
+def test_the_list_shows_phase_and_duration_on_a_small_screen(site, browser, pagerank, width):
+    row = f"[id='job-/{pagerank.split('/')[-2]}']"
+    with browser.screen(width, 2000):
+        browser.open(site)
+        phase, duration = browser.find(f"{row} .pill"), browser.find(f"{row} .n:not(.extra)")
+
+        assert phase.text == "Succeeded" and browser.is_in_view(phase)
+        assert duration.text == browser.rows(row)[0]["Duration"] and browser.is_in_view(duration)
+        assert browser.run("return document.documentElement.scrollWidth") <= width
+
+
+def test_a_long_exception_is_short_until_opened_and_has_no_colour_codes(site, browser, jobs):
+    code = r"""
+        RED = "\x1b[31mred\x1b[0m"
+
+        def mapper(_, line):
+            print("\x1b[1;32mgreen\x1b[0m and \x1b]8;;file:///a\x1b\\a link\x1b]8;;\x1b\\")
+            raise ValueError(RED + "".join(f"\nline {n}" for n in range(100)))
+    """
+    jobs.write({"in/a.txt": "a"})
+    jobs.run(code, name="long", faults={"maxAttempts": 1}).failed()
+    page = latest_run(site, "long")
+
+    browser.open(page)
+    message = browser.find("#message")
+    assert "ValueError: red\nline 0" in message.text and message.size["height"] < 200
+    browser.find("#message summary").click()
+    assert "line 99" in message.text and "in mapper" in message.text
+    assert not re.search(r"\x1b|\[\d+m", browser.texts("main")[0])
+    browser.open(f"{page}log")
+    assert browser.texts("#lines [data-from]") == ["[s0-map-00000.0] green and a link"]
+    assert fetch(f"{page}log.txt") == "[s0-map-00000.0] green and a link\n"
 
 
 @pytest.mark.soak
@@ -110,7 +151,7 @@ def test_200_000_tasks_make_a_page_of_bounded_size(site, browser):
     with folder.locked():
         assert len(fetch(f"{site}/local/running-large/")) < 600_000
         browser.open(f"{site}/local/running-large/")
-        browser.shows("#steps", f"{job.status.steps[0].map.completed:,} / 200,000")
+        browser.shows("#tasks", f"{job.status.steps[0].map.completed:,} / 200,000")
         browser.shows("#time", "Remaining: about")
         browser.shows("#workers", "60 lost")
         browser.shows("#locality", "90%")
@@ -127,7 +168,7 @@ def test_200_000_tasks_to_their_end(site, browser):
 
     assert len(fetch(f"{site}/local/ended-large/")) < 600_000
     browser.open(f"{site}/local/ended-large/")
-    browser.shows("#steps", "200,000 / 200,000")
+    browser.shows("#tasks", "200,000 / 200,000")
     browser.shows("#warnings", "the largest of partitions 0 to 9 has 6.0 GB")
     assert len(browser.series("partition-sizes")[None]["y"]) == 500
     folder.remove()

@@ -111,8 +111,12 @@ class JobAnalysis:
 
     @property
     def step(self) -> StepStatus | None:
-        """The latest that has been planned."""
-        return next((step for step in reversed(self._status.steps) if step.map.total), None)
+        """The one that has tasks left, which in a loop may not be the last that was planned."""
+        planned = [step for step in self._status.steps if step.map.total]
+        for step in planned:
+            if step.map.completed < step.map.total or step.reduce.completed < step.reduce.total:
+                return step
+        return planned[-1] if planned else None
 
     @property
     def remaining(self) -> str:

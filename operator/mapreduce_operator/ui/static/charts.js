@@ -1,4 +1,5 @@
 // Draws each element's data-chart with Plotly, in the page's theme, and again when it changes.
+// Plotly is slow to load and to draw, so only charts that are in view are drawn.
 
 // Plotly's toolbar offers to upload the chart, which must never leave this machine.
 const CONFIG = {
@@ -11,6 +12,23 @@ const CONFIG = {
 let drawn = new WeakMap();
 let dragging = false;
 let openingLog;
+let loading;
+
+const inView = new Set();
+const views = new IntersectionObserver((entries) => {
+  for (const { target, isIntersecting } of entries) {
+    if (isIntersecting) inView.add(target);
+    else inView.delete(target);
+  }
+  inView.forEach(draw);
+});
+
+function loadPlotly() {
+  return new Promise((onload) => {
+    const script = document.createElement("script");
+    document.head.append(Object.assign(script, { src: "/plotly.min.js", onload }));
+  });
+}
 
 // A card also narrows when another appears beside it, which is no change to the window.
 const widths = new ResizeObserver((entries) => {
@@ -46,6 +64,7 @@ function themed(layout) {
 }
 
 async function draw(figure) {
+  await (loading ??= loadPlotly());
   const text = figure.dataset.chart;
   if (drawn.get(figure) === text || dragging) return;
   drawn.set(figure, text);
@@ -65,7 +84,8 @@ async function draw(figure) {
 }
 
 function drawAll() {
-  document.querySelectorAll("[data-chart]").forEach(draw);
+  for (const figure of document.querySelectorAll("[data-chart]")) views.observe(figure);
+  inView.forEach(draw);
 }
 
 document.addEventListener("updated", drawAll);

@@ -10,7 +10,7 @@ def is_even(number):
 
 
 def twice(number):
-    return [number, number]
+    return [number, number] if number % 4 else iter([number, number])
 
 
 def is_small(number):

@@ -69,6 +69,11 @@ LINES = {
     "write_tables": "yield {r} if is_table(type({r})) else as_pair({f}, {r})",
     "tally": "count(COUNTED); yield from ()",
 }
+# To add 1 for each item would cost a tenth of a word count. `compress` uses up a tick for each.
+_COUNTING_FLAT_MAP = (
+    "for {out} in all if type(all := {call}) is list and ({n} := {n} + len(all))"
+    " else compress(several(all), {ticks}):"
+)
 BATCH_STARTS = ("read_batch", "read_lines", "unpack_batch")
 _INDENT = "    "
 
@@ -118,6 +123,7 @@ _NAMES = {
     "as_key": keys.as_key,
     "as_pair": rows.as_pair,
     "batch_rows": batch_rows,
+    "compress": itertools.compress,
     "count": counting.count,
     "count_changes": joining.count_changes,
     "fold": fold,
@@ -150,9 +156,12 @@ def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
     operations = _with_words_counted(operations)
     counted = counted_positions(operations)
     # Python adds floats faster than ints, which it must allocate.
-    fused: Any = _compiled(operations, {n: f"n{n} += 1.0" for n in counted})
+    lines = {n: "" if operations[n].kind == "flat_map" else f"n{n} += 1.0" for n in counted}
+    fused: Any = _compiled(operations, lines)
     cells = dict(zip(fused.__code__.co_freevars, fused.__closure__ or (), strict=True))
-    fused.__operations__ = FusedOperations(operations, {n: cells[f"n{n}"] for n in counted})
+    fused.__operations__ = FusedOperations(
+        operations, {n: (cells[f"n{n}"], cells[f"t{n}"]) for n in counted}
+    )
     if counted:
         # What a call counts must go with its outcome, which may be lent, kept or dropped.
         own = {n: f"count('{counting.BETWEEN_OPERATIONS}{n}')" for n in counted}
@@ -161,10 +170,10 @@ def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
 
 
 def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callable[..., Any]:
-    """`counts` has the lines that follow some of the operations."""
+    """`counts` has the lines that follow some operations. With an empty one, a flat_map counts."""
     is_async = any(operation.is_async for operation in operations)
     parameters = "batch" if operations[0].kind in BATCH_STARTS else "key, value"
-    cells = ", ".join(f"n{number}" for number in counts)
+    cells = ", ".join(f"n{number}, t{number}" for number in counts)
     source = [f"{'async ' * is_async}def fused({parameters}):"]
     source += [f"{_INDENT}nonlocal {cells}" if cells else "", f"{_INDENT}try:"]
     numbers: dict[int, int] = {}  # Each line's operation.
@@ -172,6 +181,7 @@ def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callab
     taken, record, loops = [], "", 0
     for number, operation in enumerate(operations):
         line, function = LINES[operation.kind], f"f{number}"
+        line = _COUNTING_FLAT_MAP if counts.get(number) == "" else line
         names[function] = _callable(operation) if "{call}" in line else operation.argument
         call = f"{function}({'*' * (operation.kind == 'map_groups')}{record})"
         has_call = operation.argument is not None
@@ -179,6 +189,8 @@ def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callab
             "r": record,
             "out": f"r{number}",
             "f": function,
+            "n": f"n{number}",
+            "ticks": f"t{number}",
             "call": f"({'await ' * operation.is_awaited}{call})" if has_call else record,
             "for": "async for" if operation.yields_async else "for",
             "skip": "continue" if loops else "return",
@@ -188,7 +200,7 @@ def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callab
         record = f"r{number}" if "{out}" in line else record
         loops += line.endswith(":")
         numbers[len(source) + 1] = number
-        if number in counts:
+        if counts.get(number):
             source.append(_INDENT * (loops + 2) + counts[number])
             numbers[len(source) + 1] = number
     source += [f"{_INDENT}except (Exception, SystemExit) as error:"]
@@ -196,7 +208,7 @@ def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callab
     names["explain"] = functools.partial(_explain, operations, numbers, taken)
     text = f"\n{_INDENT}".join([f"def make({cells}):", *source, "return fused"])
     exec(compile(text, FUSED, "exec"), names)
-    fused: Callable[..., Any] = names["make"](*[0.0] * len(counts))
+    fused: Callable[..., Any] = names["make"](*[0.0, itertools.repeat(True)] * len(counts))
     return fused
 
 

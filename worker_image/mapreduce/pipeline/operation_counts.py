@@ -5,7 +5,10 @@ two operations that can both change the number of records, and most chains count
 """
 
 import contextlib
+import itertools
+import sys
 from collections.abc import Sequence
+from operator import length_hint
 from types import CellType
 from typing import Any
 
@@ -28,12 +31,15 @@ def counted_positions(operations: Sequence[Operation]) -> list[int]:
 class FusedOperations:
     """A fused function's `operations`, as `tasks/reporting.py` uses them."""
 
-    def __init__(self, operations: Sequence[Operation], cells: dict[int, CellType]) -> None:
+    def __init__(
+        self, operations: Sequence[Operation], cells: dict[int, tuple[CellType, CellType]]
+    ) -> None:
+        """Each counted position has a sum, and ticks that a loop uses up."""
         self._operations, self._cells = operations, cells
 
     def reset(self) -> None:
-        for cell in self._cells.values():
-            cell.cell_contents = 0.0
+        for total, ticks in self._cells.values():
+            total.cell_contents, ticks.cell_contents = 0.0, itertools.repeat(True, sys.maxsize)
 
     def take_counts(
         self, calls: int, pairs: int, counters: dict[str, int]
@@ -44,8 +50,10 @@ class FusedOperations:
         given = calls
         for position, operation in enumerate(self._operations):
             taken = given
-            if cell := self._cells.get(position):
-                given = int(cell.cell_contents) + counters.pop(f"{BETWEEN_OPERATIONS}{position}", 0)
+            if position in self._cells:
+                total, ticks = (cell.cell_contents for cell in self._cells[position])
+                given = int(total) + sys.maxsize - length_hint(ticks)
+                given += counters.pop(f"{BETWEEN_OPERATIONS}{position}", 0)
             elif operation.kind in (*_CHANGING, *_ROWS):
                 given = last
             if operation.kind in _ROWS and found:

@@ -16,7 +16,7 @@ from mapreduce.output.seal import abandon
 from mapreduce.protocol import settings as variables
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Abandon
-from mapreduce.spec import Input, JobSpec, Step
+from mapreduce.spec import JobSpec
 from mapreduce.storage import Storage
 from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
 from mapreduce.worker.agent import Agent
@@ -27,6 +27,11 @@ from mapreduce.worker.master_stream import MasterStream
 from mapreduce.worker.slot_parent import fork_slot_parents
 
 TERMINATION_LOG = Path("/dev/termination-log")
+_ANY_SPEC = {
+    "inputs": [{"path": "in"}],
+    "steps": [{"reducer": {"builtin": "sum"}}],
+    "output": {"path": "out"},
+}
 EXIT_SIGNAL = signal.SIGUSR1
 """Says that the worker's scratch folder will outlive it, so it need hand over nothing."""
 
@@ -37,8 +42,7 @@ def _settings() -> WorkerSettings:
 
 def prepare_to_fork() -> None:
     """Do once what every child would do, and keep the collector off the pages that they share."""
-    for model in (Input, Step, JobSpec):
-        model.model_rebuild()
+    JobSpec.model_validate(_ANY_SPEC)  # This compiles the patterns in its checks.
     gc.freeze()
 
 

@@ -21,6 +21,8 @@ from mapreduce.formats.read.line_chunks import (
 from mapreduce.formats.read.piece import OpenPiece, RecordBlock
 
 COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.formats._native"))
+_AIMED_LINES, _MOST_GROWTH = 5000, 4
+"""Passing a block on costs as much as mapping a few hundred lines, so blocks of long lines grow."""
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
@@ -32,6 +34,7 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 def _compiled_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
     from mapreduce.formats._native import split_lines
 
+    smallest = piece.block_bytes
     for chunk in line_chunks(piece):
         try:
             offsets, lines = split_lines(chunk.data, chunk.offset)
@@ -39,6 +42,10 @@ def _compiled_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
             yield _decode(piece, chunk, chunk.places(line_ends(chunk.data)))
         else:
             offsets[0] -= chunk.bom
+            # Where bad records are left out, blocks decide how they are listed and what is sampled.
+            if piece.on_bad is None:
+                fitting = _AIMED_LINES * len(chunk.data) // len(lines)
+                piece.block_bytes = max(smallest, min(fitting, _MOST_GROWTH * smallest))
             yield RecordBlock(piece.path, offsets, lines, offsets)
 
 

@@ -117,7 +117,9 @@ def _joined(sides: list[Sequence[Any]]) -> tuple[bytes, int] | None:
 
 
 def count_byte(data: bytes, byte: bytes) -> int:
-    # Several times as fast as bytes.count.
+    if len(data) < 4096:
+        return data.count(byte)
+    # Once it has started, this is several times as fast.
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
 
 

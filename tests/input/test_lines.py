@@ -8,6 +8,7 @@ import tracemalloc
 import pytest
 
 from mapreduce.errors import JobError, RecordError
+from mapreduce.formats.read import text_input
 from tests.input.harness import planned
 
 MIB = 2**20
@@ -174,3 +175,14 @@ def test_a_bom_that_contradicts_a_wide_encoding_is_refused(tmp_path, saved, stat
     with pytest.raises(JobError, match=f"offset 0: .*set encoding: {saved}$"):
         planned(tmp_path, "a.txt", data, encoding=stated).values()
     assert planned(tmp_path, "a.txt", data, encoding=saved).values() == ["ab", "cd", "x"]
+
+
+@pytest.mark.parametrize("width", [9, 999])
+def test_blocks_of_long_lines_grow_unless_bad_records_are_left_out(tmp_path, width):
+    lines = [f"{number:0{width}}" for number in range(MIB // width)]
+    plan = planned(tmp_path, "a.txt", "\n".join(lines).encode(), splitSize="2Mi")
+    blocks, skipping = plan.blocks(), plan.blocks(on_bad=print)
+
+    assert [line for block in blocks for line in block.values] == lines
+    assert max(map(len, skipping)) <= len(skipping[0]) + 1
+    assert (len(blocks) < len(skipping)) == (width > 9 and text_input.COMPILED)

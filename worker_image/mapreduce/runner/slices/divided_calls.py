@@ -253,9 +253,11 @@ class DividedCalls:
         since = self._busy_since
         running = time.monotonic() - since if since else 0.0
         if running > WORTH_HELP and not self.pace.call_seconds:
-            self.pace.note(running, 1)
+            self.pace.note(running, len(self._flying) or 1)
         is_costly = self.pace.is_costly and self.pace.costly_seconds >= WORTH_HELP
-        return is_costly or running > WORTH_HELP
+        # Calls are made to overlap because they are slow, so those need not be timed first.
+        is_backlog = bool(self._flying and self._window.waiting)
+        return is_costly or is_backlog or running > WORTH_HELP
 
     def _patience(self) -> float:
         faults = self._context.spec.faults

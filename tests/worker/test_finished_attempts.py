@@ -1,7 +1,9 @@
 """What a worker that restarts on its scratch folder still holds."""
 
 import asyncio
+import tracemalloc
 
+import numpy as np
 import pytest
 
 from mapreduce.protocol.control import Finished
@@ -41,11 +43,33 @@ def test_a_discarded_attempt_stays_discarded_and_its_namesake_is_kept(tmp_path, 
     in_loop(results.discard, attempt(1))
     finish(results, attempt(1), digest=7)
     restarted = FinishedAttempts(tmp_path).by_attempt
-    assert restarted == results.by_attempt
+    for identity, result in results.by_attempt.items():
+        assert restarted[identity].finished == result.finished
+        assert restarted[identity].output.offsets[:] == b"\n\xff"
     assert {each.index: result.output.digest for each, result in restarted.items()} == {
         1: 7,
         2: 2**64 - 1,
     }
+
+
+def test_many_partitions_cost_the_agent_no_memory_even_after_a_restart(tmp_path):
+    def output(index):
+        numbers = np.arange(index, index + 10_001, dtype="<u8")
+        return MapOutput("", numbers[:5001].tobytes(), numbers[5001:].tobytes(), 0)
+
+    tracemalloc.start()
+    try:
+        results = FinishedAttempts(tmp_path)
+        for index in range(200):
+            results.add(Finished(attempt(index), Success()), output(index))
+        restarted = FinishedAttempts(tmp_path)
+        assert tracemalloc.get_traced_memory()[0] < 1_000_000
+    finally:
+        tracemalloc.stop()
+    for index, partition in ((0, 0), (77, 1234), (199, 4999)):
+        for kept in (each.by_attempt[attempt(index)].output for each in (results, restarted)):
+            assert kept.locate(index, partition) == output(index).locate(index, partition)
+            assert (kept.size, kept.partitions) == (index + 5000, 5000)
 
 
 def test_a_crash_while_recording_loses_only_that_result(tmp_path, results):

@@ -193,7 +193,7 @@ class JobSequencer:
             raise JobFailedError(
                 "KeysNeverMeet",
                 f"in {self.step_name}, {mismatch}. To join them, give them one type, "
-                "as with int(key). To keep them apart, set disjointKeys: true on the step",
+                "as with int(key). A manifest can keep them apart, with disjointKeys: true",
             )
 
     def _check_stage(self, stage: Stage) -> None:

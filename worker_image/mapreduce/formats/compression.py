@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import importlib
 import io
 import lzma
 import sys
@@ -81,12 +82,15 @@ def _decompressor(name: str) -> tuple[Any, type[Exception]]:
         return bz2.BZ2Decompressor(), OSError
     if name == "xz":
         return lzma.LZMADecompressor(), lzma.LZMAError
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    options = {zstd.DecompressionParameter.window_log_max.value: _LARGEST_WINDOW_LOG}
-    return zstd.ZstdDecompressor(options=options), zstd.ZstdError
+    options = {zstd().DecompressionParameter.window_log_max.value: _LARGEST_WINDOW_LOG}
+    return zstd().ZstdDecompressor(options=options), zstd().ZstdError
+
+
+def zstd() -> Any:
+    """The module, which is in the standard library from Python 3.14."""
+    return importlib.import_module(
+        f"{'compression' if sys.version_info >= (3, 14) else 'backports'}.zstd"
+    )
 
 
 class Members(io.RawIOBase):

@@ -41,8 +41,9 @@ class MapOutput(Struct, frozen=True):
 
     def locate(self, map_index: int, partition: int) -> tuple[int, "SegmentEntry"]:
         """Where a partition's segment starts in the file, and what it is."""
-        start, end = struct.unpack_from("<QQ", self.offsets, 8 * partition)
-        (checksum,) = struct.unpack_from("<Q", self.checksums, 8 * partition)
+        at = 8 * partition
+        start, end = struct.unpack("<QQ", self.offsets[at : at + 16])
+        (checksum,) = struct.unpack("<Q", self.checksums[at : at + 8])
         skipped = self.skipped if partition == 0 else b""
         return start, SegmentEntry(
             map_index, end - start, checksum, self.digest, skipped, self.columns
@@ -53,7 +54,7 @@ class MapOutput(Struct, frozen=True):
         return Segment(0, self.path, start, entry.length, entry.checksum)
 
 
-class Segment(Struct, frozen=True, array_like=True):
+class Segment(Struct, frozen=True, array_like=True, gc=False):
     """One map task's output for one partition, on the reducer's own disk."""
 
     map_index: int
@@ -79,6 +80,7 @@ class FetchRequest(Struct, frozen=True):
     """How many of the worker's winning map outputs the reducer already has."""
     link_bytes: int | None = None
     """The reducer can reach the worker's files, and will link segments of this size or more."""
+    may_compress: bool = False
 
 
 class SegmentEntry(Struct, frozen=True, array_like=True):
@@ -107,6 +109,8 @@ class Frame(Struct, frozen=True, array_like=True):
     cursor: int
     damaged_map: int | None = None
     links: list[LinkedSegment] = []
+    is_compressed: bool = False
+    """With zstd."""
 
 
 class PartitionSegments:

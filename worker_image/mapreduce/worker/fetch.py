@@ -22,6 +22,7 @@ from mapreduce.protocol.intermediates import (
 from mapreduce.protocol.work import AttemptId
 from mapreduce.shuffle import Limits
 from mapreduce.worker.finished_attempts import FinishedAttempts
+from mapreduce.worker.frame_compression import data_of
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.peers import Peers
 from mapreduce.worker.stored_output import StoredOutput
@@ -136,7 +137,13 @@ class Fetch:
         shares_disk = self._identity.settings.shares_disk
         link_bytes = Limits.from_environment().link_bytes if shares_disk else None
         while True:
-            request = FetchRequest(self._attempt.stage, self._attempt.index, cursor, link_bytes)
+            request = FetchRequest(
+                self._attempt.stage,
+                self._attempt.index,
+                cursor,
+                link_bytes,
+                may_compress=not shares_disk,
+            )
             fetch = method(self._peers.channel(peer), "unary_stream", WORKER_SERVICE, "Fetch")
             call = fetch(msgspec.msgpack.encode(request), metadata=self._identity.metadata)
             # A segment that the last stream left unfinished is sent again from its start.
@@ -150,9 +157,9 @@ class Fetch:
                     if not all(self._link(link, path) for link in frame.links):
                         link_bytes = None
                         break
-                    if frame.data:
-                        _write(path, frame.data, end)
-                        end += len(frame.data)
+                    if data := data_of(frame):
+                        _write(path, data, end)
+                        end += len(data)
                     for entry in frame.entries:
                         self.segments.add(entry, str(path), start)
                         start += entry.length

@@ -11,6 +11,7 @@ from msgspec import Struct
 from mapreduce.protocol.control import Finished
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.work import AttemptId, Success, TaskKind
+from mapreduce.worker.index_file import IndexFile
 
 
 class FinishedAttempt(Struct, frozen=True):
@@ -22,12 +23,17 @@ _Line = tuple[AttemptId, FinishedAttempt | None]
 """A line of the list on disk. With no result, it says that the attempt was discarded."""
 
 
-def _read_list(path: Path) -> dict[AttemptId, FinishedAttempt]:
+def _indexed(result: FinishedAttempt, index: IndexFile) -> FinishedAttempt:
+    return FinishedAttempt(result.finished, result.output and index.keep(result.output))
+
+
+def _read_list(path: Path, index: IndexFile) -> dict[AttemptId, FinishedAttempt]:
     entries: dict[AttemptId, FinishedAttempt | None] = {}
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         for line in file:
             with contextlib.suppress(msgspec.DecodeError):
-                entries.update([msgspec.json.decode(line, type=_Line)])
+                attempt, result = msgspec.json.decode(line, type=_Line)
+                entries[attempt] = result and _indexed(result, index)
     return {attempt: result for attempt, result in entries.items() if result}
 
 
@@ -36,7 +42,8 @@ class FinishedAttempts:
         # One file for all results, since making a file can cost more than a small task does.
         self._list, self._attempts = scratch / "ledger", scratch / "attempts"
         self._attempts.mkdir(parents=True, exist_ok=True)
-        self.by_attempt = _read_list(self._list)
+        self._index = IndexFile(scratch)
+        self.by_attempt = _read_list(self._list, self._index)
         self.served: list[AttemptId] = []
         """Winning map attempts, in the order that reducers' cursors count them."""
         self.more_served = asyncio.Event()
@@ -55,7 +62,8 @@ class FinishedAttempts:
 
     def add(self, finished: Finished, output: MapOutput | None) -> None:
         attempt = finished.attempt
-        result = self.by_attempt[attempt] = FinishedAttempt(finished, output)
+        result = FinishedAttempt(finished, output)
+        self.by_attempt[attempt] = _indexed(result, self._index)
         if output is None:
             self.remove_folder(attempt)
         is_task = attempt.kind in (TaskKind.MAP, TaskKind.REDUCE)
@@ -92,6 +100,7 @@ class FinishedAttempts:
             self.discard(attempt)
         self.served = [attempt for attempt in self.served if attempt.stage == stage]
         if not self.by_attempt:
+            self._index = IndexFile(self._list.parent)
             self._list.unlink(missing_ok=True)
 
     def remove_folder(self, attempt: AttemptId) -> None:

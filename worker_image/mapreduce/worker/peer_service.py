@@ -20,6 +20,7 @@ from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Rep
 from mapreduce.protocol.slices import HelpReply, HelpRequest
 from mapreduce.storage import Storage
 from mapreduce.worker.finished_attempts import FinishedAttempts
+from mapreduce.worker.frame_compression import compressed_if_it_shrinks
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.stored_output import StoredOutput
@@ -79,6 +80,8 @@ class PeerService:
             more_served = self._finished.more_served
             for frame in self._frames(request, cursor, sent):
                 cursor = frame.cursor
+                if request.may_compress:
+                    frame = await compressed_if_it_shrinks(frame)
                 await context.write(_encode(frame))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(KEEPALIVE):

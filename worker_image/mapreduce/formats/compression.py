@@ -77,7 +77,7 @@ def _decompressor(name: str) -> tuple[Any, type[Exception]]:
     if name == "gzip":
         from isal import isal_zlib  # Over twice as fast as zlib.
 
-        return isal_zlib.decompressobj(wbits=31), isal_zlib.error
+        return isal_zlib.decompressobj(wbits=31), cast(type[Exception], isal_zlib.error)
     if name == "bzip2":
         return bz2.BZ2Decompressor(), OSError
     if name == "xz":

@@ -1,0 +1,1 @@
+"""What it costs, on kind, when workers are taken away, added, given back and enlarged."""

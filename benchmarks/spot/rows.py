@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from kubernetes.utils.quantity import parse_quantity
+
 from benchmarks.faults import sorts
 from benchmarks.spot.watched_job import WatchedJob, new_space, watched_job
 from mapreduce_operator.api.labels import JOB_LABEL
@@ -103,7 +105,7 @@ def memory(cluster: Cluster) -> Row:
     job = sleep(cluster, work, 1, workers={"count": 2, "resources": resources, "maxMemory": "2Gi"})
     large = [pod for pod in job.pods.values() if pod.memory_limit != limit]
     needless = sum(not (job.space.folder / f"held-by-{pod.name}").exists() for pod in large)
-    sizes = ", ".join(pod.memory_limit for pod in large)
+    sizes = ", ".join(f"{parse_quantity(pod.memory_limit) / 2**20:.0f}Mi" for pod in large)
     return Row(needless, 0, f"large workers did not run that task; from {limit} it had {sizes}")
 
 

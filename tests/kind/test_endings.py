@@ -1,14 +1,12 @@
 """How a job ends after evictions, a disturbed commit, or a loop that does not settle."""
 
-import json
-
 import pytest
 import yaml
 
 from mapreduce_operator.master.failure_policy import MAX_LOSSES
 from tests.support.kind.commands import CommandError
 from tests.support.kind.cues import CuedJob
-from tests.support.kind.space import PATIENCE, condition, eventually, resource
+from tests.support.kind.space import PATIENCE, condition, eventually
 from tests.support.waiting import wait_until
 
 ONE = {"count": 1}
@@ -32,12 +30,6 @@ def halve(_, number):
 """
 
 
-def evict(space, pod):
-    path = f"/api/v1/namespaces/{space.name}/pods/{pod}/eviction"
-    eviction = json.dumps(resource("Eviction", pod, "policy/v1"))
-    space.kubectl("create", "--raw", path, "--filename=-", stdin=eviction)
-
-
 def await_commit(space):
     wait_until((space.folder / "at-commit").exists, "the commit", PATIENCE)
 
@@ -48,9 +40,9 @@ def test_evictions_never_end_a_job(space, clean):
     held = len(job.halfway_through_maps(workers=1))
     evictions = MAX_LOSSES + 1
     for number in range(evictions):
-        evict(space, job.await_runs("map", held + number + 1)[-1].pod)
+        space.evict(job.await_runs("map", held + number + 1)[-1].pod)
     job.await_runs("map", held + evictions + 1)
-    assert job.finish().workers.lost == evictions
+    assert job.finish().workers.lost == 0
 
 
 def test_a_deadline_and_a_suspension_wait_for_a_commit_that_loses_its_worker(space, clean):
@@ -58,8 +50,8 @@ def test_a_deadline_and_a_suspension_wait_for_a_commit_that_loses_its_worker(spa
     await_commit(space)
     job.patch(suspend=True, activeDeadlineSeconds=1)
     # The next worker only commits, so it never imports the code that holds this one.
-    evict(space, job.runs("reduce")[-1].pod)
-    assert job.finish().workers.lost == 1
+    space.evict(job.runs("reduce")[-1].pod)
+    assert job.finish().workers.lost == 0
 
 
 def test_deleting_a_job_during_its_commit_puts_the_old_output_back(space, clean):

@@ -1,6 +1,6 @@
 """Suspending, scaling, expiring, retrying and deleting."""
 
-from tests.support.kind.cues import MAPS, REDUCES, CuedJob
+from tests.support.kind.cues import MAPS, CuedJob
 from tests.support.kind.space import condition, eventually
 
 ONE = {"count": 1}
@@ -32,13 +32,11 @@ def test_suspending_and_scaling_keep_what_is_finished(space, clean):
     scaled.until(lambda status: status.workers.ready == 2, "two workers")
     assert space.get("mrj", "scaled", "--subresource=scale")["status"]["replicas"] == 2
     space.kubectl("scale", "mrj/scaled", "--replicas=1")
-    scaled.halfway_through_reduces()
-    assert len(scaled.pods()) == 2, "each holds map output that is still needed"
     assert not scaled.finish().failures
     assert not scaled.repeated()
 
     status = paused.finish()
-    assert not paused.repeated() & {run.task for run in reduced}
+    assert not paused.repeated() & {run.task for run in reduced + paused.runs("map")}
     assert not status.failures
     assert not condition(status, "Suspended")
 
@@ -74,16 +72,13 @@ def test_suspending_keeps_a_finished_step_and_maps_that_wrote_output(space, clea
         assert job.repeated() == {task}
 
 
-def test_a_surplus_worker_goes_once_its_output_is_no_longer_needed(space, clean):
+def test_a_surplus_worker_hands_over_its_output_and_goes(space, clean):
     job = counted_then_copied(space, clean)
     job.halfway_through_maps()
-    # This reads the subresource, though the job states no count.
-    space.kubectl("scale", "mrj/test", "--current-replicas=2", "--replicas=1")
+    space.kubectl("scale", "mrj/test", "--replicas=1")
 
-    job.allow(maps=MAPS, reduces=REDUCES - 1)
-    job.until(lambda status: status.steps[0].reduce.completed == REDUCES - 1, "all but one reduce")
-    assert (len(job.pods()), job.status.workers.ready) == (2, 2)
-    job.allow(maps=MAPS)
+    eventually(lambda: list(job.output.glob("_temporary/**/*bundle*")), "the hand-over")
+    job.allow(maps=MAPS, reduces=0)
     eventually(lambda: len(job.pods()) == 1, "the surplus worker to go")
     job.until(lambda status: status.workers.ready == 1, "one worker")
 

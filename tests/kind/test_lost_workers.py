@@ -37,16 +37,15 @@ def test_a_pod_that_is_deleted_evicted_or_out_of_memory(space, cluster, clean):
         cluster.kubectl(
             "drain", node, f"--pod-selector={JOB_LABEL}=evicted", "--delete-emptydir-data"
         )
-        assert "was evicted" in losses(evicted.finish())
+        assert not losses(evicted.finish())
     finally:
         cluster.kubectl("uncordon", node)
     assert evicted.runs("reduce")[-1].node != node
     assert not evicted.repeated() & {run.task for run in reduced}
 
-    assert "was deleted" in losses(deleted.finish())
-    assert deleted.repeated() >= {run.task for run in finished if run.pod == victim}
-    assert not deleted.repeated() & {run.task for run in finished if run.pod != victim}
-    assert "was deleted" in deleted.event("WorkerLost")["message"]
+    assert not losses(deleted.finish())
+    assert not deleted.repeated() & {run.task for run in finished}
+    assert "handed over" in deleted.event("WorkerLeft")["message"]
     assert "memory" in losses(greedy.finish())
 
 

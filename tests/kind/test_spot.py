@@ -26,4 +26,4 @@ def test_a_job_with_no_count_grows_and_gives_workers_back_in_its_tail(cluster):
 def test_only_a_task_that_runs_out_of_memory_gets_a_large_worker(cluster):
     row = rows.memory(cluster)
     assert row.value == 0
-    assert row.details.endswith("from 256Mi it had 512Mi, 1Gi")
+    assert row.details.endswith("from 256Mi it had 512Mi, 1024Mi")

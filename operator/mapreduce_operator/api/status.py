@@ -19,7 +19,7 @@ class StatusModel(Model):
 
 class Condition(StatusModel):
     type: str
-    """`Complete`, `Failed`, `Suspended`, `Stuck` or `Warning`."""
+    """`Complete`, `Failed`, `Suspended`, `Queued`, `Stuck` or `Warning`."""
     status: Literal["True", "False"]
     """Whether it holds."""
     reason: str

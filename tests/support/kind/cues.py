@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from typing import NamedTuple
 
+from mapreduce_operator.kube.podspec.template import overlay
 from tests.support.kind.cluster import DISK
 from tests.support.kind.space import PATIENCE, Job
 from tests.support.waiting import wait_until
@@ -52,6 +53,8 @@ class reducer:
 """
 SPEC = {"partitions": REDUCES, "faults": {"backupTasks": False}}
 _ALL = 1000
+# A worker that is leaving waits for a held task, for a share of its grace period.
+_SHORT_NOTICE = {"template": {"spec": {"terminationGracePeriodSeconds": 12}}}
 
 
 class Run(NamedTuple):
@@ -76,7 +79,7 @@ class CuedJob(Job):
             space.write({f"cues-{name}/{kind}": "", f"cues-{name}/{kind}-allowed": ""})
             (self._cues / kind).chmod(0o666)
         # Tasks that wait for a cue look like a backlog. A `source` is on three nodes.
-        spec.setdefault("workers", {"max": 3 if source else 2})
+        spec["workers"] = overlay(_SHORT_NOTICE, spec.get("workers", {"max": 3 if source else 2}))
         manifest = space.manifest(
             CODE + textwrap.dedent(code),
             name=name,

@@ -1625,7 +1625,7 @@ spec:
                 items:
                   properties:
                     type:
-                      description: '`Complete`, `Failed`, `Suspended`, `Stuck` or `Warning`.'
+                      description: '`Complete`, `Failed`, `Suspended`, `Queued`, `Stuck` or `Warning`.'
                       type: string
                     status:
                       description: Whether it holds.

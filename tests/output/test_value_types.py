@@ -18,6 +18,7 @@ from mapreduce.arrow.buffers import TYPES, from_values
 from mapreduce.arrow.to_python import to_python
 from mapreduce.errors import JobError
 from mapreduce.formats.write.jsonl_output import to_json
+from mapreduce.formats.write.parquet_output import ParquetFormat
 from mapreduce.nanoseconds import with_nanoseconds
 
 FINE = pd.Timestamp("2025-03-01 00:00:00.123456789")
@@ -172,3 +173,11 @@ form.write(io.BytesIO(), [chunk], form.unify([form.schema_of(chunk)]))
 sys.exit("pandas" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_sparse_rows_give_the_columns_that_full_ones_would():
+    values = [1, 2.5, "text", None, [1], {"a": b""}]
+    sparse = [{f"k{n % 60}": values[n % 6]} for n in range(120)]
+    full = [dict.fromkeys(f"k{n}" for n in range(60)) | row for row in sparse]
+    form = ParquetFormat(".parquet", "snappy", None, omits_columns=False)
+    assert form.encode([None] * 120, sparse).equals(form.encode([None] * 120, full))

@@ -34,6 +34,17 @@ _RULES = {
 _OBJECT_WEIGHT = 32
 
 
+class SparseColumn(list[Any]):
+    """Values that are None but in a few rows, so that only those need be looked at."""
+
+    def __init__(self, length: int, by_row: dict[int, Any]) -> None:
+        super().__init__((None,))
+        self *= length
+        self.by_row = by_row
+        for row, value in by_row.items():
+            self[row] = value
+
+
 def as_pair(item: Any) -> tuple[Any, Any]:
     if isinstance(item, (tuple, list)) and len(item) == 2:
         return item[0], item[1]

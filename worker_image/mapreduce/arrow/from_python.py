@@ -35,7 +35,7 @@ from mapreduce.arrow.types import (
     widest,
 )
 from mapreduce.errors import JobError
-from mapreduce.values import describe
+from mapreduce.values import SparseColumn, describe
 
 _LISTS = (list, tuple, set, frozenset, np.ndarray)
 _TUPLE_ADVICE = "a tuple is stored as a list, so yield None and a dict with a field for each item"
@@ -81,6 +81,9 @@ class PythonColumn(ABC):
 def column_of(name: str, values: Any) -> PythonColumn:
     if isinstance(values, np.ndarray):
         return _Scalars(name, values, {np.ndarray})
+    if isinstance(values, SparseColumn):
+        filled = values.by_row
+        return _WithNulls(column_of(name, list(filled.values())), list(filled), len(values))
     kinds = set(map(type, values))
     if np.ndarray in kinds and 0 in map(getattr, values, repeat("ndim"), repeat(1)):
         values = [value.item() if getattr(value, "ndim", 1) == 0 else value for value in values]

@@ -7,8 +7,12 @@ from typing import Any
 
 from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
+from mapreduce.values import SparseColumn
 
 Columns = dict[str, Sequence[Any]]
+
+_SPARSE = 32
+"""Rows are sparse if they fill less than one cell in so many."""
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 80
@@ -56,7 +60,13 @@ def as_columns(keys: Sequence[Any], values: Sequence[Any]) -> Columns:
                 f"a column's name must be a string, and a value has the field {brief(name)}: "
                 "yield dicts with string keys, or set output.format to jsonl"
             )
-    return {name: list(map(dict.get, rows, repeat(name))) for name in names}
+    if len(names) <= _SPARSE or len(names) * len(rows) <= _SPARSE * sum(map(len, rows)):
+        return {name: list(map(dict.get, rows, repeat(name))) for name in names}
+    filled: dict[str, dict[int, Any]] = {name: {} for name in names}
+    for number, row in enumerate(rows):
+        for name, value in row.items():
+            filled[name][number] = value
+    return {name: SparseColumn(len(rows), by_row) for name, by_row in filled.items()}
 
 
 def batch_pairs(batch: Any) -> tuple[Sequence[Any], Sequence[Any]]:

@@ -6,7 +6,7 @@ NATIVE := $(shell find worker_image -name '*.[ch]')
 # One more than the cores, since many tests wait for a server or a timer.
 PROCESSES ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 
-.PHONY: install demo kind-demo test test-local test-kind soak hdfs-locality lint generate lock
+.PHONY: install demo kind-demo test test-local test-kind soak figures hdfs-locality lint generate lock
 
 install: $(READY)
 
@@ -34,6 +34,20 @@ test-kind: $(READY)
 
 soak: $(READY)
 	$(BIN)/pytest -m soak
+
+# Every figure in docs/performance.md. The cluster comes last, because it takes processor time.
+figures: $(READY)
+	$(BIN)/python -m benchmarks --suites documents rows workloads floor pipeline --budget 15
+	$(BIN)/python -m benchmarks.shuffle
+	$(BIN)/python -m benchmarks.s3
+	$(BIN)/python -m benchmarks.costly --rounds 1
+	$(BIN)/python -m benchmarks.duplicates --rounds 1
+	$(BIN)/python -m benchmarks.cache
+	$(BIN)/python -m benchmarks.scale
+	$(BIN)/python -m benchmarks.faults
+	$(BIN)/python -m tests.support.kind up
+	$(BIN)/python -m benchmarks.spark_on_kind --rounds 1
+	$(BIN)/python -m benchmarks.spot
 
 hdfs-locality: $(READY)
 	$(BIN)/pytest tests/kind/test_hdfs.py

@@ -10,6 +10,7 @@ from mapreduce.protocol.control import Finished
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.work import AttemptId, Counts, Success, TaskKind
 from mapreduce.worker.finished_attempts import FinishedAttempts
+from mapreduce.worker.index_file import IN_MEMORY_BYTES
 
 
 def attempt(index, stage=0):
@@ -43,16 +44,14 @@ def test_a_discarded_attempt_stays_discarded_and_its_namesake_is_kept(tmp_path, 
     in_loop(results.discard, attempt(1))
     finish(results, attempt(1), digest=7)
     restarted = FinishedAttempts(tmp_path).by_attempt
-    for identity, result in results.by_attempt.items():
-        assert restarted[identity].finished == result.finished
-        assert restarted[identity].output.offsets[:] == b"\n\xff"
+    assert restarted == results.by_attempt
     assert {each.index: result.output.digest for each, result in restarted.items()} == {
         1: 7,
         2: 2**64 - 1,
     }
 
 
-def test_many_partitions_cost_the_agent_no_memory_even_after_a_restart(tmp_path):
+def test_many_partitions_cost_the_agent_little_memory_even_after_a_restart(tmp_path):
     def output(index):
         numbers = np.arange(index, index + 10_001, dtype="<u8")
         return MapOutput("", numbers[:5001].tobytes(), numbers[5001:].tobytes(), 0)
@@ -63,7 +62,7 @@ def test_many_partitions_cost_the_agent_no_memory_even_after_a_restart(tmp_path)
         for index in range(200):
             results.add(Finished(attempt(index), Success()), output(index))
         restarted = FinishedAttempts(tmp_path)
-        assert tracemalloc.get_traced_memory()[0] < 1_000_000
+        assert tracemalloc.get_traced_memory()[0] < 3 * IN_MEMORY_BYTES
     finally:
         tracemalloc.stop()
     for index, partition in ((0, 0), (77, 1234), (199, 4999)):

@@ -2,7 +2,9 @@
 
 import os
 import tempfile
-import threading
+import weakref
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import cast
 
@@ -11,35 +13,29 @@ from msgspec.structs import replace
 
 from mapreduce.protocol.intermediates import MapOutput
 
-_IN_MEMORY = 4 << 20
+IN_MEMORY_BYTES = 4 << 20
 
 
 class IndexFile:
     def __init__(self, folder: Path) -> None:
-        self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY, buffering=0, dir=folder)  # noqa: SIM115
-        self._lock = threading.Lock()
+        self._folder, self._size = folder, 0
 
-    def __del__(self) -> None:
-        self._file.close()
+    @cached_property
+    def descriptor(self) -> int:
+        file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file.fileno()
 
     def keep(self, output: MapOutput) -> MapOutput:
-        """The same output, which reads its index from here unless the disk is full."""
-        index, middle = output.offsets + output.checksums, len(output.offsets)
-        try:
-            with self._lock:
-                start = self._file.seek(0, os.SEEK_END)
-                if self._file.write(index) < len(index):
-                    return output
-        except OSError:
-            return output
-        offsets = cast(bytes, _Range(self, start, middle))
-        checksums = cast(bytes, _Range(self, start + middle, len(index) - middle))
-        return replace(output, offsets=offsets, checksums=checksums)
-
-    def read(self, start: int, size: int) -> bytes:
-        with self._lock:
-            self._file.seek(start)
-            return self._file.read(size)
+        """The same output. It stays in memory if it is among the first, or the disk is full."""
+        index, middle, start = output.offsets + output.checksums, len(output.offsets), self._size
+        self._size += len(index)
+        with suppress(OSError):
+            if start > IN_MEMORY_BYTES and os.pwrite(self.descriptor, index, start) == len(index):
+                offsets = cast(bytes, _Range(self, start, middle))
+                checksums = cast(bytes, _Range(self, start + middle, len(index) - middle))
+                return replace(output, offsets=offsets, checksums=checksums)
+        return output
 
 
 class _Range(Struct):
@@ -54,4 +50,4 @@ class _Range(Struct):
 
     def __getitem__(self, part: slice) -> bytes:
         start, end, _ = part.indices(self.size)
-        return self.file.read(self.start + start, end - start)
+        return os.pread(self.file.descriptor, end - start, self.start + start)

@@ -22,7 +22,7 @@ from mapreduce.runner.calls.call import CallBlock, calls_of
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.group_blocks import group_blocks
-from mapreduce.runner.record_blocks import Records, Rows
+from mapreduce.runner.record_blocks import BatchRows, Records
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
 from mapreduce.shuffle.value_codec import decode_value, encode_value
@@ -199,7 +199,7 @@ def _as_block(records: list[Pair], path: str) -> RecordBlock:
 def _blocks(records: list[Pair], batch_size: int | None) -> list[CallBlock]:
     path = task.input_path or ""
     if batch_size:
-        return [Rows(path, batch, str, None) for batch in _batches(records, batch_size)]
+        return [BatchRows(path, batch, str, None) for batch in _batches(records, batch_size)]
     return [Records(_as_block(records, path), None, saves=True)]
 
 

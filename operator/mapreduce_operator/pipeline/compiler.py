@@ -18,9 +18,9 @@ from mapreduce.pipeline.operation import WITHOUT_ROWS, Operation
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.pipeline.graph import (
     Apply,
+    GraphNode,
     Json,
     Loop,
-    Node,
     RoundInput,
     Shuffle,
     Source,
@@ -44,29 +44,29 @@ _BATCH_STARTS = {
 
 
 @dataclass(frozen=True)
-class Mapper:
+class PipelineMapper:
     input: Json
     format: str | None
     operations: list[Operation]
     batch_size: int | None = None
 
-    def then(self, *operations: Operation) -> "Mapper":
+    def then(self, *operations: Operation) -> "PipelineMapper":
         return replace(self, operations=[*self.operations, *operations])
 
 
 @dataclass(eq=False)
-class Step:
+class PipelineStep:
     name: str
-    mappers: list[Mapper]
+    mappers: list[PipelineMapper]
     reducer: list[Operation] = field(default_factory=list)
     fields: Json = field(default_factory=dict)
 
 
-Flow = list[Mapper] | Step
+Flow = list[PipelineMapper] | PipelineStep
 """Records on their way: in mappers that have no step yet, or in a step that has no ending yet."""
 
 
-def compile_steps(node: Node, ending: Operation) -> list[Step]:
+def compile_steps(node: GraphNode, ending: Operation) -> list[PipelineStep]:
     compiler = _Compiler(node)
     _end(compiler.last_step(compiler.flow(node)), ending)
     if len(compiler.steps) > MAX_STEPS:
@@ -88,7 +88,7 @@ def _has_room(operations: list[Operation]) -> bool:
     return loops < _MAX_LOOPS and not any(map(_is_alone, operations))
 
 
-def _end(step: Step, ending: Operation) -> None:
+def _end(step: PipelineStep, ending: Operation) -> None:
     if step.reducer:
         step.reducer.append(ending)
         return
@@ -107,12 +107,12 @@ def _end(step: Step, ending: Operation) -> None:
 
 
 class _Compiler:
-    def __init__(self, result: Node) -> None:
-        self.steps: list[Step] = []
+    def __init__(self, result: GraphNode) -> None:
+        self.steps: list[PipelineStep] = []
         self._uses = Counter(parent for node in result.upstream() for parent in node.parents)
-        self._stored: dict[Node, list[Mapper]] = {}
+        self._stored: dict[GraphNode, list[PipelineMapper]] = {}
 
-    def flow(self, node: Node) -> Flow:
+    def flow(self, node: GraphNode) -> Flow:
         if node not in self._stored:
             flow = self._build(node)
             if self._uses[node] < 2:
@@ -120,15 +120,15 @@ class _Compiler:
             self._stored[node] = self._bare(flow)
         return self._stored[node]
 
-    def last_step(self, flow: Flow) -> Step:
-        if isinstance(flow, Step) and flow is self.steps[-1]:
+    def last_step(self, flow: Flow) -> PipelineStep:
+        if isinstance(flow, PipelineStep) and flow is self.steps[-1]:
             return flow
         return self._add("map", self._mappers(flow))
 
-    def _build(self, node: Node) -> Flow:
+    def _build(self, node: GraphNode) -> Flow:
         match node:
             case Source():
-                return [Mapper(node.input, node.format, [node.start])]
+                return [PipelineMapper(node.input, node.format, [node.start])]
             case Union():
                 return self._union(node)
             case Apply():
@@ -142,7 +142,7 @@ class _Compiler:
             "and ask for results afterwards"
         )
 
-    def _union(self, node: Union) -> list[Mapper]:
+    def _union(self, node: Union) -> list[PipelineMapper]:
         mappers = [each for side in node.parents for each in self._mappers(self.flow(side))]
         if len(mappers) <= _MAX_INPUTS:
             return mappers
@@ -156,7 +156,7 @@ class _Compiler:
             flow = self._single(self._bare(flow))
         if node.batch_size:
             flow = self._batches(node, self._bare(flow))
-        elif isinstance(flow, Step) and flow.reducer and _has_room(flow.reducer):
+        elif isinstance(flow, PipelineStep) and flow.reducer and _has_room(flow.reducer):
             flow.reducer.append(operation)
             return flow
         else:
@@ -166,7 +166,7 @@ class _Compiler:
             flow = [mapper.then(operation) for mapper in flow]
         return self._add(operation.kind, flow) if _is_alone(operation) else flow
 
-    def _batches(self, node: Apply, mappers: list[Mapper]) -> list[Mapper]:
+    def _batches(self, node: Apply, mappers: list[PipelineMapper]) -> list[PipelineMapper]:
         if any((each.format, node.as_arrow) not in _BATCH_STARTS for each in mappers):
             mappers = self._mappers(self._add("map", mappers))
         batched = []
@@ -177,7 +177,7 @@ class _Compiler:
             batched.append(replace(mapper, operations=operations, batch_size=node.batch_size))
         return batched
 
-    def _shuffle(self, node: Shuffle) -> Step:
+    def _shuffle(self, node: Shuffle) -> PipelineStep:
         mappers = []
         for parent, ending in zip(node.parents, node.endings, strict=True):
             side = self._mappers(self.flow(parent))
@@ -205,25 +205,25 @@ class _Compiler:
         last.fields["repeat"] = loop.repeat | {"after": before.name}
         return self._mappers(last)
 
-    def _add(self, kind: str, mappers: list[Mapper]) -> Step:
+    def _add(self, kind: str, mappers: list[PipelineMapper]) -> PipelineStep:
         name = f"{len(self.steps) + 1}-{kind.replace('_', '-')}"
-        self.steps.append(Step(name, list(mappers)))
+        self.steps.append(PipelineStep(name, list(mappers)))
         return self.steps[-1]
 
-    def _mappers(self, flow: Flow) -> list[Mapper]:
-        if not isinstance(flow, Step):
+    def _mappers(self, flow: Flow) -> list[PipelineMapper]:
+        if not isinstance(flow, PipelineStep):
             return flow
         _end(flow, PACK)
-        return [Mapper({"path": f"step://{flow.name}"}, "stored", [Operation("unpack")])]
+        return [PipelineMapper({"path": f"step://{flow.name}"}, "stored", [Operation("unpack")])]
 
-    def _bare(self, flow: Flow) -> list[Mapper]:
+    def _bare(self, flow: Flow) -> list[PipelineMapper]:
         """Mappers that only read, so that no operation is left to run."""
         mappers = self._mappers(flow)
         if any(len(mapper.operations) > 1 for mapper in mappers):
             return self._mappers(self._add("map", mappers))
         return mappers
 
-    def _single(self, mappers: list[Mapper]) -> list[Mapper]:
+    def _single(self, mappers: list[PipelineMapper]) -> list[PipelineMapper]:
         return self._mappers(self._add("union", mappers)) if len(mappers) > 1 else mappers
 
 
@@ -232,7 +232,7 @@ def names_of(operations: list[Operation]) -> str:
     return " > ".join(dict.fromkeys(each.name for each in operations if each.name))
 
 
-def explanation(steps: list[Step]) -> str:
+def explanation(steps: list[PipelineStep]) -> str:
     lines = []
     for step in steps:
         lines.append(step.name)

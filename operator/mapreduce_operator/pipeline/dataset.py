@@ -25,9 +25,17 @@ from mapreduce_operator.pipeline.arguments import (
     key_operation,
     operation_of,
 )
-from mapreduce_operator.pipeline.compiler import PACK, Step, compile_steps, explanation
+from mapreduce_operator.pipeline.compiler import PACK, PipelineStep, compile_steps, explanation
 from mapreduce_operator.pipeline.first_records import first_records
-from mapreduce_operator.pipeline.graph import Apply, Json, Loop, Node, RoundInput, Shuffle, Union
+from mapreduce_operator.pipeline.graph import (
+    Apply,
+    GraphNode,
+    Json,
+    Loop,
+    RoundInput,
+    Shuffle,
+    Union,
+)
 from mapreduce_operator.pipeline.job import checked
 from mapreduce_operator.pipeline.places import written
 
@@ -39,7 +47,7 @@ K = TypeVar("K")
 class Dataset(Generic[T]):
     """Records that are yet to be computed."""
 
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: GraphNode) -> None:
         self._node = node
 
     def __repr__(self) -> str:
@@ -282,7 +290,7 @@ class Dataset(Generic[T]):
         """Prints the steps of the job."""
         print(explanation(compile_steps(self._node, PACK)))
 
-    def _writing(self, path: AnyPath, fields: Json) -> tuple[list[Step], Json]:
+    def _writing(self, path: AnyPath, fields: Json) -> tuple[list[PipelineStep], Json]:
         path = os.fspath(path)
         suffix = PurePosixPath(compression_of(path.rstrip("/"))[1]).suffix[1:].lower()
         format = fields.get("format") or FORMAT_OF_EXTENSION.get(suffix, "text")
@@ -293,7 +301,7 @@ class Dataset(Generic[T]):
 class Groups(Generic[K, T]):
     """A dataset's records by their keys. Each aggregate gives `(key, result)`."""
 
-    def __init__(self, node: Node, key: Operation) -> None:
+    def __init__(self, node: GraphNode, key: Operation) -> None:
         self._node, self._key = node, key
 
     def count(self) -> Dataset[tuple[K, int]]:

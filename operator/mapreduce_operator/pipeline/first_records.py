@@ -7,14 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 from mapreduce_operator.pipeline.compiler import PACK
-from mapreduce_operator.pipeline.graph import Apply, Json, Node, Source, Union
+from mapreduce_operator.pipeline.graph import Apply, GraphNode, Json, Source, Union
 from mapreduce_operator.pipeline.running import results
 
 _GROWTH, _MARGIN = 16, 1.5
 _MOST_FOR_ONE_TASK = 1_000_000
 
 
-def first_records(node: Node, count: int) -> list[Any]:
+def first_records(node: GraphNode, count: int) -> list[Any]:
     if count < 0:
         raise ValueError(f"cannot take {count} records")
     is_map_only = all(isinstance(each, Source | Apply | Union) for each in node.upstream())
@@ -25,13 +25,13 @@ def first_records(node: Node, count: int) -> list[Any]:
     return found
 
 
-def _first(node: Node, count: int) -> tuple[list[Any], int]:
+def _first(node: GraphNode, count: int) -> tuple[list[Any], int]:
     """Also how many records the first step read."""
     with results(node, PACK) as (status, records):
         return list(itertools.islice(records, count)), status.steps[0].statistics.input_records
 
 
-def _in_stretches(node: Node, count: int) -> list[Any]:
+def _in_stretches(node: GraphNode, count: int) -> list[Any]:
     source = next(each for each in node.upstream() if isinstance(each, Source))
     first = start = source.input.get("startAt", 0)
     last, end = source.input.get("limit", math.inf), first + count
@@ -48,7 +48,7 @@ def _in_stretches(node: Node, count: int) -> list[Any]:
     return _first(node, count)[0]
 
 
-def _branches(node: Node) -> Iterator[Node]:
+def _branches(node: GraphNode) -> Iterator[GraphNode]:
     """One chain for each source, in the order of their records."""
     if not node.parents:
         yield node
@@ -56,7 +56,7 @@ def _branches(node: Node) -> Iterator[Node]:
         yield branch if isinstance(node, Union) else replace(node, parents=(branch,))
 
 
-def _with_fields(node: Node, fields: Json) -> Node:
+def _with_fields(node: GraphNode, fields: Json) -> GraphNode:
     if isinstance(node, Source):
         return replace(node, input=node.input | fields)
     return replace(node, parents=(_with_fields(node.parents[0], fields),))

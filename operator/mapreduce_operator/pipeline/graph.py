@@ -10,10 +10,10 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class Node:
-    parents: "tuple[Node, ...]"
+class GraphNode:
+    parents: "tuple[GraphNode, ...]"
 
-    def upstream(self) -> "Iterator[Node]":
+    def upstream(self) -> "Iterator[GraphNode]":
         """This node and all that it is made from, once each."""
         waiting, seen = [self], {self}
         while waiting:
@@ -23,7 +23,7 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Source(Node):
+class Source(GraphNode):
     input: Json
     """As in a manifest, but a `reader` is a function, and `items` stands for a path."""
     start: Operation
@@ -33,18 +33,18 @@ class Source(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Apply(Node):
+class Apply(GraphNode):
     operation: Operation
     batch_size: int | None = None
     as_arrow: bool = False
 
 
-class Union(Node):
+class Union(GraphNode):
     pass
 
 
 @dataclass(frozen=True, eq=False)
-class Shuffle(Node):
+class Shuffle(GraphNode):
     name: str
     endings: list[list[Operation]]
     """For each parent, what makes pairs of its records."""
@@ -53,12 +53,12 @@ class Shuffle(Node):
     """The step's."""
 
 
-class RoundInput(Node):
+class RoundInput(GraphNode):
     """What a round of a loop starts with."""
 
 
 @dataclass(frozen=True, eq=False)
-class Loop(Node):
+class Loop(GraphNode):
     """Its parents are the first round's records, and the result of a round."""
 
     round_input: RoundInput

@@ -17,7 +17,7 @@ from mapreduce_operator.client.render import (
     MAIN_KEY,
     code_config_map,
 )
-from mapreduce_operator.pipeline.compiler import Mapper, Step, names_of
+from mapreduce_operator.pipeline.compiler import PipelineMapper, PipelineStep, names_of
 from mapreduce_operator.pipeline.graph import Json
 from mapreduce_operator.pipeline.packing import Packer
 from mapreduce_operator.pipeline.places import call_text, written
@@ -37,7 +37,7 @@ def checked(model: type[Model], fields: Json) -> Any:
 
 class PipelineJob:
     def __init__(
-        self, steps: list[Step], output: Json, spec: Json, metadata: Json, *, is_local: bool
+        self, steps: list[PipelineStep], output: Json, spec: Json, metadata: Json, *, is_local: bool
     ) -> None:
         self._chains: dict[str, list[Operation]] = {}
         self._items: dict[int, tuple[str, list[Any]]] = {}
@@ -63,7 +63,7 @@ class PipelineJob:
         job = checked(MapReduceJob, {"metadata": metadata, "spec": spec})
         self.manifest = Manifest(job, Path.cwd(), others)
 
-    def _step(self, step: Step) -> Json:
+    def _step(self, step: PipelineStep) -> Json:
         fields = {"name": step.name, **step.fields}
         number = step.name.partition("-")[0]
         fields["inputs"] = [
@@ -76,7 +76,7 @@ class PipelineJob:
             fields |= {name: called.pop(name) for name in STEP_OPTIONS if name in called}
         return fields
 
-    def _input(self, mapper: Mapper, label: str) -> Json:
+    def _input(self, mapper: PipelineMapper, label: str) -> Json:
         source, (start, *others) = dict(mapper.input), mapper.operations
         if (items := source.pop("items", None)) is not None:
             if id(items) not in self._items:

@@ -77,7 +77,7 @@ class Packer(ExitStack):
         return f"code:///{name}", [each for each in needed if each.__module__ != "builtins"]
 
     def add_program(self, chains: dict[str, list[Operation]], about: str) -> None:
-        pickler = _Pickler(file := io.BytesIO(), self)
+        pickler = _ProgramPickler(file := io.BytesIO(), self)
         try:
             pickler.dump(chains)
         except Exception as error:
@@ -166,7 +166,7 @@ class Packer(ExitStack):
         return code.replace(co_filename=shown, co_consts=tuple(constants))
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _ProgramPickler(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, packer: Packer) -> None:
         super().__init__(file)
         self._packer = packer

@@ -23,8 +23,8 @@ from mapreduce_operator.client.python_api import AnyPath, JobFailed, run, submit
 from mapreduce_operator.client.target import Target
 from mapreduce_operator.client.with_cache import cache_fields
 from mapreduce_operator.local.run_folder import RunFolder, runs_folder
-from mapreduce_operator.pipeline.compiler import Step, compile_steps
-from mapreduce_operator.pipeline.graph import Json, Node
+from mapreduce_operator.pipeline.compiler import PipelineStep, compile_steps
+from mapreduce_operator.pipeline.graph import GraphNode, Json
 from mapreduce_operator.pipeline.job import PipelineJob
 
 _RESULTS_FOLDER = "_mapreduce-results"
@@ -89,7 +89,9 @@ def cluster(
     return _using(Settings(spec, name, progress, temporary, target))
 
 
-def job_for(steps: list[Step], output: Json, *, to_keep: bool = False, **spec: Any) -> PipelineJob:
+def job_for(
+    steps: list[PipelineStep], output: Json, *, to_keep: bool = False, **spec: Any
+) -> PipelineJob:
     settings = _current.get()
     # With the output in its name, a job replaces only an earlier run of itself.
     script = Path(getattr(sys.modules["__main__"], "__file__", "")).stem.lower()
@@ -122,7 +124,7 @@ def run_job(job: PipelineJob) -> JobStatus:
 
 
 @contextmanager
-def results(node: Node, ending: Operation) -> Iterator[tuple[JobStatus, Iterator[Any]]]:
+def results(node: GraphNode, ending: Operation) -> Iterator[tuple[JobStatus, Iterator[Any]]]:
     """Runs a job whose output lasts only as long as the block."""
     from mapreduce_operator.client.output_files import files_in_storage, files_of_job
     from mapreduce_operator.pipeline.results import records_in_parts, remove_from_cluster
@@ -155,7 +157,7 @@ def results(node: Node, ending: Operation) -> Iterator[tuple[JobStatus, Iterator
                 shutil.rmtree(RunFolder.of(manifest.job, manifest.base).path, ignore_errors=True)
 
 
-def _folder_on_cluster(settings: Settings, steps: list[Step]) -> str:
+def _folder_on_cluster(settings: Settings, steps: list[PipelineStep]) -> str:
     if settings.temporary:
         return settings.temporary.rstrip("/")
     for mapper in (each for step in steps for each in step.mappers):

@@ -48,13 +48,13 @@ def compression_of(path: str) -> tuple[str, str]:
 def decompressing(file: BinaryIO, name: str) -> BinaryIO:
     if name == "none":
         return file
-    return io.BufferedReader(Members(file, name), _READ_BYTES)
+    return io.BufferedReader(ArchiveMembers(file, name), _READ_BYTES)
 
 
 def bytes_ahead(content: BinaryIO) -> int:
     """What `decompressing` has read from its file and not yet given the content of."""
     members = getattr(content, "raw", None)
-    return members.bytes_ahead if isinstance(members, Members) else 0
+    return members.bytes_ahead if isinstance(members, ArchiveMembers) else 0
 
 
 def compressing(file: BinaryIO, name: str) -> BinaryIO:
@@ -93,7 +93,7 @@ def zstd() -> Any:
     )
 
 
-class Members(io.RawIOBase):
+class ArchiveMembers(io.RawIOBase):
     """Archives joined end to end, as one stream.
 
     `bz2.open` and `lzma.open` take a damaged later member for the end of the file, and report

@@ -37,7 +37,7 @@ class PairOrigin(NamedTuple):
     """What stays in memory so that one of them can be named or skipped."""
 
 
-class _Block(NamedTuple):
+class _WaitingPairs(NamedTuple):
     keys: Sequence[Any]
     values: Sequence[Any]
     folders: list[str] | None
@@ -62,7 +62,7 @@ class PartSink:
         self._part, self._role = part, role
         self._taken = 0
         self._collecting: Any = None
-        self._waiting: list[_Block] = []
+        self._waiting: list[_WaitingPairs] = []
         self._weight = self._wanted = 0
 
     capture = staticmethod(capture)
@@ -161,7 +161,9 @@ class PartSink:
     ) -> None:
         keys, values = (side if type(side) is list else list(side) for side in (keys, values))
         folders = self._part.folders_of(keys, values)
-        self._waiting.append(_Block(keys, values, folders, self.origin.place, record_of, skip))
+        self._waiting.append(
+            _WaitingPairs(keys, values, folders, self.origin.place, record_of, skip)
+        )
         if self._part.is_columnar and not skip:
             self._wanted = max(self._wanted, _WEIGHT_FOR_ARROW)
         if folders:
@@ -189,7 +191,7 @@ class PartSink:
         for block in blocks:
             self._write_pairs(block, 0, len(block.keys))
 
-    def _write_pairs(self, block: _Block, start: int, end: int) -> None:
+    def _write_pairs(self, block: _WaitingPairs, start: int, end: int) -> None:
         keys, values, folders = block.keys, block.values, block.folders
         if end - start < len(keys):
             keys, values, folders = (

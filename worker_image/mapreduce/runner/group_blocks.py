@@ -23,7 +23,7 @@ def place_of_key(keys: Sequence[Any], index: int) -> str:
     return f"in the reducer, at key {brief(keys[index])}"
 
 
-class Groups(CallBlock):
+class GroupBlock(CallBlock):
     def __init__(
         self, folder: Path, memory: int, progress: Progress, skipped: SkippedRecords | None
     ) -> None:
@@ -87,9 +87,9 @@ def group_blocks(
     progress: Progress,
     skipped: SkippedRecords | None,
     groups: Iterator[tuple[Any, Any]] | None = None,
-) -> Iterator[Groups]:
+) -> Iterator[GroupBlock]:
     """`groups` is the rest of a merge that is open. Blocks start small, to be timed early."""
-    block, done = Groups(folder, memory, progress, skipped), merged.position()[1]
+    block, done = GroupBlock(folder, memory, progress, skipped), merged.position()[1]
     block.first, keys = merged.group_count, _FIRST_KEYS
     for key, values in merged.groups() if groups is None else groups:
         block.add(key, values)
@@ -97,7 +97,7 @@ def group_blocks(
             before, done = done, merged.position()[1]
             block.share, following = (done - before) / block.size, block.first + block.size
             yield block
-            block = Groups(folder, memory, progress, skipped)
+            block = GroupBlock(folder, memory, progress, skipped)
             block.first, keys = following, min(2 * keys, _BLOCK_KEYS)
     if block.size:
         block.share = (merged.position()[1] - done) / block.size

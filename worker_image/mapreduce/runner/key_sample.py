@@ -17,7 +17,7 @@ from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.map_calls import identity
-from mapreduce.runner.record_blocks import Records, Rows
+from mapreduce.runner.record_blocks import BatchRows, Records
 from mapreduce.runner.sample_reader import FEWEST_PER_PARTITION, SamplePoint, SampleReader
 from mapreduce.runner.sinks import PlainSink, add_output, add_pairs, capture_for_shuffle
 from mapreduce.runner.slices.opening import StatelessFunction, split_identity
@@ -181,7 +181,9 @@ class InputSampler:
         self, path: str, drawn: list[Any], places: list[tuple[str, int]]
     ) -> list[CallBlock]:
         if self._rows:
-            return [Rows(path, batch, _in_sample, None) for batch in _batches(drawn, self._rows)]
+            return [
+                BatchRows(path, batch, _in_sample, None) for batch in _batches(drawn, self._rows)
+            ]
         keys, values = zip(*drawn, strict=True)
         block = RecordBlock(path, keys, values, [place for _, place in places], places[0][0])
         return [Records(block, None, saves=True)]

@@ -21,9 +21,9 @@ from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.rate_limiter import RateLimiter
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.record_blocks import (
+    BatchRows,
     MapBlock,
     Records,
-    Rows,
     as_list,
     batch_place,
     record_origin,
@@ -143,7 +143,7 @@ class PythonMapCalls:
         on_bad = partial(self._note_unreadable, skipped) if policy.skips else None
         if self.batch_size:
             for path, batch in reader.batches(self.batch_size, on_bad):
-                yield Rows(path, batch, reader.batch_position, skipped)
+                yield BatchRows(path, batch, reader.batch_position, skipped)
             return
         for block in reader.blocks(on_bad):
             yield Records(block, skipped, saves=policy.skips or policy.retries > 0)

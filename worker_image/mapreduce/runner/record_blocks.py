@@ -96,7 +96,7 @@ class Records(MapBlock):
         self._list(self.records.position(index), fault, self.keys[index], self._unchanged[index])
 
 
-class Rows(MapBlock):
+class BatchRows(MapBlock):
     is_batch = True
 
     def __init__(

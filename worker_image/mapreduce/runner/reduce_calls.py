@@ -13,7 +13,7 @@ from mapreduce.runner.calls.call import Crashes, calls_of
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
-from mapreduce.runner.group_blocks import Groups, group_blocks, place_of_key
+from mapreduce.runner.group_blocks import GroupBlock, group_blocks, place_of_key
 from mapreduce.runner.interface import Merge
 from mapreduce.runner.slices.divided_reduce import DividedReduce
 from mapreduce.runner.slices.opening import StatelessFunction
@@ -89,7 +89,7 @@ class PythonReduceCalls:
 
     def blocks(
         self, merged: MergedInput, skipped: SkippedRecords, groups: Iterator[Any] | None = None
-    ) -> Iterator[Groups]:
+    ) -> Iterator[GroupBlock]:
         """The partition as blocks of calls."""
         with self._functions.explaining(lambda: "in the reducer"):
             folder, progress = self._context.attempt_folder, self._context.progress

@@ -9,7 +9,7 @@ from enum import Enum, auto
 from typing import Any
 
 from mapreduce.protocol.plan import Piece, Split
-from mapreduce.runner.record_blocks import Rows
+from mapreduce.runner.record_blocks import BatchRows
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
@@ -70,14 +70,14 @@ class SampleReader:
                 return drawn
         return self._scan(point, piece, count, chance)
 
-    def draw_batches(self, split: Split, count: int, chance: random.Random) -> list[Rows]:
+    def draw_batches(self, split: Split, count: int, chance: random.Random) -> list[BatchRows]:
         """Some of the very batches that the split's map task will read."""
         reader = SplitReader(self._context, split, self._storage, self._reader)
 
-        def every_batch() -> Iterator[Rows]:
+        def every_batch() -> Iterator[BatchRows]:
             for path, batch in reader.batches(self._rows or 1, lambda *_: None):
                 self._context.progress.tick()
-                yield Rows(path, batch, reader.batch_position, None)
+                yield BatchRows(path, batch, reader.batch_position, None)
 
         return heapq.nlargest(count, every_batch(), lambda _: chance.random())
 

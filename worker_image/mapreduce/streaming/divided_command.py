@@ -40,7 +40,7 @@ def as_function(
     return run
 
 
-class _Lines(CallBlock):
+class _RunInput(CallBlock):
     """The input of one run. A key may be too large for the memory."""
 
     size = 1
@@ -92,13 +92,13 @@ class DividedCommand:
 
     def _batches(
         self, blocks: Iterable[bytes], done: Callable[[], float], joint: bytes | None
-    ) -> Iterator[_Lines]:
+    ) -> Iterator[_RunInput]:
         environment, context = self._commands.environment, self._stateless.context
         path, variables = environment.input_path or None, environment.to_adopt()
 
-        def begin(number: int) -> _Lines:
+        def begin(number: int) -> _RunInput:
             held = SpilledBlocks(context.attempt_folder, 2 * _BATCH_BYTES)
-            lines = _Lines(self._stateless.role, variables, held)
+            lines = _RunInput(self._stateless.role, variables, held)
             lines.first, lines.path = number, path
             return lines
 

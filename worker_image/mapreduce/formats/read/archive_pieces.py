@@ -19,7 +19,7 @@ from typing import Any, BinaryIO, NamedTuple, cast
 import msgspec
 import xxhash
 
-from mapreduce.formats.compression import DamagedArchiveError, Members, TruncatedArchiveError
+from mapreduce.formats.compression import ArchiveMembers, DamagedArchiveError, TruncatedArchiveError
 from mapreduce.formats.read.file_format import FileFormat
 from mapreduce.protocol.plan import InputFile, Piece
 
@@ -75,7 +75,7 @@ def _has_large_window(head: bytes) -> bool:
 
 def _content_bytes(sample: bytes, compression: str) -> int:
     """In whole blocks, so that the library's version makes no difference. 0 if it is damaged."""
-    members, size = Members(io.BytesIO(sample), compression), 0
+    members, size = ArchiveMembers(io.BytesIO(sample), compression), 0
     try:
         with suppress(TruncatedArchiveError):
             while size < _MOST_SAMPLED_CONTENT and (data := members.read(_BLOCK_BYTES)):
@@ -97,7 +97,7 @@ class _Pass:
     def __init__(self, file: BinaryIO, compression: str) -> None:
         self.file, self.stored_offset = file, 0
         self.recent = deque([_Block(0, memoryview(b""), 0)], _RECENT_BLOCKS)
-        self._members = Members(cast(BinaryIO, self), compression)
+        self._members = ArchiveMembers(cast(BinaryIO, self), compression)
 
     def read(self, size: int) -> bytes:
         self.file.seek(self.stored_offset)

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO, cast
 from numpy.typing import NDArray
 
 from mapreduce.errors import JobError, RecordError
-from mapreduce.formats.compression import Members
+from mapreduce.formats.compression import ArchiveMembers
 from mapreduce.formats.read.file_format import FileFormat
 from mapreduce.protocol.known_columns import KnownColumn
 
@@ -84,10 +84,10 @@ class OpenPiece:
         return cast(BufferedReader, self.file).read1(size)
 
     @property
-    def members(self) -> Members | None:
+    def members(self) -> ArchiveMembers | None:
         if self.format.compression == "none":
             return None
-        return cast("BufferedReader[Members]", self.file).raw
+        return cast("BufferedReader[ArchiveMembers]", self.file).raw
 
     def rewind(self) -> None:
         if self.members and not self.file.seekable():

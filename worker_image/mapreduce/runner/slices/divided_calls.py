@@ -17,7 +17,7 @@ from mapreduce.runner.slices.lender import Lender
 from mapreduce.runner.slices.messages import PLACE, WORTH_HELP, CallResult, HelperSetup
 from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, Watch
 from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
-from mapreduce.runner.slices.window import Entry, Window
+from mapreduce.runner.slices.window import HeldCall, Window
 from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions
@@ -50,8 +50,8 @@ class DividedCalls:
         self._weight = 0
         self._has_more = True
         self._read_error: Exception | None = None
-        self._flying: dict[int, tuple[Entry, float]] = {}
-        self._arrivals: deque[tuple[Entry, bytes]] = deque()
+        self._flying: dict[int, tuple[HeldCall, float]] = {}
+        self._arrivals: deque[tuple[HeldCall, bytes]] = deque()
         self._failures: list[tuple[Call, BaseException]] = []
         self._busy_since: float | None = None
         self._is_idle = False
@@ -136,8 +136,8 @@ class DividedCalls:
             except Exception as error:
                 self._has_more, self._read_error = False, error  # The records before it come first.
 
-    def _enter(self, call: Call, *, is_made: bool) -> Entry:
-        entry = Entry(call, self._keeper.check(call) if self._keeper else 0)
+    def _enter(self, call: Call, *, is_made: bool) -> HeldCall:
+        entry = HeldCall(call, self._keeper.check(call) if self._keeper else 0)
         self._window.entries.append(entry)
         self._weight += entry.weight
         if is_made:
@@ -192,7 +192,7 @@ class DividedCalls:
             if outcome is not None:
                 self._finish_own(entry, outcome, now - began)
 
-    def _finish_own(self, entry: Entry, outcome: Outcome, seconds: float) -> None:
+    def _finish_own(self, entry: HeldCall, outcome: Outcome, seconds: float) -> None:
         call, pace = entry.call, self.pace
         if outcome.is_fatal:
             assert outcome.error is not None
@@ -205,17 +205,17 @@ class DividedCalls:
             self._keep(entry, data)
         self._settle(entry, outcome)
 
-    def _settle(self, entry: Entry, outcome: Outcome) -> None:
+    def _settle(self, entry: HeldCall, outcome: Outcome) -> None:
         entry.outcome = outcome
         self._weight += outcome.weight
         self.own.fraction += entry.call.size * entry.call.block.share
         self._context.progress.tick()
 
-    def _keep(self, entry: Entry, data: bytes) -> None:
+    def _keep(self, entry: HeldCall, data: bytes) -> None:
         if self._keeper and entry.call.size:
             self._keeper.add(entry.call.number, entry.check, data)
 
-    def _arrive(self, entry: Entry, result: CallResult) -> None:
+    def _arrive(self, entry: HeldCall, result: CallResult) -> None:
         """On the other thread, so that helpers' work is kept while this slot is inside a call."""
         self._context.progress.tick()
         if result.error:

@@ -19,7 +19,7 @@ _TRIAL_VALUES = 5000
 _STEP_SECONDS = 200e-9
 """Allowed for each byte and each value that the merge reads."""
 
-Groups = Iterator[tuple[Any, Any]]
+_Merged = Iterator[tuple[Any, Any]]
 
 
 class DividedReduce:
@@ -39,7 +39,7 @@ class DividedReduce:
         self.is_direct = False
 
     def run(
-        self, blocks_of: Callable[[Groups], Iterator[CallBlock]], place: Callable[[int], str]
+        self, blocks_of: Callable[[_Merged], Iterator[CallBlock]], place: Callable[[int], str]
     ) -> None:
         own, merged = self._divided.own, self._merged
         replay = Replay(self._sink, self._functions, own.outcome_of_half, skips=False)
@@ -53,7 +53,7 @@ class DividedReduce:
                     return
                 tried = groups
 
-    def _small_groups(self, groups: Groups) -> Groups:
+    def _small_groups(self, groups: _Merged) -> _Merged:
         """To hold values costs more than a cheap reducer does, so the first trial holds few."""
         room = _TRIAL_VALUES
         for key, values in groups:
@@ -70,11 +70,11 @@ class DividedReduce:
         while not self._divided.is_cheap and (block := next(blocks, None)) is not None:
             yield from block.calls()
 
-    def _reduce_directly(self, groups: Groups, place: Callable[[int], str]) -> bool:
+    def _reduce_directly(self, groups: _Merged, place: Callable[[int], str]) -> bool:
         """True if it was cut short. Emptying `turns` does that, with no Python in the loop."""
         merged, sink, turns = self._merged, self._sink, [groups] * 1024
         first, large, self._large = merged.group_count - len(self._large), self._large, []
-        until_cut: Groups = map(next, chain.from_iterable(takewhile(bool, repeat(turns))))
+        until_cut: _Merged = map(next, chain.from_iterable(takewhile(bool, repeat(turns))))
         blocks = merged.reduce_groups(self._reducer, chain(_expiring(large), until_cut))
         sink.origin, self.is_direct = PairOrigin(lambda number: place(first + number)), True
         with self._divided.watch.watching(self._allowed_seconds, turns.clear):
@@ -93,7 +93,7 @@ class DividedReduce:
         return reading + self._sink.pairs * PAIR_SECONDS
 
 
-def _expiring(groups: list[tuple[Any, Any]]) -> Groups:
+def _expiring(groups: list[tuple[Any, Any]]) -> _Merged:
     for key, values in groups:
         yield key, values
         values.expire()

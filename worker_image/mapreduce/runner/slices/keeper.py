@@ -9,7 +9,7 @@ import xxhash
 from mapreduce.output.kept_slices import KeptSlices, Outcomes
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.record_blocks import Records, Rows
+from mapreduce.runner.record_blocks import BatchRows, Records
 from mapreduce.runner.slices.packing import pack_arguments, unpack_outcome
 
 WORTH_KEEPING = 0.1
@@ -46,7 +46,7 @@ class Keeper:
             return secrets.randbits(64)  # Nothing could show that a later record is the same.
         block = call.block
         position = block.records.position(call.index) if isinstance(block, Records) else None
-        position = block.place(call) if isinstance(block, Rows) else position
+        position = block.place(call) if isinstance(block, BatchRows) else position
         return xxhash.xxh3_64_intdigest(repr((block.path, position)).encode() + arguments)
 
     def take(self, number: int, check: int) -> Outcome | None:

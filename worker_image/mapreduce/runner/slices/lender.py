@@ -18,7 +18,7 @@ from mapreduce.runner.slices.messages import (
 )
 from mapreduce.runner.slices.pace import Pace
 from mapreduce.runner.slices.packing import pack_arguments
-from mapreduce.runner.slices.window import Entry, Window
+from mapreduce.runner.slices.window import HeldCall, Window
 
 _SLICE_BYTES = 4 << 20
 _SLICE_CALLS = 3000
@@ -32,11 +32,11 @@ class Lender:
         setup: HelperSetup,
         window: Window,
         pace: Pace,
-        arrived: Callable[[Entry, CallResult], None],
+        arrived: Callable[[HeldCall, CallResult], None],
     ) -> None:
         self._exchange, self._setup = exchange, msgspec.msgpack.encode(setup)
         self._window, self._pace, self._arrived = window, pace, arrived
-        self.offered: dict[int, list[Entry]] = {}
+        self.offered: dict[int, list[HeldCall]] = {}
         self._room = 0
         self._is_divided = False
 
@@ -103,6 +103,6 @@ class Lender:
             self._pace.costly_seconds += result.seconds
         self._take_back(answer.number, len(result.calls), self._window.waiting)
 
-    def _take_back(self, number: int, start: int, to: deque[Entry]) -> None:
+    def _take_back(self, number: int, start: int, to: deque[HeldCall]) -> None:
         to.extendleft(reversed(self.offered.get(number, [])[start:]))
         self.offered.pop(number, None)

@@ -71,13 +71,13 @@ def unpack_outcome(data: bytes, *, is_from_store: bool) -> Outcome | None:
 
 def _pack(content: object, most: int = LARGEST) -> bytes | None:
     try:
-        _Pickler(file := io.BytesIO(), protocol=5).dump(content)
+        _CallPickler(file := io.BytesIO(), protocol=5).dump(content)
     except Exception:
         return None
     return file.getvalue() if file.tell() <= most else None
 
 
-class _Pickler(pickle.Pickler):
+class _CallPickler(pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         if type(item) is ZoneInfo and item.key:
             return ZoneInfo, (item.key,)

@@ -11,7 +11,7 @@ from mapreduce.runner.calls.outcome import Outcome
 _CALL_BYTES = 512
 
 
-class Entry(Struct):
+class HeldCall(Struct):
     call: Call
     check: int
     outcome: Outcome | None = None
@@ -23,15 +23,15 @@ class Entry(Struct):
 
 class Window:
     def __init__(self) -> None:
-        self.entries: deque[Entry] = deque()
+        self.entries: deque[HeldCall] = deque()
         """All of them, in input order."""
-        self.waiting: deque[Entry] = deque()
+        self.waiting: deque[HeldCall] = deque()
         """Those that any slot may take."""
-        self.staying: deque[Entry] = deque()
+        self.staying: deque[HeldCall] = deque()
         """Those that only the task's own slot may take."""
         self.changed = threading.Event()
 
-    def take(self, *, is_own_slot: bool) -> Entry | None:
+    def take(self, *, is_own_slot: bool) -> HeldCall | None:
         for entries in (self.staying, self.waiting) if is_own_slot else (self.waiting,):
             try:
                 return entries.popleft()

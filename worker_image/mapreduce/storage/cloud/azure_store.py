@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 from posixpath import basename
@@ -108,18 +108,10 @@ class AzureStore(CloudStore):
         needed = _READING if verb in ("read", "list") else _WRITING
         return failure(412 if code in _CHANGED else status, f"{failed}: {reason} ({code})", needed)
 
-    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[Entry]:
-        def page(token: str | None) -> tuple[list[Entry], str | None]:
-            listing = self.container.walk_blobs if shallow else self.container.list_blobs
-            pages = listing(prefix or None, ["metadata"], results_per_page=PAGE_SIZE).by_page(token)
-            return list(map(_entry, next(pages))), pages.continuation_token
-
-        token = None
-        while True:
-            found, token = self.request("list", f"/{prefix}", partial(page, token))
-            yield from found
-            if not token:
-                return
+    def page(self, prefix: str, shallow: bool, token: str | None) -> tuple[list[Entry], str | None]:
+        listing = self.container.walk_blobs if shallow else self.container.list_blobs
+        pages = listing(prefix or None, ["metadata"], results_per_page=PAGE_SIZE).by_page(token)
+        return list(map(_entry, next(pages))), pages.continuation_token
 
     def _properties(self, path: str) -> Any:
         return self.request("read", path, self._blob(path).get_blob_properties)

@@ -1,8 +1,9 @@
 """What Google's and Azure's stores have in common."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from mapreduce.errors import JobError
@@ -41,6 +42,10 @@ class CloudStore(ObjectStore):
         """Our error for one of the library's, or else `error` itself."""
 
     @abstractmethod
+    def page(self, prefix: str, shallow: bool, token: str | None) -> tuple[list[Entry], str | None]:
+        """Some of `objects`, and the token for the next page."""
+
+    @abstractmethod
     def describe(self, path: str) -> Stored | None: ...
 
     @abstractmethod
@@ -63,6 +68,14 @@ class CloudStore(ObjectStore):
 
     def request(self, verb: str, path: str, action: Callable[[], Result]) -> Result:
         return retrying(lambda: self.once(verb, path, action))
+
+    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[Entry]:
+        token, page = None, partial(self.page, prefix, shallow)
+        while True:
+            found, token = self.request("list", f"/{prefix}", partial(page, token))
+            yield from found
+            if not token:
+                return
 
     def stat(self, path: str) -> Entry | None:
         if not key_of(path) or path.endswith("/"):

@@ -1,7 +1,7 @@
 """Google Cloud Storage. An object's version is its generation."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 from posixpath import basename
@@ -89,20 +89,12 @@ class GcsStore(CloudStore):
             return InfrastructureError(f"{failed}: cannot get credentials: {error}")
         return PassingError(f"{failed}: {error}") if isinstance(error, _DROPPED) else error
 
-    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[Entry]:
-        def page(token: str | None) -> tuple[list[Entry], str | None]:
-            options = {"delimiter": "/" if shallow else None, "page_size": PAGE_SIZE, **_ONCE}
-            bucket = self._blob("any").bucket
-            listing = bucket.list_blobs(prefix=prefix, page_token=token, **options)
-            found = [Entry(b.name, b.size or 0, str(b.generation)) for b in next(listing.pages)]
-            return found + [Entry(key, 0, "") for key in listing.prefixes], listing.next_page_token
-
-        token = None
-        while True:
-            found, token = self.request("list", f"/{prefix}", partial(page, token))
-            yield from found
-            if not token:
-                return
+    def page(self, prefix: str, shallow: bool, token: str | None) -> tuple[list[Entry], str | None]:
+        options = {"delimiter": "/" if shallow else None, "page_size": PAGE_SIZE, **_ONCE}
+        bucket = self._blob("any").bucket
+        listing = bucket.list_blobs(prefix=prefix, page_token=token, **options)
+        found = [Entry(b.name, b.size or 0, str(b.generation)) for b in next(listing.pages)]
+        return found + [Entry(key, 0, "") for key in listing.prefixes], listing.next_page_token
 
     def describe(self, path: str) -> Stored | None:
         blob = self._blob(path)

@@ -23,9 +23,9 @@ from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.group_blocks import group_blocks
 from mapreduce.runner.record_blocks import BatchRows, Records
+from mapreduce.runner.sinks import capture_for_shuffle
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
-from mapreduce.shuffle.value_codec import decode_value, encode_value
 from mapreduce.spec import Reducer
 from mapreduce.task_context import Progress
 from mapreduce.usercode.event_loop import closer_of, is_async, make_instance
@@ -150,12 +150,11 @@ def _policy(function: Any, calling: Reducer) -> CallPolicy:
 def _call_in_order(
     function: Any, policy: CallPolicy, blocks: Iterable[CallBlock]
 ) -> Iterator[Pair]:
-    def capture(value: Any) -> Any:
-        return decode_value(encode_value(value))
-
     with (
         tempfile.TemporaryDirectory() as folder,
-        OrderedCalls(function, policy, capture, _TestsErrors(), Path(folder)) as ordered,
+        OrderedCalls(
+            function, policy, capture_for_shuffle, _TestsErrors(), Path(folder)
+        ) as ordered,
     ):
         for _, outcome in ordered.outcomes(calls_of(blocks)):
             if outcome.error:

@@ -19,7 +19,7 @@ from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.map_calls import identity
 from mapreduce.runner.record_blocks import BatchRows, Records
 from mapreduce.runner.sample_reader import FEWEST_PER_PARTITION, SamplePoint, SampleReader
-from mapreduce.runner.sinks import PlainSink, add_output, add_pairs, capture_for_shuffle
+from mapreduce.runner.sinks import PlainSink, add_output, add_pairs
 from mapreduce.runner.slices.opening import StatelessFunction, split_identity
 from mapreduce.runner.slices.sampled_calls import LARGEST_SAMPLED_BATCH
 from mapreduce.runner.yielded_batches import batch_columns
@@ -33,7 +33,10 @@ _Drawn = tuple[Sequence[CallBlock], Piece, float]
 
 
 class KeySample(PlainSink):
-    """A sink that keeps a bounded sample of keys, each weighted by the input it stands for."""
+    """A sink that keeps a bounded sample of keys, each weighted by the input it stands for.
+
+    It captures values too, since a map task may replay the call.
+    """
 
     pairs = 0
 
@@ -46,10 +49,6 @@ class KeySample(PlainSink):
         self._size = 2 * records
         self._keys: list[Any] = []
         self._weights: list[float] = []
-
-    def capture(self, value: Any) -> Any:
-        """Only keys matter here, but a map task may replay the call."""
-        return capture_for_shuffle(value)
 
     def add_batch(self, batch: Any) -> None:
         from mapreduce.arrow.to_python import to_python

@@ -30,9 +30,9 @@ class PlainSink(ABC):
     def pairs(self) -> int:
         """How many it has taken."""
 
-    @abstractmethod
     def capture(self, value: Any) -> Any:
         """Check a value, and copy it as taking it now would."""
+        return capture_for_shuffle(value)
 
     @abstractmethod
     def take(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
@@ -95,9 +95,6 @@ class ShuffleSink(PlainSink):
     @property
     def key_types(self) -> set[str]:
         return self._writer.key_types
-
-    def capture(self, value: Any) -> Any:
-        return capture_for_shuffle(value)
 
     def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
         self._writer.map_block(mapper, keys, values)

@@ -55,12 +55,6 @@ class _RunInput(CallBlock):
     def place(self, call: Call) -> str:
         return f"in the {self._role}" + (f", on {self.path}" if self.path else "")
 
-    def origin(self) -> Any:
-        raise NotImplementedError
-
-    def skip(self, index: int, fault: object) -> None:
-        raise NotImplementedError
-
 
 class DividedCommand:
     def __init__(self, stateless: StatelessFunction, commands: Commands) -> None:

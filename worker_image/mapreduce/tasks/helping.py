@@ -82,12 +82,6 @@ class _LentBlock(CallBlock):
     def place(self, call: Call) -> str:
         return PLACE
 
-    def origin(self) -> Any:
-        raise NotImplementedError
-
-    def skip(self, index: int, fault: object) -> None:
-        raise NotImplementedError
-
 
 @dataclasses.dataclass
 class _HeldSlice:

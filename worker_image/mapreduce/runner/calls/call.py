@@ -36,11 +36,12 @@ class CallBlock(ABC):
     def place(self, call: "Call") -> str:
         """Such as "in the mapper, at in/a.csv, offset 20: ..."."""
 
-    @abstractmethod
-    def origin(self) -> PairOrigin: ...
+    def origin(self) -> PairOrigin:
+        """This and `skip` are only for blocks whose outcomes go to `Replay`."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def skip(self, index: int, fault: Fault) -> None: ...
+    def skip(self, index: int, fault: Fault) -> None:
+        raise NotImplementedError
 
     def weight_of(self, call: "Call") -> int:
         """How much the function is given to read, whether or not it is all in memory."""

@@ -21,7 +21,7 @@ _CALL_BYTES = 512
 _LONGEST_WAIT = 0.05
 
 
-class OrderedCalls:
+class OrderedCalls(ExitStack):
     """Use it in a `with` block, whose end stops whatever is still in flight."""
 
     def __init__(
@@ -33,6 +33,7 @@ class OrderedCalls:
         folder: Path,
         crashes: Crashes | None = None,
     ) -> None:
+        super().__init__()
         self.policy = policy
         self.fraction = 0.0
         """The sum of the finished calls' shares."""
@@ -41,20 +42,16 @@ class OrderedCalls:
         self._caller = Caller(function, policy, self._holding, explainer, self.crashes)
         self._out_of_order: list[Pending] | None = None
         self._pool: Pool | None = None
-        self._opened = ExitStack()
         self._unfinished = self._weight = 0
         self._error: BaseException | None = None
 
     def __enter__(self) -> Self:
         if not self.policy.is_inline:
             kind = TaskPool if self.policy.is_async else ThreadPool
-            self._opened.enter_context(following_calls())
+            self.enter_context(following_calls())
             self._pool = kind(self._caller, self.policy.concurrency)
-            self._opened.callback(self._pool.stop)
+            self.callback(self._pool.stop)
         return self
-
-    def __exit__(self, *_: object) -> None:
-        self._opened.close()
 
     @property
     def steps(self) -> int:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
+from mapreduce.protocol.waiting import wait_at_most
 from mapreduce_operator.kube.apiserver.client import ApiError
 
 log = logging.getLogger(__name__)
@@ -48,9 +49,5 @@ async def until_one_ends(*tasks: asyncio.Task[Any]) -> None:
 
 async def wait_and_clear(event: asyncio.Event, timeout: float | None) -> None:
     """Wait until the event is set or the time is up, and clear it."""
-    try:
-        async with asyncio.timeout(timeout):
-            await event.wait()
-    except TimeoutError:
-        pass
+    await wait_at_most(event, timeout)
     event.clear()

@@ -1,7 +1,6 @@
 """Drives one master: gives it the time, delivers its orders, and alone writes its status."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -9,6 +8,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from mapreduce.protocol.control import EXIT_SECONDS, STOP_SECONDS, Hello, Orders, Report
+from mapreduce.protocol.waiting import wait_at_most
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec
 from mapreduce.spec.base import to_seconds
@@ -209,9 +209,8 @@ class JobDriver:
         while not master.finished:
             if not master.must_store and not master.job.output_owner:
                 self._decided.clear()
-                with contextlib.suppress(TimeoutError):
-                    pause = max(SHORTEST_INTERVAL, paid_until - time.monotonic())
-                    await asyncio.wait_for(self._decided.wait(), pause)
+                pause = max(SHORTEST_INTERVAL, paid_until - time.monotonic())
+                await wait_at_most(self._decided, pause)
             try:
                 await self._ask_about_owner(master)
                 snapshot = master.snapshot(time.time())
@@ -240,8 +239,7 @@ class JobDriver:
             deadline, max(heard) + silence
         ):
             self._slots_ended.clear()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._slots_ended.wait(), TICK)
+            await wait_at_most(self._slots_ended, TICK)
 
     async def _ask_about_owner(self, master: Master) -> None:
         if master.job.output_owner:

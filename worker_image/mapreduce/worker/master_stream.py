@@ -10,6 +10,7 @@ import msgspec
 
 from mapreduce.protocol import channels
 from mapreduce.protocol.control import Hello, Orders, Report
+from mapreduce.protocol.waiting import wait_at_most
 from mapreduce.worker.agent import Agent
 from mapreduce.worker.departure import Departure
 from mapreduce.worker.identity import WorkerIdentity
@@ -116,9 +117,7 @@ class MasterStream:
                 await call.write(_encode(self._next_report()))
                 if not agent.unreported:
                     interval = min(1.0, agent.view.worker_timeout / 5) if agent.view else 0.2
-                    with contextlib.suppress(TimeoutError):
-                        async with asyncio.timeout(interval):
-                            await agent.should_report.wait()
+                    await wait_at_most(agent.should_report, interval)
 
     def _next_report(self) -> Report:
         agent = self._agent

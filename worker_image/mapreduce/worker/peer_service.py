@@ -1,7 +1,6 @@
 """What a worker serves to its job's other workers: map output, slices, and its node's input."""
 
 import asyncio
-import contextlib
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 
@@ -18,6 +17,7 @@ from mapreduce.protocol.intermediates import FetchRequest, Frame, LinkedSegment,
 from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import HelpReply, HelpRequest
+from mapreduce.protocol.waiting import wait_at_most
 from mapreduce.storage import Storage
 from mapreduce.worker.finished_attempts import FinishedAttempts
 from mapreduce.worker.frame_compression import compressed_if_it_shrinks
@@ -83,9 +83,7 @@ class PeerService:
                 if request.may_compress:
                     frame = await compressed_if_it_shrinks(frame)
                 await context.write(_encode(frame))
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(KEEPALIVE):
-                    await more_served.wait()
+            await wait_at_most(more_served, KEEPALIVE)
 
     def _frames(
         self, request: FetchRequest, cursor: int, sent: set[KnownColumn]

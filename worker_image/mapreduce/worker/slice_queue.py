@@ -4,13 +4,13 @@ The agent holds them, so that helpers have work while the attempt's own process 
 """
 
 import asyncio
-import contextlib
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from mapreduce.protocol.slices import BorrowReply, HelpReply, HelpRequest, Offer, OfferReply, Slice
+from mapreduce.protocol.waiting import wait_at_most
 
 LONGEST_WAIT = 0.05
 
@@ -100,6 +100,4 @@ class SliceQueue:
 
 async def _briefly(event: asyncio.Event) -> None:
     event.clear()
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(LONGEST_WAIT):
-            await event.wait()
+    await wait_at_most(event, LONGEST_WAIT)

@@ -71,6 +71,12 @@ class TaskContext:
     warnings: set[str] = field(default_factory=set)
     """What the job's status should say even though the task succeeds."""
 
+    @classmethod
+    def alone(cls, settings: WorkerSettings, node: str, spec: JobSpec, name: str) -> "TaskContext":
+        """With no plans and no other workers. `name` is its folder's on the scratch volume."""
+        folder = Path(settings.scratch, name)
+        return cls(settings, node, spec, None, None, NoRemoteFiles(), Progress(), folder)
+
     @property
     def plan(self) -> StagePlan:
         """For code that runs only once the stage is planned."""

@@ -1,10 +1,6 @@
 """Says what a run would take from the cache, and why it would run the rest. It writes nothing."""
 
-import os
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
-from unittest import mock
 
 from mapreduce.output.seal import as_input
 from mapreduce.planning.plan_job import make_plan
@@ -12,14 +8,13 @@ from mapreduce.planning.plan_stage import StagePlanner
 from mapreduce.planning.plan_with_cache import Forecast, forecast
 from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.plan import InputFile
-from mapreduce.protocol.settings import WorkerSettings
-from mapreduce.protocol.work import Counts, JobIdentity, PlanJob, PlanStage
+from mapreduce.protocol.work import Counts, PlanJob, PlanStage
 from mapreduce.storage import Storage
-from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.task_context import TaskContext
 from mapreduce_operator.api.manifest import Manifest
-from mapreduce_operator.client.debugging import tasks_in_this_process
-from mapreduce_operator.client.run_locally import RunSettings, local_request
+from mapreduce_operator.client.run_locally import RunSettings
 from mapreduce_operator.client.units import counted, duration
+from mapreduce_operator.client.validate import planning_here
 from mapreduce_operator.local.request import NODE
 from mapreduce_operator.master.counters import Totals
 from mapreduce_operator.master.job_progress import JobProgress
@@ -29,17 +24,8 @@ _StepOutput = tuple[list[InputFile], list[KnownColumn]]
 
 def foresee(manifest: Manifest, settings: RunSettings) -> list[str]:
     """A line for each step, and for each round that is foreseen."""
-    with (
-        local_request(manifest, settings) as request,
-        tempfile.TemporaryDirectory(prefix="mapreduce-dry-run-") as scratch,
-        mock.patch.dict(os.environ, request.environment),
-        tasks_in_this_process(),
-    ):
-        spec, job = request.job.spec, JobIdentity("", request.job.metadata.name, scratch)
-        worker = WorkerSettings(job, "", "", scratch, request.mounts)
-        context = TaskContext(
-            worker, NODE, spec, None, None, NoRemoteFiles(), Progress(), Path(scratch, "attempt")
-        )
+    with planning_here(manifest, settings) as (request, context):
+        spec = context.spec
         storage = Storage(request.mounts, NODE, stamps=bool(spec.cache))
         context.job_plan = make_plan(PlanJob(request.topology, [NODE]), context, storage)
         if not spec.cache:

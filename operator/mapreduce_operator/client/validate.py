@@ -3,7 +3,8 @@
 import importlib.util
 import os
 import tempfile
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import contextmanager
 from unittest import mock
 
 from mapreduce.errors import JobError
@@ -15,7 +16,7 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import JobIdentity, PlanJob, Topology
 from mapreduce.storage import Storage
-from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.task_context import TaskContext
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.client.debugging import tasks_in_this_process
@@ -24,24 +25,36 @@ from mapreduce_operator.client.terminal import say
 from mapreduce_operator.local.request import NODE, LocalRequest
 
 
-def validate_job(manifest: Manifest, settings: RunSettings) -> str | None:
-    """Raises `ManifestError`, or returns why the code could not be checked in full."""
-    spec = manifest.job.spec
+@contextmanager
+def planning_here(
+    manifest: Manifest, settings: RunSettings
+) -> Iterator[tuple[LocalRequest, TaskContext]]:
+    """A task in this process, with a scratch folder that lasts as long as the block."""
     with (
         local_request(manifest, settings) as request,
-        tempfile.TemporaryDirectory(prefix="mapreduce-validate-") as scratch,
+        tempfile.TemporaryDirectory(prefix="mapreduce-plan-") as scratch,
         mock.patch.dict(os.environ, request.environment),
         tasks_in_this_process(),
     ):
+        job = JobIdentity("", request.job.metadata.name, scratch)
+        worker = WorkerSettings(job, "", "", scratch, request.mounts)
+        spec = request.job.spec.model_copy(deep=True)
+        yield request, TaskContext.alone(worker, NODE, spec, "attempt")
+
+
+def validate_job(manifest: Manifest, settings: RunSettings) -> str | None:
+    """Raises `ManifestError`, or returns why the code could not be checked in full."""
+    spec = manifest.job.spec
+    with planning_here(manifest, settings) as (request, context):
         try:
             choose_format(spec.output, str(spec.locate(spec.output.path)))
-            return _check_code(request, scratch)
+            return _check_code(request, context)
         except JobError as error:
             raise ManifestError(str(error)) from None
 
 
-def _check_code(request: LocalRequest, scratch: str) -> str | None:
-    spec, code = request.job.spec.model_copy(deep=True), request.job.spec.code
+def _check_code(request: LocalRequest, context: TaskContext) -> str | None:
+    spec, code = context.spec, request.job.spec.code
     if code is None or spec.code is None:
         return None
     if code.config_map and not request.mounts.code:
@@ -49,10 +62,6 @@ def _check_code(request: LocalRequest, scratch: str) -> str | None:
     if code.module and not importlib.util.find_spec(code.module.partition(".")[0]):
         return f"the module {code.module} is not installed here"
     spec.code.requirements = None
-    settings = WorkerSettings(JobIdentity("", "validate", scratch), "", "", scratch, request.mounts)
-    context = TaskContext(
-        settings, NODE, spec, None, None, NoRemoteFiles(), Progress(), Path(scratch, "attempt")
-    )
     files = _local_side_files(context)
     try:
         fixed = fix_code(context)

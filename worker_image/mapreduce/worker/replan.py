@@ -16,7 +16,7 @@ from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import PlanJob
 from mapreduce.spec import JobSpec
 from mapreduce.storage import Storage
-from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.task_context import TaskContext
 from mapreduce.usercode.fingerprint import difference, with_fingerprints
 from mapreduce.worker.run_task import failure_from
 
@@ -41,8 +41,7 @@ def _answer(question: ReplanRequest) -> ReplanReply:
     if spec.code and earlier_spec.code and spec.code.requirements == earlier_spec.code.requirements:
         # A release that has come out since must not cost the job its work.
         spec.code.requirements = earlier.code.requirements
-    folder = Path(settings.scratch, "replan")
-    context = TaskContext(settings, node, spec, None, None, NoRemoteFiles(), Progress(), folder)
+    context = TaskContext.alone(settings, node, spec, "replan")
     storage = Storage(settings.mounts, node, stamps=bool(spec.cache))
     plan = make_plan(question.work, context, storage)
     pairs = zip(_fingerprints_of(earlier_spec, earlier), plan.fingerprints, strict=True)

@@ -18,7 +18,7 @@ from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Abandon
 from mapreduce.spec import JobSpec
 from mapreduce.storage import Storage
-from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.task_context import TaskContext
 from mapreduce.worker.agent import Agent
 from mapreduce.worker.departure import Departure
 from mapreduce.worker.identity import WorkerIdentity
@@ -93,17 +93,9 @@ def _exit(status: int) -> None:
 
 def abandon_output() -> int:
     """Remove the temporary files of a job that was deleted before it ended."""
-    settings = _settings()
-    context = TaskContext(
-        settings=settings,
-        node=os.environ.get(variables.NODE_VARIABLE, ""),
-        spec=JobSpec.model_validate_json(os.environ["MAPREDUCE_SPEC"]),
-        job_plan=None,
-        stage_plan=None,
-        remote=NoRemoteFiles(),
-        progress=Progress(),
-        attempt_folder=Path(settings.scratch, "abandon"),
-    )
+    settings, node = _settings(), os.environ.get(variables.NODE_VARIABLE, "")
+    spec = JobSpec.model_validate_json(os.environ["MAPREDUCE_SPEC"])
+    context = TaskContext.alone(settings, node, spec, "abandon")
     output = output_folder(context, Storage(settings.mounts, context.node))
     if (owner := output.owner()) is None or owner[0].uid == output.uid:
         drop_slices(output)

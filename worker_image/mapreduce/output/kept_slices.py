@@ -13,7 +13,7 @@ from pathlib import Path
 
 import msgspec
 
-from mapreduce.output.kept_work import read_kept, write_kept
+from mapreduce.output.kept_work import pack_kept, unpack_kept
 from mapreduce.output.opening import output_folder
 from mapreduce.output.output_folder import SLICES, OutputFolder
 from mapreduce.output.stage_files import FAILURES
@@ -40,13 +40,13 @@ class SliceFolder:
         return self._store.names(self._folder)
 
     def read(self, name: str) -> Outcomes:
-        return read_kept(self._store, f"{self._folder}/{name}", Outcomes) or {}
+        return unpack_kept(self._store.get(f"{self._folder}/{name}") or b"", Outcomes) or {}
 
     def write(self, name: str, outcomes: Outcomes) -> None:
         output, store, slices = self._output, self._store, f"{self._output.temporary}/{SLICES}"
         store.make_folder(slices)
         store.make_folder(self._folder)
-        write_kept(store, f"{self._folder}/{name}", outcomes)
+        store.put(f"{self._folder}/{name}", pack_kept(outcomes))
         if output.commit_right() is None and store.stat(f"{output.path}/{SUCCESS}"):
             # A commit's clean-up may have passed, and will not come back for this.
             store.remove(self._folder, [name])

@@ -8,20 +8,10 @@ from typing import TypeVar
 import msgspec
 import xxhash
 
-from mapreduce.storage.store import Store
-
 _START = b"MRKW\x01"
 _HEADER_BYTES = len(_START) + 8
 
 Body = TypeVar("Body")
-
-
-def write_kept(store: Store, path: str, body: object) -> None:
-    store.put(path, pack_kept(body))
-
-
-def read_kept(store: Store, path: str, kind: type[Body]) -> Body | None:
-    return unpack_kept(store.get(path) or b"", kind)
 
 
 def pack_kept(body: object) -> bytes:

@@ -12,7 +12,7 @@ import threading
 import time
 from functools import lru_cache
 from pathlib import Path
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from msgspec import Struct
 
@@ -136,7 +136,7 @@ def run_slot(
         assert isinstance(run, Run | RunHelper)
         memory.begin((run.assignment.attempt if isinstance(run, Run) else run.attempt).stage)
         try:
-            plans = _job_plan(run.job_plan), _stage_plan(run.stage_plan)
+            plans = _plan(run.job_plan, JobPlan), _plan(run.stage_plan, StagePlan)
             context = TaskContext(
                 settings, node, _spec(run.spec), *plans, agent, progress, Path(run.folder)
             )
@@ -205,11 +205,6 @@ def _spec(path: str) -> JobSpec:
     return JobSpec.model_validate_json(Path(path).read_bytes())
 
 
-@lru_cache(maxsize=1)
-def _job_plan(path: str) -> JobPlan | None:
-    return unpack(Path(path).read_bytes(), JobPlan) if path else None
-
-
-@lru_cache(maxsize=1)
-def _stage_plan(path: str) -> StagePlan | None:
-    return unpack(Path(path).read_bytes(), StagePlan) if path else None
+@lru_cache(maxsize=2)
+def _plan(path: str, kind: type[Struct]) -> Any:
+    return unpack(Path(path).read_bytes(), kind) if path else None

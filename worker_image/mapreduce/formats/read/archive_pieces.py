@@ -116,7 +116,7 @@ _left: dict[int, _Pass] = {}
 
 
 class PieceContent(io.RawIOBase):
-    """As `Members`, but it can seek."""
+    """As `ArchiveMembers`, but it can seek."""
 
     def __init__(
         self, file: BinaryIO, compression: str, context: bytes, tick: Callable[[], None]

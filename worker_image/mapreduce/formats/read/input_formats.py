@@ -1,8 +1,8 @@
 """The way in to every input format.
 
-A format is a module with `blocks(piece)`. It may add `batches(piece)`, to go straight to Arrow, and
-`boundaries(piece)`, if a reader cannot find where records start from the middle of a file.
-With `boundaries_near(piece, cuts)` in its place, it may leave out those that no cut needs.
+A format is a module `NAME_input` with `blocks(piece)`. It may add `batches(piece)`, to go straight
+to Arrow, and `boundaries(piece)`, if a reader cannot find where records start from the middle of a
+file. With `boundaries_near(piece, cuts)` in its place, it may leave out those that no cut needs.
 """
 
 import io
@@ -26,28 +26,13 @@ from mapreduce.protocol.plan import Piece
 
 Reader = Callable[[BinaryIO], Any]
 
-_MODULES = {
-    "text": ".text_input",
-    "csv": ".csv.csv_input",
-    "jsonl": ".jsonl_input",
-    "json": ".json_input",
-    "parquet": ".parquet_input",
-    "arrow": ".arrow_input",
-    "warc": ".warc_input",
-    "tar": ".tar_input",
-    "zip": ".zip_input",
-    "delimited": ".delimited_input",
-    "fixed": ".fixed_input",
-    "file": ".file_input",
-    "reader": ".custom_input",
-    "pairs": ".pairs_input",
-}
+_OTHER_MODULES = {"csv": ".csv.csv_input", "reader": ".custom_input"}
 
 
 @cache
 def _imported(name: str) -> ModuleType:
     """On demand, so that a job pays only for the formats it reads."""
-    return import_module(_MODULES[name], __package__)
+    return import_module(_OTHER_MODULES.get(name, f".{name}_input"), __package__)
 
 
 def _module(format: FileFormat) -> ModuleType:

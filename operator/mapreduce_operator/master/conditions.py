@@ -84,8 +84,11 @@ def conditions_of(
     return list(by_type.values())
 
 
-def _true(kind: str, reason: str, message: str, since: datetime) -> Condition:
-    text = shorten(message, 2000)
+def holding(kind: str, reason: str, text: str, since: datetime) -> Condition:
     return Condition(
         type=kind, status="True", reason=reason, message=text, last_transition_time=since
     )
+
+
+def _true(kind: str, reason: str, message: str, since: datetime) -> Condition:
+    return holding(kind, reason, shorten(message, 2000), since)

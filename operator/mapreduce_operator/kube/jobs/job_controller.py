@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
-from mapreduce_operator.api.status import Condition, JobStatus
+from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.kube import metrics
 from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.events import EventRecorder
@@ -19,6 +19,7 @@ from mapreduce_operator.kube.jobs.cluster_platform import ClusterPlatform
 from mapreduce_operator.kube.jobs.status_writer import StatusWriter, has_ended, master_of, phase_of
 from mapreduce_operator.kube.podspec.worker_pod import identity_of
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
+from mapreduce_operator.master.conditions import holding
 from mapreduce_operator.master.platform_messages import Announcement
 from mapreduce_operator.service.driver import needs_master
 from mapreduce_operator.service.grpc_server import MasterServer
@@ -131,15 +132,7 @@ class JobController:
         now, message = datetime.now(UTC).replace(microsecond=0), message[:8000]
         status = JobStatus.model_validate(job.get("status", {}))
         status.phase, status.message, status.completion_time = "Failed", message, now
-        status.conditions = [
-            Condition(
-                type="Failed",
-                status="True",
-                reason=reason,
-                message=message,
-                last_transition_time=now,
-            )
-        ]
+        status.conditions = [holding("Failed", reason, message, now)]
         await StatusWriter(self._cluster, job).store(status)
         EventRecorder(self._cluster.client, job).record(Announcement(reason, message, warning=True))
         _count_ending(status)

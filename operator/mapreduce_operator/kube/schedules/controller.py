@@ -9,7 +9,6 @@ from pydantic import ValidationError
 
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob, describe
 from mapreduce_operator.api.schedule import ScheduleSpec, ScheduleStatus
-from mapreduce_operator.api.status import Condition
 from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.events import EventRecorder
 from mapreduce_operator.kube.apiserver.objects import JOBS, SCHEDULES, Json, owner_uid
@@ -17,6 +16,7 @@ from mapreduce_operator.kube.background import spawn, wait_and_clear
 from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.jobs.status_writer import has_ended, phase_of
 from mapreduce_operator.kube.schedules import due_times
+from mapreduce_operator.master.conditions import holding
 from mapreduce_operator.master.platform_messages import Announcement, Obstacle
 
 log = logging.getLogger(__name__)
@@ -159,15 +159,8 @@ class _ScheduleController:
             status.conditions = []
             return
         since = status.conditions[0].last_transition_time if status.conditions else now
-        status.conditions = [
-            Condition(
-                type="Stuck",
-                status="True",
-                reason=obstacle.reason,
-                message=obstacle.message,
-                last_transition_time=since.replace(microsecond=0),
-            )
-        ]
+        since = since.replace(microsecond=0)
+        status.conditions = [holding("Stuck", obstacle.reason, obstacle.message, since)]
         self._record_once(Announcement(obstacle.reason, obstacle.message, warning=True))
 
     def _record_once(self, announcement: Announcement) -> None:

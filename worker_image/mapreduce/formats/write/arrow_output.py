@@ -40,12 +40,7 @@ class ArrowFormat(ParquetFormat):
                 schema=stored, write_table=lambda group, **_: writer.write_table(group)
             )
             groups = RowGroups(target, columns)
-
-            def add(batch: Any) -> None:
-                for rows in groups.slices(batch):
-                    groups.add(conform(rows, columns))
-
-            yield add
+            yield lambda batch: groups.add(batch, lambda rows: conform(rows, columns))
             groups.flush()
 
     def read_back(self, file: io.BufferedReader) -> Iterator[Any]:

@@ -125,12 +125,9 @@ class ParquetFormat(OutputFormat):
             raise JobError(f"Parquet cannot hold the output's columns: {error}") from None
         with writer:
             groups = RowGroups(writer, named.kept)
-
-            def add(batch: Any) -> None:
-                for rows in groups.slices(batch):
-                    groups.add(named.take_from(conform(rows, columns)))
-
-            yield add
+            yield lambda batch: groups.add(
+                batch, lambda rows: named.take_from(conform(rows, columns))
+            )
             groups.flush()
             if footer := named.footer():
                 writer.add_key_value_metadata(footer)

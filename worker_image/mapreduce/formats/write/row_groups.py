@@ -4,7 +4,7 @@ Each row has a weight of its own, and a group ends with the row that fills it. S
 in bytes, and depend on the rows alone, not on the batches in which they came.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -84,12 +84,13 @@ class RowGroups:
         self._latest: list[Any] = []
         self._bytes = 0
 
-    def slices(self, batch: Any) -> Iterator[Any]:
-        """Pieces that are still small once they have been given the columns that they lack."""
+    def add(self, batch: Any, fitted: Callable[[Any], Any]) -> None:
+        """In pieces that are still small once `fitted` has given them the columns they lack."""
         rows = _GROUP_BYTES // self._least + 1
-        return (batch.slice(start, rows) for start in range(0, batch.num_rows, rows))
+        for start in range(0, batch.num_rows, rows):
+            self._add(fitted(batch.slice(start, rows)))
 
-    def add(self, batch: Any) -> None:
+    def _add(self, batch: Any) -> None:
         extra = np.zeros(batch.num_rows, np.int64) + sum(map(_extra_weights, batch.columns))
         totals = np.cumsum(self._least + np.where(extra > _LARGE_ROW_BYTES, 4 * extra, extra))
         start = taken = 0

@@ -3,13 +3,12 @@
 import difflib
 import inspect
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
 from mapreduce.errors import JobError, UserCodeError
 from mapreduce.protocol.plan import InputFile, JobCode
-from mapreduce.spec import JobSpec, Mapper, Step
+from mapreduce.spec import JobSpec, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode import requirements
 from mapreduce.usercode.event_loop import is_async
@@ -79,8 +78,9 @@ def resolve_steps(
     except UserCodeError as error:
         raise JobError(str(error)) from None
     steps = spec.steps or [_default_step(spec, module)]
-    for field, role, name in _calls(spec, steps):
-        _check_function(module, field, role, name)
+    for field, role, name in spec.model_copy(update={"steps": steps}).named_functions():
+        is_default = not spec.steps and field.startswith("steps[")
+        _check_function(module, "code" if is_default else field, role, name)
     if module and not spec.steps:
         _refuse_misnamed_functions(spec, code, module)
     return [
@@ -93,7 +93,7 @@ def resolve_steps(
 
 def _refuse_misnamed_functions(spec: JobSpec, code: JobCode, module: ModuleType) -> None:
     """The default step does without a function that it cannot find, so a typo would go unseen."""
-    taken = {*_STEP_ROLES, *(name.partition(".")[0] for _, name in spec.named_functions())}
+    taken = {*_STEP_ROLES, *(name.partition(".")[0] for *_, name in spec.named_functions())}
     suspects = [
         (role, name, getattr(value, "__module__", None))
         for role in _STEP_ROLES
@@ -134,29 +134,6 @@ def _default_step(spec: JobSpec, module: ModuleType | None) -> Step:
             f"define one, or name your functions in steps{_defined(module, 'mapper')}"
         )
     return Step.model_validate({role: {"function": role} for role in roles})
-
-
-def _calls(spec: JobSpec, steps: list[Step]) -> Iterator[tuple[str, str, str]]:
-    """Each field that names a function, the function's role, and the name."""
-
-    def role_of(chosen: object, role: str) -> str:
-        return "batch mapper" if isinstance(chosen, Mapper) and chosen.batch_size else role
-
-    for index, step in enumerate(steps):
-        for role in _STEP_ROLES:
-            if (chosen := getattr(step, role)) and chosen.function:
-                field = f"steps[{index}].{role}.function" if spec.steps else "code"
-                yield field, role_of(chosen, role), chosen.function
-    for field, _, source in spec.all_inputs():
-        if source.mapper and source.mapper.function:
-            role = role_of(source.mapper, "mapper")
-            yield f"{field}.mapper.function", role, source.mapper.function
-        if source.reader:
-            yield f"{field}.reader", "reader", source.reader
-    if spec.output.writer:
-        yield "output.writer", "writer", spec.output.writer
-    if spec.output.folder:
-        yield "output.folder.function", "folder function", spec.output.folder.function
 
 
 def _check_function(module: ModuleType | None, field: str, role: str, name: str) -> None:

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from mapreduce.spec.base import Model, PathText, rules
 from mapreduce.spec.cache import Cache
 from mapreduce.spec.data import Input, Output
-from mapreduce.spec.functions import Code
+from mapreduce.spec.functions import Code, Mapper
 from mapreduce.spec.paths import INPUT_SCHEMES, Location, expand_params
 from mapreduce.spec.s3 import S3
 from mapreduce.spec.steps import MAX_PARTITIONS, Step, check_loops, step_names
@@ -174,22 +174,26 @@ class JobSpec(Model):
             return self
         if self.steps is None:
             raise ValueError("set code, or list steps that need none")
-        for field, name in self.named_functions():
+        for field, _, name in self.named_functions():
             raise ValueError(f"{field} names {name}, but the job has no code")
         return self
 
-    def named_functions(self) -> Iterator[tuple[str, str]]:
-        """Every field that names something in the job's code, and that name."""
+    def named_functions(self) -> Iterator[tuple[str, str, str]]:
+        """Every field that names something in the job's code, the function's role, and its name."""
         for index, step in enumerate(self.steps or []):
             for role in ("mapper", "combiner", "reducer", "partitioner"):
                 if (chosen := getattr(step, role)) and chosen.function:
-                    yield f"steps[{index}].{role}.function", chosen.function
+                    yield f"steps[{index}].{role}.function", _role(chosen, role), chosen.function
         for field, _, source in self.all_inputs():
-            if source.mapper and source.mapper.function:
-                yield f"{field}.mapper.function", source.mapper.function
+            if (mapper := source.mapper) and mapper.function:
+                yield f"{field}.mapper.function", _role(mapper, "mapper"), mapper.function
             if source.reader:
-                yield f"{field}.reader", source.reader
+                yield f"{field}.reader", "reader", source.reader
         if self.output.writer:
-            yield "output.writer", self.output.writer
+            yield "output.writer", "writer", self.output.writer
         if self.output.folder:
-            yield "output.folder.function", self.output.folder.function
+            yield "output.folder.function", "folder function", self.output.folder.function
+
+
+def _role(chosen: object, role: str) -> str:
+    return "batch mapper" if isinstance(chosen, Mapper) and chosen.batch_size else role

@@ -1,9 +1,11 @@
 import pytest
 
 from mapreduce.protocol.bundles import HandOver
-from mapreduce.protocol.control import Hello, Report, Running
-from mapreduce.protocol.work import AttemptId, TaskKind
+from mapreduce.protocol.control import Finished, Hello, Report, Running
+from mapreduce.protocol.work import AttemptId, Success, TaskKind
 from mapreduce.worker.departure import should_give_back
+from mapreduce_operator.master.checkpoint import Checkpoint
+from mapreduce_operator.master.master import Master
 from tests.master.driven_master import DrivenMaster
 
 
@@ -137,3 +139,17 @@ def test_a_task_that_keeps_filling_its_pod_ends_the_job_though_the_kubelet_gives
 def test_a_task_goes_on_if_it_should_finish_in_time(state, is_given_back):
     running = Running(AttemptId(0, TaskKind.REDUCE, 0, 0), **state)
     assert should_give_back(running, seconds_left=45) == is_given_back
+
+
+def test_a_new_master_does_not_miss_a_worker_that_the_last_dismissed_between_steps():
+    driven = DrivenMaster([], 1, steps=[{}, {"workers": {"slots": 2}}])
+    driven.slow_kinds = {TaskKind.SEAL}
+    driven.join("a")
+    driven.finish("a")
+    (seal,) = driven.tasks["a"]
+    driven.master.report("a", Report(finished=[Finished(seal, Success())], open_slots=1), 1000)
+    stored = driven.master.snapshot(1000)
+    assert list(Checkpoint.unpack(stored.status.checkpoint).workers) == ["a"]
+    driven.master = Master(driven.spec, stored.status, stored.plans, 1000)
+    driven.observe(started=frozenset(), gone={"a": "exited with code 0"})
+    assert (driven.status.workers.lost, driven.status.failures) == (0, [])

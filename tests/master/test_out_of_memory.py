@@ -135,3 +135,17 @@ def test_a_step_shows_its_peak_beside_its_request_to_every_master():
     [step] = driven.status.steps
     assert (step.peak_memory_bytes, step.requested_memory_bytes) == (3 * GI, GI)
     assert step_rows(driven.status)[0].cells["Peak memory"] == "3.2 GB (1.1 GB requested)"
+
+
+def test_a_lost_map_task_gets_its_larger_worker_before_a_reduce_task_that_waits_for_it():
+    driven = job(partitions=1, maxMemory="4Gi")
+    kill_process(driven, kill_process(driven, "a"))
+    driven.join("b-large1")
+    driven.finish("b-large1")
+    kill_process(driven, kill_process(driven, "a", "reduce"), "reduce")
+    driven.wait(0.25)
+    kill_container(driven, "b-large1", "reduce")
+    assert sizes(driven) == [(2, 1)]
+    driven.join("c-large1")
+    driven.finish("c-large1")
+    assert sizes(driven) == [(4, 1)]

@@ -60,20 +60,27 @@ class WantedWorkers:
 
     @property
     def larger(self) -> tuple[LargerWorkers, ...]:
-        """One for each task that needs one, the largest first, and at most as many as ordinary."""
-        needed, stage = Counter[int](), self._tracker.stage
-        for table in self._tracker.tables.values():
-            if table.alone and not (stage and table is stage.maps and not stage.needs_maps):
-                needed.update(table.for_larger_workers)
+        """One for each task that needs one, and at most as many as ordinary.
+
+        Map tasks come first, since reduce tasks wait for them, and then the largest.
+        """
+        stage = self._tracker.stage
+        needed = [
+            need
+            for table in self._tracker.tables.values()
+            if table.alone and not (stage and table is stage.maps and not stage.needs_maps)
+            for need in sorted(table.for_larger_workers.items(), reverse=True)
+        ]
         if not needed:
             return ()
         (fewest, most), memory = self._bounds, self.memory
-        room, larger = most - fewest or most, []
-        for doublings in sorted(needed, reverse=True):
-            if count := min(room, needed[doublings]):
-                room -= count
-                larger.append(LargerWorkers(doublings, memory.after(doublings), memory.most, count))
-        return tuple(larger)
+        room, counts = most - fewest or most, Counter[int]()
+        for doublings, tasks in needed:
+            counts[doublings] += min(tasks, room - counts.total())
+        return tuple(
+            LargerWorkers(doublings, memory.after(doublings), memory.most, count)
+            for doublings, count in (+counts).items()
+        )
 
     @property
     def memory(self) -> MemoryRange:
@@ -165,6 +172,8 @@ class WantedWorkers:
 
     def _retire(self, worker: Worker) -> None:
         told = self._leaving.get(worker.name, False)
+        if not worker.address:  # It is from the checkpoint, and may have been dismissed since.
+            self._pool.ask_to_leave(worker)
         if worker.connection is not StreamState.READY:
             self._leaving[worker.name] = False
         elif not worker.open_slots:

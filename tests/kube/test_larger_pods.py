@@ -89,3 +89,12 @@ def test_pods_that_starved_nodes_neither_start_nor_remove_do_not_pile_up():
         pods += [pod(f"1-{number}", node=min(nodes.usable)) for number in new]
     assert (len(pods), len(tracker.live)) == (10, 4)
     assert moves[1] - moves[0] >= 2 * (moves[0] - 1)
+
+
+def test_workers_that_were_given_back_and_cannot_go_yet_leave_room_for_replacements():
+    tracker, pods = PodTracker({}), [pod(f"1-{number}", node="a") for number in range(8)]
+    tracker.asked_to_leave = {each.worker for each in pods}
+    tracker.update(pods, (), 0)
+    assert tracker.room(2, 0) >= tracker.missing({0: 2})[0] == 2
+    tracker.update([replace(each, has_notice=True) for each in pods], (), 1)
+    assert tracker.room(2, 0) == 0

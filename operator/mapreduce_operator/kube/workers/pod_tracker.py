@@ -91,8 +91,11 @@ class PodTracker:
                 self._patience = max(self._patience, doubled)
 
     def room(self, wanted: int, kind: WorkerKind) -> int:
-        """How many more pods may exist. Those on their way out count, so that none pile up."""
-        pods = self.live + self.leaving + self.unwanted
+        """How many more pods may exist. Those that are being deleted count, so none pile up.
+
+        One that was only asked to leave does not: it may be waiting for a new worker.
+        """
+        pods = self.live + [pod for pod in self.leaving if pod.has_notice] + self.unwanted
         return max(0, 2 * wanted + 2 - sum(kind_of(pod.worker) == kind for pod in pods))
 
     def forget_full_nodes(self) -> None:

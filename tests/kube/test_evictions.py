@@ -66,3 +66,26 @@ def test_a_worker_that_leaves_soon_after_its_start_has_not_failed_to_start():
     tracker.asked_to_leave = {"1-0"}
     tracker.update([worker_pod({"terminated": {"exitCode": 143}})], (), 0)
     assert not tracker.backoff.pending
+
+
+@pytest.mark.parametrize(
+    ("stated", "deleted_with", "node_is_ready", "may_hand_over", "expected"),
+    [
+        (60, None, True, True, 60),
+        (60, 60, True, True, None),
+        (60, None, True, False, 5),
+        (60, 60, True, False, 5),
+        (60, 5, True, False, None),
+        (60, 0, True, False, None),
+        (110, None, True, False, 110),
+        (60, 60, False, True, 0),
+    ],
+)
+def test_only_a_pod_that_may_hand_over_gets_the_whole_default_grace_period(
+    stated, deleted_with, node_is_ready, may_hand_over, expected
+):
+    metadata = {"uid": "0", "namespace": "team", "name": "pod"}
+    if deleted_with is not None:
+        metadata |= DELETED | {"deletionGracePeriodSeconds": deleted_with}
+    pod = WorkerPod.of({"metadata": metadata, "spec": {"terminationGracePeriodSeconds": stated}})
+    assert pod.grace_to_give(node_is_ready=node_is_ready, may_hand_over=may_hand_over) == expected

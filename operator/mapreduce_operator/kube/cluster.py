@@ -33,13 +33,12 @@ class Cluster:
         """When each node last reported on any worker."""
         self.nodes.listeners.append(self._forget_node)
 
-    async def remove_pod(self, pod: WorkerPod) -> None:
-        if pod.deleting and any(node.name == pod.node and node.ready for node in self.nodes.all()):
+    async def remove_pod(self, pod: WorkerPod, *, may_hand_over: bool = False) -> None:
+        is_ready = any(node.name == pod.node and node.ready for node in self.nodes.all())
+        grace = pod.grace_to_give(node_is_ready=is_ready, may_hand_over=may_hand_over)
+        if grace is None:
             return
-        # Only its kubelet can finish a graceful deletion. Names are never reused, so it is safe
-        # to free a lost node's pod, with its quota and its volumes, without waiting for that.
-        force = {"gracePeriodSeconds": 0} if pod.deleting else {}
-        left = await self.client.delete(PODS, pod.namespace, pod.name, **force)
+        left = await self.client.delete(PODS, pod.namespace, pod.name, gracePeriodSeconds=grace)
         if left and left["metadata"].get("deletionGracePeriodSeconds") and self.pods.get(pod.uid):
             self.pods.assume(left)
         else:

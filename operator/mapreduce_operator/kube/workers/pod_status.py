@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from mapreduce.protocol.settings import GRACE_SECONDS
 from mapreduce_operator.api.labels import QUEUE_LABEL, WORKER_CONTAINER, WORKER_LABEL
 from mapreduce_operator.kube.apiserver.objects import Json, epoch_seconds, owner_uid
 from mapreduce_operator.kube.locality.pod_placement import Placement
@@ -15,6 +16,7 @@ _STARTING_REASONS = ("ContainerCreating", "PodInitializing")
 # The kubelet goes back and forth between these, and the job's message should not.
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName")
 _LONGEST_ENDING = 2000
+_SHORT_GRACE_SECONDS = 5
 _OUT_OF_MEMORY = "ran out of memory (OOMKilled)"
 _LOW_MEMORY = "low on resource: memory"
 
@@ -34,6 +36,8 @@ class WorkerPod:
     deleting: bool = False
     has_notice: bool = False
     """It was deleted with a grace period, in which a running worker hands over its work."""
+    grace_seconds: int = 0
+    """What its deletion gave it, or would give it."""
     ending: str = ""
     """How it ended, if it has."""
     evicted: bool = False
@@ -89,6 +93,9 @@ class WorkerPod:
             running=running,
             deleting="deletionTimestamp" in metadata,
             has_notice=has_notice,
+            grace_seconds=metadata.get(
+                "deletionGracePeriodSeconds", body["spec"].get("terminationGracePeriodSeconds", 0)
+            ),
             ending=ending[:_LONGEST_ENDING],
             evicted=bool(ending) and lifetime is None and not overused,
             overused=overused,
@@ -99,6 +106,18 @@ class WorkerPod:
             unschedulable=scheduled.get("message", "") if tried else "",
             start_error=next(filter(None, map(_start_error, containers)), None),
         )
+
+    def grace_to_give(self, *, node_is_ready: bool, may_hand_over: bool) -> int | None:
+        """The grace period to delete it with. None if it only has to be waited for."""
+        # Only its kubelet can finish a graceful deletion. Names are never reused, so it is safe
+        # to free a lost node's pod, with its quota and its volumes, without waiting for that.
+        if self.deleting and not node_is_ready:
+            return 0
+        # The default is for a hand-over. A sidecar that ignores SIGTERM would use all of it, and
+        # so would a worker that has yet to load its libraries.
+        if self.grace_seconds == GRACE_SECONDS and not may_hand_over:
+            return _SHORT_GRACE_SECONDS
+        return None if self.deleting else self.grace_seconds
 
     @property
     def target_node(self) -> str:

@@ -112,7 +112,8 @@ class WorkerReconciler:
         # The first report may have changed the demand.
         nodes = self._report_pods()
         tracker = self._tracker
-        unwanted = tracker.unwanted + ([] if self.demand.count else tracker.live + tracker.leaving)
+        suspended = set() if self.demand.count else {*tracker.live, *tracker.leaving}
+        unwanted = [*tracker.unwanted, *suspended]
         if nodes is not None and self.demand.count:
             required = required_nodes(nodes, self._count)
             surplus = tracker.surplus(self._counts, nodes, required)
@@ -121,7 +122,11 @@ class WorkerReconciler:
             unwanted += surplus or itertools.islice(tracker.misplaced(nodes, required), moves)
         await asyncio.gather(
             self._create_missing(nodes),
-            *(self._cluster.remove_pod(pod) for pod in unwanted if pod.epoch <= self.demand.epoch),
+            *(
+                self._cluster.remove_pod(pod, may_hand_over=pod in suspended)
+                for pod in unwanted
+                if pod.epoch <= self.demand.epoch
+            ),
         )
         tracker.update(
             self._cluster.pods.owned_by(*self._job), self.demand.dismissed, time.monotonic()

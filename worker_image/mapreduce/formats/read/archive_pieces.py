@@ -123,7 +123,7 @@ class PieceContent(io.RawIOBase):
     ) -> None:
         self.range = msgspec.msgpack.decode(context, type=ContentRange)
         self._compression, self._tick = compression, tick
-        self._pass = _left.pop(self.range.file_digest, None) or _Pass(file, compression)
+        self._pass = _left.get(self.range.file_digest) or _Pass(file, compression)
         self._pass.file = file
         _left.clear()
         self._position = self.start = 0

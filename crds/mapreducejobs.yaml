@@ -1863,7 +1863,7 @@ spec:
                             description: The file and the line of that call.
                             type: string
                           recordsIn:
-                            description: Records that it was given, less any that were skipped.
+                            description: Records that it was given, less any that a mapper skipped.
                             type: integer
                           recordsOut:
                             description: Records that it gave.
@@ -1887,8 +1887,7 @@ spec:
                             description: What it took up in the shuffle.
                             type: integer
                           percent:
-                            description: Those values, as a share of the pairs that the round's mappers
-                              gave.
+                            description: Those bytes, as a share of the round's shuffle.
                             type: number
                         required:
                         - key

@@ -7,15 +7,22 @@ import pytest
 from aiohttp import test_utils
 
 from mapreduce_operator.kube.abandoned_claim_pods import is_abandoned
-from mapreduce_operator.kube.apiserver.events import EventThrottle
+from mapreduce_operator.kube.apiserver.events import EventRecorder, EventThrottle
 from mapreduce_operator.kube.probes import application
 from mapreduce_operator.kube.workers.start_backoff import StartBackoff
+from mapreduce_operator.master.platform_messages import HEAVY_KEY, Announcement
 
 
 def test_a_flood_of_one_event_is_limited_and_hides_no_other():
     limiter = EventThrottle()
     assert sum(limiter.take("WorkerLost", now / 10) for now in range(3000)) == 5 + 9
     assert limiter.take("Succeeded", 300)
+
+
+def test_a_heavy_key_goes_to_neither_the_operators_log_nor_an_event(caplog):
+    job = {"apiVersion": "", "kind": "", "metadata": {"namespace": "", "name": "", "uid": ""}}
+    EventRecorder(None, job).record(Announcement(HEAVY_KEY, "the key 'ada'", warning=True))
+    assert not caplog.records
 
 
 def test_pods_that_keep_dying_are_replaced_ever_more_slowly():

@@ -139,6 +139,24 @@ def test_a_key_that_slows_its_step_is_named_once(key, share):
     )
 
 
+@pytest.mark.parametrize(("finished", "still_warns"), [(True, True), (False, False)])
+def test_a_retry_forgets_the_heavy_key_of_a_step_that_runs_again(finished, still_warns):
+    job = DrivenMaster(["a"], 1, 2, steps=[{"name": "first"}, {"name": "second"}])
+    job.finish("a", counts=Counts(map_output_records=1000))
+    job.finish("a", "reduce", measures=Measures(heavy_keys=[KeyLoad("'hot'", 900, 900)]))
+    if finished:
+        job.finish("a", "reduce")
+    job.fail("a", Cause.FATAL, kind="map" if finished else "reduce")
+    assert job.status.phase == "Failed"
+    job.spec = job.spec.model_copy(update={"retry": 1})
+    job.tasks.clear()
+    job.restart()
+    job.join("a2")
+
+    held = [each.message for each in job.status.conditions if each.status == "True"]
+    assert any("'hot'" in message for message in held) == still_warns
+
+
 def test_a_task_far_slower_than_the_rest_is_named_in_place_of_an_estimate():
     job = DrivenMaster(["a", "b"], 30)
     for _ in range(29):

@@ -28,7 +28,7 @@ def test_a_key_with_most_of_the_first_steps_records_is_named(jobs, reducer):
     first = {"name": "first", "mapper": {"function": "mapper"}, "reducer": reducer}
     status = jobs.run(SKEWED, steps=[first | {"partitions": 3}, {}]).succeeded().status
     (key,) = status.steps[0].heavy_keys
-    assert (key.records, key.percent) == (900, 90)
+    assert key.records == 900
     assert key.key.startswith("'<hot>\\x1bxxx") and len(key.key) <= 200
     (warning,) = warnings_of(status)
     assert warning.startswith(f"in first, the key {key.key} has 90% of the records")
@@ -40,6 +40,15 @@ def test_a_key_that_a_builtin_combines_slows_nothing(jobs):
     jobs.write(NUMBERS)
     steps = [{"mapper": {"function": "mapper"}, "reducer": {"builtin": "sum"}}]
     assert not warnings_of(jobs.run(SKEWED, steps=steps).succeeded().status)
+
+
+def test_a_keys_share_is_of_what_the_combiner_left(jobs):
+    jobs.write({"in/a": "hot\n" * 500, "in/b": "hot\n" * 500})
+    code = "def mapper(key, line):\n    yield line * 500, 1"
+    steps = [{"mapper": {"function": "mapper"}, "reducer": {"builtin": "sum"}}]
+    result = jobs.run(code, steps=steps, inputs=[{"path": "in", "splitSize": 2000}])
+    (key,) = result.succeeded().status.steps[0].heavy_keys
+    assert key.records == 2 and key.percent > 95
 
 
 def test_a_skipped_record_is_shown_with_its_place_and_error(jobs):

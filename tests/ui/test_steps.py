@@ -123,7 +123,8 @@ def test_a_hot_key_is_named_with_its_step_and_hot_lines_are_shown(browser, troub
 
     assert "in visits, the key '<b>bot' has 90% of the records" in browser.texts("#warnings")[0]
     assert any('time.sleep(0.1 if user == "<b>bot"' in each for each in browser.texts(".hot-lines"))
-    assert browser.texts(".heavy-keys tr")[0].startswith("'<b>bot'18,000 records (90%)")
+    assert browser.texts(".heavy-keys tr")[0].startswith("'<b>bot'18,000 records, ")
+    assert browser.texts(".heavy-keys tr")[0].endswith("kB (90%)")
 
 
 def test_a_skipped_record_has_a_link_to_its_place_and_error(browser, troubled):

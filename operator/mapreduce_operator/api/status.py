@@ -124,7 +124,7 @@ class HeavyKey(StatusModel):
     bytes: int = 0
     """What it took up in the shuffle."""
     percent: float = 0
-    """Those values, as a share of the pairs that the round's mappers gave."""
+    """Those bytes, as a share of the round's shuffle."""
 
 
 class OperationStatus(StatusModel):
@@ -133,7 +133,7 @@ class OperationStatus(StatusModel):
     place: str = ""
     """The file and the line of that call."""
     records_in: int | None = None
-    """Records that it was given, less any that were skipped."""
+    """Records that it was given, less any that a mapper skipped."""
     records_out: int | None = None
     """Records that it gave."""
 

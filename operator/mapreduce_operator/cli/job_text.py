@@ -70,6 +70,9 @@ def summary(status: JobStatus, seconds: float | None) -> str:
     lines = [f"{status.phase}{took}: {status.message}"]
     if status.phase == "Succeeded":
         lines += [totals(status), "", steps_text(status, with_tasks=False)]
+    elif any(step.map.completed for step in status.steps):
+        # The error stays last, where the eye falls.
+        lines = [steps_text(status, with_tasks=False), "", *lines]
     return "\n".join(lines)
 
 

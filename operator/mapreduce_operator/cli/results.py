@@ -12,6 +12,7 @@ from mapreduce_operator.api.yaml_documents import as_yaml
 from mapreduce_operator.cli.job_text import summary
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.client.errors import FAILED, INTERRUPTED, CommandError
+from mapreduce_operator.client.job_analysis import JobAnalysis
 from mapreduce_operator.client.job_source import FoundJob
 from mapreduce_operator.client.terminal import say, show
 
@@ -58,4 +59,6 @@ def wait_for(states: Iterable[FoundJob], output: Format | None) -> NoReturn:
         raise typer.Exit(INTERRUPTED) from None
     if job.interrupted:
         raise CommandError(f"{job.name} was interrupted: {job.message}")
+    for warning in JobAnalysis(job).warnings:
+        say(f"Warning: {warning}")
     exit_with_result(job.resource, job.status, output, job.seconds)

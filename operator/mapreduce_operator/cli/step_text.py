@@ -50,7 +50,7 @@ def _details(step: StepStatus) -> Iterator[str]:
         rows = [(each.name, *operation_counts(each), each.place) for each in step.operations]
         yield table([("OPERATION", "IN", "OUT", ""), *rows], "  ")
     if step.heavy_keys:
-        yield "  Heaviest keys:"
+        yield f"  Heaviest keys{' of the latest round' if step.round else ''}, after any combiner:"
         yield table(
             [(k.key, heavy_key_size(step, k)) for k in step.heavy_keys[:KEYS_SHOWN]], "    "
         )

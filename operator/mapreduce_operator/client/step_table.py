@@ -97,9 +97,9 @@ def stage_names(status: JobStatus, history: History) -> dict[int, str]:
 
 
 def heavy_key_size(step: StepStatus, key: HeavyKey) -> str:
-    """Such as "9,000 records (90%), 18.0 kB"."""
+    """Such as "9,000 records, 18.0 kB (90%)"."""
     percent = f" ({key.percent:.0f}%)" if key.percent >= 1 else ""
-    return f"{counted(key.records, 'record')}{percent}, {size(key.bytes)}"
+    return f"{counted(key.records, 'record')}, {size(key.bytes)}{percent}"
 
 
 def operation_counts(operation: OperationStatus) -> tuple[str, str]:

@@ -21,8 +21,14 @@ from mapreduce_operator.master.failure_policy import JobFailedError
 from mapreduce_operator.master.history_recorder import shorten
 from mapreduce_operator.master.job_progress import NOT_SETTLED, JobProgress
 from mapreduce_operator.master.job_state import CONTROL_TASKS, JobState
+from mapreduce_operator.master.platform_messages import HEAVY_KEY
 from mapreduce_operator.master.stage import Stage
-from mapreduce_operator.master.step_status import heavy_key_warning, step_status, thin_rounds
+from mapreduce_operator.master.step_status import (
+    heavy_key_start,
+    heavy_key_warning,
+    step_status,
+    thin_rounds,
+)
 
 # Workers take this long to give up on a master that froze, which is not their silence.
 RECONNECT_ALLOWANCE = 5.0
@@ -134,7 +140,7 @@ class JobSequencer:
         """Note a task's first result, and refuse one that takes the job past a limit."""
         self.progress.add_measures(success)
         if self.stage and (heavy := heavy_key_warning(self.step_name, self.progress, self.stage)):
-            self.warn("HeavyKey", heavy)
+            self.warn(HEAVY_KEY, heavy)
         for message in success.warnings:
             self.warn("TaskWarning", message)
         if problem := excess(self.subtotals, success.counters):
@@ -230,6 +236,9 @@ class JobSequencer:
                 self._run_again(result.stale.step, result.stale.reason)
             kept = len(progress.finished_rounds)
             self._steps[kept:] = [StepStatus(name=step.name) for step in self._steps[kept:]]
+            outdated = tuple(heavy_key_start(step.name) for step in self._steps[kept:])
+            warnings = progress.warnings.items()
+            progress.warnings = {was: why for was, why in warnings if not was.startswith(outdated)}
             self._move_to(JobState.PLANNING_STAGE)
         else:
             self.stage = self._stage_from(result.plan)

@@ -116,6 +116,10 @@ class Demand:
     """Whether a stage has been planned, so that `input_bytes_by_node` can be trusted."""
 
 
+HEAVY_KEY = "HeavyKey"
+"""The reason of a warning that quotes the job's data, though nothing has failed."""
+
+
 @dataclass(frozen=True)
 class Announcement:
     """Something worth an Event, passed on once the status that shows it is stored."""

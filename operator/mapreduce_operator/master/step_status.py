@@ -91,9 +91,14 @@ def thin_rounds(step: StepStatus, spec: JobSpec) -> None:
     step.rounds = within(step.rounds, ROUNDS_BYTES // max(1, repeating))
 
 
+def heavy_key_start(name: str) -> str:
+    """The first words of a step's warning."""
+    return f"in {name}, the key "
+
+
 def heavy_key_warning(name: str, progress: JobProgress, stage: Stage) -> str | None:
     """A key that a combiner has shrunk slows nothing, so only what reducers read is counted."""
-    maps, start = stage.maps.totals.counts, f"in {name}, the key "
+    maps, start = stage.maps.totals.counts, heavy_key_start(name)
     if any(message.startswith(start) for message in progress.warnings):
         return None  # An earlier round has said so.
     # Even combined, a key has a value from every map task.
@@ -150,7 +155,7 @@ def _heavy_keys(progress: JobProgress, counts: Counts) -> list[HeavyKey]:
             key=shorten(each.key, _TEXT_BYTES),
             records=each.records,
             bytes=each.bytes,
-            percent=round(100 * each.records / max(1, each.records, counts.map_output_records), 1),
+            percent=round(100 * each.bytes / max(1, each.bytes, counts.intermediate_bytes), 1),
         )
         for each in progress.measures.heavy_keys
     ]

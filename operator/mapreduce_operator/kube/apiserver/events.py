@@ -8,7 +8,7 @@ from mapreduce_operator.kube.apiserver.async_client import AsyncClient
 from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.objects import EVENTS, Json
 from mapreduce_operator.kube.background import spawn
-from mapreduce_operator.master.platform_messages import Announcement
+from mapreduce_operator.master.platform_messages import HEAVY_KEY, Announcement
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +40,8 @@ class EventRecorder:
         self._limiter = EventThrottle()
 
     def record(self, announcement: Announcement) -> None:
+        if announcement.reason == HEAVY_KEY:
+            return  # Logs and Events are often collected for people who may not read the job.
         if self._limiter.take(announcement.reason, time.monotonic()):
             level = logging.WARNING if announcement.warning else logging.INFO
             context = {"object": self._subject, "reason": announcement.reason}

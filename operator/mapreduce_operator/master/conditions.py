@@ -81,6 +81,8 @@ def conditions_of(
     if progress.warnings:
         reason, text = [*progress.warnings.values()][-1], "; ".join(progress.warnings)
         by_type["Warning"] = _true("Warning", reason, text, held.get("Warning", now))
+    else:
+        by_type.pop("Warning", None)
     return list(by_type.values())
 
 

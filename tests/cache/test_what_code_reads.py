@@ -10,13 +10,19 @@ import tarfile
 import zipfile
 
 import pytest
+import yaml
 
+import mapreduce_operator as mr
 from mapreduce import task
 from mapreduce.pipeline.reach import _Walk
 from mapreduce.usercode.libraries import Libraries
 from mapreduce.usercode.task_facts import TASK_ID, read_by_commands, read_by_functions
+from mapreduce_operator.api.resource import MapReduceJob
+from mapreduce_operator.local.request import LocalRequest, RunListener
+from mapreduce_operator.local.run import run_request
 from tests.cache.daily import day
 from tests.cache.test_what_runs import EVERY_DAY, MAP, REDUCE
+from tests.cli.shell import Shell
 
 LIBRARY = """
 def unit():
@@ -65,7 +71,7 @@ def test_a_library_that_is_given_task(daily, units):
 
 
 COMPILED = """
-import functools, time
+import functools, operator, os, time
 from mapreduce import task
 
 unit = lambda: task.params.get("unit", "none")
@@ -75,6 +81,17 @@ id = lambda: task.id
 path = lambda: task.input_path
 before = lambda: str(task.previous["lines"])
 slow = lambda: time.sleep(0.004) or unit()
+without_a_frame = functools.partial(operator.getitem, task.params, "unit")
+
+def in_a_child(function):
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        os.write(writing, function().encode())
+        os._exit(0)
+    os.close(writing)
+    os.waitpid(child, 0)
+    with open(reading) as file:
+        return file.read()
 """
 
 
@@ -84,6 +101,7 @@ def compiled(daily, monkeypatch):
     code = marshal.dumps(compile(COMPILED, "gone.py", "exec"))
     daily.jobs.write({"site/opaque.pyc": importlib.util.MAGIC_NUMBER + bytes(12) + code})
     monkeypatch.syspath_prepend(daily.folder / "site")
+    monkeypatch.setenv("PYTHONPATH", str(daily.folder / "site"), prepend=":")
     daily.code += "import sys\nsys.modules.pop('opaque', None)\nimport opaque\n"
     yield
     sys.modules.pop("opaque", None)
@@ -99,6 +117,77 @@ def test_compiled_code_that_reads_a_param(daily, compiled, reader):
     daily.add(1)
     daily.run(params={"unit": "m", "scheduledTime": "2"})
     assert daily.calls == {day(1), "reducer"}
+
+
+@pytest.mark.parametrize("first", [{}, {"unit": "m"}])
+def test_compiled_code_that_reads_a_param_in_a_child_process(daily, compiled, first):
+    daily.code += "def one(_, line):\n    yield line, opaque.in_a_child(opaque.unit)\n"
+    daily.spec = {"steps": [{"mapper": {"function": "one"}}]}
+    daily.run(params=first)
+    assert all(line.endswith("km") for line in daily.run(params={"unit": "km"}).lines)
+    daily.run(params={"unit": "km", "scheduledTime": "1"})
+    assert (daily.use[0].maps_reused, daily.use[0].maps_run) == (3, 0)
+
+
+def test_compiled_code_that_remembers_a_param_from_an_earlier_step(daily, compiled):
+    daily.code += (
+        "def first(_, line):\n    yield line, task.params['unit'] == opaque.remembered()\n"
+    )
+    daily.code += "def second(line, _):\n    yield line, opaque.remembered()\n"
+    daily.spec = {"steps": [{"mapper": {"function": name}} for name in ("first", "second")]}
+    # Code that names `sys.modules` counts whole, for each of its steps.
+    daily.edit("sys.modules.pop('opaque', None)", "")
+    daily.run(params={"unit": "m"})
+    del sys.modules["opaque"]
+    assert all(line.endswith("km") for line in daily.run(params={"unit": "km"}).lines)
+
+
+def test_compiled_code_that_is_called_on_import(daily, compiled):
+    daily.code += "UNIT = opaque.without_a_frame()\n"
+    daily.edit("word.lower()", "word + UNIT")
+    daily.run(params={"unit": "m"})
+    assert all("km" in line for line in daily.run(params={"unit": "km"}).lines)
+
+
+def test_a_dry_run_foresees_what_compiled_code_reads(daily, compiled):
+    def foreseen(**params):
+        manifest = daily.jobs.manifest(**daily.arguments(params=params))
+        daily.jobs.write({"job.yaml": yaml.safe_dump(manifest)})
+        return Shell(daily.folder)("run", "job.yaml", "--dry-run").out
+
+    daily.edit("word.lower()", "word + opaque.unit()")
+    daily.run(params={"unit": "m", "scheduledTime": "1"})
+    assert "would be reused whole" in foreseen(unit="m", scheduledTime="1")
+    assert "would run 0 of 3 map tasks" in foreseen(unit="m", scheduledTime="2")
+    because = "3 of 3 map tasks and then reduce, because a param that a library may read changed"
+    assert because in foreseen(unit="km", scheduledTime="1")
+
+
+@pytest.mark.parametrize(("word", "calls"), [("word + opaque.unit()", EVERY_DAY), ("word", set())])
+def test_a_retry_keeps_a_step_unless_compiled_code_read_a_param(daily, compiled, word, calls):
+    daily.edit("word.lower()", word)
+    daily.code += "def last(word, _):\n    yield word, open(CALLS + '-mended').read()\n"
+    daily.spec = {"steps": [MAP | {"cache": False}, {"mapper": {"function": "last"}}]}
+    daily.spec |= {"output": {"path": "out"}, "faults": {"maxAttempts": 1}}
+    daily.jobs.run(**daily.arguments(params={"unit": "m"})).failed("mended")
+    daily.jobs.write({"calls-mended": ""})
+    daily.log.write_text("")
+    job = MapReduceJob.from_manifest(daily.jobs.manifest(**daily.arguments(params={"unit": "km"})))
+    request = LocalRequest(job, daily.folder, workers=1, sequential=True, retry=True)
+    assert run_request(request, RunListener()).status.phase == "Succeeded"
+    assert set(daily.log.read_text().split()) == calls
+
+
+def test_near_distinct_keeps_the_first_copy_when_an_earlier_file_is_added(jobs):
+    def kept():
+        with mr.here(cache=jobs.folder / "cache", sequential=True, progress=False):
+            return mr.read(jobs.folder / "in").near_distinct().collect()
+
+    text = " ".join(f"word{number}" for number in range(100))
+    jobs.write({"in/2/texts.txt": f"{text} second\n"})
+    kept()
+    jobs.write({"in/1/texts.txt": f"another\n{text} first\n"})
+    assert sorted(kept()) == ["another", f"{text} first"]
 
 
 def test_compiled_code_that_reads_every_param_in_the_reducer(daily, compiled):

@@ -13,6 +13,8 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest, xxh3_128_digest
 from mapreduce import task
 from mapreduce.errors import JobError
 from mapreduce.pipeline.words import encoded_words
+from mapreduce.usercode.task_facts import TASK_ID
+from mapreduce.usercode.unseen_reads import note_fact
 from mapreduce.values import describe
 
 HASHES = 112
@@ -52,6 +54,7 @@ class Members:
 
     def __call__(self, text: str) -> list[bytes]:
         if self._attempt != (attempt := (task.id, task.attempt)):
+            note_fact(TASK_ID)
             self._attempt, self._position = attempt, int(task.id.rpartition("-")[2]) << 40
         self._position += 1
         digest, tokenize = _digest(text), self._tokenize

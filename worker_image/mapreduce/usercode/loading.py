@@ -11,7 +11,7 @@ import importlib.machinery
 import importlib.util
 import site
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -46,9 +46,9 @@ class LoadedCode:
         self.explainer = ErrorExplainer(str(self._folder or ""))
         self.module: ModuleType | None = None
 
-    def import_module(self) -> None:
+    def import_module(self, params: Iterable[str]) -> None:
         self._extend_path()
-        watched = unseen_reads.importing(str(self._folder or ""))
+        watched = unseen_reads.importing(str(self._folder or ""), params)
         try:
             with contextlib.chdir(self.working_folder), importing_code(), watched:
                 if self._folder:
@@ -136,7 +136,7 @@ def load(context: TaskContext, code: JobCode, files: dict[str, list[InputFile]])
         _loaded = None
     if _loaded is None:
         fresh = LoadedCode(context, code, files)
-        fresh.import_module()
+        fresh.import_module(context.spec.params or ())
         _loaded = fresh
     return _loaded
 

@@ -9,7 +9,6 @@ import io
 import os
 import re
 import sys
-import tarfile
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -95,6 +94,8 @@ def read_by_archive(archive: bytes | Path, params: Collection[str]) -> Reads:
 
 def _members(file: BinaryIO) -> Iterator[bytes]:
     """The task that unpacks a damaged archive says so."""
+    import tarfile  # Most jobs have no archive.
+
     with suppress(tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         if zipfile.is_zipfile(file) and not (file.seek(0) or tarfile.is_tarfile(file)):
             with zipfile.ZipFile(file) as zipped:

@@ -4,11 +4,14 @@ Each such read is noted as it happens. Work is kept with the values that were re
 while they are the same.
 """
 
+import mmap
 import opcode
+import os
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
+from itertools import compress
 from types import MappingProxyType, ModuleType
 from typing import Any
 
@@ -26,11 +29,32 @@ Values = dict[str, str]
 _PARAMS, _RUN = "`params`", "the run"
 _LOAD_ATTR = opcode.opmap["LOAD_ATTR"]
 
+
+class _ChildReads:
+    """A flag for each name, in memory that is shared with the processes that the code forks."""
+
+    def __init__(self, params: Iterable[str]) -> None:
+        self._slot = os.getpid()
+        self._names = [_PARAMS, *ATTRIBUTES.values(), *map(param_part, params)]
+        self._flags = mmap.mmap(-1, len(self._names))
+
+    def add(self, name: str) -> None:
+        """A param that the job lacks has no flag, and counts as all of them."""
+        if os.getpid() != self._slot:
+            self._flags[self._names.index(name) if name in self._names else 0] = 1
+
+    def names(self) -> set[str]:
+        return set(compress(self._names, self._flags[:]))
+
+
 _values: Values = {}
 _foreseen: Collection[str] = ()
 _by_attempt: set[str] = set()
 _by_slot: set[str] = set()
 """Params, since a library may read one once and remember it."""
+_by_children = _ChildReads(())
+_on_import: set[str] = set()
+"""By the job's own modules, or by compiled code that they called."""
 _importing_from = ""
 
 
@@ -44,7 +68,7 @@ def values_for(spec: JobSpec, plan: StagePlan, attempt: AttemptId) -> Values:
 
 def so_far() -> Values:
     """Of the attempt that is running, or that ran last."""
-    names = _by_attempt | _by_slot
+    names = _by_attempt | _by_slot | _by_children.names()
     return {name: _values.get(name, "") for name in names if name not in _foreseen}
 
 
@@ -67,7 +91,19 @@ def note_read(fact: str) -> None:
         is_ours = frame.f_globals.get("__name__", "").startswith("mapreduce.")
         # Compiled code has no frame, and shows as a call in that of its caller.
         if not (is_ours and frame.f_code.co_code[frame.f_lasti] == _LOAD_ATTR):
-            _by_attempt.add(fact)
+            note_fact(fact)
+
+
+def note_fact(fact: str) -> None:
+    """For the engine's own code, where what it gives depends on the fact."""
+    _by_attempt.add(fact)
+    _by_children.add(fact)
+
+
+def _note_param(part: str) -> None:
+    """Even if this step foresees it, since the slot's next step may not."""
+    _by_slot.add(part)
+    _by_children.add(part)
 
 
 class _Params(Mapping[str, str]):
@@ -77,11 +113,10 @@ class _Params(Mapping[str, str]):
 
     def _one(self, name: Any) -> dict[str, str]:
         part = self._parts.get(name) or param_part(name)
-        if part not in _foreseen:
-            # What the job's own modules read as they are imported is in the fingerprints.
-            file = sys._getframe(2).f_code.co_filename
-            if not (_importing_from and file.startswith(_importing_from)):
-                _by_slot.add(part)
+        if _importing_from and sys._getframe(2).f_code.co_filename.startswith(_importing_from):
+            _on_import.add(part)
+        elif part not in _by_slot:
+            _note_param(part)
         return self._params
 
     def __getitem__(self, name: str) -> str:
@@ -91,8 +126,7 @@ class _Params(Mapping[str, str]):
         return self._one(name).get(name, default)
 
     def copy(self) -> dict[str, str]:
-        is_foreseen = all(part in _foreseen for part in self._parts.values())
-        (_by_attempt if is_foreseen else _by_slot).add(_PARAMS)
+        _note_param(_PARAMS)
         return self._params.copy()
 
     def __iter__(self) -> Iterator[str]:
@@ -122,11 +156,12 @@ def params_of(spec: JobSpec) -> Mapping[str, str]:
 
 
 @contextmanager
-def importing(folder: str) -> Iterator[None]:
+def importing(folder: str, params: Iterable[str]) -> Iterator[None]:
     """`folder` holds the job's own sources, if it has any."""
-    global _foreseen, _importing_from
+    global _by_children, _foreseen, _importing_from
     _by_slot.clear()
-    _foreseen, _importing_from = (), folder
+    _on_import.clear()
+    _by_children, _foreseen, _importing_from = _ChildReads(params), (), folder
     try:
         yield
     finally:
@@ -141,6 +176,9 @@ def watching(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Itera
     _values, foreseen = values_for(context.spec, plan, attempt), {_RUN}
     run = context.settings.job.uid, context.spec.retry, context.spec.faults.max_skipped_records
     _values[_RUN] = digest((run, attempt.kind))
+    # A param that only the reducer's constant holds must not count for the mapper.
+    sides = (side for s in context.job_plan.fingerprints for side in (s.map, s.reduce, s.output))
+    _by_slot.update(_on_import.difference(*sides))
     for step in context.job_plan.fingerprints[plan.step : plan.step + 1]:
         foreseen.update(step.map, step.reduce if attempt.kind is TaskKind.REDUCE else ())
     # Other work is reused only by its own task, and a stored file is known by its path.

@@ -10,7 +10,7 @@ def mapper(_, row):
     yield row["site"], row["text"]
 
 def reducer(site, texts):
-    yield site, list(texts)
+    yield site, repr(list(texts))
 """
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mapreduce.protocol.control import Report, Running
 from mapreduce.protocol.measures import Activities, KeyLoad, Measures
 from mapreduce.protocol.work import Cause, Counts
 from mapreduce_operator.api.history import Ending, History
@@ -166,6 +167,17 @@ def test_a_task_far_slower_than_the_rest_is_named_in_place_of_an_estimate():
     tally = job.status.steps[0].map
     assert tally.seconds_left is None
     assert time_left(tally) == "One task is far slower than the rest: s0-map-00000"
+
+
+def test_a_lone_task_that_has_stalled_gets_no_estimate():
+    job = DrivenMaster(["a"], 1)
+    job.pace["a"] = 0.01
+    job.wait(2)
+    assert job.status.steps[0].map.seconds_left == 98
+    (attempt,) = job.tasks["a"]
+    job.wait(4, silent={"a"})
+    job.master.report("a", Report([Running(attempt, False, 6, 0.02, 4)], []), job.now)
+    assert job.status.steps[0].map.seconds_left is None
 
 
 @pytest.mark.parametrize("workers_survive", [True, False])

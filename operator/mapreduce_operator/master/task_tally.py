@@ -20,6 +20,8 @@ def tally_of(table: TaskTable, clock: float, *, is_finished: bool, reused: int) 
     slow = _slow_tasks(table, leaders, clock)
     # When several are slow, their own progress is the estimate, if they make any.
     is_unknown = len(slow) == 1 or any(clock - each.advanced > _SLOW_SECONDS for each in slow)
+    # With no task finished, a pace that the running ones have not kept up is no guide.
+    is_unknown |= not table.timings and all(_has_stalled(each, clock) for each in leaders)
     return TaskTally(
         percent=round(100 * (table.completed + partly) / table.total, 4) if partly else None,
         total=table.total,
@@ -31,6 +33,10 @@ def tally_of(table: TaskTable, clock: float, *, is_finished: bool, reused: int) 
         failed=table.failed,
         backups=table.backups,
     )
+
+
+def _has_stalled(attempt: Attempt, clock: float) -> bool:
+    return clock - attempt.advanced > max(_SLOW_SECONDS, attempt.advanced - attempt.began)
 
 
 def _slow_tasks(table: TaskTable, leaders: list[Attempt], clock: float) -> list[Attempt]:

@@ -124,9 +124,9 @@ def test_pieces_have_one_size_up_to_the_limit(bucket, monkeypatch):
     monkeypatch.setattr(s3_upload, "PIECE_BYTES", 4)
     file = UploadingFile(Upload("bucket", "part-00000"))
     file.write(bytes(40_001))
-    assert sizes == [4] * 10_000
     with pytest.raises(JobError, match=r"s3://bucket/part-00000 would be larger .* more reducers"):
         file.finish()
+    assert sizes == [4] * 10_000
 
 
 @pytest.mark.parametrize("header", ["If-None-Match", "If-Match"])
@@ -170,3 +170,23 @@ def test_a_token_that_expires_before_a_head_request_costs_only_the_attempt(job, 
     intercepting(lambda request: refusal(400, "ExpiredToken") if request.method == "HEAD" else None)
     with pytest.raises(InfrastructureError):
         job().take_output()
+
+
+def test_only_a_large_body_waits_for_permission(bucket, storage, intercepting):
+    asked = []
+    intercepting(lambda request: asked.append("Expect" in request.headers))
+    store, path = storage.locate(f"{bucket.path}/file")
+    store.put(path, b"small")
+    store.put(path, bytes(100_000))
+    assert asked == [False, True]
+
+
+def test_a_direct_read_that_is_throttled_is_sent_again(bucket, storage, intercepting):
+    answers = []
+    intercepting(lambda _: answers.pop() if answers else None)
+    bucket.write({"a": b"one", "b": b"two"})
+    first, second = storage.list(bucket.path)
+    assert storage.open(first).read() == b"one"
+    answers.append(refusal(503, "SlowDown"))
+    assert storage.open(second).read() == b"two"
+    assert not answers

@@ -20,7 +20,8 @@ def refuse_outer_output(output: OutputFolder, *, has_unmarked_parts: bool) -> No
     """Fail if the job of a folder above has put parts here, or is about to."""
     store = output.store
     inner, *above = store.folders_above(output.owner_path)[1:]
-    for folder in above:
+
+    def mark_in(folder: str) -> str:
         outer, mark = OutputFolder(store, folder, "", output.committer.tick), ""
         # A job may be allowed to read nothing but its own folder.
         with suppress(JobError):
@@ -33,8 +34,10 @@ def refuse_outer_output(output: OutputFolder, *, has_unmarked_parts: bool) -> No
                 names = [file.name for file in begun[1].new]
                 if any(f"{folder}/{name}" == inner for name in folders_of(names)):
                     mark = outer.owner_path
-        if mark:
-            raise shared_folder(output.name, store.name(mark))
+        return mark
+
+    if mark := next(filter(None, store.each(mark_in, above)), ""):
+        raise shared_folder(output.name, store.name(mark))
 
 
 def refuse_same_names(output: OutputFolder, files: Collection[str], old: Collection[str]) -> None:

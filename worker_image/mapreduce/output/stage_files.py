@@ -67,7 +67,10 @@ class StageFiles:
         draft, spare = self.start_part(name, form.unifies and not final)
         file = LeftOpen(draft.file, spare.file) if spare else draft.file
         form.write(cast(BinaryIO, file), self._ticking(chunks), schema)
-        return Part(draft.finish(), schema, spare.finish() if spare else None)
+        if spare is None:
+            return Part(draft.finish(), schema)
+        staged, readable = self._committer.each(lambda each: each.finish(), (draft, spare))
+        return Part(staged, schema, readable)
 
     def _ticking(self, chunks: Iterable[Any]) -> Iterator[Any]:
         for chunk in chunks:

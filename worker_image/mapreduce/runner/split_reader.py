@@ -25,12 +25,14 @@ from mapreduce.formats.read.piece import OnBad, OpenPiece, RecordBlock
 from mapreduce.protocol.plan import Split
 from mapreduce.spec import Input
 from mapreduce.stopwatch import READING, each_spent_on
-from mapreduce.storage import Storage
+from mapreduce.storage import SourceFile, Storage
 from mapreduce.task_context import TaskContext
 
 __all__ = ["RecordBlock", "SplitReader", "first_records"]
 
 Item = TypeVar("Item")
+_READ_IN_ORDER = ("text", "csv", "jsonl", "warc", "fixed", "pairs")
+"""The other formats may skip bytes, or take a file in one read."""
 
 
 class SplitReader:
@@ -108,7 +110,11 @@ class SplitReader:
             before, size = self.bytes_done, piece.end - piece.start
             earlier = latest = 0
             with stored:
-                opened = open_piece(cast(BinaryIO, stored), file.name, formats.of(file.path), piece)
+                format = formats.of(file.path)
+                reads_all = format.name in _READ_IN_ORDER and not self.source.limit
+                if reads_all and isinstance(stored, SourceFile):
+                    stored.will_read(piece.start, piece.end)
+                opened = open_piece(cast(BinaryIO, stored), file.name, format, piece)
                 opened.is_whole, opened.grew = size >= file.size, partial(getattr, stored, "grew")
                 opened.scratch, opened.tick = context.settings.scratch, context.progress.tick
                 for item in chain.from_iterable(read(prepared(each)) for each in files_in(opened)):

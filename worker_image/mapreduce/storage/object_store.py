@@ -12,6 +12,8 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.storage.store import Entry, Item, OpenFile, Result, Store, VersionError, Wanted
 
 PARALLEL_REQUESTS = 16
+PARALLEL_READS = 32
+"""For requests that hold little memory."""
 # Cloudflare R2 wants every piece of an upload but the last to have one size.
 PIECE_BYTES = 16 * 1024 * 1024
 ABSENT = ""
@@ -64,8 +66,10 @@ class ObjectStore(Store):
     def delete(self, path: str, version: str = "") -> bool:
         """Given a version, remove the object only if it still has it."""
 
-    def each(self, action: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        with ThreadPoolExecutor(PARALLEL_REQUESTS) as pool:
+    def each(
+        self, action: Callable[[Item], Result], items: Iterable[Item], *, small: bool = False
+    ) -> Iterator[Result]:
+        with ThreadPoolExecutor(PARALLEL_READS if small else PARALLEL_REQUESTS) as pool:
             yield from pool.map(action, items)
 
     def walk(

@@ -5,6 +5,7 @@ import os
 from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import closing
+from functools import partial
 from typing import TYPE_CHECKING
 
 import xxhash
@@ -12,6 +13,7 @@ import xxhash
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import RemoteFiles
+from mapreduce.storage.background import BackgroundRequest
 from mapreduce.storage.store import Entry, OpenFile, Store, VersionError
 
 if TYPE_CHECKING:
@@ -21,6 +23,7 @@ _EDGE = 4096
 _LOCAL_BUFFER = 64 * 1024
 _FIRST_REQUEST = 128 * 1024
 _LARGEST_REQUEST = 8 * 1024 * 1024
+_FIRST_IN_ORDER, _LARGEST_IN_ORDER = 1024 * 1024, 4 * 1024 * 1024
 _LARGEST_PEER_REQUEST = 2 * 1024 * 1024
 
 
@@ -132,6 +135,8 @@ class _RawSource(io.RawIOBase):
         self._position = 0
         self._held = memoryview(b"")
         self._held_from = 0
+        self.in_order = range(0)
+        self._next: tuple[int, int, BackgroundRequest[bytes]] | None = None
 
     def readable(self) -> bool:
         return True
@@ -150,11 +155,33 @@ class _RawSource(io.RawIOBase):
         length = min(length, self._size - self._position)
         if length <= 0:
             return b""
-        data = self._ranges.read(self._position, length)
+        self._drop_next()
+        return self._checked(self._ranges.read(self._position, length), length)
+
+    def _checked(self, data: bytes, length: int) -> bytes:
         if len(data) != length:
             raise JobError(f"{self.name} shrank after the job was planned")
         self._count(length)
         return data
+
+    def _fetch_in_order(self) -> bytes:
+        """Asks for the next range too, which then arrives while this one is used."""
+        self._held = memoryview(b"")
+        if self._next and self._next[0] == self._position:
+            (_, length, request), self._next = self._next, None
+            data = self._checked(request.result(), length)
+        else:
+            data = self._fetch(min(_FIRST_IN_ORDER, self.in_order.stop - self._position))
+        start = self._position + len(data)
+        if length := min(2 * len(data), _LARGEST_IN_ORDER, self.in_order.stop - start):
+            self._next = start, length, BackgroundRequest(partial(self._ranges.read, start, length))
+        return data
+
+    def _drop_next(self) -> None:
+        """An open file takes one read at a time."""
+        if self._next:
+            self._next[2].wait()
+            self._next = None
 
     def readall(self) -> bytes:
         data = self._fetch(self._size)
@@ -164,18 +191,23 @@ class _RawSource(io.RawIOBase):
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
         target = memoryview(buffer).cast("B")
         start = self._position - self._held_from
-        if not 0 <= start < len(self._held):
+        is_held = 0 <= start < len(self._held)
+        if not is_held and self._position in self.in_order:
+            data = self._fetch_in_order()
+            self._held, self._held_from, start = memoryview(data), self._position, 0
+        elif not is_held:
             length = len(target)
             if self._read_ahead:
                 # Requests are slow, so they double for as long as reading is sequential.
-                doubled = 2 * start if start == len(self._held) else 0
+                goes_on = start == len(self._held) and self._position != self.in_order.stop
+                doubled = 2 * start if goes_on else 0
                 length = max(length, _FIRST_REQUEST, min(doubled, _LARGEST_REQUEST))
                 length = self._within_block(length, len(target))
             self._held, self._held_from, start = memoryview(self._fetch(length)), self._position, 0
-        data = self._held[start : start + len(target)]
-        target[: len(data)] = data
-        self._position += len(data)
-        return len(data)
+        taken = self._held[start : start + len(target)]
+        target[: len(taken)] = taken
+        self._position += len(taken)
+        return len(taken)
 
     def _within_block(self, length: int, wanted: int) -> int:
         """The next block may be on another node, and a split needs only its first line."""
@@ -188,6 +220,7 @@ class _RawSource(io.RawIOBase):
 
     def close(self) -> None:
         if not self.closed:
+            self._drop_next()
             self._ranges.close()
         super().close()
 
@@ -196,12 +229,25 @@ class SourceFile(io.BufferedReader):
     """A seekable binary file that ends at its planned size."""
 
     def __init__(
-        self, ranges: Ranges, planned: InputFile, count: Callable[[int], None], *, local: bool
+        self,
+        ranges: Ranges,
+        planned: InputFile,
+        count: Callable[[int], None],
+        *,
+        local: bool,
+        slow: bool = False,
     ) -> None:
-        raw = _RawSource(ranges, planned, count, read_ahead=not local)
+        self._is_slow = slow
+        self._source = raw = _RawSource(ranges, planned, count, read_ahead=not local)
         super().__init__(raw, min(_LOCAL_BUFFER, planned.size + 1))
         self._ranges = ranges
         self.size = planned.size
+
+    def will_read(self, start: int, end: int) -> None:
+        """Says that these bytes will be read in order, so a slow store can be asked early."""
+        if self._is_slow:
+            # A split's reader looks at the byte before it, and finishes its last record.
+            self._source.in_order = range(max(0, start - 1), min(end + _FIRST_REQUEST, self.size))
 
     @property
     def grew(self) -> bool:

@@ -108,8 +108,10 @@ class Store(ABC):
         """Which nodes hold which ranges of a file, where the store knows."""
         return ()
 
-    def each(self, action: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-        """Like `map`. A store with slow requests runs several at once."""
+    def each(
+        self, action: Callable[[Item], Result], items: Iterable[Item], *, small: bool = False
+    ) -> Iterator[Result]:
+        """Like `map`. A store with slow requests runs several at once, and more `small` ones."""
         return map(action, items)
 
     @abstractmethod

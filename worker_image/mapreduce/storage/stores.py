@@ -159,7 +159,7 @@ class Storage:
         def count(length: int) -> None:
             self._count(store.is_local or ranges.served_locally, length)
 
-        return SourceFile(ranges, file, count, local=store.is_local)
+        return SourceFile(ranges, file, count, local=store.is_local, slow=store.has_slow_requests)
 
     def open_each(self, files: Files, *, bare: bool = False) -> Iterator[SourceFile | SmallFile]:
         """Files of one store, in order. Where requests are slow, many start to be read at once.
@@ -186,7 +186,7 @@ class Storage:
 
         for first in range(0, len(files), _OPENED_TOGETHER):
             # No thread is left running beside the user's code, which may fork.
-            yield from [*store.each(started, files[first : first + _OPENED_TOGETHER])]
+            yield from [*store.each(started, files[first : first + _OPENED_TOGETHER], small=True)]
 
     def _count(self, is_local: bool, length: int) -> None:
         if is_local:

@@ -54,15 +54,17 @@ class UploadCommitter(OneWayCommitter[S3Store]):
         def leave_note(upload: Upload) -> None:
             self.store.put(note, encode(StagedFile(token, 0, name, upload.id)))
 
-        file: UploadingFile
-        if name:
-            file = UploadingFile(self.store.upload(self.final(name)))
-            file.upload.begin(token)
+        def begin(upload: Upload) -> None:
+            upload.begin(token)
             try:
-                leave_note(file.upload)
+                leave_note(upload)
             except Exception:
-                file.discard()
+                upload.abort()
                 raise
+
+        if name:
+            upload = self.store.upload(self.final(name))
+            file = UploadingFile(upload, lambda: begin(upload))
         else:
             file = self.store.create(f"{stage}/{token}", leave_note)
         return _UploadDraft(file, token, name, lambda: self.store.delete(note))

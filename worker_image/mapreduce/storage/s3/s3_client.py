@@ -1,13 +1,15 @@
 """The boto3 client, and what its errors mean for a job."""
 
 import hashlib
+import io
 import os
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import boto3
 import botocore.session
@@ -15,10 +17,12 @@ from botocore import UNSIGNED, exceptions
 from botocore.awsrequest import AWSRequest
 from botocore.config import Config
 from botocore.credentials import Credentials
+from botocore.utils import parse_timestamp
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.s3_access import S3Access
-from mapreduce.storage.object_store import PARALLEL_REQUESTS, DeniedError
+from mapreduce.storage.object_store import PARALLEL_READS, DeniedError
+from mapreduce.storage.s3.direct_reads import DirectReads
 from mapreduce.storage.store import VersionError
 
 if TYPE_CHECKING:
@@ -40,6 +44,7 @@ _RIGHTS = {
     "check": "s3:GetObject and s3:ListMultipartUploadParts",
     "abort the upload to": "s3:AbortMultipartUpload",
 }
+_SMALL_BODY = 64 * 1024
 _UNSIGNED = "MapReduceUnsigned"
 _NO_CREDENTIALS = (
     "The request had no credentials: set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY in "
@@ -64,20 +69,30 @@ _MISCONFIGURED = (
 )
 
 
+class Connection(NamedTuple):
+    client: "S3Client"
+    credentials: Credentials | None
+    direct: DirectReads
+
+
 def md5(data: bytes) -> str:
     """A bucket with Object Lock wants a checksum on each write, and every store knows this one."""
     return b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
 
 
 def client(access: S3Access | None = None) -> "S3Client":
+    return connect(access).client
+
+
+def connect(access: S3Access | None) -> Connection:
     """One for each process, since making one takes longer than a small task."""
-    settings = frozenset(item for item in os.environ.items() if item[0].startswith("AWS_"))
+    settings = frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
     try:
         access = access or S3Access()
-        made, credentials = _client(os.getpid(), settings, access, _secret(access))
+        made = _client(os.getpid(), settings, access, _secret(access))
         # Refreshed here, where a failure cannot be taken for S3's answer to a request.
-        if credentials:
-            credentials.get_frozen_credentials()
+        if made.credentials:
+            made.credentials.get_frozen_credentials()
     except (ValueError, *_MISCONFIGURED) as error:
         raise JobError(f"the settings for S3 are wrong: {error}") from None
     except (exceptions.ClientError, exceptions.BotoCoreError, RuntimeError) as error:
@@ -112,6 +127,12 @@ def _session(access: S3Access, secret: dict[str, str]) -> boto3.Session:
     return boto3.Session(botocore_session=core)
 
 
+def _parse_time(value: Any) -> datetime:
+    """boto3's way takes half the time of a listing."""
+    is_iso = isinstance(value, str) and value.endswith("Z")
+    return datetime.fromisoformat(value) if is_iso else parse_timestamp(value)
+
+
 def _agree_to_pay(request: AWSRequest, **_: object) -> None:
     del request.headers["x-amz-request-payer"]
     request.headers["x-amz-request-payer"] = "requester"
@@ -123,15 +144,17 @@ def _client(
     _settings: frozenset[tuple[str, str]],
     access: S3Access,
     secret_items: frozenset[tuple[str, str]],
-) -> tuple["S3Client", Credentials | None]:
+) -> Connection:
     secret = dict(secret_items)
     session = _session(access, secret)
+    parsers = session._session.get_component("response_parser_factory")
+    parsers.set_parser_defaults(timestamp_parser=_parse_time)
     credentials = None if access.anonymous else session.get_credentials()
     config = Config(  # type: ignore[call-arg]
         retries={"mode": "standard"},
         connect_timeout=10,
         read_timeout=60,
-        max_pool_connections=PARALLEL_REQUESTS,
+        max_pool_connections=PARALLEL_READS,
         # Many stores other than Amazon's refuse the newer checksums.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
@@ -148,7 +171,14 @@ def _client(
         made.meta.events.register("before-sign.s3", _agree_to_pay)
     if not credentials:
         made.meta.events.register("after-call.s3", _note_unsigned)
-    return made, credentials
+    made.meta.events.register("before-sign.s3", _send_small_body_at_once)
+    return Connection(made, credentials, DirectReads(made, credentials))
+
+
+def _send_small_body_at_once(request: AWSRequest, **_: object) -> None:
+    """Asking first takes a round trip. A large body still asks, or a refusal could be missed."""
+    if isinstance(request.data, io.BytesIO) and len(request.data.getvalue()) <= _SMALL_BODY:
+        del request.headers["Expect"]
 
 
 def _note_unsigned(parsed: dict[str, object], **_: object) -> None:

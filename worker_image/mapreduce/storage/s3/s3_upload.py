@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from mapreduce.errors import JobError
 from mapreduce.protocol.s3_access import S3Access
+from mapreduce.storage.background import BackgroundRequest
 from mapreduce.storage.object_store import PIECE_BYTES
 from mapreduce.storage.s3.s3_client import client, explaining_errors, md5
 from mapreduce.storage.store import NewFile
@@ -78,10 +80,13 @@ class Upload:
 class UploadingFile(NewFile):
     """`finish` sends the last piece, and leaves the upload for the commit to complete."""
 
-    def __init__(self, upload: Upload) -> None:
+    def __init__(self, upload: Upload, begin: Callable[[], None] | None = None) -> None:
+        """`begin` runs while the first piece is filled."""
         self.upload = upload
+        self._beginning = BackgroundRequest(begin) if begin else None
         self.etags: list[str] = []
         self._held = bytearray()
+        self._sending: BackgroundRequest[str] | None = None
 
     def write(self, data: "ReadableBuffer", /) -> int:
         view = memoryview(data)
@@ -92,17 +97,31 @@ class UploadingFile(NewFile):
         return view.nbytes
 
     def _send(self, length: int) -> None:
+        """The task fills the next piece while this one is on its way."""
+        self._await_piece()
         piece = bytes(memoryview(self._held)[:length])
         del self._held[:length]
-        self.etags.append(self.upload.add(len(self.etags) + 1, piece))
+        self._sending = BackgroundRequest(partial(self.upload.add, len(self.etags) + 1, piece))
+
+    def _await_piece(self) -> None:
+        if self._beginning:
+            self._beginning.result()
+        if self._sending:
+            self.etags.append(self._sending.result())
+            self._sending = None
 
     def finish(self) -> None:
-        if self._held or not self.etags:
+        if self._held or not self.size:
             self._send(len(self._held))
+        self._await_piece()
 
     def discard(self) -> None:
         self._held.clear()
-        self.upload.abort()
+        # A piece that arrives after the abort may be kept, and billed.
+        for request in filter(None, (self._beginning, self._sending)):
+            request.wait()
+        if self.upload.id:
+            self.upload.abort()
 
 
 class NewObject(UploadingFile):
@@ -118,6 +137,8 @@ class NewObject(UploadingFile):
             self.upload.begin()
             self._on_begin(self.upload)
         super()._send(length)
+        # This may be a part's spare, and two files with two pieces each would take more memory.
+        self._await_piece()
 
     def finish(self) -> None:
         self._may_exist = True
@@ -130,7 +151,6 @@ class NewObject(UploadingFile):
             self._held.clear()
 
     def discard(self) -> None:
-        if self.upload.id:
-            super().discard()
+        super().discard()
         if self._may_exist:
             self._store.delete(self._path)

@@ -13,7 +13,7 @@ import xxhash
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.spec.paths import without_queries
-from mapreduce.storage.object_store import PARALLEL_REQUESTS, ObjectStore
+from mapreduce.storage.object_store import PARALLEL_READS, ObjectStore
 from mapreduce.storage.retrying import TIMEOUT, PassingError, failure, retrying
 from mapreduce.storage.store import Entry, OpenFile, VersionError
 
@@ -29,7 +29,7 @@ def _session(_process: int) -> requests.Session:
     session = requests.Session()
     session.headers.update({"Accept-Encoding": "identity", "User-Agent": "mapreduce-operator"})
     for scheme in ("http://", "https://"):
-        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=PARALLEL_REQUESTS))
+        session.mount(scheme, requests.adapters.HTTPAdapter(pool_maxsize=PARALLEL_READS))
     return session
 
 

@@ -1,0 +1,1 @@
+"""Jobs on S3, behind a proxy that delays each request."""

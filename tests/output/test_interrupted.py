@@ -18,6 +18,7 @@ from mapreduce.storage.file_system import FileStore
 from mapreduce.storage.object_store import ObjectStore
 from mapreduce.storage.s3.s3_store import S3Store
 from mapreduce.storage.s3.s3_upload import Upload
+from mapreduce.storage.store import Store
 from tests.output.jobs import DiskFolder, Job
 
 OLD = {"_SUCCESS": b"", "gone/part-00005": b"old 5", "kept/part-00000": b"old 0", "notes": b"n"}
@@ -45,7 +46,7 @@ class Interrupter:
         for kind, names in CHANGES.items():
             for name in names:
                 monkeypatch.setattr(kind, name, self._counted(getattr(kind, name)))
-        monkeypatch.setattr(ObjectStore, "each", lambda _, action, items: map(action, items))
+        monkeypatch.setattr(ObjectStore, "each", Store.each)
 
     def _counted(self, change):
         def counted(*arguments, **options):

@@ -122,11 +122,12 @@ def test_pieces_have_one_size_up_to_the_limit(bucket, monkeypatch):
 
     monkeypatch.setattr(s3_upload, "client", lambda _: Recorder())
     monkeypatch.setattr(s3_upload, "PIECE_BYTES", 4)
+    monkeypatch.setattr(s3_upload, "MAX_PIECES", 10)
     file = UploadingFile(Upload("bucket", "part-00000"))
-    file.write(bytes(40_001))
+    file.write(bytes(41))
     with pytest.raises(JobError, match=r"s3://bucket/part-00000 would be larger .* more reducers"):
         file.finish()
-    assert sizes == [4] * 10_000
+    assert sizes == [4] * 10
 
 
 @pytest.mark.parametrize("header", ["If-None-Match", "If-Match"])

@@ -118,8 +118,10 @@ class UploadingFile(NewFile):
     def discard(self) -> None:
         self._held.clear()
         # A piece that arrives after the abort may be kept, and billed.
-        for request in filter(None, (self._beginning, self._sending)):
-            request.wait()
+        if self._beginning:
+            self._beginning.wait()
+        if self._sending:
+            self._sending.wait()
         if self.upload.id:
             self.upload.abort()
 

@@ -23,23 +23,18 @@ HAND_OVER_BYTES_PER_SECOND = 25e6
 class Growth:
     def __init__(self, tracker: AttemptTracker) -> None:
         self._tracker = tracker
-        self._start_seconds = LONGEST_START
-        self._has_timed_a_start = False
+        self._quickest_start, self.start_seconds = LONGEST_START, SHORTEST_START
+        """The quickest so far, since the first pods may also have waited for an image."""
         self._starting_since: dict[str, float] = {}
         self._busy_at: dict[str, float] = {}
         self._backlogs: deque[tuple[float, int]] = deque()
         self._for_backlog, self._set_at = 0, 0.0
 
-    @property
-    def start_seconds(self) -> float:
-        """The quickest so far, since the first pods may also have waited for an image."""
-        return self._start_seconds if self._has_timed_a_start else SHORTEST_START
-
     def time_starts(self, seen: Observation) -> None:
         now, since = self._tracker.clock, self._starting_since
         for name in since.keys() & self._tracker.pool.workers.keys():
-            self._start_seconds = max(SHORTEST_START, min(self._start_seconds, now - since[name]))
-            self._has_timed_a_start = True
+            self._quickest_start = min(self._quickest_start, now - since[name])
+            self.start_seconds = max(SHORTEST_START, self._quickest_start)
         coming = (seen.admitted | seen.started) - self._tracker.pool.workers.keys()
         self._starting_since = {name: since.get(name, now) for name in coming}
 

@@ -26,11 +26,8 @@ class HelperAssignment:
         seconds, done = running.seconds, running.fraction
         if seconds < SLOW_SECONDS or seconds * (1 - done) < SLOW_SECONDS * done:
             return False
-        if any(
-            table.idle
-            for table in self._tracker.tables.values()
-            if table.kind is running.attempt.kind
-        ):
+        table = self._tracker.tables.get(running.attempt.kind)
+        if table is not None and table.idle:
             return False
         return any(worker.free_slots > 0 for worker in self._tracker.pool.workers.values())
 

@@ -29,7 +29,6 @@ from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import UNOBSERVED, Liveness
 from mapreduce_operator.master.master_state import MASTER_TRANSITIONS, MasterState
 from mapreduce_operator.master.node_health import NodeHealth
-from mapreduce_operator.master.out_of_memory import MemoryRange
 from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation
 from mapreduce_operator.master.rate_limits import RateLimits
 from mapreduce_operator.master.scheduler import Scheduler
@@ -55,23 +54,21 @@ class Master:
         self._pool = pool = WorkerPool()
         self._health = NodeHealth(pool, [] if status.ended else status.workers.avoided_nodes)
         self._tracker = tracker = AttemptTracker(
-            pool, self._health, self._recorder, spec.faults, self._check, self._memory
+            pool, self._health, self._recorder, spec.faults, self._check, lambda: self.wanted.memory
         )
         self.job = JobSequencer(spec, tracker, status.steps)
         if status.checkpoint:
             self.job.resume(Checkpoint.unpack(status.checkpoint), plans)
         self.job.open_tasks()
         self._liveness = Liveness(tracker, spec)
-        self.wanted = WantedWorkers(self.job, tracker, self._liveness)
+        self.wanted: WantedWorkers = WantedWorkers(self.job, tracker, self._liveness)
         self._departures = Departures(tracker)
         self._placement = TaskPlacement(tracker, self._liveness)
         self._rate_limits = RateLimits(pool, is_first_master=self.epoch == 1)
         self._scheduler = Scheduler(tracker, self._placement)
         self._helpers = HelperAssignment(tracker, partial(self._placement.may_run, writes=False))
         self._stateful_fields: set[str] = set()
-        self._status = StatusBuilder(
-            self.job, tracker, self._liveness, self._placement, self._health, self._recorder, status
-        )
+        self._status = StatusBuilder(self.job, tracker, self._liveness, self._placement, status)
         self._spec_json = spec.model_dump_json(exclude_none=True).encode()
         self._stage_clock = StageClock(tracker)
         self._stored_decisions = 0
@@ -212,11 +209,12 @@ class Master:
     def _handling(
         self, now: float, worker: Worker | None = None, *, ticking: bool = False
     ) -> Iterator[None]:
+        elapsed, self._recorder.now = max(0.0, now - self._recorder.now), now
         # Workers are turned away until the epoch is stored, so that time is not their silence.
         if self.accepts_workers:
-            self._tracker.clock += min(max(0.0, now - self._recorder.now), LONGEST_STEP)
-        self._recorder.now = now
-        self._stage_clock.count(self.job.progress, is_suspended=self._suspended)
+            self._tracker.clock += min(elapsed, LONGEST_STEP)
+        if not self._suspended:
+            self._stage_clock.count(self.job.progress, elapsed)
         try:
             yield
             self.job.advance()
@@ -224,7 +222,7 @@ class Master:
             self.job.fail(failure.reason, failure.message)
             if worker is not None and worker.connection is StreamState.CATCHING_UP:
                 worker.connection = StreamState.READY
-        self.wanted.retire_others(self._liveness.observation, worker, check_all=ticking)
+        self.wanted.retire_others(worker, check_all=ticking)
         self._hand_out(worker, ticking or (self._tracker.freed_tasks and self._pool.is_small))
 
     @property
@@ -283,9 +281,6 @@ class Master:
         if memory := self._liveness.observation.memory.get(self.wanted.kind):
             self.job.progress.measures.requested_memory = memory.request
         self.job.check(success)
-
-    def _memory(self) -> MemoryRange:
-        return self.wanted.memory
 
     def _note_undivided(self, running: Running) -> None:
         field = running.stateful_field

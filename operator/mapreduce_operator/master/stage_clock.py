@@ -10,14 +10,12 @@ _TIMED = (JobState.PLANNING_STAGE, JobState.RUNNING, JobState.SEALING)
 class StageClock:
     def __init__(self, tracker: AttemptTracker) -> None:
         self._tracker = tracker
-        self._last = tracker.recorder.now
         self._idle = 0.0
 
-    def count(self, progress: JobProgress, *, is_suspended: bool) -> None:
+    def count(self, progress: JobProgress, elapsed: float) -> None:
         """Add the time since the last message, before this one's results change anything."""
         tracker, measures, stage = self._tracker, progress.measures, self._tracker.stage
-        elapsed, self._last = max(0.0, tracker.recorder.now - self._last), tracker.recorder.now
-        if is_suspended or progress.state not in _TIMED:
+        if progress.state not in _TIMED:
             return
         if stage is not None and stage.maps.done and measures.maps_done_at is None:
             measures.maps_done_at = measures.seconds

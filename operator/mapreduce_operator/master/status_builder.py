@@ -8,13 +8,12 @@ from mapreduce_operator.api.status import JobStatus, WorkersStatus
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.conditions import conditions_of, message_of, phase_of, with_queue
 from mapreduce_operator.master.counters import total_of
-from mapreduce_operator.master.history_recorder import HistoryRecorder, shorten, timestamp
+from mapreduce_operator.master.history_recorder import shorten, timestamp
 from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.job_statistics import job_statistics
 from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.master_state import MasterState
-from mapreduce_operator.master.node_health import NodeHealth
 from mapreduce_operator.master.platform_messages import Obstacle, Queued
 from mapreduce_operator.master.task_placement import TaskPlacement
 
@@ -39,12 +38,10 @@ class StatusBuilder:
         tracker: AttemptTracker,
         liveness: Liveness,
         placement: TaskPlacement,
-        health: NodeHealth,
-        recorder: HistoryRecorder,
         stored: JobStatus,
     ) -> None:
         self._job, self._tracker, self._liveness = job, tracker, liveness
-        self._placement, self._health, self._recorder = placement, health, recorder
+        self._placement, self._recorder = placement, tracker.recorder
         self._epoch, self._conditions = stored.epoch + 1, stored.conditions
         since = None if stored.phase in ("Suspended", "Failed") else stored.start_time
         self.started = since.timestamp() if since else None
@@ -107,7 +104,7 @@ class StatusBuilder:
             workers=WorkersStatus(
                 ready=0 if progress.ended else ready,
                 lost=self._recorder.workers_lost,
-                avoided_nodes=sorted(self._health.avoided)[:100],
+                avoided_nodes=sorted(self._tracker.health.avoided)[:100],
             ),
             failures=list(self._recorder.failures),
             epoch=self._epoch,

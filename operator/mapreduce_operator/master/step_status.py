@@ -126,10 +126,7 @@ def _cache_use(counts: Counts, reason: str, stage: Stage, finished: bool) -> Cac
         return None
     all_reused = finished and not (counts.maps_run or counts.reduces_run)
     return CacheUse(
-        maps_reused=counts.maps_reused,
-        maps_run=counts.maps_run,
-        reduces_reused=counts.reduces_reused,
-        reduces_run=counts.reduces_run,
+        **asdict(counts),
         saved_seconds=counts.saved_milliseconds / 1000,
         reason="" if all_reused else reason,
     )

@@ -16,7 +16,7 @@ from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.out_of_memory import MemoryRange
-from mapreduce_operator.master.platform_messages import LargerWorkers, Observation
+from mapreduce_operator.master.platform_messages import LargerWorkers
 from mapreduce_operator.master.surplus import surplus_workers
 from mapreduce_operator.master.worker_kinds import (
     JOB_KIND,
@@ -145,9 +145,9 @@ class WantedWorkers:
         """While any does, no task is handed out."""
         return bool(self._leaving)
 
-    def retire_others(self, seen: Observation, heard: Worker | None, *, check_all: bool) -> None:
+    def retire_others(self, heard: Worker | None, *, check_all: bool) -> None:
         """A worker is dismissed once its slots have ended, so that the code's exit hooks run."""
-        kind, pool = self.kind, self._pool
+        kind, pool, seen = self.kind, self._pool, self._liveness.observation
         workers = [heard] if heard else []
         if self._followed not in (None, kind):
             self._for_work = 0

@@ -47,9 +47,8 @@ async def clean_up_after(cluster: Cluster, job: Json, spec: JobSpec) -> None:
             if claim is None:
                 return
             locations = DataLocations(claims=[claim.name], output_claim=claim.name)
-            locations.single_node_claims = (
-                [claim.name] if claim.on_one_node_at_a_time(written=True) else []
-            )
+            if claim.on_one_node_at_a_time(written=True):
+                locations.single_node_claims.append(claim.name)
         template = full_template(spec.workers, cluster.config.workers)
         await cluster.client.ensure(BATCH_JOBS, cleanup_job(job, spec, template, locations))
     except ApiError as error:

@@ -127,11 +127,8 @@ class PodTracker:
         silent = {pod.node for pod in self.live + self.unwanted if self._is_on_a_silent_node(pod)}
         usable = {node.name for node in all_nodes if node.takes_pods and node.accepts(pod_spec)}
         self._full |= usable & {pod.placement.node for pod in self.unschedulable()}
-        unschedulable, room = (
-            self.unschedulable(),
-            usable - silent - demand.avoided_nodes - self._full,
-        )
-        self._found_no_room |= any(self._needs_new_node(pod, room) for pod in unschedulable)
+        room = usable - silent - demand.avoided_nodes - self._full
+        self._found_no_room |= any(self._needs_new_node(pod, room) for pod in self.unschedulable())
         return JobNodes(
             locations,
             pods=Counter(pod.target_node for pod in self.live if pod.target_node),

@@ -58,9 +58,8 @@ class _OwnAttempt:
     def state(self) -> Running:
         seconds = time.monotonic() - self.began if self.slot else 0.0
         fetched = self.fetch.segments.bytes if self.fetch else 0
-        identity = self.assignment.attempt
         return Running(
-            identity,
+            self.assignment.attempt,
             self.fetching,
             seconds,
             self.fraction,
@@ -225,9 +224,8 @@ class Agent:
             self.finished.remove_folder(identity)
             return
         del self._attempts[identity]
-        finished = Finished(
-            identity, self._with_memory(done, identity.stage), attempt.state().seconds
-        )
+        outcome = self._with_memory(done, identity.stage)
+        finished = Finished(identity, outcome, attempt.state().seconds)
         self.finished.add(finished, done.output)
         self.unreported.append(finished)
         self.should_report.set()
@@ -263,7 +261,7 @@ class Agent:
         view = self.view
         try:
             files = view.files_for(attempt.assignment.work)
-            run = Run(attempt.assignment, str(folder), *files, fetched)
+            run = Run(attempt.assignment.attempt, str(folder), *files, attempt.assignment, fetched)
             done = await slot.run(run, attempt.moved, partial(self._take_offer, attempt, view))
             await slot.settle(view.exit_seconds)
             if isinstance(done.outcome, Failure) and done.outcome.shortage:

@@ -134,15 +134,12 @@ class Fetch:
     async def _follow(self, peer: Peer) -> None:
         path = self._folder / f"from-{peer.worker}-{len(self._tasks)}"
         cursor = start = 0
+        stage, partition = self._attempt.stage, self._attempt.index
         shares_disk = self._identity.settings.shares_disk
         link_bytes = Limits.from_environment().link_bytes if shares_disk else None
         while True:
             request = FetchRequest(
-                self._attempt.stage,
-                self._attempt.index,
-                cursor,
-                link_bytes,
-                may_compress=not shares_disk,
+                stage, partition, cursor, link_bytes, may_compress=not shares_disk
             )
             fetch = method(self._peers.channel(peer), "unary_stream", WORKER_SERVICE, "Fetch")
             call = fetch(msgspec.msgpack.encode(request), metadata=self._identity.metadata)

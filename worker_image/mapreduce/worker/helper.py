@@ -10,7 +10,7 @@ from mapreduce.protocol.slices import Borrow, BorrowReply, HelpReply, HelpReques
 from mapreduce.protocol.work import Success
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.slot import Slot
-from mapreduce.worker.slot_messages import Position, RunHelper
+from mapreduce.worker.slot_messages import Position, Run
 
 HEARTBEAT = 0.5
 
@@ -30,7 +30,7 @@ class Helper:
 
     async def run(self, slot: Slot, view: JobView, folder: str) -> bool:
         """False if the slot failed, as it probably would again."""
-        run = RunHelper(self.order.attempt, folder, *view.files_for(None))
+        run = Run(self.order.attempt, folder, *view.files_for(None))
         running = asyncio.create_task(slot.run(run, self._note_progress, self._borrow))
         stopped = False
         while not (await asyncio.wait([running], timeout=HEARTBEAT))[0]:

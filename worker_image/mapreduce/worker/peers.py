@@ -48,13 +48,10 @@ class Peers:
         method = "Store" if isinstance(request, BundleFile) else "Input"
         if isinstance(request, ListRequest):
             nodes, what, timeout = (request.node,), request.path, LIST_TIMEOUT
-        elif isinstance(request, KeptRequest):
+        elif isinstance(request, KeptRequest | BundleFile):
             nodes, what = (request.node,), "the output folder"
-            size = sum(map(len, request.outcomes.values()))
-            timeout = self.worker_timeout + size / SLOWEST_READ_RATE
-        elif isinstance(request, BundleFile):
-            nodes, what = (request.node,), "the output folder"
-            timeout = self.worker_timeout + len(request.data) / SLOWEST_READ_RATE
+            sent = [request.data] if isinstance(request, BundleFile) else request.outcomes.values()
+            timeout = self.worker_timeout + sum(map(len, sent)) / SLOWEST_READ_RATE
         else:
             nodes, what = request.file.nodes, request.file.path
             timeout = self.worker_timeout + request.length / SLOWEST_READ_RATE

@@ -31,13 +31,12 @@ from mapreduce.protocol.work import (
     PlanStage,
     Reduce,
     Seal,
-    Success,
 )
 from mapreduce.shortages import describe_shortage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.map_task import run_map
 from mapreduce.tasks.reduce_task import run_reduce
-from mapreduce.worker.measuring import measured
+from mapreduce.worker.measuring import Result, measured
 
 MESSAGE_LIMIT = 12_000
 
@@ -58,9 +57,7 @@ def run_task(
     return success, output
 
 
-def _dispatch(
-    assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
-) -> tuple[Success, MapOutput | None]:
+def _dispatch(assignment: Assignment, context: TaskContext, fetched: ReduceInput | None) -> Result:
     if context.spec.cache and (result := _dispatch_with_cache(assignment, context, fetched)):
         return result
     match work := assignment.work:
@@ -81,7 +78,7 @@ def _dispatch(
 
 def _dispatch_with_cache(
     assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
-) -> tuple[Success, MapOutput | None] | None:
+) -> Result | None:
     # Imported late, so that other jobs load none of it.
     from mapreduce.cache.stages import seal_with_cache
     from mapreduce.cache.tasks import run_with_cache
@@ -98,9 +95,8 @@ def _dispatch_with_cache(
 
 
 def failure_from(error: Exception, settings: WorkerSettings) -> Failure:
-    if shortage := describe_shortage(
-        error, settings.scratch, on_cluster=bool(settings.job.namespace)
-    ):
+    on_cluster = bool(settings.job.namespace)
+    if shortage := describe_shortage(error, settings.scratch, on_cluster=on_cluster):
         return Failure(Cause.INFRASTRUCTURE, _sendable(shortage), shortage=True)
     message = _sendable(str(error))
     match error:

@@ -25,7 +25,6 @@ from mapreduce.worker.slot_messages import (
     Done,
     Position,
     Run,
-    RunHelper,
     Stall,
     decode_for_agent,
     framed,
@@ -62,23 +61,21 @@ class Slot:
         """As of its last task, and 0 once its process has ended."""
         return self._peak_memory.get(stage, 0) if self.is_open else 0
 
-    async def run(
-        self, run: Run | RunHelper, advanced: Callable[[Position], None], slices: Exchange
-    ) -> Done:
+    async def run(self, run: Run, advanced: Callable[[Position], None], slices: Exchange) -> Done:
         if self._exit is not None and self._exit.done():
-            self._close()
+            self._log.close()
+            self._exit = None
         if self._exit is None:
             await self._start_process()
         assert self._exit is not None
-        attempt = run.assignment.attempt if isinstance(run, Run) else run.attempt
-        self._log.begin(f"{attempt.task_name}.{attempt.number}")
+        self._log.begin(f"{run.attempt.task_name}.{run.attempt.number}")
         self._stalled_at, self._is_running = "", True
         try:
             done = await self._exchange(run, advanced, slices)
         except (asyncio.IncompleteReadError, ConnectionError):
             self.kill()
             done = Done(_failure_of_exit(await self._exit))
-        self._is_running, self._peak_memory = False, {attempt.stage: done.peak_memory}
+        self._is_running, self._peak_memory = False, {run.attempt.stage: done.peak_memory}
         tail = self._log.end()
         if self._timing_out is not None:
             self._timing_out.cancel()
@@ -132,7 +129,7 @@ class Slot:
         self._log.end()
 
     async def _exchange(
-        self, run: Run | RunHelper, advanced: Callable[[Position], None], slices: Exchange
+        self, run: Run, advanced: Callable[[Position], None], slices: Exchange
     ) -> Done:
         self._writer.write(framed(run))
         while True:
@@ -173,10 +170,6 @@ class Slot:
         self._writer.transport.abort()
         (code,) = slot_parent.EXIT_CODE.unpack(data)
         return int(code)
-
-    def _close(self) -> None:
-        self._log.close()
-        self._exit = None
 
 
 def _frames_of_crash(log: str) -> str:

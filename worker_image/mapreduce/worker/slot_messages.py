@@ -14,21 +14,15 @@ LENGTH = struct.Struct("!I")
 
 
 class Run(Struct, frozen=True, tag=True):
-    assignment: Assignment
-    folder: str
-    spec: str
-    job_plan: str
-    stage_plan: str
-    """These three name files, which a slot reads only when they change. A plan may be empty."""
-    fetched: ReduceInput | None
-
-
-class RunHelper(Struct, frozen=True, tag=True):
     attempt: AttemptId
     folder: str
     spec: str
     job_plan: str
     stage_plan: str
+    """These three name files, which a slot reads only when they change. A plan may be empty."""
+    assignment: Assignment | None = None
+    """None when the slot is to help with the attempt."""
+    fetched: ReduceInput | None = None
 
 
 class Position(Struct, frozen=True, tag=True):
@@ -53,7 +47,7 @@ class Done(Struct, frozen=True, tag=True):
 Question = ListRequest | ReadRequest | KeptRequest | Offer | Borrow
 Answer = Reply | OfferReply | BorrowReply
 
-decode_for_slot = msgspec.msgpack.Decoder(Run | RunHelper | Answer).decode
+decode_for_slot = msgspec.msgpack.Decoder(Run | Answer).decode
 decode_for_agent = msgspec.msgpack.Decoder(Position | Stall | Done | Question).decode
 
 

@@ -38,7 +38,6 @@ from mapreduce.worker.slot_messages import (
     Position,
     Question,
     Run,
-    RunHelper,
     decode_for_slot,
     framed,
 )
@@ -62,14 +61,11 @@ class AgentConnection:
         with self._sending:
             self._socket.sendall(framed(message))
 
-    def receive(self) -> Run | RunHelper | Answer | None:
+    def receive(self) -> Run | Answer | None:
         """None once the agent has nothing more for this process."""
-        header = self._incoming.read(LENGTH.size)
-        if not header:
+        if not (header := self._incoming.read(LENGTH.size)):
             return None
-        message: Run | RunHelper | Answer = decode_for_slot(
-            self._incoming.read(*LENGTH.unpack(header))
-        )
+        message: Run | Answer = decode_for_slot(self._incoming.read(*LENGTH.unpack(header)))
         return message
 
     def list(self, node: str, path: str) -> list[InputFile]:
@@ -133,8 +129,8 @@ def run_slot(
     has_code, memory = False, PeakMemory()
     # An interrupted task may leave anything half done, so no other follows it in this process.
     while not interruption.came and (run := agent.receive()):
-        assert isinstance(run, Run | RunHelper)
-        memory.begin((run.assignment.attempt if isinstance(run, Run) else run.attempt).stage)
+        assert isinstance(run, Run)
+        memory.begin(run.attempt.stage)
         try:
             plans = _plan(run.job_plan, JobPlan), _plan(run.stage_plan, StagePlan)
             context = TaskContext(
@@ -153,12 +149,12 @@ def run_slot(
     _exit(has_code)
 
 
-def _run(run: Run | RunHelper, context: TaskContext, interruption: Interruption) -> Done:
+def _run(run: Run, context: TaskContext, interruption: Interruption) -> Done:
     try:
         interruption.in_task = True
         if interruption.came:
             raise KeyboardInterrupt
-        if isinstance(run, RunHelper):
+        if run.assignment is None:
             run_helper(run.attempt, context)
             flush_open_files()
             return Done(Success())

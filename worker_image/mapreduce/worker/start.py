@@ -73,7 +73,9 @@ def run_worker() -> int:
             stream.cancel()
             leaving.cancel()
             await asyncio.gather(agent.end_slots(), asyncio.wait([leaving]))
-            _exit(0 if is_dismissed else 128 + signal.SIGTERM)
+            # The agent holds nothing that is worth an orderly shutdown.
+            sys.stdout.flush()
+            os._exit(0 if is_dismissed else 128 + signal.SIGTERM)
 
     try:
         asyncio.run(work())
@@ -83,12 +85,6 @@ def run_worker() -> int:
             with contextlib.suppress(OSError):
                 TERMINATION_LOG.write_text(str(refusals.exceptions[0]))
     return 1
-
-
-def _exit(status: int) -> None:
-    """The agent holds nothing that is worth an orderly shutdown."""
-    sys.stdout.flush()
-    os._exit(status)
 
 
 def abandon_output() -> int:

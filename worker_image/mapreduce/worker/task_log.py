@@ -3,6 +3,7 @@
 import asyncio
 import os
 import sys
+from contextlib import suppress
 
 from mapreduce.protocol.log_times import time_prefix
 
@@ -48,9 +49,6 @@ class TaskLog:
 
     def _write(self, lines: list[bytes]) -> None:
         prefix = time_prefix() + self._prefix if self._with_times else self._prefix
-        try:
+        with suppress(OSError):  # A full disk under the log is no reason to fail a task.
             sys.stdout.buffer.write(b"".join(prefix + line + b"\n" for line in lines))
             sys.stdout.buffer.flush()
-        except OSError:
-            # A full disk under the log is no reason to fail a task.
-            pass

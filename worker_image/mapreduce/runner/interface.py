@@ -58,6 +58,7 @@ class Runner(ABC):
     def __init__(self, context: TaskContext, functions: Functions) -> None:
         self.context, self.functions = context, functions
         self.plan, self.step = context.plan, functions.step
+        self.step_order = KeyOrder(self.step.group_by, self.step.order)
 
     @abstractmethod
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls: ...

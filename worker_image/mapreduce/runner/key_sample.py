@@ -93,20 +93,11 @@ class InputSampler:
         self._bytes = sum(map(_size, context.plan.splits))
 
     def run(self, points: Iterable[SamplePoint]) -> None:
-        context, functions, sample, search = (
-            self._context,
-            self._functions,
-            self._sample,
-            self._search,
-        )
+        context, functions, sample = self._context, self._functions, self._sample
+        search, explainer, folder = self._search, functions.explainer, context.attempt_folder
         with (
             OrderedCalls(
-                self._mapper,
-                self._policy,
-                sample.capture,
-                functions.explainer,
-                context.attempt_folder,
-                search.crashes,
+                self._mapper, self._policy, sample.capture, explainer, folder, search.crashes
             ) as ordered,
             ExitStack() as opened,
         ):
@@ -115,10 +106,8 @@ class InputSampler:
             outcomes, points = ordered.outcomes, list(points)
             drawn = self._scattered(points)
             if points and functions.is_stateless(self._chosen):
-                if (
-                    0 < (self._rows or 0) <= LARGEST_SAMPLED_BATCH
-                    and self._bytes <= sample.affordable
-                ):
+                has_small_batches = 0 < (self._rows or 0) <= LARGEST_SAMPLED_BATCH
+                if has_small_batches and self._bytes <= sample.affordable:
                     drawn = self._whole_batches(points[0].input)
                 divided = self._stateless(points[0].input).divided_calls(ordered)
                 outcomes = opened.enter_context(divided).outcomes

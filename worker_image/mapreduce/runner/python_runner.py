@@ -27,10 +27,8 @@ class PythonRunner(Runner):
         return kind(self.context, self.functions, split, reader)
 
     def partitioning(self) -> tuple[KeyOrder, Partitioner]:
-        step = self.step
-        by_range = step.partitioner is not None and step.partitioner.builtin == "range"
-        partitioner = self.plan.boundaries if by_range else self.functions.partitioner()
-        return KeyOrder(step.group_by, step.order), partitioner
+        by_range = self.step.partitioner is not None and self.step.partitioner.builtin == "range"
+        return self.step_order, self.plan.boundaries if by_range else self.functions.partitioner()
 
     def open_shuffle(self, split: Split) -> ShuffleSink:
         order, partitioner = self.partitioning()
@@ -65,4 +63,4 @@ class PythonRunner(Runner):
         InputSampler(self.context, self.functions, source, sample).run(points)
 
     def sampled_keys(self, sample: "KeySample") -> tuple[list[Any], KeyOrder]:
-        return sample.keys(), KeyOrder(self.step.group_by, self.step.order)
+        return sample.keys(), self.step_order

@@ -82,9 +82,8 @@ class SampleReader:
         return heapq.nlargest(count, every_batch(), lambda _: chance.random())
 
     def _scan(self, point: SamplePoint, piece: Piece, count: int, chance: random.Random) -> Draw:
-        reader = SplitReader(
-            self._context, Split(point.input, [piece]), self._storage, self._reader
-        )
+        split = Split(point.input, [piece])
+        reader = SplitReader(self._context, split, self._storage, self._reader)
         blocks: Iterator[Any] = (
             (batch for _, batch in reader.batches(1 << 14, lambda *_: None))
             if self._rows

@@ -18,6 +18,10 @@ from mapreduce.usercode.exceptions import brief
 BLOCK_BYTES = 1 << 18
 _SHELL_STATUSES = range(126, 160)
 """With these the shell says that a program could not start or was killed."""
+_SILENT_ADVICE = (
+    "If it only found nothing, as grep may, set streaming.ignoreExitStatus "
+    "(on a Streaming command line, -D stream.non.zero.exit.is.failure=false)."
+)
 
 
 class Commands:
@@ -48,7 +52,7 @@ class Commands:
             raise OutOfMemoryError(name)
         if problem := self._problem(process):
             where = f", on {path}" if (path := self.environment.input_path) else ""
-            advice = reporter.stderr_tail or _silent_advice(process.status)
+            advice = reporter.stderr_tail or (_SILENT_ADVICE if process.status == 1 else "")
             raise UserCodeError(f"{name} {problem}{where}\n{advice}".rstrip())
         # The record counts must not depend on how soon a command such as `head` exits.
         for _ in source:
@@ -71,14 +75,6 @@ class Commands:
                 "(end the command with `wait`, or start that process with `>/dev/null`)"
             )
         return ""
-
-
-def _silent_advice(status: int) -> str:
-    advice = (
-        "If it only found nothing, as grep may, set streaming.ignoreExitStatus "
-        "(on a Streaming command line, -D stream.non.zero.exit.is.failure=false)."
-    )
-    return advice if status == 1 else ""
 
 
 def whole_lines(pieces: Iterable[bytes], speaker: str) -> Iterator[bytes]:

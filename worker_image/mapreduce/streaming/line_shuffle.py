@@ -21,8 +21,7 @@ from mapreduce.values import capture
 class LineShuffle(ShuffleSink):
     def __init__(self, context: TaskContext, functions: Functions, commands: Commands) -> None:
         plan, step = context.plan, functions.step
-        self._context, self._partitions, self._commands = context, plan.partitions, commands
-        self._settings = self._commands.settings
+        self._context, self._commands, self._settings = context, commands, commands.settings
         self._keys = keying(step, choose_partitioner(functions, plan.boundaries))
         self._combiner = step.combiner.command if step.combiner else None
         if self._combiner:
@@ -76,7 +75,7 @@ class LineShuffle(ShuffleSink):
         return MapOutputWriter(
             context.attempt_folder,
             keys.order,
-            self._partitions,
+            context.plan.partitions,
             keys.partitioner,
             combiner,
             context.progress.tick,

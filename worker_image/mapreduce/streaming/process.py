@@ -109,12 +109,10 @@ class Process:
     def _send(self, blocks: Iterator[bytes]) -> None:
         if not self._unsent:
             self._unsent = memoryview(next(filter(None, blocks), b""))
-        try:
-            if self._unsent:
+        if self._unsent:
+            with suppress(BrokenPipeError):
                 self._unsent = self._unsent[self._stdin.write(self._unsent) or 0 :]
                 return
-        except BrokenPipeError:
-            pass
         self._close(self._stdin)
 
     def _receive(self, pipe: IO[bytes]) -> bytes:

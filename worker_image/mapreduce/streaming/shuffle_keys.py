@@ -1,18 +1,16 @@
 """How a streaming step's lines are held in the shuffle."""
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeAlias, cast
+from collections.abc import Iterator
+from typing import Any, cast
 
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput
 from mapreduce.shuffle.loops import line_hash
+from mapreduce.shuffle.map_output import Partitioner
 from mapreduce.shuffle.portable.lines import LINE_HASH_PARTITIONER, line_pairs, line_partition
 from mapreduce.spec import Step
 from mapreduce.spec.streaming import LineCut, Streaming, parse_key_fields
 from mapreduce.streaming.key_fields import FieldOrder, FieldPartitioner
 from mapreduce.usercode.calling import Functions
-
-Partition: TypeAlias = Callable[[Any, int], Any]
-Partitioner: TypeAlias = str | list[bytes] | Partition
 
 
 def decoded(data: bytes) -> str:
@@ -44,11 +42,10 @@ class FieldKeys(ByteKeys):
     """Keys in the order of `sortBy`, held as their fields and then themselves, to break ties."""
 
     def __init__(self, fields: FieldOrder, partitioner: Partitioner) -> None:
-        if isinstance(partitioner, list):
-            super().__init__(partitioner)
-        else:
+        super().__init__(partitioner)
+        if not isinstance(partitioner, list):
             chosen = partitioner if callable(partitioner) else _by_whole_key
-            super().__init__(lambda held_key, partitions: chosen(held_key[-1], partitions))
+            self.partitioner = lambda held_key, partitions: chosen(held_key[-1], partitions)
         self.order = fields.order
         self._items = fields.items
 

@@ -12,6 +12,7 @@ from mapreduce.runner.python_runner import PythonRunner
 from mapreduce.runner.slices.opening import StatelessFunction, split_identity
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
+from mapreduce.shuffle.map_output import Partitioner
 from mapreduce.shuffle.portable.lines import line_pairs
 from mapreduce.spec import Input, Reducer
 from mapreduce.spec.streaming import Streaming
@@ -20,7 +21,7 @@ from mapreduce.streaming.commands import Commands
 from mapreduce.streaming.divided_command import DividedCommand, as_function
 from mapreduce.streaming.line_shuffle import LineShuffle
 from mapreduce.streaming.python_functions import as_reducer
-from mapreduce.streaming.shuffle_keys import Partitioner, choose_partitioner, keying
+from mapreduce.streaming.shuffle_keys import choose_partitioner, keying
 from mapreduce.streaming.splits import as_commands_read, command_splits, hadoop_range
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction

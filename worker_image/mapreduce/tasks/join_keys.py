@@ -34,7 +34,7 @@ def _tuple_types(output: MapOutput, order: KeyOrder, tick: Callable[[], None]) -
     names: set[str] = set()
     seen: set[tuple[type, ...]] = set()
     folder = Path(output.path).parent
-    segments = map(output.segment, range(len(output.checksums) // 8))
+    segments = map(output.segment, range(output.partitions))
     for segment in (segment for segment in segments if segment.length):
         for key, _ in MergedInput([segment], order, folder, tick).groups():
             if type(key) is tuple and (types := tuple(map(type, key))) not in seen:

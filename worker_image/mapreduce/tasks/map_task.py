@@ -17,7 +17,6 @@ from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.interface import MapCalls, Runner
 from mapreduce.runner.sinks import Sink, open_part
 from mapreduce.runner.split_reader import SplitReader
-from mapreduce.shuffle import KeyOrder
 from mapreduce.stopwatch import FUNCTION, spent_on
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
@@ -92,8 +91,7 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
         success = replace(success, measures=Measures(hot_lines=hot_lines))
         if output is None:
             return success, None
-        order = KeyOrder(runner.step.group_by, runner.step.order)
-        tick = context.progress.tick
+        order, tick = runner.step_order, context.progress.tick
         kinds = join_key_types(shuffle.key_types, output, order, tick) if is_join else []
         key_types = {split.input: kinds} if kinds else {}
         return replace(success, digest=output.digest, key_types=key_types), output

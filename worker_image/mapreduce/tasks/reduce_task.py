@@ -12,7 +12,7 @@ from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
 from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.interface import ReduceCalls, Runner
 from mapreduce.runner.sinks import add_pairs, open_part
-from mapreduce.shuffle import KeyOrder, MergedInput
+from mapreduce.shuffle import MergedInput
 from mapreduce.stopwatch import FUNCTION, spent_on
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
@@ -39,9 +39,8 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
             merged = _merge(runner, fetched, folder)
 
             # Call.
-            calls = runner.reduce_calls(
-                partial(_merge, runner, fetched, folder / "again"), fetched.digest
-            )
+            merge_again = partial(_merge, runner, fetched, folder / "again")
+            calls = runner.reduce_calls(merge_again, fetched.digest)
             skipped = SkippedRecords(context, functions.explainer)
             context.progress.position = partial(_position, calls, merged, sink)
             if functions.is_stateful(runner.step.reducer):
@@ -73,9 +72,8 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
 
 
 def _merge(runner: Runner, fetched: ReduceInput, folder: Path) -> MergedInput:
-    order = KeyOrder(runner.step.group_by, runner.step.order)
     folder.mkdir(parents=True, exist_ok=True)
-    return MergedInput(fetched.segments, order, folder, runner.context.progress.tick)
+    return MergedInput(fetched.segments, runner.step_order, folder, runner.context.progress.tick)
 
 
 def _position(calls: ReduceCalls, merged: MergedInput, sink: PartSink) -> tuple[int, float]:

@@ -40,7 +40,9 @@ class LocalRuns:
             return _view(exact[0])
         alike = (folder for folder in folders if folder.path.name.startswith(key[:100]))
         named = [job for job in map(_view, alike) if job and job.name == key]
-        return max(named, key=self._has_same_base, default=None)
+        return max(
+            named, key=lambda job: RunPaths.of(job.resource).base == self._base, default=None
+        )
 
     def watch(self, job: FoundJob) -> Iterator[FoundJob]:
         """Each state of the job, to its end."""
@@ -75,9 +77,6 @@ class LocalRuns:
             _folder(job).remove()
         except AlreadyRunningError:
             raise CommandError(f"{job.name} is running: stop it with Ctrl-C first") from None
-
-    def _has_same_base(self, job: FoundJob) -> bool:
-        return RunPaths.of(job.resource).base == self._base
 
 
 def _folder(job: FoundJob) -> RunFolder:

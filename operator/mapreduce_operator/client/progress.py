@@ -20,7 +20,7 @@ def showing_progress() -> AbstractContextManager[RunListener]:
         return nullcontext(PlainProgress())
     from mapreduce_operator.client.progress_bars import ProgressBars
 
-    return ProgressBars()
+    return closing(ProgressBars())
 
 
 def headline(status: JobStatus) -> str:

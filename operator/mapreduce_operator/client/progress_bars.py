@@ -1,7 +1,5 @@
 """Progress bars, for a terminal."""
 
-from typing import Self
-
 from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -27,12 +25,9 @@ class ProgressBars(PlainProgress):
             redirect_stdout=False,
             redirect_stderr=False,
         )
-
-    def __enter__(self) -> Self:
         self._live.start()
-        return self
 
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._live.stop()
 
     def progress(self, status: JobStatus) -> None:

@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -52,12 +52,6 @@ class _StoppableProgress(RunListener):
         self._shown.printed(lines)
 
 
-@contextmanager
-def _watching(progress: bool) -> Iterator[_StoppableProgress]:
-    with showing_progress() if progress else nullcontext(PlainProgress()) as shown:
-        yield _StoppableProgress(shown, progress)
-
-
 def run(
     job: AnyJob,
     *,
@@ -91,7 +85,9 @@ def run(
             listener = _StoppableProgress(PlainProgress(), progress)
             return _result(run_locally(manifest, settings, listener).status)
         # The master needs an event loop, and the caller's thread may have one, as in a notebook.
-        with _watching(progress) as listener, ThreadPoolExecutor(1, "mapreduce") as thread:
+        showing = showing_progress() if progress else nullcontext(PlainProgress())
+        with showing as shown, ThreadPoolExecutor(1, "mapreduce") as thread:
+            listener = _StoppableProgress(shown, progress)
             try:
                 ended = thread.submit(run_locally, manifest, settings, listener, forks).result()
                 return _result(ended.status)
@@ -124,7 +120,7 @@ def submit(
     submitted, _ = submit_to_cluster(jobs, manifest, replace)
     if not wait:
         return submitted.status
-    with _watching(progress) as listener:
+    with showing_progress() if progress else nullcontext(RunListener()) as listener:
         for latest in jobs.watch(submitted):
             listener.progress(latest.status)
     return _result(latest.status)

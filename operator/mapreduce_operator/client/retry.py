@@ -28,6 +28,5 @@ def corrected_manifest(job: FoundJob, file: Path | None) -> Manifest | None:
 def local_retry(job: FoundJob, corrected: Manifest | None) -> tuple[Manifest, RunSettings]:
     paths = RunPaths.of(job.resource)
     stored = Manifest(job_with_params(job.resource, {}), Path(paths.base), [])
-    return corrected or stored, RunSettings(
-        paths.volumes, stored.job.spec.workers.count, retry=True
-    )
+    volumes = {claim: Path(folder) for claim, folder in paths.claims.items()}
+    return corrected or stored, RunSettings(volumes, stored.job.spec.workers.count, retry=True)

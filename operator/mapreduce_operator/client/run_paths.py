@@ -20,10 +20,6 @@ class RunPaths(msgspec.Struct, frozen=True):
         text = resource["metadata"].get("annotations", {}).get(PATHS_ANNOTATION)
         return msgspec.json.decode(text, type=cls) if text else cls(str(Path.cwd()), {})
 
-    @property
-    def volumes(self) -> dict[str, Path]:
-        return {claim: Path(folder) for claim, folder in self.claims.items()}
-
     def annotate(self, job: MapReduceJob) -> MapReduceJob:
         metadata = job.metadata.to_manifest()
         annotations = metadata.setdefault("annotations", {})

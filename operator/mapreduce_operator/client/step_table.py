@@ -11,7 +11,6 @@ from mapreduce_operator.api.status import (
     RoundStatus,
     StepStatus,
 )
-from mapreduce_operator.client.units import SLOW_TASK as SLOW_TASK
 from mapreduce_operator.client.units import counted, duration, size
 
 

@@ -32,11 +32,6 @@ def identity_of(job: MapReduceJob, folder: RunFolder) -> JobIdentity:
     return JobIdentity("", job.metadata.name, job.metadata.uid or "", folder.home)
 
 
-def has_ended(other: JobIdentity, own_folder: RunFolder) -> bool:
-    folder = RunFolder.from_home(other.home)
-    return folder is not None and (folder == own_folder or not folder.is_running())
-
-
 class LocalPlatform:
     def __init__(
         self,
@@ -95,7 +90,7 @@ class LocalPlatform:
                 plan.unlink()
 
     async def job_has_ended(self, job: JobIdentity) -> bool:
-        return has_ended(job, self._folder)
+        return self._folder.knows_as_ended(job.home)
 
     def want_workers(self, demand: Demand) -> None:
         for worker in (demand.dismissed - self._demand.dismissed) & self._running.keys():

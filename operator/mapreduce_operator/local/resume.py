@@ -14,13 +14,13 @@ from mapreduce.output.output_folder import OutputFolder
 from mapreduce.protocol.plan import JobPlan, pack, unpack
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Plan, PlanJob
-from mapreduce.storage import Storage
 from mapreduce.worker.replan import ReplanReply, ReplanRequest
 from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.resource import ManifestError, MapReduceJob
 from mapreduce_operator.local.local_platform import identity_of
 from mapreduce_operator.local.request import NODE, LocalRequest, RunListener
 from mapreduce_operator.local.run_folder import RunFolder, write_whole
+from mapreduce_operator.local.run_output import output_of
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.job_sequencer import named_plan
 from mapreduce_operator.master.job_state import JobState
@@ -39,23 +39,26 @@ def resumed(
     if request.job.spec.step_names() != earlier.spec.step_names():
         raise StartAfreshError("the list of steps changed")
     try:
-        return _resumed(request, earlier.model_copy(deep=True), folder, listener)
+        with output_of(request, earlier.metadata.uid) as output:
+            return _resumed(request, earlier.model_copy(deep=True), output, folder, listener)
     except (UnknownVersionError, JobError, OSError, msgspec.DecodeError) as error:
         raise StartAfreshError(str(error)) from None
 
 
 def _resumed(
-    request: LocalRequest, job: MapReduceJob, folder: RunFolder, listener: RunListener
+    request: LocalRequest,
+    job: MapReduceJob,
+    output: OutputFolder,
+    folder: RunFolder,
+    listener: RunListener,
 ) -> MapReduceJob:
-    assert job.status is not None and job.metadata.uid is not None
+    assert job.status is not None
     checkpoint = Checkpoint.unpack(job.status.checkpoint)
     progress = checkpoint.progress
     if progress.failure_reason:
         raise StartAfreshError("the last run failed")
     if not progress.job_plan:
         return job
-    store, path = Storage(request.mounts, NODE).locate(str(job.spec.locate(job.spec.output.path)))
-    output = OutputFolder(store, path, job.metadata.uid, lambda: None)
     if output.commit_right() is None and not output.is_committed():
         raise StartAfreshError("the unfinished output is gone")
 

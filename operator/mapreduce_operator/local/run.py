@@ -36,7 +36,7 @@ def run_request(
         try:
             job.status = _run(request, job, folder, fork_server, listener)
         except BaseException:
-            from mapreduce_operator.local.stopped_commit import finish_commit
+            from mapreduce_operator.local.run_output import finish_commit
 
             finish_commit(request, job, listener)
             raise
@@ -106,7 +106,7 @@ def _resumed_or_new(
             return job
     folder.reset()
     if request.fresh:
-        from mapreduce_operator.local.fresh_start import forget_slices
+        from mapreduce_operator.local.run_output import forget_slices
 
         forget_slices(request)
     return job

@@ -38,11 +38,6 @@ class RunFolder:
         return cls(runs_folder() / f"{job.metadata.name[:100]}-{key}")
 
     @classmethod
-    def from_home(cls, home: str) -> "RunFolder | None":
-        host, _, path = home.partition(":")
-        return cls(Path(path)) if host == socket.gethostname() else None
-
-    @classmethod
     def all(cls) -> list["RunFolder"]:
         """The latest first."""
         found = []
@@ -54,6 +49,12 @@ class RunFolder:
     @property
     def home(self) -> str:
         return f"{socket.gethostname()}:{self.path}"
+
+    def knows_as_ended(self, home: str) -> bool:
+        """Of another run, by its `home`. One that had this same folder is over."""
+        host, _, path = home.partition(":")
+        other = RunFolder(Path(path))
+        return host == socket.gethostname() and (other == self or not other.is_running())
 
     @property
     def plans(self) -> Path:

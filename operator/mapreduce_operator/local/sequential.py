@@ -21,7 +21,7 @@ from mapreduce.worker.run_task import run_task
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.local.exit_hooks import ending_the_code
-from mapreduce_operator.local.local_platform import has_ended, identity_of
+from mapreduce_operator.local.local_platform import identity_of
 from mapreduce_operator.local.request import NODE, LocalRequest, RunListener
 from mapreduce_operator.local.run_folder import RunFolder, write_whole
 from mapreduce_operator.local.sequential_log import SequentialLog
@@ -87,7 +87,7 @@ class SequentialRun:
             master.report(self._worker, Report(), time.time())
             master.tick(time.time())
             if owner := master.job.output_owner:
-                master.resolve_owner(has_ended(owner[0], self._folder), time.time())
+                master.resolve_owner(self._folder.knows_as_ended(owner[0].home), time.time())
             if master.must_store and (status := self._store()).ended:
                 return status
             if master.wanted.kind != kind:
@@ -140,10 +140,8 @@ class SequentialRun:
         if job_update.job_plan != self._job_update.job_plan:
             self._job_plan = unpack(body(job_update.job_plan), JobPlan)
         name = job_update.stage_plan
-        self._job_update, self._stage_plan = (
-            job_update,
-            unpack(body(name), StagePlan) if name else None,
-        )
+        self._stage_plan = unpack(body(name), StagePlan) if name else None
+        self._job_update = job_update
 
     def _run_next(self) -> None:
         maps_done = len(self._outputs) == self._job_update.map_tasks

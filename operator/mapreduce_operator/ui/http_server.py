@@ -57,7 +57,7 @@ def make_app(local: JobSource, cluster: JobSource | None) -> Flask:
         heavy_key_size=step_table.heavy_key_size,
         operation_counts=step_table.operation_counts,
         slow_task=step_table.slow_task,
-        SLOW_TASK=step_table.SLOW_TASK,
+        SLOW_TASK=units.SLOW_TASK,
     )
     app.jinja_env.filters.update(
         size=units.size,

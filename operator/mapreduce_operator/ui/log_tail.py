@@ -48,8 +48,5 @@ def _shown(worker: str, lines: list[LogLine]) -> Iterator[ShownLine]:
     time = _UNKNOWN
     for line in lines:
         time = datetime.fromisoformat(line.time) if line.time else time
-        yield ShownLine(time, worker, _clipped(line.text))
-
-
-def _clipped(line: str) -> str:
-    return line if len(line) <= LONGEST_LINE else f"{line[:LONGEST_LINE]} […]"
+        more = " […]" if len(line.text) > LONGEST_LINE else ""
+        yield ShownLine(time, worker, line.text[:LONGEST_LINE] + more)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mapreduce_operator.api.history import History
 from mapreduce_operator.api.status import JobStatus, Statistics, StepStatus
-from mapreduce_operator.client.step_table import StepRow, stage_names, step_rows
+from mapreduce_operator.client.step_table import StepRow, stage_names
 
 ROUNDS_IN_VIEW = 12
 _STAGE = re.compile(r"\[?s([0-9]+)-")
@@ -13,12 +13,9 @@ _STAGE = re.compile(r"\[?s([0-9]+)-")
 
 @dataclass(frozen=True)
 class ShownStep:
+    status: StepStatus
     total: StepRow
     rounds: list[StepRow]
-
-    @property
-    def status(self) -> StepStatus:
-        return self.total.step
 
     @property
     def folded_rounds(self) -> int:
@@ -42,13 +39,10 @@ class ShownStep:
 
 
 def steps_of(status: JobStatus) -> list[ShownStep]:
-    steps: list[ShownStep] = []
-    for row in step_rows(status):
-        if row.is_round:
-            steps[-1].rounds.append(row)
-        else:
-            steps.append(ShownStep(row, []))
-    return steps
+    return [
+        ShownStep(step, StepRow(step, step), [StepRow(step, r) for r in step.rounds if step.round])
+        for step in status.steps
+    ]
 
 
 class StageNames:

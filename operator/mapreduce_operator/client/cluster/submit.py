@@ -33,7 +33,7 @@ def submit_to_cluster(jobs: ClusterJobs, manifest: Manifest, replace: bool) -> t
     earlier = jobs.find(manifest.job.metadata.name)
     if earlier and not has_ended(earlier) and not replace:
         if not _changed_work(earlier.resource, rendered.job) and _same_code_map(jobs, manifest):
-            change = _adjustments(earlier.spec, rendered.job["spec"])
+            change = _merge_patch(earlier.spec, rendered.job["spec"])
             return (
                 (jobs.change(earlier, change), "configured") if change else (earlier, "unchanged")
             )
@@ -67,11 +67,7 @@ def retry_on_cluster(jobs: ClusterJobs, job: FoundJob, manifest: Manifest | None
             f"spec.{fixed[0]}: a retry may change only {', '.join(RETRY_EDITABLE)}, "
             f"and {STEP_EDITS}. Use mapreduce submit for the rest"
         )
-    change |= _adjustments(job.spec, rendered.job["spec"])
-    for field in changed:
-        parent, _, name = field.rpartition(".")
-        within = change.setdefault(parent, {}) if parent else change
-        within[name] = _replacing(field_of(job.spec, field), field_of(rendered.job["spec"], field))
+    change |= _merge_patch(job.spec, rendered.job["spec"], *changed)
     _apply_all(jobs.connection, rendered)
     _give_code_to(jobs.connection, rendered, job)
     return jobs.change(job, change)
@@ -96,16 +92,14 @@ def _replacing(old: Any, new: Any) -> Any:
     return {key: _replacing(old.get(key), new.get(key)) for key in old | new}
 
 
-def _adjustments(stored: Json, wanted: Json) -> Json:
+def _merge_patch(stored: Json, wanted: Json, *changed_work: str) -> Json:
     """What a manifest leaves unsaid stays as `suspend` or `scale` has set it."""
-    names = ("suspend", "activeDeadlineSeconds", "ttlSecondsAfterFinished")
-    change = {
-        name: wanted[name] for name in names if wanted.get(name) not in (None, stored.get(name))
-    }
-    for name in ("count", "max"):
-        field = f"workers.{name}"
-        if (number := field_of(wanted, field)) not in (None, field_of(stored, field)):
-            change.setdefault("workers", {})[name] = number
+    adjusted = [f for f in EDITABLE if field_of(wanted, f) not in (None, field_of(stored, f))]
+    change: Json = {}
+    for field in (*adjusted, *changed_work):
+        parent, _, name = field.rpartition(".")
+        within = change.setdefault(parent, {}) if parent else change
+        within[name] = _replacing(field_of(stored, field), field_of(wanted, field))
     return change
 
 

@@ -4,18 +4,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from math import inf
 from statistics import median_low
 
 from msgspec.structs import replace
 
+from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.api.history import Ending, History, Sample
 from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.status import FailureRecord, StepStatus
 from mapreduce_operator.client.job_source import FoundJob
-from mapreduce_operator.client.time_remaining import time_remaining
-from mapreduce_operator.client.units import size
+from mapreduce_operator.client.units import SLOW_TASK, duration, size
 
 SMOOTHING = 2
+RECENT_SAMPLES = 20
 SKEW_FACTOR = 3
 SMALLEST_SKEW_BYTES = 100_000
 
@@ -120,7 +122,33 @@ class JobAnalysis:
 
     @property
     def remaining(self) -> str:
-        return time_remaining(self._job, self.step, self.history)
+        """In the phase in hand. No task says how long those of a later phase will take."""
+        if (step := self.step) is None:
+            return "not known yet"
+        mapping = step.map.completed < step.map.total or not step.reduce.total
+        kind, tally = (TaskKind.MAP, step.map) if mapping else (TaskKind.REDUCE, step.reduce)
+        if tally.slow_task:
+            return f"{SLOW_TASK} ({tally.slow_task})"
+        if tally.seconds_left is None:
+            return "not known yet"
+        seconds: float = tally.seconds_left
+        # The rate also holds the time between tasks, but says nothing before several waves.
+        has_waves = min(tally.completed, tally.total - tally.completed) > 2 * tally.running
+        if mapping and has_waves and (rate := self._input_rate()):
+            seconds = step.planned_bytes * (1 - tally.done / tally.total) / rate
+        is_last = step is self._status.steps[-1] and not (mapping and step.reduce.total)
+        repeats = any("repeat" in each for each in self._job.spec.get("steps", []))
+        scope = "" if is_last and not repeats else f" in this {kind} phase"
+        return f"about {duration(max(1, round(seconds)))}{scope}"
+
+    def _input_rate(self) -> float:
+        spans, samples = self.history.spans, self.history.samples
+        stage = max((span.attempt.stage for span in spans), default=0)
+        starts = [s.start for s in spans if s.attempt.stage == stage and s.ending is Ending.WON]
+        began = min(starts, default=inf)
+        recent = [sample for sample in samples if sample.time >= began][-RECENT_SAMPLES:]
+        rates = Rates.over(recent, recent[-1]) if recent else None
+        return rates.input if rates else 0
 
     @cached_property
     def median_partition(self) -> int:

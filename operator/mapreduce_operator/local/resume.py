@@ -10,7 +10,6 @@ import msgspec
 
 from mapreduce.errors import JobError
 from mapreduce.output import ownership
-from mapreduce.output.output_folder import OutputFolder
 from mapreduce.protocol.plan import JobPlan, pack, unpack
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Plan, PlanJob
@@ -39,18 +38,13 @@ def resumed(
     if request.job.spec.step_names() != earlier.spec.step_names():
         raise StartAfreshError("the list of steps changed")
     try:
-        with output_of(request, earlier.metadata.uid) as output:
-            return _resumed(request, earlier.model_copy(deep=True), output, folder, listener)
+        return _resumed(request, earlier.model_copy(deep=True), folder, listener)
     except (UnknownVersionError, JobError, OSError, msgspec.DecodeError) as error:
         raise StartAfreshError(str(error)) from None
 
 
 def _resumed(
-    request: LocalRequest,
-    job: MapReduceJob,
-    output: OutputFolder,
-    folder: RunFolder,
-    listener: RunListener,
+    request: LocalRequest, job: MapReduceJob, folder: RunFolder, listener: RunListener
 ) -> MapReduceJob:
     assert job.status is not None
     checkpoint = Checkpoint.unpack(job.status.checkpoint)
@@ -59,31 +53,32 @@ def _resumed(
         raise StartAfreshError("the last run failed")
     if not progress.job_plan:
         return job
-    if output.commit_right() is None and not output.is_committed():
-        raise StartAfreshError("the unfinished output is gone")
+    with output_of(request, job.metadata.uid) as output:
+        if output.commit_right() is None and not output.is_committed():
+            raise StartAfreshError("the unfinished output is gone")
 
-    answer = _replan(request, job, checkpoint, folder)
-    if isinstance(answer, str):
-        if progress.state is JobState.SEALING:  # A new run undoes the commit before it fails.
-            raise StartAfreshError(answer.partition("\n")[0])
-        raise ManifestError(f"{answer}\nThe interrupted run is kept: mend this, and run again.")
-    begun = max(progress.step + 1, len(progress.finished_rounds))
-    change = next(filter(None, answer.changes[:begun]), None)
-    if change is None:
-        # Steps that have yet to start take the new code and the new input.
-        progress.job_plan, data = named_plan(Plan(pack(answer.plan)))
-        write_whole(folder.plans / progress.job_plan, data)
-    elif (progress.step, progress.round) == (0, 0) or output.is_committed():
-        raise StartAfreshError(change)
-    else:
-        listener.note(f"dropping the unfinished tasks of the last run: {change}")
-        # From here on it is a retry, whose planning finds the finished steps that still hold.
-        progress.move_to(JobState.ABANDONING)
-        progress.job_plan = progress.stage_plan = ""
-        ownership.give_up(output, job.spec.retry, keep_sealed=True)
-        progress.move_to(JobState.FAILED)
-        checkpoint = Checkpoint(progress)
-        job.spec.retry += 1
+        answer = _replan(request, job, checkpoint, folder)
+        if isinstance(answer, str):
+            if progress.state is JobState.SEALING:  # A new run undoes the commit before it fails.
+                raise StartAfreshError(answer.partition("\n")[0])
+            raise ManifestError(f"{answer}\nThe interrupted run is kept: mend this, and run again.")
+        begun = max(progress.step + 1, len(progress.finished_rounds))
+        change = next(filter(None, answer.changes[:begun]), None)
+        if change is None:
+            # Steps that have yet to start take the new code and the new input.
+            progress.job_plan, data = named_plan(Plan(pack(answer.plan)))
+            write_whole(folder.plans / progress.job_plan, data)
+        elif (progress.step, progress.round) == (0, 0) or output.is_committed():
+            raise StartAfreshError(change)
+        else:
+            listener.note(f"dropping the unfinished tasks of the last run: {change}")
+            # From here on it is a retry, whose planning finds the finished steps that still hold.
+            progress.move_to(JobState.ABANDONING)
+            progress.job_plan = progress.stage_plan = ""
+            ownership.give_up(output, job.spec.retry, keep_sealed=True)
+            progress.move_to(JobState.FAILED)
+            checkpoint = Checkpoint(progress)
+            job.spec.retry += 1
     job.status.checkpoint = checkpoint.pack()
     return job
 

@@ -32,19 +32,19 @@ def second(line, n):
 STEPS = [{"mapper": {"function": name}} for name in ("first", "second")]
 
 
-def start(jobs, code):
+def start(jobs, code, **spec):
     (jobs.folder / "runs").write_text("")
     inputs, params = [{"path": "in", "splitSize": 2}], {"here": str(jobs.folder)}
-    return jobs.start(code, processes=1, steps=STEPS, inputs=inputs, params=params)
+    return jobs.start(code, processes=1, steps=STEPS, inputs=inputs, params=params, **spec)
 
 
 def runs(jobs):
     return (jobs.folder / "runs").read_text().strip()
 
 
-def kill_at(jobs, gate):
+def kill_at(jobs, gate, **spec):
     jobs.write({"in": "1\n2\n", gate: ""})
-    running = start(jobs, CODE)
+    running = start(jobs, CODE, **spec)
     wait_until(lambda: gate in runs(jobs) and running.status.steps[0].map.completed, "the gate")
     family = running.descendants()
     running.process.kill()
@@ -90,3 +90,14 @@ def test_fresh_keeps_nothing(jobs):
     command = [*MAPREDUCE, "run", jobs.folder / "job-0.yaml", "--fresh", "--workers=1"]
     subprocess.run(command, check=True)
     assert runs(jobs) == "a1 a2 a1 a2 b1 b2"
+
+
+def test_the_unfinished_output_is_looked_for_with_the_jobs_own_environment(jobs, monkeypatch):
+    monkeypatch.setenv("HOME", str(jobs.folder / "elsewhere"))
+    env = [{"name": "HOME", "value": str(jobs.folder)}]
+    spec = {"output": {"path": "~/out"}, "workers": {"env": env}}
+    kill_at(jobs, "a2", **spec)
+    again = start(jobs, CODE, **spec)
+    assert again.process.wait() == 0
+    assert runs(jobs) == "a2 b1 b2", again.log
+    assert (jobs.folder / "out" / "_SUCCESS").exists()

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.shuffle import KeyOrder, MapOutputWriter, collect_block
+from mapreduce.shuffle import KeyOrder, MapOutputWriter, collect_blocks
 from tests.shuffle import generators
 from tests.shuffle.engine import compare, exactly, shuffled
 
@@ -105,7 +105,7 @@ def test_an_unsupported_key_fails_by_name(kernel, key, name):
     with pytest.raises(JobError, match=f"unsupported key: {name}"):
         shuffled([(key, 1)])
     with pytest.raises(JobError, match=f"unsupported key: {name}"):
-        collect_block(lambda *pair: [pair], [key], [1])
+        list(collect_blocks(lambda *pair: [pair], [key], [1]))
 
 
 @pytest.mark.parametrize("order", [None, ["desc"]])

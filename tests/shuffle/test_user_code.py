@@ -12,12 +12,13 @@ import numpy as np
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.shuffle import KeyOrder, Limits, MapOutputWriter, collect_block, collect_blocks
+from mapreduce.shuffle import KeyOrder, Limits, MapOutputWriter, collect_blocks
 from tests.shuffle.engine import exactly, shuffled
 
 
 def collected(result):
-    return list(zip(*collect_block(lambda *_: result, [0], [0]), strict=True))
+    blocks = collect_blocks(lambda *_: result, [0], [0])
+    return [pair for block in blocks for pair in zip(*block, strict=True)]
 
 
 def passed_through_shuffle(result):

@@ -25,7 +25,7 @@ from mapreduce.runner.group_blocks import group_blocks
 from mapreduce.runner.record_blocks import BatchRows, Records
 from mapreduce.runner.sinks import capture_for_shuffle
 from mapreduce.runner.yielded_batches import sort_output
-from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_block
+from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_blocks
 from mapreduce.spec import Reducer
 from mapreduce.task_context import Progress
 from mapreduce.usercode.event_loop import closer_of, is_async, make_instance
@@ -167,7 +167,8 @@ def _call_in_order(
 
 
 def _collect(output: Any) -> list[Pair]:
-    return list(zip(*collect_block(lambda _key, _value: output, [None], [None]), strict=True))
+    blocks = collect_blocks(lambda _key, _value: output, [None], [None])
+    return [pair for block in blocks for pair in zip(*block, strict=True)]
 
 
 def _map(

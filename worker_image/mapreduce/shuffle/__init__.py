@@ -1,6 +1,6 @@
 """From a mapper's pairs to a reducer's groups: partition, sort, combine, spill and merge."""
 
-from mapreduce.shuffle.collecting import collect_block, collect_blocks
+from mapreduce.shuffle.collecting import collect_blocks
 from mapreduce.shuffle.keys import KeyOrder
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.loops import COMPILED, weigh
@@ -14,7 +14,6 @@ __all__ = [
     "Limits",
     "MapOutputWriter",
     "MergedInput",
-    "collect_block",
     "collect_blocks",
     "range_boundaries",
     "weigh",

@@ -4,7 +4,7 @@ import itertools
 import operator
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -65,16 +65,12 @@ class MergedInput:
         return self._blocks.origins()
 
     def groups(self) -> Iterator[tuple[Any, Iterator[Any]]]:
-        with self._merging() as merge:
+        with self.open_groups() as merge:
             yield from merge
 
     def reduce_blocks(self, reducer: str | Callable[[Any, Any], Any]) -> Iterator[Block]:
-        with self._merging() as merge:
+        with self.open_groups() as merge:
             yield from self.reduce_groups(reducer, merge)
-
-    def open_groups(self) -> AbstractContextManager[Iterator[tuple[Any, Any]]]:
-        """For a caller that goes through the groups in several runs."""
-        return self._merging()
 
     def reduce_groups(
         self, reducer: str | Callable[[Any, Any], Any], groups: Iterator[tuple[Any, Any]]
@@ -84,20 +80,19 @@ class MergedInput:
 
     def copy_blocks(self, write_text: Callable[[bytes, int], None]) -> Iterator[Block]:
         """The identity's blocks, after its first pairs have gone to `write_text` as lines."""
-        with self._merging() as merge:
+        with self.open_groups() as merge:
             while (text := merge.next_text(self._limits.block_bytes // 4 + 1))[1]:
                 write_text(*text)
-            self._blocks = loops.Blocks("identity", merge, None, self._limits.block_bytes)
-            yield from self._blocks
+            yield from self.reduce_groups("identity", merge)
 
     def lines(self, joint: bytes) -> Iterator[bytes]:
         """Pairs of bytes as blocks of lines, with `joint` after each key."""
-        with self._merging() as merge:
+        with self.open_groups() as merge:
             while lines := merge.next_lines(joint, self._limits.block_bytes // 4 + 1):
                 yield lines
 
     @contextmanager
-    def _merging(self) -> Iterator[loops.Merge]:
+    def open_groups(self) -> Iterator[loops.Merge]:
         self._verify()
         runs = [
             SortedRun(segment.path, segment.offset, segment.length) for segment in self._segments

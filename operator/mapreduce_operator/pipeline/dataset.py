@@ -145,10 +145,8 @@ class Dataset(Generic[T]):
             raise TypeError("descending is True or False: to mix orders, call sort_by for each key")
         keyed = key_operation("key", "sort_by", key)
         fields = {"partitioner": {"builtin": "range"}, "order": ["desc" if descending else "asc"]}
-        endings, reducer = (
-            [[keyed, Operation("ranked")]],
-            [replace(keyed, kind="each", argument=None)],
-        )
+        endings = [[keyed, Operation("ranked")]]
+        reducer = [replace(keyed, kind="each", argument=None)]
         return Dataset(Shuffle((self._node,), "sort", endings, reducer, fields))
 
     @overload

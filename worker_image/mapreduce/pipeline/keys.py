@@ -7,20 +7,19 @@ from enum import Enum
 from typing import Any, cast
 
 from mapreduce.errors import JobError
-from mapreduce.pipeline.records import pack
+from mapreduce.pipeline.records import SCALARS, pack
 from mapreduce.shuffle.keys import encode_item
 from mapreduce.values import check_key
 
 _TAG = b"\0class"
 """Starts a tuple of a class, packed, and then the items that make its instance."""
-_PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 _packed_class = functools.cache(pack)
 
 
 def as_key(key: Any, keep_types: bool = False) -> Any:
     """Equal keys give equal results, in the same order. `keep_types` is for `from_key`."""
     kind: Any = type(key)
-    if kind in _PLAIN:
+    if kind in SCALARS:
         return key
     if kind is tuple or (isinstance(key, tuple | list) and not keep_types):
         return tuple([as_key(item, keep_types) for item in key])

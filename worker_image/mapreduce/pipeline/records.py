@@ -11,7 +11,7 @@ classes: dict[str, type] = {}
 """Those that travelled by value, as a script's own do, so that no import can find them."""
 class_names: dict[type, str] = {}
 
-_SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 
 
 def class_named(name: str) -> type:
@@ -38,7 +38,7 @@ _idle: list[tuple[io.BytesIO, RecordPickler]] = []
 
 
 def pack(record: Any, pickler_class: type[RecordPickler] = RecordPickler) -> bytes:
-    if type(record) in _SCALARS:
+    if type(record) in SCALARS:
         return pickle.dumps(record, 5)
     idle = _idle if pickler_class is RecordPickler else []
     try:

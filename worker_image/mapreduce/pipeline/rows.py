@@ -11,22 +11,21 @@ from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.formats.write.rows import as_columns
 from mapreduce.pipeline.operation import WITHOUT_ROWS
+from mapreduce.pipeline.records import SCALARS
 from mapreduce.runner.yielded_batches import is_table, record_batches
-
-_PLAIN = frozenset({type(None), bool, int, float, str, bytes})
 
 
 def plain(value: Any) -> Any:
     """With dicts in place of dataclasses, named tuples and pydantic models."""
     kind = type(value)
-    if kind in _PLAIN:
+    if kind in SCALARS:
         return value
     if isinstance(value, dict):
-        return {name: v if type(v) in _PLAIN else plain(v) for name, v in value.items()}
+        return {name: v if type(v) in SCALARS else plain(v) for name, v in value.items()}
     if isinstance(value, tuple) and hasattr(value, "_fields"):
         return dict(zip(value._fields, map(plain, value), strict=True))
     if isinstance(value, tuple | list):
-        items = value if set(map(type, value)) <= _PLAIN else list(map(plain, value))
+        items = value if set(map(type, value)) <= SCALARS else list(map(plain, value))
         return tuple(items) if isinstance(value, tuple) else items
     if dataclasses.is_dataclass(value):
         return {each.name: plain(getattr(value, each.name)) for each in dataclasses.fields(value)}
@@ -38,12 +37,8 @@ def plain(value: Any) -> Any:
 def as_row(record: Any) -> Any:
     if type(record) is not tuple:
         return plain(record)
-    names = ("key", "value") if len(record) == 2 else _numbered(len(record))
+    names = ("key", "value") if len(record) == 2 else [f"column{n + 1}" for n in range(len(record))]
     return dict(zip(names, map(plain, record), strict=True))
-
-
-def _numbered(count: int) -> list[str]:
-    return [f"column{number + 1}" for number in range(count)]
 
 
 def as_pair(format: str, record: Any) -> tuple[Any, Any]:
@@ -58,10 +53,8 @@ def as_pair(format: str, record: Any) -> tuple[Any, Any]:
             return plain(key), plain(value)
         if type(key) is str and value is not None:  # The same line, by a faster way.
             return record
-    if (
-        isinstance(value := record if type(record) is tuple else plain(record), dict)
-        and format == "text"
-    ):
+    value = record if type(record) is tuple else plain(record)
+    if format == "text" and isinstance(value, dict):
         raise JobError('text cannot hold a row: write with format="jsonl", "csv" or "parquet"')
     return None, value
 

@@ -17,7 +17,6 @@ from mapreduce.output.winners import Winners
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import AttemptId, Seal, Success
 from mapreduce.spec.base import to_seconds
-from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import new_token
 from mapreduce.storage.commit.stored_files import Receipt, Receipts
 from mapreduce.task_context import TaskContext
@@ -36,21 +35,23 @@ class CachedStage:
         self.cache, self._context, self._keys = cache, context, StageKeys(context)
         self._now = self._keys.last_run(inputs)
         self.key = self._keys.stage(self._now)
-        self._entry = cache.about(self.key, StageEntry)
+        entry = cache.about(self.key, StageEntry)
+        self._kept = entry.result if entry else None
+        self._uses = entry.uses if entry else []
         self._last = {key: cache.about(key, LastRun) for key in self._keys.last_run_keys()}
 
     @property
     def result(self) -> StageResult | None:
-        result = self._entry.result if self._entry else None
-        is_good = result and holds(result.totals, result.skipping, self._keys.skipping())
-        return result if is_good and not self._read_otherwise else None
+        kept = self._kept
+        is_good = kept and holds(kept.totals, kept.skipping, self._keys.skipping())
+        return kept if is_good and not self._read_otherwise else None
 
     @property
     def _read_otherwise(self) -> bool:
         """Its tasks may still be reused, since each entry says just what was read."""
-        result = self._entry.result if self._entry else None
-        has_read = result and result.totals.counts and result.totals.counts.unseen_reads
-        return bool(result and has_read and result.unseen != self._keys.unseen())
+        kept = self._kept
+        has_read = kept and kept.totals.counts and kept.totals.counts.unseen_reads
+        return bool(kept and has_read and kept.unseen != self._keys.unseen())
 
     def reason(self, *, with_input: bool = True) -> str:
         """Why any of the stage's tasks would have to run."""
@@ -65,7 +66,7 @@ class CachedStage:
             return ", and ".join(filter(None, (read, code)))
         if self._read_otherwise:
             return f"{UNSEEN} changed"
-        if self._entry and self._entry.result and not self.result:
+        if self._kept and not self.result:
             return "it skipped records under other limits"
         return "its last run did not finish, or entries have been lost since"
 
@@ -74,7 +75,7 @@ class CachedStage:
         context, result = self._context, self.result
         if result is None or result.size > MOST_RESTORED_BYTES:
             return None
-        output = output_folder(context, Storage(context.settings.mounts, context.node))
+        output = output_folder(context)
         files, missing = StageFiles(output, context.plan.stage), list[str]()
 
         def restore_part(index: int) -> Receipt:
@@ -98,11 +99,9 @@ class CachedStage:
         return name
 
     def note_use(self, keys: list[str]) -> None:
-        context, entry = self._context, self._entry
-        uses = sorted({*keys, *self._last, *(entry.uses if entry else ())})
+        context, uses = self._context, sorted({*keys, *self._last, *self._uses})
         step = context.spec.step_names()[context.plan.step]
-        used = StageEntry(context.settings.job.name, step, uses, entry.result if entry else None)
-        self.cache.write(self.key, used)
+        self.cache.write(self.key, StageEntry(context.settings.job.name, step, uses, self._kept))
         for key, last in self._last.items():
             if last != self._now:
                 self.cache.write(key, self._now)

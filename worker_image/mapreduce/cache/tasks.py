@@ -20,7 +20,6 @@ from mapreduce.protocol.intermediates import MapOutput, ReduceInput
 from mapreduce.protocol.work import Assignment, Counts, Success, TaskKind
 from mapreduce.runner.bad_records.skipped import is_same_with_room, room_for_records
 from mapreduce.shuffle.repartitioning import repartitioned
-from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import load
 from mapreduce.storage.commit.stored_files import Receipt
 from mapreduce.task_context import TaskContext
@@ -179,7 +178,7 @@ class _CachedTask:
 
     def written(self) -> Success:
         context, attempt, plan = self._context, self._attempt, self._plan
-        output = output_folder(context, Storage(context.settings.mounts, context.node))
+        output = output_folder(context)
         digest = self._fetched.digest if self._fetched else 0
         path = output.receipt_path(attempt.stage, attempt.index, context.settings.worker, digest)
         found = self._find(self._key, PartEntry)

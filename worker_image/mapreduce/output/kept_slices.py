@@ -18,7 +18,6 @@ from mapreduce.output.opening import output_folder
 from mapreduce.output.output_folder import SLICES, OutputFolder
 from mapreduce.output.stage_files import FAILURES
 from mapreduce.protocol.remote import KeptRequest
-from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import SUCCESS
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.digest import digest
@@ -79,8 +78,7 @@ class RemoteSliceFolder:
 def slice_folder(context: TaskContext, *made_by: object) -> SliceFolder | RemoteSliceFolder:
     key = digest((_OUTCOME_VERSION, *made_by))
     if context.settings.writes_output or context.slices is None:
-        storage = Storage(context.settings.mounts, context.node)
-        return SliceFolder(output_folder(context, storage), key)
+        return SliceFolder(output_folder(context), key)
     assert context.job_plan is not None
     return RemoteSliceFolder(context.slices.reach_kept, context.job_plan.output_node, key)
 

@@ -13,7 +13,8 @@ def _output_path(context: TaskContext) -> str:
     return str(context.spec.locate(context.spec.output.path))
 
 
-def output_folder(context: TaskContext, storage: Storage) -> OutputFolder:
+def output_folder(context: TaskContext, storage: Storage | None = None) -> OutputFolder:
+    storage = storage or Storage(context.settings.mounts, context.node)
     store, path = storage.locate(_output_path(context))
     return OutputFolder(store, path, context.settings.job.uid, context.progress.tick)
 

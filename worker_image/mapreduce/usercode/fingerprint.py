@@ -100,18 +100,16 @@ class _Steps:
         repeat = fields.get("repeat", {})
         limits = [repeat.pop(name, None) for name in _ROUND_LIMITS]
         reducing: list[Part] = [("the step's `reducer`", fields.pop("reducer", None))]
-        fields.pop("inputs", None)
-        fields.pop("workers", None)
-        fields.pop("cache", None)
+        for name in ("inputs", "workers", "cache"):
+            fields.pop(name, None)
         mapping: list[Part] = [(f"the step's `{name}`", value) for name, value in fields.items()]
         reducing += self._calling([step.reducer])
         mappers = [step.mapper, step.combiner, step.partitioner]
         for field, owner, source in self._spec.all_inputs():
             if owner == index:
                 path = str(self._spec.locate(source.path))
-                mapping.append(
-                    (f"`{field}`", without_call_fields(source.to_manifest()) | {"path": path})
-                )
+                reading = without_call_fields(source.to_manifest()) | {"path": path}
+                mapping.append((f"`{field}`", reading))
                 mapping.append((f"the input {path}", _identity(self.plan.inputs.get(field, []))))
                 mappers += [source.mapper, _named(source.reader)]
         mapping += [*self._calling(mappers), *self._surroundings(step)]
@@ -137,9 +135,9 @@ class _Steps:
         uses = Uses()
         told = [getattr(find(loaded_module(), name), "__reach__", None) for name in functions]
         if is_told := bool(told) and all(told) and not commands:
-            reaches: list[Reach] = [tell() for tell in filter(None, told)]
-            yield from (part for reach in reaches for part in reach.parts)
-            for reach in reaches:
+            for tell in filter(None, told):
+                reach: Reach = tell()
+                yield from reach.parts
                 uses.add(reach.uses)
             reachable = self._importing(uses.imports)
             yield from self._code(reachable)

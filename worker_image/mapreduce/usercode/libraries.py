@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from importlib.metadata import Distribution, PackageNotFoundError, distribution, distributions
 from pathlib import Path
 
@@ -53,7 +53,7 @@ class Library:
 class Libraries:
     def __init__(self) -> None:
         self._owners: dict[str, dict[str, list[Distribution]]] = {}
-        self._named: dict[str, Library | None] = {}
+        self._find = cache(_installed)
 
     def providing(self, top: str, folder: str) -> list[Library]:
         """Those that put the top-level module `top` in `folder`. None for the user's own."""
@@ -76,9 +76,8 @@ class Libraries:
                 wanted += [line for line in library.requires if "extra" not in line]
         return sorted(found.values(), key=lambda library: library.name)
 
-    def _find(self, name: str) -> Library | None:
-        if name not in self._named:
-            self._named[name] = None
-            with suppress(PackageNotFoundError):
-                self._named[name] = Library(distribution(name))
-        return self._named[name]
+
+def _installed(name: str) -> Library | None:
+    with suppress(PackageNotFoundError):
+        return Library(distribution(name))
+    return None

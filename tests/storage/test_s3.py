@@ -10,7 +10,6 @@ from botocore.response import StreamingBody
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.storage.s3 import s3_upload
-from mapreduce.storage.s3.direct_reads import DirectReads
 from mapreduce.storage.s3.s3_client import client
 from tests.input.harness import Planned
 from tests.output.jobs import Job
@@ -18,9 +17,8 @@ from tests.support.s3 import READER
 
 
 @pytest.fixture
-def events(bucket, monkeypatch):
-    """Registers a boto3 event handler for the length of a test, in which boto3 makes every read."""
-    monkeypatch.setattr(DirectReads, "read", lambda *_: None)
+def events(bucket):
+    """Registers a boto3 event handler for the length of a test."""
     emitter, registered = client().meta.events, []
 
     def register(event, handler):

@@ -182,7 +182,7 @@ def test_only_a_large_body_waits_for_permission(bucket, storage, intercepting):
     assert asked == [False, True]
 
 
-def test_a_direct_read_that_is_throttled_is_sent_again(bucket, storage, intercepting):
+def test_a_read_that_is_throttled_is_sent_again(bucket, storage, intercepting):
     answers = []
     intercepting(lambda _: answers.pop() if answers else None)
     bucket.write({"a": b"one", "b": b"two"})

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import boto3
 import botocore.session
@@ -22,7 +22,6 @@ from botocore.utils import parse_timestamp
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.s3_access import S3Access
 from mapreduce.storage.object_store import PARALLEL_READS, DeniedError
-from mapreduce.storage.s3.direct_reads import DirectReads
 from mapreduce.storage.store import VersionError
 
 if TYPE_CHECKING:
@@ -69,30 +68,20 @@ _MISCONFIGURED = (
 )
 
 
-class Connection(NamedTuple):
-    client: "S3Client"
-    credentials: Credentials | None
-    direct: DirectReads
-
-
 def md5(data: bytes) -> str:
     """A bucket with Object Lock wants a checksum on each write, and every store knows this one."""
     return b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
 
 
 def client(access: S3Access | None = None) -> "S3Client":
-    return connect(access).client
-
-
-def connect(access: S3Access | None) -> Connection:
     """One for each process, since making one takes longer than a small task."""
     settings = frozenset((name, os.environ[name]) for name in os.environ if name.startswith("AWS_"))
     try:
         access = access or S3Access()
-        made = _client(os.getpid(), settings, access, _secret(access))
+        made, credentials = _client(os.getpid(), settings, access, _secret(access))
         # Refreshed here, where a failure cannot be taken for S3's answer to a request.
-        if made.credentials:
-            made.credentials.get_frozen_credentials()
+        if credentials:
+            credentials.get_frozen_credentials()
     except (ValueError, *_MISCONFIGURED) as error:
         raise JobError(f"the settings for S3 are wrong: {error}") from None
     except (exceptions.ClientError, exceptions.BotoCoreError, RuntimeError) as error:
@@ -109,6 +98,7 @@ def _secret(access: S3Access) -> frozenset[tuple[str, str]]:
 
 def _session(access: S3Access, secret: dict[str, str]) -> boto3.Session:
     core = botocore.session.get_session()
+    core.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_parse_time)
     # By default one slow answer from a node's metadata service means that there are no credentials.
     if "AWS_METADATA_SERVICE_NUM_ATTEMPTS" not in os.environ:
         core.set_config_variable("metadata_service_num_attempts", 3)
@@ -144,11 +134,9 @@ def _client(
     _settings: frozenset[tuple[str, str]],
     access: S3Access,
     secret_items: frozenset[tuple[str, str]],
-) -> Connection:
+) -> tuple["S3Client", Credentials | None]:
     secret = dict(secret_items)
     session = _session(access, secret)
-    parsers = session._session.get_component("response_parser_factory")
-    parsers.set_parser_defaults(timestamp_parser=_parse_time)
     credentials = None if access.anonymous else session.get_credentials()
     config = Config(  # type: ignore[call-arg]
         retries={"mode": "standard"},
@@ -172,7 +160,7 @@ def _client(
     if not credentials:
         made.meta.events.register("after-call.s3", _note_unsigned)
     made.meta.events.register("before-sign.s3", _send_small_body_at_once)
-    return Connection(made, credentials, DirectReads(made, credentials))
+    return made, credentials
 
 
 def _send_small_body_at_once(request: AWSRequest, **_: object) -> None:

@@ -9,7 +9,7 @@ from botocore import exceptions
 from mapreduce.errors import JobError
 from mapreduce.protocol.s3_access import S3Access
 from mapreduce.storage.object_store import ABSENT, DeniedError, ObjectStore, key_of
-from mapreduce.storage.s3.s3_client import client, connect, explaining_errors, md5
+from mapreduce.storage.s3.s3_client import client, explaining_errors, md5
 from mapreduce.storage.s3.s3_upload import NewObject, Upload
 from mapreduce.storage.store import Entry, Item, Result, Store, VersionError
 
@@ -83,10 +83,6 @@ class S3Store(ObjectStore):
         self, path: str, version: str = "", part: range | None = None
     ) -> tuple[bytes, str]:
         """boto3 retries a request, but not a body that breaks off."""
-        if version and part:
-            data = connect(self._access).direct.read(self._bucket, key_of(path), version, part)
-            if data is not None:
-                return data, version
         options: dict[str, Any] = {"IfMatch": version} if version else {}
         options |= {"Range": f"bytes={part[0]}-{part[-1]}"} if part else {}
         tries = 0

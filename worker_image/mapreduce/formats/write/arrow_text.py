@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mapreduce.arrow.buffers import from_values
 from mapreduce.arrow.types import family
 
 
@@ -18,24 +19,15 @@ def pair_columns(batch: Any) -> list[Any]:
     return [column for column in columns if column.null_count < len(column)]
 
 
-def _as_binary(column: Any) -> Any | None:
-    """None for a column that Arrow would print differently from Python."""
-    if column.null_count:
-        return None
-    if pa.types.is_integer(column.type):
-        column = column.cast(pa.large_string())
-    if family(column.type) in ("text", "bytes"):
-        return column.cast(pa.large_binary())
-    return None
-
-
 def joined_rows(columns: Sequence[Any], separator: bytes, ending: bytes) -> bytes | None:
-    pieces = []
+    pieces, between = [], _constant(separator)
     for column in columns:
-        binary = _as_binary(column)
-        if binary is None:
+        # Arrow would print nulls and other types differently from Python.
+        if pa.types.is_integer(column.type):
+            column = column.cast(pa.large_string())
+        if column.null_count or family(column.type) not in ("text", "bytes"):
             return None
-        pieces += [binary, _constant(separator)]
+        pieces += [column.cast(pa.large_binary()), between]
     if not pieces:
         return None
     lines = pc.binary_join_element_wise(*pieces[:-1], _constant(ending), _constant(b""))
@@ -45,6 +37,4 @@ def joined_rows(columns: Sequence[Any], separator: bytes, ending: bytes) -> byte
 
 
 def _constant(text: bytes) -> Any:
-    # pa.scalar() would import pandas, where it is installed.
-    offsets = pa.py_buffer(np.array([0, len(text)], np.int64))
-    return pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(text)])[0]
+    return from_values(bytes, [text]).cast(pa.large_binary())[0]

@@ -29,9 +29,6 @@ class CustomFormat(OutputFormat):
         super().__init__(extension, compression)
         self._writer = writer
 
-    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Block:
-        return keys, values
-
     def write(self, file: BinaryIO, chunks: Iterable[Block], schema: bytes = b"") -> None:
         assert self._writer is not None
         pairs = chain.from_iterable(zip(*block, strict=True) for block in chunks)

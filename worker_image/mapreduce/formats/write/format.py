@@ -5,9 +5,8 @@ fit fails early. Chunks then go to a file, at once too if the format `streams`.
 """
 
 import io
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from mapreduce.formats.compression import compressing
@@ -18,7 +17,7 @@ Writer = Callable[[BinaryIO, Iterator[tuple[Any, Any]]], object]
 Sink = Callable[[Any], object]
 
 
-class OutputFormat(ABC):
+class OutputFormat:
     streams = True
     """Whether a file can be started before its last chunk is known."""
     unifies = False
@@ -30,13 +29,13 @@ class OutputFormat(ABC):
         self.extension = extension
         self.compression = compression
 
-    @abstractmethod
-    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Any: ...
+    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Any:
+        return keys, values
 
     def encode_batch(self, batch: Any) -> Any:
         return self.encode(*batch_pairs(batch))
 
-    def know(self, columns: Sequence[KnownColumn]) -> None:  # noqa: B027
+    def know(self, columns: Sequence[KnownColumn]) -> None:
         """Take the types that columns should have, where the values of pairs fit them."""
 
     def encode_lines(self, data: bytes) -> Any:
@@ -48,9 +47,11 @@ class OutputFormat(ABC):
         cut = [line.partition("\t") for line in lines]
         return [key for key, _, _ in cut], [value if tab else None for _, tab, value in cut]
 
-    def open(self, file: BinaryIO, schema: bytes = b"") -> AbstractContextManager[Sink]:
-        """Start a file, unless the format has its own `write`. `schema` comes from `unify`."""
-        raise NotImplementedError
+    @contextmanager
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+        """Start a file, here for chunks that are its bytes. `schema` comes from `unify`."""
+        with compressing(file, self.compression) as packed:
+            yield packed.write
 
     def write(self, file: BinaryIO, chunks: Iterable[Any], schema: bytes = b"") -> None:
         with self.open(file, schema) as sink:
@@ -74,15 +75,6 @@ class OutputFormat(ABC):
     def read_back(self, file: io.BufferedReader) -> Iterator[Any]:
         """The chunks of a part, for a format that unifies."""
         return iter(())
-
-
-class BytesFormat(OutputFormat):
-    """A format whose chunks are the file's bytes."""
-
-    @contextmanager
-    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
-        with compressing(file, self.compression) as packed:
-            yield packed.write
 
 
 class UndecodedLinesFormat(OutputFormat):

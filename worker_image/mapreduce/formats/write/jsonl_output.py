@@ -12,7 +12,7 @@ import numpy as np
 
 from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
-from mapreduce.formats.write.format import BytesFormat
+from mapreduce.formats.write.format import OutputFormat
 from mapreduce.formats.write.rows import all_none, as_columns, as_row, brief
 from mapreduce.values import capture
 
@@ -127,7 +127,7 @@ def _lines(rows: Sequence[Any]) -> bytes:
     return b"\n".join(map(to_json, rows)) + b"\n"
 
 
-class JsonlFormat(BytesFormat):
+class JsonlFormat(OutputFormat):
     def __init__(self, extension: str, compression: str, declared: "DeclaredSchema | None") -> None:
         super().__init__(extension, compression)
         self._declared = declared

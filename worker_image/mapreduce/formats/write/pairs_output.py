@@ -1,6 +1,6 @@
 """`pairs` output."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, BinaryIO
 
@@ -10,9 +10,6 @@ from mapreduce.formats.write.format import OutputFormat, Sink
 
 
 class PairsFormat(OutputFormat):
-    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> Any:
-        return keys, values
-
     def encode_batch(self, batch: Any) -> Any:
         return batch
 

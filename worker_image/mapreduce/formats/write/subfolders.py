@@ -1,6 +1,7 @@
 """Sorting pairs into the subfolders that `output.folder` names."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -62,11 +63,9 @@ class FolderNames:
 def by_folder(
     folders: Sequence[str], keys: Sequence[Any], values: Sequence[Any]
 ) -> dict[str, tuple[list[Any], list[Any]]]:
-    shares: dict[str, tuple[list[Any], list[Any]]] = {
-        name: ([], []) for name in dict.fromkeys(folders)
-    }
+    shares: dict[str, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
     for folder, key, value in zip(folders, keys, values, strict=True):
         share = shares[folder]
         share[0].append(key)
         share[1].append(value)
-    return shares
+    return dict(shares)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mapreduce.errors import JobError
-from mapreduce.formats.write.format import BytesFormat, UndecodedLinesFormat
+from mapreduce.formats.write.format import UndecodedLinesFormat
 from mapreduce.formats.write.rows import all_none, brief, types_in
 
 PRINTABLE = {str, int, float, bool, Decimal, date, datetime}
@@ -132,7 +132,7 @@ def is_plain(data: bytes, rows: int, separators: int | None, separator: bytes = 
     )
 
 
-class TextFormat(BytesFormat, UndecodedLinesFormat):
+class TextFormat(UndecodedLinesFormat):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> bytes:
         sides = [side for side in (keys, values) if not all_none(side)]
         if sides and (joined := _joined(sides)):
@@ -164,7 +164,7 @@ def _raw_bytes(item: Any) -> bytes:
     )
 
 
-class RawFormat(BytesFormat, UndecodedLinesFormat):
+class RawFormat(UndecodedLinesFormat):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> bytes:
         pieces: list[Any] = [None] * (2 * len(keys))
         pieces[0::2], pieces[1::2] = keys, values

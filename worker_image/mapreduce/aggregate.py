@@ -22,10 +22,6 @@ def _java_double(number: float) -> str:
     return f"{digits if '.' in digits else digits + '.0'}E{int(exponent)}"
 
 
-def _long_sum(values: Iterable[str]) -> str:
-    return str(sum(map(int, values)))
-
-
 def _double_sum(values: Iterable[str]) -> str:
     # Not sum(), whose rounding differs between Python's versions.
     return _java_double(functools.reduce(operator.add, map(float, values), 0.0))
@@ -53,7 +49,7 @@ def _histogram(values: Iterable[str]) -> str:
 
 
 _FOLDS: dict[str, Callable[[Iterable[str]], str]] = {
-    "LongValueSum": _long_sum,
+    "LongValueSum": lambda values: str(sum(map(int, values))),
     "DoubleValueSum": _double_sum,
     "LongValueMax": lambda values: str(max(map(int, values))),
     "LongValueMin": lambda values: str(min(map(int, values))),

@@ -134,14 +134,12 @@ class _Scalars(PythonColumn):
         """For each Python type, an array that is null where the value has another."""
         return {kind: self._plain(kind) for kind in sorted(self._kinds, key=str)}
 
-    def _only(self, kind: type) -> Any:
-        if len(self._kinds) == 1:
-            return self._values
-        return [value if type(value) is kind else None for value in self._values]
-
     def _plain(self, kind: type) -> Any:
+        values = self._values
+        if len(self._kinds) > 1:
+            values = [value if type(value) is kind else None for value in values]
         try:
-            return scalar_array(self.name, kind, self._only(kind))
+            return scalar_array(self.name, kind, values)
         except UnicodeEncodeError as error:
             around = error.object[max(0, error.start - 20) : error.end + 20]
             raise JobError(

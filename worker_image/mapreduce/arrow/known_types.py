@@ -88,19 +88,16 @@ class KnownTypes:
         vectors = (kind for kinds in self._named.values() for kind in kinds if _is_vector(kind))
         self._vectors = _distinct(vectors)
 
-    def column(self, name: str, values: Sequence[Any]) -> tuple[Any, TypeChoice]:
-        return self._column(name, values, self._named.get(name, ()))
-
     def rows_column(self, name: str, rows: Sequence[Any]) -> tuple[Any, TypeChoice]:
         """For values that may be dicts, whose fields would be columns in the output."""
         fields = pa.struct({field: kinds[0] for field, kinds in self._named.items() if kinds})
-        return self._column(name, rows, [*self._named.get(name, ()), fields])
+        return self.column(name, rows, fields)
 
-    def _column(
-        self, name: str, values: Sequence[Any], named: Sequence[Any]
-    ) -> tuple[Any, TypeChoice]:
+    def column(self, name: str, values: Sequence[Any], *others: Any) -> tuple[Any, TypeChoice]:
+        """`others` are types to try after those that are known by this name."""
         column = column_of(name, values)
-        named, vectors = (list(filter(column.fits, kinds)) for kinds in (named, self._vectors))
+        named = list(filter(column.fits, [*self._named.get(name, ()), *others]))
+        vectors = list(filter(column.fits, self._vectors))
         # A known struct stays one, however wide.
         is_wide = named and named[0].num_fields > MAX_STRUCT_FIELDS
         choice = TypeChoice(named[0] if is_wide else column.type, named, vectors)

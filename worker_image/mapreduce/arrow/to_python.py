@@ -1,6 +1,5 @@
 """Arrow columns as Python values, the same wherever in a job they are needed."""
 
-from collections.abc import Iterable
 from itertools import islice
 from typing import Any
 
@@ -40,7 +39,11 @@ def _values(array: Any) -> list[Any]:
     if pa.types.is_struct(kind):
         names = [field.name for field in kind]
         rows = zip(*map(_values, array.flatten()), strict=True)
-        return _with_nulls(array, (dict(zip(names, row, strict=True)) for row in rows))
+        dicts = (dict(zip(names, row, strict=True)) for row in rows)
+        if not array.null_count:
+            return list(dicts)
+        pairs = zip(dicts, array.is_valid().to_pylist(), strict=True)
+        return [value if is_valid else None for value, is_valid in pairs]
     if pa.types.is_map(kind):
         return _maps(entry_lists(array))
     items = iter(_values(items_of(array)))
@@ -49,13 +52,6 @@ def _values(array: Any) -> list[Any]:
 
 def _lengths(lists: Any) -> Any:
     return lists.value_lengths().to_pylist()
-
-
-def _with_nulls(array: Any, values: Iterable[Any]) -> list[Any]:
-    if not array.null_count:
-        return list(values)
-    pairs = zip(values, array.is_valid().to_pylist(), strict=True)
-    return [value if is_valid else None for value, is_valid in pairs]
 
 
 def _maps(lists: Any) -> list[Any]:

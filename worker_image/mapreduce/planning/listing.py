@@ -6,10 +6,8 @@ from msgspec.structs import replace
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.formats.compression import compression_of
-from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import PlanJob
-from mapreduce.spec import Input
 from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import SUCCESS
@@ -92,19 +90,15 @@ class Listing:
 
     def _replicas(self, path: str, nodes: list[str], left_out: list[str]) -> list[list[InputFile]]:
         """For each path in order, the file that each node has there."""
-
-        def list_on(node: str) -> list[InputFile]:
+        by_path: dict[str, list[InputFile]] = {}
+        for node in nodes:
             if node == self._context.node:
                 files = self._storage.list(path, markers=True)
             else:
                 files = self._context.remote.list(node, path)
             self._context.progress.tick()
-            return [replace(file, nodes=(node,)) for file in _taken(path, files, left_out)]
-
-        by_path: dict[str, list[InputFile]] = {}
-        for node in nodes:
-            for file in list_on(node):
-                by_path.setdefault(file.path, []).append(file)
+            for file in _taken(path, files, left_out):
+                by_path.setdefault(file.path, []).append(replace(file, nodes=(node,)))
         return [by_path[name] for name in sorted(by_path)]
 
 
@@ -134,20 +128,6 @@ def _refuse_hidden_data(field: str, path: str, files: list[InputFile], left_out:
                 f"{field}.path: {name} starts with _, as markers do, but has the data's extension: "
                 f'{verb} "{start}*{ending}" to read such files, or "{start}[!_]*" to leave them out'
             )
-
-
-def refuse_mixed_formats(source: Input, files: list[InputFile]) -> None:
-    """A README among tables would otherwise become records."""
-    if source.format or source.reader:
-        return
-    formats = FileFormats(source)
-    by_format = {formats.of(file.path).name: file.path for file in reversed(files) if file.size}
-    if (text := by_format.pop("text", None)) and by_format:
-        name, table = min(by_format.items())
-        raise JobError(
-            f"by their extensions {table} is {name} and {text} is plain text: narrow the path, as "
-            f"with *{splitext(table)[1]}, or set format to read every file in one way"
-        )
 
 
 def no_files(field: str, path: str) -> JobError:

@@ -18,7 +18,9 @@ def parquet_columns(
     context: TaskContext, storage: Storage, stage: int, given: StageInput
 ) -> list[KnownColumn]:
     """From a few files spread over the input, so that planning does not open them all."""
-    if len(context.spec.step_names()) == 1 and not _writes_parquet_or_repeats(context):
+    steps = context.spec.steps or []
+    runs_once = len(steps) <= 1 and not any(step.repeat for step in steps)
+    if runs_once and not output_format(context).extension.endswith((".parquet", ".arrow")):
         return []
     formats = FileFormats(given.source)
     files = [file for file in given.files if formats.of(file.path).name in TYPED_FORMATS]
@@ -28,8 +30,3 @@ def parquet_columns(
             schema = file_columns(context, storage, given.source, files[index]).schema
             columns += columns_of(schema, stage, yielded=False)
     return columns
-
-
-def _writes_parquet_or_repeats(context: TaskContext) -> bool:
-    repeats = any(step.repeat for step in context.spec.steps or ())
-    return repeats or output_format(context).extension.endswith((".parquet", ".arrow"))

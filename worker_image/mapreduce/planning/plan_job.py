@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
+from posixpath import splitext
 
 from mapreduce.errors import JobError
 from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.output.opening import output_folder, recover_output, take_output
 from mapreduce.planning.code_checks import fix_code, resolve_steps
 from mapreduce.planning.finished_steps import drop_stale_steps
-from mapreduce.planning.listing import Listing, no_files, refuse_mixed_formats
+from mapreduce.planning.listing import Listing, no_files
 from mapreduce.planning.misspelt_columns import misspelt_columns
 from mapreduce.planning.path_list import listed_files
 from mapreduce.protocol.plan import InputFile, JobPlan, pack
@@ -115,9 +116,16 @@ def _check_input(
         raise JobError(f"{field}: nodes, nodeSelector and copies apply only to node:// paths")
     formats = FileFormats(source)
     try:
-        for file in files:
-            formats.of(file.path)
-        if not is_for_command:
-            refuse_mixed_formats(source, files)
+        names = {file.path: formats.of(file.path).name for file in files}
     except JobError as error:
         raise JobError(f"{field}: {error}") from None
+    if is_for_command or source.format or source.reader:
+        return
+    # A README among tables would otherwise become records.
+    by_format = {names[file.path]: file.path for file in reversed(files) if file.size}
+    if (text := by_format.pop("text", None)) and by_format:
+        name, table = min(by_format.items())
+        raise JobError(
+            f"{field}: by their extensions {table} is {name} and {text} is plain text: narrow the "
+            f"path, as with *{splitext(table)[1]}, or set format to read every file in one way"
+        )

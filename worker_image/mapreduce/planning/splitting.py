@@ -68,13 +68,6 @@ def default_partitions(inputs: Sequence[StageInput]) -> int:
     return partitions
 
 
-def default_split_size(inputs: Sequence[StageInput]) -> int:
-    size = sum(each.record_bytes + _OPENING_COST * len(each.files) for each in inputs)
-    # A little over an equal share, or files of nearly equal size would be cut differently.
-    share = size // _AIMED_SPLITS * 9 // 8
-    return max(_MIN_SPLIT, min(share, _MAX_SPLIT))
-
-
 def replicas_of(file: InputFile, piece: Piece) -> ReplicaSet:
     if file.nodes or not file.blocks:
         return ReplicaSet(file.nodes, served_by_workers=bool(file.nodes))
@@ -192,8 +185,10 @@ def _groups(each: StageInput, size: _Size) -> Iterator[_Group]:
 
 def _fitting_default(inputs: Sequence[StageInput], stable: bool) -> int:
     """The default split size, doubled until the stage has no more map tasks than it may."""
-    default = _STABLE_SPLIT if stable else default_split_size(inputs)
     everything = sum(each.record_bytes + _OPENING_COST * len(each.files) for each in inputs)
+    # A little over an equal share, or files of nearly equal size would be cut differently.
+    share = everything // _AIMED_SPLITS * 9 // 8
+    default = _STABLE_SPLIT if stable else max(_MIN_SPLIT, min(share, _MAX_SPLIT))
     while True:
         counts = [
             sum(group.split_count for group in _groups(each, _Size.of(each, default, stable)))

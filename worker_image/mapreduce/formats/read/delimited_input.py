@@ -25,7 +25,7 @@ def _records(piece: OpenPiece) -> Iterator[Record]:
     own = piece.format.transcoded_from
     encode, own_offset = codecs.getincrementalencoder(own or "utf-8")("replace").encode, 0
     for offset, data, ending in _cut(piece):
-        starts_file = not offset or piece.starts_archive(offset)
+        starts_file = not offset or offset in piece.archive_starts
         if own:  # Offsets count the file's bytes, so each record is encoded again to measure it.
             size = len(encode(((data or b"") + ending).decode("utf-8", "surrogatepass")))
             offset, own_offset = own_offset, own_offset + size

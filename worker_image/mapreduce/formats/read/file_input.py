@@ -7,19 +7,17 @@ from mapreduce.formats.compression import TruncatedArchiveError
 from mapreduce.formats.read.file_format import MAX_FILE_RECORD_BYTES
 from mapreduce.formats.read.piece import OpenPiece, RecordBlock
 
-_POSITION = "offset 0"
-
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
     piece.refuse_growth()
     try:
         contents = _contents(piece) if piece.end else b""
     except TruncatedArchiveError as error:
-        piece.bad_record(_POSITION, error.problem)
+        piece.bad_record("offset 0", error.problem)
         return
     if contents is None:
         piece.bad_record(
-            _POSITION,
+            "offset 0",
             f"the file is larger than {MAX_FILE_RECORD_BYTES >> 20} MiB, the limit for "
             "format file; set reader to read it as a stream",
         )

@@ -93,7 +93,7 @@ def with_rows_to_skip(piece: OpenPiece, chunks: Iterator[Chunk]) -> Iterator[tup
     for chunk in chunks:
         if top is None:
             top = chunk.data.splitlines()[0]
-        elif options.skip_rows and piece.starts_archive(offset := chunk.offset - chunk.bom):
+        elif options.skip_rows and (offset := chunk.offset - chunk.bom) in piece.archive_starts:
             first = chunk.data.splitlines()[0].removeprefix(codecs.BOM_UTF8)
             starts_alike = first == top and not options.joined_archives
             if starts_alike or joins_files(piece, offset, "skipRows may apply to the next too"):
@@ -145,7 +145,7 @@ def _all_at_once(piece: OpenPiece) -> Iterable[Chunk]:
 
 def _starts_file(piece: OpenPiece, offset: int) -> bool:
     # The other formats know a later BOM by its place in a record.
-    return offset == 0 or (piece.format.name == "text" and piece.starts_archive(offset))
+    return offset == 0 or (piece.format.name == "text" and offset in piece.archive_starts)
 
 
 class _Lines:

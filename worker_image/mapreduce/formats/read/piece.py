@@ -67,7 +67,7 @@ class OpenPiece:
     is_whole: bool = True
     """False for one of several pieces of a file."""
     archive_starts: set[int] = field(default_factory=set)
-    """The lines so far that start one of several joined archives."""
+    """The offsets so far at which one of several archives that were joined with `cat` starts."""
     folder_fields: dict[str, str | None] = field(default_factory=dict)
     """What the `name=value` folders above the file add to each of its rows."""
     header: Sequence[str] = ()
@@ -104,10 +104,6 @@ class OpenPiece:
         with tempfile.TemporaryFile(dir=self.scratch) as copy:
             shutil.copyfileobj(self.file, copy)
             yield copy
-
-    def starts_archive(self, offset: int) -> bool:
-        """Whether one of several archives that were joined with `cat` starts at this offset."""
-        return offset in self.archive_starts
 
     def refuse_growth(self) -> None:
         """For formats in which the end of the last whole record cannot be found."""

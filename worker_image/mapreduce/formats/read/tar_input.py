@@ -52,13 +52,8 @@ def _samples(piece: OpenPiece, *, with_contents: bool = True) -> Iterator[Record
                 yield from finished()
                 if member.offset >= piece.end:
                     return
-                name, members, start, size, problem = (
-                    folder + slash + stem,
-                    {},
-                    member.offset,
-                    0,
-                    "",
-                )
+                name, start = folder + slash + stem, member.offset
+                members, size, problem = {}, 0, ""
             size += tarfile.BLOCKSIZE + member.size
             if extension.lower() in members:
                 problem = f"the sample has {member.name!r} twice"

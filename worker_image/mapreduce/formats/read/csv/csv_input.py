@@ -78,7 +78,7 @@ def boundaries_near(piece: OpenPiece, cuts: Sequence[int]) -> Iterator[tuple[Off
 
 def _checked_rows(piece: OpenPiece) -> Iterator[tuple[Header, Rows]]:
     for header, rows in _data_rows(piece):
-        if piece.starts_archive(rows.chunk.offset):
+        if rows.chunk.offset in piece.archive_starts:
             rows = _without_bom_and_header(header, rows)
         if rows.chunk.data:
             yield header, rows
@@ -142,7 +142,7 @@ def _refusing_title(piece: OpenPiece, header: Header, chunks: Iterator[Rows]) ->
 
     def records(rows: Rows) -> Iterator[tuple[int, bytes]]:
         for offset, row in rows.each():
-            joined = piece.starts_archive(offset) or row.startswith(BOM_UTF8)
+            joined = offset in piece.archive_starts or row.startswith(BOM_UTF8)
             if not (header.is_blank(row) or (joined and header.is_repeated(row, offset))):
                 yield offset, row
 
@@ -230,7 +230,7 @@ def _is_header(piece: OpenPiece, header: Header, row: bytes, offset: int) -> boo
     """Files joined with `cat` bring their headers. A new archive member proves that."""
     if header.is_data or row.rstrip(b"\r\n") != header.row:
         return False
-    if piece.starts_archive(offset):
+    if offset in piece.archive_starts:
         return True
     if header.width == 1 or piece.format.options.header:
         return False

@@ -67,7 +67,7 @@ def assert_works(venv, folder):
         page = fetch(site + re.search(r'href="(/local/demo[^"]+)"', fetch(site))[1])
         assert "Succeeded" in page
         assets = re.findall(r'(?:src|href)="([^"]+\.(?:js|css|svg))"', page)
-        assert "/plotly.min.js" in assets and all(fetch(site + asset) for asset in assets)
+        assert assets and all(fetch(site + asset) for asset in [*assets, "/plotly.min.js"])
 
 
 @pytest.mark.soak

@@ -141,8 +141,9 @@ def test_workers_that_are_too_old_too_new_or_broken_are_named_as_such(space):
 
 def test_workers_from_before_a_field_that_the_job_sets_are_named_as_too_old(space):
     earlier = running(
-        "import runpy, mapreduce.spec\n"
-        "del mapreduce.spec.Input.model_fields['joined_archives']\n"
+        "import runpy, mapreduce.spec as spec\n"
+        "del spec.Input.model_fields['joined_archives']\n"
+        "for model in spec.Input, spec.Step, spec.JobSpec: model.model_rebuild(force=True)\n"
         "runpy.run_module('mapreduce.worker', run_name='__main__')"
     )
     inputs = [{"path": "pvc://data/in", "joinedArchives": "files"}]

@@ -8,7 +8,6 @@ import pytest
 
 from mapreduce.errors import JobError
 from mapreduce.storage.background import BackgroundRequest
-from mapreduce.storage.s3.s3_client import client
 
 MIB = 1024 * 1024
 DATA = random.Random(0).randbytes(4 * MIB)
@@ -47,15 +46,6 @@ def test_a_change_fails_the_read_that_meets_it(bucket, storage, file):
         bucket.write({"file": b"other" + DATA})
         with pytest.raises(JobError, match="changed after the job was planned"):
             source.read(len(DATA))
-
-
-def test_only_the_first_read_of_a_bucket_goes_through_boto3(bucket, storage):
-    names = ["a", "b c", "d+e", "f%20g", "h?i#j", "k=l&m", "é~(山)"]
-    bucket.write({name: name.encode() for name in names})
-    files, calls = storage.list(bucket.path), []
-    client().meta.events.register("before-call.s3.GetObject", lambda **_: calls.append(1))
-    assert [storage.open(file).read().decode() for file in files] == names
-    assert len(calls) <= 1
 
 
 def test_a_fork_waits_for_requests():

@@ -55,12 +55,15 @@ class _Loader(yaml.SafeLoader):
             seen.add(key.value)
         return super().construct_mapping(node, deep)
 
+    def construct_text(self, node: yaml.ScalarNode) -> str:
+        return str(node.value)
+
     def construct_int_or_time(self, node: yaml.ScalarNode) -> int | str:
         return str(node.value) if ":" in node.value else self.construct_yaml_int(node)
 
 
-_Loader.add_constructor(f"{_TAG}timestamp", _Loader.construct_yaml_str)
-_Loader.add_constructor(f"{_TAG}value", _Loader.construct_yaml_str)
+_Loader.add_constructor(f"{_TAG}timestamp", _Loader.construct_text)
+_Loader.add_constructor(f"{_TAG}value", _Loader.construct_text)
 _Loader.add_constructor(f"{_TAG}int", _Loader.construct_int_or_time)
 
 # To kubectl `y` and `n` are bools, and `1e3`, `09` and `0o7` are numbers.

@@ -29,6 +29,7 @@ from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import UNOBSERVED, Liveness
 from mapreduce_operator.master.master_state import MASTER_TRANSITIONS, MasterState
 from mapreduce_operator.master.node_health import NodeHealth
+from mapreduce_operator.master.out_of_memory import MemoryRange
 from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation
 from mapreduce_operator.master.rate_limits import RateLimits
 from mapreduce_operator.master.scheduler import Scheduler
@@ -54,14 +55,14 @@ class Master:
         self._pool = pool = WorkerPool()
         self._health = NodeHealth(pool, [] if status.ended else status.workers.avoided_nodes)
         self._tracker = tracker = AttemptTracker(
-            pool, self._health, self._recorder, spec.faults, self._check, lambda: self.wanted.memory
+            pool, self._health, self._recorder, spec.faults, self._check, self._memory
         )
         self.job = JobSequencer(spec, tracker, status.steps)
         if status.checkpoint:
             self.job.resume(Checkpoint.unpack(status.checkpoint), plans)
         self.job.open_tasks()
         self._liveness = Liveness(tracker, spec)
-        self.wanted: WantedWorkers = WantedWorkers(self.job, tracker, self._liveness)
+        self.wanted = WantedWorkers(self.job, tracker, self._liveness)
         self._departures = Departures(tracker)
         self._placement = TaskPlacement(tracker, self._liveness)
         self._rate_limits = RateLimits(pool, is_first_master=self.epoch == 1)
@@ -276,6 +277,9 @@ class Master:
         return PlanJob(
             topology, nodes, self.job.ended_owner, progress.stage, progress.finished_rounds
         )
+
+    def _memory(self) -> MemoryRange:
+        return self.wanted.memory
 
     def _check(self, success: Success) -> None:
         if memory := self._liveness.observation.memory.get(self.wanted.kind):

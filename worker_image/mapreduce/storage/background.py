@@ -41,4 +41,5 @@ def _wait_for_all() -> None:
             thread.join()
 
 
-os.register_at_fork(before=_wait_for_all)
+if hasattr(os, "fork"):  # The command line also reads stores on Windows.
+    os.register_at_fork(before=_wait_for_all)

@@ -5,14 +5,13 @@ import inspect
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from types import ModuleType
 from typing import Any, TypeAlias, cast
 
 from mapreduce import counting, task
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.work import AttemptId
-from mapreduce.spec import Function, Input, JobSpec, Reducer, Step
+from mapreduce.spec import Function, Input, Reducer, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode import stacks, unseen_reads
 from mapreduce.usercode.event_loop import closer_of, is_async, make_instance
@@ -21,33 +20,12 @@ from mapreduce.usercode.garbage_collection import paced_collector
 from mapreduce.usercode.loading import LoadedCode, find, load
 from mapreduce.usercode.planned_code import require_planned_code
 from mapreduce.usercode.slot_instances import close_slot_instances, slot_instance
+from mapreduce.usercode.stateless import folding_builtin, is_stateless
 from mapreduce.values import iterate_result
 
 UserFunction: TypeAlias = Callable[..., Any]
 
 _NO_KEY = object()
-
-
-def _is_stateless(module: ModuleType | None, chosen: Reducer | None) -> bool:
-    if chosen is None or chosen.function is None:
-        return bool(chosen and chosen.command and chosen.stateless)
-    is_class = inspect.isclass(find(module, chosen.function))
-    return not is_class if chosen.stateless is None else chosen.stateless
-
-
-def folding_builtin(
-    spec: JobSpec, step: Step, inputs: list[Input], module: ModuleType | None
-) -> str | None:
-    """The builtin reducer, if it also works as the combiner.
-
-    A cache must hold what a costly mapper yields, and only a stateless one's calls can be kept.
-    """
-    if step.combiner or not step.reducer or step.reducer.builtin == "identity":
-        return None
-    mappers = filter(None, (source.mapper or step.mapper for source in inputs))
-    if spec.cache and not all(each.builtin or _is_stateless(module, each) for each in mappers):
-        return None
-    return step.reducer.builtin
 
 
 class Functions:
@@ -75,7 +53,7 @@ class Functions:
 
     def is_stateless(self, chosen: Reducer | None) -> bool:
         """False for a builtin too, which is never costly."""
-        return _is_stateless(self._module, chosen)
+        return is_stateless(self._module, chosen)
 
     def is_stateful(self, chosen: Reducer | None) -> bool:
         return bool(chosen and not chosen.builtin and not self.is_stateless(chosen))

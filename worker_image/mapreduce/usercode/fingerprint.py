@@ -23,11 +23,11 @@ from mapreduce.protocol.plan import Fingerprint, InputFile, JobPlan
 from mapreduce.spec import Function, JobSpec, Step, StepWorkers, Workers
 from mapreduce.spec.functions import CALL_FIELDS, Partitioner
 from mapreduce.usercode import task_facts
-from mapreduce.usercode.calling import folding_builtin
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.loading import MAIN_FILE, find, loaded_module
 from mapreduce.usercode.modules import Modules
 from mapreduce.usercode.reachable_code import ReachableCode
+from mapreduce.usercode.stateless import folding_builtin
 from mapreduce.usercode.syntax import Uses
 
 if TYPE_CHECKING:

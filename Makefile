@@ -37,7 +37,7 @@ soak: $(READY)
 
 # Every figure in docs/performance.md. The cluster comes last, because it takes processor time.
 figures: $(READY)
-	$(BIN)/python -m benchmarks --suites documents rows workloads floor pipeline --budget 15
+	$(BIN)/python -m benchmarks --suites documents rows workloads floor pipeline --budget 12
 	$(BIN)/python -m benchmarks.shuffle
 	$(BIN)/python -m benchmarks.s3
 	$(BIN)/python -m benchmarks.costly --rounds 1

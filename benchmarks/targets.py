@@ -67,6 +67,9 @@ def _speed(results: Results) -> Iterator[Target]:
     for workload, limit in OVER_RDD.items():
         yield _faster(results, workload, suites.RDD, limit)
         yield _over_python_peers(results, workload, OVER_PYTHON_PEERS[workload])
+        net, floor = results.without_start_up(Case(OURS, workload)), Case(suites.FLOOR, workload)
+        name = f"{workload}: times the floor, without start-up"
+        yield Target(name, "at most", 1.5, _divide(net, results.median(floor)))
     for workload, most in OF_DUCKDB.items():
         _, net = _ratios(results, Case(suites.BATCHES, workload), Case(suites.DUCKDB, workload))
         name = f"{workload} in batches: times DuckDB's time, without start-up"
@@ -104,6 +107,8 @@ def _rows(results: Results) -> Iterator[Target]:
 def _small_jobs(results: Results) -> Iterator[Target]:
     trivial, _ = _ratios(results, Case(OURS, "wordcount", 0), Case(suites.DASK, "wordcount", 0))
     yield Target("a trivial job: times Dask's time", "at most", 1.5, trivial)
+    trivial, _ = _ratios(results, Case(OURS, "wordcount", 0), Case(suites.DUCKDB, "wordcount", 0))
+    yield Target("a trivial job: times DuckDB's time", "at most", 2, trivial)
     numbers = DATASETS["numbers"]
     more_tasks = numbers.lines_at(results.scale) - numbers.lines_at(0)
     for workload in EMPTY_TASKS:

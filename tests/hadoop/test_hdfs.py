@@ -89,6 +89,7 @@ def storage_on(node, datanodes):
     return Storage(Mounts("/"), node, None, host_nodes)
 
 
+@pytest.mark.soak
 def test_a_cache(jobs, new_folder):
     daily, cache = Daily(jobs), new_folder()
     daily.spec = {"cache": {"path": cache.path}}

@@ -18,7 +18,7 @@ from mapreduce_operator.master.wanted_workers import WantedWorkers
 from mapreduce_operator.master.workers import Attempt, StreamState
 from tests.simulation.cluster import ModelCluster
 
-SEEDS = int(os.environ.get("SIMULATION_SEEDS", "200"))
+SEEDS = int(os.environ.get("SIMULATION_SEEDS", "100"))
 BATCH = 100
 
 

@@ -197,7 +197,9 @@ def test_a_command_may_print_everything_before_it_reads(jobs):
     assert result.lines[-2:] == ["400000\t", "300000\t"]
 
 
-@pytest.mark.parametrize("flood", ["yes noise", "cat /dev/zero"])
+@pytest.mark.parametrize(
+    "flood", [pytest.param("yes noise", marks=pytest.mark.soak), "cat /dev/zero"]
+)
 def test_a_flood_on_stderr_is_cut_short_in_the_log(jobs, capsys, flood):
     command = f"{flood} | head -c 30000000 >&2; printf '\\nreporter:counter:g,n,1' >&2; wc -l"
     result = mapped(jobs, command, MANY).succeeded()

@@ -144,6 +144,7 @@ def test_workers_from_before_a_field_that_the_job_sets_are_named_as_too_old(spac
         "import runpy, mapreduce.spec as spec\n"
         "del spec.Input.model_fields['joined_archives']\n"
         "for model in spec.Input, spec.Step, spec.JobSpec: model.model_rebuild(force=True)\n"
+        "spec.Input.joined_archives = None  # Today's validators read it.\n"
         "runpy.run_module('mapreduce.worker', run_name='__main__')"
     )
     inputs = [{"path": "pvc://data/in", "joinedArchives": "files"}]

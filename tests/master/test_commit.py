@@ -2,6 +2,7 @@
 
 import pytest
 
+from mapreduce.protocol.control import Hello, Report, Running
 from mapreduce.protocol.work import Cause
 from mapreduce_operator.master.platform_messages import Obstacle
 from tests.master.driven_master import DrivenMaster
@@ -66,3 +67,12 @@ def test_a_job_that_is_refused_workers_does_not_wait_for_one(driven):
     driven.evict("a1")
     driven.wait(1)
     assert driven.status.phase == "Failed" and "may have taken effect" in driven.status.message
+
+
+def test_only_workers_that_reach_the_output_help_the_commit(driven):
+    master, (attempt,) = driven.master, driven.tasks["a1"]
+    for worker, writes_output in (("a2", True), ("b1", False)):
+        master.join(Hello(worker, worker[0], worker, 1, writes_output), driven.now)
+        master.report(worker, Report([], []), driven.now)
+    master.report("a1", Report([Running(attempt, False, 1, 0, helpers=5)], []), driven.now)
+    assert [worker for worker, orders in master.take_orders().items() if orders.help] == ["a2"]

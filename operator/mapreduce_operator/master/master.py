@@ -12,7 +12,6 @@ master, because workers repeat it to the next one.
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 
 from mapreduce.protocol.control import Hello, JobUpdate, Orders, Report, Running
 from mapreduce.protocol.work import Cause, Failure, PlanJob, Success, Work
@@ -67,7 +66,7 @@ class Master:
         self._placement = TaskPlacement(tracker, self._liveness)
         self._rate_limits = RateLimits(pool, is_first_master=self.epoch == 1)
         self._scheduler = Scheduler(tracker, self._placement)
-        self._helpers = HelperAssignment(tracker, partial(self._placement.may_run, writes=False))
+        self._helpers = HelperAssignment(tracker, self._may_help)
         self._stateful_fields: set[str] = set()
         self._status = StatusBuilder(self.job, tracker, self._liveness, self._placement, status)
         self._spec_json = spec.model_dump_json(exclude_none=True).encode()
@@ -264,6 +263,10 @@ class Master:
         if to_all or self._pool.is_small:
             self._helpers.update()
         tracker.freed_tasks = False
+
+    def _may_help(self, worker: Worker) -> bool:
+        """The commit's helpers write parts. Others need not reach the output."""
+        return self._placement.may_run(worker, writes=self.job.progress.state is JobState.SEALING)
 
     def _control_task(self) -> Work | None:
         if self.job.progress.state is not JobState.PLANNING_JOB:

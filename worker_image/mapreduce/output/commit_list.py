@@ -2,7 +2,6 @@
 
 from collections import Counter
 from contextlib import suppress
-from posixpath import dirname
 from typing import Any
 
 from mapreduce.errors import JobError
@@ -13,6 +12,7 @@ from mapreduce.output.existing import SKIPPED
 from mapreduce.output.named_files import file_list
 from mapreduce.output.opening import existing_output, output_format
 from mapreduce.output.parts import part_name
+from mapreduce.output.rewriting import Rewriter
 from mapreduce.output.stage_files import StageFiles
 from mapreduce.output.winners import Winners
 from mapreduce.protocol.known_columns import empty_batch_of
@@ -41,7 +41,7 @@ def list_commit(winners: Winners, files: StageFiles) -> Commit:
     if kept := existing.kept_parts(names):
         schema = _schema_beside_kept(winners, kept, form, schema)
     if form.unifies:
-        parts = _with_schema(winners, parts, form, schema, files)
+        parts = Rewriter(winners.context, winners.stage, schema).rewritten(parts, files)
     new = [part.file for part in parts]
     for file in beside:
         if found := winners.output.store.stat(f"{winners.output.path}/{file.name}"):
@@ -88,21 +88,6 @@ def _schema_beside_kept(
             return entry.path, stored_columns(source, name)
 
     return KeptColumns(form, dict(winners.output.committer.each(columns, kept))).adopted_by(schema)
-
-
-def _with_schema(
-    winners: Winners, parts: list[Part], form: OutputFormat, unified: bytes, files: StageFiles
-) -> list[Part]:
-    schemas = {part.schema for part in parts}
-    differing = {schema for schema in schemas if not form.same_columns(schema, unified)}
-
-    def rewritten(part: Part) -> Part:
-        with winners.open(winners.stage, part.readable or part.file) as source:
-            name = part.file.name
-            placed = form.in_folder(dirname(name), winners.context.warnings.add)
-            return files.write_part(name, placed, form.read_back(source), unified, final=True)
-
-    return [rewritten(part) if part.schema in differing else part for part in parts]
 
 
 def _skipped(winners: Winners, receipts: list[Receipt], files: StageFiles) -> list[StagedFile]:

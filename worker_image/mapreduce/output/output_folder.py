@@ -8,9 +8,10 @@ from typing import NamedTuple
 import msgspec
 
 from mapreduce.errors import JobError
+from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.storage.commit.committer import COMMIT, SUCCESS, load
-from mapreduce.storage.commit.stored_files import Commit, CommitRight, SealedStage
+from mapreduce.storage.commit.stored_files import Commit, CommitRight, SealedStage, StagedFile
 from mapreduce.storage.store import Store
 
 SEALED = "sealed"
@@ -60,6 +61,9 @@ class OutputFolder:
 
     def stage_folder(self, stage: int) -> str:
         return f"{self.workspace}/stage-{stage}"
+
+    def staged(self, stage: int, file: StagedFile) -> InputFile:
+        return InputFile(self.store.name(f"{self.stage_folder(stage)}/{file.token}"), file.size)
 
     def stage_folders(self) -> list[str]:
         names = self.store.names(self.workspace)

@@ -6,9 +6,8 @@ from mapreduce.errors import JobError
 from mapreduce.output.opening import output_folder
 from mapreduce.output.stage_columns import known_after_stage
 from mapreduce.protocol.known_columns import KnownColumn, merged
-from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import Seal
-from mapreduce.storage import SourceFile, Storage
+from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import load
 from mapreduce.storage.commit.stored_files import Receipt, Receipts, StagedFile
 from mapreduce.task_context import TaskContext
@@ -41,13 +40,9 @@ class Winners:
 
         return self.output.committer.each(read, range(len(self._work.winners)))
 
-    def open(self, stage: int, file: StagedFile) -> SourceFile:
-        path = f"{self.output.stage_folder(stage)}/{file.token}"
-        return self.storage.open(InputFile(self.output.store.name(path), file.size))
-
     def contents(self, stage: int, files: list[StagedFile]) -> Iterator[bytes]:
         for file in files:
-            with self.open(stage, file) as source:
+            with self.storage.open(self.output.staged(stage, file)) as source:
                 yield from iter(lambda: source.read(1 << 20), b"")
             self.context.progress.tick()
 

@@ -9,9 +9,10 @@ import msgspec
 
 from mapreduce import counting, task
 from mapreduce.errors import UserCodeError
+from mapreduce.output.rewriting import Rewriter
 from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.slices import Borrow, Slice
-from mapreduce.protocol.work import AttemptId
+from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.runner.calls.call import Call, CallBlock
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.outcome import Outcome
@@ -38,6 +39,9 @@ def run_helper(attempt: AttemptId, context: TaskContext) -> None:
     exchange = context.slices
     assert exchange is not None
     if not (packed := exchange.borrow(Borrow()).setup):
+        return
+    if attempt.kind is TaskKind.SEAL:
+        Rewriter(context, attempt.stage, packed).help(exchange)
         return
     setup = msgspec.msgpack.decode(packed, type=HelperSetup)
     # A helper reads no input, and sampling comes before the stage has a plan.

@@ -17,7 +17,7 @@ from benchmarks.kind import Cluster
 from benchmarks.measure import CommandError, isolated, measure
 from benchmarks.peers.arguments import CORES
 from benchmarks.results import Case, Results, Sample
-from benchmarks.workloads import ROWS, WORKLOADS
+from benchmarks.workloads import REWRITING, ROWS, WORKLOADS
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,8 @@ class Runner:
             return Sample(case, usage.seconds, usage.peak_mib)
         digest = outputs.check(WORKLOADS[case.workload], source, output)
         worker_mib = usage.worker_mib if case.engine in (suites.OURS, suites.BATCHES) else 0
-        idle = idle_share_of_run(scratch / "home", case.workers or CORES)
+        looks = usage.looks if case.workload in REWRITING else None
+        idle = idle_share_of_run(scratch / "home", case.workers or CORES, looks)
         return Sample(case, usage.seconds, usage.peak_mib, worker_mib, digest, idle_share=idle)
 
 

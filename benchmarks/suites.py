@@ -1,7 +1,7 @@
 """Which engine runs which workload, suite by suite."""
 
 from benchmarks.results import Case
-from benchmarks.workloads import CLIFFS, DOCUMENTS, EMPTY_TASKS, MAIN, ROWS, STREAMING
+from benchmarks.workloads import CLIFFS, DOCUMENTS, EMPTY_TASKS, MAIN, REWRITING, ROWS, STREAMING
 
 OURS, BATCHES = "mapreduce", "mapreduce, batches"
 PIPELINE = "mapreduce, pipeline"
@@ -25,6 +25,7 @@ SUITES: dict[str, list[Case]] = {
     "documents": [
         *(Case(engine, name) for name in DOCUMENTS for engine in (OURS, DAFT)),
         *(Case(engine, "documents") for engine in (PIPELINE, PLAIN)),
+        *(Case(OURS, name) for name in REWRITING),
     ],
     "rows": [
         *(Case(engine, name) for name in ROWS for engine in (OURS, PLAIN, DAFT)),

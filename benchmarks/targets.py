@@ -8,7 +8,7 @@ from benchmarks import suites
 from benchmarks.datasets import DATASETS
 from benchmarks.results import Case, Results
 from benchmarks.suites import OURS
-from benchmarks.workloads import CLIFFS, DOCUMENTS, EMPTY_TASKS, ROWS, STREAMING
+from benchmarks.workloads import CLIFFS, DOCUMENTS, EMPTY_TASKS, REWRITING, ROWS, STREAMING
 
 Figure = Callable[[Case], float | None]
 
@@ -99,7 +99,7 @@ def _rows(results: Results) -> Iterator[Target]:
     yield from (over_plain(Case(OURS, name), 1.5) for name in ROWS)
     for name in ("documents", "parquet-rows"):
         yield over_plain(Case(suites.PIPELINE, name), 1.5)
-    for name in (*DOCUMENTS, *ROWS):
+    for name in (*DOCUMENTS, *ROWS, *REWRITING):
         share = results.median(Case(OURS, name), "idle_share") or None
         yield Target(f"{name}: the share of the job that a worker is idle", "at most", 0.05, share)
 

@@ -41,6 +41,7 @@ ROWS = {
     )
     for format in ("parquet", "csv")
 } | {"parquet-sum": Workload("orders-parquet", "spending")}
+REWRITING = {"rewritten-parts": Workload("documents", "noted_documents", None, output="parquet")}
 CLIFFS = {
     "tuple-keys": Workload("short-text", "bigrams"),
     "dict-values": Workload("short-numbered", "places", "last_place"),
@@ -68,4 +69,4 @@ STREAMING = {
         "records", "cat", "cat", partitions=4, order="each part", copies_input=True
     ),
 }
-WORKLOADS = MAIN | DOCUMENTS | ROWS | CLIFFS | EMPTY_TASKS | STREAMING
+WORKLOADS = MAIN | DOCUMENTS | ROWS | REWRITING | CLIFFS | EMPTY_TASKS | STREAMING

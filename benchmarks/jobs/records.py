@@ -109,6 +109,11 @@ def good_documents(_: Any, document: Row) -> Pairs:
         yield None, clean(document)
 
 
+def noted_documents(_: Any, document: Row) -> Pairs:
+    """Only the first has a note, so every part but the first is rewritten with that column."""
+    yield None, clean(document) | ({} if document["id"] else {"note": "first"})
+
+
 def with_total(order: Row) -> Row:
     total = int(order["quantity"]) * int(order["cents"])
     return {"customer": order["customer"], "product": order["product"], "total": total}

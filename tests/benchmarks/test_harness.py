@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks import datasets, floor, outputs, runner
-from benchmarks.idle import idle_share
-from benchmarks.measure import CommandError, measure
+from benchmarks.idle import idle_share, seen_idle_share
+from benchmarks.measure import CommandError, Look, measure
 from benchmarks.report import report
 from benchmarks.results import Case, Results, Sample
 from benchmarks.suites import OURS, RDD
@@ -126,3 +126,9 @@ def test_the_idle_share_is_that_of_the_least_busy_worker():
     spans = [Span(None, *each, Ending.WON, False) for each in times]
     assert idle_share(spans, workers=2) == pytest.approx(0.4)
     assert idle_share(spans, workers=3) == 1
+
+
+def test_idleness_in_the_commit_is_seen_from_the_processes():
+    busy = [(0, 0, 0), (1, 0.5, 0), (3, 2.5, 2), (5, 4.5, 2), (6, 0, 0)]
+    looks = [Look(time, {1: sealing, 2: other}) for time, sealing, other in busy]
+    assert seen_idle_share(looks, 0.5, 5.5) == 0.5

@@ -11,7 +11,7 @@ from mapreduce.planning.listing import Listing
 from mapreduce.protocol.plan import InputFile
 from mapreduce.spec.paths import Location
 from mapreduce.storage import Storage
-from mapreduce.storage.schemes import NETWORK_STORES
+from mapreduce.storage.stores import NETWORK_SCHEMES
 
 _LONGEST_LINE = 16 * 1024
 
@@ -34,7 +34,7 @@ def listed_files(
             raise JobError(f"{field}.list: line {number} of {names}: {error}") from None
     if not lines:
         raise JobError(f"{field}.list: {names} names no files")
-    if len({location.scheme in NETWORK_STORES for location in lines}) > 1:
+    if len({location.scheme in NETWORK_SCHEMES for location in lines}) > 1:
         raise JobError(f"{field}.list: {names} mixes URLs and files on a disk: use two inputs")
 
     def find(location: Location) -> InputFile:
@@ -43,7 +43,7 @@ def listed_files(
         raise JobError(f"{field}.list: line {lines[location]} of {names}: {location} is no file")
 
     # Every store is made before the threads start, so that a repository has one commit.
-    stores = [storage.locate(str(each))[0] for each in lines if each.scheme in NETWORK_STORES]
+    stores = [storage.locate(str(each))[0] for each in lines if each.scheme in NETWORK_SCHEMES]
     files = []
     for file in stores[0].each(find, lines) if stores else map(find, lines):
         files.append(file)
@@ -53,7 +53,7 @@ def listed_files(
 
 def _locate(line: str, base: Location) -> Location:
     location = Location.parse(line)
-    if location.scheme in NETWORK_STORES:
+    if location.scheme in NETWORK_SCHEMES:
         return location
     # Someone else may have written the list, so it cannot name what else is on a worker's disk.
     if location.scheme or ".." in line.split("/"):

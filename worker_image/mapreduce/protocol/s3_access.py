@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from mapreduce.spec import JobSpec
+from mapreduce.spec.s3 import S3
 
 
 class S3Access(Struct, frozen=True, omit_defaults=True):
@@ -19,19 +20,13 @@ class S3Access(Struct, frozen=True, omit_defaults=True):
 
 def s3_accesses(spec: JobSpec, secret_folders: Mapping[str, str]) -> dict[str, S3Access | None]:
     """By how their paths start. None stands for the workers' own settings."""
-    return {
-        start: None
-        if own is None
-        else S3Access(
-            own.endpoint,
-            own.region,
-            own.anonymous,
-            own.requester_pays,
-            own.secret or "",
-            secret_folders.get(own.secret or "", ""),
-        )
-        for start, own in spec.s3_settings().items()
-    }
+
+    def access(own: S3) -> S3Access:
+        secret = own.secret or ""
+        folder = secret_folders.get(secret, "")
+        return S3Access(own.endpoint, own.region, own.anonymous, own.requester_pays, secret, folder)
+
+    return {start: access(own) if own else None for start, own in spec.s3_settings().items()}
 
 
 def access_to(path: str, accesses: Mapping[str, S3Access | None]) -> S3Access | None:

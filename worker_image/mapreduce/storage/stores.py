@@ -28,9 +28,9 @@ from mapreduce.storage.planned_file import (
     SourceFile,
     edges_hash,
 )
-from mapreduce.storage.schemes import NETWORK_STORES, Address
 from mapreduce.storage.store import Entry, Store
 
+NETWORK_SCHEMES = ("s3", "gs", "az", "abfss", "hdfs", "https", "http", "hf")
 # Opening each of 100,000 files would take longer than the job. Only the newest are likely to grow.
 MAX_HASHED_FILES = 2000
 _OPENED_TOGETHER = 128
@@ -81,6 +81,7 @@ class Storage:
         return max(roots, key=len)
 
     def _connect(self, scheme: str, area: str, s3: S3Access | None, path: str) -> Store:
+        """A store on the network loads its library only when it is named."""
         match scheme:
             case "":
                 return FileStore("", self._mounts.base)
@@ -95,9 +96,31 @@ class Storage:
                 return CodeStore("code://", self._mounts.code)
             case "code":
                 raise JobError(f"{path} names a key of code.configMap, which the job lacks")
-        if scheme not in NETWORK_STORES:
-            raise JobError(f"{path}: {scheme}:// does not name a store")
-        return NETWORK_STORES[scheme](Address(scheme, area, s3, self._node, self._host_nodes))
+            case "s3":
+                from mapreduce.storage.s3.s3_store import S3Store
+
+                return S3Store(area, s3)
+            case "gs":
+                from mapreduce.storage.cloud.gcs_store import GcsStore
+
+                return GcsStore(area)
+            case "az" | "abfss":
+                from mapreduce.storage.cloud.azure_store import AzureStore
+
+                return AzureStore(scheme, area)
+            case "hdfs":
+                from mapreduce.storage.hdfs.hdfs_store import HdfsStore
+
+                return HdfsStore(area, self._node, self._host_nodes)
+            case "https" | "http":
+                from mapreduce.storage.web.http_store import HttpStore
+
+                return HttpStore(f"{scheme}://{area}")
+            case "hf":
+                from mapreduce.storage.web.hub_store import HubStore
+
+                return HubStore(area)
+        raise JobError(f"{path}: {scheme}:// does not name a store")
 
     def find(self, location: Location) -> InputFile | None:
         """The one file of exactly this name."""
@@ -241,7 +264,7 @@ class Storage:
                 assert isinstance(store, FileStore)
                 return os.path.realpath(store.real_path(location.path))
         start = f"{location.scheme}://{location.authority}"
-        if location.scheme in NETWORK_STORES:
+        if location.scheme in NETWORK_SCHEMES:
             start = self.locate(path)[0].identity
         return start + normpath("/" + location.path.strip("/"))
 

@@ -2,105 +2,74 @@
 
 from typing import Any
 
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, ValidationError, create_model
 
 from mapreduce.spec import StepWorkers, Workers
 from mapreduce.spec.base import Model
 from mapreduce_operator.api.resource import describe
 from mapreduce_operator.kube.apiserver.objects import Json
 
+_MANDATORY = ("name", "mountPath", "key", "operator", "nodeSelectorTerms")
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
-class _Part(Model):
-    model_config = ConfigDict(extra="allow", strict=True)
-
-
-class _Named(_Part):
-    name: str
-
-
-class _Mount(_Named):
-    mount_path: str
-
-
-class _Capabilities(_Part):
-    add: list[str] | None = None
-    drop: list[str] | None = None
-
-
-class _Security(_Part):
-    capabilities: _Capabilities | None = None
-    seccomp_profile: Json | None = None
-    app_armor_profile: Json | None = None
-    se_linux_options: Json | None = None
-    windows_options: Json | None = None
-
-
-class _Resources(_Part):
-    limits: dict[str, str | int | float] | None = None
-
-
-class _Container(_Named):
-    image: str | None = None
-    working_dir: str | None = None
-    env: list[_Named] | None = None
-    ports: list[Json] | None = None
-    lifecycle: Json | None = None
-    resources: _Resources | None = None
-    volume_mounts: list[_Mount] | None = None
-    security_context: _Security | None = None
-
-
-class _Projection(_Part):
-    sources: list[dict[str, Json]] | None = None
-
-
-class _Volume(_Named):
-    projected: _Projection | None = None
-    image: dict[str, str] | None = None
+_NAMED = {"name": str}
+_RESOURCES = {"limits": dict[str, str | int | float]}
+_SECURITY = {
+    "capabilities": {"add": [str], "drop": [str]},
+    "seccompProfile": Json,
+    "appArmorProfile": Json,
+    "seLinuxOptions": Json,
+    "windowsOptions": Json,
+}
+_CONTAINER = {
+    "name": str,
+    "image": str,
+    "workingDir": str,
+    "env": [_NAMED],
+    "ports": [Json],
+    "lifecycle": Json,
+    "resources": _RESOURCES,
+    "volumeMounts": [{"name": str, "mountPath": str}],
+    "securityContext": _SECURITY,
+}
+_VOLUME = {"name": str, "projected": {"sources": [dict[str, Json]]}, "image": dict[str, str]}
+_REQUIREMENT = {"key": str, "operator": str, "values": [str]}
+_TERM = {"matchExpressions": [_REQUIREMENT], "matchFields": [_REQUIREMENT]}
+_POD_SPEC = {
+    "containers": [_CONTAINER],
+    "initContainers": [_CONTAINER],
+    "volumes": [_VOLUME],
+    "imagePullSecrets": [_NAMED],
+    "securityContext": _SECURITY,
+    "nodeSelector": dict[str, str],
+    "tolerations": [Json],
+    "affinity": {
+        "nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": [_TERM]}, _PREFERRED: [Any]},
+        "podAffinity": {_REQUIRED: [Any], _PREFERRED: [Any]},
+        "podAntiAffinity": {_REQUIRED: [Any], _PREFERRED: [Any]},
+    },
+    "priorityClassName": str,
+    "terminationGracePeriodSeconds": int,
+}
 
 
-class _Requirement(_Part):
-    key: str
-    operator: str
-    values: list[str] | None = None
+def _type_of(shape: Any) -> Any:
+    """A dict stands for an object that may have other fields too, and `[X]` for a list of X."""
+    if isinstance(shape, list):
+        return list[_type_of(shape[0])]  # type: ignore[misc]
+    if not isinstance(shape, dict):
+        return shape
+    fields: dict[str, Any] = {
+        name: _type_of(inner) if name in _MANDATORY else (_type_of(inner) | None, None)
+        for name, inner in shape.items()
+    }
+    return create_model("object", __config__=ConfigDict(extra="allow", strict=True), **fields)
 
 
-class _Term(_Part):
-    match_expressions: list[_Requirement] | None = None
-    match_fields: list[_Requirement] | None = None
-
-
-class _NodeSelector(_Part):
-    node_selector_terms: list[_Term]
-
-
-class _Affinity(_Part):
-    required_during_scheduling_ignored_during_execution: list[Any] | None = None
-    preferred_during_scheduling_ignored_during_execution: list[Any] | None = None
-
-
-class _NodeAffinity(_Part):
-    required_during_scheduling_ignored_during_execution: _NodeSelector | None = None
-    preferred_during_scheduling_ignored_during_execution: list[Any] | None = None
-
-
-class _Affinities(_Part):
-    node_affinity: _NodeAffinity | None = None
-    pod_affinity: _Affinity | None = None
-    pod_anti_affinity: _Affinity | None = None
-
-
-class _PodSpec(_Part):
-    containers: list[_Container] | None = None
-    init_containers: list[_Container] | None = None
-    volumes: list[_Volume] | None = None
-    image_pull_secrets: list[_Named] | None = None
-    security_context: _Security | None = None
-    node_selector: dict[str, str] | None = None
-    tolerations: list[Json] | None = None
-    affinity: _Affinities | None = None
-    priority_class_name: str | None = None
-    termination_grace_period_seconds: int | None = None
+_PodSpec: Any = _type_of(_POD_SPEC)
+_Named: Any = _type_of(_NAMED)
+_Resources: Any = _type_of(_RESOURCES)
 
 
 class _Metadata(Model):

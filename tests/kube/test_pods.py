@@ -48,7 +48,6 @@ def test_a_job_overrides_the_charts_defaults_without_blending():
     assert variables(made)["A"] == secret
     assert variables(made)["B"]["value"] == "chart"
     assert worker_of(made)["resources"] == limits
-    assert json.loads(variables(made)["MAPREDUCE_WORKER"]["value"])["memory_limit"] == 2**28
     assert worker_of(make(defaults=defaults))["resources"] == defaults["resources"]
 
 

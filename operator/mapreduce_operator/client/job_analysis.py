@@ -7,8 +7,6 @@ from functools import cached_property
 from math import inf
 from statistics import median_low
 
-from msgspec.structs import replace
-
 from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.api.history import Ending, History, Sample
 from mapreduce_operator.api.packed_text import UnknownVersionError
@@ -67,16 +65,10 @@ class JobAnalysis:
     @cached_property
     def history(self) -> History:
         try:
-            history = History.unpack(self._status.history)
+            return History.unpack(self._status.history)
         except UnknownVersionError:
             # A newer operator wrote it. The rest of the status can still be shown.
             return History()
-        if self._job.interrupted:
-            history.spans = [
-                replace(span, ending=Ending.STOPPED) if span.ending is Ending.RUNNING else span
-                for span in history.spans
-            ]
-        return history
 
     @cached_property
     def rates(self) -> list[Rates]:

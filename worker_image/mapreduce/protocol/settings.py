@@ -44,8 +44,6 @@ class WorkerSettings(Struct, frozen=True):
     """Holds `ca.crt`, `tls.crt` and `tls.key`. Empty on one machine, where gRPC is on loopback."""
     shares_disk: bool = False
     """Whether every worker's scratch folder is on one file system, as on one machine."""
-    memory_limit: int = 0
-    """Bytes for the whole worker, or 0 for no limit."""
     cores: float = 0
     """The pod's limit, or else its request. 0 stands for all that the machine has."""
     sharing_workers: int = 1

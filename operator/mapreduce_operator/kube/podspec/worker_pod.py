@@ -148,7 +148,6 @@ class PodBuilder:
             writes_output=locations.output_node in (None, node),
             port=0 if self.template["spec"].get("hostNetwork") else WORKER_PORT,
             tls_folder=tls,
-            memory_limit=int(amount(worker, "limits", "memory")),
             cores=amount(worker, "limits", "cpu") or amount(worker, "requests", "cpu"),
             grace_seconds=self.template["spec"]["terminationGracePeriodSeconds"],
         )

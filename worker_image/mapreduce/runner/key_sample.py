@@ -95,13 +95,14 @@ class InputSampler:
     def run(self, points: Iterable[SamplePoint]) -> None:
         context, functions, sample = self._context, self._functions, self._sample
         search, explainer, folder = self._search, functions.explainer, context.attempt_folder
+        shared = search.shared
         with (
             OrderedCalls(
                 self._mapper, self._policy, sample.capture, explainer, folder, search.crashes
             ) as ordered,
             ExitStack() as opened,
         ):
-            context.progress.position = lambda: (search.steps + ordered.steps + counting.calls, 0.0)
+            context.progress.position = lambda: (shared.steps + ordered.steps + counting.calls, 0.0)
             replay = Replay(sample, functions, ordered.outcome_of_half, skips=True)
             outcomes, points = ordered.outcomes, list(points)
             drawn = self._scattered(points)

@@ -34,13 +34,8 @@ class Uses:
     """It imports by a name or a path that is known only as it runs."""
 
     def add(self, other: "Uses") -> None:
-        self.names |= other.names
-        self.attributes |= other.attributes
-        self.words |= other.words
-        self.imports |= other.imports
-        self.params |= other.params
-        self.task |= other.task
-        self.hidden_imports |= other.hidden_imports
+        for name, theirs in vars(other).items():
+            vars(self)[name] |= theirs
 
 
 class Statement:

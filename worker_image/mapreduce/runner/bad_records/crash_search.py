@@ -29,9 +29,11 @@ from mapreduce.usercode.calling import UserFunction
 from mapreduce.usercode.event_loop import run_on_loop
 
 _PR_SET_PDEATHSIG = 1
-# The cells of the shared memory.
-_INDEX, _STEPS, _OUTCOME = range(3)
 _DIED, _RETURNED, _RAISED = range(3)
+
+
+class _SharedMemory(ctypes.Structure):
+    _fields_ = [(name, ctypes.c_int64) for name in ("index", "steps", "outcome")]
 
 
 class CrashSearch:
@@ -39,14 +41,10 @@ class CrashSearch:
         self.crashes: Crashes = {}
         self._function, self._policy = function, policy
         self._limiter = policy.rate_limit and RateLimiter(policy.rate_limit, self._tick)
-        self._shared = memoryview(mmap.mmap(-1, 24)).cast("q")
-
-    @property
-    def steps(self) -> int:
-        return self._shared[_STEPS]
+        self.shared = _SharedMemory.from_buffer(mmap.mmap(-1, ctypes.sizeof(_SharedMemory)))
 
     def run(self, blocks: Iterable[CallBlock], progress: Progress) -> Crashes:
-        progress.position = lambda: (self.steps, 0.0)
+        progress.position = lambda: (self.shared.steps, 0.0)
         for block in blocks:
             self.search(block)
         return self.crashes
@@ -62,22 +60,22 @@ class CrashSearch:
             self._search_records(block)
 
     def _search_records(self, block: CallBlock) -> None:
-        shared = self._shared
+        shared = self.shared
         start, suspect = 0, -1
 
         def call_the_rest() -> None:
             for index in range(start, block.size):
-                shared[_INDEX] = index
+                shared.index = index
                 for again in (False, True):
                     with contextlib.suppress(BaseException):
                         self._call(Call(block, index), again)
                         break
 
         while start < block.size:
-            shared[_INDEX] = start
+            shared.index = start
             if (death := self._in_child(call_the_rest)) is None:
                 break
-            start = shared[_INDEX]
+            start = shared.index
             if start == suspect:
                 self.crashes[block.first + start, 1] = death
                 block.skip(start, death)
@@ -97,7 +95,7 @@ class CrashSearch:
         if death:
             self.crashes[call.number, call.size] = death
         # A row that raises may hide one that crashes, so such a batch is halved too.
-        if death or self._shared[_OUTCOME] == _RAISED:
+        if death or self.shared.outcome == _RAISED:
             for half in call.halves():
                 self._search_rows(half)
 
@@ -113,12 +111,12 @@ class CrashSearch:
                 self._tick()
 
     def _tick(self) -> None:
-        self._shared[_STEPS] += 1
+        self.shared.steps += 1
 
     def _in_child(self, work: Callable[[], None]) -> str | None:
         """How the child died, or None if it got to the end."""
-        shared = self._shared
-        shared[_OUTCOME] = _DIED
+        shared = self.shared
+        shared.outcome = _DIED
         if self._limiter:
             self._limiter.wait()
         with _file_offsets_kept():
@@ -126,13 +124,13 @@ class CrashSearch:
                 try:
                     _detach()
                     work()
-                    shared[_OUTCOME] = _RETURNED
+                    shared.outcome = _RETURNED
                 except BaseException:
-                    shared[_OUTCOME] = _RAISED
+                    shared.outcome = _RAISED
                 finally:
                     os._exit(0)
             code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if shared[_OUTCOME] != _DIED:
+        if shared.outcome != _DIED:
             return None
         if code == -signal.SIGKILL:  # With more memory, the record may be a good one.
             raise OutOfMemoryError("the task's process")

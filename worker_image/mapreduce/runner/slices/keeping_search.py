@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from mapreduce import task
-from mapreduce.runner.bad_records.crash_search import _STEPS, CrashSearch
+from mapreduce.runner.bad_records.crash_search import CrashSearch
 from mapreduce.runner.calls.call import Call, CallBlock
 from mapreduce.runner.calls.caller import Caller
 from mapreduce.runner.calls.outcome import Holding
@@ -28,23 +28,6 @@ _ENTRY = struct.Struct("<QdQ")
 """A call's number and seconds, and the length of its outcome, which follows."""
 
 
-class _SharedHolding:
-    """A `Holding` whose steps a child's parent can see."""
-
-    def __init__(
-        self, capture: Callable[[Any], Any], folder: Path, memory: int, shared: Any
-    ) -> None:
-        self.capture, self.folder, self.memory, self._shared = capture, folder, memory, shared
-
-    @property
-    def steps(self) -> int:
-        return int(self._shared[_STEPS])
-
-    @steps.setter
-    def steps(self, steps: int) -> None:
-        self._shared[_STEPS] = steps
-
-
 class KeepingSearch(CrashSearch):
     def __init__(
         self,
@@ -56,7 +39,9 @@ class KeepingSearch(CrashSearch):
         keeper: Keeper,
     ) -> None:
         super().__init__(function, policy)
-        holding = cast(Holding, _SharedHolding(capture, folder, policy.memory, self._shared))
+        # The shared memory serves as the `Holding`, so that the parent sees a child's steps.
+        holding = cast(Holding, self.shared)
+        holding.capture, holding.folder, holding.memory = capture, folder, policy.memory
         # A child makes one call at a time, and cannot ask the agent for anything.
         is_simple = policy == CallPolicy(retries=policy.retries, skips=True)
         self._caller = Caller(function, policy, holding, explainer, {}) if is_simple else None

@@ -9,6 +9,7 @@ from mapreduce.protocol.work import (
     Map,
     Plan,
     PlanJob,
+    PlanRanges,
     PlanStage,
     Reduce,
     ReplicaSet,
@@ -24,7 +25,9 @@ from mapreduce_operator.master.platform_messages import Observation
 class DrivenMaster:
     """A worker's node is the first letter of its name. Each split is the nodes that hold it."""
 
-    def __init__(self, workers, /, splits, partitions=0, sizes=None, zones=None, **spec):
+    def __init__(
+        self, workers, /, splits, partitions=0, sizes=None, zones=None, map_pass=0, **spec
+    ):
         self.now, self.announcements = 1000.0, []
         fields = {"inputs": [{"path": "in"}], "output": {"path": "out"}, "steps": [{}]}
         self.spec = JobSpec.model_validate(
@@ -33,7 +36,9 @@ class DrivenMaster:
         splits = [""] * splits if isinstance(splits, int) else splits
         replicas = [ReplicaSet(tuple(nodes), bool(nodes)) for nodes in splits]
         sizes = sizes or [100] * len(splits)
-        self._outline = StageOutline(partitions, sizes, list(range(len(splits))), replicas)
+        self._outline = StageOutline(
+            partitions, sizes, list(range(len(splits))), replicas, map_pass=map_pass
+        )
         self.seen = Observation(Topology(), zones=zones or {})
         self.tasks, self.results, self.began = {}, {}, {}
         self.slots = 1
@@ -167,6 +172,7 @@ class DrivenMaster:
                 self.tasks[worker][start.attempt], self.began[start.attempt] = start, self.now
                 continue
             plans = {PlanJob: Plan(b"job"), PlanStage: Plan(b"stage", self._outline)}
+            plans[PlanRanges] = Plan(b"ranges")
             self._report(
                 worker, [Finished(start.attempt, Success(plan=plans.get(type(start.work))))]
             )

@@ -15,6 +15,7 @@ from mapreduce.protocol.work import (
     Map,
     Plan,
     PlanJob,
+    PlanRanges,
     PlanStage,
     Reduce,
     ReplicaSet,
@@ -65,6 +66,7 @@ class ModelJob:
         self.always_raises = random.random() < 0.05 and self.steps[-1].maps > 0
         """A task of the last stage raises until a retry mends it."""
         self.step_workers = Random(str(self.steps)).choices(STEP_WORKERS, k=len(self.steps))
+        self.maps_first = Random(f"ranges {self.steps}").random() < 0.4
         self.spec = JobSpec.model_validate(
             {
                 "inputs": [{"path": "node:///in", "copies": 2}],
@@ -82,6 +84,7 @@ class ModelJob:
         self.commit_failures = [Cause.FATAL] if random.random() < 0.2 else []
         self.places, self.versions, self.receipts, self.seals = {}, {}, {}, {}
         self.runs, self.user_failures = Counter(), Counter()
+        self.first_plans = set()
         self.next_outcome = None
         self.commit_unchecked = False
         """The job failed without finding its `_SUCCESS`. A retry's clean-up has to find it."""
@@ -111,7 +114,11 @@ class ModelJob:
             slots = settings_of(self.spec, kind_of(worker.name)).slots
             assert slots == (self.step_workers[step] or {}).get("slots"), "another kind ran it"
 
-    def duration(self, assignment):
+    def is_first_pass(self, worker, assignment):
+        """As the plan that the worker holds has it."""
+        return isinstance(assignment.work, Map) and worker.job_update.stage_plan in self.first_plans
+
+    def duration(self, assignment, is_first_pass):
         attempt, work = assignment.attempt, assignment.work
         stored = Checkpoint.unpack(self.cluster.status.checkpoint).progress
         # Or a retry could give the number to another step, and accept this one's plan for it.
@@ -119,7 +126,7 @@ class ModelJob:
         if (stored.stage, stored.state) == (attempt.stage, "running"):
             assert not isinstance(work, Seal), "sealing began before the decision was stored"
         if isinstance(work, Map | Reduce):
-            self.runs[attempt.task_name] += 1
+            self.runs[attempt.task_name, is_first_pass] += 1
             return self.cluster.random.uniform(0.1, 1.5)
         return self.cluster.random.uniform(0.1, 3) if isinstance(work, Seal) and work.last else 0.1
 
@@ -134,7 +141,10 @@ class ModelJob:
     def note_stored(self, status, plans):
         progress = Checkpoint.unpack(status.checkpoint).progress
         if progress.stage_plan:
-            place = tuple(json.loads(msgpack.decode(plans[progress.stage_plan], type=Plan).body))
+            plan = msgpack.decode(plans[progress.stage_plan], type=Plan)
+            place = tuple(json.loads(plan.body))
+            if plan.outline.map_pass == 1:
+                self.first_plans.add(progress.stage_plan)
             assert place == (progress.step, progress.round), "a stage has another's plan"
             assert self.places.setdefault(progress.stage, place) == place
             self.versions[progress.stage] = self.steps[progress.step].version(progress.retry)
@@ -163,6 +173,10 @@ class ModelJob:
             return Success(committed=self.output.committed)
         if isinstance(work, PlanStage):
             return self._plan_stage(work)
+        if isinstance(work, PlanRanges):
+            maps = self.steps[self.places[attempt.stage][0]].maps
+            assert work.intermediate_bytes == maps, "the ranges came before the first pass's end"
+            return Success(plan=Plan(json.dumps(self.places[attempt.stage]).encode()))
         if isinstance(work, Seal):
             return self._seal(attempt.stage, work)
         number, round_ = self.places[attempt.stage]
@@ -176,8 +190,14 @@ class ModelJob:
         moves = round_ + 1 < step.rounds or "atMax" in step.repeat
         if moves and work == Map(0) and number == self.round_of(number)[0]:
             counters["moved"] = 1
-        counts = Counts(input_records=1) if isinstance(work, Map) else Counts(output_records=1)
-        return Success(counts, counters, digest)
+        if isinstance(work, Reduce):
+            assert 0 not in task.fetched.values(), "a reducer read output that had not been cut"
+            return Success(Counts(output_records=1), counters, digest)
+        counts = Counts(input_records=1, intermediate_bytes=1)
+        if task.is_first_pass:
+            return Success(counts, counters, is_first_pass=True)
+        is_second_pass = self.maps_first and step.reduces > 1
+        return Success(digest=digest) if is_second_pass else Success(counts, counters, digest)
 
     def check_phase(self, status):
         if status.phase != "Running" and not self.commit_unchecked:
@@ -278,7 +298,8 @@ class ModelJob:
         sets = [ReplicaSet((a, b), True) for a, b in zip(nodes, nodes[1:] + nodes[:1], strict=True)]
         sets = sets if self.on_replicas else [ReplicaSet()]
         replicas = [n % len(sets) for n in range(step.maps)]
-        outline = StageOutline(step.reduces, [100] * step.maps, replicas, sets)
+        first = int(self.maps_first and step.reduces > 1)
+        outline = StageOutline(step.reduces, [100] * step.maps, replicas, sets, map_pass=first)
         return Success(plan=Plan(json.dumps(place).encode(), outline))
 
     def _digest(self, attempt, task, reduces):

@@ -131,6 +131,10 @@ def keep_a_step_whose_code_changed(patch):
     patch.setattr(JobSequencer, "_run_again", lambda *_: None)
 
 
+def take_the_first_pass_for_the_second(patch):
+    patch.setattr(AttemptTracker, "_is_of_earlier_pass", lambda *_: False)
+
+
 @pytest.mark.parametrize(
     ("plant", "symptom"),
     [
@@ -150,6 +154,7 @@ def keep_a_step_whose_code_changed(patch):
         (use_permits_however_late_they_come, "break the rateLimit"),
         (dismiss_before_storing, "ran again after a hand-over"),
         (keep_a_damaged_bundle, "no end"),
+        (take_the_first_pass_for_the_second, "had not been cut"),
     ],
 )
 @pytest.mark.soak

@@ -29,6 +29,7 @@ class Task:
     needs: float
     fetching: bool
     retry: int
+    is_first_pass: bool
     spent: float = 0.0
     has_slot: bool = False
     fetched: dict = field(default_factory=dict)
@@ -92,12 +93,18 @@ class ModelWorker:
             if self.departure.leaving:
                 self.departure.given_back.append(start.attempt)
             elif start.attempt not in orders.discard:
-                assert start.attempt not in self.tasks and start.attempt not in self.results
+                # A new master may give a number of the first pass out again in the second.
+                earlier = self.results.get(start.attempt)
+                assert not earlier or getattr(earlier.outcome, "is_first_pass", False)
+                assert start.attempt not in self.tasks
                 self.cluster.job.check_kind(self, start)
                 self.open_slots = 1
-                needs = self.cluster.job.duration(start)
+                is_first_pass = self.cluster.job.is_first_pass(self, start)
+                needs = self.cluster.job.duration(start, is_first_pass)
                 fetching, spec = isinstance(start.work, Reduce), json.loads(self.job_update.spec)
-                self.tasks[start.attempt] = Task(start, needs, fetching, spec["retry"])
+                self.tasks[start.attempt] = Task(
+                    start, needs, fetching, spec["retry"], is_first_pass
+                )
         self.departure.leaving |= orders.leave
 
     def discard(self, attempt):

@@ -116,24 +116,6 @@ def test_range_sampling_is_shared_and_no_map_task_repeats_it(jobs):
     assert result.status.counters == {"mapped": 100}
 
 
-def test_no_map_task_repeats_a_sampled_batch(jobs):
-    code = """
-    def mapper(batch):
-        for n in batch["n"].to_pylist():
-            pay(n, 0.0005)
-            yield n, 1
-    """
-    jobs.write(
-        {f"in/{a}.jsonl": "".join(f'{{"n": {a + n}}}\n' for n in range(300)) for a in (0, 300)}
-    )
-    step = {"mapper": {"function": "mapper", "batchSize": 4}, "reducer": {"builtin": "identity"}}
-    step |= {"partitioner": {"builtin": "range"}, "partitions": 2}
-    run = jobs.run(costly(jobs, code), steps=[step]).succeeded()
-    assert run.lines == [f"{n}\t1" for n in range(600)]
-    assert all(250 < part.count(b"\n") < 350 for part in run.parts.values())
-    assert not repeated(jobs)
-
-
 def test_equal_records_do_not_share_a_sampled_outcome(jobs):
     jobs.write({"in/a.jsonl": '{"n": 1}\n' * 30, "in/b.jsonl": '{"n": 1}\n' * 30})
     code = """

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from mapreduce.output.seal import seal
 from mapreduce.planning.plan_job import plan_job
+from mapreduce.planning.plan_ranges import plan_ranges
 from mapreduce.planning.plan_stage import plan_stage
 from mapreduce.protocol import work
 from mapreduce.protocol.intermediates import ReduceInput, Segment
@@ -17,6 +18,7 @@ from mapreduce.spec import JobSpec
 from mapreduce.task_context import Progress, TaskContext
 from mapreduce.tasks.map_task import run_map
 from mapreduce.tasks.reduce_task import run_reduce
+from mapreduce.tasks.two_passes import TwoPassTask
 
 
 def write_files(folder, files):
@@ -51,6 +53,15 @@ class Stage:
         attempt = work.AttemptId(0, work.TaskKind.PLAN_STAGE, 0, 0)
         self.planned = plan_stage(attempt, work.PlanStage(0, 0, {}), self.context())
         self.plan = unpack(self.planned.plan.body, StagePlan)
+        self._first_pass = []
+        if self.plan.passes:
+            self._first_pass = [self.map(index)[0] for index in range(len(self.plan.splits))]
+            self.plan_ranges()
+
+    def plan_ranges(self):
+        size = sum(success.counts.intermediate_bytes for success in self._first_pass)
+        planned = plan_ranges(work.PlanRanges(size), self.context(), run_map)
+        self.plan = unpack(planned.plan.body, StagePlan)
 
     def context(self):
         self._attempts += 1
@@ -64,12 +75,15 @@ class Stage:
 
     def map(self, index=0, number=0, after_crash=False):
         attempt = work.AttemptId(0, work.TaskKind.MAP, index, number)
-        return run_map(work.Assignment(attempt, work.Map(index), after_crash), self.context())
+        assignment = work.Assignment(attempt, work.Map(index), after_crash)
+        if self.plan.passes:
+            return TwoPassTask(assignment, self.context(), run_map).run()
+        return run_map(assignment, self.context())
 
     def run(self, after_crash=False):
         """Run every task, commit, and return the output's lines."""
         mapped = [self.map(index, 0, after_crash) for index in range(len(self.plan.splits))]
-        self.successes = [success for success, _ in mapped]
+        self.successes = [*self._first_pass] or [success for success, _ in mapped]
         outputs = [output for _, output in mapped if output]
         digest = sum(output.digest for output in outputs) % 2**64
         for index in range(self.plan.partitions):

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from mapreduce_operator.api.status import FailureRecord, JobStatus
 
 _TASK = re.compile(r"(?:s([0-9]+)-)?([a-z]+)(?:-([0-9]+))?(?:\.([0-9]+))?")
-_KINDS = ("map", "reduce", "plan", "split", "commit", "cleanup")
+_KINDS = ("map", "reduce", "plan", "split", "ranges", "commit", "cleanup")
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,8 @@ class SequentialRun:
             kind = master.wanted.kind
             self._worker = worker_name(1, next(numbers), kind)
             self._settings = msgspec.structs.replace(self._settings, worker=self._worker)
-            master.join(Hello(self._worker, NODE, "here", slots=1, writes_output=True), time.time())
+            hello = Hello(self._worker, NODE, "here", 1, writes_output=True, reads_bundles=True)
+            master.join(hello, time.time())
             with (
                 mock.patch.dict(os.environ, self._request.environment_of(kind)),
                 _surviving_exits(),

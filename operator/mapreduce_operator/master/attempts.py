@@ -62,7 +62,7 @@ class AttemptTracker:
 
     def open_stage(self, stage: Stage) -> None:
         self.stage, self.tables = stage, {TaskKind.MAP: stage.maps, TaskKind.REDUCE: stage.reduces}
-        for index, winner in enumerate(stage.maps.winners if stage.shuffles else ()):
+        for index, winner in enumerate(stage.maps.winners if stage.serves_maps else ()):
             # From a checkpoint, which has no attempt numbers.
             if winner is not None and index not in stage.bundle_of:
                 self.pool.workers[winner].map_outputs[index] = -1
@@ -112,6 +112,10 @@ class AttemptTracker:
         outcome = finished.outcome
         if self._table_of(finished.attempt) is None:
             # Left with the worker: the decision that closed its task may yet die with this master.
+            return
+        if isinstance(outcome, Success) and self._is_of_earlier_pass(outcome):
+            if attempt := self._find(worker, finished.attempt):
+                self.stop(attempt)
             return
         if isinstance(outcome, Success) and self._confirm_winner(worker, finished, outcome):
             return
@@ -204,6 +208,9 @@ class AttemptTracker:
         current = table is not None and table.stage == attempt.stage and attempt.index < table.total
         return table if current else None
 
+    def _is_of_earlier_pass(self, success: Success) -> bool:
+        return success.is_first_pass and self.stage is not None and self.stage.serves_maps
+
     def _find(self, worker: Worker, attempt: AttemptId) -> Attempt | None:
         """The attempt, adopted if a worker that is catching up knows more than this master."""
         if worker.connection is not StreamState.CATCHING_UP or attempt in worker.repeated:
@@ -295,7 +302,7 @@ class AttemptTracker:
             self.recorder.record_partition(attempt.index, size)
         else:
             table.timings.append((seconds, stage.split_bytes[attempt.index]))
-            if stage.shuffles:
+            if stage.serves_maps:
                 stage.serve(attempt.index, success.digest)
                 worker.map_outputs[attempt.index] = attempt.number
                 self.pool.orders_for(worker).serve.append(attempt)

@@ -33,7 +33,7 @@ def message_of(job: JobSequencer, phase: Phase, obstacles: list[Obstacle]) -> st
     if progress.state is JobState.PLANNING_JOB:
         return "planning"
     doing = "planning"
-    if stage is not None:
+    if stage is not None and progress.state is not JobState.PLANNING_RANGES:
         doing = "mapping" if stage.maps.idle or stage.maps.running else "reducing"
         doing = "committing" if progress.state is JobState.SEALING else doing
     return f"{doing} {job.step_name}" + (f", round {progress.round}" if progress.round else "")

@@ -4,8 +4,18 @@ import hashlib
 from collections.abc import Mapping
 
 import msgspec
+from msgspec.structs import replace
 
-from mapreduce.protocol.work import Abandon, JobIdentity, Plan, PlanStage, Seal, Success, Work
+from mapreduce.protocol.work import (
+    Abandon,
+    JobIdentity,
+    Plan,
+    PlanRanges,
+    PlanStage,
+    Seal,
+    Success,
+    Work,
+)
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.status import StepStatus
 from mapreduce_operator.master.attempts import AttemptTracker
@@ -131,6 +141,8 @@ class JobSequencer:
             unsettled = progress.failure_reason == NOT_SETTLED
             return Abandon(keep_sealed=progress.step > 0 or progress.round > 0 or unsettled)
         assert stage is not None
+        if progress.state is JobState.PLANNING_RANGES:
+            return PlanRanges(stage.totals.counts.intermediate_bytes)
         winners = [winner for winner in stage.writers.winners if winner is not None]
         totals = stage.totals
         kept = totals.counts, totals.counters if self.spec.cache else {}
@@ -163,7 +175,9 @@ class JobSequencer:
         if progress.state is JobState.RUNNING:
             assert stage is not None
             self._check_keys(stage)
-            if stage.done:
+            if stage.map_pass == 1 and stage.maps.done:
+                self._move_to(JobState.PLANNING_RANGES)
+            elif stage.done:
                 self._check_stage(stage)
                 self._move_to(JobState.SEALING)
         elif result is not None:
@@ -229,6 +243,8 @@ class JobSequencer:
             self._finish_stage()
         elif result.plan is None:
             raise JobFailedError("Error", "a worker finished planning and gave no plan")
+        elif progress.state is JobState.PLANNING_RANGES:
+            self._begin_second_pass(result.plan.body)
         elif progress.state is JobState.PLANNING_JOB:
             progress.job_plan, data = named_plan(result.plan)
             self.plans[progress.job_plan] = data
@@ -250,6 +266,15 @@ class JobSequencer:
                 self._tracker.recorder.start_partitions(self.stage.reduces.total)
             self._move_to(JobState.RUNNING)
             self.advance()
+
+    def _begin_second_pass(self, body: bytes) -> None:
+        first = msgspec.msgpack.decode(self.plans.pop(self.progress.stage_plan), type=Plan)
+        assert self.stage is not None
+        assert first.outline is not None
+        self.progress.stage_plan, data = named_plan(Plan(body, replace(first.outline, map_pass=2)))
+        self.plans[self.progress.stage_plan] = data
+        self.stage.begin_second_pass()
+        self._move_to(JobState.RUNNING)
 
     def _finish_stage(self) -> None:
         assert self.stage is not None

@@ -12,6 +12,7 @@ class JobState(StrEnum):
     PLANNING_JOB = "planning-job"
     PLANNING_STAGE = "planning-stage"
     RUNNING = "running"
+    PLANNING_RANGES = "planning-ranges"
     SEALING = "sealing"
     ABANDONING = "abandoning"
     UNDOING_COMMIT = "undoing-commit"
@@ -25,7 +26,10 @@ JOB_TRANSITIONS = {
     (JobState.PLANNING_STAGE, JobState.RUNNING): "A worker has planned the stage",
     (JobState.PLANNING_STAGE, JobState.ABANDONING): "The job fails",
     (JobState.RUNNING, JobState.SEALING): "The stage's tasks are completed",
+    (JobState.RUNNING, JobState.PLANNING_RANGES): "The stage maps first, and has done so",
     (JobState.RUNNING, JobState.ABANDONING): "The job fails",
+    (JobState.PLANNING_RANGES, JobState.RUNNING): "A worker has chosen the range boundaries",
+    (JobState.PLANNING_RANGES, JobState.ABANDONING): "The job fails",
     (JobState.SEALING, JobState.PLANNING_STAGE): "The stage is sealed, and another follows",
     (JobState.SEALING, JobState.SUCCEEDED): "The last stage is sealed, which is the commit",
     (JobState.SEALING, JobState.ABANDONING): "The job fails before the commit",
@@ -41,6 +45,7 @@ JOB_TRANSITIONS = {
 CONTROL_TASKS = {
     JobState.PLANNING_JOB: TaskKind.PLAN_JOB,
     JobState.PLANNING_STAGE: TaskKind.PLAN_STAGE,
+    JobState.PLANNING_RANGES: TaskKind.PLAN_RANGES,
     JobState.SEALING: TaskKind.SEAL,
     JobState.ABANDONING: TaskKind.ABANDON,
     JobState.UNDOING_COMMIT: TaskKind.ABANDON,

@@ -55,7 +55,7 @@ class Scheduler:
         ):
             self._tracker.start(maps, index, worker, Map(index))
             return True
-        if not reduces.idle or not placement.may_run(worker, writes=True):
+        if not (reduces.idle and stage.serves_maps and placement.may_run(worker, writes=True)):
             return False
         # Fetching one partition ahead hides the wait, but near the end it would leave others idle.
         ahead = reduces.idle > 2 * worker.slots * len(self._pool.workers)

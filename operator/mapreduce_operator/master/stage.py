@@ -21,6 +21,7 @@ class Stage:
         self.reduces = TaskTable(number, TaskKind.REDUCE, outline.partitions)
         self.counter_is_unknown = outline.counter_is_unknown
         self.not_reused = outline.not_reused
+        self.map_pass = outline.map_pass
         self.reduced_digest = 0
         """What every completed reduce task read."""
         self.last_skipped = ""
@@ -39,6 +40,11 @@ class Stage:
     @property
     def shuffles(self) -> bool:
         return self.reduces.total > 0
+
+    @property
+    def serves_maps(self) -> bool:
+        """Whether map tasks leave output with their workers for reduce tasks to fetch."""
+        return self.shuffles and self.map_pass != 1
 
     @property
     def writers(self) -> TaskTable:
@@ -63,6 +69,13 @@ class Stage:
     @property
     def totals(self) -> Totals:
         return total_of(self.maps.totals, self.reduces.totals)
+
+    def begin_second_pass(self) -> None:
+        """The map tasks run again to cut their output. They stay counted."""
+        self.map_pass = 2
+        self.maps.timings.clear()
+        for index in range(self.maps.total):
+            self.maps.make_idle(index)
 
     def serve(self, index: int, digest: int) -> None:
         self._forget(index)

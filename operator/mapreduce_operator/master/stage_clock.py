@@ -4,7 +4,7 @@ from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.job_progress import JobProgress
 from mapreduce_operator.master.job_state import JobState
 
-_TIMED = (JobState.PLANNING_STAGE, JobState.RUNNING, JobState.SEALING)
+_TIMED = (JobState.PLANNING_STAGE, JobState.RUNNING, JobState.PLANNING_RANGES, JobState.SEALING)
 
 
 class StageClock:

@@ -14,6 +14,7 @@ from mapreduce_operator.api.status import (
     SkippedRecord,
     Statistics,
     StepStatus,
+    TaskTally,
 )
 from mapreduce_operator.master.counters import Totals, total_of
 from mapreduce_operator.master.history_recorder import shorten
@@ -69,10 +70,14 @@ def step_status(
     }
     # A stage with no tasks came whole from the cache.
     whole = Counts() if stage.maps.total else totals.counts
+    maps = tally_of(stage.maps, clock, is_finished=finished, reused=whole.maps_reused)
+    if stage.map_pass == 2:  # Every record has been mapped.
+        done = maps.total
+        maps = TaskTally(total=done, completed=done, failed=maps.failed, backups=maps.backups)
     return StepStatus(
         **figures,
         name=stored.name,
-        map=tally_of(stage.maps, clock, is_finished=finished, reused=whole.maps_reused),
+        map=maps,
         reduce=tally_of(stage.reduces, clock, is_finished=finished, reused=whole.reduces_reused),
         planned_bytes=stage.planned_bytes or whole.input_bytes,
         requested_memory_bytes=progress.measures.requested_memory or None,

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 
+from mapreduce.protocol.work import TaskKind
 from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.liveness import Liveness
 from mapreduce_operator.master.task_table import ANYWHERE, TaskTable
@@ -97,7 +98,13 @@ class TaskPlacement:
 
     def _is_able(self, worker: Worker, writes: bool) -> bool:
         is_ready = worker.connection is StreamState.READY and not worker.leaving
-        return is_ready and (worker.writes_output or not writes)
+        understands = worker.reads_bundles or not self._maps_first
+        return is_ready and understands and (worker.writes_output or not writes)
+
+    @property
+    def _maps_first(self) -> bool:
+        stage = self._tracker.stage
+        return stage.map_pass > 0 if stage else TaskKind.PLAN_RANGES in self._tracker.tables
 
     def _is_wanted(self, worker: Worker) -> bool:
         return worker.node not in self._tracker.health.avoided

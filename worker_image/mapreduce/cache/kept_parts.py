@@ -13,7 +13,7 @@ from mapreduce.cache.keys import key_of
 from mapreduce.output.opening import output_format
 from mapreduce.output.parts import part_name
 from mapreduce.output.stage_files import StageFiles
-from mapreduce.protocol.known_columns import KnownColumn
+from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.storage.commit.stored_files import Part, Receipt, StagedFile
 from mapreduce.task_context import TaskContext
 
@@ -34,10 +34,6 @@ def files_digest(receipt: Receipt) -> str:
 def read_file(path: Path | str) -> Iterator[bytes]:
     with open(path, "rb") as file:
         yield from iter(partial(file.read, _READ_BYTES), b"")
-
-
-def yielded_in(stage: int, columns: list[KnownColumn]) -> list[KnownColumn]:
-    return [replace(column, origin=2 * stage + 1) for column in columns]
 
 
 class Content:

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from mapreduce.cache.entries import CallsEntry, MapEntry, PartEntry
 from mapreduce.cache.folder import DamagedEntryError, JobCache
-from mapreduce.cache.kept_parts import Content, PartRestorer, files_of, read_file, yielded_in
+from mapreduce.cache.kept_parts import Content, PartRestorer, files_of, read_file
 from mapreduce.cache.keys import StageKeys, key_of
 from mapreduce.output.copied_draft import copies_folder
 from mapreduce.output.opening import output_folder
 from mapreduce.output.stage_files import StageFiles
 from mapreduce.protocol.intermediates import MapOutput, ReduceInput
+from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.protocol.work import Assignment, Counts, Success, TaskKind
 from mapreduce.runner.bad_records.skipped import is_same_with_room, room_for_records
 from mapreduce.shuffle.repartitioning import repartitioned

@@ -76,7 +76,10 @@ class RemoteSliceFolder:
 
 
 def slice_folder(context: TaskContext, *made_by: object) -> SliceFolder | RemoteSliceFolder:
-    key = digest((_OUTCOME_VERSION, *made_by))
+    return slice_folder_named(context, digest((_OUTCOME_VERSION, *made_by)))
+
+
+def slice_folder_named(context: TaskContext, key: str) -> SliceFolder | RemoteSliceFolder:
     if context.settings.writes_output or context.slices is None:
         return SliceFolder(output_folder(context), key)
     assert context.job_plan is not None

@@ -13,7 +13,7 @@ from mapreduce.errors import JobError
 from mapreduce.output import ownership
 from mapreduce.output.commit_list import list_commit
 from mapreduce.output.opening import output_folder
-from mapreduce.output.output_folder import KEPT, StageList
+from mapreduce.output.output_folder import KEPT, SLICES, StageList
 from mapreduce.output.parts import part_name
 from mapreduce.output.stage_files import FAILURES, StageFiles
 from mapreduce.output.winners import Winners
@@ -136,6 +136,8 @@ class _Sealing:
             raise self.output.commit_right_lost()
         self._committer.prune(self._folder, _tokens([*sealed.pairs, sealed.skipped]))
         self._remove_superseded(listed)
+        if plan.passes:
+            self._store.remove(f"{self.output.temporary}/{SLICES}", [plan.passes.folder])
 
     def _list_pairs(self, listed: StageList) -> SealedStage:
         try:

@@ -17,7 +17,7 @@ from mapreduce.cache.folder import JobCache
 from mapreduce.cache.keys import StageKeys
 from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.input_formats import needs_aligning
-from mapreduce.planning.sampling import sample_size
+from mapreduce.planning.sampling import sample_size, spread_over
 from mapreduce.protocol.plan import Piece, Split, StagePlan
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.runner.key_sample import KeySample
@@ -46,12 +46,8 @@ def kept_boundaries(cache: JobCache, context: TaskContext, keys: list[str]) -> l
             sampled = _sample(context, plan.splits[index])
             entry = SampleEntry(sampled, as_now(unseen_reads.so_far(), index=index))
             cache.write(key, entry)
-        # Each split counts by its size, through keys that are spread evenly over its sample.
-        wanted = round(size * per_byte) + 1 if entry.keys else 0
-        start = random.Random(entry.keys[0] if entry.keys else 0).random()
-        counts.update(
-            entry.keys[int((n + start) * len(entry.keys) / wanted)] for n in range(wanted)
-        )
+        chance = random.Random(entry.keys[0] if entry.keys else 0)
+        counts.update(spread_over(entry.keys, size * per_byte, chance))
     return boundaries_of_groups(counts, plan.partitions)
 
 

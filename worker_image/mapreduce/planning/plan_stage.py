@@ -59,12 +59,19 @@ class StagePlanner:
         inputs = [(each.source, each.files) for each in self.inputs]
         return replace(self.unsplit, splits=self._runner.adapt_splits(self.step, inputs, usual))
 
-    def with_boundaries(self, plan: StagePlan) -> StagePlan:
+    def with_boundaries(
+        self, plan: StagePlan, sample: Callable[[], list[bytes]] | None = None
+    ) -> StagePlan:
+        """Or with two passes, if the mappers cannot be sampled."""
         if not self.needs_boundaries:
             return plan
+        from mapreduce.planning.plan_ranges import passes_for
         from mapreduce.planning.sampling import sample_boundaries
 
-        return replace(plan, boundaries=sample_boundaries(self._context, plan))
+        if passes := passes_for(self._context, plan):
+            return replace(plan, passes=passes)
+        sample = sample or partial(sample_boundaries, self._context, plan)
+        return replace(plan, boundaries=sample())
 
     def packed(self, plan: StagePlan, not_reused: str = "") -> Plan:
         code, files = self._job_plan.code, self._job_plan.files
@@ -125,4 +132,5 @@ def _outline(plan: StagePlan, counter_is_unknown: bool) -> StageOutline:
         split_replicas=split_replicas,
         replica_sets=list(numbers),
         counter_is_unknown=counter_is_unknown,
+        map_pass=1 if plan.passes else 0,
     )

@@ -35,8 +35,8 @@ def plan_with_cache(attempt: AttemptId, work: PlanStage, context: TaskContext) -
         from mapreduce.planning.kept_samples import kept_boundaries
 
         samples = [each.sample for each in keys]
-        plan = replace(plan, boundaries=kept_boundaries(stage.cache, context, samples))
-    kinds = 1 + bool(plan.partitions) + planner.needs_boundaries
+        plan = planner.with_boundaries(plan, lambda: kept_boundaries(stage.cache, context, samples))
+    kinds = 1 + bool(plan.partitions) + (planner.needs_boundaries and not plan.passes)
     stage.note_use([key for each in keys for key in each[:kinds]])
     return Success(plan=planner.packed(plan, stage.reason()))
 

@@ -36,6 +36,12 @@ def sample_size(partitions: int) -> int:
     return min(_RECORDS_PER_PARTITION * partitions, _MAX_RECORDS)
 
 
+def spread_over(keys: list[bytes], share: float, chance: random.Random) -> Iterator[bytes]:
+    """About `share` keys, evenly spaced, by which a split's sample counts in the stage's."""
+    wanted, start = round(share) + 1 if keys else 0, chance.random()
+    return (keys[int((n + start) * len(keys) / wanted)] for n in range(wanted))
+
+
 def sample_boundaries(context: TaskContext, plan: StagePlan) -> list[bytes]:
     context = dataclasses.replace(context, stage_plan=plan)
     chance = random.Random(0)

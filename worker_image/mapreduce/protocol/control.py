@@ -34,6 +34,7 @@ class Hello(Struct, frozen=True, tag=True):
     highest_epoch: Natural = 0
     """The newest master that this worker has obeyed."""
     reads_bundles: bool = False
+    """False for the first release, which also knows no stage that maps first."""
 
 
 class Running(Struct, frozen=True, array_like=True):

@@ -46,6 +46,10 @@ class YieldedColumns:
         return True
 
 
+def yielded_in(stage: int, columns: list[KnownColumn]) -> list[KnownColumn]:
+    return [replace(column, origin=2 * stage + 1) for column in columns]
+
+
 def merged(*groups: Iterable[KnownColumn]) -> list[KnownColumn]:
     """The latest of each name, in an order that does not depend on the groups."""
     columns = sorted(set(chain(*groups)))

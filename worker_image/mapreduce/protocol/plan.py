@@ -108,6 +108,16 @@ class JobPlan(Struct, frozen=True):
     """A digest of each script on the workers' disks that a command names, by its path."""
 
 
+class Passes(Struct, frozen=True):
+    """For a stage whose map tasks run once to learn the keys, and again to cut their output."""
+
+    folder: str
+    """Of kept slices, where the first pass leaves its output."""
+    sample_size: int
+    """For each task."""
+    is_second: bool = False
+
+
 class StagePlan(Struct, frozen=True):
     stage: int
     step: int
@@ -127,6 +137,7 @@ class StagePlan(Struct, frozen=True):
     """Of the stage's entry, if its tasks are to use the cache."""
     restored_receipts: str = ""
     """If planning took every part from the cache, the file of their receipts. No task is left."""
+    passes: Passes | None = None
 
 
 def pack(body: Struct) -> bytes:

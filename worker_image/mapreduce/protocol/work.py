@@ -61,6 +61,12 @@ class PlanStage(Struct, frozen=True, tag=True):
     previous_counters: dict[str, int]
 
 
+class PlanRanges(Struct, frozen=True, tag=True):
+    """Choose the range boundaries of a stage that has mapped first."""
+
+    intermediate_bytes: int
+
+
 class Map(Struct, frozen=True, tag=True):
     index: int
 
@@ -88,12 +94,13 @@ class Abandon(Struct, frozen=True, tag=True):
     """Keep finished stages, for a retry."""
 
 
-Work = PlanJob | PlanStage | Map | Reduce | Seal | Abandon
+Work = PlanJob | PlanStage | PlanRanges | Map | Reduce | Seal | Abandon
 
 
 class TaskKind(StrEnum):
     PLAN_JOB = "plan"
     PLAN_STAGE = "split"
+    PLAN_RANGES = "ranges"
     MAP = "map"
     REDUCE = "reduce"
     SEAL = "commit"
@@ -172,6 +179,8 @@ class StageOutline(Struct, frozen=True):
     """This is a step's first round, and the code does not mention its `repeat.while`."""
     not_reused: Text = ""
     """With a cache, why any task would have to run."""
+    map_pass: Annotated[int, Meta(ge=0, le=2)] = 0
+    """1 or 2 if the stage maps first, before and after it has its range boundaries."""
 
 
 class ReplicaSet(Struct, frozen=True):
@@ -214,6 +223,8 @@ class Success(Struct, frozen=True, omit_defaults=True, tag=True):
     input: Annotated[int, Meta(ge=0, lt=32)] | None = None
     """Which of the step's inputs a map task read, if it has several."""
     measures: Measures | None = None
+    is_first_pass: bool = False
+    """A map task left its output in the output's store, and has none to serve."""
 
 
 class Cause(StrEnum):

@@ -28,6 +28,7 @@ from mapreduce.protocol.work import (
     Map,
     Outcome,
     PlanJob,
+    PlanRanges,
     PlanStage,
     Reduce,
     Seal,
@@ -58,6 +59,20 @@ def run_task(
 
 
 def _dispatch(assignment: Assignment, context: TaskContext, fetched: ReduceInput | None) -> Result:
+    work, run = assignment.work, partial(_run, fetched=fetched)
+    if isinstance(work, PlanRanges):
+        from mapreduce.planning.plan_ranges import plan_ranges
+
+        return plan_ranges(work, context, run), None
+    if isinstance(work, Map) and context.plan.passes:
+        from mapreduce.tasks.two_passes import TwoPassTask
+
+        return TwoPassTask(assignment, context, run).run()
+    return run(assignment, context)
+
+
+def _run(assignment: Assignment, context: TaskContext, fetched: ReduceInput | None) -> Result:
+    assert not isinstance(assignment.work, PlanRanges)
     if context.spec.cache and (result := _dispatch_with_cache(assignment, context, fetched)):
         return result
     match work := assignment.work:

@@ -1,0 +1,93 @@
+"""Map output that is all in its first partition: a sample of its keys, and its cut into ranges.
+
+Such a file is one sorted run, so ranges are only offsets into it, and no byte has to move.
+"""
+
+import itertools
+import mmap
+import struct
+from bisect import bisect_left
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from operator import attrgetter
+
+import xxhash
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mapreduce.protocol.intermediates import MapOutput
+from mapreduce.shuffle.value_codec import read_varint
+
+
+class SampledEntry(Struct, frozen=True, array_like=True):
+    offset: int
+    group: bytes
+    weight: int
+    """How many of the sample's points fall in it."""
+
+
+def sample_entries(
+    output: MapOutput, points: int, phase: float, tick: Callable[[], None]
+) -> list[SampledEntry]:
+    """Those that hold evenly spaced bytes, of which the first is `phase` of a space in."""
+    assert output.segment(0).length == output.size
+    if not output.size:
+        return []
+    offsets, at = [], 0
+    with _mapped(output) as data:
+        for point in range(points):
+            offsets.append(at := _entry_holding(data, at, (point + phase) * output.size // points))
+            tick()
+        return [
+            SampledEntry(offset, _read_entry(data, offset)[0], len(list(same)))
+            for offset, same in itertools.groupby(offsets)
+        ]
+
+
+def cut_into_ranges(
+    output: MapOutput, sample: list[SampledEntry], boundaries: list[bytes], tick: Callable[[], None]
+) -> MapOutput:
+    if not (size := output.size):
+        return output
+    offsets, at = [0], 0
+    with _mapped(output) as data, memoryview(data) as view:
+        for boundary in boundaries:
+            if before := bisect_left(sample, boundary, key=attrgetter("group")):
+                at = max(at, sample[before - 1].offset)
+            while at < size and (entry := _read_entry(data, at))[0] < boundary:
+                at = entry[1]
+            offsets.append(at)
+            tick()
+        offsets += [size] * (output.partitions - len(boundaries))
+        sums = [xxhash.xxh3_64_intdigest(view[a:b]) for a, b in itertools.pairwise(offsets)]
+    places, checksums = (struct.pack(f"<{len(each)}Q", *each) for each in (offsets, sums))
+    digest = xxhash.xxh3_64_intdigest(places + checksums)
+    return replace(output, offsets=places, checksums=checksums, digest=digest)
+
+
+@contextmanager
+def _mapped(output: MapOutput) -> Iterator[mmap.mmap]:
+    with (
+        open(output.path, "rb") as file,
+        mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
+    ):
+        yield data
+
+
+def _entry_holding(data: mmap.mmap, at: int, byte: float) -> int:
+    last = min(int(byte), len(data) - 1)
+    while True:
+        key, _, stored, values = data[at : at + 4]
+        is_short = key | stored | values < 128
+        end = at + 4 + key + stored + values if is_short else _read_entry(data, at)[1]
+        if end > last:
+            return at
+        at = end
+
+
+def _read_entry(data: mmap.mmap, at: int) -> tuple[bytes, int]:
+    """Its group key, and where it ends. `portable/entries.py` has the layout."""
+    data.seek(at)
+    key, tail, stored, values = [read_varint(data.read) for _ in range(4)]
+    start = data.tell()
+    return data[start : start + key - tail], start + key + stored + values

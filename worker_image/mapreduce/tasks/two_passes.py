@@ -1,0 +1,104 @@
+"""The map tasks of a stage that maps first, and only then gets its range boundaries.
+
+The first pass leaves each task's output in the output's store, with a sample of its keys. The
+second takes it back and cuts it into ranges. Whoever finds it missing or damaged makes it again.
+"""
+
+import dataclasses
+import random
+import secrets
+from collections.abc import Callable
+from functools import partial
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from mapreduce.output.kept_slices import slice_folder_named
+from mapreduce.protocol.intermediates import MapOutput
+from mapreduce.protocol.known_columns import yielded_in
+from mapreduce.protocol.work import Assignment, Success
+from mapreduce.shuffle.sorted_file import SampledEntry, cut_into_ranges, sample_entries
+from mapreduce.stopwatch import SHUFFLE, spent_on
+from mapreduce.task_context import TaskContext
+
+RunMap = Callable[[Assignment, TaskContext], tuple[Success, MapOutput | None]]
+KEPT_VERSION = 1
+"""Raise it when `KeptMap` changes other than by addition."""
+_CHUNK_BYTES = 8 << 20
+
+
+class KeptMap(Struct, frozen=True):
+    success: Success
+    output: MapOutput
+    sample: list[SampledEntry]
+    chunks: list[str]
+    """The names of the files that hold the output. Each attempt has its own."""
+    run: tuple[str, int]
+    """The job's UID and the stage. A retry, or another run, tries skipped records again."""
+
+
+class TwoPassTask:
+    def __init__(self, assignment: Assignment, context: TaskContext, run_map: RunMap) -> None:
+        assert context.plan.passes is not None
+        self._assignment, self._context, self._run_map = assignment, context, run_map
+        self._index, self._passes = assignment.attempt.index, context.plan.passes
+        self._folder = slice_folder_named(context, self._passes.folder)
+        self._run = context.settings.job.uid, context.plan.stage
+
+    def run(self) -> tuple[Success, MapOutput | None]:
+        kept, plan = self.find(), self._context.plan
+        if not self._passes.is_second:
+            return replace((kept or self.make()).success, is_first_pass=True), None
+        kept = (kept and self._restored(kept)) or self.make()
+        output = spent_on(SHUFFLE)(cut_into_ranges)(
+            kept.output, kept.sample, plan.boundaries, self._context.progress.tick
+        )
+        # The first pass has reported the counts.
+        success = replace(kept.success, counts=None, counters={}, digest=output.digest)
+        return success, replace(output, columns=yielded_in(plan.stage, output.columns))
+
+    def find(self) -> KeptMap | None:
+        if (data := self._read(str(self._index))) is None:
+            return None
+        kept = msgspec.msgpack.decode(data, type=KeptMap)
+        has_skipped = kept.success.counts and kept.success.counts.skipped_records
+        return None if has_skipped and kept.run != self._run else kept
+
+    def make(self) -> KeptMap:
+        uncut = replace(self._context.plan, boundaries=[])
+        context = dataclasses.replace(self._context, stage_plan=uncut)
+        success, output = self._run_map(self._assignment, context)
+        assert output is not None
+        return self._keep(replace(success, warnings=sorted(context.warnings)[:8]), output)
+
+    @spent_on(SHUFFLE)
+    def _keep(self, success: Success, output: MapOutput) -> KeptMap:
+        tick, chunks = self._context.progress.tick, []
+        # Or tasks whose keys are spread alike would all give much the same sample.
+        phase = random.Random(self._index).random()
+        sample = sample_entries(output, self._passes.sample_size, phase, tick)
+        with open(output.path, "rb") as file:
+            for data in iter(partial(file.read, _CHUNK_BYTES), b""):
+                chunks.append(f"{self._index}-{secrets.token_hex(8)}")
+                self._folder.write(chunks[-1], {0: data})
+                tick()
+        kept = KeptMap(success, output, sample, chunks, self._run)
+        self._folder.write(str(self._index), {0: msgspec.msgpack.encode(kept)})
+        return kept
+
+    @spent_on(SHUFFLE)
+    def _restored(self, kept: KeptMap) -> KeptMap | None:
+        path = self._context.attempt_folder / "first-pass"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("wb") as file:
+            for name in kept.chunks:
+                if (data := self._read(name)) is None:
+                    path.unlink()
+                    return None
+                file.write(data)
+        return replace(kept, output=replace(kept.output, path=str(path)))
+
+    def _read(self, name: str) -> bytes | None:
+        self._context.progress.tick()
+        return self._folder.read(name).get(0)

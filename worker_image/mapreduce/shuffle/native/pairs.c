@@ -70,13 +70,7 @@ PyObject *weigh(PyObject *Py_UNUSED(module), PyObject *value) {
 
 static PyObject *capture_in_python(PyObject *value, int depth, size_t *weight) {
     PyObject *captured = PyObject_CallFunction(python.capture, "Oi", value, depth);
-    PyObject *weighed = captured ? PyObject_CallOneArg(python.weigh, captured) : NULL;
-    if (!weighed) {
-        Py_XDECREF(captured);
-        return NULL;
-    }
-    *weight += PyLong_AsSize_t(weighed);
-    Py_DECREF(weighed);
+    if (captured && add_weight(captured, 0, weight) < 0) Py_CLEAR(captured);
     return captured;
 }
 

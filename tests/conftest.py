@@ -1,6 +1,8 @@
+import gc
 import itertools
 import os
 import signal
+from unittest import mock
 
 import pytest
 import yaml
@@ -22,6 +24,30 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Loading tests and libraries makes many objects and little garbage."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_runtest_logfinish():
+    """A job in this process ends with a walk of the heap, which skips what is frozen."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_waiting_for_the_disk():
+    """Only a power cut could tell. The processes that tests start still wait."""
+    with mock.patch.object(os, "fsync", os.fstat):
+        yield
 
 
 @pytest.fixture(scope="session", autouse=True)

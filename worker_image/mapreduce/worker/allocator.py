@@ -1,16 +1,13 @@
-"""Has glibc's allocator keep a little of the memory that a task frees.
+"""Has a slot reuse the memory that it frees, without holding much of it."""
 
-Left alone, it gives each block of input back to the kernel and then faults in fresh pages for the
-next, which is a large cost where little else is done for a record.
-"""
+import os
 
-import ctypes
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_KEPT_BYTES = 32 << 20
+_KEPT_BYTES = 2 << 20
 
 
-def keep_freed_memory() -> None:
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
-        mallopt(_M_MMAP_THRESHOLD, _KEPT_BYTES // 2)
+def reuse_freed_memory() -> None:
+    # Arrow's own allocator would keep a second store of free memory beside Python's.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+    # glibc keeps free twice the largest block that it has seen freed. Without this one, it would
+    # give each block of input back to the kernel, and fault in fresh pages for the next.
+    bytes(_KEPT_BYTES)

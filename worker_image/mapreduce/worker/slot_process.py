@@ -26,7 +26,7 @@ from mapreduce.spec import JobSpec
 from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import Progress, TaskContext
 from mapreduce.tasks.helping import run_helper
-from mapreduce.worker.allocator import keep_freed_memory
+from mapreduce.worker.allocator import reuse_freed_memory
 from mapreduce.worker.open_files import flush_open_files
 from mapreduce.worker.peak_memory import PeakMemory
 from mapreduce.worker.permit_relay import AgentPermits
@@ -120,7 +120,7 @@ def run_slot(
     sys.stderr = sys.stdout
     # A crash then shows the user's line in the log.
     faulthandler.enable(all_threads=False)
-    keep_freed_memory()
+    reuse_freed_memory()
     progress = Progress()
     agent = AgentConnection(connection, progress)
     rate_limiter.source = AgentPermits(permits)

@@ -14,6 +14,9 @@ import pyarrow.compute as pc
 from mapreduce.arrow.types import entry_lists, is_extension, items_of
 
 _GROUP_BYTES = 16 * 1024 * 1024
+# The writer's pages follow the runs in which it gets a group, so those are cut by weight too.
+# One run for the whole group would hold it twice while it is joined.
+_RUNS_PER_GROUP = 8
 _CELL_BYTES = 8
 # Arrow ends a page only every 1,024 values, and holds several copies of it. So large rows, which
 # would make one page of a whole group, count four times.
@@ -80,6 +83,7 @@ class RowGroups:
         self._writer = writer
         self._schema = schema
         self._least = sum(map(_least_weight, schema.types))
+        self._runs: list[Any] = []
         self._joined: list[Any] = []
         self._latest: list[Any] = []
         self._bytes = 0
@@ -94,24 +98,32 @@ class RowGroups:
         extra = np.zeros(batch.num_rows, np.int64) + sum(map(_extra_weights, batch.columns))
         totals = np.cumsum(self._least + np.where(extra > _LARGE_ROW_BYTES, 4 * extra, extra))
         start = taken = 0
+        run_bytes = _GROUP_BYTES // _RUNS_PER_GROUP
         while start < batch.num_rows:
-            filling = int(np.searchsorted(totals, taken + _GROUP_BYTES - self._bytes))
+            run_end = (self._bytes // run_bytes + 1) * run_bytes
+            filling = int(np.searchsorted(totals, taken + run_end - self._bytes))
             end = min(filling + 1, batch.num_rows)
             self._latest.append(batch.slice(start, end - start))
             self._bytes += int(totals[end - 1]) - taken
             start, taken = end, int(totals[end - 1])
             if self._bytes >= _GROUP_BYTES:
                 self.flush()
+            elif self._bytes >= run_end:
+                self._end_run()
             elif len(self._latest) == _JOINED_TOGETHER:
                 self._joined.append(pa.concat_batches(self._latest))
                 self._latest = []
 
-    def flush(self) -> None:
+    def _end_run(self) -> None:
         if batches := self._joined + self._latest:
-            self._joined, self._latest, self._bytes = [], [], 0
-            # In one piece, because the writer's pages would follow the pieces.
-            group = pa.Table.from_batches(batches, self._schema).combine_chunks()
-            del batches
+            self._runs.append(pa.concat_batches(batches))
+            self._joined, self._latest = [], []
+
+    def flush(self) -> None:
+        self._end_run()
+        if self._runs:
+            group = pa.Table.from_batches(self._runs, self._schema)
+            self._runs, self._bytes = [], 0
             if not self._schema.equals(self._writer.schema):
                 group = group.cast(self._writer.schema)
             self._writer.write_table(group, row_group_size=group.num_rows)

@@ -4,6 +4,7 @@ import json
 import random
 import statistics
 import tracemalloc
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -81,10 +82,39 @@ def test_the_first_of_each_cluster_is_kept_across_files_and_tasks():
     assert len(kept) == 120
 
 
-def test_the_task_that_numbers_the_texts_is_kept_whole_and_needs_no_step_of_its_own():
-    steps = mr.read("s3://lake/docs.txt").near_distinct().manifest("s3://lake/out")["spec"]["steps"]
-    assert steps[0]["inputs"][0]["mapper"]["stateless"] is False
-    assert len(steps) == 4
+def test_positions_rise_across_tasks_inputs_and_shuffles():
+    Path("a.txt").write_text("".join(f"{n}\n" for n in range(200)))
+    odd = mr.read("a.txt", split_size=100).map(int).filter(lambda n: n % 2)
+    with mr.here(sequential=True, progress=False, partitions=3):
+        records = odd.union(odd.sort_by(descending=True)).with_position().collect()
+    assert [n for _, n in records] == [*range(1, 200, 2), *range(199, 0, -2)]
+    assert all(one[0] < other[0] for one, other in pairwise(records))
+
+
+def test_positions_rise_when_take_reads_on():
+    some = mr.from_items(range(100)).with_position().filter(lambda pair: pair[1] % 10 == 0).take(4)
+    assert some == [(n, n) for n in (0, 10, 20, 30)]
+
+
+def test_with_a_cache_only_an_added_file_is_hashed_and_its_earlier_copy_is_kept(jobs):
+    log = jobs.folder / "tokenized"
+
+    def tokenize(text):
+        with open(log, "a") as file:
+            print(text.split()[-1], file=file)
+        return text.split()
+
+    def kept():
+        log.write_text("")
+        with mr.here(cache=jobs.folder / "cache", sequential=True, progress=False):
+            return mr.read(jobs.folder / "in").near_distinct(tokenize=tokenize).collect()
+
+    text = " ".join(f"word{number}" for number in range(100))
+    jobs.write({"in/2/texts.txt": f"{text} second\n", "in/3/texts.txt": f"{text} third\n"})
+    assert kept() == [f"{text} second"]
+    jobs.write({"in/1/texts.txt": f"another\n{text} first\n"})
+    assert sorted(kept()) == ["another", f"{text} first"]
+    assert log.read_text().split() == ["another", "first"]
 
 
 def test_the_threshold_decides():
@@ -107,10 +137,39 @@ def test_encoded_words_are_the_words():
     assert encoded_words(every) == [word.encode() for word in words(every)]
 
 
+def links():
+    nodes = mr.from_items([]).near_distinct()._node.upstream()
+    operations = (each for node in nodes for each in getattr(node, "reducer", ()))
+    return next(each.argument for each in operations if each.name == "map_groups(links)")
+
+
 def test_buckets_that_share_a_call_stay_apart():
-    members = [(n % 2).to_bytes(8) + n.to_bytes(24) + bytes(56) for n in range(4)]
-    edges = minhash.links(80, b"", iter(members))
+    members = [n.to_bytes(24) + bytes(56) + (n % 2).to_bytes(9) for n in range(4)]
+    edges = links()(b"", iter(members))
     assert [tuple(map(int.from_bytes, edge)) for edge in edges] == [(2, 0), (3, 1)]
+
+
+def test_more_pairs_meet_than_in_bands_of_whole_hashes():
+    hasher, met, pairs = minhash.MinHash(0.8, 1, 14, None), 0, 2000
+    for seed in range(pairs):
+        tokens = [f"{seed}x{n}" for n in range(100)]
+        one, other = (hasher.digits(" ".join(some)) for some in (tokens[:90], tokens[10:]))
+        met += any(one[band] == other[band] for band in hasher.bands.values())
+    assert 1 - met / pairs < 0.75 * (1 - 0.8**8) ** 14
+
+
+@pytest.mark.parametrize(("threshold", "bits"), [(0.8, 32), (0.3, 64)])
+def test_a_bucket_has_enough_bits_for_any_number_of_bands(threshold, bits):
+    for bands in range(1, 113):
+        hasher = minhash.MinHash(threshold, 5, bands, None)
+        digits = hasher.digits("tea")
+        assert min(4 * len(digits[band]) for band in hasher.bands.values()) >= bits
+
+
+def test_a_text_of_one_run_has_digits_of_all_kinds():
+    """Were they a product's low bits, one such text in thousands would have only zeros."""
+    hasher = minhash.MinHash(0.8, 5, 14, None)
+    assert min(len(set(hasher.digits(str(n)))) for n in range(20_000)) > 11
 
 
 def test_a_tokenizer_may_give_characters():
@@ -146,7 +205,7 @@ def test_a_large_group_is_not_held_and_gives_one_edge_for_each_member(monkeypatc
     monkeypatch.setattr(components, "_BLOCK", 100)
     nodes = range(1, 10_000)
     groups = [
-        minhash.links(80, b"", (n.to_bytes(32) + bytes(56) for n in range(10_000))),
+        links()(b"", (n.to_bytes(24) + bytes(65) for n in range(10_000))),
         components.small_star(10_000, ((10_000, n) for n in nodes)),
         components.large_star(0, ((0, n) for n in nodes[1:])),
     ]

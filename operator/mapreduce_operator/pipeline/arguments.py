@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterable, Callable, Coroutine, Iterable
 from typing import Any, Protocol, TypedDict, TypeVar
 
-from mapreduce.pipeline.operation import Operation
+from mapreduce.pipeline.operation import Operation, getter
 from mapreduce.spec import Mapper
 from mapreduce_operator.pipeline.job import STEP_OPTIONS, checked
 from mapreduce_operator.pipeline.places import call_text, written
@@ -60,3 +60,10 @@ def key_operation(kind: str, method: str, key: Any) -> Operation:
     ):
         raise TypeError(f"{method}() takes a plain function or a field's name, not {key!r}")
     return operation
+
+
+def function_of(key: Any) -> Callable[[Any], Any]:
+    if key is None:
+        return lambda record: record
+    function: Callable[[Any], Any] = key if callable(key) else getter(key)
+    return function

@@ -79,8 +79,7 @@ def compile_steps(node: GraphNode, ending: Operation) -> list[PipelineStep]:
 
 
 def _is_alone(operation: Operation) -> bool:
-    # `stateless` only keeps a task whole, which changes nothing for the other operations.
-    return bool(operation.options.keys() - {"stateless"}) or operation.is_async
+    return bool(operation.options) or operation.is_async
 
 
 def _has_room(operations: list[Operation]) -> bool:

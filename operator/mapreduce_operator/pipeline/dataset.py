@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.read.file_format import FORMAT_OF_EXTENSION
 from mapreduce.pipeline.operation import CHANGED, COUNTED, Operation
+from mapreduce.pipeline.positions import Positions
 from mapreduce.spec import JobSpec, Mapper, Repeat
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.python_api import AnyPath
@@ -22,6 +23,7 @@ from mapreduce_operator.pipeline.arguments import (
     Later,
     Options,
     Several,
+    function_of,
     key_operation,
     operation_of,
 )
@@ -123,6 +125,11 @@ class Dataset(Generic[T]):
         checked(Mapper, {"function": "map_batches", "batch_size": batch_size})
         operation = operation_of("map_batches", function, options)
         return Dataset(Apply((self._node,), operation, batch_size, arrow))
+
+    def with_position(self) -> "Dataset[tuple[int, T]]":
+        """`(position, record)`. Positions rise in the records' order, with gaps."""
+        operation = written("map", Positions(), "with_position()", {"stateless": False})
+        return Dataset(Apply((self._node,), operation))
 
     @overload
     def group_by(self, key: Callable[[T], K]) -> "Groups[K, T]": ...
@@ -229,7 +236,7 @@ class Dataset(Generic[T]):
         self, source: Key[T] = 0, target: Key[T] = 1
     ) -> "Dataset[tuple[Any, Any]]":
         """For each node of these edges, `(node, the smallest node that it is connected to)`."""
-        return clustering.connected_components(self, source, target)
+        return clustering.connected_components(self, function_of(source), function_of(target))
 
     def near_distinct(
         self,
@@ -244,7 +251,11 @@ class Dataset(Generic[T]):
 
         `threshold` is the Jaccard similarity of two texts' runs of `ngram` words.
         """
-        return clustering.near_distinct(self, text, threshold, ngram, bands, tokenize)
+        # NumPy is slow to import.
+        from mapreduce.pipeline.minhash import MinHash
+        from mapreduce_operator.pipeline.near_copies import near_distinct
+
+        return near_distinct(self, function_of(text), MinHash(threshold, ngram, bands, tokenize))
 
     def collect(self) -> list[T]:
         with running.results(self._node, PACK) as (_, records):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
+from mapreduce.pipeline.positions import Positions
 from mapreduce_operator.pipeline.compiler import PACK
 from mapreduce_operator.pipeline.graph import Apply, GraphNode, Json, Source, Union
 from mapreduce_operator.pipeline.running import results
@@ -17,12 +18,18 @@ _MOST_FOR_ONE_TASK = 1_000_000
 def first_records(node: GraphNode, count: int) -> list[Any]:
     if count < 0:
         raise ValueError(f"cannot take {count} records")
-    is_map_only = all(isinstance(each, Source | Apply | Union) for each in node.upstream())
+    is_map_only = all(map(_can_run_in_stretches, node.upstream()))
     found: list[Any] = []
     for branch in _branches(node) if is_map_only else [node]:
         if wanted := count - len(found):
             found += _in_stretches(branch, wanted) if is_map_only else _first(branch, wanted)[0]
     return found
+
+
+def _can_run_in_stretches(node: GraphNode) -> bool:
+    if isinstance(node, Apply):
+        return not isinstance(node.operation.argument, Positions)  # Each would count from 0.
+    return isinstance(node, Source | Union)
 
 
 def _first(node: GraphNode, count: int) -> tuple[list[Any], int]:

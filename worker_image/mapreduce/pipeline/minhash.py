@@ -1,115 +1,89 @@
-"""The functions of `near_distinct`. Their records are bytes, which cost a shuffle least.
+"""How `near_distinct` estimates the similarity of two texts, and finds those worth comparing."""
 
-A text's node is its position in the input and then its digest, so the smallest node is the first.
-Its sketch has a hexadecimal digit of each MinHash.
-"""
-
-from collections.abc import Callable, Iterable, Iterator
+import math
+from binascii import hexlify, unhexlify
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from xxhash import xxh3_64_digest, xxh3_64_intdigest, xxh3_128_digest
 
-from mapreduce import task
 from mapreduce.errors import JobError
 from mapreduce.pipeline.words import encoded_words
-from mapreduce.usercode.task_facts import TASK_ID
-from mapreduce.usercode.unseen_reads import note_fact
 from mapreduce.values import describe
 
 HASHES = 112
-_BUCKET, _POSITION, _NODE = 8, 8, 24
-_COMPARED = 16
-"""How many of a bucket's unlike texts the next one is compared with."""
 _THROWS = 768
 """Enough to leave one bin in 400 empty."""
 _ODD = np.array([xxh3_64_intdigest(b"%d" % n) | 1 for n in range(_THROWS)], np.uint64)
-_RANKS = np.arange(_THROWS, dtype=np.uint64)[:, None] << 47
-_EMPTY = np.full(128, 2**64 - 1, np.uint64)
+
+
+def digest_of(text: object) -> bytes:
+    if not isinstance(text, str):
+        raise JobError(f"near_distinct() compares strings, and was given {describe(text)}")
+    return xxh3_128_digest(text.encode(errors="surrogatepass"))
 
 
 def minhashes(tokens: list[bytes], ngram: int) -> Any:
-    """By "Fast Similarity Sketching" (Dahlgaard, Knudsen and Thorup, 2017).
+    """After "Fast Similarity Sketching" (Dahlgaard, Knudsen and Thorup, 2017).
 
-    Each round throws every run of words into one bin, which keeps the least of its first round.
+    Each round throws every run of words into one bin, which keeps the greatest of its first round.
     That is less work than hashing each run once for each bin, and its estimate varies less.
     """
     hashes = np.frombuffer(b"".join(map(xxh3_64_digest, tokens)), "<u8")
     runs = np.correlate(hashes, _ODD[-min(ngram, len(hashes)) :], "valid")
-    rounds, bins = -(-_THROWS // len(runs)), _EMPTY.copy()
-    thrown = runs * _ODD[:rounds, None]
-    places = thrown.view(np.int64).ravel() >> 57
-    np.minimum.at(bins, places, (thrown << 7 >> 17 | _RANKS[:rounds]).ravel())
-    return bins[:HASHES]
+    runs.sort()
+    # The last throw into a bin stays there, so the rounds go backwards.
+    thrown, bins = runs * _ODD[(_THROWS - 1) // len(runs) :: -1, None], np.zeros(128, np.uint64)
+    bins.put((thrown >> 57).view(np.int64), thrown)
+    # The leading bits chose the bin. This makes them depend on all the others.
+    return bins[:HASHES] * _ODD[:HASHES]
 
 
-class Members:
-    """Gives a text's node and sketch after each of its buckets. It must see a task's in order."""
+class MinHash:
+    """Keeps only the first hexadecimal digits of each hash, as in b-bit MinHash.
+
+    Digits also agree by chance, so more near copies share a bucket than whole hashes would allow.
+    """
 
     def __init__(
-        self, tokenize: Callable[[str], Iterable[str]] | None, ngram: int, bands: int
+        self,
+        threshold: float,
+        ngram: int,
+        bands: int | None,
+        tokenize: Callable[[str], Iterable[str]] | None,
     ) -> None:
-        self._tokenize, self._ngram, self._bands = tokenize, ngram, bands
-        self._attempt, self._position = ("", 0), 0
+        if not 0 < threshold <= 1:
+            raise ValueError(f"threshold is above 0 and at most 1, not {threshold!r}")
+        if type(ngram) is not int or ngram < 1:
+            raise ValueError(f"ngram is a whole number from 1, not {ngram!r}")
+        if bands is None:
+            # The fewest in which 95% of the pairs at the threshold meet.
+            enough = (n for n in range(1, HASHES) if (1 - threshold ** (HASHES // n)) ** n <= 0.05)
+            bands = next(enough, HASHES)
+        elif type(bands) is not int or not 1 <= bands <= HASHES:
+            raise ValueError(f"bands is a whole number from 1 to {HASHES}, not {bands!r}")
+        self._ngram, self._tokenize = ngram, tokenize
+        # Three standard deviations below the digits that agree at the threshold, some by chance.
+        share = threshold + (1 - threshold) / 16
+        self._agreeing = HASHES * share - 3 * math.sqrt(HASHES * share * (1 - share))
+        # With a low threshold, two texts that met by accident could pass for alike.
+        bucket_digits, rows = 8 if threshold >= 0.5 else 16, HASHES // bands
+        self._kept = np.dtype(f"S{math.ceil(bucket_digits / rows)}")
+        size = rows * self._kept.itemsize
+        self.bands = {b"%c" % n: slice(n * size, (n + 1) * size) for n in range(bands)}
+        """By each band's name, its part of a text's digits."""
 
-    def __call__(self, text: str) -> list[bytes]:
-        if self._attempt != (attempt := (task.id, task.attempt)):
-            note_fact(TASK_ID)
-            self._attempt, self._position = attempt, int(task.id.rpartition("-")[2]) << 40
-        self._position += 1
-        digest, tokenize = _digest(text), self._tokenize
+    def digits(self, text: str) -> bytes:
+        tokenize = self._tokenize
         tokens = list(map(str.encode, tokenize(text))) if tokenize else encoded_words(text)
-        minima = minhashes(tokens or [digest], self._ngram)
-        sketch = bytes.fromhex(minima.astype(np.uint8).tobytes().hex()[1::2])
-        member = self._position.to_bytes(_POSITION) + digest + sketch
-        size = HASHES - HASHES % self._bands
-        sums = minima[:size].reshape(self._bands, -1) @ _ODD[: size // self._bands]
-        # One more bucket, so that exact copies meet however crowded the others are.
-        buckets = sums.astype("<u8").tobytes() + digest[:_BUCKET]
-        return [buckets[at : at + _BUCKET] + member for at in range(0, len(buckets), _BUCKET)]
+        hashes = minhashes(tokens or [text.encode(errors="surrogatepass")], self._ngram)
+        return np.frombuffer(hexlify(hashes.astype(">u8")), "S16").astype(self._kept).tobytes()
 
+    def sketch(self, digits: bytes) -> bytes:
+        """One digit of each hash, two to a byte."""
+        return unhexlify(digits[:: self._kept.itemsize])
 
-def group_of(member: bytes) -> bytes:
-    """Most buckets have one member, and a call for each would cost more than hashing does."""
-    return member[:2]
-
-
-def links(agreeing: float, _: bytes, members: Iterator[bytes]) -> Iterator[tuple[bytes, bytes]]:
-    """Joins each text of a bucket to the earlier ones that it is like, of a bounded few."""
-    unlike: dict[bytes, list[bytes]] = {}
-    end = _BUCKET + _NODE
-    for member in members:
-        if (bucket := member[:_BUCKET]) not in unlike:
-            unlike[bucket] = [member]
-            continue
-        sketch, is_new = int.from_bytes(member[end:]), True
-        for other in unlike[bucket]:
-            if f"{sketch ^ int.from_bytes(other[end:]):0{HASHES}x}".count("0") >= agreeing:
-                is_new = False
-                yield member[_BUCKET:end], other[_BUCKET:end]
-        if is_new:
-            unlike[bucket] = [*unlike[bucket][1 - _COMPARED :], member]
-
-
-def removal(labelled: tuple[bytes, bytes]) -> list[tuple[bytes]]:
-    """A digest with no record, for a text that is not its cluster's first."""
-    digest, first = (node[_POSITION:] for node in labelled)
-    return [] if digest == first else [(digest,)]
-
-
-def text_of(get: Callable[[Any], Any], record: Any) -> str:
-    if not isinstance(text := get(record), str):
-        raise JobError(f"near_distinct() compares strings, and was given {describe(text)}")
-    return text
-
-
-def with_digest(get: Callable[[Any], Any], record: Any) -> tuple[bytes, Any]:
-    return _digest(text_of(get, record)), record
-
-
-def first_unless_removed(_: bytes, entries: Iterator[tuple[Any, ...]]) -> list[Any]:
-    return list(next(entries)[1:])
-
-
-def _digest(text: str) -> bytes:
-    return xxh3_128_digest(text.encode(errors="surrogatepass"))
+    def are_alike(self, sketch: bytes, other: bytes) -> bool:
+        differences = int.from_bytes(sketch) ^ int.from_bytes(other)
+        return differences.to_bytes(len(sketch)).hex().count("0") >= self._agreeing

@@ -1,20 +1,23 @@
 """Runs whole jobs in a test's own folder. They read `in` and write `out` unless told otherwise."""
 
 import json
-import subprocess
+import os
 import sys
 import textwrap
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import yaml
 
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
+from mapreduce_operator.local import worker_processes
 from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 from mapreduce_operator.local.run_folder import RunFolder
+from tests.support.preloaded import PreloadedProcess
 
 MAPREDUCE = [sys.executable, "-m", "mapreduce_operator.cli"]
 
@@ -60,6 +63,12 @@ class _Transcript(RunListener):
         self.text += lines
 
 
+def _preloaded_fork_server(requests, replies):
+    words, environment = ["mapreduce.worker", "--fork-server"], worker_processes._environment()
+    process = PreloadedProcess(words, [requests, replies, 2], environment, new_session=True)
+    return process.pid, process.wait
+
+
 class Running:
     """`mapreduce run`, in the background."""
 
@@ -69,8 +78,10 @@ class Running:
         self.folder = RunFolder.of(job, manifest.parent)
         self._stdout, self._stderr = manifest.with_suffix(".out"), manifest.with_suffix(".err")
         with self._stdout.open("w") as stdout, self._stderr.open("w") as stderr:
-            command = [*MAPREDUCE, "run", str(manifest), "-o", "json", *flags]
-            self.process = subprocess.Popen(command, stdout=stdout, stderr=stderr)
+            words = [MAPREDUCE[-1], "run", str(manifest), "-o", "json", *flags]
+            self.process = PreloadedProcess(
+                words, [0, stdout.fileno(), stderr.fileno()], os.environ
+            )
 
     @property
     def status(self):
@@ -137,7 +148,8 @@ class Jobs(JobFolder):
         job = MapReduceJob.from_manifest(self.manifest(code, **spec))
         request = LocalRequest(job, self.folder, workers=processes or 1, sequential=not processes)
         transcript = _Transcript()
-        status = run_request(request, transcript).status
+        with mock.patch.object(worker_processes, "_spawn", _preloaded_fork_server):
+            status = run_request(request, transcript).status
         return Result(status, self._output(job.spec.output.path), transcript.text)
 
     def start(self, code=None, *, processes=2, **spec):

@@ -4,6 +4,7 @@ import pytest
 
 from tests.cli import windows
 from tests.cli.shell import Shell
+from tests.support.soak import soak
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ for module in pkgutil.iter_modules(cluster.__path__, cluster.__name__ + "."):
     [
         "run job.yaml",
         "run job.yaml --sequential",
-        "run job.yaml --sample 1",
+        soak("run job.yaml --sample 1"),
         "streaming -input data/input -output out -mapper cat",
         "validate job.yaml",
         "cat data/input",

@@ -7,6 +7,7 @@ from bisect import bisect_left
 
 import pytest
 
+from tests.support.soak import soak
 from tests.support.waiting import wait_until
 
 STAMPING = """
@@ -27,7 +28,9 @@ STAMPING = """
 """
 
 
-@pytest.mark.parametrize(("function", "processes"), [("waiting", 2), ("plain", 2), ("plain", 0)])
+@pytest.mark.parametrize(
+    ("function", "processes"), [("waiting", 2), soak("plain", 2), ("plain", 0)]
+)
 def test_a_rate_limit_holds_for_all_workers_and_their_retries(jobs, function, processes):
     jobs.write({f"in/{name}": "abc\n" * 25 for name in "ab"})
     stamps = jobs.folder / "stamps"

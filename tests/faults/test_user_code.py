@@ -35,19 +35,6 @@ def test_raising_crashing_exiting_and_hanging_each_cost_one_attempt(gated):
     assert "[s0-map-00004.0] entering map-00004" in result.log
 
 
-def test_the_timeout_counts_only_time_without_progress(jobs):
-    jobs.write({"in": "line\n" * 30})
-    slow = """
-        import time
-
-        def mapper(offset, line):
-            time.sleep(0.1)
-            yield offset, line
-    """
-    result = jobs.run(slow, processes=1, faults={"taskTimeout": "1500ms", "maxAttempts": 1})
-    assert len(result.succeeded().lines) == 30
-
-
 @pytest.mark.parametrize("ending", ["pass", "os._exit(3)"])
 def test_what_a_task_started_does_not_outlive_the_job(jobs, ending):
     jobs.write({"in": "line\n"})

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.faults.cued_jobs import MAPS, is_gone, worker_of
+from tests.support.soak import soak
 from tests.support.waiting import wait_until
 
 
@@ -117,7 +118,7 @@ def test_random_keys_are_neither_lost_nor_doubled_when_a_map_runs_again(gated):
     assert gated.times_run()["reduce-00000"] == 2
 
 
-@pytest.mark.parametrize("task", ["map-00004", "reduce-00001"])
+@pytest.mark.parametrize("task", [soak("map-00004"), "reduce-00001"])
 def test_a_stalled_task_is_overtaken_by_its_backup(gated, task):
     gated.hold(f"{task}.0")
     status = gated.assert_clean(gated.start(backupTasks=True).wait())

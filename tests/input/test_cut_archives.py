@@ -10,6 +10,7 @@ from mapreduce.formats.read import archive_pieces
 from mapreduce.planning import splitting
 from tests.input.harness import Planned, parts_of, planned
 from tests.input.test_compression import compress
+from tests.support.soak import soak
 
 WHOLE = {"splitSize": "1Gi"}
 
@@ -35,7 +36,7 @@ def records(readers):
 
 @pytest.mark.parametrize("name", ["gzip", "zstd"])
 @pytest.mark.parametrize("joins", ["none", "stream", "files"])
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, soak(1), soak(2)])
 def test_the_pieces_hold_each_record_once_in_any_order(tmp_path, name, joins, seed):
     texts, chance = lines(seed, ("\n", "\r\n", "\r", "\n\n")), random.Random(seed)
     members, options = [b"".join(texts)], {"compression": name}

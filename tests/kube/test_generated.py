@@ -1,4 +1,5 @@
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,7 @@ def test_the_check_names_a_stale_file_and_leaves_it_alone(tmp_path, monkeypatch)
         generate.main()
 
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(generate, "generated_files", cache(generate.generated_files))
     run()
     run("--check")
     stale = Path("crds/mapreducejobs.yaml")

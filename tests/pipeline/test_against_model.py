@@ -189,7 +189,7 @@ def check(seed, folder, **settings):
     assert Counter(map(repr, records)) == Counter(map(repr, both.model))
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(8))
 def test_in_this_process(seed, tmp_path):
     check(seed, tmp_path, sequential=True)
 
@@ -199,6 +199,6 @@ def test_on_workers(tmp_path):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("seed", range(20, 600))
+@pytest.mark.parametrize("seed", range(8, 600))
 def test_many_more(seed, tmp_path):
     check(seed, tmp_path, sequential=True)

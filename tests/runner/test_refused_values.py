@@ -8,6 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from mapreduce.errors import JobError
+from tests.support.soak import soak
 from tests.tasks.stage import Stage
 
 SKIPS = {"maxSkippedRecords": 100}
@@ -87,10 +88,17 @@ def refusing(folder, refusal, step, given, in_folders, **fields):
     return Stage(folder, source, given, steps=[STEPS[step]], output=output, **fields)
 
 
-@pytest.mark.parametrize("step", STEPS)
 @pytest.mark.parametrize(
-    ("refusal", "in_folders"),
-    [*((name, False) for name in REFUSALS), ("text", True), ("parquet", True)],
+    ("refusal", "in_folders", "step"),
+    [
+        *((name, False, "mapper") for name in REFUSALS),
+        *(
+            soak(name, False, step) if " " in name else (name, False, step)
+            for name in REFUSALS
+            for step in ("batches", "reducer")
+        ),
+        *((name, True, step) for name in ("text", "parquet") for step in STEPS),
+    ],
 )
 def test_a_refusal_names_its_record_and_can_be_skipped(stage, tmp_path, refusal, step, in_folders):
     cause = REFUSALS[refusal][-1]

@@ -83,7 +83,7 @@ def test_the_environment_overrides_limits(monkeypatch):
 
 @pytest.mark.parametrize(
     ("count", "size", "make_key"),
-    [(12_000, 3000, lambda _: "hot"), (12_000, 3000, int), (80, 500_000, int)],
+    [(3000, 12_000, lambda _: "hot"), (3000, 12_000, int), (80, 500_000, int)],
     ids=["one key", "distinct keys", "large values"],
 )
 def test_memory_stays_far_below_the_data(kernel, tmp_path, count, size, make_key):

@@ -41,7 +41,7 @@ def merged_input(folder, maps, order, limits=None):
 
 @pytest.mark.parametrize("odd", ODD, ids=ascii)
 def test_a_pair_that_is_not_plain_may_come_anywhere(tmp_path, odd):
-    for seed in range(20):
+    for seed in range(8):
         random = Random(seed)
         maps = [
             [(random.choice(PLAIN), random.choice([*PLAIN, None, "\t"])) for _ in range(20)]

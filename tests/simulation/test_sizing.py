@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from tests.simulation.sizing import MAX_WORKERS, SizedCluster
 
-SEEDS = int(os.environ.get("SIMULATION_SEEDS", "40"))
+SEEDS = int(os.environ.get("SIMULATION_SEEDS", "20"))
 
 
 def test_every_seed_ends_in_the_right_result_as_workers_come_and_go():

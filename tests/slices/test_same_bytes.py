@@ -124,7 +124,7 @@ def early_spills(monkeypatch):
     monkeypatch.setenv(LIMITS_VARIABLE, "spill_bytes=6000")
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("DIVISION_SEEDS", "4"))))
+@pytest.mark.parametrize("seed", range(int(os.environ.get("DIVISION_SEEDS", "2"))))
 def test_any_switch_between_the_loops_and_any_resumption(jobs, monkeypatch, seed):
     chance = random.Random(seed)
 

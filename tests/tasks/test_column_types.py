@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.support.soak import soak
 from tests.tasks.arrow_tables import random_table
 
 CODE = """
@@ -96,7 +97,7 @@ def through(jobs, table, steps, split_size="1Mi", group=2, processes=0, **output
 @pytest.mark.parametrize(
     "seed", [0, *(pytest.param(n, marks=pytest.mark.soak) for n in range(1, 9))]
 )
-@pytest.mark.parametrize("route", ROUTES)
+@pytest.mark.parametrize("route", [soak(name) if "," in name else name for name in ROUTES])
 def test_random_tables_come_out_as_they_went_in(jobs, route, seed):
     seed = f"{route} {seed}"
     table = random_table(seed)

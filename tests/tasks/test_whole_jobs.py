@@ -9,6 +9,7 @@ from mapreduce.shuffle.limits import LIMITS_VARIABLE
 from mapreduce.values import capture
 from tests.shuffle import generators
 from tests.shuffle.engine import exactly, rank, reference
+from tests.support.soak import soak
 
 CODE = """
     import pathlib, pickle
@@ -32,7 +33,7 @@ ADD, GATHER, SUM = {"function": "add"}, {"function": "gather"}, {"builtin": "sum
 STEPS = [{"reducer": GATHER}, {"reducer": SUM}, {"reducer": ADD}, {"combiner": ADD, "reducer": ADD}]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", [*range(8), *map(soak, range(8, 24))])
 def test_a_job_agrees_with_the_reference(jobs, monkeypatch, pytestconfig, seed):
     random, step = Random(seed), STEPS[seed % len(STEPS)]
     gathers = step["reducer"] is GATHER

@@ -6,6 +6,7 @@ import pytest
 
 from mapreduce.errors import JobError
 from mapreduce.usercode.main_guard import importing_code, refuse_to_start_from_an_import
+from tests.support.soak import soak
 
 SCRIPT = """
 import pathlib, mapreduce_operator
@@ -27,7 +28,7 @@ mapreduce_operator.run(dict(metadata=dict(name="job"), spec=spec), workers=1, se
 """
 
 
-@pytest.mark.parametrize("sequential", [False, True])
+@pytest.mark.parametrize("sequential", [False, soak(True)])
 def test_a_script_that_starts_its_job_on_import_is_told_of_the_guard(jobs, sequential):
     jobs.write({"in": "a", "script.py": SCRIPT.format(folder=str(jobs.folder), flag=sequential)})
     command = [sys.executable, "script.py"]

@@ -8,6 +8,7 @@ from mapreduce.protocol.work import Plan
 from mapreduce_operator.master.checkpoint import Checkpoint
 from tests.faults.cued_jobs import is_gone
 from tests.support.jobs import MAPREDUCE
+from tests.support.soak import soak
 from tests.support.waiting import wait_until
 
 CODE = """
@@ -59,7 +60,9 @@ def kill_at(jobs, gate, **spec):
     [
         ("a2", "+ 1", "+ 2", "a2 b1 b2", ["1\t102", "2\t202"], "resuming the last run"),
         ("b2", "+ 1", "+ 2", "b1 b2", ["1\t102", "2\t202"], "the function `second` changed"),
-        ("b2", "100", "10", "a1 a2 b1 b2", ["1\t11", "2\t21"], "step-1 runs again: the function"),
+        soak(
+            "b2", "100", "10", "a1 a2 b1 b2", ["1\t11", "2\t21"], "step-1 runs again: the function"
+        ),
     ],
 )
 def test_a_resumed_run_keeps_what_an_edit_does_not_touch(jobs, gate, old, new, ran, lines, said):

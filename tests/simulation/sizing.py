@@ -28,7 +28,9 @@ class SizedCluster(ModelCluster):
         self.edit(workers={})
         self.scaled, self.processes = False, []
         duration, outcome = self.job.duration, self.job.outcome
-        self.job.duration = lambda start: duration(start) * self.slowness(start.attempt)
+        self.job.duration = lambda start, *more: (
+            duration(start, *more) * self.slowness(start.attempt)
+        )
         self.job.outcome = lambda worker, task: self.killed(worker, task) or outcome(worker, task)
 
     def slowness(self, attempt):

@@ -4,12 +4,13 @@ import mapreduce_operator
 from mapreduce_operator.api.manifest import read_manifest
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.client.unknown_params import refuse_unknown_params
+from tests.support.soak import soak
 
 READS_DAY = "from mapreduce import task\ndef mapper(_, dya): yield dya, task.params.get('day')\n"
 PLAIN = "def mapper(key, line): yield key, line\n"
 
 
-@pytest.mark.parametrize("command", ["run", "render", "validate"])
+@pytest.mark.parametrize("command", ["run", soak("render"), "validate"])
 def test_a_misspelt_param_is_refused(cli, write_job, command):
     write_job(READS_DAY, params={"day": "01"})
     said = cli(command, "job.yaml", "-p", "dya=03", code=2).err

@@ -15,6 +15,7 @@ from mapreduce.errors import JobError
 from mapreduce.storage.commit.by_rename import RenameCommitter
 from mapreduce.storage.file_system import FileStore
 from tests.output.jobs import DiskFolder, Job
+from tests.support.soak import soak
 
 A, X = [("a", 1)], [("x", 1)]
 BY_KEY = {"sort_into": lambda key, _: key}
@@ -180,8 +181,15 @@ def test_two_spellings_of_an_accent_are_refused(job):
     refused(job(**BY_KEY), [[("\xe9", 1), ("e\u0301", 2)]], r"'e\\u0301' and '\\xe9'")
 
 
-@pytest.mark.parametrize("mode", ["replace", "replaceFolders"])
-@pytest.mark.parametrize("written", ["x", "x/y"])
+@pytest.mark.parametrize(
+    ("written", "mode"),
+    [
+        ("x", "replace"),
+        ("x/y", "replaceFolders"),
+        soak("x/y", "replace"),
+        soak("x", "replaceFolders"),
+    ],
+)
 def test_a_job_may_not_write_into_an_output_below_its_own(job, folder, tmp_path, mode, written):
     inner = Job(below(folder, "x"), tmp_path).stage_parts(A)
     outer = {"ifExists": mode, **BY_KEY}

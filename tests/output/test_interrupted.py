@@ -20,6 +20,7 @@ from mapreduce.storage.s3.s3_store import S3Store
 from mapreduce.storage.s3.s3_upload import Upload
 from mapreduce.storage.store import Store
 from tests.output.jobs import DiskFolder, Job
+from tests.support.soak import soak
 
 OLD = {"_SUCCESS": b"", "gone/part-00005": b"old 5", "kept/part-00000": b"old 0", "notes": b"n"}
 NEW = {"fresh/part-00001": b"fresh\t2\n", "kept/part-00000": b"kept\t1\n", "notes": b"n"}
@@ -121,6 +122,7 @@ def assert_old_or_new(job, old=OLD):
     assert not job.folder.leftovers()
 
 
+@pytest.mark.parametrize("folder", ["disk", "bucket", soak("gcs"), soak("azure")], indirect=True)
 def test_a_killed_commit_is_finished_by_its_repeat(ready_jobs, interrupter):
     for changes, job in ready_jobs():
         if not interrupter.run(lambda job=job: job.seal(2), changes, die):
@@ -139,6 +141,7 @@ def test_a_committer_that_wakes_up_late_changes_nothing(ready_jobs, interrupter)
         assert job.committed() == NEW
 
 
+@pytest.mark.parametrize("folder", ["disk", soak("bucket"), "gcs", soak("azure")], indirect=True)
 @pytest.mark.parametrize(
     "old", [OLD, pytest.param({"notes": b"n"}, marks=pytest.mark.soak)], ids=["replacing", "first"]
 )

@@ -17,12 +17,13 @@ from mapreduce_operator.master.task_table import TaskTable
 from mapreduce_operator.master.wanted_workers import WantedWorkers
 from mapreduce_operator.master.workers import Attempt, StreamState
 from tests.simulation.cluster import ModelCluster
+from tests.support.soak import soak
 
 SEEDS = int(os.environ.get("SIMULATION_SEEDS", "100"))
-BATCH = 100
+BATCH = 50
 
 
-@pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
+@pytest.mark.parametrize("first", [0, *map(soak, range(BATCH, SEEDS, BATCH))])
 def test_every_seed_ends_in_the_right_result(first):
     for seed in range(first, first + BATCH):
         try:

@@ -8,13 +8,15 @@ another step begins, only where one of these needs it:
 - a union has more sides than a step may have inputs;
 - `map_batches` follows, since the engine makes batches only of what a mapper reads;
 - an operation has options or is async, and so has a step to itself. The engine applies options to a
-  whole mapper, and they must not repeat, slow down or run in threads the operations beside it.
+  whole mapper, and they must not repeat, slow down or run in threads the operations beside it;
+- `with_position` has a step to itself too, since a cache cannot keep it once the input grows.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from mapreduce.pipeline.operation import WITHOUT_ROWS, Operation
+from mapreduce.pipeline.positions import Positions
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.pipeline.graph import (
     Apply,
@@ -79,7 +81,9 @@ def compile_steps(node: GraphNode, ending: Operation) -> list[PipelineStep]:
 
 
 def _is_alone(operation: Operation) -> bool:
-    return bool(operation.options) or operation.is_async
+    # `stateless` only keeps a task whole, which changes nothing for the other operations.
+    has_options = bool(operation.options.keys() - {"stateless"})
+    return has_options or operation.is_async or isinstance(operation.argument, Positions)
 
 
 def _has_room(operations: list[Operation]) -> bool:

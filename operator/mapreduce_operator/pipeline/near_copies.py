@@ -50,8 +50,10 @@ def near_distinct(
         node, first = labelled
         return [] if node[_DIGEST] == first[_DIGEST] else [(node[_DIGEST],)]
 
+    # Lending a call to another slot would cost more than hashing does, so tasks are kept whole.
+    hashes = records.map(hashed, stateless=False)
     # Numbered after hashing, so that a cache can keep a file's hashes wherever the file comes.
-    members = records.map(hashed).with_position().flat_map(in_buckets)
+    members = hashes.with_position().flat_map(in_buckets)
     edges = members.group_by(itemgetter(_GROUP)).map_groups(links)
     removals = edges.connected_components().flat_map(removal)
     # A removal is a digest with no record. It comes first, and so displaces the text's records.

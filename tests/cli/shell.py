@@ -5,9 +5,11 @@ import json
 import os
 import pty
 import subprocess
+import tempfile
 from dataclasses import dataclass
 
 from tests.support.jobs import MAPREDUCE
+from tests.support.preloaded import PreloadedProcess
 
 _NOT_INHERITED = ("KUBECONFIG", "KUBERNETES_SERVICE_HOST", "XDG_STATE_HOME", "MAPREDUCE_HOME")
 
@@ -34,11 +36,16 @@ class Shell:
 
     def __call__(self, *words, code=0, stdin=""):
         """Whatever goes wrong, the user is never shown a traceback of the command's own."""
-        with self.start(*words, stdin=subprocess.PIPE) as process:
-            printed = Printed(*(data.decode() for data in process.communicate(stdin.encode())))
-        assert process.returncode == code, printed.err
+        status, streams = self._run(words, stdin.encode())
+        printed = Printed(*(data.decode() for data in streams))
+        assert status == code, printed.err
         assert "mapreduce_operator/" not in printed.err
         return printed
+
+    def _run(self, words, stdin):
+        with self.start(*words, stdin=subprocess.PIPE) as process:
+            streams = process.communicate(stdin)
+        return process.returncode, streams
 
     @contextlib.contextmanager
     def start(self, *words, **streams):
@@ -69,3 +76,19 @@ class Shell:
         text = (self.folder / name).read_text()
         assert old in text
         (self.folder / name).write_text(text.replace(old, new))
+
+
+class PreloadedShell(Shell):
+    """A command that is run to its end skips the imports."""
+
+    def _run(self, words, stdin):
+        with contextlib.ExitStack() as stack:
+            files = [stack.enter_context(tempfile.TemporaryFile(buffering=0)) for _ in range(3)]
+            os.pwrite(files[0].fileno(), stdin, 0)
+            words, streams = [self.program[-1], *map(str, words)], [f.fileno() for f in files]
+            process = PreloadedProcess(words, streams, self.environment, self.folder)
+            stack.callback(process.kill)
+            status = process.wait()
+            for file in files:
+                file.seek(0)
+            return status, [file.read() for file in files[1:]]

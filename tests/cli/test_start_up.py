@@ -22,9 +22,9 @@ def mapper(offset, line):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere the fork server is a new program")
 def test_a_text_job_imports_no_heavy_library_and_no_large_one_twice(project):
-    project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    shell = Shell(project.folder, PYTHONPROFILEIMPORTTIME="1")
 
-    printed = project("run", "job.yaml").err
+    printed = shell("run", "job.yaml").err
 
     imports = Counter(re.findall(r"import time: .*\| +(\S+)$", printed, re.MULTILINE))
     assert not imports.keys() & HEAVY.split()

@@ -1,7 +1,7 @@
 """Starts `python -m` as a fork of a process that has loaded the product.
 
-Imports are most of a small job's processor time. The tests of the command line and of the Python
-API start new interpreters, as users do.
+Imports are most of a small job's processor time. A test of what happens at start-up needs a new
+interpreter, which `tests.cli.shell.Shell` starts.
 """
 
 import functools
@@ -22,13 +22,14 @@ _NUMBER = struct.Struct("i")
 class PreloadedProcess:
     """Like `subprocess.Popen`. `streams` are the descriptors of stdin, stdout and stderr."""
 
-    def __init__(self, words, streams, environment, new_session=False):
+    def __init__(self, words, streams, environment, folder=".", new_session=False):
         environment = environment | {"PYTHONHASHSEED": "0"}
         read_at_start = frozenset(item for item in environment.items() if "PYTHON" in item[0])
         self._waiter, theirs = socket.socketpair()
         with theirs:
             socket.send_fds(_server(read_at_start)[0], [b"s"], [theirs.fileno(), *streams])
-        self._waiter.sendall(json.dumps([words, environment, os.getcwd(), new_session]).encode())
+        request = [words, environment, os.path.abspath(folder), new_session]
+        self._waiter.sendall(json.dumps(request).encode())
         self._waiter.shutdown(socket.SHUT_WR)
         self.pid, self.returncode = self._receive(), None
 

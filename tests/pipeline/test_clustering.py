@@ -11,7 +11,7 @@ import pytest
 
 import mapreduce_operator as mr
 from mapreduce.pipeline import components, minhash
-from mapreduce.pipeline.words import encoded_words, words
+from mapreduce.pipeline.words import word_hashes, words
 
 
 def union_find(edges):
@@ -132,9 +132,17 @@ def test_words_keep_their_marks():
     assert words("Crème—BRÛLÉE, 2x; किताब।") == ["crème", "brûlée", "2x", "किताब"]
 
 
-def test_encoded_words_are_the_words():
-    every = "".join(map(chr, range(0x10000)))
-    assert encoded_words(every) == [word.encode() for word in words(every)]
+def test_words_have_equal_hashes_only_if_they_are_equal_wherever_they_stand():
+    every = ", ".join(map(chr, range(0x3000)))
+    long = f"{every} {text(0) * 30} {every} on no {'a' * 9000} {'a' * 9000}"
+    pairs = set(zip(words(long), word_hashes(long).tolist(), strict=True))
+    assert len(pairs) == len(dict(pairs)) == len({each for _, each in pairs})
+    assert [len(word_hashes(each)) for each in ("", " ?", "a" * 40_000)] == [0, 0, 3]
+
+
+def test_words_that_differ_alike_have_unrelated_hashes():
+    steps = word_hashes("a2 b2 c2 d2") - word_hashes("a1 b1 c1 d1")
+    assert len(set(steps.tolist())) == 4
 
 
 def links():
@@ -194,7 +202,7 @@ def test_bad_settings_and_texts_are_named():
 def test_minhashes_estimate_the_similarity_of_short_and_long_texts(size):
     shares = []
     for seed in range(200):
-        tokens = [b"%d-%d" % (seed, n) for n in range(size + size // 9)]
+        tokens = word_hashes(" ".join(f"{seed}x{n}" for n in range(size + size // 9)))
         one, other = minhash.minhashes(tokens[:size], 1), minhash.minhashes(tokens[-size:], 1)
         shares.append((one == other).mean())
     assert statistics.mean(shares) == pytest.approx(0.8, abs=0.01)

@@ -9,7 +9,7 @@ import numpy as np
 from xxhash import xxh3_64_digest, xxh3_64_intdigest, xxh3_128_digest
 
 from mapreduce.errors import JobError
-from mapreduce.pipeline.words import encoded_words
+from mapreduce.pipeline.words import word_hashes
 from mapreduce.values import describe
 
 HASHES = 112
@@ -24,14 +24,17 @@ def digest_of(text: object) -> bytes:
     return xxh3_128_digest(text.encode(errors="surrogatepass"))
 
 
-def minhashes(tokens: list[bytes], ngram: int) -> Any:
+def hashes_of(tokens: Iterable[str]) -> Any:
+    return np.frombuffer(b"".join(map(xxh3_64_digest, map(str.encode, tokens))), "<u8")
+
+
+def minhashes(words: Any, ngram: int) -> Any:
     """After "Fast Similarity Sketching" (Dahlgaard, Knudsen and Thorup, 2017).
 
     Each round throws every run of words into one bin, which keeps the greatest of its first round.
     That is less work than hashing each run once for each bin, and its estimate varies less.
     """
-    hashes = np.frombuffer(b"".join(map(xxh3_64_digest, tokens)), "<u8")
-    runs = np.correlate(hashes, _ODD[-min(ngram, len(hashes)) :], "valid")
+    runs = np.correlate(words, _ODD[-min(ngram, len(words)) :], "valid")
     runs.sort()
     # The last throw into a bin stays there, so the rounds go backwards.
     thrown, bins = runs * _ODD[(_THROWS - 1) // len(runs) :: -1, None], np.zeros(128, np.uint64)
@@ -75,9 +78,8 @@ class MinHash:
         """By each band's name, its part of a text's digits."""
 
     def digits(self, text: str) -> bytes:
-        tokenize = self._tokenize
-        tokens = list(map(str.encode, tokenize(text))) if tokenize else encoded_words(text)
-        hashes = minhashes(tokens or [text.encode(errors="surrogatepass")], self._ngram)
+        words = hashes_of(self._tokenize(text)) if self._tokenize else word_hashes(text)
+        hashes = minhashes(words if len(words) else hashes_of([ascii(text)]), self._ngram)
         return np.frombuffer(hexlify(hashes.astype(">u8")), "S16").astype(self._kept).tobytes()
 
     def sketch(self, digits: bytes) -> bytes:

@@ -1,6 +1,17 @@
 """How `near_distinct` splits a text by default."""
 
+import re
 import unicodedata
+from typing import Any
+
+import numpy as np
+
+_BASE, _LONGEST = 0x9E3779B97F4A7C15, 16_000
+_POWERS, _INVERSES = (
+    np.full(_LONGEST + 1, pow(_BASE, sign, 2**64), np.uint64).cumprod() for sign in (1, -1)
+)
+_PIECE = re.compile(rb"^$|.{1,%d}(?= |$)|.{%d}" % (_LONGEST, _LONGEST), re.DOTALL)
+"""As many whole words as there are powers for."""
 
 
 class _Replacements(dict[int, int]):
@@ -21,6 +32,17 @@ def words(text: str) -> list[str]:
     return _spaced(text).split()
 
 
-def encoded_words(text: str) -> list[bytes]:
-    """The same in UTF-8, with no call for each word."""
-    return _spaced(text).encode().split()
+def word_hashes(text: str) -> Any:
+    """A hash of each of `words(text)`, with no Python object for each."""
+    pieces = _PIECE.findall(_spaced(text).encode())
+    return _hashes(pieces[0]) if len(pieces) == 1 else np.concatenate(list(map(_hashes, pieces)))
+
+
+def _hashes(piece: bytes) -> Any:
+    """Each word as a polynomial in its bytes, divided by the power at which it starts."""
+    codes = np.frombuffer(b" " + piece, np.uint8) ^ ord(" ")
+    in_word = codes.astype(bool)
+    (starts,) = (in_word[1:] > in_word[:-1]).nonzero()
+    sums = np.add.reduceat(codes * _POWERS[: len(codes)], starts) * _INVERSES[starts]
+    # Or words that differ alike, as numbers do, would have hashes that do, and skew the estimate.
+    return sums ^ sums >> 29

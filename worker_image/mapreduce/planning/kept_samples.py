@@ -19,15 +19,13 @@ from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.input_formats import needs_aligning
 from mapreduce.planning.sampling import sample_size, spread_over
 from mapreduce.protocol.plan import Piece, Split, StagePlan
-from mapreduce.protocol.work import AttemptId, TaskKind
-from mapreduce.runner.key_sample import KeySample
+from mapreduce.protocol.work import TaskKind
+from mapreduce.runner.key_sample import KeySample, sample_keys
 from mapreduce.runner.sample_reader import WINDOW_BYTES, Extent, SamplePoint
 from mapreduce.shuffle.partitioning import boundaries_of_groups
 from mapreduce.spec import Input
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.choose_runner import runner_for
 from mapreduce.usercode import unseen_reads
-from mapreduce.usercode.calling import user_code
 
 _RECORDS_PER_SPLIT = 512
 _POINTS_PER_SPLIT = 32
@@ -58,14 +56,10 @@ def _size(pieces: list[Piece]) -> int:
 def _sample(context: TaskContext, split: Split) -> list[bytes]:
     plan = replace(context.plan, splits=[split], partitions=1)
     context = dataclasses.replace(context, stage_plan=plan)
-    sample = KeySample(_RECORDS_PER_SPLIT, random.Random(0), _READ_WHOLE_BYTES)
-    if not (points := list(_points(plan, split))):
-        return []
-    with user_code(context, plan, AttemptId(plan.stage, TaskKind.PLAN_STAGE, 0, 0)) as functions:
-        runner = runner_for(context, functions)
-        runner.map_sample(Input.model_validate(plan.inputs[split.input]), points, sample)
-        keys, order = runner.sampled_keys(sample)
-    return sorted(map(order.group_key, keys))[:: len(keys) // _RECORDS_PER_SPLIT or 1]
+    keys = sample_keys(
+        context, _points(plan, split), KeySample(_RECORDS_PER_SPLIT, random.Random(0))
+    )
+    return sorted(keys)[:: len(keys) // _RECORDS_PER_SPLIT or 1]
 
 
 def _points(plan: StagePlan, split: Split) -> Iterator[SamplePoint]:

@@ -6,25 +6,22 @@ generator, so the boundaries depend only on the manifest and the input.
 """
 
 import dataclasses
-import itertools
 import math
 import random
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterator
 
 from mapreduce.formats.read.file_format import FileFormat, FileFormats
 from mapreduce.formats.read.input_formats import needs_aligning
 from mapreduce.planning.splitting import cut_file
 from mapreduce.protocol.plan import Piece, StagePlan
-from mapreduce.protocol.work import AttemptId, TaskKind
-from mapreduce.runner.key_sample import KeySample
+from mapreduce.runner.key_sample import KeySample, sample_keys
 from mapreduce.runner.sample_reader import WINDOW_BYTES, Extent, SamplePoint
-from mapreduce.shuffle import range_boundaries
+from mapreduce.shuffle.partitioning import boundaries_of_groups
 from mapreduce.spec import Input
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.choose_runner import runner_for
-from mapreduce.usercode.calling import user_code
 
 _RECORDS_PER_PARTITION = 1024
 _MAX_RECORDS = 500_000
@@ -46,13 +43,8 @@ def sample_boundaries(context: TaskContext, plan: StagePlan) -> list[bytes]:
     context = dataclasses.replace(context, stage_plan=plan)
     chance = random.Random(0)
     sample = KeySample(sample_size(plan.partitions), chance)
-    with user_code(context, plan, AttemptId(plan.stage, TaskKind.PLAN_STAGE, 0, 0)) as functions:
-        runner = runner_for(context, functions)
-        points = list(_choose_points(context, plan, chance))
-        for number, of_input in itertools.groupby(points, lambda point: point.input):
-            runner.map_sample(Input.model_validate(plan.inputs[number]), of_input, sample)
-        keys, order = runner.sampled_keys(sample)
-    return range_boundaries(keys, order, plan.partitions)
+    keys = sample_keys(context, list(_choose_points(context, plan, chance)), sample)
+    return boundaries_of_groups(Counter(keys), plan.partitions)
 
 
 def _choose_points(

@@ -3,19 +3,16 @@
 import heapq
 import math
 import random
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any
 
 from mapreduce.protocol.plan import Piece, Split
-from mapreduce.runner.record_blocks import BatchRows
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.calling import UserFunction
 
-FEWEST_PER_PARTITION = 64
+_FEWEST_PER_PARTITION = 64
 WINDOW_BYTES = 8192
 _MAX_SCANNED_RECORDS = 4_000_000
 """Over all points. It binds only for input that must be read from its start."""
@@ -42,22 +39,20 @@ class SamplePoint:
 @dataclass
 class Draw:
     records: list[Any]
-    """Keys with their values, or batches of one row, in random order."""
+    """Keys with their values, in random order."""
     seen: int
     places: list[tuple[str, int]]
-    """Each record's unit and place in its file. Rows have none."""
+    """Each record's unit and place in its file."""
 
     def some(self, partitions: float) -> list[Any]:
         """The mapper may be slow, and a small input must not be mapped twice over."""
-        return self.records[: max(math.ceil(FEWEST_PER_PARTITION * partitions), self.seen // 4)]
+        return self.records[: max(math.ceil(_FEWEST_PER_PARTITION * partitions), self.seen // 4)]
 
 
 class SampleReader:
-    def __init__(self, context: TaskContext, reader: UserFunction | None, rows: int | None) -> None:
+    def __init__(self, context: TaskContext) -> None:
         self._context = context
         self._storage = Storage(context.settings.mounts, context.node, context.remote)
-        self._reader = reader
-        self._rows = rows
 
     def draw(self, point: SamplePoint, count: int, chance: random.Random) -> Draw:
         """At most `count` records. Bad ones are left for the map task to report."""
@@ -70,40 +65,21 @@ class SampleReader:
                 return drawn
         return self._scan(point, piece, count, chance)
 
-    def draw_batches(self, split: Split, count: int, chance: random.Random) -> list[BatchRows]:
-        """Some of the very batches that the split's map task will read."""
-        reader = SplitReader(self._context, split, self._storage, self._reader)
-
-        def every_batch() -> Iterator[BatchRows]:
-            for path, batch in reader.batches(self._rows or 1, lambda *_: None):
-                self._context.progress.tick()
-                yield BatchRows(path, batch, reader.batch_position, None)
-
-        return heapq.nlargest(count, every_batch(), lambda _: chance.random())
-
     def _scan(self, point: SamplePoint, piece: Piece, count: int, chance: random.Random) -> Draw:
         split = Split(point.input, [piece])
-        reader = SplitReader(self._context, split, self._storage, self._reader)
-        blocks: Iterator[Any] = (
-            (batch for _, batch in reader.batches(1 << 14, lambda *_: None))
-            if self._rows
-            else reader.blocks(lambda *_: None)
-        )
+        reader = SplitReader(self._context, split, self._storage, None)
         kept: list[tuple[float, int, Any, tuple[str, int]]] = []
         seen = 0
-        for block in blocks:
+        for block in reader.blocks(lambda *_: None):
             self._context.progress.tick()
             for index in range(len(block)):
                 ticket = chance.random()
                 if len(kept) < count or ticket > kept[0][0]:
                     add = heapq.heappush if len(kept) < count else heapq.heapreplace
-                    place = ("", 0) if self._rows else (block.unit, block.places[index])
-                    add(kept, (ticket, seen + index, self._record(block, index), place))
+                    record = block.keys[index], block.values[index]
+                    add(kept, (ticket, seen + index, record, (block.unit, block.places[index])))
             seen += len(block)
             if point.extent is Extent.FIRST_BLOCK or seen > _MAX_SCANNED_RECORDS * point.share:
                 break
         kept.sort()
         return Draw([each[2] for each in kept], seen, [each[3] for each in kept])
-
-    def _record(self, block: Any, index: int) -> Any:
-        return block.take([index]) if self._rows else (block.keys[index], block.values[index])

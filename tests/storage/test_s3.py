@@ -9,6 +9,7 @@ from botocore.exceptions import ConnectionClosedError
 from botocore.response import StreamingBody
 
 from mapreduce.errors import InfrastructureError, JobError
+from mapreduce.storage.object_store import ObjectStore
 from mapreduce.storage.s3 import s3_upload
 from mapreduce.storage.s3.s3_client import client
 from tests.input.harness import Planned
@@ -84,6 +85,38 @@ def test_a_commit_moves_no_data_however_large_the_parts(bucket, tmp_path, events
     assert not [name for name, _ in calls if "Copy" in name]
     assert 0 < sum(size for _, size in calls) < 10_000
     assert job.committed() == {"part-00000": data}
+
+
+@pytest.mark.parametrize("size", [10, 10 * 1024 * 1024 - 3, 6 * 1024 * 1024])
+def test_a_part_that_may_be_rewritten_is_sent_once(bucket, tmp_path, events, monkeypatch, size):
+    monkeypatch.setattr(s3_upload, "PIECE_BYTES", 5 * 1024 * 1024)
+    text, sent = random.Random(1).randbytes(size // 2 + 1).hex()[:size], []
+    events("provide-client-params.s3", lambda params, **_: sent.append(params.get("Body", b"")))
+    job = Job(bucket, tmp_path, format="csv").stage_parts([(None, {"a": text})])
+    assert size < sum(map(len, sent)) < size + 1000
+    job.seal(1)
+    assert job.committed() == {"part-00000.csv": f"a\n{text}\n".encode()}
+
+
+def test_planning_and_the_commit_wait_for_few_requests(bucket, tmp_path, events, monkeypatch):
+    waits = []
+
+    def as_if_at_once(_, action, items, small=False):
+        start = longest = len(waits)
+        for item in items:
+            del waits[start:]
+            yield action(item)
+            longest = max(longest, len(waits))
+        waits.extend([1] * (longest - len(waits)))
+
+    monkeypatch.setattr(ObjectStore, "each", as_if_at_once)
+    events("after-call.s3", lambda **_: waits.append(1))
+    job = Job(bucket, tmp_path).take_output()
+    assert len(waits) <= 12
+    job.write(0, [("a", 1)])
+    waits.clear()
+    job.seal(1)
+    assert len(waits) <= 40
 
 
 def test_a_missing_bucket_is_named(storage, bucket, tmp_path):

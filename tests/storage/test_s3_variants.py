@@ -105,7 +105,8 @@ def test_a_list_that_already_names_the_upload_of_success_is_finished(job, monkey
 
 def test_object_lock_wants_a_checksum_on_every_write(job, intercepting):
     def locking(request):
-        is_bare = request.method == "PUT" and "Content-MD5" not in request.headers
+        has_body = request.method == "PUT" and "x-amz-copy-source" not in request.headers
+        is_bare = has_body and "Content-MD5" not in request.headers
         return refusal(400, "InvalidRequest") if is_bare else None
 
     intercepting(locking)

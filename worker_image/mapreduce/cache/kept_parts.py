@@ -78,12 +78,9 @@ class PartRestorer:
 
     def _part(self, kept: Part, content: Content) -> Part:
         name = re.sub("part-[0-9]+(?=[^/]*$)", self._name, kept.file.name, count=1)
-        draft, spare = self._files.start_part(name, output_format(self._context).unifies)
-        for data in content.take(kept.file.size):
-            for each in filter(None, (draft, spare)):
-                each.file.write(data)
-        file = replace(draft.finish(), digest=kept.file.digest)
-        return Part(file, kept.schema, spare.finish() if spare else None)
+        readable = output_format(self._context).unifies
+        file = self._files.put(content.take(kept.file.size), name, readable=readable)
+        return Part(replace(file, digest=kept.file.digest), kept.schema)
 
     def _named_files(self, kept: list[Part], content: Content) -> Iterator[Part]:
         """Each was one value, and so fits in memory."""

@@ -5,10 +5,10 @@ from typing import Any, BinaryIO
 
 
 class LeftOpen(io.RawIOBase):
-    """Writes the same bytes to each of `files`. Closing it leaves them open."""
+    """Closing it leaves `file` open."""
 
-    def __init__(self, *files: BinaryIO | io.RawIOBase) -> None:
-        self._files, self._size = files, 0
+    def __init__(self, file: BinaryIO | io.RawIOBase) -> None:
+        self._file, self._size = file, 0
 
     def writable(self) -> bool:
         return True
@@ -17,7 +17,6 @@ class LeftOpen(io.RawIOBase):
         return self._size
 
     def write(self, data: Any) -> int:
-        for file in self._files:
-            file.write(data)
+        self._file.write(data)
         self._size += (size := memoryview(data).nbytes)
         return size

@@ -11,6 +11,7 @@ from mapreduce.output.empty_copy import copied_columns
 from mapreduce.output.existing import SKIPPED
 from mapreduce.output.named_files import file_list
 from mapreduce.output.opening import existing_output, output_format
+from mapreduce.output.output_folder import StageList
 from mapreduce.output.parts import part_name
 from mapreduce.output.rewriting import Rewriter
 from mapreduce.output.stage_files import StageFiles
@@ -22,11 +23,15 @@ from mapreduce.storage.store import Entry
 
 
 def list_commit(winners: Winners, files: StageFiles) -> Commit:
-    spec = winners.context.spec.output
-    gate = winners.output.committer.open_gate(winners.folder)
-    receipts = winners.receipts()
+    spec, output = winners.context.spec.output, winners.output
+    gate = output.committer.open_gate(winners.folder)
+    receipts, stage_lists = output.together(winners.receipts, output.stage_lists)
     parts = [part for receipt in receipts for part in receipt.parts]
-    winners.output.committer.check(winners.folder, [part.file for part in parts])
+    _, existing, success = output.together(
+        lambda: output.committer.check(winners.folder, [part.file for part in parts]),
+        lambda: existing_output(winners.context, output),
+        lambda: files.put([output.success_content()]),
+    )
     form = output_format(winners.context)
     beside = _side_output(winners, receipts)
     if spec.format == "files":
@@ -35,7 +40,6 @@ def list_commit(winners: Winners, files: StageFiles) -> Commit:
     elif not receipts and not spec.folder and not spec.writer:
         parts = [files.write_part(part_name(0, 1, form.extension), form, [], form.unify([]))]
     names = [part.file.name for part in parts]
-    existing = existing_output(winners.context, winners.output)
     old = existing.replaced_files(names, {file.name for file in beside})
     schema = _unified_schema(winners, parts, form, receipts) if form.unifies else b""
     if kept := existing.kept_parts(names):
@@ -44,12 +48,12 @@ def list_commit(winners: Winners, files: StageFiles) -> Commit:
         parts = Rewriter(winners.context, winners.stage, schema).rewritten(parts, files)
     new = [part.file for part in parts]
     for file in beside:
-        if found := winners.output.store.stat(f"{winners.output.path}/{file.name}"):
+        if found := output.store.stat(f"{output.path}/{file.name}"):
             if spec.if_exists == "fail":
                 raise JobError(f"the output folder already holds {file.name}")
             old[file.name] = found.version
-    new += beside + _skipped(winners, receipts, files)
-    return Commit(gate, new, files.put([winners.output.success_content()]), old)
+    new += beside + _skipped(winners, stage_lists, receipts, files)
+    return Commit(gate, new, success, old)
 
 
 def _side_output(winners: Winners, receipts: list[Receipt]) -> list[StagedFile]:
@@ -90,11 +94,13 @@ def _schema_beside_kept(
     return KeptColumns(form, dict(winners.output.committer.each(columns, kept))).adopted_by(schema)
 
 
-def _skipped(winners: Winners, receipts: list[Receipt], files: StageFiles) -> list[StagedFile]:
+def _skipped(
+    winners: Winners, stage_lists: list[StageList], receipts: list[Receipt], files: StageFiles
+) -> list[StagedFile]:
     """One file for each stage that skipped anything."""
     plan = winners.context.plan
     # A round that a retry ran again has two lists, of which the later counts.
-    rounds = {(listed.step, listed.round): listed for listed in winners.output.stage_lists()}
+    rounds = {(listed.step, listed.round): listed for listed in stage_lists}
     by_stage = {
         listed.stage: [sealed.skipped]
         for place, listed in rounds.items()

@@ -40,8 +40,11 @@ class ExistingOutput:
     def __init__(self, output: OutputFolder, spec: Output, extension: str) -> None:
         self._output, self._spec, self._format = output, spec, _format_of(extension)
         self._folders: list[str] = []
-        self._former = former_files(output)
-        found = sorted(output.store.walk(output.path or "/", self._wanted, follow_links=False))
+        self._former: set[str] = set()
+        self._former, found = output.together(
+            lambda: former_files(output),
+            lambda: sorted(output.store.walk(output.path or "/", self._wanted, follow_links=False)),
+        )
         self._inner = {m[1]: m[0] for entry in found if (m := _MARK.fullmatch(entry.path))}
         """Each subfolder that is another job's output, and the file that shows it."""
         self._success = [entry for entry in found if entry.path == SUCCESS]

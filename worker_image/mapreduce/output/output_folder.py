@@ -55,6 +55,8 @@ class OutputFolder:
         self.owner_path = f"{self.path}/{OWNER}"
         self.workspace = f"{self.temporary}/{uid}"
         self.committer = store.committer(self.path, tick)
+        self.together = self.committer.together
+        self._is_committed = False
 
     def of_job(self, uid: str) -> "OutputFolder":
         return OutputFolder(self.store, self.path, uid, self.committer.tick)
@@ -68,6 +70,12 @@ class OutputFolder:
     def stage_folders(self) -> list[str]:
         names = self.store.names(self.workspace)
         return [f"{self.workspace}/{name}" for name in names if name.startswith("stage-")]
+
+    def unsealed_stage_folders(self) -> list[str]:
+        names = self.store.names(self.workspace)
+        sealed = {f"stage-{match[2]}" for match in map(_LIST_NAME.fullmatch, names) if match}
+        stages = (name for name in names if name.startswith("stage-") and name not in sealed)
+        return [f"{self.workspace}/{name}" for name in stages]
 
     def unfinished_commit(self) -> tuple[str, Commit] | None:
         """The stage's folder and its list, if a commit has begun and `_SUCCESS` is not written."""
@@ -95,10 +103,10 @@ class OutputFolder:
         return load(self.store, f"{self.workspace}/{COMMIT_RIGHT}", CommitRight)
 
     def require_commit_right(self) -> None:
-        owner = self.owner()
+        owner, commit_right = self.together(self.owner, self.commit_right)
         if owner and owner[0].uid != self.uid:
             raise JobError(f"the job {owner[0].name} has taken over the output folder {self.name}")
-        if owner is None or self.commit_right() is None:
+        if owner is None or commit_right is None:
             raise self.commit_right_lost()
 
     def commit_right_lost(self) -> JobError:
@@ -111,10 +119,12 @@ class OutputFolder:
         return msgspec.json.encode(_Success(self.uid)) + b"\n"
 
     def is_committed(self) -> bool:
-        with suppress(msgspec.DecodeError):
-            data = self.store.get(f"{self.path}/{SUCCESS}") or b""
-            return msgspec.json.decode(data, type=_Success).uid == self.uid
-        return False
+        """A commit is never undone, so once this is true the store is not asked again."""
+        if not self._is_committed:
+            with suppress(msgspec.DecodeError):
+                data = self.store.get(f"{self.path}/{SUCCESS}") or b""
+                self._is_committed = msgspec.json.decode(data, type=_Success).uid == self.uid
+        return self._is_committed
 
     def stage_lists(self) -> list[StageList]:
         """The current list of each sealed stage, in order."""

@@ -42,7 +42,9 @@ def refuse_outer_output(output: OutputFolder, *, has_unmarked_parts: bool) -> No
 
 def refuse_same_names(output: OutputFolder, files: Collection[str], old: Collection[str]) -> None:
     """Fail if the store may not tell a new file or subfolder from another, or from an old one."""
-    ignores_case = output.store.stat(f"{output.temporary}/OWNER") is not None
+    names = {*files, *folders_of(files), *old}
+    are_alike = len({unicodedata.normalize("NFD", name.casefold()) for name in names}) < len(names)
+    ignores_case = are_alike and output.store.stat(f"{output.temporary}/OWNER") is not None
 
     def as_stored(name: str) -> str:
         # Every Mac takes é and e with an accent for one letter, as would anyone who reads them.

@@ -26,31 +26,34 @@ def take(
 ) -> None:
     """`check` may refuse what the folder holds, once no other job can change it."""
     store = output.store
+    committed, is_file = output.together(
+        output.is_committed, lambda: output.path and store.stat(output.path)
+    )
     # A job can fail after its commit. Its retry needs the right, and its last seal finds it done.
-    if output.is_committed() and not retry:
+    if committed and not retry:
         return
-    if output.path and store.stat(output.path):
+    if is_file:
         raise JobError(f"output.path must be a folder, and {output.name} is a file")
-    made = _become_owner(output, job, ended_owner)
+    identity, made = _become_owner(output, job, ended_owner)
     # Listed before the right is read: what a repeat of this task finds later is not left over.
-    leftovers = _unsealed_stages(output)
-    others = [output.of_job(uid) for uid in _workspaces(output) if uid != output.uid]
+    leftovers, uids = output.together(output.unsealed_stage_folders, lambda: _workspaces(output))
+    others = [output.of_job(uid) for uid in uids if uid != output.uid]
     commit_right = output.commit_right()
     if commit_right is None:
         try:
-            store.require_conditional_writes(output.owner_path, msgspec.json.encode(job))
+            store.require_conditional_writes(output.owner_path, identity)
             _undo(output, leftovers)
             for other in others:
                 _stop(other)
             committed = output.is_committed()
             if committed and not retry:
-                _release(output, made)
+                _release(output, identity, made)
                 return
             if not committed:
                 check()
         except JobError:
             if output.commit_right() is None:
-                _release(output, made)
+                _release(output, identity, made)
                 raise
         store.make_folder(output.workspace)
         made = max([made, *map(_folders_made, others)])
@@ -62,8 +65,8 @@ def take(
         store.put(f"{output.workspace}/{COMMIT_RIGHT}", encode(CommitRight(retry)))
 
 
-def _become_owner(output: OutputFolder, job: JobIdentity, ended_owner: str) -> int:
-    """Return how many folders had to be made on the way to the output."""
+def _become_owner(output: OutputFolder, job: JobIdentity, ended_owner: str) -> tuple[bytes, int]:
+    """Return what the owner's file holds, and how many folders were made to reach the output."""
     store, identity, made = output.store, msgspec.json.encode(job), 0
     for _ in range(_OWNER_TRIES):
         # The last owner may be removing its `_temporary` at this moment.
@@ -72,14 +75,14 @@ def _become_owner(output: OutputFolder, job: JobIdentity, ended_owner: str) -> i
             found = output.owner()
             if found is None:
                 if store.put_new(output.owner_path, identity):
-                    return made
+                    return identity, made
                 continue
             owner, content = found
             if owner.uid == job.uid:
-                return made
+                return content, made
             _require_ended(output, owner, content, ended_owner)
             if store.swap(output.owner_path, content, identity):
-                return made
+                return identity, made
     raise InfrastructureError(f"could not create {store.name(output.owner_path)}")
 
 
@@ -112,13 +115,12 @@ def undo_stopped_commit(output: OutputFolder, retry: int, ended_owner: str) -> N
 
 def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
     """Remove what the job wrote and did not commit, and free the folder for others."""
-    owner = output.owner()
-    if owner and owner[0].uid != output.uid:
+    owner, commit_right, made = output.together(
+        output.owner, output.commit_right, lambda: _folders_made(output)
+    )
+    if (owner and owner[0].uid != output.uid) or (commit_right and commit_right.retry > retry):
         return
-    commit_right = output.commit_right()
-    if commit_right and commit_right.retry > retry:
-        return
-    made = _folders_made(output)
+    identity = owner and owner[1]
     _stop(output)
     if output.is_committed():
         drop_slices(output)
@@ -129,10 +131,10 @@ def give_up(output: OutputFolder, retry: int, *, keep_sealed: bool) -> None:
                 kept = listed._replace(state=KEPT)
                 output.store.put(f"{output.workspace}/{kept.name}", encode(sealed))
                 output.store.remove(output.workspace, [listed.name])
-        _release(output, 0)
+        _release(output, identity, 0)
     else:
         _remove_workspace(output)
-        _release(output, made)
+        _release(output, identity, made)
 
 
 def drop_slices(output: OutputFolder) -> None:
@@ -149,11 +151,6 @@ def _folders_made(output: OutputFolder) -> int:
     return int(output.store.get(f"{output.workspace}/{MADE}") or 0)
 
 
-def _unsealed_stages(output: OutputFolder) -> list[str]:
-    sealed = {output.stage_folder(listed.stage) for listed in output.stage_lists()}
-    return [stage for stage in output.stage_folders() if stage not in sealed]
-
-
 def _undo(output: OutputFolder, stages: list[str]) -> None:
     for stage in stages:
         output.committer.undo(stage, output.is_committed)
@@ -161,7 +158,7 @@ def _undo(output: OutputFolder, stages: list[str]) -> None:
 
 def _stop(output: OutputFolder) -> None:
     output.store.remove(output.workspace, [COMMIT_RIGHT])
-    _undo(output, _unsealed_stages(output))
+    _undo(output, output.unsealed_stage_folders())
 
 
 def _remove_workspace(output: OutputFolder) -> None:
@@ -169,10 +166,9 @@ def _remove_workspace(output: OutputFolder) -> None:
     output.store.remove(output.temporary, [output.uid])
 
 
-def _release(output: OutputFolder, folders_made: int) -> None:
-    owner = output.owner()
-    if owner and owner[0].uid == output.uid:
-        output.store.swap(output.owner_path, owner[1], None)
+def _release(output: OutputFolder, identity: bytes | None, folders_made: int) -> None:
+    if identity:
+        output.store.swap(output.owner_path, identity, None)
     folder = output.temporary
     for _ in range(folders_made + 1):
         output.store.remove_if_empty(folder)

@@ -32,7 +32,7 @@ def seal(attempt: AttemptId, work: Seal, context: TaskContext) -> Success:
     try:
         if not work.last:
             sealing.keep_for_later_stages()
-        elif not output.is_committed():
+        else:
             sealing.commit()
     except FAILURES:
         # Another worker may have finished, and removed what this one was reading.
@@ -172,8 +172,14 @@ class _Sealing:
 
     def commit(self) -> None:
         path = f"{self._folder}/{COMMIT}"
-        self.output.require_commit_right()
-        if (commit := load(self._store, path, Commit)) is None:
+        committed, _, commit = self.output.together(
+            self.output.is_committed,
+            self.output.require_commit_right,
+            lambda: load(self._store, path, Commit),
+        )
+        if committed:
+            return
+        if commit is None:
             files = StageFiles(self.output, self._stage)
             try:
                 commit = list_commit(self._winners, files)

@@ -7,7 +7,6 @@ from posixpath import basename, dirname
 from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.formats.left_open import LeftOpen
 from mapreduce.formats.write.format import OutputFormat
 from mapreduce.output.copied_draft import CopiedDraft
 from mapreduce.output.output_folder import OutputFolder
@@ -31,21 +30,13 @@ class StageFiles:
         except FileNotFoundError:
             raise output.commit_right_lost() from None
 
-    def start(self, name: str = "") -> Draft:
-        draft = self._committer.start(self._folder, name)
+    def start(self, name: str = "", *, readable: bool = False) -> Draft:
+        draft = self._committer.start(self._folder, name, readable=readable)
         self._drafts.append(draft := CopiedDraft(draft, self._copies) if self._digests else draft)
         return draft
 
-    def start_part(self, name: str, may_be_rewritten: bool) -> tuple[Draft, Draft | None]:
-        """With a spare for the same bytes, if the seal could not otherwise read them."""
-        draft = self.start(name)
-        if not may_be_rewritten or self._committer.parts_are_readable:
-            return draft, None
-        self._drafts.append(spare := self._committer.start(self._folder))
-        return draft, spare
-
-    def put(self, pieces: Iterable[bytes], name: str = "") -> StagedFile:
-        draft = self.start(name)
+    def put(self, pieces: Iterable[bytes], name: str = "", *, readable: bool = False) -> StagedFile:
+        draft = self.start(name, readable=readable)
         for piece in pieces:
             draft.file.write(piece)
         return draft.finish()
@@ -64,13 +55,9 @@ class StageFiles:
         final: bool = False,
     ) -> Part:
         """Unless its columns are `final`, the part must be readable, for the seal to add more."""
-        draft, spare = self.start_part(name, form.unifies and not final)
-        file = LeftOpen(draft.file, spare.file) if spare else draft.file
-        form.write(cast(BinaryIO, file), self._ticking(chunks), schema)
-        if spare is None:
-            return Part(draft.finish(), schema)
-        staged, readable = self._committer.each(lambda each: each.finish(), (draft, spare))
-        return Part(staged, schema, readable)
+        draft = self.start(name, readable=form.unifies and not final)
+        form.write(cast(BinaryIO, draft.file), self._ticking(chunks), schema)
+        return Part(draft.finish(), schema)
 
     def _ticking(self, chunks: Iterable[Any]) -> Iterator[Any]:
         for chunk in chunks:

@@ -1,4 +1,4 @@
-"""Commit on S3, which cannot rename. No data is copied.
+"""Commit on S3, which cannot rename. The commit itself copies no data.
 
 An attempt uploads each part to its final key and stops short of completing the upload, so nothing
 shows. The commit completes the winners' uploads, `_SUCCESS` last. An upload completes only once
@@ -10,13 +10,14 @@ and is completed only once the gate names it, after the word `forward`.
 
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 
 from mapreduce.errors import InfrastructureError
 from mapreduce.storage.commit.committer import SUCCESS, Draft, LostFileError, load, new_token
 from mapreduce.storage.commit.one_way import FORWARD, OneWayCommitter
 from mapreduce.storage.commit.stored_files import Commit, StagedFile, decode, encode
 from mapreduce.storage.s3.s3_store import S3Store
-from mapreduce.storage.s3.s3_upload import Upload, UploadingFile
+from mapreduce.storage.s3.s3_upload import Upload, UploadingFile, piece_numbers
 
 _SUCCESS_TRIES = 4
 _NOTE = "upload-"
@@ -44,12 +45,38 @@ class _UploadDraft(Draft):
         self._forget()
 
 
-class UploadCommitter(OneWayCommitter[S3Store]):
-    parts_are_readable = False
+class _ReadableDraft(Draft):
+    """An unfinished upload cannot be read. So this is an object, which the store copies to one."""
 
-    def start(self, stage: str, name: str = "") -> Draft:
+    def __init__(self, stored: Draft, part: _UploadDraft, copy: Callable[[int], list[str]]) -> None:
+        super().__init__(stored.file, part.token, part.name)
+        self._stored, self._part, self._copy = stored, part, copy
+
+    def finish(self) -> StagedFile:
+        size, file = self._stored.finish().size, self._part.file
+        file.await_sent()
+        return StagedFile(self.token, size, self.name, file.upload.id, self._copy(size))
+
+    def discard(self) -> None:
+        self._part.discard()
+        self._stored.discard()
+
+
+class UploadCommitter(OneWayCommitter[S3Store]):
+    def start(self, stage: str, name: str = "", *, readable: bool = False) -> Draft:
         token = new_token()
-        note = f"{stage}/{_NOTE}{token}"
+        draft = self._start(stage, token, name, token)
+        if not readable:
+            return draft
+        upload, source = draft.file.upload, f"{stage}/{token}"
+
+        def copy(size: int) -> list[str]:
+            return self.each(partial(upload.copy, source, size), piece_numbers(size))
+
+        return _ReadableDraft(self._start(stage, token, "", new_token()), draft, copy)
+
+    def _start(self, stage: str, token: str, name: str, note_token: str) -> _UploadDraft:
+        note = f"{stage}/{_NOTE}{note_token}"
 
         def leave_note(upload: Upload) -> None:
             self.store.put(note, encode(StagedFile(token, 0, name, upload.id)))
@@ -94,9 +121,12 @@ class UploadCommitter(OneWayCommitter[S3Store]):
 
     def _publish_success(self, stage: str, commit: Commit) -> None:
         gate = f"{stage}/{commit.gate}"
+        state, content = self.together(
+            lambda: self._decide(stage, commit, FORWARD),
+            lambda: self.store.get(f"{stage}/{commit.success.token}"),
+        )
         # A late worker's delete of the old `_SUCCESS` may cancel even this upload.
         for _ in range(_SUCCESS_TRIES):
-            state = self._decide(stage, commit, FORWARD)
             if not state.startswith(FORWARD):
                 return
             named = state.removeprefix(FORWARD)
@@ -106,13 +136,15 @@ class UploadCommitter(OneWayCommitter[S3Store]):
                     self._publish(stage, file)
                     if self._upload(stage, file).is_published(file.token):
                         return
-            content = self.store.get(f"{stage}/{commit.success.token}")
             if content is None:
                 raise self.lost(stage, commit.success)
             draft = self.start(stage, SUCCESS)
             draft.file.write(content)
-            if not self.store.swap(gate, state, FORWARD + encode(draft.finish())):
+            if self.store.swap(gate, state, wish := FORWARD + encode(draft.finish())):
+                state = wish
+            else:
                 draft.discard()
+                state = self.store.get(gate) or b""
         raise InfrastructureError(f"could not write {self.store.name(self.final(SUCCESS))}")
 
     def _publish(self, stage: str, file: StagedFile) -> None:

@@ -1,11 +1,12 @@
 """The part of the commit that differs from store to store."""
 
+import operator
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable
 from pathlib import PurePosixPath
 from posixpath import dirname
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from mapreduce.errors import JobError
 from mapreduce.storage.commit.stored_files import Commit, Record, StagedFile, decode
@@ -58,8 +59,6 @@ class Committer(ABC, Generic[StoreKind]):
     `stage` is the path of a stage's folder.
     """
 
-    parts_are_readable = True
-
     def __init__(self, store: StoreKind, output: str, tick: Callable[[], None]) -> None:
         self.store = store
         self.output = output
@@ -75,8 +74,15 @@ class Committer(ABC, Generic[StoreKind]):
             results.append(result)
         return results
 
-    def start(self, stage: str, name: str = "") -> Draft:
-        """Begin a file that will be `name` in the output or, with no name, only read back."""
+    def together(self, *requests: Callable[[], Any]) -> list[Any]:
+        """The answers to requests whose order does not matter. Of failures, the first is raised."""
+        return self.each(operator.call, requests)
+
+    def start(self, stage: str, name: str = "", *, readable: bool = False) -> Draft:
+        """Begin a file that will be `name` in the output or, with no name, only read back.
+
+        One with a name can be read before the commit, under its token, if it is `readable`.
+        """
         token = new_token()
         return Draft(self.store.create(f"{stage}/{token}"), token, name)
 

@@ -32,7 +32,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
     schema: bytes = b""
     """Set when the part's columns are not declared, and so must be unified with the others'."""
     readable: StagedFile | None = None
-    """The same bytes, for rewriting them with more columns."""
+    """The same bytes under another token, as the first release kept them on S3."""
 
 
 class Receipt(Struct, frozen=True, omit_defaults=True):

@@ -5,8 +5,9 @@ import io
 import os
 from base64 import b64encode
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from email.utils import parsedate_to_datetime
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -118,9 +119,10 @@ def _session(access: S3Access, secret: dict[str, str]) -> boto3.Session:
 
 
 def _parse_time(value: Any) -> datetime:
-    """boto3's way takes half the time of a listing."""
-    is_iso = isinstance(value, str) and value.endswith("Z")
-    return datetime.fromisoformat(value) if is_iso else parse_timestamp(value)
+    """boto3's way takes half the time of a listing, and a tenth of that of a small read."""
+    with suppress(ValueError, TypeError):
+        return datetime.fromisoformat(value) if value[-1:] == "Z" else parsedate_to_datetime(value)
+    return parse_timestamp(value)
 
 
 def _agree_to_pay(request: AWSRequest, **_: object) -> None:

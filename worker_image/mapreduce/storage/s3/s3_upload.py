@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from mapreduce.errors import JobError
 from mapreduce.protocol.s3_access import S3Access
 from mapreduce.storage.background import BackgroundRequest
-from mapreduce.storage.object_store import PIECE_BYTES
+from mapreduce.storage.object_store import PIECE_BYTES, key_of
 from mapreduce.storage.s3.s3_client import client, explaining_errors, md5
 from mapreduce.storage.store import NewFile
 
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 MAX_PIECES = 10_000
 _WRITER = "mapreduce-file"
+
+
+def piece_numbers(size: int) -> range:
+    return range(1, max(0, size - 1) // PIECE_BYTES + 2)
 
 
 class Upload:
@@ -38,16 +42,30 @@ class Upload:
                 **self._object, Metadata={_WRITER: token} if token else {}
             )["UploadId"]
 
-    def add(self, number: int, data: bytes) -> str:
+    def _piece(self, number: int) -> dict[str, Any]:
         if number > MAX_PIECES:
             raise JobError(
                 f"{self._name} would be larger than {MAX_PIECES * PIECE_BYTES >> 30} GiB, the most "
                 "that one task can write to a file on S3: use more reducers, or smaller splits"
             )
+        return self._object | {"UploadId": self.id, "PartNumber": number}
+
+    def add(self, number: int, data: bytes) -> str:
         with explaining_errors("write", self._name):
             return client(self._access).upload_part(
-                **self._object, UploadId=self.id, PartNumber=number, Body=data, ContentMD5=md5(data)
+                **self._piece(number), Body=data, ContentMD5=md5(data)
             )["ETag"]
+
+    def copy(self, source: str, size: int, number: int) -> str:
+        """Have the store take a piece from an object of `size` bytes in the same bucket."""
+        options = self._piece(number)
+        options["CopySource"] = self._object | {"Key": key_of(source)}
+        # Amazon refuses a range of a small object.
+        if size > PIECE_BYTES:
+            end = min(number * PIECE_BYTES, size)
+            options["CopySourceRange"] = f"bytes={(number - 1) * PIECE_BYTES}-{end - 1}"
+        with explaining_errors("write", self._name):
+            return client(self._access).upload_part_copy(**options)["CopyPartResult"]["ETag"]
 
     def size(self) -> int | None:
         """None once it has been completed or aborted."""
@@ -98,12 +116,12 @@ class UploadingFile(NewFile):
 
     def _send(self, length: int) -> None:
         """The task fills the next piece while this one is on its way."""
-        self._await_piece()
+        self.await_sent()
         piece = bytes(memoryview(self._held)[:length])
         del self._held[:length]
         self._sending = BackgroundRequest(partial(self.upload.add, len(self.etags) + 1, piece))
 
-    def _await_piece(self) -> None:
+    def await_sent(self) -> None:
         if self._beginning:
             self._beginning.result()
         if self._sending:
@@ -113,7 +131,7 @@ class UploadingFile(NewFile):
     def finish(self) -> None:
         if self._held or not self.size:
             self._send(len(self._held))
-        self._await_piece()
+        self.await_sent()
 
     def discard(self) -> None:
         self._held.clear()
@@ -139,8 +157,6 @@ class NewObject(UploadingFile):
             self.upload.begin()
             self._on_begin(self.upload)
         super()._send(length)
-        # This may be a part's spare, and two files with two pieces each would take more memory.
-        self._await_piece()
 
     def finish(self) -> None:
         self._may_exist = True

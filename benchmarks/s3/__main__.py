@@ -1,5 +1,8 @@
 """Times jobs on SeaweedFS, 30 ms away, against the same jobs on this machine's disk.
 
+The floor is two plain processes that only move the same objects. It allows a job the longer of two
+times: the floor's own, and the disk's plus the floor's CPU time in the server and proxy, per core.
+
 Exits with 1 if a job fails or an output is wrong. A missed target only shows in the report.
 """
 
@@ -8,12 +11,14 @@ import os
 import statistics
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.datasets import prepare
 from benchmarks.environments import CACHE, compile_bytecode
 from benchmarks.measure import isolated
-from benchmarks.s3.bucket import Run, distant_bucket
+from benchmarks.peers.arguments import CORES
+from benchmarks.s3.bucket import Run, Runs, distant_bucket
 from benchmarks.targets import Target
 
 SMALL_FILES, LINES_PER_SMALL_FILE = 10_000, 10
@@ -29,27 +34,29 @@ def small_files(text: Path, count: int, folder: Path) -> Path:
     return folder
 
 
-def median(runs: list[Run]) -> Run:
+def median(runs: Sequence[Run]) -> Run:
     return Run(*map(statistics.median, zip(*runs, strict=True)))
 
 
-def report(found: dict[str, tuple[Run, Run]], files: int) -> None:
+def report(found: dict[str, Runs], files: int) -> None:
     print("| Job | Store | Seconds | Server's CPU seconds | Proxy's | Requests | MiB |")
     print("|---" * 7 + "|")
     for name, runs in found.items():
-        for store, run in zip(("disk", "S3"), runs, strict=True):
+        for store, run in zip(("disk", "S3", "S3, the floor"), runs, strict=True):
             times = " | ".join(f"{figure:.2f}" for figure in run[:3])
             print(f"| {name} | {store} | {times} | {run.requests:.0f} | {run.peak_mib:.0f} |")
-    print("\n| Figure | At least | Measured | Holds |\n|---|---|---|---|")
-    for name, (disk, s3) in found.items():
-        share = disk.seconds / s3.seconds
-        target = (
-            Target("Small files a second", "at least", 1000, files / s3.seconds)
+    print("\n| Figure | At least | Measured | The floor allows | Holds |" + "\n" + "|---" * 5 + "|")
+    for name, (disk, s3, floor) in found.items():
+        title, limit, amount = (
+            ("Small files a second", 1000, files)
             if name == SMALL
-            else Target(f"{name}: share of the disk's speed", "at least", 0.8, share)
+            else (f"{name}: share of the disk's speed", 0.8, disk.seconds)
         )
-        holds = "yes" if target.holds else "no"
-        print(f"| {target.name} | {target.limit} | {target.value:.2f} | {holds} |")
+        target = Target(title, "at least", limit, amount / s3.seconds)
+        # The job's own work fills the cores, which it shares with the server and the proxy.
+        shared = disk.seconds + (floor.server_seconds + floor.proxy_seconds) / CORES
+        allowed, holds = amount / max(floor.seconds, shared), "yes" if target.holds else "no"
+        print(f"| {title} | {limit} | {target.value:.2f} | {allowed:.2f} | {holds} |")
 
 
 def main() -> None:
@@ -72,8 +79,8 @@ def main() -> None:
             (SMALL, "wordcount", small_files(text, files, Path(folder, "small"))),
         ):
             bucket.upload(source)
-            pairs = [bucket.run_on_both(workload, source) for _ in range(options.rounds)]
-            found[name] = median([disk for disk, _ in pairs]), median([s3 for _, s3 in pairs])
+            rounds = [bucket.run_all(workload, source) for _ in range(options.rounds)]
+            found[name] = Runs(*map(median, zip(*rounds, strict=True)))
     report(found, files)
 
 

@@ -1,18 +1,21 @@
 """A bucket behind the proxy, and what a job costs there."""
 
+import json
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import boto3
 import psutil
 
 from benchmarks.engines import job_spec, mapreduce_run
-from benchmarks.environments import variables
+from benchmarks.environments import script_variables
 from benchmarks.measure import measure
 from benchmarks.outputs import WrongOutputError
 from benchmarks.results import Case
@@ -31,6 +34,12 @@ class Run(NamedTuple):
     peak_mib: float
 
 
+class Runs(NamedTuple):
+    disk: Run
+    s3: Run
+    floor: Run
+
+
 @dataclass
 class Bucket:
     root: Any
@@ -41,27 +50,45 @@ class Bucket:
     log: Path
 
     def upload(self, source: Path) -> None:
-        # One at a time: a SeaweedFS that has just started fails some of several writes at once.
-        for file in source.iterdir():
+        def write(file: Path) -> None:
             (self.root / source.name).write({file.name: file.read_bytes()})
 
-    def _totals(self) -> list[float]:
-        running = [sum(process.cpu_times()[:2]) for process in (self.server, self.proxy)]
-        return [*running, self.log.read_bytes().count(b" HTTP/1.1\n")]
+        # A SeaweedFS that has just started fails some of several writes at once.
+        files = sorted(source.iterdir())
+        list(map(write, files[:100]))
+        with ThreadPoolExecutor(4) as threads:
+            list(threads.map(write, files[100:]))
+
+    def _server_seconds(self) -> list[float]:
+        return [sum(process.cpu_times()[:2]) for process in (self.server, self.proxy)]
+
+    def _measure(self, command: list[str], scratch: Path) -> Run:
+        before, logged = self._server_seconds(), self.log.stat().st_size
+        own = {k: v for k, v in script_variables(scratch).items() if not k.startswith("AWS_")}
+        usage = measure(command, scratch, own | self.environment, _TIMEOUT)
+        server, proxy = (b - a for a, b in zip(before, self._server_seconds(), strict=True))
+        turns = self.log.read_bytes()[logged:].splitlines()
+        requests = sum(turn.endswith(b" HTTP/1.1") for turn in turns)
+        return Run(usage.seconds, server, proxy, requests, usage.peak_mib)
 
     def run(self, workload: str, source: Path | str, output: Path | str) -> Run:
         with tempfile.TemporaryDirectory() as name:
-            scratch, before = Path(name), self._totals()
-            command = mapreduce_run(job_spec(Case(OURS, workload), source, output), scratch)
-            environment = {k: v for k, v in variables(scratch).items() if not k.startswith("AWS_")}
-            command += ["--workers", str(WORKERS)]
-            usage = measure(command, scratch, environment | self.environment, _TIMEOUT)
-        server, proxy, requests = (b - a for a, b in zip(before, self._totals(), strict=True))
-        print(f"{workload} from {source}: {usage.seconds:.2f} s", file=sys.stderr)
-        return Run(usage.seconds, server, proxy, requests, usage.peak_mib)
+            command = mapreduce_run(job_spec(Case(OURS, workload), source, output), Path(name))
+            run = self._measure([*command, "--workers", str(WORKERS)], Path(name))
+        print(f"{workload} from {source}: {run.seconds:.2f} s", file=sys.stderr)
+        return run
 
-    def run_on_both(self, workload: str, source: Path) -> tuple[Run, Run]:
-        """On the disk and in the bucket, which must give the same bytes."""
+    def run_floor(self, source: Path, parts: dict[str, bytes]) -> Run:
+        root = self.root.path.removeprefix("s3://")
+        with tempfile.TemporaryDirectory() as name:
+            fetched = [f"{root}/{source.name}/{file.name}" for file in sorted(source.iterdir())]
+            stored = [(f"{root}{name}/{part}", len(data)) for part, data in parts.items()]
+            (moves := Path(name, "moves.json")).write_text(json.dumps([fetched, stored]))
+            command = [sys.executable, "-m", "benchmarks.s3.floor", str(WORKERS), str(moves)]
+            return self._measure(command, Path(name))
+
+    def run_all(self, workload: str, source: Path) -> Runs:
+        """The disk and the bucket must give the same bytes."""
         with tempfile.TemporaryDirectory() as name:
             local = Path(name, "output")
             stored = self.root / local.parent.name
@@ -71,7 +98,7 @@ class Bucket:
         found = stored.read()
         if not found.pop("_SUCCESS", None) or found != expected or not any(found.values()):
             raise WrongOutputError(f"{stored.path} differs from the output on the disk")
-        return disk, s3
+        return Runs(disk, s3, self.run_floor(source, expected))
 
 
 @contextmanager
@@ -87,6 +114,11 @@ def distant_bucket(folder: Path) -> Iterator[Bucket]:
                 environment = server.environment() | {
                     "AWS_ENDPOINT_URL": f"http://127.0.0.1:{port}"
                 }
-                yield Bucket(server.new_folder(), environment, weed, psutil.Process(proxy.pid), log)
+                root = server.new_folder()
+                # Unlike the tests' client, this one sends a failed request again.
+                keys = environment["AWS_ACCESS_KEY_ID"], environment["AWS_SECRET_ACCESS_KEY"]
+                session = boto3.Session(*keys, region_name=environment["AWS_DEFAULT_REGION"])
+                root.client = session.client("s3", endpoint_url=server.endpoint)
+                yield Bucket(root, environment, weed, psutil.Process(proxy.pid), log)
             finally:
                 proxy.kill()

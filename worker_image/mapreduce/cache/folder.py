@@ -3,7 +3,8 @@
 A file is `MRCE`, a version byte, the time of writing in milliseconds (8 bytes), the XXH3-128 of its
 name, those 13 bytes and its body, and then the body. An entry is the file `KEY.KIND`, whose body is
 a `_Stored` in MessagePack. All but the end of a long content is in chunks, `KEY.CHECKSUM`, which
-are written first. Each file appears whole or not at all, so writers need no locks.
+are written first. Each file appears whole or not at all, so writers need no locks. None is synced,
+since the checksum shows what a crash has damaged.
 """
 
 import struct
@@ -77,14 +78,14 @@ class CacheFolder:
         return found[0] if found else None
 
     def write(self, key: str, about: object, content: Iterable[bytes] = ()) -> None:
-        chunks, held = [], bytearray()
+        chunks, held, size = [], [], 0
         for data in content:
-            held += data
-            if len(held) >= CHUNK_BYTES:
-                chunks.append(xxhash.xxh3_128_hexdigest(held))
-                self._put(f"{key}.{chunks[-1]}", bytes(held))
-                held.clear()
-        body = msgspec.msgpack.encode(_Stored(about, chunks, bytes(held)))
+            held.append(data)
+            if (size := size + len(data)) >= CHUNK_BYTES:
+                chunk, held, size = b"".join(held), [], 0
+                chunks.append(xxhash.xxh3_128_hexdigest(chunk))
+                self._put(f"{key}.{chunks[-1]}", chunk)
+        body = msgspec.msgpack.encode(_Stored(about, chunks, b"".join(held)))
         self._put(f"{key}.{SUFFIXES[type(about)]}", body)
 
     def written_at(self, file: Entry) -> float:
@@ -114,10 +115,10 @@ class CacheFolder:
         start = _START.pack(_MAGIC, VERSION, time.time_ns() // 10**6)
         path, data = f"{self.path}/{name}", start + _checksum(name, start, body) + body
         try:
-            self.store.put(path, data)
+            self.store.put_unsynced(path, data)
         except FileNotFoundError:
             self.store.make_folders(self.path)
-            self.store.put(path, data)
+            self.store.put_unsynced(path, data)
         self.tick()
 
 

@@ -187,11 +187,13 @@ class FileStore(RenamingStore):
         with self._explaining_errors("write", path):
             return DiskOutput(self.real_path(path))
 
+    def _draft_beside(self, path: str) -> str:
+        return self.real_path(os.path.join(os.path.dirname(path), f".draft-{secrets.token_hex(8)}"))
+
     @contextmanager
     def _draft(self, path: str, data: bytes) -> Iterator[str]:
         """A synced file beside `path` that holds `data`."""
-        folder = os.path.dirname(path)
-        draft = self.real_path(os.path.join(folder, f".draft-{secrets.token_hex(8)}"))
+        folder, draft = os.path.dirname(path), self._draft_beside(path)
         with self._explaining_errors("write", path):
             file = DiskOutput(draft)
             try:
@@ -205,6 +207,17 @@ class FileStore(RenamingStore):
     def put(self, path: str, data: bytes) -> None:
         with self._draft(path, data) as draft:
             os.rename(draft, self.real_path(path))
+
+    def put_unsynced(self, path: str, data: bytes) -> None:
+        draft = self._draft_beside(path)
+        with self._explaining_errors("write", path):
+            try:
+                with open(draft, "xb") as file:
+                    file.write(data)
+                os.rename(draft, self.real_path(path))
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft)
 
     def put_new(self, path: str, data: bytes) -> bool:
         target = self.real_path(path)

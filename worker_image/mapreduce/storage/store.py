@@ -154,6 +154,10 @@ class Store(ABC):
     def put(self, path: str, data: bytes) -> None:
         """Write a small file atomically and durably."""
 
+    def put_unsynced(self, path: str, data: bytes) -> None:
+        """Like `put`, but a crash of the machine may lose or damage it."""
+        self.put(path, data)
+
     @abstractmethod
     def put_new(self, path: str, data: bytes) -> bool:
         """Like `put`, but false, with nothing changed, when the file exists."""

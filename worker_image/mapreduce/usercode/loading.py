@@ -130,7 +130,7 @@ _loaded: LoadedCode | None = None
 
 def load(context: TaskContext, code: JobCode, files: dict[str, list[InputFile]]) -> LoadedCode:
     global _loaded
-    task.params = unseen_reads.params_of(context.spec)
+    task.params = unseen_reads.params_of(context)
     if _loaded is not None and _loaded.identity != _identity(context, code, files):
         _loaded.forget()
         _loaded = None

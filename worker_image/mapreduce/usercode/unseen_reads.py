@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from itertools import compress
-from types import MappingProxyType, ModuleType
+from types import FrameType, MappingProxyType, ModuleType
 from typing import Any
 
 from mapreduce import task
@@ -20,6 +20,7 @@ from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.spec import JobSpec
 from mapreduce.task_context import TaskContext
+from mapreduce.usercode import remembered_params
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.task_facts import ATTRIBUTES, INPUT_PATH, PREVIOUS, TASK_ID, param_part
 
@@ -27,6 +28,7 @@ Values = dict[str, str]
 """A digest of each, by the name that it would have in a fingerprint."""
 
 _PARAMS, _RUN = "`params`", "the run"
+_OUR_METHODS = __name__, Mapping.__module__
 _LOAD_ATTR = opcode.opmap["LOAD_ATTR"]
 
 
@@ -54,16 +56,25 @@ _by_slot: set[str] = set()
 """Params, since a library may read one once and remember it."""
 _by_children = _ChildReads(())
 _on_import: set[str] = set()
-"""By the job's own modules, or by compiled code that they called."""
+"""By the job's own modules, where their fingerprints show it."""
+_readers: set[tuple[int, int, str]] = set()
+"""The instructions that have read each param."""
 _importing_from = ""
+
+
+def _param_values(params: dict[str, str]) -> Values:
+    each = {param_part(name): digest(value) for name, value in params.items()}
+    return each | {_PARAMS: digest(params)}
+
+
+def params_in_doubt(spec: JobSpec) -> Values:
+    return remembered_params.in_doubt(_param_values(spec.params or {}))
 
 
 def values_for(spec: JobSpec, plan: StagePlan, attempt: AttemptId) -> Values:
     """A file's path is left to the caller, since a helper does not know its task's files."""
-    params = spec.params or {}
-    facts = {TASK_ID: attempt.task_name, PREVIOUS: plan.previous_counters, _PARAMS: params}
-    facts |= {param_part(name): value for name, value in params.items()}
-    return {name: digest(value) for name, value in facts.items()}
+    facts = {TASK_ID: digest(attempt.task_name), PREVIOUS: digest(plan.previous_counters)}
+    return facts | _param_values(spec.params or {}) | params_in_doubt(spec)
 
 
 def so_far() -> Values:
@@ -100,34 +111,39 @@ def note_fact(fact: str) -> None:
     _by_children.add(fact)
 
 
-def _note_param(part: str) -> None:
-    """Even if this step foresees it, since the slot's next step may not."""
-    _by_slot.add(part)
-    _by_children.add(part)
-
-
 class _Params(Mapping[str, str]):
     def __init__(self, params: dict[str, str]) -> None:
-        self._params = params
+        self._params, self._values = params, _param_values(params)
         self._parts = {name: param_part(name) for name in params}
 
-    def _one(self, name: Any) -> dict[str, str]:
-        part = self._parts.get(name) or param_part(name)
-        if _importing_from and sys._getframe(2).f_code.co_filename.startswith(_importing_from):
-            _on_import.add(part)
-        elif part not in _by_slot:
-            _note_param(part)
+    def _read(self, part: str) -> dict[str, str]:
+        frame = sys._getframe(2)
+        while frame.f_back and frame.f_globals.get("__name__") in _OUR_METHODS:
+            frame = frame.f_back
+        if (reader := (id(frame.f_code), frame.f_lasti, part)) not in _readers:
+            _readers.add(reader)
+            self._note(part, frame)
         return self._params
 
+    def _note(self, part: str, frame: FrameType) -> None:
+        is_named = remembered_params.names_params(frame)
+        is_own = _importing_from and frame.f_code.co_filename.startswith(_importing_from)
+        if is_named and is_own and part != _PARAMS:
+            _on_import.add(part)
+            return
+        # Even if this step foresees it, since the slot's next step may not.
+        _by_slot.add(part)
+        _by_children.add(part)
+        remembered_params.note(part, self._values.get(part, ""), frame if is_named else None)
+
     def __getitem__(self, name: str) -> str:
-        return self._one(name)[name]
+        return self._read(self._parts.get(name) or param_part(name))[name]
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self._one(name).get(name, default)
+        return self._read(self._parts.get(name) or param_part(name)).get(name, default)
 
     def copy(self) -> dict[str, str]:
-        _note_param(_PARAMS)
-        return self._params.copy()
+        return self._read(_PARAMS).copy()
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.copy())
@@ -148,10 +164,14 @@ class _Params(Mapping[str, str]):
         return repr(self.copy())
 
 
-def params_of(spec: JobSpec) -> Mapping[str, str]:
-    """With no cache, a fingerprint leaves out only params that paths use."""
-    params = spec.params or {}
-    is_watched = spec.cache or any("$(" in path for _, path in spec.all_paths())
+def params_of(context: TaskContext) -> Mapping[str, str]:
+    """With no cache, a fingerprint leaves out only params that paths use.
+
+    A sequential run, which has no master's address, may be followed by one that has a cache.
+    """
+    spec, params = context.spec, context.spec.params or {}
+    has_paths = any("$(" in path for _, path in spec.all_paths())
+    is_watched = spec.cache or has_paths or not context.settings.master
     return MappingProxyType(_Params(params) if is_watched else params)
 
 
@@ -161,6 +181,7 @@ def importing(folder: str, params: Iterable[str]) -> Iterator[None]:
     global _by_children, _foreseen, _importing_from
     _by_slot.clear()
     _on_import.clear()
+    _readers.clear()
     _by_children, _foreseen, _importing_from = _ChildReads(params), (), folder
     try:
         yield
@@ -179,6 +200,7 @@ def watching(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Itera
     # A param that only the reducer's constant holds must not count for the mapper.
     sides = (side for s in context.job_plan.fingerprints for side in (s.map, s.reduce, s.output))
     _by_slot.update(_on_import.difference(*sides))
+    _by_slot.update(part for part, _ in remembered_params.remembered())
     for step in context.job_plan.fingerprints[plan.step : plan.step + 1]:
         foreseen.update(step.map, step.reduce if attempt.kind is TaskKind.REDUCE else ())
     # Other work is reused only by its own task, and a stored file is known by its path.
@@ -186,7 +208,7 @@ def watching(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Itera
         foreseen.update(ATTRIBUTES.values())
     if not any(source["path"].startswith("step://") for source in plan.inputs):
         foreseen.add(INPUT_PATH)
-    _foreseen, usual = foreseen, task.__class__
+    _foreseen, usual = foreseen - params_in_doubt(context.spec).keys(), task.__class__
     task.__class__ = _noting(*(name for name, fact in ATTRIBUTES.items() if fact not in foreseen))
     try:
         yield

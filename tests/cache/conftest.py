@@ -1,6 +1,14 @@
+from weakref import WeakKeyDictionary
+
 import pytest
 
+from mapreduce.usercode import remembered_params
 from tests.cache.daily import Daily
+
+
+@pytest.fixture(autouse=True)
+def _no_earlier_jobs(monkeypatch):
+    monkeypatch.setattr(remembered_params, "_reads", WeakKeyDictionary())
 
 
 @pytest.fixture

@@ -5,6 +5,10 @@ import random
 import shutil
 import textwrap
 
+import yaml
+
+from tests.cli.shell import Shell
+
 WORDS = """
 from mapreduce import task
 
@@ -61,6 +65,15 @@ class Daily:
         assert old in self.code
         self.code = self.code.replace(old, new)
 
+    def check_after_a_new_day(self, fact):
+        """With a second step that yields `fact`, and has a task for each part of the first."""
+        self.code += f"def later(word, length):\n    yield word, {fact}\n"
+        later = {"path": "step://step-1", "splitSize": 1, "mapper": {"function": "later"}}
+        self.spec = {"steps": [{"mapper": {"function": "mapper"}}, {"inputs": [later]}]}
+        self.run()
+        self.add(1)
+        self.check()
+
     def arguments(self, **more):
         spec = {"cache": {"path": "cache"}} | self.spec | more
         spec["output"] = {"path": f"out-{next(self._numbers)}"} | spec.get("output", {})
@@ -74,6 +87,10 @@ class Daily:
         self.calls, self.status = set(self.log.read_text().split()), run.status
         self.use = [step.cache for step in run.status.steps]
         return run
+
+    def dry_run(self, **more):
+        self.jobs.write({"job.yaml": yaml.safe_dump(self.jobs.manifest(**self.arguments(**more)))})
+        return Shell(self.folder)("run", "job.yaml", "--dry-run").out
 
     def check(self, **more):
         """Run, compare with an empty cache, and give the calls."""

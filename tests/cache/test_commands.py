@@ -66,10 +66,10 @@ def test_the_command_shows_a_cache_and_clears_only_its_entries(daily):
     daily.run()
     daily.jobs.write({"cache/_mapreduce-cache/mine": "mine"})
     total, _, step = cli("cache", "cache").lines
-    assert total.startswith("cache: holds 8 files")
+    assert total.startswith("cache: holds 11 files")
     assert step.split()[:2] == ["test", "step-1"]
     assert "removed 0 files" in cli("cache", "cache", "--clear", "--unused-for", "1d").out
-    assert "removed 8 files" in cli("cache", "cache", "--clear").out
+    assert "removed 11 files" in cli("cache", "cache", "--clear").out
     assert [file.name for file in daily.entries.iterdir()] == ["mine"]
 
 

@@ -1,5 +1,6 @@
 """The cache's files: damage, sharing, age, other stores, and what an earlier release stored."""
 
+import io
 import shutil
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from mapreduce.cache import entries, folder, stages
 from mapreduce.cache.folder import CacheFolder
 from mapreduce.cache.sweeping import cache_files, key_in
 from mapreduce.protocol.settings import Mounts
+from mapreduce.shuffle.pair_log import PairLog
 from mapreduce.storage import Storage
 from tests.cache.daily import day, lines, result_of
 from tests.support.clouds import azure, gcs  # noqa: F401
@@ -125,4 +127,6 @@ def test_the_files_of_version_1_open():
     part, content = found[entries.PartEntry]
     assert (part.receipt.parts[0].file.name[:5], b"".join(content)[:4]) == ("part-", b"oak\t")
     assert found[entries.MapEntry][0].success.counters == {"lines": 2}
+    log = PairLog(io.BytesIO(b"".join(found[entries.PairsEntry][1])))
+    assert list(log.read()) == [(["oak", "elm", 1.0, "oak", 1.0], [1, 1, 0.5, 1, 0.5])]
     assert found[entries.StageEntry][0].result.totals.counts.input_records == 2

@@ -33,7 +33,8 @@ def mapper(_, line):
         yield clean(word) + task.params["suffix"] + unseen(), len(line) / 7
 
 def combiner(word, shares):
-    yield word, sum(shares)
+    task.count("combined")
+    yield word, sum(map(float, shares))
 
 def reducer(word, shares):
     task.count("words")
@@ -48,7 +49,7 @@ EDITS = [
     ("read(), 1]", "read(), 2]"),
     ("[:2], word", "[:3], word"),
     ("[:", "[ :"),
-    ("sum(shares)", "max(shares)"),
+    ("sum(map(", "max(map("),
     (
         "def later(word, value):\n    yield str(value)",
         "def later(word, value):\n    yield task.id + str(value)",
@@ -57,6 +58,7 @@ EDITS = [
 MAP, LATER = {"mapper": {"function": "mapper"}}, {"mapper": {"function": "later"}}
 REDUCE, SORT = {"reducer": {"function": "reducer"}}, {"reducer": {"builtin": "identity"}}
 BY_RANGE = {"partitioner": {"builtin": "range"}}
+REDUCERS = [{"function": "reducer"}, {"builtin": "sum"}, {"builtin": "min"}, {"command": "uniq -c"}]
 STEPS = [
     [MAP | REDUCE],
     [MAP | REDUCE | {"combiner": {"function": "combiner"}}, LATER | SORT | BY_RANGE],
@@ -113,6 +115,11 @@ class Series:
         field = self.chance.choice([*sorted(choices), "steps", "params"])
         self.daily.spec[field] = self.chance.choice(choices[field])
 
+    def change_the_reducer(self):
+        first, *later = self.daily.spec["steps"]
+        others = [each for each in REDUCERS if each != first.get("reducer")]
+        self.daily.spec["steps"] = [first | {"reducer": self.chance.choice(others)}, *later]
+
     def damage(self):
         # Keys hold inodes and times, so only the choices, not the files, are the same in each run.
         files = sorted(self.daily.entries.glob("*"))
@@ -142,7 +149,7 @@ class Series:
 
     def run(self, length):
         edits = [self.add_or_replace_a_file] * 2 + [self.remove_a_file, self.edit_in_secret]
-        edits += [self.edit_the_code, self.edit_the_manifest] * 2
+        edits += [self.edit_the_code, self.edit_the_manifest, self.change_the_reducer] * 2
         reused = 0
         for _ in range(length):
             self.chance.choice(edits)()

@@ -10,11 +10,11 @@ import tarfile
 import zipfile
 
 import pytest
-import yaml
 
 import mapreduce_operator as mr
 from mapreduce import task
 from mapreduce.pipeline.reach import _Walk
+from mapreduce.usercode import remembered_params
 from mapreduce.usercode.libraries import Libraries
 from mapreduce.usercode.task_facts import TASK_ID, read_by_commands, read_by_functions
 from mapreduce_operator.api.resource import MapReduceJob
@@ -22,7 +22,6 @@ from mapreduce_operator.local.request import LocalRequest, RunListener
 from mapreduce_operator.local.run import run_request
 from tests.cache.daily import day
 from tests.cache.test_what_runs import EVERY_DAY, MAP, REDUCE
-from tests.cli.shell import Shell
 
 LIBRARY = """
 def unit():
@@ -82,6 +81,7 @@ path = lambda: task.input_path
 before = lambda: str(task.previous["lines"])
 slow = lambda: time.sleep(0.004) or unit()
 without_a_frame = functools.partial(operator.getitem, task.params, "unit")
+remembered_without_a_frame = functools.cache(without_a_frame)
 
 def in_a_child(function):
     reading, writing = os.pipe()
@@ -149,11 +149,50 @@ def test_compiled_code_that_is_called_on_import(daily, compiled):
     assert all("km" in line for line in daily.run(params={"unit": "km"}).lines)
 
 
+def test_compiled_code_that_reads_on_import_what_the_reducer_reads_too(daily, compiled):
+    daily.edit("sys.modules.pop('opaque', None)", "")
+    daily.code += "UNIT = opaque.without_a_frame()\n"
+    daily.edit("word.lower()", "word + UNIT")
+    daily.edit("list(lengths)", "len(task.params['unit'])")
+    daily.run(params={"unit": "m"})
+    del sys.modules["opaque"]
+    remembered_params._reads.clear()
+    assert all("km" in line for line in daily.run(params={"unit": "km"}).lines)
+
+
+def test_a_param_that_only_the_reducers_constant_holds_runs_no_mapper(daily):
+    daily.code += "UNIT = task.params['unit']\n"
+    daily.edit("list(lengths)", "UNIT")
+    daily.run(params={"unit": "m"})
+    assert daily.check(params={"unit": "km"}) == {"reducer"}
+
+
+@pytest.mark.parametrize(
+    ("reader", "first_cache", "second_unit"),
+    [
+        ("remembered", None, "m"),
+        ("remembered", {"path": "other"}, "km"),
+        ("remembered_without_a_frame", {"path": "other"}, "m"),
+    ],
+)
+def test_a_library_that_remembers_a_param_from_an_earlier_job(
+    daily, compiled, reader, first_cache, second_unit
+):
+    daily.edit("sys.modules.pop('opaque', None)", "")
+    daily.edit("word.lower()", f"word + opaque.{reader}()")
+    daily.run(params={"unit": "m"}, cache=first_cache)
+    daily.run(params={"unit": second_unit})
+    daily.run(params={"unit": second_unit})
+    assert daily.calls == set()
+    # As in a new process.
+    del sys.modules["opaque"]
+    remembered_params._reads.clear()
+    assert all("km" in line for line in daily.run(params={"unit": "km"}).lines)
+
+
 def test_a_dry_run_foresees_what_compiled_code_reads(daily, compiled):
     def foreseen(**params):
-        manifest = daily.jobs.manifest(**daily.arguments(params=params))
-        daily.jobs.write({"job.yaml": yaml.safe_dump(manifest)})
-        return Shell(daily.folder)("run", "job.yaml", "--dry-run").out
+        return daily.dry_run(params=params)
 
     daily.edit("word.lower()", "word + opaque.unit()")
     daily.run(params={"unit": "m", "scheduledTime": "1"})
@@ -198,12 +237,7 @@ def test_compiled_code_that_reads_every_param_in_the_reducer(daily, compiled):
 
 @pytest.mark.parametrize("fact", ["id", "path", "before"])
 def test_compiled_code_that_reads_of_its_task(daily, compiled, fact):
-    daily.code += f"def later(word, length):\n    yield word, opaque.{fact}()\n"
-    later = {"path": "step://step-1", "splitSize": 1, "mapper": {"function": "later"}}
-    daily.spec = {"steps": [MAP, {"inputs": [later]}]}
-    daily.run()
-    daily.add(1)
-    daily.check()
+    daily.check_after_a_new_day(f"opaque.{fact}()")
 
 
 @pytest.mark.parametrize("reader", ["slow", "path"])

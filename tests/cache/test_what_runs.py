@@ -65,21 +65,71 @@ def test_a_change_runs_its_step_and_those_after_it(daily):
     assert daily.use[0].reason == "the function `clean` changed"
 
 
-@pytest.mark.parametrize("kind", ["function", "class"])
-def test_a_costly_mapper_is_not_called_for_another_kind_of_reducer(daily, kind):
-    daily.edit('task.count("lines")', 'task.count("lines"); time.sleep(0.004)')
-    daily.code += "import time\nclass Mapper:\n    __call__ = staticmethod(mapper)\n"
-    mapper = {"mapper": {"function": "Mapper" if kind == "class" else "mapper"}}
-    daily.run(steps=[mapper | {"reducer": {"builtin": "sum"}}])
-    reducers = [{"builtin": "max"}, {"function": "reducer"}]
-    for reducer in reducers + [{"command": "uniq -c"}] * (kind == "function"):
-        assert not daily.check(steps=[mapper | {"reducer": reducer}]) & EVERY_DAY
+SUM, UNIQ = {"builtin": "sum"}, {"command": "uniq -c"}
+KINDS_OF_MAPPER = """
+import pyarrow, time
+
+class Mapper:
+    __call__ = staticmethod(mapper)
+
+    def close(self):
+        task.count("closed")
+        yield "end", 0
+
+def costly(offset, line):
+    time.sleep(0.004)
+    yield from mapper(offset, line)
+
+def batches(batch):
+    called(task.input_path)
+    lines = batch.column("value").to_pylist()
+    yield pyarrow.table({"key": lines, "value": pyarrow.array(map(len, lines), pyarrow.int8())})
+
+def equal_keys(offset, line):
+    called(task.input_path)
+    yield from zip([1, 1.0, "1", True, 1], range(offset, offset + 5))
+"""
 
 
-def test_a_cheap_mapper_runs_again_because_its_combiner_changed(daily):
-    daily.run(steps=[MAP | {"reducer": {"builtin": "sum"}}])
-    daily.check(steps=[MAP | REDUCE])
-    assert daily.use[0].reason == "the combiner, which a builtin reducer also is, changed"
+@pytest.mark.parametrize(
+    ("mapper", "reducers"),
+    [
+        ({"function": "mapper"}, [SUM, REDUCE["reducer"], UNIQ]),
+        ({"function": "Mapper"}, [REDUCE["reducer"], SUM]),
+        ({"function": "costly"}, [UNIQ, {"builtin": "max"}]),
+        ({"function": "batches", "batchSize": 4}, [UNIQ, SUM]),
+        ({"function": "equal_keys"}, [SUM, UNIQ]),
+        ({"command": "echo $map_input_file >> LOG; sed 's/$/\t1/'"}, [SUM, UNIQ]),
+    ],
+)
+def test_no_mapper_is_called_for_another_kind_of_reducer(daily, mapper, reducers):
+    daily.code += KINDS_OF_MAPPER
+    if "command" in mapper:
+        mapper = {"command": mapper["command"].replace("LOG", str(daily.log))}
+    first, *others = ([{"mapper": mapper, "reducer": reducer}] for reducer in reducers)
+    daily.run(steps=first)
+    assert len(daily.calls - {"reducer"}) == 3
+    for steps in others:
+        assert daily.check(steps=steps) <= {"reducer"}
+        use = daily.use[0]
+        assert (use.maps_reused, use.reason) == (3, "the step's `reducer` changed")
+        assert daily.run(steps=steps).lines == daily.run(steps=steps, cache=None).lines
+
+
+def test_what_a_combiner_counted_is_not_kept_with_the_mappers_pairs(daily, monkeypatch):
+    monkeypatch.setenv("MAPREDUCE_SHUFFLE_LIMITS", "spill_bytes=900")
+    daily.code += (
+        "def first(word, lengths):\n    task.count('first')\n    yield word, next(lengths)\n"
+    )
+    step = MAP | {"combiner": {"function": "first"}}
+    daily.run(steps=[step | REDUCE])
+    assert daily.check(steps=[step | {"reducer": UNIQ}]) == set()
+    assert daily.status.counters["first"] > 0
+
+
+def test_a_dry_run_foresees_that_another_reducer_needs_no_mapper(daily):
+    daily.run(steps=[MAP | {"reducer": SUM}])
+    assert "would run 0 of 3 map tasks" in daily.dry_run(steps=[MAP | REDUCE])
 
 
 def test_a_function_does_not_run_again_for_its_reducers_script(daily):
@@ -150,12 +200,7 @@ def test_a_later_step_maps_only_the_parts_that_are_new(daily):
 
 @pytest.mark.parametrize("fact", ["task.id", "task.previous['lines']", "task.input_path"])
 def test_what_a_function_reads_of_its_task_is_never_stale(daily, fact):
-    daily.code += f"def later(word, length):\n    yield word, {fact}\n"
-    later = {"path": "step://step-1", "splitSize": 1, "mapper": {"function": "later"}}
-    daily.spec = {"steps": [MAP, {"inputs": [later]}]}
-    daily.run()
-    daily.add(1)
-    daily.check()
+    daily.check_after_a_new_day(fact)
 
 
 def test_skipped_records_are_listed_again_and_tried_again_under_other_limits(daily):

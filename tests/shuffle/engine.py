@@ -23,7 +23,13 @@ def use_kernel(name):
         missing("the compiled module, which needs a C compiler at install time")
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(loops, "COMPILED", name == "compiled")
-        for part, kind in [("blocks", "Blocks"), ("merge", "Merge"), ("buffer", "PairBuffer")]:
+        parts = {
+            "blocks": "Blocks",
+            "merge": "Merge",
+            "buffer": "PairBuffer",
+            "log": "logged_pairs",
+        }
+        for part, kind in parts.items():
             module = "_native" if name == "compiled" else f"portable.{part}"
             loaded = importlib.import_module(f"mapreduce.shuffle.{module}")
             patch.setattr(loops, kind, getattr(loaded, kind))

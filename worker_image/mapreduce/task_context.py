@@ -65,8 +65,6 @@ class TaskContext:
     """None where no other slot could help."""
     cache_key: str = ""
     """Set when what the task writes for the output is to be kept in the cache."""
-    calls_folder: Path | None = None
-    """Set when the task's slices come from the cache and go there. It has a copy of each."""
     yielded: YieldedColumns = field(default_factory=YieldedColumns)
     warnings: set[str] = field(default_factory=set)
     """What the job's status should say even though the task succeeds."""

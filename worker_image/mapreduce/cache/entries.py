@@ -25,10 +25,15 @@ class MapEntry(Struct, frozen=True):
     """What the task read that its key does not have. See `unseen_reads`."""
 
 
-class CallsEntry(Struct, frozen=True):
-    """A map task's costly calls, from before any combiner. The content is its slices."""
+class PairsEntry(Struct, frozen=True):
+    """The same task from before any combiner, for any reducer. The content is its `PairLog`."""
 
-    sizes: dict[str, int]
+    success: Success
+    """With the log's counters."""
+    skipping: str
+    skipped_room: int
+    skipped: bytes
+    columns: list[KnownColumn]
     read: dict[str, str]
 
 
@@ -82,7 +87,7 @@ class LastSweep(Struct, frozen=True):
 
 SUFFIXES: dict[type, str] = {
     MapEntry: "map",
-    CallsEntry: "calls",
+    PairsEntry: "pairs",
     PartEntry: "part",
     SampleEntry: "sample",
     StageEntry: "stage",

@@ -23,15 +23,15 @@ from mapreduce.protocol.plan import Fingerprint, InputFile, Split
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.fingerprint import (
-    FOLDS,
     HOLDS_LINES,
+    OPERATIONS,
     PARTITIONS,
     is_about_input,
     of_calls,
     without_call_fields,
 )
 from mapreduce.usercode.task_facts import INPUT_PATH, JOB, PREVIOUS, TASK_ID
-from mapreduce.usercode.unseen_reads import Values, values_for
+from mapreduce.usercode.unseen_reads import Values, params_in_doubt, values_for
 
 _WHERE_TO_WRITE = ("path", "ifExists", "s3")
 
@@ -43,7 +43,7 @@ def key_of(*content: object) -> str:
 
 class MapKeys(NamedTuple):
     task: str
-    calls: str
+    pairs: str
     sample: str
 
 
@@ -117,10 +117,16 @@ class StageKeys:
         # Batches of pairs take known types, and the first task stands in for an input of no rows.
         typed = (self._columns, index == 0 and self._has_no_rows) if "batchSize" in mapper else None
         position = self._position(index) if {TASK_ID, JOB} & self.code.map.keys() else None
-        calls = key_of(self._calls, self._reading(split.input), pieces, typed, position)
-        shuffle = self.code.map.get(HOLDS_LINES), self.code.map.get(FOLDS)
-        task = key_of(calls, shuffle if plan.partitions else self._writing(index))
-        return MapKeys(task, calls, key_of(calls, shuffle[0]))
+        pairs = key_of(self._calls, self._reading(split.input), pieces, typed, position)
+        task = key_of(pairs, self._map_side if plan.partitions else self._writing(index))
+        return MapKeys(task, pairs, key_of(pairs, self.code.map.get(HOLDS_LINES)))
+
+    def keeps_pairs(self, index: int) -> bool:
+        """Only where they can spare the user's code. A pipeline has only one kind of reducer."""
+        source = self._plan.inputs[self._plan.splits[index].input]
+        mapper = source.get("mapper") or self._step.get("mapper") or {}
+        has_code = mapper.keys() & {"function", "command"} or source.get("reader")
+        return bool(has_code) and OPERATIONS not in self.code.map
 
     def as_now(self, read: Iterable[str], kind: TaskKind, index: int) -> Values:
         """What a task would find that read these, which its key does not have."""
@@ -137,7 +143,8 @@ class StageKeys:
 
     def unseen(self) -> str:
         """What, with the stage's key, decides all that its tasks could read."""
-        return key_of(self._spec.params, self._plan.previous_counters, self._plan.stage)
+        params = self._spec.params, params_in_doubt(self._spec)
+        return key_of(params, self._plan.previous_counters, self._plan.stage)
 
     def reduce_task(self, index: int, fetched: ReduceInput) -> str:
         segments = [(segment.length, segment.checksum) for segment in fetched.segments]

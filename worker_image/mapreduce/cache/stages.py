@@ -20,7 +20,7 @@ from mapreduce.spec.base import to_seconds
 from mapreduce.storage.commit.committer import new_token
 from mapreduce.storage.commit.stored_files import Receipt, Receipts
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.fingerprint import UNSEEN, changed_part, difference
+from mapreduce.usercode.fingerprint import UNSEEN, changed_part, difference, of_calls
 
 MOST_RESTORED_BYTES = 1 << 30
 """One worker restores a whole stage. A larger one is left to its tasks, which share the copying."""
@@ -61,7 +61,8 @@ class CachedStage:
         code = difference(last.code, now.code, output=True)
         if not with_input:
             return code or ""
-        read = changed_part([(last.inputs, now.inputs)]) if last.code.map == now.code.map else None
+        has_same_mapper = of_calls(last.code.map) == of_calls(now.code.map)
+        read = changed_part([(last.inputs, now.inputs)]) if has_same_mapper else None
         if read or code:
             return ", and ".join(filter(None, (read, code)))
         if self._read_otherwise:

@@ -1,17 +1,17 @@
 """Map and reduce tasks that look in the cache first, and add to it what they had to work out."""
 
-import shutil
+import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import TypeVar
+from contextlib import suppress
+from functools import partial
+from typing import IO, TypeVar
 
 from msgspec.structs import replace
 
-from mapreduce.cache.entries import CallsEntry, MapEntry, PartEntry
-from mapreduce.cache.folder import DamagedEntryError, JobCache
-from mapreduce.cache.kept_parts import Content, PartRestorer, files_of, read_file
+from mapreduce.cache.entries import MapEntry, PairsEntry, PartEntry
+from mapreduce.cache.folder import CHUNK_BYTES, DamagedEntryError, JobCache
+from mapreduce.cache.kept_parts import PartRestorer, files_of, read_file
 from mapreduce.cache.keys import StageKeys, key_of
 from mapreduce.output.copied_draft import copies_folder
 from mapreduce.output.opening import output_folder
@@ -20,18 +20,20 @@ from mapreduce.protocol.intermediates import MapOutput, ReduceInput
 from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.protocol.work import Assignment, Counts, Success, TaskKind
 from mapreduce.runner.bad_records.skipped import is_same_with_room, room_for_records
+from mapreduce.shuffle.pair_log import PairLog
 from mapreduce.shuffle.repartitioning import repartitioned
 from mapreduce.storage.commit.committer import load
 from mapreduce.storage.commit.stored_files import Receipt
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
-from mapreduce.tasks.map_task import run_map
+from mapreduce.tasks.map_task import run_map, run_map_from_log
 from mapreduce.tasks.reduce_task import run_reduce
 from mapreduce.tasks.reporting import numbered
 from mapreduce.usercode import unseen_reads
 from mapreduce.usercode.calling import user_code
 
-Kept = TypeVar("Kept", MapEntry, CallsEntry, PartEntry)
+Kept = TypeVar("Kept", MapEntry, PairsEntry, PartEntry)
+_Shuffled = tuple[Success, MapOutput, unseen_reads.Values]
 
 
 def holds(success: Success, skipping_then: str, skipping_now: str) -> bool:
@@ -49,13 +51,16 @@ def run_with_cache(
 
 
 def _work_out(
-    assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
+    assignment: Assignment,
+    context: TaskContext,
+    fetched: ReduceInput | None,
+    log: PairLog | None = None,
 ) -> tuple[Success, MapOutput | None]:
     began = time.monotonic()
     success, output = (
         (run_reduce(assignment, context, fetched), None)
         if fetched
-        else run_map(assignment, context)
+        else run_map(assignment, context, log)
     )
     counts = replace(
         success.counts or Counts(),
@@ -95,6 +100,7 @@ class _CachedTask:
         self._keys = keys
         self._key = keys.reduce_task(index, fetched) if fetched else keys.map_task(index).task
         is_map = self._attempt.kind is TaskKind.MAP
+        self._room = room_for_records(len(self._plan.splits))
         self._skipping = keys.skipping(self._plan.splits[index] if is_map else None)
 
     def _as_now(self, read: Iterable[str]) -> unseen_reads.Values:
@@ -104,41 +110,61 @@ class _CachedTask:
         found = self._cache.read(key, kind)
         return found if found and found[0].read == self._as_now(found[0].read) else None
 
-    def shuffled(self) -> tuple[Success, MapOutput]:
-        plan, room = self._plan, room_for_records(len(self._plan.splits))
-        partitioning = key_of(plan.partitions, plan.boundaries)
-        if (found := self._find(self._key, MapEntry)) is not None:
-            kept, content = found
-            is_same = is_same_with_room(kept.output.skipped, kept.skipped_room, room)
-            if is_same and holds(kept.success, kept.skipping, self._skipping):
-                with suppress(DamagedEntryError):
-                    return self._restore_shuffled(kept, content, partitioning)
-        with self._keeping_calls():
-            success, output = _work_out(self._assignment, self._context, None)
-        assert output is not None
-        read = self._as_now(unseen_reads.so_far())
-        self._keep_shuffled(MapEntry(success, self._skipping, room, output, partitioning, read))
-        return success, output
+    def _holds(self, kept: MapEntry | PairsEntry, skipped: bytes) -> bool:
+        is_same = is_same_with_room(skipped, kept.skipped_room, self._room)
+        return is_same and holds(kept.success, kept.skipping, self._skipping)
 
-    @contextmanager
-    def _keeping_calls(self) -> Iterator[None]:
-        """They serve a reducer that needs other map output. A cheap mapper leaves none."""
-        key = self._keys.map_task(self._attempt.index).calls
-        folder = self._context.calls_folder = self._context.attempt_folder / "calls"
+    def shuffled(self) -> tuple[Success, MapOutput]:
+        plan, folder = self._plan, self._context.attempt_folder
+        partitioning = key_of(plan.partitions, plan.boundaries)
         folder.mkdir(parents=True, exist_ok=True)
-        restored = None
-        if found := self._find(key, CallsEntry):
-            content = Content(found[1])
+        found = self._find(self._key, MapEntry)
+        if found and self._holds(found[0], found[0].output.skipped):
             with suppress(DamagedEntryError):
-                for name, size in found[0].sizes.items():
-                    (folder / Path(name).name).write_bytes(b"".join(content.take(size)))
-                restored = found[0].sizes
-        yield
-        sizes = {file.name: file.stat().st_size for file in folder.iterdir()}
-        if sizes and sizes != restored:
-            data = (piece for name in sizes for piece in read_file(folder / name))
-            self._cache.write(key, CallsEntry(sizes, self._as_now(unseen_reads.so_far())), data)
-        shutil.rmtree(folder)
+                return self._restore_shuffled(*found, partitioning)
+        key = self._keys.map_task(self._attempt.index).pairs
+        replayed = self._replay(key)
+        success, output, read = replayed or self._map(key)
+        self._keep_shuffled(
+            MapEntry(success, self._skipping, self._room, output, partitioning, read)
+        )
+        return self._reused(success, output.digest) if replayed else success, output
+
+    def _log_file(self) -> IO[bytes]:
+        return tempfile.SpooledTemporaryFile(CHUNK_BYTES, dir=str(self._context.attempt_folder))
+
+    def _map(self, key: str) -> _Shuffled:
+        context = self._context
+        with self._log_file() as file:
+            log = PairLog(file) if self._keys.keeps_pairs(self._attempt.index) else None
+            success, output = _work_out(self._assignment, context, None, log)
+            assert output is not None
+            read = self._as_now(unseen_reads.so_far())
+            if log:
+                logged, columns = replace(success, counters=log.counters), context.yielded.columns
+                entry = PairsEntry(
+                    logged, self._skipping, self._room, output.skipped, columns, read
+                )
+                file.seek(0)
+                self._cache.write(key, entry, iter(partial(file.read, CHUNK_BYTES), b""))
+        return success, output, read
+
+    def _replay(self, key: str) -> _Shuffled | None:
+        """Gives the mapper's kept pairs to the shuffle that the step has now."""
+        context, found = self._context, self._find(key, PairsEntry)
+        if not (found and self._holds(kept := found[0], kept.skipped)):
+            return None
+        with self._log_file() as file:
+            try:
+                for data in found[1]:
+                    file.write(data)
+            except DamagedEntryError:
+                return None
+            context.yielded.columns = yielded_in(self._plan.stage, kept.columns)
+            success, output = run_map_from_log(
+                self._assignment, context, PairLog(file), kept.success, kept.skipped
+            )
+        return success, output, self._as_now({*kept.read, *unseen_reads.so_far()})
 
     def _keep_shuffled(self, entry: MapEntry) -> None:
         about = replace(entry, output=replace(entry.output, path=""))
@@ -148,7 +174,6 @@ class _CachedTask:
         self, kept: MapEntry, content: Iterator[bytes], partitioning: str
     ) -> tuple[Success, MapOutput]:
         context, folder = self._context, self._context.attempt_folder
-        folder.mkdir(parents=True, exist_ok=True)
         with (folder / "kept-output").open("wb") as file:
             file.writelines(content)
         columns = yielded_in(self._plan.stage, kept.output.columns)

@@ -9,7 +9,6 @@ import secrets
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 
 import msgspec
 
@@ -86,27 +85,8 @@ def slice_folder_named(context: TaskContext, key: str) -> SliceFolder | RemoteSl
     return RemoteSliceFolder(context.slices.reach_kept, context.job_plan.output_node, key)
 
 
-class CopiedSliceFolder:
-    """Has a copy of each slice on the scratch volume, where the cache puts and finds them."""
-
-    def __init__(self, folder: SliceFolder | RemoteSliceFolder, copies: Path) -> None:
-        self._folder, self._copies = folder, copies
-
-    def names(self) -> list[str]:
-        return [*{*self._folder.names(), *(copy.name for copy in self._copies.iterdir())}]
-
-    def read(self, name: str) -> Outcomes:
-        if not (copy := self._copies / name).exists():
-            copy.write_bytes(msgspec.msgpack.encode(self._folder.read(name)))
-        return msgspec.msgpack.decode(copy.read_bytes(), type=Outcomes)
-
-    def write(self, name: str, outcomes: Outcomes) -> None:
-        (self._copies / name).write_bytes(msgspec.msgpack.encode(outcomes))
-        self._folder.write(name, outcomes)
-
-
 class KeptSlices:
-    def __init__(self, folder: SliceFolder | RemoteSliceFolder | CopiedSliceFolder) -> None:
+    def __init__(self, folder: SliceFolder | RemoteSliceFolder) -> None:
         self._folder = folder
         self._unread: list[tuple[int, str]] = []
         with suppress(*FAILURES):

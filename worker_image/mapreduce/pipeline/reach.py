@@ -21,7 +21,7 @@ from mapreduce import task
 from mapreduce.pipeline import records
 from mapreduce.pipeline.operation import Operation
 from mapreduce.usercode.digest import digest
-from mapreduce.usercode.fingerprint import Reach
+from mapreduce.usercode.fingerprint import OPERATIONS, Reach
 from mapreduce.usercode.syntax import Uses
 
 _CODE_FIELDS = (
@@ -90,7 +90,7 @@ def reach_of(operations: Sequence[Operation]) -> Reach:
         chain = [(each.kind, walk.digest(each.argument)) for each in operations]
     except Exception:  # Not all that was unpickled can be pickled again.
         return Reach([(_UNREADABLE, os.urandom(8))], Uses(params={"*"}))
-    parts = [*walk.parts, ("the list of operations", chain)]
+    parts = [*walk.parts, (OPERATIONS, chain)]
     return Reach(parts, walk.uses)
 
 

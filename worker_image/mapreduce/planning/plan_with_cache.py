@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from mapreduce.cache.entries import MapEntry, PartEntry, StageResult
+from mapreduce.cache.entries import MapEntry, PairsEntry, PartEntry, StageResult
 from mapreduce.cache.folder import JobCache
 from mapreduce.cache.keys import StageKeys
 from mapreduce.cache.stages import CachedStage
@@ -75,8 +75,12 @@ def forecast(planner: StagePlanner, context: TaskContext, *, input_is_known: boo
         keys = StageKeys(dataclasses.replace(context, stage_plan=plan))
 
         def is_kept(index: int) -> bool:
-            key = keys.map_task(index).task
-            entry = cache.about(key, MapEntry) if plan.partitions else cache.about(key, PartEntry)
+            task, pairs, _ = keys.map_task(index)
+            entry = (
+                cache.about(task, MapEntry) or cache.about(pairs, PairsEntry)
+                if plan.partitions
+                else cache.about(task, PartEntry)
+            )
             return entry is not None and entry.read == keys.as_now(entry.read, TaskKind.MAP, index)
 
         tasks = range(len(plan.splits))

@@ -12,6 +12,7 @@ from mapreduce.runner.sinks import ShuffleSink, Sink
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MergedInput
 from mapreduce.shuffle.map_output import Partitioner
+from mapreduce.shuffle.pair_log import PairLog
 from mapreduce.spec import Input, Reducer, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
@@ -68,7 +69,8 @@ class Runner(ABC):
         """For keys as the shuffle holds them."""
 
     @abstractmethod
-    def open_shuffle(self, split: Split) -> ShuffleSink: ...
+    def open_shuffle(self, split: Split, log: PairLog | None = None) -> ShuffleSink:
+        """What it is given also goes to `log`."""
 
     @abstractmethod
     def reducer(self) -> UserFunction | str:

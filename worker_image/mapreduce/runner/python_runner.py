@@ -12,6 +12,7 @@ from mapreduce.runner.slices.stateless_map_calls import StatelessMapCalls
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
 from mapreduce.shuffle.map_output import Partitioner
+from mapreduce.shuffle.pair_log import PairLog
 from mapreduce.spec import Input, Reducer
 from mapreduce.usercode.calling import UserFunction
 
@@ -30,7 +31,7 @@ class PythonRunner(Runner):
         by_range = self.step.partitioner is not None and self.step.partitioner.builtin == "range"
         return self.step_order, self.plan.boundaries if by_range else self.functions.partitioner()
 
-    def open_shuffle(self, split: Split) -> ShuffleSink:
+    def open_shuffle(self, split: Split, log: PairLog | None = None) -> ShuffleSink:
         order, partitioner = self.partitioning()
         writer = MapOutputWriter(
             self.context.attempt_folder,
@@ -39,6 +40,7 @@ class PythonRunner(Runner):
             partitioner,
             self.functions.combiner(),
             self.context.progress.tick,
+            log=log.write_block if log else None,
         )
         return ShuffleSink(self.context, writer)
 

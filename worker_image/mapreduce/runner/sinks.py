@@ -11,6 +11,7 @@ from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.work import AttemptId
 from mapreduce.runner.yielded_batches import batch_columns, sort_output
 from mapreduce.shuffle import MapOutputWriter, collect_blocks
+from mapreduce.shuffle.collecting import Block
 from mapreduce.shuffle.value_codec import decode_value, encode_value
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
@@ -85,6 +86,9 @@ def capture_for_shuffle(value: Any) -> Any:
 
 
 class ShuffleSink(PlainSink):
+    has_columns = True
+    """Whether the types of yielded batches go on with the pairs."""
+
     def __init__(self, context: TaskContext, writer: MapOutputWriter) -> None:
         self._context, self._writer = context, writer
 
@@ -105,6 +109,14 @@ class ShuffleSink(PlainSink):
     def add_batch(self, batch: Any) -> None:
         self._context.yielded.add(batch, self._context.plan.stage)
         self._writer.add_columns(*batch_columns(batch))
+
+    def add_logged(self, block: Block | bytes) -> None:
+        assert isinstance(block, tuple)
+        self.take(*block)
+
+    def end_log(self) -> None:
+        """The mapper has given all that it will."""
+        self._writer.end_log()
 
     def finish(self, close_combiner: Callable[[], Any] | None) -> MapOutput:
         return self._writer.finish(close_combiner)

@@ -12,6 +12,7 @@ if COMPILED and not TYPE_CHECKING:
         Merge,
         PairBuffer,
         line_hash,
+        logged_pairs,
         rejoin_lines,
         set_sampling,
         take_sampled,
@@ -21,6 +22,7 @@ else:
     from mapreduce.shuffle.portable.blocks import Blocks
     from mapreduce.shuffle.portable.buffer import PairBuffer
     from mapreduce.shuffle.portable.lines import line_hash, rejoin_lines
+    from mapreduce.shuffle.portable.log import logged_pairs
     from mapreduce.shuffle.portable.merge import Merge
     from mapreduce.shuffle.portable.sampler import set_sampling, take_sampled
     from mapreduce.values import weigh
@@ -31,6 +33,7 @@ __all__ = [
     "Merge",
     "PairBuffer",
     "line_hash",
+    "logged_pairs",
     "rejoin_lines",
     "set_sampling",
     "take_sampled",

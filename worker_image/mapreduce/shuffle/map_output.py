@@ -12,12 +12,14 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from mapreduce import counting
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.shuffle import loops
 from mapreduce.shuffle.columns import column_slices
 from mapreduce.shuffle.keys import KeyOrder, type_name
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.partitioning import checked_partitioner
+from mapreduce.shuffle.portable.log import WriteBlock
 from mapreduce.shuffle.runs import SortedRun, merging
 from mapreduce.shuffle.segment_file import SegmentWriter
 from mapreduce.stopwatch import FUNCTION, SHUFFLE, spent_on
@@ -37,6 +39,7 @@ class MapOutputWriter:
         combiner: str | Callable[[Any, Any], Any] | None = None,
         tick: Callable[[], None] = lambda: None,
         limits: Limits | None = None,
+        log: WriteBlock | None = None,
     ) -> None:
         self._folder = folder
         self._partitions = partitions
@@ -48,10 +51,12 @@ class MapOutputWriter:
         self._limits = limits or Limits.from_environment()
         self._spill_path = folder / "spills"
         self._spills: list[NDArray[np.uint64]] = []
+        self._counted: dict[str, int] = {}
+        """By the combiner and the partitioner. Until the end, the counters are the mapper's."""
         # While a function combines, a key's values are held twice, and its results beside them.
         room = self._limits.spill_bytes // (3 if callable(combiner) else 1)
         builtin = combiner if isinstance(combiner, str) else None
-        self._buffer = loops.PairBuffer(order, builtin, room)
+        self._buffer = loops.PairBuffer(order, builtin, room, log)
 
     @property
     def pairs(self) -> int:
@@ -87,6 +92,9 @@ class MapOutputWriter:
             for partition in sorted(runs):
                 writer.write(partition, bytes(runs[partition]))
 
+    def end_log(self) -> None:
+        self._buffer.end_log()
+
     @spent_on(SHUFFLE)
     def finish(self, last_pairs: Callable[[], Iterable[Any] | None] | None = None) -> MapOutput:
         """Write the file. `last_pairs`, a combiner's `close`, is called after it has last run."""
@@ -97,6 +105,7 @@ class MapOutputWriter:
             self.add_pairs(last_pairs())
         if self._spills:
             self._write_spill()
+        counting.add(self._counted)
         self._folder.mkdir(parents=True, exist_ok=True)
         path = self._folder / "map-output"
         with path.open("wb") as file:
@@ -114,8 +123,12 @@ class MapOutputWriter:
 
     @spent_on(SHUFFLE)
     def _spill(self) -> None:
-        self._combine()
-        self._write_spill()
+        token = counting.of_call.set(self._counted)
+        try:
+            self._combine()
+            self._write_spill()
+        finally:
+            counting.of_call.reset(token)
 
     def _write_spill(self) -> None:
         with self._spilling() as writer:
@@ -151,3 +164,13 @@ class MapOutputWriter:
             checksums=checksums.tobytes(),
             digest=xxhash.xxh3_64_intdigest(segments.astype("<u8").tobytes()),
         )
+
+
+class LogWriter(MapOutputWriter):
+    """Gives pairs to a log, and to nothing else."""
+
+    def __init__(self, log: WriteBlock) -> None:
+        super().__init__(Path(), KeyOrder(), 1, limits=Limits(spill_bytes=8 << 20), log=log)
+
+    def _write_spill(self) -> None:
+        self._buffer.drain(1, [], lambda _partition, _data: None)

@@ -10,6 +10,9 @@ from mapreduce.output.side_output import refuse_side_output
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.runner.sinks import ShuffleSink, add_pairs
 from mapreduce.shuffle import MapOutputWriter, MergedInput, collect_blocks
+from mapreduce.shuffle.collecting import Block
+from mapreduce.shuffle.map_output import LogWriter
+from mapreduce.shuffle.pair_log import PairLog
 from mapreduce.streaming.commands import Commands
 from mapreduce.streaming.python_functions import as_combiner
 from mapreduce.streaming.shuffle_keys import choose_partitioner, keying
@@ -19,10 +22,17 @@ from mapreduce.values import capture
 
 
 class LineShuffle(ShuffleSink):
-    def __init__(self, context: TaskContext, functions: Functions, commands: Commands) -> None:
+    has_columns = False
+
+    def __init__(
+        self, context: TaskContext, functions: Functions, commands: Commands, log: PairLog | None
+    ) -> None:
         plan, step = context.plan, functions.step
         self._context, self._commands, self._settings = context, commands, commands.settings
         self._keys = keying(step, choose_partitioner(functions, plan.boundaries))
+        self._log = log
+        self._logging = ShuffleSink(context, LogWriter(self._log_and_take)) if log else None
+        """Logs a function's pairs as they are, to serve the step if its last command goes."""
         self._combiner = step.combiner.command if step.combiner else None
         if self._combiner:
             # One sorted run for one process, where Hadoop starts one for each partition and spill.
@@ -39,25 +49,54 @@ class LineShuffle(ShuffleSink):
         return set()
 
     def capture(self, value: Any) -> Any:
-        """Calls in a cache must also serve the step if its last command goes."""
         return super().capture(value) if self._context.spec.cache else capture(value)
 
     def add_columns(self, keys: Sequence[Any], values: Sequence[Any], *_: Any, **__: Any) -> None:
-        self.take(keys, list(map(capture, values)) if self._context.spec.cache else values)
+        if self._logging:
+            self._logging.take(keys, values)
+        else:
+            self.take(keys, list(map(capture, values)) if self._context.spec.cache else values)
 
     def add_lines(self, data: bytes) -> None:
-        self._keys.add(self._writer, data, self._settings.map_output)
+        if self._log:
+            self._log.write_lines(data)
+        self._hold(data)
 
     def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
+        if self._logging:
+            self._logging.map_block(mapper, keys, values)
+            return
         for block in collect_blocks(mapper, keys, values):
             self._context.progress.tick()
             self.take(*block)
 
     def take(self, keys: Sequence[Any], values: Sequence[Any]) -> None:
-        self.add_lines(pairs_as_lines(keys, values))
+        self._hold(pairs_as_lines(keys, values))
 
     def add_batch(self, batch: Any) -> None:
-        self.take(*batch_pairs(batch))
+        if self._logging:
+            self._logging.add_batch(batch)
+        else:
+            self.take(*batch_pairs(batch))
+
+    def add_logged(self, block: Block | bytes) -> None:
+        if isinstance(block, bytes):
+            self._hold(block)
+        else:
+            self.take(block[0], list(map(capture, block[1])))
+
+    def end_log(self) -> None:
+        if self._logging:
+            self._logging.end_log()
+        self._log = self._logging = None
+
+    def _log_and_take(self, distances: bytes, keys: bytes, values: bytes) -> None:
+        assert self._log is not None
+        self._log.write_block(distances, keys, values)
+        self.add_logged(self._log.decode(distances, keys, values))
+
+    def _hold(self, data: bytes) -> None:
+        self._keys.add(self._writer, data, self._settings.map_output)
 
     def finish(self, close_combiner: Callable[[], Any] | None) -> MapOutput:
         output = self._writer.finish(close_combiner and (lambda: add_pairs(self, close_combiner())))

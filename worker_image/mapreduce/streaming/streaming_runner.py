@@ -13,6 +13,7 @@ from mapreduce.runner.slices.opening import StatelessFunction, split_identity
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
 from mapreduce.shuffle.map_output import Partitioner
+from mapreduce.shuffle.pair_log import PairLog
 from mapreduce.shuffle.portable.lines import line_pairs
 from mapreduce.spec import Input, Reducer
 from mapreduce.spec.streaming import Streaming
@@ -50,8 +51,8 @@ class StreamingRunner(PythonRunner):
         keys = keying(self.step, choose_partitioner(self.functions, self.plan.boundaries))
         return keys.order, keys.partitioner
 
-    def open_shuffle(self, split: Split) -> LineShuffle:
-        return LineShuffle(self.context, self.functions, self._commands(split))
+    def open_shuffle(self, split: Split, log: PairLog | None = None) -> LineShuffle:
+        return LineShuffle(self.context, self.functions, self._commands(split), log)
 
     def reduce_calls(self, merge_again: Merge, input_digest: int) -> ReduceCalls:
         chosen, keys = self.step.reducer, keying(self.step)

@@ -15,9 +15,10 @@ from mapreduce.protocol.work import Assignment, Counts, Map, Success
 from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
 from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.interface import MapCalls, Runner
-from mapreduce.runner.sinks import Sink, open_part
+from mapreduce.runner.sinks import ShuffleSink, Sink, open_part
 from mapreduce.runner.split_reader import SplitReader
-from mapreduce.stopwatch import FUNCTION, spent_on
+from mapreduce.shuffle.pair_log import PairLog
+from mapreduce.stopwatch import FUNCTION, SHUFFLE, spent_on
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
@@ -29,7 +30,10 @@ from mapreduce.usercode.profiling import profiling
 
 
 @spent_on(FUNCTION)
-def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapOutput | None]:
+def run_map(
+    assignment: Assignment, context: TaskContext, log: PairLog | None = None
+) -> tuple[Success, MapOutput | None]:
+    """What goes to the shuffle also goes to `log`."""
     plan = context.plan
     assert isinstance(assignment.work, Map)
     split, may_skip = plan.splits[assignment.work.index], context.spec.faults.max_skipped_records
@@ -44,7 +48,7 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
             sink: Sink
             if plan.partitions:
                 context.attempt_folder.mkdir(parents=True, exist_ok=True)
-                sink = shuffle = runner.open_shuffle(split)
+                sink = shuffle = runner.open_shuffle(split, log)
             else:
                 writer = opened.enter_context(open_part(context, functions, assignment.attempt))
                 sink = part = PartSink(writer, "mapper")
@@ -64,6 +68,9 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
             with functions.explainer.showing(reader.header):
                 calls.run(sink, skipped, crashes)
             calls.close(sink)
+            if log:
+                with functions.explaining(lambda: "in the mapper"):
+                    shuffle.end_log()
 
             # Collect.
             counts = _counts(reader, storage, calls, sink, skipped)
@@ -75,10 +82,10 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
                 counts.passed_remote_bytes = counts.remote_bytes
             lines, output = skipped.as_json_lines(), None
             if plan.partitions:
-                with functions.explaining(lambda: ""):
-                    output = shuffle.finish(functions.closer("combiner"))
-                output = replace(output, skipped=lines, columns=context.yielded.columns)
-                counts.intermediate_bytes = os.path.getsize(output.path)
+                if log:
+                    functions.close_the_rest(apart_from=("combiner", "partitioner"))
+                    log.counters = counting.totals()
+                output = _finish_shuffle(runner, shuffle, lines)
             else:
                 counts.output_records, counts.output_bytes = part.finish(0, lines)
             functions.close_the_rest()
@@ -91,10 +98,46 @@ def run_map(assignment: Assignment, context: TaskContext) -> tuple[Success, MapO
         success = replace(success, measures=Measures(hot_lines=hot_lines))
         if output is None:
             return success, None
-        order, tick = runner.step_order, context.progress.tick
-        kinds = join_key_types(shuffle.key_types, output, order, tick) if is_join else []
-        key_types = {split.input: kinds} if kinds else {}
-        return replace(success, digest=output.digest, key_types=key_types), output
+        return _with_output(success, runner, shuffle, output), output
+
+
+@spent_on(SHUFFLE)
+def run_map_from_log(
+    assignment: Assignment, context: TaskContext, log: PairLog, logged: Success, skipped: bytes
+) -> tuple[Success, MapOutput]:
+    """What `run_map` would give, with no mapper. `logged` has only the log's counters."""
+    with user_code(context, context.plan, assignment.attempt) as functions:
+        counting.restore(logged.counters)
+        runner = runner_for(context, functions)
+        shuffle = runner.open_shuffle(context.plan.splits[assignment.attempt.index])
+        for block in log.read():
+            context.progress.tick()
+            shuffle.add_logged(block)
+        counts = replace(logged.counts or Counts(), map_output_records=shuffle.pairs)
+        output = _finish_shuffle(runner, shuffle, skipped)
+        functions.close_the_rest()
+        counts.unseen_reads = max(counts.unseen_reads, len(unseen_reads.so_far()))
+        success = replace(logged, counts=counts, counters=counting.totals())
+        return _with_output(success, runner, shuffle, output), output
+
+
+def _finish_shuffle(runner: Runner, shuffle: ShuffleSink, skipped: bytes) -> MapOutput:
+    with runner.functions.explaining(lambda: ""):
+        output = shuffle.finish(runner.functions.closer("combiner"))
+    columns = runner.context.yielded.columns if shuffle.has_columns else []
+    return replace(output, skipped=skipped, columns=columns)
+
+
+def _with_output(
+    success: Success, runner: Runner, shuffle: ShuffleSink, output: MapOutput
+) -> Success:
+    counts = replace(success.counts or Counts(), intermediate_bytes=os.path.getsize(output.path))
+    key_types, order, tick = {}, runner.step_order, runner.context.progress.tick
+    if success.input is not None and (
+        kinds := join_key_types(shuffle.key_types, output, order, tick)
+    ):
+        key_types = {success.input: kinds}
+    return replace(success, counts=counts, digest=output.digest, key_types=key_types)
 
 
 def _open_split(runner: Runner, split: Split) -> tuple[SplitReader, Storage]:

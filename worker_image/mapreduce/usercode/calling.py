@@ -4,7 +4,7 @@ import contextlib
 import inspect
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, TypeAlias, cast
 
 from mapreduce import counting, task
@@ -35,8 +35,8 @@ class Functions:
     from deep in the engine, so they come wrapped, to explain their own.
     """
 
-    def __init__(self, code: LoadedCode, step: Step, attempt: AttemptId, folds: str | None) -> None:
-        self.step, self._folds = step, folds
+    def __init__(self, code: LoadedCode, step: Step, attempt: AttemptId) -> None:
+        self.step = step
         self.attempt = attempt
         self.explainer = code.explainer
         self._module = code.module
@@ -116,16 +116,17 @@ class Functions:
                 if (last := close()) is not None:
                     take(last)
 
-    def close_the_rest(self) -> None:
+    def close_the_rest(self, *, apart_from: Collection[str] = ()) -> None:
         def refuse(pairs: Iterable[Any]) -> None:
             for _ in pairs:
                 raise JobError("only the close() of a mapper, combiner or reducer may yield pairs")
 
-        for role in list(self._instances):
+        for role in [role for role in self._instances if role not in apart_from]:
             self.close(role, refuse)
 
     def combiner(self) -> UserFunction | str | None:
-        chosen = self.choose("combiner", self.step.combiner) if self.step.combiner else self._folds
+        step = self.step
+        chosen = self.choose("combiner", step.combiner) if step.combiner else folding_builtin(step)
         if not callable(chosen):
             return None if chosen == "identity" else chosen
 
@@ -193,8 +194,7 @@ def user_code(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Iter
     code = load(context, job.code, job.files)
     require_planned_code(job)
     step, sources = Step.model_validate(job.steps[plan.step]), context.spec.step_inputs(plan.step)
-    folds = folding_builtin(context.spec, step, sources, code.module)
-    functions = Functions(code, step, attempt, folds)
+    functions = Functions(code, step, attempt)
     functions.close_other_slot_instances(sources)
     # After the import, whose counts would depend on the number of slots.
     counting.restore({})

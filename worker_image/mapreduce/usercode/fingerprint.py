@@ -38,8 +38,10 @@ _Program = tuple[str, str, bytes]
 """A word of a command, the file that it names, and what that holds."""
 
 PARTITIONS = "the step's `partitions`"
+OPERATIONS = "the list of operations"
 FOLDS = "the combiner, which a builtin reducer also is,"
 HOLDS_LINES = "whether the step has a command, and with that its combiner and its order of keys,"
+_SHUFFLING = FOLDS, HOLDS_LINES, "the step's `combiner`"
 UNSEEN = "a param that a library may read"
 _UNKNOWN = "the code imports by a name or a path that it works out, so it may have"
 _ORDER = "the order of the code"
@@ -67,14 +69,14 @@ def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -
 
 def of_calls(map_side: dict[str, str]) -> dict[str, str]:
     """What decides the mapper's calls, whatever the reducer then has the map task do with them."""
-    return {name: part for name, part in map_side.items() if name not in (FOLDS, HOLDS_LINES)}
+    return {name: part for name, part in map_side.items() if name not in _SHUFFLING}
 
 
 def changed_part(sides: list[tuple[dict[str, str], dict[str, str]]]) -> str | None:
     # A part that came or went is usually the result of one that changed.
     names = [name for old, new in sides for name in new if old.get(name, new[name]) != new[name]]
     names += [name for old, new in sides for name in sorted(old.keys() ^ new.keys())]
-    names.sort(key=lambda name: name == _ORDER)
+    names.sort(key=lambda name: (name == _ORDER, name in (FOLDS, HOLDS_LINES)))
     return f"{names[0]} changed" if names else None
 
 
@@ -114,9 +116,8 @@ class _Steps:
                 mappers += [source.mapper, _named(source.reader)]
         mapping += [*self._calling(mappers), *self._surroundings(step)]
         if step.reducer:
-            sources = self._spec.step_inputs(index)
-            mapping.append((FOLDS, folding_builtin(self._spec, step, sources, loaded_module())))
-            mapping.append((HOLDS_LINES, step.has_command(sources)))
+            mapping.append((FOLDS, folding_builtin(step)))
+            mapping.append((HOLDS_LINES, step.has_command(self._spec.step_inputs(index))))
             mapping.append(("whether the step has a reducer", None))
         writing: list[Part] = [("`repeat`", limits)]
         if index + 1 == len(self.plan.steps):

@@ -3,7 +3,7 @@
 import inspect
 from types import ModuleType
 
-from mapreduce.spec import Input, JobSpec, Reducer, Step
+from mapreduce.spec import Reducer, Step
 from mapreduce.usercode.loading import find
 
 
@@ -14,16 +14,8 @@ def is_stateless(module: ModuleType | None, chosen: Reducer | None) -> bool:
     return not is_class if chosen.stateless is None else chosen.stateless
 
 
-def folding_builtin(
-    spec: JobSpec, step: Step, inputs: list[Input], module: ModuleType | None
-) -> str | None:
-    """The builtin reducer, if it also works as the combiner.
-
-    A cache must hold what a costly mapper yields, and only a stateless one's calls can be kept.
-    """
+def folding_builtin(step: Step) -> str | None:
+    """The builtin reducer, if it also works as the combiner."""
     if step.combiner or not step.reducer or step.reducer.builtin == "identity":
-        return None
-    mappers = filter(None, (source.mapper or step.mapper for source in inputs))
-    if spec.cache and not all(each.builtin or is_stateless(module, each) for each in mappers):
         return None
     return step.reducer.builtin

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
-from mapreduce.output.kept_slices import CopiedSliceFolder, KeptSlices, slice_folder
+from mapreduce.output.kept_slices import KeptSlices, slice_folder
 from mapreduce.protocol.plan import Piece, Split
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.ordered_calls import OrderedCalls
@@ -78,11 +78,7 @@ class StatelessFunction:
             else of_calls(fingerprint.map)
         )
         task = self.functions.attempt.index, plan.step, plan.round, plan.previous_counters
-        folder, copies = (
-            slice_folder(context, code, task, self.sink, self.input_identity),
-            context.calls_folder,
-        )
-        slices = KeptSlices(CopiedSliceFolder(folder, copies) if copies else folder)
+        slices = KeptSlices(slice_folder(context, code, task, self.sink, self.input_identity))
 
         def sampled(source: int) -> SampledCalls:
             return SampledCalls(

@@ -72,7 +72,7 @@ INLINED int end_pair(PairBuffer *self, Staged *pair, PyObject *key_to_store, PyO
     if (!key_to_store && self->staged_count < STAGE_PAIRS && self->staging.size < STAGE_BYTES &&
         self->table.weight + most_added < self->table.room)
         return 0;
-    if (file_staged(self, key_to_store) < 0) return -1;
+    if (file_staged(self, key_to_store) < 0 || log_write_if_full(&self->log) < 0) return -1;
     if (self->table.weight < self->table.room) return 0;
     turn_to(IN_FUNCTION); /* A spill times itself, and may call the combiner. */
     PyObject *result = PyObject_CallNoArgs(spill);
@@ -82,7 +82,8 @@ INLINED int end_pair(PairBuffer *self, Staged *pair, PyObject *key_to_store, PyO
 
 /* File what is staged, after a failure too: the pairs before it were added. */
 PyObject *finish_adding(PairBuffer *self, int status) {
-    return file_staged(self, NULL) < 0 || status < 0 ? NULL : Py_NewRef(Py_None);
+    if (file_staged(self, NULL) < 0 || status < 0 || log_write_if_full(&self->log) < 0) return NULL;
+    return Py_NewRef(Py_None);
 }
 
 static int add_result(PairBuffer *self, PyObject *result, PyObject *spill) {
@@ -157,16 +158,17 @@ static int read_setting(PyObject *order, const char *name, uint64_t *setting) {
 }
 
 static int configure(PairBuffer *self, PyObject *args) {
-    PyObject *order, *builtin;
+    PyObject *order, *builtin, *log = Py_None;
     Py_ssize_t room;
     uint64_t group_by = 0;
-    if (!PyArg_ParseTuple(args, "OOn", &order, &builtin, &room) ||
+    if (!PyArg_ParseTuple(args, "OOn|O", &order, &builtin, &room, &log) ||
         read_setting(order, "group_by", &group_by) < 0 ||
         read_setting(order, "descending", &self->order.descending) < 0)
         return -1;
     self->order.object = Py_NewRef(order);
     self->order.group_by = (Py_ssize_t)group_by;
     self->table.room = (size_t)room;
+    self->log = (Log){.write = log == Py_None ? NULL : Py_NewRef(log), .key_count = LOG_FARTHEST};
     return builtin == Py_None ? 0 : parse_fold(builtin, &self->fold);
 }
 
@@ -178,6 +180,7 @@ static PyObject *buffer_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNU
 
 static void buffer_dealloc(PairBuffer *self) {
     table_clear(&self->table);
+    log_free(&self->log);
     bytes_free(&self->staging);
     bytes_free(&self->scratch);
     Py_XDECREF(self->order.object);
@@ -189,6 +192,7 @@ static PyMethodDef methods[] = {
     {"add_pairs", (PyCFunction)buffer_add_pairs, METH_VARARGS, NULL},
     {"add_columns", (PyCFunction)buffer_add_columns, METH_VARARGS, NULL},
     {"add_lines", (PyCFunction)buffer_add_lines, METH_VARARGS, NULL},
+    {"end_log", (PyCFunction)buffer_end_log, METH_NOARGS, NULL},
     {"combine", (PyCFunction)buffer_combine, METH_VARARGS, NULL},
     {"drain", (PyCFunction)buffer_drain, METH_VARARGS, NULL},
     {"first_bytes", (PyCFunction)buffer_first_bytes, METH_NOARGS, NULL},

@@ -2,7 +2,7 @@
  *
  * A pair is encoded and staged (buffer.c, columns.c), then filed under its key (table.c). At a
  * spill the entries are combined (combine.c), given partitions (partition.c), sorted (sort.c)
- * and written (drain.c).
+ * and written (drain.c). For a cache, each pair also goes to a log as it is filed (log.c).
  */
 #pragma once
 
@@ -13,6 +13,8 @@
 /* Pairs are filed this many at a time, so that their cache misses overlap. */
 #define STAGE_PAIRS 32
 #define STAGE_BYTES ((size_t)1 << 16)
+#define LOG_FARTHEST 0xFFFF
+#define LOGGED_AS_BITS 29
 
 /* A place in an arena, counted in words from 1, because arenas move as they grow. 0 is none. */
 typedef uint32_t Ref;
@@ -29,8 +31,8 @@ typedef struct {
     Number number;
     uint32_t key_size, group_size, stored_size, first_size;
     Ref last_chunk;
-    uint8_t number_kind;
-    bool first_dropped;
+    uint32_t number_kind : 2, first_dropped : 1;
+    uint32_t logged_as : LOGGED_AS_BITS; /* The log's `key_count` once it had this key, or 0. */
     _Alignas(8) uint8_t bytes[]; /* The sort key, the stored key and the first value. */
 } Entry;
 
@@ -63,11 +65,18 @@ typedef struct {
 } Staged;
 
 typedef struct {
+    PyObject *write; /* NULL for no log. */
+    Bytes distances, keys, values;
+    uint64_t key_count;
+} Log;
+
+typedef struct {
     PyObject_HEAD
     Order order;
     Fold fold;
     Py_ssize_t pairs;
     Table table;
+    Log log;
     Bytes staging, scratch;
     Staged staged[STAGE_PAIRS];
     size_t staged_count;
@@ -149,6 +158,13 @@ int file_staged(PairBuffer *self, PyObject *key_to_store);
 int append_values(Table *table, Entry *entry, const uint8_t *padded_data, size_t size);
 void table_forget_slots(Table *table);
 void table_clear(Table *table);
+
+/* log.c */
+int log_key(PairBuffer *self, Entry *entry, PyObject *key_to_store);
+int log_write_if_full(Log *log);
+void log_free(Log *log);
+PyObject *buffer_end_log(PairBuffer *self, PyObject *ignored);
+PyObject *logged_pairs(PyObject *module, PyObject *args);
 
 /* sort.c */
 typedef struct {

@@ -48,6 +48,7 @@ static int borrow_from_python(void) {
 static PyMethodDef functions[] = {
     {"rejoin_lines", rejoin_lines, METH_VARARGS, NULL},
     {"line_hash", line_hash, METH_VARARGS, NULL},
+    {"logged_pairs", logged_pairs, METH_VARARGS, NULL},
     {"set_sampling", set_sampling, METH_O, NULL},
     {"take_sampled", take_sampled, METH_NOARGS, NULL},
     {"weigh", weigh, METH_O, NULL},

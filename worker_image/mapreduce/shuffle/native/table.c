@@ -149,17 +149,38 @@ static inline int add_to_entry(PairBuffer *self, Entry *entry, const Staged *pai
     return append_values(&self->table, entry, value, size);
 }
 
+static inline __attribute__((always_inline)) int log_pair(PairBuffer *self, Entry *entry,
+                                                          const Staged *pair,
+                                                          PyObject *key_to_store) {
+    Log *log = &self->log;
+    uint64_t distance = log->key_count + 1 - entry->logged_as;
+    if (key_to_store || distance > LOG_FARTHEST) {
+        if (log_key(self, entry, key_to_store) < 0) return -1;
+        distance = 0;
+    }
+    if (bytes_put(&log->distances, &distance, 2) < 0) return -1;
+    if (pair->number_kind) return put_number(&log->values, pair->number_kind, pair->number);
+    return bytes_put(&log->values, self->staging.data + pair->start + pair->key_size,
+                     pair->value_size);
+}
+
 static inline int file_pair(PairBuffer *self, const Staged *pair, PyObject *key_to_store) {
     Table *table = &self->table;
     const uint8_t *key = self->staging.data + pair->start;
     size_t mask = table->slot_count - 1;
     for (size_t at = pair->hash & mask;; at = (at + 1) & mask) {
         Slot *slot = &table->slots[at];
-        if (!slot->entry) return add_entry(self, slot, pair, key_to_store);
+        if (!slot->entry) {
+            if (add_entry(self, slot, pair, key_to_store) < 0) return -1;
+            if (!self->log.write) return 0;
+            return log_pair(self, entry_at(table, slot->entry), pair, key_to_store);
+        }
         if (slot->hash != pair->hash) continue;
         Entry *entry = entry_at(table, slot->entry);
-        if (entry->key_size == pair->key_size && same_padded(entry->bytes, key, pair->key_size))
-            return add_to_entry(self, entry, pair);
+        if (entry->key_size != pair->key_size || !same_padded(entry->bytes, key, pair->key_size))
+            continue;
+        if (self->log.write && log_pair(self, entry, pair, key_to_store) < 0) return -1;
+        return add_to_entry(self, entry, pair);
     }
 }
 

@@ -14,6 +14,7 @@ from mapreduce.shuffle.keys import KeyOrder, decode_plain, is_plain
 from mapreduce.shuffle.partitioning import hash_partition
 from mapreduce.shuffle.portable.entries import WRITE_BYTES, entry_head, read_values
 from mapreduce.shuffle.portable.lines import line_hash, line_pairs, line_partition
+from mapreduce.shuffle.portable.log import Log, WriteBlock
 from mapreduce.shuffle.portable.stream import Values
 from mapreduce.shuffle.value_codec import INT64, decode_value, encode_value
 from mapreduce.values import as_pair, check_key, iterate_result
@@ -32,6 +33,7 @@ class _Entry:
     values: bytearray
     number: Any = None
     """A builtin's result so far, which comes before `values`."""
+    logged_as: int = 0
 
     def key(self) -> Any:
         return decode_value(self.stored_key) if self.stored_key else decode_plain(self.sort_key)
@@ -46,8 +48,11 @@ class _Entry:
 class PairBuffer:
     """Each way of adding pairs calls `spill` whenever they weigh `room` bytes."""
 
-    def __init__(self, order: KeyOrder, builtin: str | None, room: int) -> None:
+    def __init__(
+        self, order: KeyOrder, builtin: str | None, room: int, log: WriteBlock | None = None
+    ) -> None:
         self.pairs = 0
+        self._log = Log(log) if log else None
         self._order = order
         self._step = STEPS[builtin] if builtin else None
         self._room = room
@@ -89,9 +94,18 @@ class PairBuffer:
                 is_first = not entry.values and entry.number is None
                 self._weight += len(encoded) if is_first else len(encoded) * 3 // 2
                 entry.values += encoded
+            if self._log:
+                entry.logged_as = self._log.add(
+                    check_key(key), entry.sort_key, entry.logged_as, encoded
+                )
             self.pairs += 1
             if self._weight >= self._room:
                 spill()
+
+    def end_log(self) -> None:
+        if self._log:
+            self._log.write_block()
+        self._log = None
 
     def combine(self, combiner: str | Callable[[Any, Any], Any], tick: Callable[[], None]) -> None:
         """Replace each key's values with what the combiner makes of them."""

@@ -1,0 +1,41 @@
+"""What a mapper gave, in order and uncombined, so that it can be given to any shuffle again.
+
+The file is a series of blocks, each three lengths and three strings of bytes, as `portable/log.py`
+defines them. What a command printed stands in the place of the values, with no distances.
+"""
+
+import struct
+from collections.abc import Iterator
+from typing import IO, Any
+
+from mapreduce.shuffle import loops
+from mapreduce.shuffle.collecting import Block
+from mapreduce.shuffle.portable.log import FARTHEST
+
+_LENGTHS = struct.Struct("<3Q")
+
+
+class PairLog:
+    def __init__(self, file: IO[bytes]) -> None:
+        self.file = file
+        self.counters: dict[str, int] = {}
+        """What had been counted when the log ended."""
+        self._known: list[Any] = []
+
+    def write_block(self, *block: bytes) -> None:
+        self.file.write(_LENGTHS.pack(*map(len, block)))
+        self.file.writelines(block)
+
+    def write_lines(self, data: bytes) -> None:
+        self.write_block(b"", b"", data)
+
+    def decode(self, distances: bytes, keys: bytes, values: bytes) -> Block:
+        """Needs every block, in order."""
+        del self._known[:-FARTHEST]
+        return loops.logged_pairs(distances, keys, values, self._known)
+
+    def read(self) -> Iterator[Block | bytes]:
+        self.file.seek(0)
+        while lengths := self.file.read(_LENGTHS.size):
+            distances, keys, values = map(self.file.read, _LENGTHS.unpack(lengths))
+            yield self.decode(distances, keys, values) if distances else values

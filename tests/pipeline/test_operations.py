@@ -16,6 +16,7 @@ import yaml
 
 import mapreduce_operator as mr
 from mapreduce import task
+from mapreduce.shuffle import MapOutputWriter
 
 
 def logger(path):
@@ -294,3 +295,13 @@ def test_counting_split_words_gives_what_any_other_function_would():
         assert dict(before.flat_map(str.split).group_by().count().collect()) == {"a": 3, "b": 2}
     with pytest.raises(mr.JobFailed, match=r"in flat_map\(.*split\).*on the record 7"):
         mr.from_items([7]).flat_map(str.split).group_by().count().collect()
+
+
+def test_a_map_task_holds_only_some_of_the_records_that_it_shuffles(monkeypatch):
+    spilled_at, spill = [], MapOutputWriter._spill
+    monkeypatch.setattr(
+        MapOutputWriter, "_spill", lambda writer: (spilled_at.append(writer.pairs), spill(writer))
+    )
+    large = mr.from_items([10]).flat_map(range).map(lambda n: (n % 7, n, bytes(1 << 20)))
+    assert sorted(large.distinct(0).map(lambda record: record[1]).collect()) == list(range(7))
+    assert 0 < spilled_at[0] <= 4

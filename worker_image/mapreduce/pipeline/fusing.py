@@ -162,6 +162,7 @@ def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
     fused.__operations__ = FusedOperations(
         operations, {n: (cells[f"n{n}"], cells[f"t{n}"]) for n in counted}
     )
+    fused.__spills_early__ = operations[-1].kind in ("keyed", "ranked", "sided")
     if counted:
         # What a call counts must go with its outcome, which may be lent, kept or dropped.
         own = {n: f"count('{counting.BETWEEN_OPERATIONS}{n}')" for n in counted}

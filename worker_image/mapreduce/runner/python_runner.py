@@ -11,6 +11,7 @@ from mapreduce.runner.sinks import ShuffleSink
 from mapreduce.runner.slices.stateless_map_calls import StatelessMapCalls
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
+from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.map_output import Partitioner
 from mapreduce.shuffle.pair_log import PairLog
 from mapreduce.spec import Input, Reducer
@@ -33,6 +34,10 @@ class PythonRunner(Runner):
 
     def open_shuffle(self, split: Split, log: PairLog | None = None) -> ShuffleSink:
         order, partitioner = self.partitioning()
+        source = Input.model_validate(self.plan.inputs[split.input])
+        limits = Limits.from_environment()
+        if self.functions.attribute(source.mapper, "__spills_early__"):
+            limits = limits.spilling_early(self.plan.partitions)
         writer = MapOutputWriter(
             self.context.attempt_folder,
             order,
@@ -40,6 +45,7 @@ class PythonRunner(Runner):
             partitioner,
             self.functions.combiner(),
             self.context.progress.tick,
+            limits,
             log=log.write_block if log else None,
         )
         return ShuffleSink(self.context, writer)

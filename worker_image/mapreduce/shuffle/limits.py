@@ -5,10 +5,11 @@ combiner runs, and so can decide the bytes of the output.
 """
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 LIMITS_VARIABLE = "MAPREDUCE_SHUFFLE_LIMITS"
+_EARLY_SPILL_BYTES, _EARLY_SEGMENT_BYTES = 4 << 20, 32 << 10
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,14 @@ class Limits:
     def __post_init__(self) -> None:
         if min(self.spill_bytes, self.block_bytes, self.read_bytes) < 1 or self.fan_in < 2:
             raise ValueError(f"sizes must be positive, and fan_in at least 2: {self}")
+
+    def spilling_early(self, partitions: int) -> "Limits":
+        """For pickled records with no combiner, which cost far more to make than to merge.
+
+        A merge also has a cost for each segment, so the table grows with their number.
+        """
+        room = max(_EARLY_SPILL_BYTES, _EARLY_SEGMENT_BYTES * partitions)
+        return replace(self, spill_bytes=min(self.spill_bytes, room))
 
     @classmethod
     def from_environment(cls) -> "Limits":

@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from mapreduce.errors import InfrastructureError
 from mapreduce.protocol.known_columns import YieldedColumns
-from mapreduce.protocol.plan import InputFile, JobPlan, Split, StagePlan
+from mapreduce.protocol.plan import JobPlan, Split, StagePlan
 from mapreduce.protocol.remote import RemoteFiles
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.slices import SliceExchange
@@ -32,16 +31,6 @@ class Progress:
         self.ticks += 1
 
 
-class NoRemoteFiles:
-    """For a task that runs with no other workers about."""
-
-    def list(self, node: str, path: str) -> list[InputFile]:
-        raise InfrastructureError(f"no worker on {node} can list {path}")
-
-    def read(self, file: InputFile, offset: int, length: int) -> bytes:
-        raise InfrastructureError(f"no worker can read {file.path}")
-
-
 RecordFilter = Callable[["TaskContext", Split, Iterator[Any]], Iterator[Any]]
 """Takes a split's blocks, batches or lines, and gives those that the task is to see."""
 
@@ -53,7 +42,8 @@ class TaskContext:
     spec: JobSpec
     job_plan: JobPlan | None
     stage_plan: StagePlan | None
-    remote: RemoteFiles
+    remote: RemoteFiles | None
+    """None for a task that runs with no other workers about."""
     progress: Progress
     attempt_folder: Path
     """On the scratch volume, for this attempt alone, and perhaps not yet made. A map attempt's
@@ -73,7 +63,7 @@ class TaskContext:
     def alone(cls, settings: WorkerSettings, node: str, spec: JobSpec, name: str) -> "TaskContext":
         """With no plans and no other workers. `name` is its folder's on the scratch volume."""
         folder = Path(settings.scratch, name)
-        return cls(settings, node, spec, None, None, NoRemoteFiles(), Progress(), folder)
+        return cls(settings, node, spec, None, None, None, Progress(), folder)
 
     @property
     def plan(self) -> StagePlan:

@@ -16,7 +16,7 @@ from mapreduce.protocol.intermediates import MapOutput, PartitionSegments, Reduc
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import Assignment, AttemptId, Map, Plan, Reduce
-from mapreduce.task_context import NoRemoteFiles, Progress, TaskContext
+from mapreduce.task_context import Progress, TaskContext
 from mapreduce.worker.run_task import run_task
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.api.status import JobStatus
@@ -164,7 +164,7 @@ class SequentialRun:
             self._job.spec,
             self._job_plan,
             self._stage_plan,
-            NoRemoteFiles(),
+            None,
             Progress(),
             self._folder.scratch / "attempts" / f"{attempt.task_name}.{attempt.number}",
             self._request.record_filter,

@@ -94,6 +94,8 @@ class Listing:
         for node in nodes:
             if node == self._context.node:
                 files = self._storage.list(path, markers=True)
+            elif self._context.remote is None:
+                raise InfrastructureError(f"no worker on {node} can list {path}")
             else:
                 files = self._context.remote.list(node, path)
             self._context.progress.tick()

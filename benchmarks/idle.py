@@ -1,12 +1,56 @@
 """How long a run's workers had no task, from the timeline in its status or from its processes."""
 
 import json
+import os
+import threading
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from benchmarks.measure import Look
 from mapreduce_operator.api.history import History, Span
+
+_PAUSE = 0.05
+
+
+class Look(NamedTuple):
+    time: float
+    busy_seconds: dict[int, float]
+    """By worker: how long its slots have so far run, or waited only for a core."""
+
+
+def _numbers(pid: int, file: str) -> list[int]:
+    with suppress(OSError):
+        return list(map(int, Path(f"/proc/{pid}/task/{pid}/{file}").read_text().split()))
+    return []
+
+
+def _below(pid: int, levels: int) -> list[int]:
+    if not levels:
+        return [pid]
+    return [each for child in _numbers(pid, "children") for each in _below(child, levels - 1)]
+
+
+@contextmanager
+def watching_workers() -> Iterator[list[Look]]:
+    """Below this process are `mapreduce run`, its fork server, workers, slot parents and slots."""
+    looks: list[Look] = []
+    ended = threading.Event()
+
+    def busy(worker: int) -> float:
+        return sum(sum(_numbers(slot, "schedstat")[:2]) for slot in _below(worker, 2)) / 1e9
+
+    def watch() -> None:
+        while not ended.wait(_PAUSE):
+            looks.append(Look(time.time(), {pid: busy(pid) for pid in _below(os.getpid(), 3)}))
+
+    threading.Thread(target=watch).start()
+    try:
+        yield looks
+    finally:
+        ended.set()
 
 
 def idle_share(spans: Sequence[Span], workers: int) -> float:

@@ -9,7 +9,6 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 import psutil
 
@@ -22,12 +21,6 @@ class CommandError(Exception):
     pass
 
 
-class Look(NamedTuple):
-    time: float
-    busy_seconds: dict[int, float]
-    """By worker: how long its slots have so far run, or waited only for a core."""
-
-
 @dataclass(frozen=True)
 class Usage:
     seconds: float
@@ -35,7 +28,6 @@ class Usage:
     """The highest sum of proportional set sizes, in which a shared page counts once."""
     worker_mib: float
     """For `mapreduce run`: the largest worker's sum of its processes' peak resident sizes."""
-    looks: list[Look]
 
 
 def isolated(command: Sequence[str]) -> list[str]:
@@ -48,7 +40,6 @@ class _Tree:
         self._root = psutil.Process(pid)
         self._seen = {self._root}
         self.peak = self.worker_peak = 0
-        self.looks: list[Look] = []
 
     def look(self) -> None:
         with contextlib.suppress(psutil.Error):
@@ -63,13 +54,9 @@ class _Tree:
         def high_water(pid: int) -> int:
             return _read(pid, "status", "VmHWM") + sum(map(high_water, children(pid)))
 
-        def busy(worker: int) -> float:
-            return sum(_busy_seconds(slot) for pid in children(worker) for slot in children(pid))
-
         # The command's child is the process that forks the workers.
-        workers = [worker for pid in children(self._root.pid) for worker in children(pid)]
-        self.worker_peak = max([self.worker_peak, *map(high_water, workers)])
-        self.looks.append(Look(time.time(), {worker: busy(worker) for worker in workers}))
+        for fork_server in children(self._root.pid):
+            self.worker_peak = max([self.worker_peak, *map(high_water, children(fork_server))])
 
     def end(self) -> None:
         for process in self._seen:
@@ -84,12 +71,6 @@ def _read(pid: int, file: str, field: str) -> int:
     except OSError:
         return 0
     return int(match[1]) if (match := re.search(rf"^{field}:\s+(\d+)", text, re.M)) else 0
-
-
-def _busy_seconds(pid: int) -> float:
-    with contextlib.suppress(OSError):
-        return sum(map(int, Path(f"/proc/{pid}/schedstat").read_text().split()[:2])) / 1e9
-    return 0
 
 
 def measure(
@@ -118,4 +99,4 @@ def measure(
     if process.returncode:
         ending = log.read_text(errors="replace")[-3000:]
         raise CommandError(f"exit status {process.returncode}\n{ending}")
-    return Usage(seconds, tree.peak / 1024, tree.worker_peak / 1024, tree.looks)
+    return Usage(seconds, tree.peak / 1024, tree.worker_peak / 1024)

@@ -6,12 +6,13 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks import datasets, outputs, suites
 from benchmarks.engines import command_for
-from benchmarks.idle import idle_share_of_run
+from benchmarks.idle import idle_share_of_run, watching_workers
 from benchmarks.interchange import check_spark_reads
 from benchmarks.kind import Cluster
 from benchmarks.measure import CommandError, isolated, measure
@@ -63,13 +64,13 @@ class Runner:
         source, output = self.prepare(case), scratch / "output"
         _read_into_page_cache(source)
         command, environment = command_for(case, source, output, scratch)
-        usage = measure(isolated(command), scratch, environment, self.timeout)
+        with watching_workers() if case.workload in REWRITING else nullcontext() as looks:
+            usage = measure(isolated(command), scratch, environment, self.timeout)
         only_reads = case.engine == suites.PLAIN and case.workload in ROWS
         if only_reads or case.engine in (suites.FLOOR, suites.BATCH_FLOOR):
             return Sample(case, usage.seconds, usage.peak_mib)
         digest = outputs.check(WORKLOADS[case.workload], source, output)
         worker_mib = usage.worker_mib if case.engine in (suites.OURS, suites.BATCHES) else 0
-        looks = usage.looks if case.workload in REWRITING else None
         idle = idle_share_of_run(scratch / "home", case.workers or CORES, looks)
         return Sample(case, usage.seconds, usage.peak_mib, worker_mib, digest, idle_share=idle)
 

@@ -7,8 +7,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks import datasets, floor, outputs, runner
-from benchmarks.idle import idle_share, seen_idle_share
-from benchmarks.measure import CommandError, Look, measure
+from benchmarks.idle import Look, idle_share, seen_idle_share
+from benchmarks.measure import CommandError, measure
 from benchmarks.report import report
 from benchmarks.results import Case, Results, Sample
 from benchmarks.suites import OURS, RDD

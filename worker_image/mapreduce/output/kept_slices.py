@@ -30,8 +30,9 @@ Outcomes = dict[int, bytes]
 
 
 class SliceFolder:
-    def __init__(self, output: OutputFolder, key: str) -> None:
+    def __init__(self, output: OutputFolder, key: str, *, synced: bool = True) -> None:
         self._output, self._store = output, output.store
+        self._put = output.store.put if synced else output.store.put_unsynced
         self._folder = f"{output.temporary}/{SLICES}/{key}"
 
     def names(self) -> list[str]:
@@ -44,7 +45,7 @@ class SliceFolder:
         output, store, slices = self._output, self._store, f"{self._output.temporary}/{SLICES}"
         store.make_folder(slices)
         store.make_folder(self._folder)
-        store.put(f"{self._folder}/{name}", pack_kept(outcomes))
+        self._put(f"{self._folder}/{name}", pack_kept(outcomes))
         if output.commit_right() is None and store.stat(f"{output.path}/{SUCCESS}"):
             # A commit's clean-up may have passed, and will not come back for this.
             store.remove(self._folder, [name])
@@ -78,9 +79,11 @@ def slice_folder(context: TaskContext, *made_by: object) -> SliceFolder | Remote
     return slice_folder_named(context, digest((_OUTCOME_VERSION, *made_by)))
 
 
-def slice_folder_named(context: TaskContext, key: str) -> SliceFolder | RemoteSliceFolder:
+def slice_folder_named(
+    context: TaskContext, key: str, *, synced: bool = True
+) -> SliceFolder | RemoteSliceFolder:
     if context.settings.writes_output or context.slices is None:
-        return SliceFolder(output_folder(context), key)
+        return SliceFolder(output_folder(context), key, synced=synced)
     assert context.job_plan is not None
     return RemoteSliceFolder(context.slices.reach_kept, context.job_plan.output_node, key)
 

@@ -33,7 +33,8 @@ _FEWEST_POINTS = 1024
 def passes_for(context: TaskContext, plan: StagePlan) -> Passes | None:
     """None if the stage's mappers can be sampled."""
     assert context.job_plan is not None
-    context, known = dataclasses.replace(context, stage_plan=plan), context.job_plan.fingerprints
+    known = context.job_plan.fingerprints
+    context = dataclasses.replace(context, stage_plan=plan)
     # The first release stored no fingerprints, so its code may read anything.
     this_run = {TASK_ID: f"{context.settings.job.uid} {plan.stage}"}
     code = known[plan.step].map if known else this_run

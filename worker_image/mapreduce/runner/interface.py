@@ -1,8 +1,8 @@
 """What tasks and planning ask of a runner, which knows how a step's code is run."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from collections.abc import Callable, Sequence
+from typing import Literal, Protocol
 
 from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.plan import InputFile, Split
@@ -16,10 +16,6 @@ from mapreduce.shuffle.pair_log import PairLog
 from mapreduce.spec import Input, Reducer, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
-
-if TYPE_CHECKING:
-    from mapreduce.runner.key_sample import KeySample
-    from mapreduce.runner.sample_reader import SamplePoint
 
 InputWithFiles = tuple[Input, list[InputFile]]
 Merge = Callable[[], MergedInput]
@@ -84,16 +80,6 @@ class Runner(ABC):
         self, role: Literal["mapper", "reducer"], chosen: Reducer
     ) -> UserFunction | str:
         """What a helper calls with the arguments in a slice."""
-
-    @abstractmethod
-    def map_sample(
-        self, source: Input, points: Iterable["SamplePoint"], sample: "KeySample"
-    ) -> None:
-        """Map records from these points of one input, for the range partitioner."""
-
-    @abstractmethod
-    def sampled_keys(self, sample: "KeySample") -> tuple[list[Any], KeyOrder]:
-        """The keys of every input's sample, as the shuffle would hold and order them."""
 
     @staticmethod
     def adapt_input(step: Step, source: Input, files: list[InputFile]) -> Input:

@@ -1,7 +1,6 @@
 """The runner of a step that has only Python functions and builtins."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls, Runner
@@ -16,10 +15,6 @@ from mapreduce.shuffle.map_output import Partitioner
 from mapreduce.shuffle.pair_log import PairLog
 from mapreduce.spec import Input, Reducer
 from mapreduce.usercode.calling import UserFunction
-
-if TYPE_CHECKING:
-    from mapreduce.runner.key_sample import KeySample
-    from mapreduce.runner.sample_reader import SamplePoint
 
 
 class PythonRunner(Runner):
@@ -61,14 +56,3 @@ class PythonRunner(Runner):
         self, role: Literal["mapper", "reducer"], chosen: Reducer
     ) -> UserFunction | str:
         return self.reducer() if role == "reducer" else self.functions.choose(role, chosen)
-
-    def map_sample(
-        self, source: Input, points: Iterable["SamplePoint"], sample: "KeySample"
-    ) -> None:
-        # Imported late, since most jobs sample nothing.
-        from mapreduce.runner.key_sample import InputSampler
-
-        InputSampler(self.context, self.functions, source, sample).run(points)
-
-    def sampled_keys(self, sample: "KeySample") -> tuple[list[Any], KeyOrder]:
-        return sample.keys(), self.step_order

@@ -11,6 +11,7 @@ if COMPILED and not TYPE_CHECKING:
         Blocks,
         Merge,
         PairBuffer,
+        entry_holding,
         line_hash,
         logged_pairs,
         rejoin_lines,
@@ -21,6 +22,7 @@ if COMPILED and not TYPE_CHECKING:
 else:
     from mapreduce.shuffle.portable.blocks import Blocks
     from mapreduce.shuffle.portable.buffer import PairBuffer
+    from mapreduce.shuffle.portable.entries import entry_holding
     from mapreduce.shuffle.portable.lines import line_hash, rejoin_lines
     from mapreduce.shuffle.portable.log import logged_pairs
     from mapreduce.shuffle.portable.merge import Merge
@@ -32,6 +34,7 @@ __all__ = [
     "Blocks",
     "Merge",
     "PairBuffer",
+    "entry_holding",
     "line_hash",
     "logged_pairs",
     "rejoin_lines",

@@ -16,7 +16,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mapreduce.protocol.intermediates import MapOutput
-from mapreduce.shuffle.value_codec import read_varint
+from mapreduce.shuffle.loops import entry_holding
+from mapreduce.shuffle.portable.entries import read_entry
 
 
 class SampledEntry(Struct, frozen=True, array_like=True):
@@ -36,10 +37,11 @@ def sample_entries(
     offsets, at = [], 0
     with _mapped(output) as data:
         for point in range(points):
-            offsets.append(at := _entry_holding(data, at, (point + phase) * output.size // points))
+            byte = (point * output.size + int(phase * output.size)) // points
+            offsets.append(at := entry_holding(data, at, byte))
             tick()
         return [
-            SampledEntry(offset, _read_entry(data, offset)[0], len(list(same)))
+            SampledEntry(offset, read_entry(data, offset)[0], len(list(same)))
             for offset, same in itertools.groupby(offsets)
         ]
 
@@ -54,7 +56,7 @@ def cut_into_ranges(
         for boundary in boundaries:
             if before := bisect_left(sample, boundary, key=attrgetter("group")):
                 at = max(at, sample[before - 1].offset)
-            while at < size and (entry := _read_entry(data, at))[0] < boundary:
+            while at < size and (entry := read_entry(data, at))[0] < boundary:
                 at = entry[1]
             offsets.append(at)
             tick()
@@ -72,22 +74,3 @@ def _mapped(output: MapOutput) -> Iterator[mmap.mmap]:
         mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data,
     ):
         yield data
-
-
-def _entry_holding(data: mmap.mmap, at: int, byte: float) -> int:
-    last = min(int(byte), len(data) - 1)
-    while True:
-        key, _, stored, values = data[at : at + 4]
-        is_short = key | stored | values < 128
-        end = at + 4 + key + stored + values if is_short else _read_entry(data, at)[1]
-        if end > last:
-            return at
-        at = end
-
-
-def _read_entry(data: mmap.mmap, at: int) -> tuple[bytes, int]:
-    """Its group key, and where it ends. `portable/entries.py` has the layout."""
-    data.seek(at)
-    key, tail, stored, values = [read_varint(data.read) for _ in range(4)]
-    start = data.tell()
-    return data[start : start + key - tail], start + key + stored + values

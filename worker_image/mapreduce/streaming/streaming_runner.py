@@ -1,11 +1,7 @@
 """The runner of a step that has a command. The step's other roles may still be Python functions."""
 
-import math
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Literal
 
-from mapreduce.formats.read.as_lines import pairs_as_lines, records_as_lines
-from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls
 from mapreduce.runner.python_runner import PythonRunner
@@ -14,9 +10,7 @@ from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
 from mapreduce.shuffle.map_output import Partitioner
 from mapreduce.shuffle.pair_log import PairLog
-from mapreduce.shuffle.portable.lines import line_pairs
-from mapreduce.spec import Input, Reducer
-from mapreduce.spec.streaming import Streaming
+from mapreduce.spec import Reducer
 from mapreduce.streaming.command_calls import CommandMapCalls, CommandReduceCalls
 from mapreduce.streaming.commands import Commands
 from mapreduce.streaming.divided_command import DividedCommand, as_function
@@ -24,21 +18,12 @@ from mapreduce.streaming.line_shuffle import LineShuffle
 from mapreduce.streaming.python_functions import as_reducer
 from mapreduce.streaming.shuffle_keys import choose_partitioner, keying
 from mapreduce.streaming.splits import as_commands_read, command_splits, hadoop_range
-from mapreduce.task_context import TaskContext
-from mapreduce.usercode.calling import Functions, UserFunction
-
-if TYPE_CHECKING:
-    from mapreduce.runner.key_sample import KeySample
-    from mapreduce.runner.sample_reader import SamplePoint
+from mapreduce.usercode.calling import UserFunction
 
 
 class StreamingRunner(PythonRunner):
     adapt_input = staticmethod(as_commands_read)
     adapt_splits = staticmethod(command_splits)
-
-    def __init__(self, context: TaskContext, functions: Functions) -> None:
-        super().__init__(context, functions)
-        self._printed_for_sample: list[bytes] = []
 
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls:
         if text := self.step.mapper_command(reader.source):
@@ -72,41 +57,6 @@ class StreamingRunner(PythonRunner):
         if chosen.command:
             return as_function(self.context, self._commands(), role, chosen.command)
         return super().to_help_with(role, chosen)
-
-    def map_sample(
-        self, source: Input, points: Iterable["SamplePoint"], sample: "KeySample"
-    ) -> None:
-        """One run of a command maps the whole sample of its input."""
-        from mapreduce.runner.sample_reader import SampleReader
-
-        if not (text := self.step.mapper_command(source)):
-            super().map_sample(source, points, sample)
-            return
-        points, formats = list(points), FileFormats(source)
-        reader = SampleReader(self.context, self.functions.reader(source.reader), None)
-
-        def drawn() -> Iterator[bytes]:
-            for point in points:
-                count = math.ceil(sample.records * point.share)
-                draw = reader.draw(point, count, sample.chance)
-                if pairs := draw.some(self.plan.partitions * point.share):
-                    format = formats.of(self.plan.files[point.piece.file].path)
-                    keys, values = map(list, zip(*pairs, strict=True))
-                    yield records_as_lines(format.name, keys, values)
-
-        commands = self._commands(Split(points[0].input, [points[0].piece]))
-        # A sample may well hold nothing for grep. The map tasks report a real failure.
-        commands.settings = commands.settings.model_copy(update={"ignore_exit_status": True})
-        self._printed_for_sample += commands.run("mapper", text, drawn())
-
-    def sampled_keys(self, sample: "KeySample") -> tuple[list[Any], KeyOrder]:
-        cut, keys = (self.step.streaming or Streaming()).map_output, keying(self.step, [])
-        yielded = sample.keys()
-        return [
-            keys.held_key(key)
-            for data in [*self._printed_for_sample, pairs_as_lines(yielded, [None] * len(yielded))]
-            for key, _ in line_pairs(data, cut.separator.encode(), cut.key_fields)
-        ], keys.order
 
     def _divided(
         self,

@@ -43,7 +43,8 @@ class TwoPassTask:
         assert context.plan.passes is not None
         self._assignment, self._context, self._run_map = assignment, context, run_map
         self._index, self._passes = assignment.attempt.index, context.plan.passes
-        self._folder = slice_folder_named(context, self._passes.folder)
+        # To wait for the disk would slow a cheap sort, and what a crash damages is made again.
+        self._folder = slice_folder_named(context, self._passes.folder, synced=False)
         self._run = context.settings.job.uid, context.plan.stage
 
     def run(self) -> tuple[Success, MapOutput | None]:

@@ -12,17 +12,11 @@ from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.slices.divided_calls import DividedCalls
 from mapreduce.runner.slices.keeper import Keeper
 from mapreduce.runner.slices.messages import CAPTURES, HelperSetup
-from mapreduce.runner.slices.sampled_calls import (
-    LARGEST_SAMPLED_BATCH,
-    SampledCalls,
-    SampledKeeper,
-    SamplingKeeper,
-)
+from mapreduce.runner.slices.sampled_calls import SampledCalls, SampledKeeper, SamplingKeeper
 from mapreduce.spec import Reducer
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
 from mapreduce.usercode.fingerprint import of_calls
-from mapreduce.usercode.task_facts import TASK_ID
 
 if TYPE_CHECKING:
     from mapreduce.runner.bad_records.crash_search import CrashSearch
@@ -85,13 +79,10 @@ class StatelessFunction:
                 KeptSlices(slice_folder(context, code, task[1:], "sampled", source)), plan
             )
 
-        # Sampling has an id of its own, and makes up large batches from scattered rows.
-        rows = getattr(self.chosen, "batch_size", None) or 1
-        if TASK_ID not in fingerprint.map and rows <= LARGEST_SAMPLED_BATCH:
-            if self.sampling:
-                return SamplingKeeper(slices, sampled(self.sampling[0]), self.sampling[1])
-            if self.split and plan.boundaries and self.sink == "shuffle":
-                return SampledKeeper(slices, sampled(self.split.input).of_split(self.split))
+        if self.sampling:
+            return SamplingKeeper(slices, sampled(self.sampling[0]), self.sampling[1])
+        if self.split and plan.boundaries and self.sink == "shuffle":
+            return SampledKeeper(slices, sampled(self.split.input).of_split(self.split))
         return Keeper(slices, checks_arguments=self.has_reader)
 
 

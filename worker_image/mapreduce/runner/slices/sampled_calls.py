@@ -16,8 +16,6 @@ from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.slices.keeper import Keeper
 from mapreduce.runner.slices.packing import unpack_outcome
 
-LARGEST_SAMPLED_BATCH = 1024
-"""A few larger ones would say too little about the rest of the input."""
 _REGIONS = 16
 _ANYWHERE = _REGIONS
 """For records that were drawn across regions."""

@@ -46,6 +46,7 @@ static int borrow_from_python(void) {
 }
 
 static PyMethodDef functions[] = {
+    {"entry_holding", entry_holding, METH_VARARGS, NULL},
     {"rejoin_lines", rejoin_lines, METH_VARARGS, NULL},
     {"line_hash", line_hash, METH_VARARGS, NULL},
     {"logged_pairs", logged_pairs, METH_VARARGS, NULL},

@@ -235,7 +235,7 @@ typedef enum { FOLD_NONE, FOLD_SUM, FOLD_MIN, FOLD_MAX } Fold;
 int parse_fold(PyObject *name, Fold *fold);
 PyObject *fold_values(Fold fold, PyObject *iterator);
 
-/* runs.c: writing entries, as portable/entries.py lays them out. */
+/* runs.c: writing and finding entries, as portable/entries.py lays them out. */
 typedef struct {
     Bytes pending;
     PyObject *write;
@@ -246,6 +246,7 @@ int run_put_head(RunWriter *run, const uint8_t *sort_key, size_t size, size_t gr
                  const uint8_t *stored, size_t stored_size, size_t values_size);
 int run_put(RunWriter *run, const uint8_t *data, size_t size);
 int run_flush(RunWriter *run);
+PyObject *entry_holding(PyObject *module, PyObject *args);
 
 /* lines.c */
 PyObject *rejoin_lines(PyObject *module, PyObject *args);

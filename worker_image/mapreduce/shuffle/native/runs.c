@@ -1,4 +1,4 @@
-/* Writing a run's entries through a Python function, in pieces of bounded size. */
+/* Writing a run's entries through a Python function, in pieces of bounded size, and finding them. */
 #include "native.h"
 
 #define WRITE_BYTES ((size_t)1 << 18)
@@ -38,4 +38,24 @@ int run_flush(RunWriter *run) {
     run->pending.size = 0;
     Py_XDECREF(result);
     return result ? 0 : -1;
+}
+
+static int skip_entry(Source *run) {
+    uint64_t key, tail, stored, values;
+    if (source_varint(run, &key) < 0 || source_varint(run, &tail) < 0 ||
+        source_varint(run, &stored) < 0 || source_varint(run, &values) < 0)
+        return -1;
+    return source_take(run, (size_t)(key + stored + values)) ? 0 : -1;
+}
+
+PyObject *entry_holding(PyObject *Py_UNUSED(module), PyObject *args) {
+    Py_buffer view;
+    Py_ssize_t at, byte;
+    if (!PyArg_ParseTuple(args, "y*nn", &view, &at, &byte)) return NULL;
+    const uint8_t *data = view.buf;
+    Source run = memory_source(data, (size_t)view.len);
+    int status = source_take(&run, (size_t)at) ? 0 : -1;
+    while (!status && !(status = skip_entry(&run)) && run.at - data <= byte) at = run.at - data;
+    PyBuffer_Release(&view);
+    return status < 0 ? NULL : PyLong_FromSsize_t(at);
 }

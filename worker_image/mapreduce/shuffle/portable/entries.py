@@ -10,9 +10,10 @@ if the group key cannot be decoded into it.
 """
 
 from collections.abc import Iterator
+from mmap import mmap
 from typing import Any
 
-from mapreduce.shuffle.value_codec import Read, read_value, varint
+from mapreduce.shuffle.value_codec import Read, read_value, read_varint, varint
 
 WRITE_BYTES = 1 << 18
 
@@ -21,6 +22,21 @@ def entry_head(sort_key: bytes, group_length: int, stored_key: bytes, values_len
     lengths = (len(sort_key), len(sort_key) - group_length, len(stored_key), values_length)
     encoded = bytes(lengths) if max(lengths) < 128 else b"".join(map(varint, lengths))
     return encoded + sort_key + stored_key
+
+
+def read_entry(run: mmap, at: int) -> tuple[bytes, int]:
+    """Its group key, and where it ends."""
+    run.seek(at)
+    key, tail, stored, values = [read_varint(run.read) for _ in range(4)]
+    start = run.tell()
+    return run[start : start + key - tail], start + key + stored + values
+
+
+def entry_holding(run: mmap, at: int, byte: int) -> int:
+    """Where the entry with that byte starts. An entry starts at `at`, which is no later."""
+    while (end := read_entry(run, at)[1]) <= byte:
+        at = end
+    return at
 
 
 def read_values(read: Read) -> Iterator[Any]:

@@ -1,7 +1,8 @@
 """What a mapper gave, in order and uncombined, so that it can be given to any shuffle again.
 
 The file is a series of blocks, each three lengths and three strings of bytes, as `portable/log.py`
-defines them. What a command printed stands in the place of the values, with no distances.
+defines them. Values that are all the same byte, as counts of 1 are, stand once. What a command
+printed stands in the place of the values, with no distances.
 """
 
 import struct
@@ -22,16 +23,20 @@ class PairLog:
         """What had been counted when the log ended."""
         self._known: list[Any] = []
 
-    def write_block(self, *block: bytes) -> None:
-        self.file.write(_LENGTHS.pack(*map(len, block)))
-        self.file.writelines(block)
+    def write_block(self, distances: bytes, keys: bytes, values: bytes) -> None:
+        if values == values[:1] * (len(distances) // 2):
+            values = values[:1]
+        block = distances, keys, values
+        self.file.write(b"".join((_LENGTHS.pack(*map(len, block)), *block)))
 
     def write_lines(self, data: bytes) -> None:
         self.write_block(b"", b"", data)
 
     def decode(self, distances: bytes, keys: bytes, values: bytes) -> Block:
         """Needs every block, in order."""
-        del self._known[:-FARTHEST]
+        if len(self._known) > 2 * FARTHEST:
+            del self._known[:-FARTHEST]
+        values *= len(distances) // 2 if len(values) == 1 else 1
         return loops.logged_pairs(distances, keys, values, self._known)
 
     def read(self) -> Iterator[Block | bytes]:

@@ -1,7 +1,8 @@
 /* Writing pairs to a log as they come, and reading them back: see ../portable/log.py. */
 #include "buffer.h"
 
-#define BLOCK_BYTES ((size_t)1 << 18)
+/* Small, so that a block's keys stay in the processor's cache while they are replayed. */
+#define BLOCK_BYTES ((size_t)1 << 14)
 
 int log_key(PairBuffer *self, Entry *entry, PyObject *key_to_store) {
     Log *log = &self->log;

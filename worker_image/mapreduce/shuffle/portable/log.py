@@ -16,7 +16,7 @@ from mapreduce.shuffle.keys import decode_plain, is_plain
 from mapreduce.shuffle.value_codec import encode_value, read_value, read_varint, varint
 
 FARTHEST = 0xFFFF
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 14
 
 WriteBlock = Callable[[bytes, bytes, bytes], None]
 

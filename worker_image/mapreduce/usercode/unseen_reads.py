@@ -187,6 +187,7 @@ def importing(folder: str, params: Iterable[str]) -> Iterator[None]:
         yield
     finally:
         _importing_from = ""
+        _readers.clear()
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import pytest
 
 from mapreduce import task
 from mapreduce.formats.pairs import PairsWriter
+from tests.slices.costly import calls, costly
 
 PARTITIONS = 5
 KEYS = [f"{number:07d}" for number in range(40_000)]
@@ -104,6 +105,18 @@ def test_the_sample_is_small_and_the_same_every_time(stage, monkeypatch):
     assert first.boundaries == second.boundaries
     assert len(first.boundaries) == PARTITIONS - 1
     assert len(seen) / 2 < len(KEYS) / 7
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("cache", [{}, {"cache": {"path": "cache"}}], ids=["", "cache"])
+@pytest.mark.parametrize("before", [[], [{"mapper": {"builtin": "identity"}}]], ids=["", "step"])
+def test_slow_calls_from_all_over_a_large_input_are_not_repeated(jobs, before, cache):
+    jobs.write({"in/a": text(KEYS[:1500], 400)})
+    code = costly(jobs, "def mapper(_, line): pay(line[:7], 0.0005); yield line[:7], None")
+    inputs = [{"path": "in", "splitSize": "300000"}]
+    result = jobs.run(code, steps=before + sorting(), inputs=inputs, **cache).succeeded()
+    assert calls(jobs) == dict.fromkeys(KEYS[:1500], 1)
+    assert all(result.parts.values())
 
 
 def test_bad_records_in_the_sample_are_left_to_the_map_tasks(jobs):

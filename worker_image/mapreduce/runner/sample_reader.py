@@ -24,6 +24,7 @@ class Extent(Enum):
     WINDOW = auto()
     """A little, from anywhere."""
     FIRST_BLOCK = auto()
+    """And the next ones, while it has too few records."""
     WHOLE = auto()
 
 
@@ -79,7 +80,8 @@ class SampleReader:
                     record = block.keys[index], block.values[index]
                     add(kept, (ticket, seen + index, record, (block.unit, block.places[index])))
             seen += len(block)
-            if point.extent is Extent.FIRST_BLOCK or seen > _MAX_SCANNED_RECORDS * point.share:
+            has_enough = point.extent is Extent.FIRST_BLOCK and seen >= count
+            if has_enough or seen > _MAX_SCANNED_RECORDS * point.share:
                 break
         kept.sort()
         return Draw([each[2] for each in kept], seen, [each[3] for each in kept])

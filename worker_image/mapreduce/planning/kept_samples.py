@@ -56,10 +56,9 @@ def _size(pieces: list[Piece]) -> int:
 def _sample(context: TaskContext, split: Split) -> list[bytes]:
     plan = replace(context.plan, splits=[split], partitions=1)
     context = dataclasses.replace(context, stage_plan=plan)
-    keys = sample_keys(
-        context, _points(plan, split), KeySample(_RECORDS_PER_SPLIT, random.Random(0))
-    )
-    return sorted(keys)[:: len(keys) // _RECORDS_PER_SPLIT or 1]
+    sample = KeySample(_RECORDS_PER_SPLIT, random.Random(0))
+    keys, order = sample_keys(context, _points(plan, split), sample)
+    return sorted(map(order.group_key, keys))[:: len(keys) // _RECORDS_PER_SPLIT or 1]
 
 
 def _points(plan: StagePlan, split: Split) -> Iterator[SamplePoint]:

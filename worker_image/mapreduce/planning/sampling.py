@@ -9,7 +9,6 @@ import dataclasses
 import math
 import random
 from bisect import bisect_left
-from collections import Counter
 from collections.abc import Iterator
 
 from mapreduce.formats.read.file_format import FileFormat, FileFormats
@@ -18,7 +17,7 @@ from mapreduce.planning.splitting import cut_file
 from mapreduce.protocol.plan import Piece, StagePlan
 from mapreduce.runner.key_sample import KeySample, sample_keys
 from mapreduce.runner.sample_reader import WINDOW_BYTES, Extent, SamplePoint
-from mapreduce.shuffle.partitioning import boundaries_of_groups
+from mapreduce.shuffle import range_boundaries
 from mapreduce.spec import Input
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
@@ -43,8 +42,8 @@ def sample_boundaries(context: TaskContext, plan: StagePlan) -> list[bytes]:
     context = dataclasses.replace(context, stage_plan=plan)
     chance = random.Random(0)
     sample = KeySample(sample_size(plan.partitions), chance)
-    keys = sample_keys(context, list(_choose_points(context, plan, chance)), sample)
-    return boundaries_of_groups(Counter(keys), plan.partitions)
+    keys, order = sample_keys(context, list(_choose_points(context, plan, chance)), sample)
+    return range_boundaries(keys, order, plan.partitions)
 
 
 def _choose_points(

@@ -140,12 +140,11 @@ class InputSampler:
 
 def sample_keys(
     context: TaskContext, points: Iterable[SamplePoint], sample: KeySample
-) -> list[bytes]:
-    """The group keys that the records at these points give."""
+) -> tuple[list[Any], KeyOrder]:
+    """The keys that the records at these points give."""
     plan = context.plan
     with user_code(context, plan, AttemptId(plan.stage, TaskKind.PLAN_STAGE, 0, 0)) as functions:
         for number, of_input in itertools.groupby(points, lambda point: point.input):
             source = Input.model_validate(plan.inputs[number])
             InputSampler(context, functions, source, sample).run(of_input)
-    order = KeyOrder(functions.step.group_by, functions.step.order)
-    return list(map(order.group_key, sample.keys()))
+    return sample.keys(), KeyOrder(functions.step.group_by, functions.step.order)

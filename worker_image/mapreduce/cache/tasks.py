@@ -123,12 +123,19 @@ class _CachedTask:
             with suppress(DamagedEntryError):
                 return self._restore_shuffled(*found, partitioning)
         key = self._keys.map_task(self._attempt.index).pairs
-        replayed = self._replay(key)
+        began, replayed = time.monotonic(), self._replay(key)
         success, output, read = replayed or self._map(key)
         self._keep_shuffled(
             MapEntry(success, self._skipping, self._room, output, partitioning, read)
         )
-        return self._reused(success, output.digest) if replayed else success, output
+        if not replayed:
+            return success, output
+        success = self._reused(success, output.digest)
+        if counts := success.counts:
+            # Replaying a cheap mapper's pairs takes about as long as calling it.
+            counts.spent_milliseconds = spent = round(1000 * (time.monotonic() - began))
+            counts.saved_milliseconds = max(0, counts.saved_milliseconds - spent)
+        return success, output
 
     def _log_file(self) -> IO[bytes]:
         return tempfile.SpooledTemporaryFile(CHUNK_BYTES, dir=str(self._context.attempt_folder))

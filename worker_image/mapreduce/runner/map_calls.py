@@ -30,6 +30,8 @@ from mapreduce.runner.record_blocks import (
     record_place,
 )
 from mapreduce.runner.sinks import Sink, add_output, add_pairs
+from mapreduce.runner.slices.divided_map import DividedMap
+from mapreduce.runner.slices.opening import StatelessFunction, split_identity
 from mapreduce.runner.split_reader import RecordBlock, SplitReader
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.spec import Input, Step
@@ -78,7 +80,9 @@ class PythonMapCalls:
         skips = bool(context.spec.faults.max_skipped_records)
         self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         self.records = 0
+        self._chosen, self._is_stateless = chosen, functions.is_stateless(chosen)
         self._ordered: OrderedCalls | None = None
+        self._divided: DividedMap | None = None
         self._unreadable: list[Any] = []
         # What a custom reader yields is checked as a mapper's output is.
         self._copies_blocks = not callable(mapper) and source.reader is None
@@ -89,6 +93,9 @@ class PythonMapCalls:
 
     def position(self) -> tuple[int, float]:
         """Read off the iterator that the hot loop is draining, so it costs the loop nothing."""
+        if self._divided:
+            steps, fraction = self._divided.position()
+            return steps + self.reader.bytes_done, fraction
         if self._ordered:
             return self._ordered.steps + self.reader.bytes_done, self._ordered.fraction
         waiting = length_hint(self._cursor)
@@ -100,27 +107,18 @@ class PythonMapCalls:
     def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
         if self._copies_blocks and not self.batch_size:
             self._copy(sink, skipped)
-        elif self.policy.is_plain:
+        elif self.policy.is_plain and not self._is_stateless:
             self._run_plain(sink)
         else:
-            explainer, folder = self._functions.explainer, self._context.attempt_folder
-            with OrderedCalls(
-                self.mapper, self.policy, sink.capture, explainer, folder, crashes
-            ) as ordered:
-                self._ordered = ordered
-                replay = Replay(
-                    sink, self._functions, ordered.outcome_of_half, skips=self.policy.skips
-                )
-                replay.add_all(ordered.outcomes(calls_of(self.blocks(skipped))))
-            self._list_unreadable(skipped)
+            self._run_held(sink, skipped, crashes)
 
     def find_crashes(self, skipped: SkippedRecords) -> Crashes:
         from mapreduce.runner.bad_records.crash_search import CrashSearch
 
         if self._copies_blocks:
             return {}
-        search = CrashSearch(self.mapper, self.policy)
-        return search.run(self.blocks(skipped), self._context.progress)
+        search = self._stateless().crash_search if self._is_stateless else CrashSearch
+        return search(self.mapper, self.policy).run(self.blocks(skipped), self._context.progress)
 
     def blocks(self, skipped: SkippedRecords) -> Iterator[MapBlock]:
         """The split as blocks of calls. Reading may run ahead of their replay."""
@@ -138,6 +136,36 @@ class PythonMapCalls:
         sink.end_records()
         self._functions.close("mapper", partial(add_output if self.batch_size else add_pairs, sink))
 
+    def _run_held(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
+        functions, policy, folder = self._functions, self.policy, self._context.attempt_folder
+        own = OrderedCalls(self.mapper, policy, sink.capture, functions.explainer, folder, crashes)
+        with own as self._ordered:
+            if self._is_stateless:
+                with self._stateless().divided_calls(own) as divided:
+                    self._divided = DividedMap(divided, functions, self.mapper, sink)
+                    self._divided.run(self.blocks(skipped))
+            else:
+                replay = Replay(sink, functions, own.outcome_of_half, skips=policy.skips)
+                replay.add_all(own.outcomes(calls_of(self.blocks(skipped))))
+        self._list_unreadable(skipped)
+
+    def _stateless(self) -> StatelessFunction:
+        assert self._chosen is not None
+        context, plan = self._context, self._context.plan
+        # As `LineShuffle.capture` has it.
+        has_command = self._functions.step.has_command(map(Input.model_validate, plan.inputs))
+        is_shuffled = plan.partitions and (context.spec.cache or not has_command)
+        return StatelessFunction(
+            context,
+            self._functions,
+            self._chosen,
+            "mapper",
+            "shuffle" if is_shuffled else "part",
+            split_identity(context, self._split),
+            has_reader=self.reader.source.reader is not None,
+            split=self._split,
+        )
+
     def _read_blocks(self, skipped: SkippedRecords) -> Iterator[MapBlock]:
         reader, policy = self.reader, self.policy
         on_bad = partial(self._note_unreadable, skipped) if policy.skips else None
@@ -150,7 +178,9 @@ class PythonMapCalls:
 
     def _note_unreadable(self, skipped: SkippedRecords, *record: Any) -> None:
         self._unreadable.append(record)
-        if self.policy.is_inline or len(self._unreadable) > skipped.limit:
+        # Where reading may run ahead of the calls, the list must still be in input order.
+        reads_ahead = self._is_stateless or not self.policy.is_inline
+        if not reads_ahead or len(self._unreadable) > skipped.limit:
             self._list_unreadable(skipped)
 
     def _list_unreadable(self, skipped: SkippedRecords) -> None:

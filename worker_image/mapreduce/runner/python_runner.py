@@ -7,7 +7,6 @@ from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls, Runner
 from mapreduce.runner.map_calls import PythonMapCalls
 from mapreduce.runner.reduce_calls import PythonReduceCalls
 from mapreduce.runner.sinks import ShuffleSink
-from mapreduce.runner.slices.stateless_map_calls import StatelessMapCalls
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
 from mapreduce.shuffle.limits import Limits
@@ -19,9 +18,7 @@ from mapreduce.usercode.calling import UserFunction
 
 class PythonRunner(Runner):
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls:
-        is_stateless = self.functions.is_stateless(reader.source.mapper or self.step.mapper)
-        kind = StatelessMapCalls if is_stateless else PythonMapCalls
-        return kind(self.context, self.functions, split, reader)
+        return PythonMapCalls(self.context, self.functions, split, reader)
 
     def partitioning(self) -> tuple[KeyOrder, Partitioner]:
         by_range = self.step.partitioner is not None and self.step.partitioner.builtin == "range"

@@ -113,6 +113,9 @@ def command_for(
         floor = [sys.executable, "-m", "benchmarks.floor", case.workload, str(source)]
         rows = [str(BATCH_ROWS)] if case.engine == suites.BATCH_FLOOR else []
         return [*floor, str(case.workers or CORES), *rows], script_variables(scratch)
+    if case.engine == suites.DISK:
+        copy = 'cat "$1"/* > "$2" && sync "$2"'
+        return ["sh", "-c", copy, "sh", str(source), str(output)], variables(scratch)
     if case.engine == suites.PIPELINE:
         script = JOBS / WORKLOADS[case.workload].pipeline
         return [sys.executable, str(script), str(source), str(output)], variables(scratch)

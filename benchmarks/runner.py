@@ -67,7 +67,7 @@ class Runner:
         with watching_workers() if case.workload in REWRITING else nullcontext() as looks:
             usage = measure(isolated(command), scratch, environment, self.timeout)
         only_reads = case.engine == suites.PLAIN and case.workload in ROWS
-        if only_reads or case.engine in (suites.FLOOR, suites.BATCH_FLOOR):
+        if only_reads or case.engine in (suites.FLOOR, suites.BATCH_FLOOR, suites.DISK):
             return Sample(case, usage.seconds, usage.peak_mib)
         digest = outputs.check(WORKLOADS[case.workload], source, output)
         worker_mib = usage.worker_mib if case.engine in (suites.OURS, suites.BATCHES) else 0

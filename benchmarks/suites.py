@@ -8,7 +8,7 @@ PIPELINE = "mapreduce, pipeline"
 RDD, DATAFRAME, DASK = "PySpark RDD", "PySpark DataFrame", "Dask"
 RAY, DUCKDB, HADOOP = "Ray Data", "DuckDB", "Hadoop Streaming"
 FLOOR, BATCH_FLOOR = "the mapper alone", "the batch mapper alone"
-DAFT, PLAIN = "Daft", "plain processes"
+DAFT, PLAIN, DISK = "Daft", "plain processes", "the disk alone"
 PYTHON_PEERS = (RDD, DASK, RAY, DAFT)
 MAIN_ENGINES = (OURS, *PYTHON_PEERS, DATAFRAME, DUCKDB)
 BATCH_WORKLOADS = ("wordcount", "grep", "sort")
@@ -61,6 +61,7 @@ SUITES: dict[str, list[Case]] = {
     ],
     "floor": [
         *(Case(FLOOR, name) for name in MAIN),
+        Case(DISK, "sort"),
         Case(FLOOR, "wordcount", workers=1),
         *(Case(BATCH_FLOOR, name, size) for name in BATCH_WORKLOADS for size in (0, 1)),
     ],

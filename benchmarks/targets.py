@@ -8,7 +8,15 @@ from benchmarks import suites
 from benchmarks.datasets import DATASETS
 from benchmarks.results import Case, Results
 from benchmarks.suites import OURS
-from benchmarks.workloads import CLIFFS, DOCUMENTS, EMPTY_TASKS, REWRITING, ROWS, STREAMING
+from benchmarks.workloads import (
+    CLIFFS,
+    DOCUMENTS,
+    EMPTY_TASKS,
+    REWRITING,
+    ROWS,
+    STREAMING,
+    WORKLOADS,
+)
 
 Figure = Callable[[Case], float | None]
 
@@ -63,13 +71,20 @@ def _over_python_peers(results: Results, workload: str, limit: float) -> Target:
     return Target(name, "at least", limit, ratio(results.median), ratio(results.without_start_up))
 
 
+def _floor(results: Results, workload: str) -> float:
+    """The mapper's time or, if the job writes all of its input and that is longer, the disk's."""
+    engines = (suites.FLOOR, suites.DISK) if WORKLOADS[workload].copies_input else (suites.FLOOR,)
+    times = [results.median(Case(engine, workload)) or 0 for engine in engines]
+    return max(times) if all(times) else 0
+
+
 def _speed(results: Results) -> Iterator[Target]:
     for workload, limit in OVER_RDD.items():
         yield _faster(results, workload, suites.RDD, limit)
         yield _over_python_peers(results, workload, OVER_PYTHON_PEERS[workload])
-        net, floor = results.without_start_up(Case(OURS, workload)), Case(suites.FLOOR, workload)
+        net = results.without_start_up(Case(OURS, workload))
         name = f"{workload}: times the floor, without start-up"
-        yield Target(name, "at most", 1.5, _divide(net, results.median(floor)))
+        yield Target(name, "at most", 1.5, _divide(net, _floor(results, workload)))
     for workload, most in OF_DUCKDB.items():
         _, net = _ratios(results, Case(suites.BATCHES, workload), Case(suites.DUCKDB, workload))
         name = f"{workload} in batches: times DuckDB's time, without start-up"

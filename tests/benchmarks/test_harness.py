@@ -11,7 +11,7 @@ from benchmarks.idle import Look, idle_share, seen_idle_share
 from benchmarks.measure import CommandError, measure
 from benchmarks.report import report
 from benchmarks.results import Case, Results, Sample
-from benchmarks.suites import OURS, RDD
+from benchmarks.suites import DISK, FLOOR, OURS, RDD
 from benchmarks.targets import targets
 from benchmarks.workloads import WORKLOADS
 from mapreduce_operator.api.history import Ending, Span
@@ -79,6 +79,14 @@ def test_the_floor_gives_the_mapper_as_many_lines_as_the_file_has(
     monkeypatch.setattr(f"benchmarks.jobs.{module}.matches", mapper)
     floor.call_mapper("grep", path, batch_rows)
     assert (sum(sizes), max(sizes)) == (25_000, batch_rows or 1)
+
+
+@pytest.mark.parametrize(("disk", "ratio"), [(1, 3), (4, 1.5)])
+def test_the_sorts_floor_is_the_longer_of_the_mappers_time_and_the_disks(disk, ratio):
+    times = {Case(OURS, "sort"): 7, Case(OURS, "wordcount", 0): 1}
+    times |= {Case(FLOOR, "sort"): 2, Case(DISK, "sort"): disk}
+    found = targets(Results(1, {}, [Sample(*each) for each in times.items()]))
+    assert {t.name: t.value for t in found}["sort: times the floor, without start-up"] == ratio
 
 
 def test_a_failed_command_is_an_error_with_its_last_words(tmp_path):

@@ -10,6 +10,7 @@ import pytest
 
 from mapreduce.formats import pairs
 from mapreduce.formats.write import row_groups
+from mapreduce.formats.write.arrow_output import ArrowFormat
 from mapreduce.formats.write.csv_output import CsvFormat
 from mapreduce.formats.write.parquet_output import ParquetFormat
 from tests.tasks.stage import Stage
@@ -51,6 +52,36 @@ def test_a_row_group_ends_with_the_row_that_fills_it(monkeypatch, shape):
     cuts = [0, *sorted(random.Random(0).sample(range(1, 240), 100)), 240]
     pieces = [batch[start:end] for start, end in itertools.pairwise(cuts)]
     assert parquet_of(pieces, batch.schema) == data
+
+
+def nested(texts):
+    lists = pa.ListArray.from_arrays(range(len(texts) + 1), texts)
+    return pa.record_batch({"c": texts, "l": lists, "s": pa.StructArray.from_arrays([texts], "c")})
+
+
+@pytest.mark.parametrize("form", [ParquetFormat, ArrowFormat])
+@pytest.mark.parametrize(
+    "encoded",
+    [
+        lambda texts: texts.cast(pa.string_view()),
+        lambda texts: texts.dictionary_encode(),
+        lambda texts: texts.cast(pa.string_view()).dictionary_encode(),
+    ],
+    ids=["view", "dictionary", "dictionary of views"],
+)
+def test_how_a_batch_lays_out_its_values_changes_no_byte(monkeypatch, form, encoded):
+    monkeypatch.setattr(row_groups, "_GROUP_BYTES", 2_000_000)
+    form = form("", "none", None, omits_columns=False)
+
+    def written(batches):
+        chunks, file = [form.encode_batch(batch) for batch in batches], io.BytesIO()
+        form.write(file, chunks, form.schema_of(chunks[0]))
+        return file.getvalue()
+
+    texts = pa.array(f"{n % 701:020}" if n % 9 else None for n in range(6000))
+    starts, plain = range(0, 6000, 500), written([nested(texts)])
+    assert written(nested(encoded(texts)).slice(start, 500) for start in starts) == plain
+    assert written(nested(encoded(texts.slice(start, 500))) for start in starts) == plain
 
 
 def test_a_very_large_row_ends_its_group():

@@ -10,6 +10,8 @@ from mapreduce.arrow.types import family, items_of
 
 def arrow_can_cast(source: Any, target: Any) -> bool:
     """Not where the type null is nested, whose items Arrow miscounts."""
+    if pa.types.is_dictionary(source):
+        return family(source.value_type) == family(target) == "text"
     if source == target and not source.num_fields:
         return not pa.types.is_null(source)
     if family(source) in ("", "map") or family(source) != family(target):

@@ -33,6 +33,7 @@ from mapreduce.arrow.types import (
     is_sparse_map,
     sparse_map,
     widest,
+    without_encodings,
 )
 from mapreduce.errors import JobError
 from mapreduce.values import SparseColumn, describe
@@ -311,7 +312,9 @@ def convert(name: str, array: Any, kind: Any) -> Any:
     if array.null_count == len(array):
         return pa.nulls(len(array), kind)
     if pa.types.is_dictionary(array.type):
-        return convert(name, array.dictionary_decode(), kind)
+        # Arrow cannot take from views, which is how Polars holds its categories.
+        values = convert(name, array.dictionary, without_encodings(array.type))
+        return convert(name, values.take(array.indices), kind)
     if is_extension(array.type):
         return convert(name, array.storage, kind)
     problem = ""

@@ -17,11 +17,11 @@ from mapreduce.arrow.types import (
     MixedTypesError,
     family,
     is_extension,
-    is_list_view,
     keys_and_items,
     list_like,
     load_schema,
     widest,
+    without_encodings,
 )
 from mapreduce.protocol.known_columns import KnownColumn
 
@@ -79,7 +79,7 @@ class KnownTypes:
         self.current_names = list({column.name: 0 for column in columns if column.is_current})
         found = defaultdict(list)
         for column in columns:
-            found[column.name].append(_without_encodings(load_schema(column.schema).types[0]))
+            found[column.name].append(without_encodings(load_schema(column.schema).types[0]))
         self._named: dict[str, list[Any]] = {}
         for name, kinds in found.items():
             with suppress(MixedTypesError):
@@ -111,21 +111,6 @@ def _distinct(kinds: Iterable[Any]) -> list[Any]:
 def _is_vector(kind: Any) -> bool:
     kind = kind.storage_type if is_extension(kind) else kind
     return family(kind) == "list" and kind.value_type in (pa.float32(), pa.float16())
-
-
-def _without_encodings(kind: Any) -> Any:
-    """Without what only says how Arrow laid out the values, or that there were no nulls."""
-    if pa.types.is_dictionary(kind):
-        return _without_encodings(kind.value_type)
-    if pa.types.is_string_view(kind) or pa.types.is_binary_view(kind):
-        return pa.string() if family(kind) == "text" else pa.binary()
-    if family(kind) == "list" or is_list_view(kind):
-        return list_like(kind, _without_encodings(kind.value_type))
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _without_encodings(field.type)) for field in kind])
-    if pa.types.is_map(kind):
-        return pa.map_(_without_encodings(kind.key_type), _without_encodings(kind.item_type))
-    return kind
 
 
 def _known_type_for(plain: Any, known: Any) -> Any:

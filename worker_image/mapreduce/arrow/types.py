@@ -58,6 +58,29 @@ def list_like(kind: Any, item: Any) -> Any:
     return pa.large_list(item) if _is.is_large_list(kind) else pa.list_(item)
 
 
+def has_encodings(kind: Any) -> bool:
+    """Whether it is or holds a dictionary or a view, whose slices carry all that they point to."""
+    if _is.is_dictionary(kind) or _is.is_string_view(kind) or _is.is_binary_view(kind):
+        return True
+    inner = (kind.field(number).type for number in range(kind.num_fields))
+    return is_list_view(kind) or any(map(has_encodings, inner))
+
+
+def without_encodings(kind: Any) -> Any:
+    """Without what only says how Arrow laid out the values, or that there were no nulls."""
+    if _is.is_dictionary(kind):
+        return without_encodings(kind.value_type)
+    if _is.is_string_view(kind) or _is.is_binary_view(kind):
+        return pa.string() if family(kind) == "text" else pa.binary()
+    if family(kind) == "list" or is_list_view(kind):
+        return list_like(kind, without_encodings(kind.value_type))
+    if _is.is_struct(kind):
+        return pa.struct([(field.name, without_encodings(field.type)) for field in kind])
+    if _is.is_map(kind):
+        return pa.map_(without_encodings(kind.key_type), without_encodings(kind.item_type))
+    return kind
+
+
 def items_of(lists: Any) -> Any:
     """`flatten`, which fails where there are no items and their type has an extension."""
     if lists.value_lengths().sum().as_py():

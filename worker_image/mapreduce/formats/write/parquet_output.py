@@ -9,8 +9,9 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mapreduce.arrow.from_python import convert
 from mapreduce.arrow.known_types import KnownTypes
-from mapreduce.arrow.types import family, load_schema, storable
+from mapreduce.arrow.types import family, has_encodings, load_schema, storable, without_encodings
 from mapreduce.errors import JobError
 from mapreduce.formats.omitted_columns import FolderColumns, OmittedColumns, named_by
 from mapreduce.formats.read.parquet_input import PLAIN_TYPE
@@ -80,8 +81,8 @@ class ParquetFormat(OutputFormat):
             return self._declared.from_batch(batch)
         # Copied, since a slice would take its whole parent to the scratch disk.
         arrays = {
-            name: column.dictionary_decode()
-            if pa.types.is_dictionary(column.type)
+            name: convert(name, column, without_encodings(column.type))
+            if has_encodings(column.type)
             else pa.concat_arrays([column])
             for name, column in zip(batch.schema.names, batch.columns, strict=True)
         }

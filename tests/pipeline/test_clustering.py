@@ -128,6 +128,18 @@ def test_short_texts_are_copies_only_if_their_words_are_the_same():
     assert sorted(mr.from_items(texts).near_distinct().collect()) == sorted(texts[:7])
 
 
+def test_texts_that_repeat_themselves_are_copies_only_if_their_runs_are_alike():
+    texts = ["buy cheap pills " * 300, "the disk is full " * 300, "0 " * 2000, "1 " * 2000]
+    texts += [f"{text(seed)[:100]} " * 50 for seed in range(20)]
+    kept = mr.from_items([*texts, "buy cheap pills " * 3]).near_distinct().collect()
+    assert sorted(kept) == sorted(texts)
+
+
+def test_unrelated_texts_share_no_hash_though_some_bins_stay_empty():
+    hashes = [minhash.minhashes(word_hashes(text(seed)), 5).tolist() for seed in range(300)]
+    assert {len(set(column)) for column in zip(*hashes, strict=True)} == {300}
+
+
 def test_words_keep_their_marks():
     assert words("Crème—BRÛLÉE, 2x; किताब।") == ["crème", "brûlée", "2x", "किताब"]
 

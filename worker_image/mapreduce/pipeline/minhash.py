@@ -36,8 +36,13 @@ def minhashes(words: Any, ngram: int) -> Any:
     """
     runs = np.correlate(words, _ODD[-min(ngram, len(words)) :], "valid")
     runs.sort()
+    # A repeated run fills no further bin, so it must not count towards the throws.
+    if np.count_nonzero(repeats := runs[1:] == runs[:-1]):
+        runs = runs[np.append(~repeats, True)]
     # The last throw into a bin stays there, so the rounds go backwards.
-    thrown, bins = runs * _ODD[(_THROWS - 1) // len(runs) :: -1, None], np.zeros(128, np.uint64)
+    thrown = runs * _ODD[(_THROWS - 1) // len(runs) :: -1, None]
+    # Or any two texts would agree in a bin that both leave empty.
+    bins = runs[-1:].repeat(128)
     bins.put((thrown >> 57).view(np.int64), thrown)
     # The leading bits chose the bin. This makes them depend on all the others.
     return bins[:HASHES] * _ODD[:HASHES]

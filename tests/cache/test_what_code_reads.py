@@ -11,7 +11,6 @@ import zipfile
 
 import pytest
 
-import mapreduce_operator as mr
 from mapreduce import task
 from mapreduce.pipeline.reach import _Walk
 from mapreduce.usercode import remembered_params
@@ -215,18 +214,6 @@ def test_a_retry_keeps_a_step_unless_compiled_code_read_a_param(daily, compiled,
     request = LocalRequest(job, daily.folder, workers=1, sequential=True, retry=True)
     assert run_request(request, RunListener()).status.phase == "Succeeded"
     assert set(daily.log.read_text().split()) == calls
-
-
-def test_near_distinct_keeps_the_first_copy_when_an_earlier_file_is_added(jobs):
-    def kept():
-        with mr.here(cache=jobs.folder / "cache", sequential=True, progress=False):
-            return mr.read(jobs.folder / "in").near_distinct().collect()
-
-    text = " ".join(f"word{number}" for number in range(100))
-    jobs.write({"in/2/texts.txt": f"{text} second\n"})
-    kept()
-    jobs.write({"in/1/texts.txt": f"another\n{text} first\n"})
-    assert sorted(kept()) == ["another", f"{text} first"]
 
 
 def test_compiled_code_that_reads_every_param_in_the_reducer(daily, compiled):

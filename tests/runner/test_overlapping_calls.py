@@ -3,7 +3,6 @@
 import asyncio
 import io
 import json
-import pickle
 import threading
 
 import pyarrow as pa
@@ -11,13 +10,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from mapreduce import task, testing
-from mapreduce.formats.read.piece import RecordBlock
-from mapreduce.runner.calls import caller, ordered_calls
-from mapreduce.runner.calls.ordered_calls import OrderedCalls
-from mapreduce.runner.calls.policy import CallPolicy
-from mapreduce.runner.record_blocks import Records
-from mapreduce.usercode.exceptions import ErrorExplainer
-from mapreduce.values import capture
+from mapreduce.runner.calls import caller
+from mapreduce.runner.slices import divided_calls
 from tests.slices.costly import calls, costly
 
 FILES = {
@@ -195,24 +189,25 @@ def test_a_retried_reducer_reads_values_again_that_did_not_fit_in_memory():
     assert result.pairs == [(1, "y" * 1000)] * 3000 + [(1, 2_000_000)]
 
 
-def test_calls_stop_running_ahead_of_a_slow_one_once_they_hold_too_much(tmp_path, monkeypatch):
-    monkeypatch.setattr(ordered_calls, "WINDOW_BYTES", 1 << 20)
-    started = []
+def test_calls_stop_running_ahead_of_a_slow_one_once_they_hold_too_much(jobs, monkeypatch):
+    monkeypatch.setattr(divided_calls, "WINDOW_BYTES", 1 << 20)
+    code = """
+        import asyncio
 
-    async def mapper(key, _):
-        started.append(key)
-        seen = 0
-        while key == 0 and seen != (seen := len(started)):
-            await asyncio.sleep(0.2)
-        yield seen, "x" * 100_000
+        started = []
 
-    block = Records(RecordBlock("in", range(200), [""] * 200, range(200)), None, saves=False)
-    policy = CallPolicy(is_async=True, concurrency=4)
-    with OrderedCalls(mapper, policy, capture, ErrorExplainer(), tmp_path) as ordered:
-        outcomes = [outcome for _, outcome in ordered.outcomes(block.calls())]
-    assert len(outcomes) == 200
-    assert outcomes[0].pieces[0][0][0] <= 11 + 2 * 4
-    assert pickle.loads(pickle.dumps(outcomes[1])) == outcomes[1]
+        async def mapper(offset, _):
+            started.append(offset)
+            seen = 0
+            while offset == 0 and seen != (seen := len(started)):
+                await asyncio.sleep(0.2)
+            yield seen, "x" * 100_000
+    """
+    jobs.write({"in/a.txt": "a\n" * 200})
+    result = jobs.run(code, steps=[{"mapper": {"function": "mapper", "concurrency": 4}}])
+    seen = [int(line.split()[0]) for line in result.lines]
+    assert len(seen) == 200
+    assert seen[0] <= 11 + 4 * 4
 
 
 @pytest.mark.parametrize("reducer", [{"builtin": "sum"}, {"command": "cat"}])

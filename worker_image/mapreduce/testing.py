@@ -18,8 +18,9 @@ from mapreduce import counting, task
 from mapreduce.formats.read.arrow_batches import records_to_batch
 from mapreduce.formats.read.piece import RecordBlock
 from mapreduce.formats.write.rows import batch_pairs
-from mapreduce.runner.calls.call import CallBlock, calls_of
-from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.call import Call, CallBlock, calls_of
+from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.group_blocks import group_blocks
 from mapreduce.runner.record_blocks import BatchRows, Records
@@ -152,11 +153,10 @@ def _call_in_order(
 ) -> Iterator[Pair]:
     with (
         tempfile.TemporaryDirectory() as folder,
-        OrderedCalls(
-            function, policy, capture_for_shuffle, _TestsErrors(), Path(folder)
-        ) as ordered,
+        OwnCalls(function, policy, capture_for_shuffle, _TestsErrors(), Path(folder)) as own,
     ):
-        for _, outcome in ordered.outcomes(calls_of(blocks)):
+        calls = calls_of(blocks)
+        for outcome in map(own.make, calls) if policy.is_inline else _overlapping(own, [*calls]):
             if outcome.error:
                 raise outcome.error
             counting.add(outcome.counters)
@@ -164,6 +164,15 @@ def _call_in_order(
                 yield from zip(
                     *(piece if type(piece) is tuple else batch_pairs(piece)), strict=True
                 )
+
+
+def _overlapping(own: OwnCalls, calls: list[Call]) -> Iterator[Outcome]:
+    outcomes: dict[int, Outcome | None] = {}
+    for call in calls:
+        own.start(call)
+    while len(outcomes) < len(calls):
+        outcomes |= {id(call): outcome for call, outcome in own.finished()}
+    return filter(None, (outcomes[id(call)] for call in calls))
 
 
 def _collect(output: Any) -> list[Pair]:

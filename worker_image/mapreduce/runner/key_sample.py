@@ -5,7 +5,6 @@ import math
 import operator
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 from mapreduce import counting, task
@@ -14,14 +13,13 @@ from mapreduce.protocol.plan import Piece
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.runner.bad_records.crash_search import CrashSearch
 from mapreduce.runner.calls.call import CallBlock, calls_of
-from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.map_calls import identity
 from mapreduce.runner.record_blocks import Records
 from mapreduce.runner.sample_reader import SamplePoint, SampleReader
 from mapreduce.runner.sinks import PlainSink
-from mapreduce.runner.slices.opening import StatelessFunction, split_identity
+from mapreduce.runner.slices.opening import TaskFunction, split_identity
 from mapreduce.shuffle import KeyOrder
 from mapreduce.spec import Input
 from mapreduce.task_context import TaskContext
@@ -85,32 +83,23 @@ class InputSampler:
         self._pieces: dict[int, Piece] = {}
 
     def run(self, points: Iterable[SamplePoint]) -> None:
-        context, functions, sample = self._context, self._functions, self._sample
-        search, explainer, folder = self._search, functions.explainer, context.attempt_folder
-        shared = search.shared
-        with (
-            OrderedCalls(
-                self._mapper, self._policy, sample.capture, explainer, folder, search.crashes
-            ) as ordered,
-            ExitStack() as opened,
-        ):
-            context.progress.position = lambda: (shared.steps + ordered.steps + counting.calls, 0.0)
-            replay = Replay(sample, functions, ordered.outcome_of_half, skips=True)
-            outcomes, points = ordered.outcomes, list(points)
-            if points and functions.is_stateless(self._chosen):
-                divided = self._stateless(points[0].input).divided_calls(ordered)
-                outcomes = opened.enter_context(divided).outcomes
-            for call, outcome in outcomes(calls_of(self._blocks(points))):
+        functions, sample, search, points = self._functions, self._sample, self._search, [*points]
+        with self._task_function(points[0].input).divided_calls(
+            self._mapper, self._policy, sample.capture, search.crashes
+        ) as divided:
+            own, progress = divided.own, self._context.progress
+            progress.position = lambda: (search.shared.steps + own.steps + counting.calls, 0.0)
+            replay = Replay(sample, functions, own.outcome_of_half, skips=True)
+            for call, outcome in divided.outcomes(calls_of(self._blocks(points))):
                 sample.weight = self._weights[call.block.first]
                 replay.add(call, outcome)
         functions.close_the_rest()
 
-    def _stateless(self, source: int) -> StatelessFunction:
+    def _task_function(self, source: int) -> TaskFunction:
         """What is drawn follows from all of the input, and from the number of partitions."""
         context, plan = self._context, self._context.plan
-        assert self._chosen is not None
         identity = source, plan.partitions, [split_identity(context, each) for each in plan.splits]
-        return StatelessFunction(
+        return TaskFunction(
             context,
             self._functions,
             self._chosen,

@@ -4,35 +4,28 @@ import io
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from operator import length_hint
 from typing import Any
 
-from mapreduce import counting, task
+from mapreduce import counting
 from mapreduce.formats.pairs import PairsWriter
 from mapreduce.formats.read.file_format import TYPED_FORMATS, FileFormats
 from mapreduce.output.opening import output_format
-from mapreduce.output.part_sink import PairOrigin
 from mapreduce.protocol.known_columns import empty_batch_of
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.bad_records.skipped import SkippedRecords
-from mapreduce.runner.calls.call import Crashes, calls_of
-from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.rate_limiter import RateLimiter
-from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.record_blocks import (
     BatchRows,
     MapBlock,
     Records,
-    as_list,
-    batch_place,
     record_origin,
-    record_place,
 )
 from mapreduce.runner.sinks import Sink, add_output, add_pairs
 from mapreduce.runner.slices.divided_map import DividedMap
-from mapreduce.runner.slices.opening import StatelessFunction, split_identity
-from mapreduce.runner.split_reader import RecordBlock, SplitReader
+from mapreduce.runner.slices.opening import TaskFunction, split_identity
+from mapreduce.runner.split_reader import SplitReader
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.spec import Input, Step
 from mapreduce.task_context import TaskContext
@@ -80,52 +73,42 @@ class PythonMapCalls:
         skips = bool(context.spec.faults.max_skipped_records)
         self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         self.records = 0
-        self._chosen, self._is_stateless = chosen, functions.is_stateless(chosen)
-        self._ordered: OrderedCalls | None = None
+        self._chosen = chosen
         self._divided: DividedMap | None = None
         self._unreadable: list[Any] = []
         # What a custom reader yields is checked as a mapper's output is.
         self._copies_blocks = not callable(mapper) and source.reader is None
         self._functions = functions
-        self._block_size = 0
-        self._block_bytes = (0, 0)
-        self._cursor: Iterator[Any] = iter(())
 
     def position(self) -> tuple[int, float]:
-        """Read off the iterator that the hot loop is draining, so it costs the loop nothing."""
-        if self._divided:
-            steps, fraction = self._divided.position()
-            return steps + self.reader.bytes_done, fraction
-        if self._ordered:
-            return self._ordered.steps + self.reader.bytes_done, self._ordered.fraction
-        waiting = length_hint(self._cursor)
-        start, end = self._block_bytes
-        done = end - (end - start) * min(1, (waiting + 1) / max(1, self._block_size))
-        steps = self.records - waiting + self.reader.bytes_done
-        return steps, min(1.0, done / max(1, self.reader.bytes_total))
+        read = self.reader.bytes_done
+        copied = self.records, min(1.0, read / max(1, self.reader.bytes_total))
+        steps, fraction = self._divided.position() if self._divided else copied
+        return steps + read, fraction
 
     def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
         if self._copies_blocks and not self.batch_size:
             self._copy(sink, skipped)
-        elif self.policy.is_plain and not self._is_stateless:
-            self._run_plain(sink)
-        else:
-            self._run_held(sink, skipped, crashes)
+            return
+        with self._task_function().divided_calls(
+            self.mapper, self.policy, sink.capture, crashes
+        ) as divided:
+            self._divided = DividedMap(divided, self._functions, self.mapper, sink)
+            self._divided.run(self.blocks(skipped))
+        self._list_unreadable(skipped)
 
     def find_crashes(self, skipped: SkippedRecords) -> Crashes:
-        from mapreduce.runner.bad_records.crash_search import CrashSearch
-
         if self._copies_blocks:
             return {}
-        search = self._stateless().crash_search if self._is_stateless else CrashSearch
-        return search(self.mapper, self.policy).run(self.blocks(skipped), self._context.progress)
+        search = self._task_function().crash_search(self.mapper, self.policy)
+        return search.run(self.blocks(skipped), self._context.progress)
 
     def blocks(self, skipped: SkippedRecords) -> Iterator[MapBlock]:
         """The split as blocks of calls. Reading may run ahead of their replay."""
+        end = 0
         for block in self._read_blocks(skipped):
-            block.first = self.records
-            self._enter(block.size)
-            start, end = self._block_bytes
+            block.first, self.records = self.records, self.records + block.size
+            start, end = end, self.reader.bytes_done
             block.share = (end - start) / max(1, self.reader.bytes_total * block.size)
             block.unreadable, self._unreadable = self._unreadable, []
             yield block
@@ -136,26 +119,12 @@ class PythonMapCalls:
         sink.end_records()
         self._functions.close("mapper", partial(add_output if self.batch_size else add_pairs, sink))
 
-    def _run_held(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
-        functions, policy, folder = self._functions, self.policy, self._context.attempt_folder
-        own = OrderedCalls(self.mapper, policy, sink.capture, functions.explainer, folder, crashes)
-        with own as self._ordered:
-            if self._is_stateless:
-                with self._stateless().divided_calls(own) as divided:
-                    self._divided = DividedMap(divided, functions, self.mapper, sink)
-                    self._divided.run(self.blocks(skipped))
-            else:
-                replay = Replay(sink, functions, own.outcome_of_half, skips=policy.skips)
-                replay.add_all(own.outcomes(calls_of(self.blocks(skipped))))
-        self._list_unreadable(skipped)
-
-    def _stateless(self) -> StatelessFunction:
-        assert self._chosen is not None
+    def _task_function(self) -> TaskFunction:
         context, plan = self._context, self._context.plan
         # As `LineShuffle.capture` has it.
         has_command = self._functions.step.has_command(map(Input.model_validate, plan.inputs))
         is_shuffled = plan.partitions and (context.spec.cache or not has_command)
-        return StatelessFunction(
+        return TaskFunction(
             context,
             self._functions,
             self._chosen,
@@ -171,16 +140,17 @@ class PythonMapCalls:
         on_bad = partial(self._note_unreadable, skipped) if policy.skips else None
         if self.batch_size:
             for path, batch in reader.batches(self.batch_size, on_bad):
-                yield BatchRows(path, batch, reader.batch_position, skipped)
+                rows = BatchRows(path, batch, reader.batch_position, skipped)
+                rows.is_copied = self.mapper is _same_batch and policy.is_plain
+                yield rows
             return
         for block in reader.blocks(on_bad):
             yield Records(block, skipped, saves=policy.skips or policy.retries > 0)
 
     def _note_unreadable(self, skipped: SkippedRecords, *record: Any) -> None:
+        """Reading may run ahead of the calls, and the list must be in input order."""
         self._unreadable.append(record)
-        # Where reading may run ahead of the calls, the list must still be in input order.
-        reads_ahead = self._is_stateless or not self.policy.is_inline
-        if not reads_ahead or len(self._unreadable) > skipped.limit:
+        if len(self._unreadable) > skipped.limit:
             self._list_unreadable(skipped)
 
     def _list_unreadable(self, skipped: SkippedRecords) -> None:
@@ -191,59 +161,17 @@ class PythonMapCalls:
     def _copy(self, sink: Sink, skipped: SkippedRecords) -> None:
         skips = self.policy.skips
         for block in self.reader.blocks(skipped.add_unreadable if skips else None):
-            self._enter(len(block.values))
+            self.records += len(block.values)
             records = Records(block, skipped, saves=False)
             if sink.can_refuse:
                 sink.origin = records.origin() if skips else record_origin(block)
             sink.add_columns(records.keys, records.values, skip=records.skip if skips else None)
-
-    def _run_plain(self, sink: Sink) -> None:
-        if self.batch_size:
-            for _, batch in self.reader.batches(self.batch_size):
-                self._enter(batch.num_rows)
-                self._set_batch_origin(sink, batch)
-                with self._functions.explaining(partial(self._batch_place, batch)):
-                    add_output(sink, self.mapper(batch))
-            return
-        for block in self.reader.blocks():
-            self._enter(len(block.values))
-            if sink.can_refuse:
-                sink.origin = record_origin(block)
-            self._map_block(sink, block)
 
     def _call_once(self, batch: Any) -> Any:
         if self.policy.rate_limit:
             RateLimiter(self.policy.rate_limit, self._context.progress.tick).wait()
         call = partial(self.mapper, batch)
         return run_on_loop(call) if self.policy.is_async else call()
-
-    def _set_batch_origin(self, sink: Sink, batch: Any) -> None:
-        if sink.can_refuse:
-            place, path = self._batch_place(batch), task.input_path
-            position, is_copy = self.reader.batch_position, self.mapper is _same_batch
-            # Only in a copy is it known which row gave which.
-            sink.origin = PairOrigin(
-                lambda row: f"at {path}, {position(row)}" if is_copy else place
-            )
-
-    def _enter(self, size: int) -> None:
-        self.records += size
-        self._block_size = 1 if self.batch_size else size
-        self._block_bytes = (self._block_bytes[1], self.reader.bytes_done)
-
-    def _map_block(self, sink: Sink, block: RecordBlock) -> None:
-        values = as_list(block.values)
-        self._cursor = iter(values)
-
-        def place() -> str:
-            index = len(values) - length_hint(self._cursor) - 1
-            return record_place(block, index, values[index])
-
-        with self._functions.explaining(place):
-            sink.map_block(self.mapper, iter(block.keys), self._cursor)
-
-    def _batch_place(self, batch: Any) -> str:
-        return batch_place(task.input_path, batch.num_rows, self.reader.batch_position(0))
 
 
 def _note_columns_of_no_rows(context: TaskContext, mapper: Callable[[Any], Any]) -> None:

@@ -37,10 +37,6 @@ def record_origin(block: RecordBlock, kept: Any = None) -> PairOrigin:
     )
 
 
-def batch_place(path: str | None, rows: int, first_position: str) -> str:
-    return f"in the mapper, at {path}, on the {rows} rows from {first_position}"
-
-
 class MapBlock(CallBlock):
     def __init__(self, path: str, size: int, skipped: SkippedRecords | None) -> None:
         """With no `skipped`, what fails is not listed."""
@@ -98,6 +94,8 @@ class Records(MapBlock):
 
 class BatchRows(MapBlock):
     is_batch = True
+    is_copied = False
+    """Only in a copy is it known which row gave which."""
 
     def __init__(
         self, path: str, batch: Any, position: Callable[[int], str], skipped: SkippedRecords | None
@@ -110,10 +108,13 @@ class BatchRows(MapBlock):
         return (self._batch.slice(call.index, call.size),)
 
     def place(self, call: Call) -> str:
-        return batch_place(self.path, call.size, self._position(call.index))
+        first = self._position(call.index)
+        return f"in the mapper, at {self.path}, on the {call.size} rows from {first}"
 
     def origin(self) -> PairOrigin:
-        place = self.place(Call(self, 0, self.size))
+        place, path, position = self.place(Call(self, 0, self.size)), self.path, self._position
+        if self.is_copied:
+            return PairOrigin(lambda row: f"at {path}, {position(row)}")
         return PairOrigin(lambda _: place)
 
     def skip(self, index: int, fault: Fault) -> None:

@@ -2,21 +2,20 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
 from mapreduce.errors import Fault
-from mapreduce.output.part_sink import PairOrigin, PartSink, records_of
+from mapreduce.output.part_sink import PairOrigin, PartSink
 from mapreduce.runner.bad_records.skipped import SkippedRecords
 from mapreduce.runner.calls.call import Crashes, calls_of
-from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.group_blocks import GroupBlock, group_blocks, place_of_key
 from mapreduce.runner.interface import Merge
 from mapreduce.runner.slices.divided_reduce import DividedReduce
-from mapreduce.runner.slices.opening import StatelessFunction
+from mapreduce.runner.slices.opening import TaskFunction
 from mapreduce.shuffle import MergedInput
 from mapreduce.stopwatch import SHUFFLE, spent_on
 from mapreduce.task_context import TaskContext
@@ -37,16 +36,16 @@ class PythonReduceCalls:
         chosen, skips = functions.step.reducer, bool(context.spec.faults.max_skipped_records)
         self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         self._chosen, self._input_digest = chosen, input_digest
-        self._ordered: OrderedCalls | None = None
+        self._own: OwnCalls | None = None
         self._divided: DividedReduce | None = None
 
     def position(self, merged: MergedInput) -> tuple[int, float]:
         steps, fraction = merged.position()
-        if self._ordered is None:
+        if self._own is None:
             return steps, fraction
         is_direct = self._divided is not None and self._divided.is_direct
-        steps += merged.group_count + self._ordered.steps + self._context.progress.ticks
-        return steps, fraction if is_direct else self._ordered.fraction
+        steps += merged.group_count + self._own.steps + self._context.progress.ticks
+        return steps, fraction if is_direct else self._own.fraction
 
     def run(
         self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
@@ -54,37 +53,20 @@ class PythonReduceCalls:
         if not callable(self._reducer):
             self._run_builtin(merged, sink, skipped if self.policy.skips else None)
             return
-        functions, is_stateless = self._functions, self._functions.is_stateless(self._chosen)
-        if self.policy.is_plain and not is_stateless:
-            sink.origin = PairOrigin(self._place_of_group)
-            for keys, values in self._blocks(merged):
-                sink.add_columns(keys, values, records_of(merged.origins()))
-            return
-        explainer, folder = functions.explainer, self._context.attempt_folder
-        with ExitStack() as opened:
-            self._ordered = ordered = opened.enter_context(
-                OrderedCalls(self._reducer, self.policy, sink.capture, explainer, folder, crashes)
-            )
-            outcomes = ordered.outcomes
-            if is_stateless:
-                divided = opened.enter_context(self._stateless().divided_calls(ordered))
-                outcomes = divided.outcomes
-            if self.policy.is_plain:
-                self._divided = DividedReduce(divided, functions, self._reducer, merged, sink)
+        functions, reducer, policy = self._functions, self._reducer, self.policy
+        with self._task_function().divided_calls(reducer, policy, sink.capture, crashes) as divided:
+            self._own = divided.own
+            if policy.is_plain:
+                self._divided = DividedReduce(divided, functions, reducer, merged, sink)
                 self._divided.run(partial(self.blocks, merged, skipped), self._place_of_group)
             else:
-                replay = Replay(sink, functions, ordered.outcome_of_half, skips=self.policy.skips)
-                replay.add_all(outcomes(calls_of(self.blocks(merged, skipped))))
+                replay = Replay(sink, functions, divided.own.outcome_of_half, skips=policy.skips)
+                replay.add_all(divided.outcomes(calls_of(self.blocks(merged, skipped))))
 
     def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> Crashes:
-        from mapreduce.runner.bad_records.crash_search import CrashSearch
-
         if not callable(self._reducer):
             return {}
-        is_stateless = self._functions.is_stateless(self._chosen)
-        search = (self._stateless().crash_search if is_stateless else CrashSearch)(
-            self._reducer, self.policy
-        )
+        search = self._task_function().crash_search(self._reducer, self.policy)
         return search.run(self.blocks(merged, skipped), self._context.progress)
 
     def blocks(
@@ -95,11 +77,10 @@ class PythonReduceCalls:
             folder, progress = self._context.attempt_folder, self._context.progress
             yield from group_blocks(merged, folder, self.policy.memory, progress, skipped, groups)
 
-    def _stateless(self) -> StatelessFunction:
+    def _task_function(self) -> TaskFunction:
         """A map task that runs again may give other output, so slices name what they reduced."""
-        assert self._chosen is not None
         identity = self._context.plan.partitions, self._input_digest
-        return StatelessFunction(
+        return TaskFunction(
             self._context, self._functions, self._chosen, "reducer", "part", identity
         )
 

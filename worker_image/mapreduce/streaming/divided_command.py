@@ -8,11 +8,11 @@ from mapreduce import counting, task
 from mapreduce.errors import JobError
 from mapreduce.output.side_output import side_output
 from mapreduce.runner.calls.call import Call, CallBlock, calls_of
-from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.spilled_blocks import SpilledBlocks
-from mapreduce.runner.slices.opening import StatelessFunction
+from mapreduce.runner.slices.opening import TaskFunction
 from mapreduce.shuffle.portable.stream import Values
 from mapreduce.streaming.commands import Commands, whole_lines
 from mapreduce.task_context import TaskContext
@@ -57,9 +57,9 @@ class _RunInput(CallBlock):
 
 
 class DividedCommand:
-    def __init__(self, stateless: StatelessFunction, commands: Commands) -> None:
+    def __init__(self, stateless: TaskFunction, commands: Commands) -> None:
         self._stateless, self._commands = stateless, commands
-        self._own: OrderedCalls | None = None
+        self._own: OwnCalls | None = None
 
     @property
     def fraction(self) -> float:
@@ -74,12 +74,10 @@ class DividedCommand:
     ) -> None:
         """Writes what one run would print. Lines that agree up to `joint` stay together."""
         stateless, context, role = self._stateless, self._stateless.context, self._stateless.role
+        assert stateless.chosen is not None
         function = as_function(context, self._commands, role, stateless.chosen.command or "")
-        explainer, folder = stateless.functions.explainer, context.attempt_folder
-        with (
-            OrderedCalls(function, CallPolicy(), capture, explainer, folder) as self._own,
-            stateless.divided_calls(self._own) as divided,
-        ):
+        with stateless.divided_calls(function, CallPolicy(), capture) as divided:
+            self._own = divided.own
             outcomes = divided.outcomes(calls_of(self._batches(blocks, done, joint)))
             for data in whole_lines(_printed(outcomes), f"the {role}"):
                 write(data)

@@ -5,7 +5,7 @@ from typing import Literal
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls
 from mapreduce.runner.python_runner import PythonRunner
-from mapreduce.runner.slices.opening import StatelessFunction, split_identity
+from mapreduce.runner.slices.opening import TaskFunction, split_identity
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
 from mapreduce.shuffle.map_output import Partitioner
@@ -68,7 +68,7 @@ class StreamingRunner(PythonRunner):
         if not (chosen and chosen.command and chosen.stateless):
             return None
         # Where batches end follows from how the input was read, so their outcomes are checked.
-        stateless = StatelessFunction(
+        stateless = TaskFunction(
             self.context, self.functions, chosen, role, "part", identity, has_reader=True
         )
         return DividedCommand(stateless, commands)

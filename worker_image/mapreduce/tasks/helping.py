@@ -14,8 +14,8 @@ from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.slices import Borrow, Slice
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.runner.calls.call import Call, CallBlock
-from mapreduce.runner.calls.ordered_calls import OrderedCalls
 from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.slices.large_outcomes import store_large
 from mapreduce.runner.slices.messages import (
@@ -57,7 +57,7 @@ def run_helper(attempt: AttemptId, context: TaskContext) -> None:
         assert callable(function)
         policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         folder = context.attempt_folder
-        with OrderedCalls(function, policy, CAPTURES[setup.sink], explainer, folder) as own:
+        with OwnCalls(function, policy, CAPTURES[setup.sink], explainer, folder) as own:
             context.progress.position = lambda: (own.steps + counting.calls, 0.0)
             held = _HeldSlices(context, own, explainer, is_batch=chosen.batch_size is not None)
             stays = True
@@ -99,7 +99,7 @@ class _HeldSlice:
 
 class _HeldSlices:
     def __init__(
-        self, context: TaskContext, own: OrderedCalls, explainer: ErrorExplainer, *, is_batch: bool
+        self, context: TaskContext, own: OwnCalls, explainer: ErrorExplainer, *, is_batch: bool
     ) -> None:
         self._context = context
         self.slices: list[_HeldSlice] = []

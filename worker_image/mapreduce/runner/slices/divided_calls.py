@@ -9,8 +9,8 @@ from typing import Self
 from mapreduce import task
 from mapreduce.errors import UserCodeError
 from mapreduce.runner.calls.call import Call
-from mapreduce.runner.calls.ordered_calls import WINDOW_BYTES, OrderedCalls
 from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.slices.keeper import WORTH_A_WRITE, WORTH_KEEPING, Keeper
 from mapreduce.runner.slices.large_outcomes import fetch_large
 from mapreduce.runner.slices.lender import Lender
@@ -23,6 +23,8 @@ from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions
 from mapreduce.usercode.exceptions import ExplainedError
 
+WINDOW_BYTES = 64 << 20
+"""Calls run ahead of a slow one until their records and outcomes weigh this much."""
 _STALL_SECONDS = 4.0
 _TICK = 0.05
 _TRIAL_RECORDS, _TRIAL_BYTES = 64, 1 << 20
@@ -36,16 +38,17 @@ class DividedCalls:
         self,
         context: TaskContext,
         functions: Functions,
-        own: OrderedCalls,
-        setup: HelperSetup,
+        own: OwnCalls,
+        setup: HelperSetup | None,
         keeper: Keeper | None,
     ) -> None:
+        """With no `setup`, the function is not stateless, and all its calls stay in this slot."""
         self.pace, self.watch = Pace(), Watch()
         self._context, self._functions, self.own = context, functions, own
-        self._keeper = keeper
+        self._keeper, self._is_stateless = keeper, setup is not None
         self._window = window = Window()
         self._lender: Lender | None = None
-        if context.slices is not None:
+        if context.slices is not None and setup is not None:
             self._lender = Lender(context.slices, setup, window, self.pace, self._arrive)
         self._weight = 0
         self._has_more = True
@@ -79,7 +82,8 @@ class DividedCalls:
 
     @property
     def is_cheap(self) -> bool:
-        return self.own.policy.is_inline and not (self.pace.is_costly or self.has_kept)
+        is_worth_holding = self._is_stateless and (self.pace.is_costly or self.has_kept)
+        return self.own.policy.is_inline and not is_worth_holding
 
     def outcomes(self, calls: Iterable[Call]) -> Iterator[tuple[Call, Outcome]]:
         """A fault that ends the attempt is raised once the calls under way have been kept."""

@@ -1,4 +1,4 @@
-"""Runs a stateless mapper: through `DividedCalls` while it is costly, and otherwise directly."""
+"""Runs a mapper: through `DividedCalls` while it is costly, and otherwise directly."""
 
 from collections import deque
 from collections.abc import Iterator

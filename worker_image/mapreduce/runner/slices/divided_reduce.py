@@ -1,4 +1,4 @@
-"""Runs a stateless reducer: through `DividedCalls` while it is costly, and otherwise directly."""
+"""Runs a reducer: through `DividedCalls` while it is costly, and otherwise directly."""
 
 from collections.abc import Callable, Iterator
 from itertools import chain, islice, repeat, takewhile

@@ -1,13 +1,14 @@
 """Sets up a task's `DividedCalls`: what its helpers are told, and which kept slices are its own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from mapreduce.output.kept_slices import KeptSlices, slice_folder
 from mapreduce.protocol.plan import Piece, Split
-from mapreduce.runner.calls.call import Call
-from mapreduce.runner.calls.ordered_calls import OrderedCalls
+from mapreduce.runner.calls.call import Call, Crashes
+from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.slices.divided_calls import DividedCalls
 from mapreduce.runner.slices.keeper import Keeper
@@ -23,12 +24,12 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class StatelessFunction:
+class TaskFunction:
     """A mapper or reducer, as one task calls it."""
 
     context: TaskContext
     functions: Functions
-    chosen: Reducer
+    chosen: Reducer | None
     role: Literal["mapper", "reducer"]
     sink: Literal["shuffle", "part", "sample"]
     input_identity: object
@@ -39,18 +40,24 @@ class StatelessFunction:
     sampling: tuple[int, Callable[[Call], Piece]] | None = None
     """The input that is being sampled, and where each record was drawn."""
 
-    def divided_calls(self, own: OrderedCalls) -> DividedCalls:
-        plan, function = self.context.plan, self.chosen.to_manifest()
-        setup = HelperSetup(
-            plan.step,
-            plan.round,
-            plan.inputs,
-            plan.previous_counters,
-            self.role,
-            function,
-            self.sink,
-        )
-        return DividedCalls(self.context, self.functions, own, setup, self._keeper())
+    @contextmanager
+    def divided_calls(
+        self,
+        function: UserFunction,
+        policy: CallPolicy,
+        capture: Callable[[Any], Any],
+        crashes: Crashes | None = None,
+    ) -> Iterator[DividedCalls]:
+        context, plan, explainer = self.context, self.context.plan, self.functions.explainer
+        setup = None
+        if self.chosen and self.functions.is_stateless(self.chosen):
+            stage = plan.step, plan.round, plan.inputs, plan.previous_counters
+            setup = HelperSetup(*stage, self.role, self.chosen.to_manifest(), self.sink)
+        with (
+            OwnCalls(function, policy, capture, explainer, context.attempt_folder, crashes) as own,
+            DividedCalls(context, self.functions, own, setup, self._keeper()) as divided,
+        ):
+            yield divided
 
     def crash_search(self, function: UserFunction, policy: CallPolicy) -> "CrashSearch":
         from mapreduce.runner.bad_records.crash_search import CrashSearch
@@ -63,7 +70,8 @@ class StatelessFunction:
 
     def _keeper(self) -> Keeper | None:
         context, plan, job = self.context, self.context.plan, self.context.job_plan
-        if not (job and job.fingerprints) or context.record_filter:
+        is_stateless = self.functions.is_stateless(self.chosen)
+        if not (is_stateless and job and job.fingerprints) or context.record_filter:
             return None
         fingerprint = job.fingerprints[plan.step]
         code = (

@@ -30,3 +30,17 @@ def test_a_worker_of_the_first_release_gets_none_of_its_tasks():
         assert not driven.tasks["old"]
         driven.finish("a", **FIRST_PASS)
     assert driven.run_to_end().phase == "Succeeded"
+
+
+def test_a_worker_that_cannot_mount_the_output_waits_for_one_that_can():
+    driven = DrivenMaster(["a"], splits=3, partitions=2, map_pass=1, workers={"count": 2})
+    driven.evict("a")
+    driven.tasks["far"], driven.results["far"] = {}, {}
+    driven.master.join(Hello("far", "f", "far", 1, False, reads_bundles=True), driven.now)
+    driven.master.report("far", Report(), driven.now)
+    driven.wait(5)
+    assert not driven.running("far")
+    driven.master.join(Hello("near", "a", "near", 1, True, reads_bundles=True), driven.now)
+    driven.tasks["near"], driven.results["near"] = {}, {}
+    driven.wait(1)
+    assert driven.running("far") and driven.running("near")

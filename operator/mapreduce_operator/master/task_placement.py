@@ -98,8 +98,16 @@ class TaskPlacement:
 
     def _is_able(self, worker: Worker, writes: bool) -> bool:
         is_ready = worker.connection is StreamState.READY and not worker.leaving
-        understands = worker.reads_bundles or not self._maps_first
-        return is_ready and understands and (worker.writes_output or not writes)
+        if not (is_ready and (worker.writes_output or not writes)):
+            return False
+        if not self._maps_first:
+            return True
+        # Its tasks keep their output in the store, through another worker if they must.
+        is_served = worker.writes_output or any(
+            other.writes_output and other.connection is StreamState.READY
+            for other in self._pool.workers.values()
+        )
+        return worker.reads_bundles and is_served
 
     @property
     def _maps_first(self) -> bool:

@@ -193,7 +193,7 @@ def test_a_text_of_one_run_has_digits_of_all_kinds():
 
 
 def test_a_tokenizer_may_give_characters():
-    long = "".join(chr(0x4E00 + n) for n in range(300))
+    long = "".join(chr(0x4E00 + n) for n in range(300)) + "\ud83d"  # Half an emoji.
     assert mr.from_items([long, long + "了"]).near_distinct(tokenize=list).collect() == [long]
 
 

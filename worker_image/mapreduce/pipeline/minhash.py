@@ -3,6 +3,7 @@
 import math
 from binascii import hexlify, unhexlify
 from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,8 @@ def digest_of(text: object) -> bytes:
 
 
 def hashes_of(tokens: Iterable[str]) -> Any:
-    return np.frombuffer(b"".join(map(xxh3_64_digest, map(str.encode, tokens))), "<u8")
+    encoded = map(str.encode, tokens, repeat("utf-8"), repeat("surrogatepass"))
+    return np.frombuffer(b"".join(map(xxh3_64_digest, encoded)), "<u8")
 
 
 def minhashes(words: Any, ngram: int) -> Any:

@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+import enum
 import json
 import os
 import threading
@@ -295,6 +296,28 @@ def test_counting_split_words_gives_what_any_other_function_would():
         assert dict(before.flat_map(str.split).group_by().count().collect()) == {"a": 3, "b": 2}
     with pytest.raises(mr.JobFailed, match=r"in flat_map\(.*split\).*on the record 7"):
         mr.from_items([7]).flat_map(str.split).group_by().count().collect()
+
+
+def test_counted_items_keep_their_types_whatever_holds_them():
+    color = enum.StrEnum("Color", ["red"]).red
+    lists = mr.from_items([["a", 1, None], ["a", color, [1], {"b": 2}], (1, "a"), [], None])
+    counts = lists.flat_map(lambda items: items).group_by().count().collect()
+    expected = [("a", 3), (1, 2), (None, 1), (color, 1), ([1], 1), ({"b": 2}, 1)]
+    assert sorted(map(repr, counts)) == sorted(map(repr, expected))
+
+
+@pytest.mark.parametrize(
+    ("function", "phrase"),
+    [
+        (lambda n: [1 / n], r"in flat_map.*on the record 0"),
+        (lambda n: (1 / n for _ in "a"), r"in flat_map.*on the record 0"),
+        (lambda n: "word", r"(?s)one record or several.*in flat_map.*on the record 0"),
+        (lambda n: ["a", range(n)], r"in group_by.*on the record range"),
+    ],
+)
+def test_a_failure_in_counting_items_names_its_operation(function, phrase):
+    with pytest.raises(mr.JobFailed, match=phrase):
+        mr.from_items([0]).flat_map(function).group_by().count().collect()
 
 
 def test_a_map_task_holds_only_some_of_the_records_that_it_shuffles(monkeypatch):

@@ -26,6 +26,12 @@ def test_each_pair_knows_its_call(blocks_of, function, expected):
     assert [call for _, calls in origins for call in calls] == expected
 
 
+@pytest.mark.parametrize("check", [loops.is_list_of_scalars, values.is_list_of_scalars])
+def test_a_list_of_scalars_has_no_container_and_no_subclass(check):
+    assert check([]) and check(["a", b"a", 1, 1.5, True, None, date.min])
+    assert not any(map(check, ["a", ("a",), ["a", ["b"]], ["a", np.str_("b")], iter([]), None]))
+
+
 def test_compiled_weights_are_pythons():
     value = [None, 2**63, 2**200, "é", b"ab", {"a": (1.5, {date.min})}, np.zeros(9), [[]]]
     assert weigh(value) == values.weigh(value)

@@ -75,6 +75,10 @@ def iterate_result(result: Any) -> Iterator[Any]:
     return iter(result)
 
 
+def is_list_of_scalars(items: Any) -> bool:
+    return type(items) is list and set(map(type, items)) <= _SCALARS
+
+
 def check_key(key: Any, depth: int = 0) -> Any:
     """The key in built-in types alone: a list becomes a tuple, a numpy scalar its value."""
     if type(key) in _SCALARS:

@@ -10,7 +10,6 @@ import itertools
 import pickle
 import threading
 from collections.abc import Callable, Coroutine, Mapping, Sequence
-from dataclasses import replace
 from types import CoroutineType, GeneratorType
 from typing import Any, NoReturn, cast
 
@@ -22,6 +21,7 @@ from mapreduce.pipeline.operation import COUNTED, Operation, getter
 from mapreduce.pipeline.operation_counts import FusedOperations, counted_positions
 from mapreduce.runner.yielded_batches import is_table
 from mapreduce.shuffle.folds import fold
+from mapreduce.shuffle.loops import is_list_of_scalars
 from mapreduce.usercode.exceptions import FUSED, brief, set_place
 from mapreduce.values import describe
 
@@ -58,7 +58,6 @@ LINES = {
     "key": "if type(k := {call}) is not str and type(k) is not bytes: k = as_key(k)",
     # The last gives the pairs.
     "one": "yield k, 1",
-    "count_words": "return zip({call}, ones)",
     "addend": "yield k, {call}",
     "candidate": "yield k, as_key({call}, True)",
     "keyed": "yield k, pack({r})",
@@ -74,8 +73,16 @@ _COUNTING_FLAT_MAP = (
     "for {out} in all if type(all := {call}) is list and ({n} := {n} + len(all))"
     " else compress(several(all), {ticks}):"
 )
+# Scalars are keys as they are, so counting a list of them needs no Python for each. Other results
+# go on to `rest`, which has the usual loop.
+_ALL_AT_ONCE = "return zip(all, ones) if is_list_of_scalars(all := {call}) else rest({r}, all)"
 BATCH_STARTS = ("read_batch", "read_lines", "unpack_batch")
 _INDENT = "    "
+_HANDLER = (
+    f"{_INDENT}except (Exception, SystemExit) as error:",
+    f"{_INDENT * 2}explain(error, locals())",
+    f"{_INDENT * 2}raise",
+)
 
 
 def _several(result: Any, *also_refused: type) -> Any:
@@ -128,6 +135,7 @@ _NAMES = {
     "count_changes": joining.count_changes,
     "fold": fold,
     "from_key": keys.from_key,
+    "is_list_of_scalars": is_list_of_scalars,
     "is_table": is_table,
     "is_text": _IsText(),
     "join": joining.join,
@@ -142,18 +150,16 @@ _NAMES = {
 }
 
 
-def _with_words_counted(operations: Sequence[Operation]) -> Sequence[Operation]:
-    """What `str.split` gives is sure to be keys, so counting it needs no Python for each word."""
+def _counted_flat_map(operations: Sequence[Operation]) -> int | None:
+    """The position of a flat_map whose items are only counted, and which is in no loop."""
     match operations:
-        case [*before, Operation("flat_map") as split, Operation("typed_key", None), last]:
-            is_nested = any(LINES[each.kind].endswith(":") or each.is_async for each in before)
-            if split.argument is str.split and last.kind == "one" and not is_nested:
-                return [*before, replace(split, kind="count_words")]
-    return operations
+        case [*before, Operation("flat_map"), Operation("typed_key", None), Operation("one")]:
+            is_nested = any(LINES[each.kind].endswith(":") for each in before)
+            return None if is_nested or any(each.is_async for each in operations) else len(before)
+    return None
 
 
 def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
-    operations = _with_words_counted(operations)
     counted = counted_positions(operations)
     # Python adds floats faster than ints, which it must allocate.
     lines = {n: "" if operations[n].kind == "flat_map" else f"n{n} += 1.0" for n in counted}
@@ -196,6 +202,11 @@ def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callab
             "for": "async for" if operation.yields_async else "for",
             "skip": "continue" if loops else "return",
         }
+        if number == _counted_flat_map(operations):
+            source.append(_INDENT * 2 + _ALL_AT_ONCE.format_map(words))
+            numbers[len(source) + 1] = number
+            source += [*_HANDLER, f"def rest({record}, all):", f"{_INDENT}try:"]
+            words["call"] = "all"
         source.append(_INDENT * (loops + 2) + line.format_map(words))
         taken.append(record)
         record = f"r{number}" if "{out}" in line else record
@@ -204,8 +215,7 @@ def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callab
         if counts.get(number):
             source.append(_INDENT * (loops + 2) + counts[number])
             numbers[len(source) + 1] = number
-    source += [f"{_INDENT}except (Exception, SystemExit) as error:"]
-    source += [f"{_INDENT * 2}explain(error, locals())", f"{_INDENT * 2}raise"]
+    source += _HANDLER
     names["explain"] = functools.partial(_explain, operations, numbers, taken)
     text = f"\n{_INDENT}".join([f"def make({cells}):", *source, "return fused"])
     exec(compile(text, FUSED, "exec"), names)

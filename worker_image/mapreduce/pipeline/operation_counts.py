@@ -18,7 +18,7 @@ from mapreduce.pipeline.operation import COUNTED, Operation
 from mapreduce.protocol.measures import OperationCounts, label
 
 _ROWS = ("table_rows", "write_tables")
-_CHANGING = ("filter", "flat_map", "count_words", "map_groups", "each", "join", "count_changes")
+_CHANGING = ("filter", "flat_map", "map_groups", "each", "join", "count_changes")
 # These only prepare the shuffle, and the reducer's first operation bears their name.
 _UNSHOWN = ("key", "one", "addend", "candidate")
 

@@ -8,4 +8,5 @@ from mapreduce.shuffle.portable.log import logged_pairs as logged_pairs
 from mapreduce.shuffle.portable.merge import Merge as Merge
 from mapreduce.shuffle.portable.sampler import set_sampling as set_sampling
 from mapreduce.shuffle.portable.sampler import take_sampled as take_sampled
+from mapreduce.values import is_list_of_scalars as is_list_of_scalars
 from mapreduce.values import weigh as weigh

@@ -12,6 +12,7 @@ if COMPILED and not TYPE_CHECKING:
         Merge,
         PairBuffer,
         entry_holding,
+        is_list_of_scalars,
         line_hash,
         logged_pairs,
         rejoin_lines,
@@ -27,7 +28,7 @@ else:
     from mapreduce.shuffle.portable.log import logged_pairs
     from mapreduce.shuffle.portable.merge import Merge
     from mapreduce.shuffle.portable.sampler import set_sampling, take_sampled
-    from mapreduce.values import weigh
+    from mapreduce.values import is_list_of_scalars, weigh
 
 __all__ = [
     "COMPILED",
@@ -35,6 +36,7 @@ __all__ = [
     "Merge",
     "PairBuffer",
     "entry_holding",
+    "is_list_of_scalars",
     "line_hash",
     "logged_pairs",
     "rejoin_lines",

@@ -52,6 +52,7 @@ static PyMethodDef functions[] = {
     {"logged_pairs", logged_pairs, METH_VARARGS, NULL},
     {"set_sampling", set_sampling, METH_O, NULL},
     {"take_sampled", take_sampled, METH_NOARGS, NULL},
+    {"is_list_of_scalars", is_list_of_scalars, METH_O, NULL},
     {"weigh", weigh, METH_O, NULL},
     {0},
 };

@@ -67,6 +67,7 @@ void heaviest_free(Heaviest *self);
 /* pairs.c */
 PyObject *check_key(PyObject *key, int depth);
 PyObject *capture(PyObject *value, int depth, size_t *weight);
+PyObject *is_list_of_scalars(PyObject *module, PyObject *items);
 PyObject *weigh(PyObject *module, PyObject *value);
 
 /* What follows runs for every record or pair, where a call to another file shows in the time. */

@@ -19,6 +19,13 @@ static bool is_flat_tuple(PyObject *object) {
     return true;
 }
 
+PyObject *is_list_of_scalars(PyObject *Py_UNUSED(module), PyObject *items) {
+    if (!PyList_CheckExact(items)) Py_RETURN_FALSE;
+    for (Py_ssize_t i = 0; i < PyList_GET_SIZE(items); i++)
+        if (!is_scalar(PyList_GET_ITEM(items, i))) Py_RETURN_FALSE;
+    Py_RETURN_TRUE;
+}
+
 /* A new list of a tuple's or list's items, which nothing else can change while it is walked. */
 static PyObject *own_items(PyObject *sequence) { return PySequence_List(sequence); }
 

@@ -111,6 +111,19 @@ def test_a_failure_names_the_first_bad_record_and_its_line(jobs, mapper):
     assert "worker_image" not in result.status.message
 
 
+def test_a_failure_in_a_unit_test_starts_no_more_calls_and_waits_for_no_later_one():
+    started = []
+
+    async def mapper(key, _):
+        started.append(key)
+        await asyncio.sleep(0 if key == 0 else 3600)
+        raise ValueError(key)
+
+    with pytest.raises(ValueError, match="0"):
+        testing.run(enumerate(range(500)), mapper, concurrency=2)
+    assert len(started) <= 4
+
+
 def test_a_refused_row_of_an_async_batch_is_skipped_alone(jobs):
     jobs.write({"in/a.txt": "".join(f"{n}\n" for n in range(12))})
     code = """

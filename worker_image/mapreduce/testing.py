@@ -6,7 +6,7 @@ exactly as in a job. Exceptions are not wrapped: a test sees the one that its co
 
 import inspect
 import tempfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -156,7 +156,7 @@ def _call_in_order(
         OwnCalls(function, policy, capture_for_shuffle, _TestsErrors(), Path(folder)) as own,
     ):
         calls = calls_of(blocks)
-        for outcome in map(own.make, calls) if policy.is_inline else _overlapping(own, [*calls]):
+        for outcome in map(own.make, calls) if policy.is_inline else _overlapping(own, calls):
             if outcome.error:
                 raise outcome.error
             counting.add(outcome.counters)
@@ -166,13 +166,19 @@ def _call_in_order(
                 )
 
 
-def _overlapping(own: OwnCalls, calls: list[Call]) -> Iterator[Outcome]:
+def _overlapping(own: OwnCalls, calls: Iterator[Call]) -> Iterator[Outcome]:
+    started: deque[Call] = deque()
     outcomes: dict[int, Outcome | None] = {}
-    for call in calls:
-        own.start(call)
-    while len(outcomes) < len(calls):
+    while True:
+        while own.has_room() and (call := next(calls, None)):
+            own.start(call)
+            started.append(call)
+        if not started:
+            return
         outcomes |= {id(call): outcome for call, outcome in own.finished()}
-    return filter(None, (outcomes[id(call)] for call in calls))
+        while started and id(started[0]) in outcomes:
+            if outcome := outcomes.pop(id(started.popleft())):
+                yield outcome
 
 
 def _collect(output: Any) -> list[Pair]:

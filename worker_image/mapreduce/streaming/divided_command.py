@@ -57,8 +57,8 @@ class _RunInput(CallBlock):
 
 
 class DividedCommand:
-    def __init__(self, stateless: TaskFunction, commands: Commands) -> None:
-        self._stateless, self._commands = stateless, commands
+    def __init__(self, function: TaskFunction, text: str, commands: Commands) -> None:
+        self._function, self._text, self._commands = function, text, commands
         self._own: OwnCalls | None = None
 
     @property
@@ -73,10 +73,9 @@ class DividedCommand:
         joint: bytes | None = None,
     ) -> None:
         """Writes what one run would print. Lines that agree up to `joint` stay together."""
-        stateless, context, role = self._stateless, self._stateless.context, self._stateless.role
-        assert stateless.chosen is not None
-        function = as_function(context, self._commands, role, stateless.chosen.command or "")
-        with stateless.divided_calls(function, CallPolicy(), capture) as divided:
+        role = self._function.role
+        run = as_function(self._function.context, self._commands, role, self._text)
+        with self._function.divided_calls(run, CallPolicy(), capture) as divided:
             self._own = divided.own
             outcomes = divided.outcomes(calls_of(self._batches(blocks, done, joint)))
             for data in whole_lines(_printed(outcomes), f"the {role}"):
@@ -85,12 +84,12 @@ class DividedCommand:
     def _batches(
         self, blocks: Iterable[bytes], done: Callable[[], float], joint: bytes | None
     ) -> Iterator[_RunInput]:
-        environment, context = self._commands.environment, self._stateless.context
+        environment, context = self._commands.environment, self._function.context
         path, variables = environment.input_path or None, environment.to_adopt()
 
         def begin(number: int) -> _RunInput:
             held = SpilledBlocks(context.attempt_folder, 2 * _BATCH_BYTES)
-            lines = _RunInput(self._stateless.role, variables, held)
+            lines = _RunInput(self._function.role, variables, held)
             lines.first, lines.path = number, path
             return lines
 

@@ -68,10 +68,10 @@ class StreamingRunner(PythonRunner):
         if not (chosen and chosen.command and chosen.stateless):
             return None
         # Where batches end follows from how the input was read, so their outcomes are checked.
-        stateless = TaskFunction(
+        function = TaskFunction(
             self.context, self.functions, chosen, role, "part", identity, has_reader=True
         )
-        return DividedCommand(stateless, commands)
+        return DividedCommand(function, chosen.command, commands)
 
     def _commands(self, split: Split | None = None) -> Commands:
         commands = Commands(self.context, self.step, self.functions.attempt)

@@ -14,8 +14,7 @@ TASK_TRANSITIONS = {
     (TaskState.IDLE, TaskState.COMPLETED): "A new master reads its winner from the checkpoint",
     (TaskState.IN_PROGRESS, TaskState.COMPLETED): "An attempt succeeds, and is the winner",
     (TaskState.IN_PROGRESS, TaskState.IDLE): "Its only attempt fails, is lost or is stopped",
-    (
-        TaskState.COMPLETED,
-        TaskState.IDLE,
-    ): "Its map output is lost or uncut, or its input has changed",
+    (TaskState.COMPLETED, TaskState.IDLE): (
+        "Its map output is lost, its input has changed, or its stage begins a second pass"
+    ),
 }

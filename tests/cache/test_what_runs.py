@@ -127,6 +127,28 @@ def test_what_a_combiner_counted_is_not_kept_with_the_mappers_pairs(daily, monke
     assert daily.status.counters["first"] > 0
 
 
+@pytest.mark.parametrize("fact", ["1", "len(task.input_path)"])
+def test_a_combiner_is_made_and_called_for_kept_pairs_as_for_a_mapper(daily, fact):
+    daily.code += f"""
+class Combiner:
+    def __init__(self):
+        task.count("made")
+
+    def __call__(self, word, lengths):
+        yield word, {fact}
+"""
+    step = MAP | {"combiner": {"function": "Combiner"}}
+    daily.run(steps=[step | REDUCE])
+    assert daily.check(steps=[step | {"reducer": UNIQ}]) == set()
+    assert daily.status.counters["made"] == 3
+
+
+def test_a_range_step_calls_no_mapper_to_find_its_boundaries(daily):
+    step = MAP | {"partitioner": {"builtin": "range"}}
+    daily.run(steps=[step | {"reducer": UNIQ}], partitions=1)
+    assert daily.check(steps=[step | REDUCE], partitions=3) == {"reducer"}
+
+
 def test_a_dry_run_foresees_that_another_reducer_needs_no_mapper(daily):
     daily.run(steps=[MAP | {"reducer": SUM}])
     assert "would run 0 of 3 map tasks" in daily.dry_run(steps=[MAP | REDUCE])
@@ -203,7 +225,27 @@ def test_what_a_function_reads_of_its_task_is_never_stale(daily, fact):
     daily.check_after_a_new_day(fact)
 
 
-def test_skipped_records_are_listed_again_and_tried_again_under_other_limits(daily):
+def test_a_higher_limit_maps_nothing_again_and_retries_try_skipped_records_again(daily):
+    daily.jobs.write({day(4): "bad\noak\n", day(6): "bad\n"})
+    daily.spec = {"faults": {"maxSkippedRecords": 2}}
+    daily.run()
+    assert daily.check(faults={"maxSkippedRecords": 5}) == set()
+    daily.jobs.run(**daily.arguments(faults={"maxSkippedRecords": 1})).failed("2 records failed")
+    steps = [{"mapper": {"function": "mapper", "retries": 1}} | REDUCE]
+    assert "would run 2 of 3 map tasks" in daily.dry_run(steps=steps)
+    daily.run(steps=steps)
+    assert daily.calls - {"reducer"} == {day(4), day(6)}
+
+
+def test_the_limit_holds_for_the_records_that_all_reused_steps_skipped(daily):
+    daily.jobs.write({day(4): "bad\nodd\n"})
+    daily.code += "def later(word, _):\n    assert word != 'odd', 'an odd word'\n"
+    daily.spec = {"steps": [MAP, {"mapper": {"function": "later"}}]}
+    daily.run(faults={"maxSkippedRecords": 2})
+    daily.jobs.run(**daily.arguments(faults={"maxSkippedRecords": 1})).failed("2 records failed")
+
+
+def test_skipped_records_are_listed_again_and_fail_a_job_that_allows_none(daily):
     daily.jobs.write({day(4): "bad\noak\n"})
     daily.spec = {"faults": {"maxSkippedRecords": 1}}
     daily.run()

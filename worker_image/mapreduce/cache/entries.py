@@ -46,13 +46,6 @@ class PartEntry(Struct, frozen=True):
     read: dict[str, str] = {}
 
 
-class SampleEntry(Struct, frozen=True):
-    """Some of the group keys that one split gives, in order."""
-
-    keys: list[bytes]
-    read: dict[str, str] = {}
-
-
 class StageResult(Struct, frozen=True):
     totals: Success
     skipping: str
@@ -89,7 +82,6 @@ SUFFIXES: dict[type, str] = {
     MapEntry: "map",
     PairsEntry: "pairs",
     PartEntry: "part",
-    SampleEntry: "sample",
     StageEntry: "stage",
     LastRun: "run",
     LastSweep: "sweep",

@@ -20,10 +20,9 @@ from mapreduce.output.parts import what_stage_writes
 from mapreduce.protocol.intermediates import ReduceInput
 from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.plan import Fingerprint, InputFile, Split
-from mapreduce.protocol.work import AttemptId, TaskKind
+from mapreduce.protocol.work import AttemptId, Success, TaskKind
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.fingerprint import (
-    HOLDS_LINES,
     OPERATIONS,
     PARTITIONS,
     is_about_input,
@@ -44,7 +43,6 @@ def key_of(*content: object) -> str:
 class MapKeys(NamedTuple):
     task: str
     pairs: str
-    sample: str
 
 
 class StageKeys:
@@ -119,7 +117,7 @@ class StageKeys:
         position = self._position(index) if {TASK_ID, JOB} & self.code.map.keys() else None
         pairs = key_of(self._calls, self._reading(split.input), pieces, typed, position)
         task = key_of(pairs, self._map_side if plan.partitions else self._writing(index))
-        return MapKeys(task, pairs, key_of(pairs, self.code.map.get(HOLDS_LINES)))
+        return MapKeys(task, pairs)
 
     def keeps_pairs(self, index: int) -> bool:
         """Only where they can spare the user's code. A pipeline has only one kind of reducer."""
@@ -133,9 +131,7 @@ class StageKeys:
         if not (names := list(read)):
             return {}
         plan = self._plan
-        # Sampling has one id, whichever split it maps.
-        attempt = AttemptId(plan.stage, kind, 0 if kind is TaskKind.PLAN_STAGE else index, 0)
-        values = values_for(self._spec, plan, attempt)
+        values = values_for(self._spec, plan, AttemptId(plan.stage, kind, index, 0))
         if kind is not TaskKind.REDUCE:
             files = (plan.files[piece.file] for piece in plan.splits[index].pieces)
             values[INPUT_PATH] = key_of([file.label for file in files])
@@ -153,12 +149,17 @@ class StageKeys:
         return key_of(self._map_side, self.code.reduce, read, position, self._writing(index))
 
     def skipping(self, split: Split | None = None) -> str:
-        """What matters only to work that skipped records: other limits might have spared them."""
+        """What matters only to work that skipped records: other settings might have spared them."""
         calls = [each.get("mapper") for each in (self._step, *self._plan.inputs)]
         names = [self._plan.files[piece.file].name for piece in split.pieces] if split else []
-        faults = self._spec.faults
-        limits = faults.max_skipped_records, faults.task_timeout
-        return key_of(limits, calls, None if split else self._step.get("reducer"), names)
+        reducer = None if split else self._step.get("reducer")
+        return key_of(self._spec.faults.task_timeout, calls, reducer, names)
+
+    def holds(self, kept: Success, skipping: str, split: Split | None = None) -> bool:
+        """Whether what it skipped, under the settings `skipping`, would be skipped now."""
+        if not (skipped := kept.counts.skipped_records if kept.counts else 0):
+            return True
+        return skipped <= self._spec.faults.max_skipped_records and skipping == self.skipping(split)
 
     def _reading(self, number: int) -> object:
         """Not the input's number, since a moving window hands each day on to the input before."""

@@ -9,7 +9,6 @@ from mapreduce.cache.folder import DamagedEntryError, JobCache
 from mapreduce.cache.kept_parts import PartRestorer, files_digest, files_of
 from mapreduce.cache.keys import StageKeys
 from mapreduce.cache.sweeping import sweep_if_due
-from mapreduce.cache.tasks import holds
 from mapreduce.output.opening import output_folder
 from mapreduce.output.seal import seal
 from mapreduce.output.stage_files import FAILURES, StageFiles
@@ -43,7 +42,7 @@ class CachedStage:
     @property
     def result(self) -> StageResult | None:
         kept = self._kept
-        is_good = kept and holds(kept.totals, kept.skipping, self._keys.skipping())
+        is_good = kept and self._keys.holds(kept.totals, kept.skipping)
         return kept if is_good and not self._read_otherwise else None
 
     @property
@@ -68,7 +67,7 @@ class CachedStage:
         if self._read_otherwise:
             return f"{UNSEEN} changed"
         if self._kept and not self.result:
-            return "it skipped records under other limits"
+            return "it skipped records under other settings"
         return "its last run did not finish, or entries have been lost since"
 
     def restore(self) -> str | None:

@@ -36,10 +36,6 @@ Kept = TypeVar("Kept", MapEntry, PairsEntry, PartEntry)
 _Shuffled = tuple[Success, MapOutput, unseen_reads.Values]
 
 
-def holds(success: Success, skipping_then: str, skipping_now: str) -> bool:
-    return skipping_then == skipping_now or not (success.counts and success.counts.skipped_records)
-
-
 def run_with_cache(
     assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
 ) -> tuple[Success, MapOutput | None]:
@@ -101,25 +97,27 @@ class _CachedTask:
         self._key = keys.reduce_task(index, fetched) if fetched else keys.map_task(index).task
         is_map = self._attempt.kind is TaskKind.MAP
         self._room = room_for_records(len(self._plan.splits))
-        self._skipping = keys.skipping(self._plan.splits[index] if is_map else None)
+        self._split = self._plan.splits[index] if is_map else None
+        self._skipping = keys.skipping(self._split)
 
     def _as_now(self, read: Iterable[str]) -> unseen_reads.Values:
         return self._keys.as_now(read, self._attempt.kind, self._attempt.index)
 
     def _find(self, key: str, kind: type[Kept]) -> tuple[Kept, Iterator[bytes]] | None:
         found = self._cache.read(key, kind)
-        return found if found and found[0].read == self._as_now(found[0].read) else None
+        if not (found and self._keys.holds(found[0].success, found[0].skipping, self._split)):
+            return None
+        return found if found[0].read == self._as_now(found[0].read) else None
 
-    def _holds(self, kept: MapEntry | PairsEntry, skipped: bytes) -> bool:
-        is_same = is_same_with_room(skipped, kept.skipped_room, self._room)
-        return is_same and holds(kept.success, kept.skipping, self._skipping)
+    def _has_same_list(self, kept: MapEntry | PairsEntry, skipped: bytes) -> bool:
+        return is_same_with_room(skipped, kept.skipped_room, self._room)
 
     def shuffled(self) -> tuple[Success, MapOutput]:
         plan, folder = self._plan, self._context.attempt_folder
         partitioning = key_of(plan.partitions, plan.boundaries)
         folder.mkdir(parents=True, exist_ok=True)
         found = self._find(self._key, MapEntry)
-        if found and self._holds(found[0], found[0].output.skipped):
+        if found and self._has_same_list(found[0], found[0].output.skipped):
             with suppress(DamagedEntryError):
                 return self._restore_shuffled(*found, partitioning)
         key = self._keys.map_task(self._attempt.index).pairs
@@ -159,7 +157,7 @@ class _CachedTask:
     def _replay(self, key: str) -> _Shuffled | None:
         """Gives the mapper's kept pairs to the shuffle that the step has now."""
         context, found = self._context, self._find(key, PairsEntry)
-        if not (found and self._holds(kept := found[0], kept.skipped)):
+        if not (found and self._has_same_list(kept := found[0], kept.skipped)):
             return None
         with self._log_file() as file:
             try:
@@ -214,8 +212,7 @@ class _CachedTask:
         output = output_folder(context)
         digest = self._fetched.digest if self._fetched else 0
         path = output.receipt_path(attempt.stage, attempt.index, context.settings.worker, digest)
-        found = self._find(self._key, PartEntry)
-        if found and holds(found[0].success, found[0].skipping, self._skipping):
+        if found := self._find(self._key, PartEntry):
             (kept, content), files = found, StageFiles(output, attempt.stage)
             restorer = PartRestorer(
                 context, files, attempt.index, plan.partitions or len(plan.splits)

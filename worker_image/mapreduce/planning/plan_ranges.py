@@ -31,14 +31,14 @@ _FEWEST_POINTS = 1024
 
 
 def passes_for(context: TaskContext, plan: StagePlan) -> Passes | None:
-    """None if the stage's mappers can be sampled."""
+    """None if the stage's mappers can be sampled. Those whose work is in a cache must not be."""
     assert context.job_plan is not None
     known = context.job_plan.fingerprints
     context = dataclasses.replace(context, stage_plan=plan)
     # The first release stored no fingerprints, so its code may read anything.
     this_run = {TASK_ID: f"{context.settings.job.uid} {plan.stage}"}
     code = known[plan.step].map if known else this_run
-    if TASK_ID not in code and _has_plain_mappers(context):
+    if not plan.cache_key and TASK_ID not in code and _has_plain_mappers(context):
         return None
     splits = [split_identity(context, split) for split in plan.splits]
     told = plan.step, plan.round, plan.previous_counters, plan.partitions, context.spec.params

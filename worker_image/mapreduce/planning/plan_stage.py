@@ -52,26 +52,23 @@ class StagePlanner:
             known_columns=merged(carried, *read),
         )
         by_range = step.partitioner is not None and step.partitioner.builtin == "range"
-        self.needs_boundaries = by_range and self.unsplit.partitions > 1
+        self._needs_boundaries = by_range and self.unsplit.partitions > 1
 
     def split(self, *, stable: bool = False) -> StagePlan:
         usual = make_splits(self.inputs, self._storage, self._context.progress.tick, stable=stable)
         inputs = [(each.source, each.files) for each in self.inputs]
         return replace(self.unsplit, splits=self._runner.adapt_splits(self.step, inputs, usual))
 
-    def with_boundaries(
-        self, plan: StagePlan, sample: Callable[[], list[bytes]] | None = None
-    ) -> StagePlan:
+    def with_boundaries(self, plan: StagePlan) -> StagePlan:
         """Or with two passes, if the mappers cannot be sampled."""
-        if not self.needs_boundaries:
+        if not self._needs_boundaries:
             return plan
         from mapreduce.planning.plan_ranges import passes_for
         from mapreduce.planning.sampling import sample_boundaries
 
         if passes := passes_for(self._context, plan):
             return replace(plan, passes=passes)
-        sample = sample or partial(sample_boundaries, self._context, plan)
-        return replace(plan, boundaries=sample())
+        return replace(plan, boundaries=sample_boundaries(self._context, plan))
 
     def packed(self, plan: StagePlan, not_reused: str = "") -> Plan:
         code, files = self._job_plan.code, self._job_plan.files

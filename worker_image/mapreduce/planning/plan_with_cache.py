@@ -31,14 +31,8 @@ def plan_with_cache(attempt: AttemptId, work: PlanStage, context: TaskContext) -
     plan = replace(planner.split(stable=True), cache_key=stage.key)
     context = dataclasses.replace(context, stage_plan=plan)
     keys = list(map(StageKeys(context).map_task, range(len(plan.splits))))
-    if planner.needs_boundaries:
-        from mapreduce.planning.kept_samples import kept_boundaries
-
-        samples = [each.sample for each in keys]
-        plan = planner.with_boundaries(plan, lambda: kept_boundaries(stage.cache, context, samples))
-    kinds = 1 + bool(plan.partitions) + (planner.needs_boundaries and not plan.passes)
-    stage.note_use([key for each in keys for key in each[:kinds]])
-    return Success(plan=planner.packed(plan, stage.reason()))
+    stage.note_use([key for each in keys for key in each[: 1 + bool(plan.partitions)]])
+    return Success(plan=planner.packed(planner.with_boundaries(plan), stage.reason()))
 
 
 def _cached(planner: StagePlanner, context: TaskContext) -> CachedStage | str:
@@ -75,13 +69,17 @@ def forecast(planner: StagePlanner, context: TaskContext, *, input_is_known: boo
         keys = StageKeys(dataclasses.replace(context, stage_plan=plan))
 
         def is_kept(index: int) -> bool:
-            task, pairs, _ = keys.map_task(index)
+            task, pairs = keys.map_task(index)
             entry = (
                 cache.about(task, MapEntry) or cache.about(pairs, PairsEntry)
                 if plan.partitions
                 else cache.about(task, PartEntry)
             )
-            return entry is not None and entry.read == keys.as_now(entry.read, TaskKind.MAP, index)
+            return (
+                entry is not None
+                and entry.read == keys.as_now(entry.read, TaskKind.MAP, index)
+                and keys.holds(entry.success, entry.skipping, plan.splits[index])
+            )
 
         tasks = range(len(plan.splits))
         return Forecast(None, stage.reason(), len(tasks), sum(cache.store.each(is_kept, tasks)))

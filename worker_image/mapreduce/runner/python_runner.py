@@ -29,7 +29,8 @@ class PythonRunner(Runner):
         source = Input.model_validate(self.plan.inputs[split.input])
         limits = Limits.from_environment()
         if self.functions.attribute(source.mapper, "__spills_early__"):
-            limits = limits.spilling_early(self.plan.partitions)
+            # Spills show in the file's bytes, and a cache keeps the file for any R.
+            limits = limits.spilling_early(1 if self.plan.cache_key else self.plan.partitions)
         writer = MapOutputWriter(
             self.context.attempt_folder,
             order,

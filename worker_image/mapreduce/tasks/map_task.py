@@ -6,7 +6,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from mapreduce import counting
+from mapreduce import counting, task
 from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.measures import Measures
@@ -49,6 +49,9 @@ def run_map(
             if plan.partitions:
                 context.attempt_folder.mkdir(parents=True, exist_ok=True)
                 sink = shuffle = runner.open_shuffle(split, log)
+                # A combiner's class may count as it is made, and is made again for the log.
+                counted_by_shuffle = counting.totals()
+                counting.restore({})
             else:
                 writer = opened.enter_context(open_part(context, functions, assignment.attempt))
                 sink = part = PartSink(writer, "mapper")
@@ -85,6 +88,7 @@ def run_map(
                 if log:
                     functions.close_the_rest(apart_from=("combiner", "partitioner"))
                     log.counters = counting.totals()
+                counting.add(counted_by_shuffle)
                 output = _finish_shuffle(runner, shuffle, lines)
             else:
                 counts.output_records, counts.output_bytes = part.finish(0, lines)
@@ -109,7 +113,9 @@ def run_map_from_log(
     with user_code(context, context.plan, assignment.attempt) as functions:
         counting.restore(logged.counters)
         runner = runner_for(context, functions)
-        shuffle = runner.open_shuffle(context.plan.splits[assignment.attempt.index])
+        shuffle = runner.open_shuffle(split := context.plan.splits[assignment.attempt.index])
+        for piece in split.pieces[-1:]:  # As a combiner finds it once the mapper is done.
+            task.input_path = context.plan.files[piece.file].name
         for block in log.read():
             context.progress.tick()
             shuffle.add_logged(block)

@@ -85,6 +85,13 @@ def batches(batch):
     lines = batch.column("value").to_pylist()
     yield pyarrow.table({"key": lines, "value": pyarrow.array(map(len, lines), pyarrow.int8())})
 
+def sets(offset, line):
+    called(task.input_path)
+    yield from (("a", {*range(8 * size, 0, -8)}) for size in range(30))
+
+def listing(key, values):
+    yield key, str(list(map(list, values)))
+
 def equal_keys(offset, line):
     called(task.input_path)
     yield from zip([1, 1.0, "1", True, 1], range(offset, offset + 5))
@@ -114,6 +121,13 @@ def test_no_mapper_is_called_for_another_kind_of_reducer(daily, mapper, reducers
         use = daily.use[0]
         assert (use.maps_reused, use.reason) == (3, "the step's `reducer` changed")
         assert daily.run(steps=steps).lines == daily.run(steps=steps, cache=None).lines
+
+
+def test_a_set_among_kept_pairs_reaches_the_reducer_in_the_same_order(daily):
+    daily.code += KINDS_OF_MAPPER
+    step = {"mapper": {"function": "sets"}, "reducer": {"function": "listing"}}
+    daily.run(steps=[step])
+    assert daily.check(steps=[step | {"combiner": {"builtin": "identity"}}]) == set()
 
 
 def test_what_a_combiner_counted_is_not_kept_with_the_mappers_pairs(daily, monkeypatch):

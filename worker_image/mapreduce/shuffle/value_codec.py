@@ -26,6 +26,16 @@ _DATETIME = struct.Struct("<HBBBBBIB")
 _IN_UTC = 2
 
 
+class _SortedSet:
+    """A set's order follows from how it was filled, so a copy would reach a reducer in another."""
+
+    def __init__(self, items: set[Any] | frozenset[Any]) -> None:
+        self._reduced = type(items), (sorted(items, key=encode_value),)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._reduced
+
+
 def encode_value(value: Any, depth: int = 0) -> bytes:
     kind = type(value)
     if kind is int and value in INT64:
@@ -56,6 +66,8 @@ def encode_value(value: Any, depth: int = 0) -> bytes:
     captured = capture(value, depth)
     if captured is None or isinstance(value, np.generic):
         return encode_value(captured, depth)
+    if kind is set or kind is frozenset:
+        return _sized(PICKLE, _pickled(_SortedSet(value)))
     # Pickling the original keeps a subclass, such as a Counter or a named tuple, what it is.
     return _sized(PICKLE, _pickled(captured if isinstance(value, np.ndarray) else value))
 

@@ -1,5 +1,7 @@
 """What a cache keeps of a pipeline whose shuffle changes."""
 
+import pytest
+
 import mapreduce_operator as mr
 
 
@@ -12,6 +14,7 @@ def test_an_operation_with_a_step_of_its_own_is_kept_for_any_aggregate(jobs):
     assert (use.maps_reused, use.maps_run) == (1, 0)
 
 
+@pytest.mark.soak
 def test_a_sort_gives_the_same_from_work_that_was_kept_for_fewer_partitions(jobs):
     jobs.write({"in/a": "".join(f"{n % 3}{'x' * 50_000}\n" for n in range(120))})
     records = mr.read(jobs.folder / "in").sort_by(lambda line: line[0])

@@ -75,8 +75,10 @@ class RemoteSliceFolder:
         self._ask(self._request(name, outcomes))
 
 
-def slice_folder(context: TaskContext, *made_by: object) -> SliceFolder | RemoteSliceFolder:
-    return slice_folder_named(context, digest((_OUTCOME_VERSION, *made_by)))
+def slice_folder(
+    context: TaskContext, *made_by: object, synced: bool = True
+) -> SliceFolder | RemoteSliceFolder:
+    return slice_folder_named(context, digest((_OUTCOME_VERSION, *made_by)), synced=synced)
 
 
 def slice_folder_named(
@@ -107,10 +109,6 @@ class KeptSlices:
             with suppress(*FAILURES, msgspec.DecodeError):
                 outcomes |= self._folder.read(self._unread.pop()[1])
         return outcomes
-
-    def read_under(self, numbers: set[int]) -> Outcomes:
-        self._unread = [each for each in self._unread if each[0] in numbers]
-        return self.read_up_to(max(numbers))
 
     def write(self, outcomes: Outcomes, *, under: int) -> None:
         with suppress(*FAILURES):

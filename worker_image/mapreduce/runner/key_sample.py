@@ -4,12 +4,12 @@ import itertools
 import math
 import operator
 import random
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from mapreduce import counting, task
 from mapreduce.formats.read.piece import RecordBlock
-from mapreduce.protocol.plan import Piece
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.runner.bad_records.crash_search import CrashSearch
 from mapreduce.runner.calls.call import CallBlock, calls_of
@@ -20,6 +20,7 @@ from mapreduce.runner.record_blocks import Records
 from mapreduce.runner.sample_reader import SamplePoint, SampleReader
 from mapreduce.runner.sinks import PlainSink
 from mapreduce.runner.slices.opening import TaskFunction, split_identity
+from mapreduce.runner.slices.sampled_calls import SampledCalls
 from mapreduce.shuffle import KeyOrder
 from mapreduce.spec import Input
 from mapreduce.task_context import TaskContext
@@ -80,11 +81,13 @@ class InputSampler:
         self._searches = context.after_crash and callable(mapper)
         self._weights: dict[int, float] = {}
         """What a block's records stand for, by the number of its first."""
-        self._pieces: dict[int, Piece] = {}
+        self._sampled: SampledCalls | None = None
 
     def run(self, points: Iterable[SamplePoint]) -> None:
         functions, sample, search, points = self._functions, self._sample, self._search, [*points]
-        with self._task_function(points[0].input).divided_calls(
+        function = self._task_function(points[0].input)
+        sampled = self._sampled = function.sampled_calls(points[0].input)
+        with function.divided_calls(
             self._mapper, self._policy, sample.capture, search.crashes
         ) as divided:
             own, progress = divided.own, self._context.progress
@@ -92,39 +95,38 @@ class InputSampler:
             replay = Replay(sample, functions, own.outcome_of_half, skips=True)
             for call, outcome in divided.outcomes(calls_of(self._blocks(points))):
                 sample.weight = self._weights[call.block.first]
+                if sampled:
+                    sampled.add(call, outcome)
                 replay.add(call, outcome)
+        if sampled:
+            sampled.write()
         functions.close_the_rest()
 
     def _task_function(self, source: int) -> TaskFunction:
         """What is drawn follows from all of the input, and from the number of partitions."""
         context, plan = self._context, self._context.plan
         identity = source, plan.partitions, [split_identity(context, each) for each in plan.splits]
-        return TaskFunction(
-            context,
-            self._functions,
-            self._chosen,
-            "mapper",
-            "sample",
-            identity,
-            sampling=(source, lambda call: self._pieces[call.block.first]),
-        )
+        return TaskFunction(context, self._functions, self._chosen, "mapper", "sample", identity)
 
     def _blocks(self, points: Iterable[SamplePoint]) -> Iterator[CallBlock]:
         plan, sample, mapped = self._context.plan, self._sample, 0
         for point in points:
-            path = task.input_path = plan.files[point.piece.file].name
             draw = self._reader.draw(point, math.ceil(sample.records * point.share), sample.chance)
-            if not (drawn := draw.some(plan.partitions * point.share)):
-                continue
-            keys, values = zip(*drawn, strict=True)
-            unit, places = draw.places[0][0], [place for _, place in draw.places]
-            block = Records(RecordBlock(path, keys, values, places, unit), None, saves=True)
-            block.first = mapped
-            self._weights[mapped], self._pieces[mapped] = point.share / block.size, point.piece
-            mapped += block.size
-            if self._searches:
-                self._search.search(block)
-            yield block
+            drawn = draw.some(plan.partitions * point.share)
+            # The members of an archive each have their own path.
+            by_path = defaultdict[tuple[str, str], list[Any]](list)
+            for record, (where, place) in zip(drawn, draw.places, strict=False):
+                by_path[where].append((*record, place))
+            for (path, unit), records in by_path.items():
+                task.input_path, (keys, values, places) = path, zip(*records, strict=True)
+                block = Records(RecordBlock(path, keys, values, places, unit), None, saves=True)
+                block.first, self._weights[mapped] = mapped, point.share / len(drawn)
+                mapped += block.size
+                if self._sampled:
+                    self._sampled.drawn(block, point.piece)
+                if self._searches:
+                    self._search.search(block)
+                yield block
 
 
 def sample_keys(

@@ -105,12 +105,16 @@ class PythonMapCalls:
 
     def blocks(self, skipped: SkippedRecords) -> Iterator[MapBlock]:
         """The split as blocks of calls. Reading may run ahead of their replay."""
+        if sampled := self._task_function().sampled_calls(self._split.input):
+            sampled.read(self._split)
         end = 0
         for block in self._read_blocks(skipped):
             block.first, self.records = self.records, self.records + block.size
             start, end = end, self.reader.bytes_done
             block.share = (end - start) / max(1, self.reader.bytes_total * block.size)
             block.unreadable, self._unreadable = self._unreadable, []
+            if sampled and isinstance(block, Records):
+                block.sampled = sampled.of_block(block)
             yield block
 
     def close(self, sink: Sink) -> None:
@@ -132,7 +136,6 @@ class PythonMapCalls:
             "shuffle" if is_shuffled else "part",
             split_identity(context, self._split),
             has_reader=self.reader.source.reader is not None,
-            split=self._split,
         )
 
     def _read_blocks(self, skipped: SkippedRecords) -> Iterator[MapBlock]:

@@ -42,8 +42,8 @@ class Draw:
     records: list[Any]
     """Keys with their values, in random order."""
     seen: int
-    places: list[tuple[str, int]]
-    """Each record's unit and place in its file."""
+    places: list[tuple[tuple[str, str], int]]
+    """Each record's path and unit, and its place there."""
 
     def some(self, partitions: float) -> list[Any]:
         """The mapper may be slow, and a small input must not be mapped twice over."""
@@ -69,7 +69,7 @@ class SampleReader:
     def _scan(self, point: SamplePoint, piece: Piece, count: int, chance: random.Random) -> Draw:
         split = Split(point.input, [piece])
         reader = SplitReader(self._context, split, self._storage, None)
-        kept: list[tuple[float, int, Any, tuple[str, int]]] = []
+        kept: list[tuple[float, int, Any, Any]] = []
         seen = 0
         for block in reader.blocks(lambda *_: None):
             self._context.progress.tick()
@@ -78,7 +78,8 @@ class SampleReader:
                 if len(kept) < count or ticket > kept[0][0]:
                     add = heapq.heappush if len(kept) < count else heapq.heapreplace
                     record = block.keys[index], block.values[index]
-                    add(kept, (ticket, seen + index, record, (block.unit, block.places[index])))
+                    place = (block.path, block.unit), block.places[index]
+                    add(kept, (ticket, seen + index, record, place))
             seen += len(block)
             has_enough = point.extent is Extent.FIRST_BLOCK and seen >= count
             if has_enough or seen > _MAX_SCANNED_RECORDS * point.share:

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from mapreduce.errors import Fault
 from mapreduce.output.part_sink import PairOrigin
+from mapreduce.runner.calls.outcome import Outcome
 
 Crashes = dict[tuple[int, int], str]
 """How the process dies on a call, by its `number` and `size`."""
@@ -27,6 +28,8 @@ class CallBlock(ABC):
     """Roughly the bytes of memory that each one holds."""
     share = 0.0
     """The fraction of the task that each one is."""
+    sampled: dict[int, Outcome] = {}  # noqa: RUF012
+    """What range sampling got for some of them, by their index, rising. Replace it to change it."""
 
     @abstractmethod
     def arguments(self, call: "Call", again: bool) -> tuple[Any, ...]:

@@ -72,7 +72,7 @@ class DividedCalls:
         # A service may charge for a call, however quick it was.
         least = WORTH_A_WRITE if self.pace.is_costly else WORTH_KEEPING
         is_worth = self.pace.costly_seconds >= least or not self.own.policy.is_inline
-        if self._keeper and (is_worth or self._keeper.holds_costly):
+        if self._keeper and is_worth:
             self._keeper.write()
 
     @property
@@ -111,7 +111,7 @@ class DividedCalls:
         self._busy_since = None
         for call in source:
             task.input_path, began = call.block.path, clock()
-            outcome = own.make(call)
+            outcome = call.block.sampled.get(call.index) or own.make(call)
             if (seconds := clock() - began) > RECORD_SECONDS * call.size or outcome.is_fatal:
                 self._finish_own(self._enter(call, is_made=True), outcome, seconds)
                 return
@@ -146,7 +146,8 @@ class DividedCalls:
         self._weight += entry.weight
         if is_made:
             return entry
-        if self._keeper and call.size and (kept := self._keeper.take(call.number, entry.check)):
+        kept = self._keeper.take(call.number, entry.check) if self._keeper and call.size else None
+        if kept := kept or call.block.sampled.get(call.index):
             self._settle(entry, kept)
         elif (call.number, call.size) in self.own.crashes:
             self._window.staying.append(entry)

@@ -2,11 +2,15 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import partial
+from itertools import islice
 from operator import length_hint
 from typing import Any
 
+from mapreduce import counting
 from mapreduce.output.part_sink import PairOrigin
 from mapreduce.runner.calls.call import Call, CallBlock, calls_of
+from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.record_blocks import Records, record_origin, record_place
 from mapreduce.runner.sinks import Sink, add_output
@@ -100,6 +104,17 @@ class DividedMap:
         def place_of_call() -> str:
             return record_place(block.records, index := self._begun() - 1, block.values[index])
 
+        map_block, keys = self._sink.map_block, self._keys
         with self._functions.explaining(place_of_call):
-            self._sink.map_block(self._mapper, self._keys, values)
+            for index, outcome in block.sampled.items():
+                if index >= start:
+                    map_block(self._mapper, islice(keys, index - self._begun()), values)
+                    map_block(partial(_replayed, outcome), islice(keys, 1), values)
+            map_block(self._mapper, keys, values)
         self._index, self._values = self._begun(), None
+
+
+def _replayed(outcome: Outcome, _key: Any, _value: Any) -> list[Any]:
+    """Stands in for the mapper, on a record that it has had already."""
+    counting.add(outcome.counters)
+    return [pair for piece in outcome.pieces for pair in zip(*piece, strict=True)]

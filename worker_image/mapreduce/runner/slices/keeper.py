@@ -30,8 +30,6 @@ class Keeper:
         self._found: Outcomes = {}
         self._new: deque[tuple[int, bytes]] = deque()
         self._bytes = 0
-        self.holds_costly = False
-        """Calls that this attempt did not have to make are waiting to be written."""
         self._began = self._written = time.monotonic()
 
     @property

@@ -51,7 +51,8 @@ class KeepingSearch(CrashSearch):
         self._seconds = 0.0
 
     def search(self, block: CallBlock) -> None:
-        checks = {call.number: self._keeper.check(call) for call in block.calls()}
+        calls = (call for call in block.calls() if call.index not in block.sampled)
+        checks = {call.number: self._keeper.check(call) for call in calls}
         self._checks = {n: check for n, check in checks.items() if not self._keeper.take(n, check)}
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile("a+b", buffering=0, dir=self._folder) as self._made:

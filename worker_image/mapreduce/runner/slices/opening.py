@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from mapreduce.output.kept_slices import KeptSlices, slice_folder
-from mapreduce.protocol.plan import Piece, Split
-from mapreduce.runner.calls.call import Call, Crashes
+from mapreduce.protocol.plan import Split
+from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.slices.divided_calls import DividedCalls
 from mapreduce.runner.slices.keeper import Keeper
 from mapreduce.runner.slices.messages import CAPTURES, HelperSetup
-from mapreduce.runner.slices.sampled_calls import SampledCalls, SampledKeeper, SamplingKeeper
+from mapreduce.runner.slices.sampled_calls import SampledCalls
 from mapreduce.spec import Reducer
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
@@ -35,10 +35,6 @@ class TaskFunction:
     input_identity: object
     has_reader: bool = False
     """A `reader` is the user's code too, and need not give the same records twice."""
-    split: Split | None = None
-    """A map task's."""
-    sampling: tuple[int, Callable[[Call], Piece]] | None = None
-    """The input that is being sampled, and where each record was drawn."""
 
     @contextmanager
     def divided_calls(
@@ -68,30 +64,31 @@ class TaskFunction:
         explainer, folder = self.functions.explainer, self.context.attempt_folder
         return KeepingSearch(function, policy, CAPTURES[self.sink], explainer, folder, keeper)
 
+    def sampled_calls(self, source: int) -> SampledCalls | None:
+        """Of the input that this mapper reads, if the stage samples its mappers."""
+        plan, partitioner = self.context.plan, self.functions.step.partitioner
+        is_sampled = partitioner and partitioner.builtin == "range" and not plan.passes
+        if not (is_sampled and (made_by := self._made_by())):
+            return None
+        folder = slice_folder(self.context, made_by, "sampled", source, synced=False)
+        return SampledCalls(folder, plan)
+
     def _keeper(self) -> Keeper | None:
+        if not (made_by := self._made_by()):
+            return None
+        task = self.functions.attempt.index, self.sink, self.input_identity
+        slices = KeptSlices(slice_folder(self.context, made_by, task))
+        return Keeper(slices, checks_arguments=self.has_reader or self.sink == "sample")
+
+    def _made_by(self) -> object:
+        """What decides a call's outcome, besides its record. None if calls are not to be kept."""
         context, plan, job = self.context, self.context.plan, self.context.job_plan
         is_stateless = self.functions.is_stateless(self.chosen)
         if not (is_stateless and job and job.fingerprints) or context.record_filter:
             return None
-        fingerprint = job.fingerprints[plan.step]
-        code = (
-            (fingerprint.map, fingerprint.reduce)
-            if self.role == "reducer"
-            else of_calls(fingerprint.map)
-        )
-        task = self.functions.attempt.index, plan.step, plan.round, plan.previous_counters
-        slices = KeptSlices(slice_folder(context, code, task, self.sink, self.input_identity))
-
-        def sampled(source: int) -> SampledCalls:
-            return SampledCalls(
-                KeptSlices(slice_folder(context, code, task[1:], "sampled", source)), plan
-            )
-
-        if self.sampling:
-            return SamplingKeeper(slices, sampled(self.sampling[0]), self.sampling[1])
-        if self.split and plan.boundaries and self.sink == "shuffle":
-            return SampledKeeper(slices, sampled(self.split.input).of_split(self.split))
-        return Keeper(slices, checks_arguments=self.has_reader)
+        known = job.fingerprints[plan.step]
+        code = (known.map, known.reduce) if self.role == "reducer" else of_calls(known.map)
+        return code, plan.step, plan.round, plan.previous_counters
 
 
 def split_identity(context: TaskContext, split: Split) -> object:

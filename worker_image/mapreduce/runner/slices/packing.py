@@ -2,12 +2,15 @@
 
 import io
 import pickle
+import secrets
 import sys
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
+
+import xxhash
 
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
@@ -41,6 +44,17 @@ def pack_arguments(call: Call) -> bytes | None:
         if (weight := weight + weigh(value)) > LARGEST:
             return None
     return _pack(((arguments[0], values), True))
+
+
+def record_checksum(record: object) -> int:
+    """The same for equal records, whichever of their parts are one object."""
+    pickler = _CallPickler(file := io.BytesIO(), protocol=5)
+    pickler.fast = True
+    try:
+        pickler.dump(record)
+    except Exception:
+        return secrets.randbits(64)  # Nothing could show that a later record is the same.
+    return xxhash.xxh3_64_intdigest(file.getbuffer())
 
 
 def unpack_arguments(data: bytes) -> tuple[Any, ...]:

@@ -1,82 +1,105 @@
-"""Hands the outcomes of range sampling's costly calls to the map tasks, which would repeat them.
+"""Hands the outcomes of range sampling's calls to the map tasks, which would repeat them.
 
-They are known by their record's `check`. Each is filed under the sixteenth of the input that it
-came from, so that sampling writes few files and a map task reads few outcomes that are not its own.
+A task finds the few sampled records of a block by their places, and takes an outcome only if the
+record's checksum is the same too. Each file is named for the bytes of the input that it covers, so
+a task reads few outcomes that are not its own. A store that fails costs only those calls.
 """
 
-from collections import defaultdict, deque
-from collections.abc import Callable
-from functools import cached_property
+import re
+import secrets
+from bisect import bisect_left, bisect_right
+from contextlib import suppress
 from itertools import accumulate
 
-from mapreduce.output.kept_slices import KeptSlices, Outcomes
+import msgspec
+import xxhash
+
+from mapreduce.output.kept_slices import Outcomes, RemoteSliceFolder, SliceFolder
+from mapreduce.output.stage_files import FAILURES
 from mapreduce.protocol.plan import Piece, Split, StagePlan
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.slices.keeper import Keeper
-from mapreduce.runner.slices.packing import unpack_outcome
+from mapreduce.runner.record_blocks import Records
+from mapreduce.runner.slices.packing import pack_outcome, record_checksum, unpack_outcome
 
-_REGIONS = 16
-_ANYWHERE = _REGIONS
-"""For records that were drawn across regions."""
+_NAME = re.compile(r"([0-9]+)-([0-9]+)-[0-9a-f]+")
+_FILE_BYTES = 256 << 10
+_PLACE_BYTES = 8
+
+
+def _origin(block: Records) -> int:
+    """What to add to a place in a file, so that it is not that of another file's record."""
+    return xxhash.xxh3_64_intdigest(repr(block.path).encode()) >> 1
+
+
+def _checksum(block: Records, index: int) -> int:
+    position = block.records.position(index)
+    return record_checksum((block.path, position, block.keys[index], block.values[index]))
 
 
 class SampledCalls:
-    def __init__(self, slices: KeptSlices, plan: StagePlan) -> None:
-        self.slices, self._plan = slices, plan
+    """Sampling calls `drawn`, `add` and `write`. A map task calls `read` and `of_block`."""
 
-    @cached_property
-    def _starts(self) -> list[int]:
-        return [0, *accumulate(file.size for file in self._plan.files)]
+    def __init__(self, folder: SliceFolder | RemoteSliceFolder, plan: StagePlan) -> None:
+        self._folder, self._plan = folder, plan
+        self._starts: list[int] = []
+        self._outcomes: Outcomes = {}
+        """Each after its record's place, by the record's checksum."""
+        self._drawn: dict[int, tuple[int, bytes, Piece]] = {}
+        self._pieces: list[Piece] = []
+        self._bytes = 0
+        self._places: list[int] = []
 
-    def regions(self, piece: Piece) -> range:
-        start, size = self._starts[piece.file], self._starts[-1] // _REGIONS + 1
-        return range((start + piece.start) // size, (start + piece.end) // size + 1)
+    def drawn(self, block: Records, piece: Piece) -> None:
+        """Before the calls, which may change their records."""
+        origin = _origin(block)
+        for index, place in enumerate(block.records.places):
+            packed = (origin + int(place)).to_bytes(_PLACE_BYTES)
+            self._drawn[block.first + index] = _checksum(block, index), packed, piece
 
-    def of_split(self, split: Split) -> Outcomes:
-        if not self.slices.has_unread:
-            return {}
-        regions = {region for piece in split.pieces for region in self.regions(piece)}
-        return self.slices.read_under(regions | {_ANYWHERE})
-
-
-class SamplingKeeper(Keeper):
-    def __init__(
-        self, slices: KeptSlices, sampled: SampledCalls, piece_of: Callable[[Call], Piece]
-    ) -> None:
-        super().__init__(slices, checks_arguments=True)
-        self._sampled, self._piece_of = sampled, piece_of
-        self._pieces: dict[int, Piece] = {}
-        self._unshared: deque[tuple[int, bytes]] = deque()
-
-    def check(self, call: Call) -> int:
-        self._pieces[check := super().check(call)] = self._piece_of(call)
-        return check
-
-    def add(self, number: int, check: int, outcome: bytes) -> None:
-        super().add(number, check, outcome)
-        self._unshared.append((check, outcome))
+    def add(self, call: Call, outcome: Outcome) -> None:
+        """A record that fails is left to its map task."""
+        checksum, place, piece = self._drawn.pop(call.number)
+        if outcome.fault is None and (data := pack_outcome(outcome)):
+            self._outcomes[checksum] = place + data
+            self._pieces.append(piece)
+            self._bytes += len(data)
+        if self._bytes >= _FILE_BYTES and call.index + 1 == call.block.size:
+            self.write()
 
     def write(self) -> None:
-        super().write()
-        by_region = defaultdict[int, Outcomes](dict)
-        for check, outcome in [self._unshared.popleft() for _ in range(len(self._unshared))]:
-            regions = self._sampled.regions(self._pieces[check])
-            by_region[regions[0] if len(regions) == 1 else _ANYWHERE][check] = outcome
-        for region, outcomes in by_region.items():
-            self._sampled.slices.write(outcomes, under=region)
+        if self._outcomes:
+            starts, ends = zip(*map(self._span, self._pieces), strict=True)
+            name = f"{min(starts)}-{max(ends)}-{secrets.token_hex(8)}"
+            with suppress(*FAILURES):
+                self._folder.write(name, self._outcomes)
+        self._outcomes, self._pieces, self._bytes = {}, [], 0
 
+    def read(self, split: Split) -> None:
+        with suppress(*FAILURES, msgspec.DecodeError):
+            spans = [self._span(piece) for piece in split.pieces]
+            for name in filter(None, map(_NAME.fullmatch, sorted(self._folder.names()))):
+                first, last = int(name[1]), int(name[2])
+                if any(start < last and first < end for start, end in spans):
+                    self._outcomes |= self._folder.read(name[0])
+        places = {int.from_bytes(data[:_PLACE_BYTES]) for data in self._outcomes.values()}
+        self._places = sorted(places)
 
-class SampledKeeper(Keeper):
-    """For a map task whose records may have been sampled."""
+    def of_block(self, block: Records) -> dict[int, Outcome]:
+        """By their records' index. Ask before the calls, which may change their records."""
+        if not self._places:
+            return {}
+        origin, places, found = _origin(block), block.records.places, {}
+        first = bisect_left(self._places, origin + int(places[0]))
+        last = bisect_right(self._places, origin + int(places[-1]))
+        for place in self._places[first:last]:
+            index = bisect_left(places, place - origin)
+            data = self._outcomes.pop(_checksum(block, index), None)
+            if data and (outcome := unpack_outcome(data[_PLACE_BYTES:], is_from_store=True)):
+                found[index] = outcome
+        return found
 
-    def __init__(self, slices: KeptSlices, sampled: Outcomes) -> None:
-        super().__init__(slices, checks_arguments=True)
-        self._sampled = sampled
-
-    def take(self, number: int, check: int) -> Outcome | None:
-        kept, data = super().take(number, check), self._sampled.pop(check, b"")
-        if data and kept is None and (kept := unpack_outcome(data, is_from_store=True)):
-            self.add(number, check, data)  # The cache keeps only a task's own slices.
-            self.holds_costly = True
-        return kept
+    def _span(self, piece: Piece) -> tuple[int, int]:
+        """Among the bytes of all the stage's files."""
+        self._starts = self._starts or [0, *accumulate(file.size for file in self._plan.files)]
+        return self._starts[piece.file] + piece.start, self._starts[piece.file] + piece.end

@@ -111,6 +111,20 @@ def test_a_failure_names_the_first_bad_record_and_its_line(jobs, mapper):
     assert "worker_image" not in result.status.message
 
 
+def test_a_failure_waits_for_no_later_call_that_would_not_be_kept(jobs):
+    code = """
+        import asyncio
+
+        class mapper:
+            async def __call__(self, offset, _):
+                await asyncio.sleep(0.1 if offset == 0 else 3600)
+                raise ValueError("the first")
+    """
+    jobs.write({"in/a.txt": "a\nb\n"})
+    step = {"mapper": {"function": "mapper", "concurrency": 2}}
+    jobs.run(code, steps=[step]).failed("ValueError: the first")
+
+
 def test_a_failure_in_a_unit_test_starts_no_more_calls_and_waits_for_no_later_one():
     started = []
 

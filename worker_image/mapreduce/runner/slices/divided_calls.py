@@ -86,7 +86,6 @@ class DividedCalls:
         return self.own.policy.is_inline and not is_worth_holding
 
     def outcomes(self, calls: Iterable[Call]) -> Iterator[tuple[Call, Outcome]]:
-        """A fault that ends the attempt is raised once the calls under way have been kept."""
         entries, source, self._has_more = self._window.entries, iter(calls), True
         self.pace.begin_trial()
         while self._has_more or entries:
@@ -94,9 +93,8 @@ class DividedCalls:
                 yield from self._cheap_outcomes(source)
             self._read_ahead(source)
             self._call_or_wait()
-            if self._failures and not (self._flying or (self._lender and self._lender.offered)):
-                call, error = min(self._failures, key=lambda failure: failure[0].number)
-                raise self._functions.explainer.explain(error, call.block.place(call)) from error
+            if self._failures:
+                self._raise_if_due()
             while entries and (outcome := entries[0].outcome) is not None:
                 entry = entries.popleft()
                 self._weight -= entry.weight + outcome.weight
@@ -104,6 +102,14 @@ class DividedCalls:
         self._busy_since, self._is_idle = None, False
         if self._read_error is not None:
             raise self._read_error
+
+    def _raise_if_due(self) -> None:
+        """A fatal fault waits for earlier calls, and for later ones if they can be kept."""
+        call, error = min(self._failures, key=lambda failure: failure[0].number)
+        flying = (entry.call.number for entry, _ in self._flying.values())
+        waits = any(self._is_stateless or number < call.number for number in flying)
+        if not (waits or (self._lender and self._lender.offered)):
+            raise self._functions.explainer.explain(error, call.block.place(call)) from error
 
     def _cheap_outcomes(self, source: Iterator[Call]) -> Iterator[tuple[Call, Outcome]]:
         """Until a call is slow, with no reading ahead."""

@@ -111,7 +111,7 @@ class PythonMapCalls:
         for block in self._read_blocks(skipped):
             block.first, self.records = self.records, self.records + block.size
             start, end = end, self.reader.bytes_done
-            block.share = (end - start) / max(1, self.reader.bytes_total * block.size)
+            block.share = (end - start) / max(1, self.reader.bytes_total) / max(1, block.size)
             block.unreadable, self._unreadable = self._unreadable, []
             if sampled and isinstance(block, Records):
                 block.sampled = sampled.of_block(block)

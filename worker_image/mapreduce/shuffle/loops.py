@@ -25,8 +25,8 @@ else:
     from mapreduce.shuffle.portable.buffer import PairBuffer
     from mapreduce.shuffle.portable.entries import entry_holding
     from mapreduce.shuffle.portable.lines import line_hash, rejoin_lines
-    from mapreduce.shuffle.portable.log import logged_pairs
     from mapreduce.shuffle.portable.merge import Merge
+    from mapreduce.shuffle.portable.pair_log import logged_pairs
     from mapreduce.shuffle.portable.sampler import set_sampling, take_sampled
     from mapreduce.values import is_list_of_scalars, weigh
 

@@ -19,7 +19,7 @@ from mapreduce.shuffle.columns import column_slices
 from mapreduce.shuffle.keys import KeyOrder, type_name
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.partitioning import checked_partitioner
-from mapreduce.shuffle.portable.log import WriteBlock
+from mapreduce.shuffle.portable.pair_log import WriteBlock
 from mapreduce.shuffle.runs import SortedRun, merging
 from mapreduce.shuffle.segment_file import SegmentWriter
 from mapreduce.stopwatch import FUNCTION, SHUFFLE, spent_on

@@ -1,6 +1,6 @@
 """What a mapper gave, in order and uncombined, so that it can be given to any shuffle again.
 
-The file is a series of blocks, each three lengths and three strings of bytes, as `portable/log.py`
+The file is a series of blocks, each three lengths and three strings of bytes, as `portable/pair_log.py`
 defines them. Values that are all the same byte, as counts of 1 are, stand once. What a command
 printed stands in the place of the values, with no distances.
 """
@@ -11,7 +11,7 @@ from typing import IO, Any
 
 from mapreduce.shuffle import loops
 from mapreduce.shuffle.collecting import Block
-from mapreduce.shuffle.portable.log import FARTHEST
+from mapreduce.shuffle.portable.pair_log import FARTHEST
 
 _LENGTHS = struct.Struct("<3Q")
 

@@ -18,7 +18,7 @@ from mapreduce.output.kept_slices import slice_folder_named
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.protocol.work import Assignment, Success
-from mapreduce.shuffle.sorted_file import SampledEntry, cut_into_ranges, sample_entries
+from mapreduce.shuffle.range_cutting import SampledEntry, cut_into_ranges, sample_entries
 from mapreduce.stopwatch import SHUFFLE, spent_on
 from mapreduce.task_context import TaskContext
 

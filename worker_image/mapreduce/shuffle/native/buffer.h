@@ -2,7 +2,7 @@
  *
  * A pair is encoded and staged (buffer.c, columns.c), then filed under its key (table.c). At a
  * spill the entries are combined (combine.c), given partitions (partition.c), sorted (sort.c)
- * and written (drain.c). For a cache, each pair also goes to a log as it is filed (log.c).
+ * and written (drain.c). For a cache, each pair also goes to a log as it is filed (pair_log.c).
  */
 #pragma once
 
@@ -159,7 +159,7 @@ int append_values(Table *table, Entry *entry, const uint8_t *padded_data, size_t
 void table_forget_slots(Table *table);
 void table_clear(Table *table);
 
-/* log.c */
+/* pair_log.c */
 int log_key(PairBuffer *self, Entry *entry, PyObject *key_to_store);
 int log_write_if_full(Log *log);
 void log_free(Log *log);

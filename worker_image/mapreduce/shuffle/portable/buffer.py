@@ -14,7 +14,7 @@ from mapreduce.shuffle.keys import KeyOrder, decode_plain, is_plain
 from mapreduce.shuffle.partitioning import hash_partition
 from mapreduce.shuffle.portable.entries import WRITE_BYTES, entry_head, read_values
 from mapreduce.shuffle.portable.lines import line_hash, line_pairs, line_partition
-from mapreduce.shuffle.portable.log import Log, WriteBlock
+from mapreduce.shuffle.portable.pair_log import Log, WriteBlock
 from mapreduce.shuffle.portable.stream import Values
 from mapreduce.shuffle.value_codec import INT64, decode_value, encode_value
 from mapreduce.values import as_pair, check_key, iterate_result

@@ -1,4 +1,4 @@
-/* Writing pairs to a log as they come, and reading them back: see ../portable/log.py. */
+/* Writing pairs to a log as they come, and reading them back: see ../portable/pair_log.py. */
 #include "buffer.h"
 
 /* Small, so that a block's keys stay in the processor's cache while they are replayed. */

@@ -2,6 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+FIGURES := build/figures
 NATIVE := $(shell find worker_image -name '*.[ch]')
 # One more than the cores, since many tests wait for a server or a timer.
 PROCESSES ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
@@ -37,11 +38,16 @@ soak: $(READY)
 
 # Every figure in docs/performance.md. The cluster comes last, because it takes processor time.
 figures: $(READY)
-	$(BIN)/python -m benchmarks --suites documents rows workloads floor pipeline --budget 12
+	rm -rf $(FIGURES)
+	$(BIN)/python -m benchmarks --suites documents rows workloads floor pipeline --budget 12 \
+		--results $(FIGURES)/results.json
+	cp $(FIGURES)/results.svg docs/performance.svg
 	$(BIN)/python -m benchmarks.shuffle
 	$(BIN)/python -m benchmarks.s3
-	$(BIN)/python -m benchmarks.costly --rounds 1
-	$(BIN)/python -m benchmarks.duplicates --rounds 1
+	$(BIN)/python -m benchmarks.costly --rounds 1 --rows map reduce limit
+	$(BIN)/python -m benchmarks.costly --rounds 2 --rows calls embed
+	$(BIN)/python -m benchmarks.duplicates --rows datatrove same-settings default-bands
+	$(BIN)/python -m benchmarks.duplicates --rounds 1 --rows same-settings ten-times one-cluster
 	$(BIN)/python -m benchmarks.cache
 	$(BIN)/python -m benchmarks.scale
 	$(BIN)/python -m benchmarks.faults

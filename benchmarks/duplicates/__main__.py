@@ -25,7 +25,6 @@ ROWS = {
     "same-settings": (DOCUMENTS, 0),
     "default-bands": (DOCUMENTS, 0),
     "ten-times": (10 * DOCUMENTS, 0),
-    "datatrove-ten-times": (10 * DOCUMENTS, 0),
     "one-cluster": (DOCUMENTS, COPIES),
 }
 """The documents of each row's corpus, and the further copies of one text."""
@@ -39,7 +38,7 @@ def sample(row: str, scale: float, cache: Path, scratch: Path) -> Figures:
     for file in source.iterdir():
         file.read_bytes()  # Into the page cache.
     paths = [str(source), str(output := scratch / "output")]
-    if row.startswith("datatrove"):
+    if row == "datatrove":
         python = peers_python(cache / "duplicates-peers", REQUIREMENTS)
         command = [python, "-m", "benchmarks.duplicates.datatrove_stages", *paths]
     else:

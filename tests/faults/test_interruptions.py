@@ -85,8 +85,7 @@ def test_time_that_the_master_was_frozen_is_not_held_against_workers(gated):
     running = gated.start(workerTimeout="2s")
     gated.reached("map-00002")
     running.process.send_signal(signal.SIGSTOP)
-    with pytest.raises(Exception, match="timed out"):
-        running.process.wait(timeout=4)
+    assert running.process.poll(timeout=4) is None
     running.process.send_signal(signal.SIGCONT)
     gated.release()
     assert gated.assert_clean(running.wait()).workers.lost == 0

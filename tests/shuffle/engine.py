@@ -27,7 +27,7 @@ def use_kernel(name):
             "blocks": "Blocks",
             "merge": "Merge",
             "buffer": "PairBuffer",
-            "log": "logged_pairs",
+            "pair_log": "logged_pairs",
         }
         for part, kind in parts.items():
             module = "_native" if name == "compiled" else f"portable.{part}"

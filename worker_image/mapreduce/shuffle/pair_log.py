@@ -1,8 +1,8 @@
 """What a mapper gave, in order and uncombined, so that it can be given to any shuffle again.
 
-The file is a series of blocks, each three lengths and three strings of bytes, as `portable/pair_log.py`
-defines them. Values that are all the same byte, as counts of 1 are, stand once. What a command
-printed stands in the place of the values, with no distances.
+The file is a series of blocks, each three lengths and three strings of bytes, which
+`portable/pair_log.py` defines. Values that are all the same byte, as counts of 1 are, stand once.
+What a command printed stands in the place of the values, with no distances.
 """
 
 import struct

@@ -4,7 +4,7 @@ No task runs. The agent's own classes take this worker's share of the map result
 of two partitions, which is as many as a worker with one slot fetches at once.
 """
 
-import resource
+import re
 import sys
 from pathlib import Path
 
@@ -30,7 +30,8 @@ def main(workers: int) -> None:
         for index in range(MAPS):
             segments.add(SegmentEntry(index, 1000 + index, 2**63 + index, 0), "peer", 1000 * index)
     assert len(partitions[0].result().segments) == MAPS
-    print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    # Not `getrusage`, which would start from the peak of the process that started this one.
+    print(int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024)
 
 
 if __name__ == "__main__":

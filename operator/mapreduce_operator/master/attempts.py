@@ -69,6 +69,13 @@ class AttemptTracker:
         for name, bundle in stage.bundles.items():
             self.pool.send_bundle(name, bundle)
 
+    @property
+    def any_running(self) -> bool:
+        for table in self.tables.values():  # noqa: SIM110  Every message asks, and `any` is slower.
+            if table.running:
+                return True
+        return False
+
     def attempts(self) -> Iterator[Attempt]:
         for table in self.tables.values():
             yield from table.attempts()

@@ -1,6 +1,6 @@
 """Sums of the user's counters and of the built-in ones."""
 
-from typing import Any
+import operator
 
 from msgspec import Struct, field
 from msgspec.structs import astuple, replace
@@ -20,11 +20,10 @@ class Totals(Struct):
         for name, amount in counters.items():
             self.counters[name] = self.counters.get(name, 0) + amount
         if counts is not None:
-            self.counts = Counts(*map(_sum, astuple(self.counts), astuple(counts)))
-
-
-def _sum(left: Any, right: Any) -> Any:
-    return left + right if type(left) is int else _operations_of_both(left, right)
+            (*ours, own_operations), (*theirs, operations) = astuple(self.counts), astuple(counts)
+            if operations:
+                own_operations = _operations_of_both(own_operations, operations)
+            self.counts = Counts(*map(operator.add, ours, theirs), operations=own_operations)  # type: ignore[misc]
 
 
 def _operations_of_both(

@@ -78,8 +78,7 @@ class Growth:
 
     def _is_busy(self, worker: Worker) -> bool:
         """A reduce task that waits for the last map task does no work."""
-        stage = self._tracker.stage
-        waits = stage is not None and not stage.maps.done
-        return bool(worker.helped) or any(
-            not (waits and attempt.fetching) for attempt in worker.attempts.values()
-        )
+        for attempt in worker.attempts.values():
+            if not attempt.fetching or (stage := self._tracker.stage) is None or stage.maps.done:
+                return True
+        return bool(worker.helped)

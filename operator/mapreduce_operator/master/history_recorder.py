@@ -104,6 +104,8 @@ class HistoryRecorder:
         """It has had these last `seconds`."""
         stages, now = self._history.stages, self._since_origin(self.now)
         is_new = not stages or stages[-1].stage != stage
+        if not is_new and stages[-1].end == now:
+            return
         start = self._since_origin(self.now - seconds) if is_new else stages.pop().start
         stages.append(StageSpan(stage, step, round, start, now))
         if len(stages) > MAX_STAGES:

@@ -151,7 +151,8 @@ class JobSequencer:
     def check(self, success: Success) -> None:
         """Note a task's first result, and refuse one that takes the job past a limit."""
         self.progress.add_measures(success)
-        if self.stage and (heavy := heavy_key_warning(self.step_name, self.progress, self.stage)):
+        stage = self.stage if self.progress.measures.heavy_keys else None
+        if stage and (heavy := heavy_key_warning(self.step_name, self.progress, stage)):
             self.warn(HEAVY_KEY, heavy)
         for message in success.warnings:
             self.warn("TaskWarning", message)

@@ -165,7 +165,7 @@ class Master:
             self._scheduler.start_backups(stage)
         self._pool.send_peer_changes()
         # A job that waits must not rewrite its status every second.
-        if any(self._tracker.attempts()) and self._recorder.sample_is_due():
+        if self._tracker.any_running and self._recorder.sample_is_due():
             self._status.sample()
 
     def stored(self, snapshot: Snapshot, now: float) -> None:
@@ -258,7 +258,7 @@ class Master:
         if tracker.stage is not None:
             workers = self._pool.ready() if to_all else [worker] if worker else []
             self._scheduler.fill(tracker.stage, workers)
-        elif not any(tracker.attempts()) and (work := self._control_task()):
+        elif not tracker.any_running and (work := self._control_task()):
             self._scheduler.start_control_task(work)
         if to_all or self._pool.is_small:
             self._helpers.update()

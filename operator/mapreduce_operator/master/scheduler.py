@@ -27,7 +27,12 @@ class Scheduler:
     def fill(self, stage: Stage, workers: list[Worker]) -> None:
         """One task for each worker in turn, so that a small job spreads out."""
         while workers:
-            workers = [worker for worker in workers if self._give_one(stage, worker)]
+            workers = [
+                worker
+                for worker in workers
+                if (worker.free_slots > 0 and self._give_map(stage, worker))
+                or self._give_reduce(stage, worker)
+            ]
 
     def start_backups(self, stage: Stage) -> None:
         def size(attempt: Attempt) -> int:
@@ -44,27 +49,25 @@ class Scheduler:
                 if worker := self._backup_worker(stage, table, straggler, spare):
                     self._tracker.start(table, straggler.id.index, worker, work(straggler.id.index))
 
-    def _give_one(self, stage: Stage, worker: Worker) -> bool:
-        maps, reduces, placement = stage.maps, stage.reduces, self._placement
-        if (
-            maps.idle
-            and worker.free_slots > 0
-            and stage.needs_maps
-            and placement.may_run(worker, writes=not stage.shuffles)
-            and (index := placement.choose(maps, worker, writes=not stage.shuffles)) is not None
-        ):
-            self._tracker.start(maps, index, worker, Map(index))
-            return True
-        if not (reduces.idle and stage.serves_maps and placement.may_run(worker, writes=True)):
+    def _give_map(self, stage: Stage, worker: Worker) -> bool:
+        maps, placement, writes = stage.maps, self._placement, not stage.shuffles
+        if not (maps.idle and stage.needs_maps and placement.may_run(worker, writes)):
             return False
+        if (index := placement.choose(maps, worker, writes)) is not None:
+            self._tracker.start(maps, index, worker, Map(index))
+        return index is not None
+
+    def _give_reduce(self, stage: Stage, worker: Worker) -> bool:
+        reduces, placement, idle = stage.reduces, self._placement, stage.reduces.idle
         # Fetching one partition ahead hides the wait, but near the end it would leave others idle.
-        ahead = reduces.idle > 2 * worker.slots * len(self._pool.workers)
-        if worker.reduces < worker.slots + ahead and (
-            (index := placement.choose(reduces, worker)) is not None
-        ):
+        ahead = idle > 2 * worker.slots * len(self._pool.workers)
+        if not (idle and worker.reduces < worker.slots + ahead and stage.serves_maps):
+            return False
+        if not placement.may_run(worker, writes=True):
+            return False
+        if (index := placement.choose(reduces, worker)) is not None:
             self._tracker.start(reduces, index, worker, Reduce(index))
-            return True
-        return False
+        return index is not None
 
     def _backup_worker(
         self, stage: Stage, table: TaskTable, straggler: Attempt, spare: list[Worker]

@@ -21,7 +21,7 @@ class StageClock:
             measures.maps_done_at = measures.seconds
         self._idle += elapsed
         # A job that waits must not rewrite its status every second.
-        if any(tracker.attempts()):
+        if tracker.any_running:
             measures.seconds += self._idle
             measures.busy_seconds += elapsed if stage else 0
             tracker.recorder.record_stage(progress.stage, progress.step, progress.round, self._idle)

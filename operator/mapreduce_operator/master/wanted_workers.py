@@ -118,15 +118,16 @@ class WantedWorkers:
         seen, growth = self._liveness.observation, self._growth
         staying = self._pool.staying()
         growth.time_starts(seen)
-        growth.note_busy(staying)
-        spare = Counter(worker.doublings for worker in staying)
+        fewest, most = self._bounds
+        larger = [worker for worker in staying if worker.doublings]
+        growth.note_busy(staying if fewest < most else larger)
+        spare = Counter(worker.doublings for worker in larger)
         spare.subtract({each.doublings: each.count for each in self.larger})
-        for worker in staying:
-            if worker.doublings and spare[worker.doublings] > 0 and growth.is_idle(worker):
+        for worker in larger:
+            if spare[worker.doublings] > 0 and growth.is_idle(worker):
                 spare[worker.doublings] -= 1
                 self._pool.ask_to_leave(worker)
         workers = [worker for worker in staying if not worker.doublings]
-        fewest, most = self._bounds
         may_go, self._for_work = workers, 0
         if fewest < most:
             spec = self._job.spec
@@ -159,7 +160,7 @@ class WantedWorkers:
                 if name not in pool.dismissed and kind_of(name) != kind:
                     pool.dismiss(name)
         for worker in workers:
-            if kind_of(worker.name) == kind:
+            if worker.kind == kind:
                 self._leaving.pop(worker.name, None)
             elif worker.name in pool.workers:
                 self._retire(worker)

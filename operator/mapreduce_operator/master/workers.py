@@ -8,11 +8,12 @@ from mapreduce.protocol.bundles import Bundle
 from mapreduce.protocol.control import Hello, JobUpdate, Orders, Peer
 from mapreduce.protocol.permits import PermitRequest
 from mapreduce.protocol.work import AttemptId, TaskKind
-from mapreduce_operator.master.worker_kinds import doublings_of
+from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, doublings_of, kind_of
 
 # With more workers than this, what concerns them all waits for the next tick, so that N events do
 # not cost N * N steps.
 FEW_WORKERS = 64
+_REDUCE = TaskKind.REDUCE
 
 
 class StreamState(Enum):
@@ -45,6 +46,7 @@ class Worker:
     heard: float
     doublings: int = 0
     """Above 0 for a larger worker, which runs only the tasks that need its size."""
+    kind: WorkerKind = JOB_KIND
     address: str = ""
     slots: int = 0
     writes_output: bool = False
@@ -70,12 +72,21 @@ class Worker:
 
     @property
     def free_slots(self) -> int:
-        running = [each for each in self.attempts.values() if not each.fetching]
-        return 0 if any(each.alone for each in running) else self.slots - len(running)
+        # Plain loops, since the scheduler asks these of every worker several times a second.
+        free = self.slots
+        for attempt in self.attempts.values():
+            if not attempt.fetching:
+                if attempt.alone:
+                    return 0
+                free -= 1
+        return free
 
     @property
     def reduces(self) -> int:
-        return [attempt.kind for attempt in self.attempts].count(TaskKind.REDUCE)
+        count = 0
+        for attempt in self.attempts:
+            count += attempt.kind is _REDUCE
+        return count
 
 
 class WorkerPool:
@@ -97,7 +108,8 @@ class WorkerPool:
         return len(self.workers) <= FEW_WORKERS
 
     def expect(self, name: str, node: str, now: float) -> Worker:
-        return self.workers.setdefault(name, Worker(name, node, now, doublings_of(name)))
+        worker = Worker(name, node, now, doublings_of(name), kind_of(name))
+        return self.workers.setdefault(name, worker)
 
     def admit(self, hello: Hello, now: float) -> None:
         worker = self.expect(hello.worker, hello.node, now)

@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mapreduce.errors import JobError
+from mapreduce.formats.compiled import count_byte
 from mapreduce.formats.write.jsonl_output import JsonlFormat
 from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.formats.write.text_output import RawFormat, TextFormat
@@ -224,3 +225,9 @@ def test_many_folders_need_few_open_files(disk_job, tmp_path):
 def test_a_bad_folder_name_is_refused(disk_job, name):
     with pytest.raises(JobError, match=r"output\.folder\.function returned .* for the key 'k'"):
         disk_job(sort_into=lambda key, value: name).run([("k", 1)])
+
+
+@given(st.binary(max_size=9), st.integers(0, 700), st.sampled_from([b"\n", b"\0", b"\xff"]))
+def test_bytes_are_counted_as_python_counts_them(other, repeats, byte):
+    for data in (byte * repeats + other, (other + byte) * repeats):
+        assert count_byte(data, byte) == data.count(byte)

@@ -59,7 +59,7 @@ class PreloadedProcess:
 def _server(variables):
     """One for each setting of the variables that are read at start. It ends with this process."""
     ours, theirs = socket.socketpair()
-    environment = os.environ | dict(variables, OPENBLAS_NUM_THREADS="1")
+    environment = os.environ | dict(variables)
     with theirs:
         command = [sys.executable, "-P", __file__]
         return ours, subprocess.Popen(command, stdin=theirs, env=environment)

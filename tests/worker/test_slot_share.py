@@ -66,13 +66,28 @@ def test_the_share_reaches_blas_arrow_and_child_processes(jobs, monkeypatch, wor
     env = [{"name": "OMP_NUM_THREADS", "value": str(asked)}] if asked else []
     (line,) = jobs.run(REPORTS, processes=workers, workers={"env": env}).succeeded().lines
     *threads, gpus = json.loads(line)
-    assert threads == [asked or max(1, machine_cores() // workers)] * 3
+    share = asked or max(1, machine_cores() // workers)
+    # OpenBLAS never starts more threads than there are cores.
+    assert threads == [min(share, machine_cores()), share, share]
     assert gpus in (["4,7"] if workers == 1 else ["4", "7"])
 
 
-def test_a_slot_that_cannot_take_its_share_says_why(jobs, monkeypatch):
-    jobs.write({"in": "a\n", "library/threadpoolctl.py": "raise ImportError('damaged library')"})
-    monkeypatch.setenv("PYTHONPATH", str(jobs.folder / "library"))
-    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "2")
-    result = jobs.run(REPORTS, processes=1, faults={"maxAttempts": 1}).failed()
-    assert "damaged library" in result.log and "take_share" in result.log
+def test_a_job_of_plain_values_loads_neither_numpy_nor_arrow(jobs):
+    code = """
+        import atexit, pathlib, sys, uuid
+        from mapreduce import task
+
+        @atexit.register
+        def report(path=pathlib.Path(task.params["here"], f"loaded-{uuid.uuid4()}")):
+            path.write_text(" ".join({"numpy", "pyarrow"} & set(sys.modules)))
+
+        def mapper(key, line):
+            yield line, {"length": len(line)}
+
+        def reducer(key, values):
+            yield key, sum(value["length"] for value in values)
+    """
+    jobs.write({"in/a": "".join(f"{n % 2000}\n" for n in range(4000))})
+    result = jobs.run(code, processes=2, params={"here": str(jobs.folder)}).succeeded()
+    assert len(result.lines) == 2000
+    assert {path.read_text() for path in jobs.folder.glob("loaded-*")} == {""}

@@ -1,14 +1,13 @@
 """What user code may yield: pairs, keys and values."""
 
 import reprlib
+import sys
 from collections.abc import AsyncIterable, Awaitable, Iterable, Iterator, Mapping
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from types import GeneratorType
 from typing import Any
 from uuid import UUID
-
-import numpy as np
 
 from mapreduce.errors import JobError
 from mapreduce.nanoseconds import (
@@ -32,6 +31,15 @@ _RULES = {
     "value": f"{_SCALAR_NAMES}, tuples, lists, dicts, sets or numpy arrays",
 }
 _OBJECT_WEIGHT = 32
+
+
+def numpy_type(name: str) -> Any:
+    """For `isinstance`. A job that has not loaded numpy has none of its values."""
+    return getattr(sys.modules.get("numpy"), name, ())
+
+
+def is_array(value: Any) -> bool:
+    return isinstance(value, numpy_type("ndarray"))
 
 
 class SparseColumn(list[Any]):
@@ -102,13 +110,13 @@ def capture(value: Any, depth: int = 0) -> Any:
     """A copy that later changes to `value` cannot reach, with subclasses as their base types."""
     if type(value) in _SCALARS:
         return value
-    if not isinstance(value, (dict, list, tuple, set, frozenset, np.ndarray)):
+    if not isinstance(value, (dict, list, tuple, set, frozenset)) and not is_array(value):
         return _builtin_scalar(value, "value")
     check_depth(depth)
     depth += 1
     if isinstance(value, dict):
         return {capture(name, depth): capture(item, depth) for name, item in value.items()}
-    if isinstance(value, np.ndarray):
+    if not isinstance(value, (list, tuple, set, frozenset)):
         return _capture_array(value, depth)
     items = [capture(item, depth) for item in value]
     if isinstance(value, list):
@@ -126,11 +134,11 @@ def weigh(value: Any) -> int:
         return _OBJECT_WEIGHT + sum(map(weigh, value))
     if isinstance(value, dict):
         return _OBJECT_WEIGHT + sum(map(weigh, value)) + sum(map(weigh, value.values()))
-    if isinstance(value, np.ndarray):
-        held = sum(map(weigh, value.flat)) if value.dtype == object else value.nbytes
+    if isinstance(value, int):
+        return _OBJECT_WEIGHT + (value.bit_length() // 8 if value.bit_length() > 64 else 0)
+    if is_array(value):
+        held: int = sum(map(weigh, value.flat)) if value.dtype == object else value.nbytes
         return _OBJECT_WEIGHT + held
-    if isinstance(value, int) and value.bit_length() > 64:
-        return _OBJECT_WEIGHT + value.bit_length() // 8
     return _OBJECT_WEIGHT
 
 
@@ -156,9 +164,9 @@ def _builtin_scalar(value: Any, role: str) -> Any:
         return value
     if isinstance(value, time | timedelta):
         return with_nanoseconds(*split_nanoseconds(value))
-    if isinstance(value, np.datetime64 | np.timedelta64):
+    if isinstance(value, (numpy_type("datetime64"), numpy_type("timedelta64"))):
         return _numpy_time(value, role)
-    if isinstance(value, np.generic) and value.dtype.kind in "biufSU":
+    if isinstance(value, numpy_type("generic")) and value.dtype.kind in "biufSU":
         item = value.item()
         if type(item) in _SCALARS:
             return item
@@ -181,6 +189,8 @@ def _builtin_scalar(value: Any, role: str) -> Any:
 
 
 def _numpy_time(value: Any, role: str) -> Any:
+    import numpy as np
+
     item = value.item()
     if not isinstance(item, int):  # What numpy gives for a unit or a year that Python lacks.
         return item
@@ -194,7 +204,9 @@ def _numpy_time(value: Any, role: str) -> Any:
     return with_nanoseconds(whole, item % 1000)
 
 
-def _capture_array(array: np.ndarray[Any, Any], depth: int) -> np.ndarray[Any, Any]:
+def _capture_array(array: Any, depth: int) -> Any:
+    import numpy as np
+
     if type(array) not in (np.ndarray, np.memmap, np.recarray):
         raise JobError(f"unsupported value: {describe(array)}. Use a plain numpy array")
     copy = np.array(array, order="C")

@@ -15,7 +15,6 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import msgspec
-import numpy as np
 
 from mapreduce.errors import JobError
 from mapreduce.nanoseconds import (
@@ -24,7 +23,7 @@ from mapreduce.nanoseconds import (
     total_nanoseconds,
     with_nanoseconds,
 )
-from mapreduce.values import capture
+from mapreduce.values import capture, numpy_type
 
 Column = list[Any]
 
@@ -40,8 +39,6 @@ _KINDS: dict[type, str] = {
     dt.timedelta: "timedelta",
     UUID: "uuid",
     Decimal: "decimal",
-    np.ndarray: "array",
-    np.generic: "numpy",
 }
 _MICROSECOND = dt.timedelta(microseconds=1)
 
@@ -77,8 +74,10 @@ def from_column(column: Column) -> list[Any]:
 
 
 def _kind_of(value_type: type) -> str:
-    if issubclass(value_type, np.generic):
+    if issubclass(value_type, numpy_type("generic")):
         return "numpy"
+    if issubclass(value_type, numpy_type("ndarray")):
+        return "array"
     for base in value_type.__mro__:
         if base in _KINDS:
             return "subclass" if base in _PLAIN and base is not value_type else _KINDS[base]
@@ -146,6 +145,8 @@ def _to_timedelta(nanoseconds: int) -> Any:
 
 
 def _from_array(value: Any) -> tuple[Any, ...]:
+    import numpy as np
+
     array = np.asarray(value)
     if array.dtype == object:
         return None, array.shape, list(array.flat)
@@ -155,6 +156,8 @@ def _from_array(value: Any) -> tuple[Any, ...]:
 
 
 def _to_array(stored: tuple[Any, ...]) -> Any:
+    import numpy as np
+
     description, shape, data = stored
     if description is None:
         return np.fromiter(data, object, len(data)).reshape(shape)

@@ -10,20 +10,18 @@ from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
-
 from mapreduce.errors import JobError
-from mapreduce.values import describe
+from mapreduce.values import describe, is_array
 
 _EXACT = decimal.Context(decimal.MAX_PREC, Emin=decimal.MIN_EMIN, Emax=decimal.MAX_EMAX, traps=[])
-_NUMBERS = (int, float, Decimal, np.ndarray)
+_NUMBERS = (int, float, Decimal)
 
 
 def add(total: Any, value: Any) -> Any:
-    if not isinstance(value, _NUMBERS):
+    if not isinstance(value, _NUMBERS) and not is_array(value):
         raise JobError(f"builtin sum adds numbers and numpy arrays, but got {describe(value)}")
     try:
-        if isinstance(total, np.ndarray) or isinstance(value, np.ndarray):
+        if not (isinstance(total, _NUMBERS) and isinstance(value, _NUMBERS)):
             return _add_arrays(total, value)
         if isinstance(total, Decimal) or isinstance(value, Decimal):
             # A float raises the TypeError that is explained below.
@@ -54,10 +52,10 @@ def fold(builtin: str, values: Iterable[Any]) -> Any:
 
 def _is_below(left: Any, right: Any, builtin: str) -> bool:
     """Python's `<`, except that NaN is the greatest number, as it is among keys."""
-    if isinstance(left, (int, float, Decimal)) and isinstance(right, (int, float, Decimal)):
+    if isinstance(left, _NUMBERS) and isinstance(right, _NUMBERS):
         return not _is_nan(left) and (_is_nan(right) or left < right)
     try:
-        if not isinstance(left, (set, frozenset, np.ndarray)):
+        if not isinstance(left, (set, frozenset)) and not is_array(left):
             return bool(left < right)
     except (TypeError, ValueError, ArithmeticError):
         pass
@@ -69,6 +67,8 @@ def _is_nan(number: float | Decimal) -> bool:
 
 
 def _add_arrays(total: Any, value: Any) -> Any:
+    import numpy as np
+
     if np.ndim(total) and np.ndim(value) and total.shape != value.shape:
         raise ValueError(f"the shapes {total.shape} and {value.shape} differ")
     total, value = _widened(total), _widened(value)
@@ -80,6 +80,8 @@ def _add_arrays(total: Any, value: Any) -> Any:
 
 def _widened(value: Any) -> Any:
     """Ints as int64, or as Python's own where that is too narrow; half floats as singles."""
+    import numpy as np
+
     if isinstance(value, int) and abs(value) >= 1 << 63:
         return np.asarray(value, object)
     if not isinstance(value, np.ndarray):

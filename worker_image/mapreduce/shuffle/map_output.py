@@ -2,15 +2,15 @@
 
 import contextlib
 import functools
+import heapq
 import itertools
 import operator
+import struct
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
 from mapreduce import counting
 from mapreduce.protocol.intermediates import MapOutput
@@ -21,7 +21,7 @@ from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.partitioning import checked_partitioner
 from mapreduce.shuffle.portable.pair_log import WriteBlock
 from mapreduce.shuffle.runs import SortedRun, merging
-from mapreduce.shuffle.segment_file import SegmentWriter
+from mapreduce.shuffle.segment_file import SEGMENT, SegmentWriter
 from mapreduce.stopwatch import FUNCTION, SHUFFLE, spent_on
 
 Partitioner = str | list[bytes] | Callable[[Any, int], Any] | None
@@ -50,7 +50,7 @@ class MapOutputWriter:
         self._tick = tick
         self._limits = limits or Limits.from_environment()
         self._spill_path = folder / "spills"
-        self._spills: list[NDArray[np.uint64]] = []
+        self._spills: list[bytearray] = []
         self._counted: dict[str, int] = {}
         """By the combiner and the partitioner. Until the end, the counters are the mapper's."""
         # While a function combines, a key's values are held twice, and its results beside them.
@@ -142,27 +142,25 @@ class MapOutputWriter:
             self._spills.append(writer.finish())
 
     def _merge_spills(self, writer: SegmentWriter) -> None:
-        segments = np.concatenate(self._spills)
-        segments = segments[np.argsort(segments[:, 0], kind="stable")]
         path = str(self._spill_path)
-        rows = (row.tolist() for row in segments)
-        for partition, spilled in itertools.groupby(rows, operator.itemgetter(0)):
+        # By partition, and then by offset, which is the order of the spills.
+        segments = heapq.merge(*map(SEGMENT.iter_unpack, self._spills))
+        for partition, spilled in itertools.groupby(segments, operator.itemgetter(0)):
             runs = [SortedRun(path, offset, length) for _, offset, length, _ in spilled]
             with merging(runs, self._folder, self._limits, self._tick) as merge:
                 merge.copy_to(functools.partial(writer.write, partition))
         self._spill_path.unlink()
 
-    def _indexed(self, path: Path, segments: NDArray[np.uint64]) -> MapOutput:
-        partitions = segments[:, 0].astype(np.intp)
-        lengths = np.zeros(self._partitions + 1, np.uint64)
-        lengths[partitions + 1] = segments[:, 2]
-        checksums = np.full(self._partitions, _EMPTY_CHECKSUM, "<u8")
-        checksums[partitions] = segments[:, 3]
+    def _indexed(self, path: Path, segments: bytearray) -> MapOutput:
+        count = self._partitions
+        lengths, checksums = [0] * count, [_EMPTY_CHECKSUM] * count
+        for partition, _, length, checksum in SEGMENT.iter_unpack(segments):
+            lengths[partition], checksums[partition] = length, checksum
         return MapOutput(
             path=str(path),
-            offsets=lengths.cumsum().astype("<u8").tobytes(),
-            checksums=checksums.tobytes(),
-            digest=xxhash.xxh3_64_intdigest(segments.astype("<u8").tobytes()),
+            offsets=struct.pack(f"<{count + 1}Q", 0, *itertools.accumulate(lengths)),
+            checksums=struct.pack(f"<{count}Q", *checksums),
+            digest=xxhash.xxh3_64_intdigest(segments),
         )
 
 

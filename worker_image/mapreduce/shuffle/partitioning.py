@@ -3,9 +3,8 @@
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from typing import Any
-
-import numpy as np
 
 from mapreduce.errors import JobError
 from mapreduce.shuffle.keys import KeyOrder
@@ -22,7 +21,7 @@ def checked_partitioner(
 ) -> Callable[[Any], int]:
     def partition_of(key: Any) -> int:
         partition = partitioner(key, partitions)
-        if isinstance(partition, (int, np.integer)) and 0 <= partition < partitions:
+        if isinstance(partition, (int, Integral)) and 0 <= int(partition) < partitions:
             return int(partition)
         raise JobError(
             f"the partitioner must return an int from 0 to {partitions - 1}, "

@@ -1,12 +1,13 @@
 """Writing partitions' segments one after another, with a checksum for each."""
 
-from array import array
+import struct
 from collections.abc import Callable
 from typing import BinaryIO
 
-import numpy as np
 import xxhash
-from numpy.typing import NDArray
+
+SEGMENT = struct.Struct("<4Q")
+"""Its partition, offset, length and checksum."""
 
 
 class SegmentWriter:
@@ -16,27 +17,25 @@ class SegmentWriter:
         self._file = file
         self._tick = tick
         self._hash = xxhash.xxh3_64()
-        self._partitions = array("Q")
-        self._offsets = array("Q")
-        self._checksums = array("Q")
+        self._segments = bytearray()
+        self._partition = -1
+        self._start = self._end = file.tell()
 
     def write(self, partition: int, data: bytes) -> None:
-        if not self._partitions or partition != self._partitions[-1]:
+        if partition != self._partition:
             self._end_segment()
-            self._partitions.append(partition)
-            self._offsets.append(self._file.tell())
+            self._partition, self._start = partition, self._end
         self._hash.update(data)
-        self._file.write(data)
+        self._end += self._file.write(data)
         self._tick()
 
-    def finish(self) -> NDArray[np.uint64]:
-        """A row for each segment: its partition, offset, length and checksum."""
+    def finish(self) -> bytearray:
+        """A `SEGMENT` for each."""
         self._end_segment()
-        self._offsets.append(self._file.tell())
-        offsets = np.asarray(self._offsets)
-        return np.column_stack([self._partitions, offsets[:-1], np.diff(offsets), self._checksums])
+        return self._segments
 
     def _end_segment(self) -> None:
-        if self._partitions:
-            self._checksums.append(self._hash.intdigest())
+        if self._partition >= 0:
+            length, checksum = self._end - self._start, self._hash.intdigest()
+            self._segments += SEGMENT.pack(self._partition, self._start, length, checksum)
             self._hash.reset()

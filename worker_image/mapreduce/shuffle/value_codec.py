@@ -7,10 +7,8 @@ from collections.abc import Callable
 from datetime import UTC, date, datetime
 from typing import Any
 
-import numpy as np
-
 from mapreduce.errors import JobError
-from mapreduce.values import capture, check_depth, describe
+from mapreduce.values import capture, check_depth, describe, is_array, numpy_type
 
 NONE, FALSE, TRUE, INT, FLOAT, STRING, BYTES, TUPLE, LIST, DICT, PICKLE, DATE, DATETIME = range(13)
 SMALL_INT = 128
@@ -64,12 +62,12 @@ def encode_value(value: Any, depth: int = 0) -> bytes:
         flags = value.fold | (_IN_UTC if value.tzinfo else 0)
         return _BYTE[DATETIME] + _DATETIME.pack(*value.timetuple()[:6], value.microsecond, flags)
     captured = capture(value, depth)
-    if captured is None or isinstance(value, np.generic):
+    if captured is None or isinstance(value, numpy_type("generic")):
         return encode_value(captured, depth)
     if kind is set or kind is frozenset:
         return _sized(PICKLE, _pickled(_SortedSet(value)))
     # Pickling the original keeps a subclass, such as a Counter or a named tuple, what it is.
-    return _sized(PICKLE, _pickled(captured if isinstance(value, np.ndarray) else value))
+    return _sized(PICKLE, _pickled(captured if is_array(value) else value))
 
 
 def read_value(tag: int, read: Read) -> Any:

@@ -1,5 +1,6 @@
 """The process in which tasks, and so the user's code, run: one task after another."""
 
+import atexit
 import contextlib
 import ctypes
 import faulthandler
@@ -121,6 +122,7 @@ def run_slot(
     # A crash then shows the user's line in the log.
     faulthandler.enable(all_threads=False)
     reuse_freed_memory()
+    atexit.register(_leave_whole, list(sys.modules))
     progress = Progress()
     agent = AgentConnection(connection, progress)
     rate_limiter.source = AgentPermits(permits)
@@ -177,6 +179,16 @@ def _exit(has_code: bool) -> NoReturn:
         # `sys.exit` would unwind into the frames of the processes that this one was forked from.
         ctypes.pythonapi.Py_Exit(0)
     os._exit(0)
+
+
+def _leave_whole(inherited: list[str]) -> None:
+    """Taking libraries apart at exit would copy every page that the slot shares with its worker.
+
+    Our own modules may hold the job's objects, so they end as the job's do.
+    """
+    libraries = [name for name in inherited if name.partition(".")[0] != "mapreduce"]
+    modules = [sys.modules.pop(name, None) for name in libraries]
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(modules))
 
 
 def _report_positions(agent: AgentConnection, progress: Progress, stalls: StallReporter) -> None:

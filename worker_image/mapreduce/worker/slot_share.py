@@ -1,6 +1,7 @@
 """Gives each slot its share of the cores and the GPUs, through the variables that libraries read.
 
-Left alone, every library in every slot would start a thread for each core of the node.
+Left alone, every library in every slot would start a thread for each core of the node. They
+read their variables as they load, so a worker loads neither numpy nor Arrow before it has slots.
 """
 
 import os
@@ -25,11 +26,6 @@ _GPUS = "CUDA_VISIBLE_DEVICES"
 def take_share(settings: WorkerSettings, slot: int) -> None:
     gpus = len(list(Path("/dev").glob("nvidia[0-9]*")))
     os.environ.update(variables_for(settings, slot, os.environ, gpus))
-    # numpy was loaded before the fork, with one thread, and has read its variable already.
-    if (threads := _number(os.environ["OPENBLAS_NUM_THREADS"])) > 1:
-        from threadpoolctl import threadpool_limits
-
-        threadpool_limits(threads, "blas")
 
 
 def variables_for(

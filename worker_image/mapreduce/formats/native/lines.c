@@ -126,7 +126,26 @@ done:
     return result;
 }
 
+static PyObject *count_byte(PyObject *module, PyObject *arguments) {
+    const char *data;
+    char byte;
+    Py_ssize_t size, count = 0;
+    if (!PyArg_ParseTuple(arguments, "y#c", &data, &size, &byte))
+        return NULL;
+    /* Compilers use vector instructions for a loop of fixed length with a one-byte sum. */
+    for (; size >= 128; data += 128, size -= 128) {
+        uint8_t found = 0;
+        for (int i = 0; i < 128; i++)
+            found += data[i] == byte;
+        count += found;
+    }
+    while (size--)
+        count += *data++ == byte;
+    return PyLong_FromSsize_t(count);
+}
+
 static PyMethodDef functions[] = {
+    {"count_byte", count_byte, METH_VARARGS, NULL},
     {"split_lines", split_lines, METH_VARARGS, NULL},
     {"pack_lines", pack_lines, METH_VARARGS, NULL},
     {NULL},

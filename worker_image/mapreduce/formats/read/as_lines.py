@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from mapreduce.errors import JobError
+from mapreduce.formats.compiled import count_byte
 from mapreduce.formats.read.line_chunks import LF, line_chunks, with_lf
 from mapreduce.formats.read.piece import OpenPiece
-from mapreduce.formats.write.text_output import TextFormat, count_byte
+from mapreduce.formats.write.text_output import TextFormat
 
 
 def count_lines(data: bytes) -> int:

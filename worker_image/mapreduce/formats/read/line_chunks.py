@@ -7,10 +7,7 @@ import codecs
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from mapreduce.formats.compression import TruncatedArchiveError
 from mapreduce.formats.read.decoding import transcoding
@@ -18,7 +15,11 @@ from mapreduce.formats.read.file_format import MAX_RECORD_BYTES
 from mapreduce.formats.read.piece import OpenPiece
 from mapreduce.formats.read.signatures import refuse_other_content
 
-Offsets = NDArray[np.intp]
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Offsets: TypeAlias = "NDArray[np.intp]"
 
 LF, CR = 10, 13
 _LINE_END = re.compile(rb"\r\n?|\n")
@@ -35,14 +36,16 @@ class Chunk(NamedTuple):
 
     def places(self, ends: Offsets) -> Offsets:
         """Where in the file each record starts, given where in `data` each one ends."""
-        places = np.empty_like(ends)
+        places = ends.copy()
         places[:1] = self.offset - self.bom
-        np.add(ends[:-1], self.offset, out=places[1:])
+        places[1:] = ends[:-1] + self.offset
         return places
 
 
 def line_ends(data: bytes) -> Offsets:
     """The index after each line and its ending."""
+    import numpy as np
+
     view = np.frombuffer(data, np.uint8)
     is_end = view == LF
     if CR in data:

@@ -7,19 +7,20 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from io import BufferedReader
 from itertools import islice
-from typing import Any, BinaryIO, cast
-
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, Any, BinaryIO, TypeAlias, cast
 
 from mapreduce.errors import JobError, RecordError
 from mapreduce.formats.compression import ArchiveMembers
 from mapreduce.formats.read.file_format import FileFormat
 from mapreduce.protocol.known_columns import KnownColumn
 
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
 BLOCK_BYTES = 128 * 1024
 BATCH_BYTES = 2**20
 
-Places = Sequence[int] | NDArray[Any]
+Places: TypeAlias = "Sequence[int] | NDArray[Any]"
 OnBad = Callable[[str, str, str, str | None], None]
 """Takes a bad record's file, its position, what is wrong with it, and its text if it was read."""
 

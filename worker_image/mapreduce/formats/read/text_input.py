@@ -1,13 +1,10 @@
 """`text`: a line's byte offset, and the line without its ending."""
 
 import codecs
-import os
 from collections.abc import Iterator
-from importlib.util import find_spec
 from typing import Any
 
-import numpy as np
-
+from mapreduce.formats.compiled import COMPILED
 from mapreduce.formats.read.arrow_batches import Batch, records_to_batch
 from mapreduce.formats.read.decoding import decode_record
 from mapreduce.formats.read.line_chunks import (
@@ -20,8 +17,7 @@ from mapreduce.formats.read.line_chunks import (
 )
 from mapreduce.formats.read.piece import OpenPiece, RecordBlock
 
-COMPILED = not os.getenv("MAPREDUCE_PURE_PYTHON") and bool(find_spec("mapreduce.formats._native"))
-_AIMED_LINES, _MOST_GROWTH = 5000, 4
+_AIMED_LINES, _MOST_GROWTH = 2500, 2
 """Passing a block on costs as much as mapping a few hundred lines, so blocks of long lines grow."""
 
 
@@ -64,6 +60,8 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
 
 def _packed_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets, Any, bytes]]:
     """Each chunk with its lines' offsets, and with its lines as the buffers of an Arrow array."""
+    import numpy as np
+
     if COMPILED and not piece.format.transcoded_from:
         from mapreduce.formats._native import pack_lines
 
@@ -100,6 +98,8 @@ def _located_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
 
 def _located_in_own_encoding(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
     """Offsets count the file's bytes, so each line is encoded again to measure it."""
+    import numpy as np
+
     encode = codecs.getincrementalencoder(piece.format.transcoded_from)("replace").encode
     offset = 0
     for chunk, to_skip in with_rows_to_skip(piece, line_chunks(piece, skip_rows=False)):

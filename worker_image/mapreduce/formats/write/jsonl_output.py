@@ -8,16 +8,19 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
-import numpy as np
 
 from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.formats.write.format import OutputFormat
 from mapreduce.formats.write.rows import all_none, as_columns, as_row, brief
-from mapreduce.values import capture
+from mapreduce.values import capture, numpy_type
 
 if TYPE_CHECKING:
     from mapreduce.formats.write.declared_schema import DeclaredSchema
+
+
+def _is_numpy(value: Any) -> bool:
+    return isinstance(value, (numpy_type("ndarray"), numpy_type("generic")))
 
 
 def _from_numpy(value: Any) -> Any:
@@ -28,7 +31,7 @@ def _from_numpy(value: Any) -> Any:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
+    if _is_numpy(value):
         return _from_numpy(value)
     if hasattr(value, "isoformat"):
         return value.isoformat()
@@ -57,6 +60,8 @@ def _may_repeat_a_name(encoded: bytes) -> bool:
     if len(encoded) < _WORTH_NUMPY:
         suspect = bool(_NUMERIC_NAME.search(encoded))
     else:
+        import numpy as np
+
         view = np.frombuffer(encoded, np.uint8)
         is_numeric = view[2:] - ord("-") <= ord("9") - ord("-")
         quoted_digits = ((view[1:-1] == ord('"')) & is_numeric).nonzero()[0]
@@ -76,7 +81,7 @@ def _is_faithful(value: Any, encoded: bytes) -> bool:
 
 def _as_python_writes(value: Any) -> Any:
     """With dict keys, NaN and the infinities as Python's `json` writes them."""
-    if isinstance(value, np.ndarray | np.generic):
+    if _is_numpy(value):
         value = _from_numpy(value)
     if isinstance(value, dict):
         named = {_name(key): _as_python_writes(item) for key, item in value.items()}

@@ -5,9 +5,8 @@ from datetime import date, datetime
 from decimal import Decimal
 from typing import Any
 
-import numpy as np
-
 from mapreduce.errors import JobError
+from mapreduce.formats.compiled import count_byte
 from mapreduce.formats.write.format import UndecodedLinesFormat
 from mapreduce.formats.write.rows import all_none, brief, types_in
 
@@ -114,13 +113,6 @@ def _joined(sides: list[Sequence[Any]]) -> tuple[bytes, int] | None:
             return None
         columns += fields
     return to_bytes("".join(_interleaved(columns, "\t", "\n"))), len(columns)
-
-
-def count_byte(data: bytes, byte: bytes) -> int:
-    if len(data) < 4096:
-        return data.count(byte)
-    # Once it has started, this is several times as fast.
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == byte[0]))
 
 
 def is_plain(data: bytes, rows: int, separators: int | None, separator: bytes = b"\t") -> bool:

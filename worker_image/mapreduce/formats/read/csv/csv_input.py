@@ -152,7 +152,7 @@ def _refusing_title(piece: OpenPiece, header: Header, chunks: Iterator[Rows]) ->
     return chunks
 
 
-def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> Offsets | None:
+def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> "Offsets | None":
     """Where the rows start, but for empty lines. None if one may be blank or a second header."""
     data, delimiter = rows.chunk.data, delimiter_bytes(piece)
     if not header.is_data and (header.row in data or BOM_UTF8 in data):

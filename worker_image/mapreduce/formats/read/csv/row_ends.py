@@ -97,7 +97,7 @@ def row_ends(data: bytes, delimiter: bytes, spaced: bool, in_quotes: bool) -> tu
     return ends[(edges.searchsorted(ends + shift) & 1) == 0], runaway
 
 
-def _regular_quotes(data: bytes, delimiter: bytes) -> Offsets | None:
+def _regular_quotes(data: bytes, delimiter: bytes) -> "Offsets | None":
     """Every quote's index, if they simply open and close in turn, as they do in most files."""
     if len(delimiter) > 1:
         return None

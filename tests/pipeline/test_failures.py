@@ -103,6 +103,13 @@ def test_skipped_records_are_listed_as_the_user_knows_them(jobs):
     ]
 
 
+@pytest.mark.parametrize("operation", ["near_distinct", "connected_components"])
+def test_a_failure_inside_an_operation_made_of_others_names_the_one_written(operation):
+    message = failure(getattr(mr.from_items([{"a": "b"}]), operation)("text"))
+    assert "KeyError: 'text'" in message
+    assert f"at {operation}() in {__file__}, line " in message
+
+
 def test_a_row_is_not_written_as_text():
     with pytest.raises(mr.JobFailed, match='text cannot hold a row: write with format="jsonl"'):
         mr.from_items([{"a": 1}]).write("out")

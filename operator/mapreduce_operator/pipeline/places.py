@@ -23,10 +23,12 @@ def written(
     kind: str, argument: Any, name: str, options: dict[str, Any] | None = None
 ) -> Operation:
     """An operation, with the place from which the user called this package."""
-    frame = sys._getframe()
+    frame, called = sys._getframe(), ""
     while frame.f_back and frame.f_code.co_filename.startswith(_OURS):
-        frame = frame.f_back
+        frame, called = frame.f_back, frame.f_code.co_name
     place = f"{shown_file(frame.f_code.co_filename)}, line {frame.f_lineno}"
+    if name and not name.startswith(f"{called}("):  # It is part of one such as `near_distinct`.
+        place = f"{called}() in {place}"
     return Operation(kind, argument, name, place, options or {})
 
 

@@ -169,6 +169,16 @@ def test_a_task_far_slower_than_the_rest_is_named_in_place_of_an_estimate():
     assert time_left(tally) == "One task is far slower than the rest: s0-map-00000"
 
 
+def test_a_slow_task_leaves_the_estimate_while_others_go_on_and_more_wait():
+    job = DrivenMaster(["a", "b"], 100)
+    for _ in range(40):
+        job.wait(0.25)
+        job.finish("b")
+    job.wait(0.25)
+    tally = job.status.steps[0].map
+    assert tally.slow_task is None and 5 <= tally.seconds_left <= 20
+
+
 def test_a_lone_task_that_has_stalled_gets_no_estimate():
     job = DrivenMaster(["a"], 1)
     job.pace["a"] = 0.01

@@ -18,6 +18,8 @@ def tally_of(table: TaskTable, clock: float, *, is_finished: bool, reused: int) 
     leaders = [attempt for attempt in leaders if not attempt.fetching]
     partly = sum(attempt.fraction for attempt in leaders)
     slow = _slow_tasks(table, leaders, clock)
+    if table.idle and len(slow) < len(leaders):
+        slow = []  # They hold nothing up yet, and a large job always has some.
     # When several are slow, their own progress is the estimate, if they make any.
     is_unknown = len(slow) == 1 or any(clock - each.advanced > _SLOW_SECONDS for each in slow)
     # With no task finished, a pace that the running ones have not kept up is no guide.

@@ -36,9 +36,10 @@ class SliceQueue:
 
     async def serve_attempt(self, offer: Offer, silence_limit: float) -> OfferReply:
         self.add(offer)
+        has_news = self._answered or (self._waiting and offer.patience is not None)
         if offer.slices:
             self._offered.set()
-        elif not (self._answered or (self._waiting and offer.patience is not None)):
+        elif offer.setup and not has_news:  # With no setup, the attempt is ending.
             await _briefly(self._changed)
         return self.collect(offer, silence_limit)
 

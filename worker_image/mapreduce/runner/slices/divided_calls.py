@@ -258,7 +258,10 @@ class DividedCalls:
             self._thread_error = error
 
     def _is_lending(self) -> bool:
-        return self._lender is not None and (bool(self._lender.offered) or self._is_worth_help())
+        if self._lender is None:
+            return False
+        has_calls = self._has_more or bool(self._window.waiting)
+        return bool(self._lender.offered) or (has_calls and self._is_worth_help())
 
     def _is_worth_help(self) -> bool:
         since = self._busy_since

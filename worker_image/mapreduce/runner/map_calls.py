@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from mapreduce import counting
+from mapreduce import allocator, counting
 from mapreduce.formats.pairs import PairsWriter
 from mapreduce.formats.read.file_format import TYPED_FORMATS, FileFormats
 from mapreduce.output.opening import output_format
@@ -142,6 +142,7 @@ class PythonMapCalls:
         reader, policy = self.reader, self.policy
         on_bad = partial(self._note_unreadable, skipped) if policy.skips else None
         if self.batch_size:
+            allocator.reuse_freed_memory(allocator.FOR_BATCHES)
             for path, batch in reader.batches(self.batch_size, on_bad):
                 rows = BatchRows(path, batch, reader.batch_position, skipped)
                 rows.is_copied = self.mapper is _same_batch and policy.is_plain

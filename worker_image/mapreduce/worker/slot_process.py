@@ -17,6 +17,7 @@ from typing import Any, NoReturn, TypeVar
 
 from msgspec import Struct
 
+from mapreduce import allocator
 from mapreduce.protocol.plan import InputFile, JobPlan, StagePlan, unpack
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import WorkerSettings
@@ -27,7 +28,6 @@ from mapreduce.spec import JobSpec
 from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import Progress, TaskContext
 from mapreduce.tasks.helping import run_helper
-from mapreduce.worker.allocator import reuse_freed_memory
 from mapreduce.worker.open_files import flush_open_files
 from mapreduce.worker.peak_memory import PeakMemory
 from mapreduce.worker.permit_relay import AgentPermits
@@ -121,7 +121,8 @@ def run_slot(
     sys.stderr = sys.stdout
     # A crash then shows the user's line in the log.
     faulthandler.enable(all_threads=False)
-    reuse_freed_memory()
+    allocator.use_one_allocator()
+    allocator.reuse_freed_memory(allocator.FOR_RECORDS)
     atexit.register(_leave_whole, list(sys.modules))
     progress = Progress()
     agent = AgentConnection(connection, progress)

@@ -9,7 +9,9 @@ import pytest
 
 from tests.cli.shell import Shell
 
-HEAVY = "aiohttp boto3 cloudpickle cryptography flask kopf kubernetes pandas pyarrow requests rich"
+HEAVY = """
+aiohttp boto3 cloudpickle cryptography flask kopf kubernetes numpy pandas pyarrow requests rich
+"""
 REPORTING_CODE = """
 import os, sys
 
@@ -28,7 +30,7 @@ def test_a_text_job_imports_no_heavy_library_and_no_large_one_twice(project):
 
     imports = Counter(re.findall(r"import time: .*\| +(\S+)$", printed, re.MULTILINE))
     assert not imports.keys() & HEAVY.split()
-    assert [imports[name] for name in ("asyncio", "grpc", "numpy", "pydantic")] == [1] * 4
+    assert [imports[name] for name in ("asyncio", "grpc", "pydantic")] == [1] * 3
 
 
 @pytest.mark.parametrize("flags", [[], ["-E"]])

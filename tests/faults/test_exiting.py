@@ -35,6 +35,21 @@ def test_a_failed_job_exits_too(jobs, processes):
     assert_nothing_was_lost(jobs.folder)
 
 
+def test_the_last_exit_hook_still_finds_the_libraries(jobs):
+    code = """
+import json, logging
+
+class Handler(logging.Handler):
+    def close(self):
+        import json as again
+        (HERE / "closed").write_text(str(again is json))
+
+logging.getLogger().addHandler(Handler())
+"""
+    run(jobs, CODE + code, processes=1).succeeded()
+    assert (jobs.folder / "closed").read_text() == "True"
+
+
 def test_an_installed_module_exits_in_a_sequential_run(jobs, monkeypatch):
     jobs.write({"site/exiting_job.py": CODE.replace("gzip.open", "open")})
     monkeypatch.syspath_prepend(jobs.folder / "site")

@@ -1,8 +1,6 @@
 """The process in which tasks, and so the user's code, run: one task after another."""
 
-import atexit
 import contextlib
-import ctypes
 import faulthandler
 import math
 import os
@@ -32,6 +30,7 @@ from mapreduce.worker.open_files import flush_open_files
 from mapreduce.worker.peak_memory import PeakMemory
 from mapreduce.worker.permit_relay import AgentPermits
 from mapreduce.worker.run_task import failure_from, run_task
+from mapreduce.worker.slot_exit import exit_as_a_program
 from mapreduce.worker.slot_messages import (
     LENGTH,
     Answer,
@@ -123,7 +122,7 @@ def run_slot(
     faulthandler.enable(all_threads=False)
     allocator.use_one_allocator()
     allocator.reuse_freed_memory(allocator.FOR_RECORDS)
-    atexit.register(_leave_whole, list(sys.modules))
+    inherited = list(sys.modules)
     progress = Progress()
     agent = AgentConnection(connection, progress)
     rate_limiter.source = AgentPermits(permits)
@@ -149,7 +148,9 @@ def run_slot(
         stalls.expect(math.inf)
         sys.stdout.flush()
         agent.send(Done(done.outcome, done.output, memory.bytes))
-    _exit(has_code)
+    if has_code:
+        exit_as_a_program(inherited)
+    os._exit(0)
 
 
 def _run(run: Run, context: TaskContext, interruption: Interruption) -> Done:
@@ -172,24 +173,6 @@ def _run(run: Run, context: TaskContext, interruption: Interruption) -> Done:
     if isinstance(done.outcome, Success) and isinstance(run.assignment.work, Map | Reduce):
         flush_open_files()
     return done
-
-
-def _exit(has_code: bool) -> NoReturn:
-    """Wait for threads, run exit hooks and close files, as Python does at a program's end."""
-    if has_code:
-        # `sys.exit` would unwind into the frames of the processes that this one was forked from.
-        ctypes.pythonapi.Py_Exit(0)
-    os._exit(0)
-
-
-def _leave_whole(inherited: list[str]) -> None:
-    """Taking libraries apart at exit would copy every page that the slot shares with its worker.
-
-    Our own modules may hold the job's objects, so they end as the job's do.
-    """
-    libraries = [name for name in inherited if name.partition(".")[0] != "mapreduce"]
-    modules = [sys.modules.pop(name, None) for name in libraries]
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(modules))
 
 
 def _report_positions(agent: AgentConnection, progress: Progress, stalls: StallReporter) -> None:

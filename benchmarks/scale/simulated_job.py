@@ -60,6 +60,7 @@ class SimulatedJob:
     def _outline(self) -> StageOutline:
         choose = random.Random(0).sample
         nodes = [self.node(worker) for worker in range(self.workers)]
-        replicas = [ReplicaSet(tuple(choose(nodes, REPLICAS))) for _ in range(self.maps)]
+        copies = min(REPLICAS, self.workers)
+        replicas = [ReplicaSet(tuple(choose(nodes, copies))) for _ in range(self.maps)]
         sizes = [SPLIT_BYTES] * self.maps
         return StageOutline(self.partitions, sizes, list(range(self.maps)), replicas)

@@ -35,19 +35,35 @@ def test_a_failed_job_exits_too(jobs, processes):
     assert_nothing_was_lost(jobs.folder)
 
 
-def test_the_last_exit_hook_still_finds_the_libraries(jobs):
+def test_the_last_exit_hook_finds_the_libraries_and_what_it_writes_is_kept(jobs):
     code = """
-import json, logging
+        import json, logging, pathlib
+        from mapreduce import task
 
-class Handler(logging.Handler):
-    def close(self):
-        import json as again
-        (HERE / "closed").write_text(str(again is json))
+        class Handler(logging.Handler):
+            file = open(pathlib.Path(task.params["here"], "log"), "w")
 
-logging.getLogger().addHandler(Handler())
-"""
-    run(jobs, CODE + code, processes=1).succeeded()
-    assert (jobs.folder / "closed").read_text() == "True"
+            def close(self):
+                import json as again
+                self.file.write(str(again is json))
+
+        logging.getLogger().addHandler(Handler())
+
+        def mapper(offset, line):
+            pass
+    """
+    run(jobs, code, processes=1).succeeded()
+    assert (jobs.folder / "log").read_text() == "True"
+
+
+def test_a_slot_holds_no_file_of_its_own_that_it_would_have_to_flush(jobs):
+    code = """
+        import gc
+
+        def mapper(offset, line):
+            gc.get_objects = None
+    """
+    run(jobs, code, processes=1).succeeded()
 
 
 def test_an_installed_module_exits_in_a_sequential_run(jobs, monkeypatch):

@@ -91,3 +91,10 @@ def test_a_job_of_plain_values_loads_neither_numpy_nor_arrow(jobs):
     result = jobs.run(code, processes=2, params={"here": str(jobs.folder)}).succeeded()
     assert len(result.lines) == 2000
     assert {path.read_text() for path in jobs.folder.glob("loaded-*")} == {""}
+
+
+def test_numpy_is_loaded_before_calls_overlap(jobs):
+    code = "import sys\ndef mapper(key, line):\n    yield None, 'numpy' in sys.modules"
+    jobs.write({"in/a": "a\n"})
+    steps = [{"mapper": {"function": "mapper", "concurrency": 2}}]
+    assert jobs.run(code, processes=1, steps=steps).succeeded().lines == ["True"]

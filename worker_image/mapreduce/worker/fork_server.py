@@ -69,6 +69,7 @@ def _become_worker(request: dict[str, Any]) -> NoReturn:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(log, 1)
         os.dup2(log, 2)
+        os.close(log)  # Or slots would look after each task for the job's file that has it.
         os.environ.update(request["environment"])
         run_worker()
     except BaseException:

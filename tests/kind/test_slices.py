@@ -46,3 +46,25 @@ def test_a_slow_job_outlives_every_worker_and_the_operator(space, operator):
     assert result.lines == [f"{n}\t1" for n in range(RECORDS)]
     assert result.status.epoch > 1
     assert sum(times - 1 for times in Counter(line for _, line in calls()).values()) <= promised
+
+
+def test_a_sort_that_cannot_be_sampled_maps_each_record_once(space):
+    code = """
+class Stateful:
+    def __call__(self, _, line):
+        with open("/mapreduce/claims/data/calls", "a") as calls:
+            calls.write(f"{line}\\n")
+        yield line, None
+"""
+    lines = [f"{n:04}" for n in range(RECORDS)]
+    space.write({f"in/{n}": "\n".join(lines[n::3]) for n in range(3)} | {"calls": ""})
+    (space.folder / "calls").chmod(0o666)
+    step = {"mapper": {"function": "Stateful"}, "partitioner": {"builtin": "range"}}
+    step |= {"reducer": {"builtin": "identity"}, "partitions": 4}
+    inputs = [{"path": "pvc://data/in", "splitSize": "5000"}]
+    job = space.start(code, inputs=inputs, steps=[step], workers={"count": WORKERS})
+
+    result = job.wait().succeeded()
+    assert result.lines == lines
+    assert len(result.parts) == 4 and all(result.parts.values())
+    assert sorted((space.folder / "calls").read_text().split()) == lines

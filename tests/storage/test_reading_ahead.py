@@ -1,4 +1,4 @@
-"""Requests that overlap the task's work, and those that skip boto3's client."""
+"""Requests that overlap the task's work."""
 
 import os
 import random
@@ -39,13 +39,14 @@ def test_a_reader_may_break_its_order(storage, file):
         assert source.read() == DATA[5:]
 
 
-def test_a_change_fails_the_read_that_meets_it(bucket, storage, file):
+def test_a_change_fails_the_request_that_meets_it(bucket, storage, file):
     with storage.open(file) as source:
         source.will_read(0, len(DATA))
         assert source.read(10) == DATA[:10]
         bucket.write({"file": b"other" + DATA})
         with pytest.raises(JobError, match="changed after the job was planned"):
-            source.read(len(DATA))
+            source.seek(7 * MIB // 2)
+            source.read(10)
 
 
 def test_a_fork_waits_for_requests():

@@ -68,6 +68,36 @@ def test_a_request_that_fails_and_a_body_that_breaks_off_are_retried(storage, bu
     assert len(requests) == 3
 
 
+@pytest.mark.parametrize("fault", [None, "hang-up", "fork"])
+def test_a_split_takes_one_request_and_outlives_its_stream(storage, bucket, events, fault):
+    data, ranges = random.Random(0).randbytes(9 << 20), []
+    bucket.write({"a": data})
+    (file,) = storage.list(bucket.path)
+
+    def cut_the_first(parsed, **_):
+        ranges.append(parsed["ContentRange"])
+        if fault == "hang-up" and len(ranges) == 1:
+            parsed["Body"] = StreamingBody(io.BytesIO(parsed["Body"].read()[: 2 << 20]), len(data))
+
+    events("after-call.s3.GetObject", cut_the_first)
+    with storage.open(file) as source:
+        source.will_read(0, len(data))
+
+        def rest():
+            return b"".join(iter(lambda: source.read(4096), b""))
+
+        assert source.read(10) == data[:10]
+        if fault == "fork":
+            if (child := os.fork()) == 0:
+                try:
+                    os._exit(rest() != data[10:])
+                finally:
+                    os._exit(2)
+            assert os.waitpid(child, 0)[1] == 0
+        assert rest() == data[10:]
+    assert len(ranges) == (3 if fault == "hang-up" else 1)
+
+
 def test_a_commit_moves_no_data_however_large_the_parts(bucket, tmp_path, events, monkeypatch):
     monkeypatch.setattr(s3_upload, "PIECE_BYTES", 5 * 1024 * 1024)
     data = random.Random(1).randbytes(6 * 1024 * 1024)

@@ -87,6 +87,9 @@ class PlannedRanges:
         self._verify()
         return data
 
+    def will_read(self, in_order: range) -> None:
+        self._file.will_read(in_order)
+
     @property
     def served_locally(self) -> bool:
         return self._file.served_locally
@@ -248,6 +251,8 @@ class SourceFile(io.BufferedReader):
         if self._is_slow:
             # A split's reader looks at the byte before it, and finishes its last record.
             self._source.in_order = range(max(0, start - 1), min(end + _FIRST_REQUEST, self.size))
+            if isinstance(self._ranges, PlannedRanges):
+                self._ranges.will_read(self._source.in_order)
 
     @property
     def grew(self) -> bool:

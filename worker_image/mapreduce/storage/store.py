@@ -39,6 +39,9 @@ class OpenFile(ABC):
     def state(self) -> tuple[int, str]:
         """The size and the version, as of now."""
 
+    def will_read(self, in_order: range) -> None:  # noqa: B027
+        """These bytes will probably be read from first to last."""
+
     def close(self) -> None:  # noqa: B027
         """Nothing, on a store that keeps nothing open."""
 

@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Any
 from botocore import exceptions
 
 from mapreduce.errors import JobError
+from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.s3_access import S3Access
 from mapreduce.storage.object_store import ABSENT, DeniedError, ObjectStore, key_of
 from mapreduce.storage.s3.s3_client import client, explaining_errors, md5
+from mapreduce.storage.s3.s3_stream import StreamedObject
 from mapreduce.storage.s3.s3_upload import NewObject, Upload
-from mapreduce.storage.store import Entry, Item, Result, Store, VersionError
+from mapreduce.storage.store import Entry, Item, OpenFile, Result, Store, VersionError
 
 if TYPE_CHECKING:
     from mapreduce.storage.commit.committer import Committer
@@ -79,18 +81,24 @@ class S3Store(ObjectStore):
             yield from (Entry(f["Key"], f["Size"], f["ETag"]) for f in page.get("Contents", []))
             yield from (Entry(f["Prefix"], 0, "") for f in page.get("CommonPrefixes", []))
 
+    def _get(self, path: str, version: str, part: range | None) -> Any:
+        options: dict[str, Any] = {"IfMatch": version} if version else {}
+        options |= {"Range": f"bytes={part[0]}-{part[-1]}"} if part else {}
+        with explaining_errors("read", self.name(path)):
+            return client(self._access).get_object(Bucket=self._bucket, Key=key_of(path), **options)
+
+    def open(self, path: str, planned: InputFile) -> OpenFile:
+        plain = super().open(path, planned)
+        return StreamedObject(plain, lambda part: self._get(path, planned.version, part)["Body"])
+
     def download(
         self, path: str, version: str = "", part: range | None = None
     ) -> tuple[bytes, str]:
         """boto3 retries a request, but not a body that breaks off."""
-        options: dict[str, Any] = {"IfMatch": version} if version else {}
-        options |= {"Range": f"bytes={part[0]}-{part[-1]}"} if part else {}
         tries = 0
         with explaining_errors("read", self.name(path)):
             while True:
-                response = client(self._access).get_object(
-                    Bucket=self._bucket, Key=key_of(path), **options
-                )
+                response = self._get(path, version, part)
                 try:
                     return response["Body"].read(), response["ETag"]
                 except _BROKEN_BODY:

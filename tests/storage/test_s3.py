@@ -98,6 +98,15 @@ def test_a_split_takes_one_request_and_outlives_its_stream(storage, bucket, even
     assert len(ranges) == (3 if fault == "hang-up" else 1)
 
 
+def test_a_store_that_ignores_ranges_gives_no_wrong_bytes(storage, bucket, events):
+    bucket.write({"a": bytes(3 << 20)})
+    (file,) = storage.list(bucket.path)
+    events("before-parameter-build.s3.GetObject", lambda params, **_: params.pop("Range"))
+    with storage.open(file) as source, pytest.raises(JobError):
+        source.will_read(source.seek(1 << 20), file.size)
+        source.read(10)
+
+
 def test_a_commit_moves_no_data_however_large_the_parts(bucket, tmp_path, events, monkeypatch):
     monkeypatch.setattr(s3_upload, "PIECE_BYTES", 5 * 1024 * 1024)
     data = random.Random(1).randbytes(6 * 1024 * 1024)

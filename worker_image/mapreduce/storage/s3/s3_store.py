@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from io import BytesIO
 from typing import TYPE_CHECKING, Any
 
 from botocore import exceptions
@@ -88,8 +89,12 @@ class S3Store(ObjectStore):
             return client(self._access).get_object(Bucket=self._bucket, Key=key_of(path), **options)
 
     def open(self, path: str, planned: InputFile) -> OpenFile:
-        plain = super().open(path, planned)
-        return StreamedObject(plain, lambda part: self._get(path, planned.version, part)["Body"])
+        def stream(part: range) -> Any:
+            response = self._get(path, planned.version, part)
+            # A store that ignores the range must not pass the file's start off as its middle.
+            return response["Body"] if response["ContentLength"] == len(part) else BytesIO()
+
+        return StreamedObject(super().open(path, planned), stream)
 
     def download(
         self, path: str, version: str = "", part: range | None = None

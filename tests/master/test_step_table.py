@@ -158,24 +158,23 @@ def test_a_retry_forgets_the_heavy_key_of_a_step_that_runs_again(finished, still
     assert any("'hot'" in message for message in held) == still_warns
 
 
-def test_a_task_far_slower_than_the_rest_is_named_in_place_of_an_estimate():
-    job = DrivenMaster(["a", "b"], 30)
-    for _ in range(29):
+def tally_with_one_slow_task(*, tasks, finished, then_wait):
+    job = DrivenMaster(["a", "b"], tasks)
+    for _ in range(finished):
         job.wait(0.25)
         job.finish("b")
-    job.wait(5)
-    tally = job.status.steps[0].map
+    job.wait(then_wait)
+    return job.status.steps[0].map
+
+
+def test_a_task_far_slower_than_the_rest_is_named_in_place_of_an_estimate():
+    tally = tally_with_one_slow_task(tasks=30, finished=29, then_wait=5)
     assert tally.seconds_left is None
     assert time_left(tally) == "One task is far slower than the rest: s0-map-00000"
 
 
 def test_a_slow_task_leaves_the_estimate_while_others_go_on_and_more_wait():
-    job = DrivenMaster(["a", "b"], 100)
-    for _ in range(40):
-        job.wait(0.25)
-        job.finish("b")
-    job.wait(0.25)
-    tally = job.status.steps[0].map
+    tally = tally_with_one_slow_task(tasks=100, finished=40, then_wait=0.25)
     assert tally.slow_task is None and 5 <= tally.seconds_left <= 20
 
 

@@ -33,6 +33,13 @@ def test_every_seed_ends_in_the_right_result(first):
             raise
 
 
+def test_a_job_of_many_workers_ends_in_the_right_result_too(monkeypatch):
+    """Its master leaves heartbeats, and what concerns all workers, to the next tick."""
+    monkeypatch.setattr("mapreduce_operator.master.workers.FEW_WORKERS", 0)
+    for seed in range(30):
+        ModelCluster(seed).run()
+
+
 def test_idle_slots_help_costly_tasks():
     clusters = [
         cluster for cluster in map(ModelCluster, range(20)) if cluster.costly.calls_per_task > 5

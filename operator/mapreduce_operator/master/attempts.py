@@ -102,13 +102,15 @@ class AttemptTracker:
             return
         if not running.fetching:
             attempt.assigned_at = self.recorder.now - running.seconds
-        attempt.fetching, attempt.fraction = running.fetching, running.fraction
-        attempt.fetched_bytes = running.fetched_bytes
+        if attempt.fetching != running.fetching:
+            attempt.fetching = running.fetching
+            worker.count_attempts()
+        attempt.fraction, attempt.fetched_bytes = running.fraction, running.fetched_bytes
         attempt.is_divided = running.helpers is not None
         # An ordinary worker would run out of memory on what a larger one lent it.
         if running.helpers and not worker.doublings:
             self.divided[attempt] = running.helpers
-        else:
+        elif self.divided:
             self.divided.pop(attempt, None)
         attempt.began = self.clock - running.seconds
         waits_for_maps = running.fetching and self.stage is not None and not self.stage.maps.done

@@ -4,6 +4,7 @@ Attempts in progress are not here: workers report those to the new master. A `na
 name that the first release stored.
 """
 
+import struct
 from collections.abc import Iterator, Sequence
 from operator import gt
 
@@ -79,9 +80,8 @@ class Checkpoint(Struct, frozen=True):
 def _to_planes(by_task: Sequence[str | None]) -> tuple[list[str], list[bytes]]:
     names = sorted(name for name in set(by_task) if name is not None)
     places: dict[str | None, int] = {None: 0} | {name: n for n, name in enumerate(names, 1)}
-    numbers = [places[name] for name in by_task]
-    shifts = range(0, len(names).bit_length(), 8)
-    return names, [bytes([number >> shift & 255 for number in numbers]) for shift in shifts]
+    numbers = struct.pack(f"<{len(by_task)}I", *map(places.__getitem__, by_task))
+    return names, [numbers[byte::4] for byte in range((len(names).bit_length() + 7) // 8)]
 
 
 def _from_planes(names: list[str], planes: list[bytes]) -> Iterator[tuple[int, str]]:

@@ -20,10 +20,11 @@ class Totals(Struct):
         for name, amount in counters.items():
             self.counters[name] = self.counters.get(name, 0) + amount
         if counts is not None:
-            (*ours, own_operations), (*theirs, operations) = astuple(self.counts), astuple(counts)
-            if operations:
-                own_operations = _operations_of_both(own_operations, operations)
-            self.counts = Counts(*map(operator.add, ours, theirs), operations=own_operations)  # type: ignore[misc]
+            operations = self.counts.operations
+            if counts.operations:
+                operations = _operations_of_both(operations, counts.operations)
+            sums = map(operator.add, astuple(self.counts)[:-1], astuple(counts))
+            self.counts = Counts(*sums, operations)  # type: ignore[call-arg]
 
 
 def _operations_of_both(
@@ -49,9 +50,12 @@ def total_of(*parts: Totals) -> Totals:
 def excess(so_far: list[Totals], counters: dict[str, int]) -> str | None:
     """Why these counters cannot be added to the job's, if they cannot."""
     for name, amount in counters.items():
-        earlier = [part.counters[name] for part in so_far if name in part.counters]
-        if not earlier and len(set(counters).union(*(p.counters for p in so_far))) > MAX_COUNTERS:
+        total, is_new = amount, True
+        for part in so_far:
+            if name in part.counters:
+                total, is_new = total + part.counters[name], False
+        if is_new and len(set(counters).union(*(p.counters for p in so_far))) > MAX_COUNTERS:
             return f"the job has more than {MAX_COUNTERS} counters"
-        if abs(sum(earlier) + amount) >= COUNTER_LIMIT:
+        if abs(total) >= COUNTER_LIMIT:
             return f"the counter {name!r} passed 2 ** 61"
     return None

@@ -109,8 +109,7 @@ class Liveness:
     def _never_called(self, longer_than: float) -> list[str]:
         return sorted(
             name
-            for name, since in self._silent_since.items()
-            if name not in self._pool.workers
-            and name not in self._pool.dismissed
-            and self._tracker.clock - since > longer_than
+            for name in self._silent_since.keys() - self._pool.workers.keys()
+            if name not in self._pool.dismissed
+            and self._tracker.clock - self._silent_since[name] > longer_than
         )

@@ -100,15 +100,19 @@ class Master:
         worker = self._pool.workers.get(name)
         if worker is None or worker.connection is StreamState.CLOSED:
             return
+        worker.open_slots = report.open_slots
+        is_ready = worker.connection is StreamState.READY
+        if is_ready and report.is_heartbeat and not self._pool.is_small:
+            # Most of a large job's messages are these, and the next tick responds to them all.
+            self._pass_time(now)
+            self._note_progress(worker, report)
+            return
         with self._handling(now, worker):
-            worker.heard, worker.open_slots = self._tracker.clock, report.open_slots
             for finished in report.finished:
-                if finished.attempt in worker.attempts:
+                if isinstance(finished.outcome, Failure) and finished.attempt in worker.attempts:
                     self._note_owner(finished.outcome)
                 self._tracker.finish(worker, finished)
-            for running in report.running:
-                self._tracker.note_running(worker, running)
-                self._note_undivided(running)
+            self._note_progress(worker, report)
             if worker.connection is StreamState.CATCHING_UP and report.complete:
                 self._tracker.catch_up(worker)
             self._departures.take_report(worker, report)
@@ -173,6 +177,8 @@ class Master:
             self._tracker.freed_tasks |= snapshot.decisions > self._stored_decisions
             self._stored_decisions = snapshot.decisions
             self._departures.dismiss(snapshot.departed)
+            if not self.must_store:
+                self._pool.send_job_update(self._job_update())
 
     def take_orders(self) -> dict[str, Orders]:
         return self._pool.take_orders()
@@ -209,12 +215,7 @@ class Master:
     def _handling(
         self, now: float, worker: Worker | None = None, *, ticking: bool = False
     ) -> Iterator[None]:
-        elapsed, self._recorder.now = max(0.0, now - self._recorder.now), now
-        # Workers are turned away until the epoch is stored, so that time is not their silence.
-        if self.accepts_workers:
-            self._tracker.clock += min(elapsed, LONGEST_STEP)
-        if not self._suspended:
-            self._stage_clock.count(self.job.progress, elapsed)
+        self._pass_time(now)
         try:
             yield
             self.job.advance()
@@ -224,6 +225,14 @@ class Master:
                 worker.connection = StreamState.READY
         self.wanted.retire_others(worker, check_all=ticking)
         self._hand_out(worker, ticking or (self._tracker.freed_tasks and self._pool.is_small))
+
+    def _pass_time(self, now: float) -> None:
+        elapsed, self._recorder.now = max(0.0, now - self._recorder.now), now
+        # Workers are turned away until the epoch is stored, so that time is not their silence.
+        if self.accepts_workers:
+            self._tracker.clock += min(elapsed, LONGEST_STEP)
+        if not self._suspended:
+            self._stage_clock.count(self.job.progress, elapsed)
 
     @property
     def _may_hand_out(self) -> bool:
@@ -240,17 +249,11 @@ class Master:
         self.state = state
 
     def _hand_out(self, worker: Worker | None, to_all: bool) -> None:
-        progress, tracker = self.job.progress, self._tracker
+        tracker = self._tracker
         if self.state is MasterState.RECOVERING and self._liveness.observation is not UNOBSERVED:
             waited = tracker.clock > RECONNECT_ALLOWANCE + self._liveness.timeout
             if self.epoch == 1 or waited or self._liveness.all_have_caught_up():
                 self._move_to(MasterState.SCHEDULING)
-        if not self.must_store:
-            maps = self.job.stage.maps.total if self.job.stage else 0
-            plans = progress.job_plan, progress.stage_plan
-            self._pool.send_job_update(
-                JobUpdate(self.epoch, self._spec_json, progress.stage, *plans, maps)
-            )
         if self.state is MasterState.SCHEDULING:
             self._rate_limits.grant(tracker.clock)
         if not self._may_hand_out:
@@ -263,6 +266,12 @@ class Master:
         if to_all or self._pool.is_small:
             self._helpers.update()
         tracker.freed_tasks = False
+
+    def _job_update(self) -> JobUpdate:
+        """It changes only with a decision."""
+        progress, stage = self.job.progress, self.job.stage
+        plans, maps = (progress.job_plan, progress.stage_plan), stage.maps.total if stage else 0
+        return JobUpdate(self.epoch, self._spec_json, progress.stage, *plans, maps)
 
     def _may_help(self, worker: Worker) -> bool:
         """The commit's helpers write parts. Others need not reach the output."""
@@ -289,9 +298,16 @@ class Master:
             self.job.progress.measures.requested_memory = memory.request
         self.job.check(success)
 
+    def _note_progress(self, worker: Worker, report: Report) -> None:
+        worker.heard = self._tracker.clock
+        for running in report.running:
+            self._tracker.note_running(worker, running)
+            if running.stateful_field:
+                self._note_undivided(running)
+
     def _note_undivided(self, running: Running) -> None:
         field = running.stateful_field
-        if field and field not in self._stateful_fields and self._helpers.would_help(running):
+        if field not in self._stateful_fields and self._helpers.would_help(running):
             self._stateful_fields.add(field)
             self.job.warn(
                 "TaskNotDivided",
@@ -299,8 +315,8 @@ class Master:
                 "Code that carries nothing from one record to the next may set it to true",
             )
 
-    def _note_owner(self, outcome: Success | Failure) -> None:
-        if isinstance(outcome, Failure) and outcome.cause is Cause.OUTPUT_OWNED and outcome.owner:
+    def _note_owner(self, outcome: Failure) -> None:
+        if outcome.cause is Cause.OUTPUT_OWNED and outcome.owner:
             planning = self.job.progress.state is JobState.PLANNING_JOB
             if not planning or outcome.owner.uid == self.job.ended_owner:
                 raise JobFailedError("OutputOwned", outcome.message)

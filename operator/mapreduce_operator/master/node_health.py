@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from mapreduce.protocol.work import AttemptId
+from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce_operator.master.workers import Worker, WorkerPool
 
 TASKS_FAILED_IN_A_ROW = 3
@@ -16,22 +16,24 @@ class NodeHealth:
         self.avoided = dict.fromkeys(avoided, 0.0)
         """Each node, and since when by the master's clock."""
         self._pool = pool
-        self._failed_in_a_row: dict[str, set[str]] = {}
+        self._failed_in_a_row: dict[str, set[tuple[int, TaskKind, int]]] = {}
         self._succeeded_elsewhere: Counter[str] = Counter()
         """For each node, how many of the tasks that it failed in a row have."""
         self._known_nodes: set[str] = set()
         self._unreachable: Counter[str] = Counter()
 
     def failed(self, node: str, attempt: AttemptId) -> None:
-        self._failed_in_a_row.setdefault(node, set()).add(attempt.task_name)
+        task = attempt.stage, attempt.kind, attempt.index
+        self._failed_in_a_row.setdefault(node, set()).add(task)
 
     def succeeded(self, node: str, attempt: AttemptId, now: float) -> list[str]:
         """Note a success, and return the nodes that it shows to be at fault."""
-        self._forget_failures(node)
-        at_fault = []
+        if node in self._failed_in_a_row:
+            self._forget_failures(node)
+        at_fault, task = [], (attempt.stage, attempt.kind, attempt.index)
         for other, tasks in self._failed_in_a_row.items():
-            if attempt.task_name in tasks:
-                tasks.remove(attempt.task_name)
+            if task in tasks:
+                tasks.remove(task)
                 self._succeeded_elsewhere[other] += 1
                 enough = self._succeeded_elsewhere[other] >= TASKS_FAILED_IN_A_ROW
                 if enough and self._avoid(other, now):

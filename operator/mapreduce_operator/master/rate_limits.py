@@ -39,6 +39,8 @@ class RateLimits:
         """Call it only once no worker can still obey an earlier master."""
         if self._since is None:
             self._since = now
+        if not self._queues:
+            return
         for limit, queue in list(self._queues.items()):
             if limit not in self._series:
                 last_granted = self._since + HORIZON + LONGEST_RUN + GRACE

@@ -31,8 +31,9 @@ class TaskPlacement:
             return None
         # A reduce task that is still fetching will want a slot, but only after every map task.
         beside = [a for a in worker.attempts.values() if a.id.kind is table.kind or not a.fetching]
-        if any(attempt.alone for attempt in beside):
-            return None
+        for attempt in beside:
+            if attempt.alone:
+                return None
         for index in table.alone.get(worker.doublings, ()):
             if table.is_idle(index) and self._suits_rerun(table, index, worker, writes):
                 return None if beside else index

@@ -1,7 +1,7 @@
 """The tasks of one kind in one stage: the state, the winner and the attempts of each."""
 
 from array import array
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -51,7 +51,7 @@ class TaskTable:
         self.completed = self.failed = self.backups = 0
         self.timings: deque[tuple[float, int]] = deque(maxlen=101)
         """The seconds and the input bytes of recent winners."""
-        self.queues: dict[str, deque[int]] = {}
+        self.queues = defaultdict[str, deque[int]](deque)
         """Idle tasks by the nodes that hold their input. An entry may be stale."""
         self.reruns: dict[int, None] = {}
         """Idle tasks whose last attempt failed, which are placed with more care."""
@@ -97,7 +97,7 @@ class TaskTable:
 
     def _enqueue(self, index: int) -> None:
         for node in self.replicas[index].nodes or (ANYWHERE,):
-            self.queues.setdefault(node, deque()).append(index)
+            self.queues[node].append(index)
 
     def first_queued(self, node: str) -> int | None:
         queue = self.queues.get(node)
@@ -123,12 +123,15 @@ class TaskTable:
         self.running.setdefault(index, []).append(attempt)
         self.reruns.pop(index, None)
         attempt.worker.attempts[attempt.id] = attempt
+        attempt.worker.count_attempts()
 
     def end(self, attempt: Attempt) -> None:
         index = attempt.id.index
         del attempt.worker.attempts[attempt.id]
-        self.running[index].remove(attempt)
-        if not self.running[index]:
+        attempt.worker.count_attempts()
+        attempts = self.running[index]
+        attempts.remove(attempt)
+        if not attempts:
             del self.running[index]
             if self.states[index] == TaskState.IN_PROGRESS:
                 self.make_idle(index)

@@ -149,6 +149,9 @@ class WantedWorkers:
     def retire_others(self, heard: Worker | None, *, check_all: bool) -> None:
         """A worker is dismissed once its slots have ended, so that the code's exit hooks run."""
         kind, pool, seen = self.kind, self._pool, self._liveness.observation
+        is_same = kind == self._followed and (heard is None or heard.kind == kind)
+        if is_same and not (check_all or self._leaving):
+            return
         workers = [heard] if heard else []
         if self._followed not in (None, kind):
             self._for_work = 0

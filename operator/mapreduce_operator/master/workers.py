@@ -69,24 +69,20 @@ class Worker:
     """How many map tasks' output it has moved to bundles."""
     no_local_task_since: float | None = None
     """Since when it has wanted a map task and found no local one."""
+    free_slots: int = 0
+    reduces: int = 0
+    """These two follow `attempts`. The scheduler reads them of every worker at every tick."""
 
-    @property
-    def free_slots(self) -> int:
-        # Plain loops, since the scheduler asks these of every worker several times a second.
-        free = self.slots
+    def count_attempts(self) -> None:
+        """Call it when one begins, ends or stops fetching."""
+        self.free_slots, self.reduces, is_alone = self.slots, 0, False
         for attempt in self.attempts.values():
+            self.reduces += attempt.id.kind is _REDUCE
             if not attempt.fetching:
-                if attempt.alone:
-                    return 0
-                free -= 1
-        return free
-
-    @property
-    def reduces(self) -> int:
-        count = 0
-        for attempt in self.attempts:
-            count += attempt.kind is _REDUCE
-        return count
+                self.free_slots -= 1
+                is_alone |= attempt.alone
+        if is_alone:
+            self.free_slots = 0
 
 
 class WorkerPool:
@@ -126,6 +122,7 @@ class WorkerPool:
         worker.repeated.clear()
         worker.permit_requests.clear()
         worker.helped = None
+        worker.count_attempts()
         peers = list(self._peers.values())
         self._outbox[worker.name] = Orders(
             self._job_update, peers, bundles=dict(self.bundles), leave=worker.leaving
@@ -162,9 +159,9 @@ class WorkerPool:
         if worker.connection is StreamState.CLOSED:
             # Never sent. Catching up will show what the worker missed.
             return Orders()
-        if worker.name not in self._outbox:
-            self._outbox[worker.name] = Orders()
-        return self._outbox[worker.name]
+        if (orders := self._outbox.get(worker.name)) is None:
+            orders = self._outbox[worker.name] = Orders()
+        return orders
 
     def send_job_update(self, job_update: JobUpdate) -> None:
         if job_update != self._job_update:

@@ -79,6 +79,11 @@ class Report(Struct, frozen=True, omit_defaults=True, tag=True):
     hand_overs: list[HandOver] = []
     """All of them, in every complete report."""
 
+    @property
+    def is_heartbeat(self) -> bool:
+        """It says only what the worker is doing."""
+        return not self.finished and self == Report(self.running, open_slots=self.open_slots)
+
 
 class Peer(Struct, frozen=True, array_like=True):
     worker: str

@@ -84,7 +84,7 @@ class Runner:
         check(name, lines, output, self.reference)
         if not row.calls:
             return Sample(len(lines), seconds)
-        times = json.loads(record.read_text())
+        seconds, times = json.loads(record.read_text())
         if engine == OURS and len(times) != len(lines):
             raise WrongOutputError(f"{len(times)} calls were made for {len(lines)} lines")
         busiest = max(bisect.bisect_left(times, time + 1) - at for at, time in enumerate(times))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from posixpath import join
 from typing import Any, BinaryIO, cast
@@ -72,7 +72,6 @@ class _FormatWriter:
         self.folder_names = FolderNames(folder) if folder else None
         self._open = opened.enter_context(ExitStack())
         self._draft: Draft | None = None
-        self._schema = form.unify([])
         self._add: Callable[[str, Any], object]
         if isinstance(form, FilesFormat):
             self._named = NamedFiles(files)
@@ -85,6 +84,11 @@ class _FormatWriter:
             self._spilled = SpilledChunks(scratch)
             opened.callback(self._spilled.close)
             self._add = self._spilled.add
+
+    @cached_property
+    def _schema(self) -> bytes:
+        """Of the chunks so far."""
+        return self.format.unify([])
 
     def write(
         self, keys: Sequence[Any], values: Sequence[Any], folders: list[str] | None = None

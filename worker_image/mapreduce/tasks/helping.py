@@ -126,7 +126,9 @@ class _HeldSlices:
         # With room for more, it is the agent that is waited for.
         for call, outcome in self._own.finished(waits=waits or not self.has_room):
             self._finish(*self._flying.pop(id(call)), outcome)
-        done = [held for held in self.slices if not (held.unstarted or held.unfinished)][:1]
+        done = [held for held in self.slices if not (held.unstarted or held.unfinished)]
+        if sum(held.size for held in done) > LARGEST:
+            del done[1:]
         return list(map(self._answer, done))
 
     def _may_go_on(self, held: _HeldSlice) -> bool:

@@ -1,8 +1,8 @@
 """Which installed distribution a module belongs to, and which others that one needs."""
 
 import re
-from collections import defaultdict
 from contextlib import suppress
+from email import message_from_string
 from functools import cache, cached_property
 from importlib.metadata import Distribution, PackageNotFoundError, distribution, distributions
 from pathlib import Path
@@ -16,7 +16,10 @@ _CHECKED_FILE = re.compile(r"^(?!\.\./|[^/]*\.dist-info/)(.*),sha.*", re.MULTILI
 
 class Library:
     def __init__(self, installed: Distribution) -> None:
-        self._installed, metadata = installed, installed.metadata
+        # `installed.metadata` would parse the library's whole README too.
+        text = installed.read_text("METADATA") or installed.read_text("PKG-INFO")
+        metadata = message_from_string(text.partition("\n\n")[0]) if text else installed.metadata
+        self._installed = installed
         self.name, self.version = str(metadata["Name"]), str(metadata["Version"])
         self.requires: list[str] = metadata.get_all("Requires-Dist") or []
 
@@ -52,18 +55,15 @@ class Library:
 
 class Libraries:
     def __init__(self) -> None:
-        self._owners: dict[str, dict[str, list[Distribution]]] = {}
-        self._find = cache(_installed)
+        self._find, self._records_in = cache(_installed), cache(_records_in)
 
     def providing(self, top: str, folder: str) -> list[Library]:
         """Those that put the top-level module `top` in `folder`. None for the user's own."""
-        if folder not in self._owners:
-            owners = self._owners[folder] = defaultdict(list)
-            for installed in distributions(path=[folder]):
-                listed = installed.read_text("RECORD") or ""
-                for name in set(re.findall(r"\n(\w+)[./]", f"\n{listed}")):
-                    owners[name].append(installed)
-        return [Library(installed) for installed in self._owners[folder].get(top, [])]
+        return [
+            Library(installed)
+            for installed, record in self._records_in(folder)
+            if f"\n{top}/" in record or f"\n{top}." in record
+        ]
 
     def with_dependencies(self, imported: list[Library]) -> list[Library]:
         """Optional ones count too, if they are installed and an imported library names them."""
@@ -75,6 +75,10 @@ class Libraries:
                 found[library.name] = library
                 wanted += [line for line in library.requires if "extra" not in line]
         return sorted(found.values(), key=lambda library: library.name)
+
+
+def _records_in(folder: str) -> list[tuple[Distribution, str]]:
+    return [(each, f"\n{each.read_text('RECORD')}") for each in distributions(path=[folder])]
 
 
 def _installed(name: str) -> Library | None:

@@ -37,17 +37,18 @@ class SliceQueue:
     async def serve_attempt(self, offer: Offer, silence_limit: float) -> OfferReply:
         self.add(offer)
         has_news = self._answered or (self._waiting and offer.patience is not None)
-        if offer.slices:
+        if offer.slices or not offer.setup:  # With no setup, the attempt is ending.
             self._offered.set()
-        elif offer.setup and not has_news:  # With no setup, the attempt is ending.
-            await _briefly(self._changed)
+        elif not has_news:
+            await _briefly(self._changed, LONGEST_WAIT)
         return self.collect(offer, silence_limit)
 
     async def serve_helper(self, request: HelpRequest) -> HelpReply:
         self.hear(request)
         self._changed.set()
         if request.borrow.more and not self._waiting:
-            await _briefly(self._offered)
+            # The slices that it holds cannot be answered while it waits.
+            await _briefly(self._offered, LONGEST_WAIT / 5 if request.held else LONGEST_WAIT)
         return self.lend(request)
 
     def add(self, offer: Offer) -> None:
@@ -99,6 +100,6 @@ class SliceQueue:
             self._lost.append(number)
 
 
-async def _briefly(event: asyncio.Event) -> None:
+async def _briefly(event: asyncio.Event, seconds: float) -> None:
     event.clear()
-    await wait_at_most(event, LONGEST_WAIT)
+    await wait_at_most(event, seconds)

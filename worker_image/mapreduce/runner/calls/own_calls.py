@@ -43,9 +43,6 @@ class OwnCalls(ExitStack):
 
     def __enter__(self) -> Self:
         if not self.policy.is_inline:
-            # Two threads that first import different parts of numpy can break it for good.
-            import numpy  # noqa: F401
-
             kind = TaskPool if self.policy.is_async else ThreadPool
             self.enter_context(following_calls())
             self._pool = kind(self._caller, self.policy.concurrency)

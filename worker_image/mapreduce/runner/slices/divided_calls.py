@@ -49,7 +49,8 @@ class DividedCalls:
         self._window = window = Window()
         self._lender: Lender | None = None
         if context.slices is not None and setup is not None:
-            self._lender = Lender(context.slices, setup, window, self.pace, self._arrive)
+            at_once = own.policy.concurrency
+            self._lender = Lender(context.slices, setup, window, self.pace, at_once, self._arrive)
         self._weight = 0
         self._has_more = True
         self._read_error: Exception | None = None
@@ -131,6 +132,8 @@ class DividedCalls:
         most, room = _TRIAL_RECORDS, _TRIAL_BYTES
         if self._lender is None:
             most, room = fewest, WINDOW_BYTES
+        elif fewest > 1 and not self._flying:
+            most, room = 2 * fewest, WINDOW_BYTES  # The rest is read once calls are in flight.
         elif self.pace.costly_seconds >= WORTH_HELP or fewest > 1:
             slices = 2 * len(self._lender.offered) + 8
             most = max(_FEWEST_AHEAD, 2 * fewest, slices * self._lender.calls_per_slice)
@@ -152,10 +155,11 @@ class DividedCalls:
         self._weight += entry.weight
         if is_made:
             return entry
-        kept = self._keeper.take(call.number, entry.check) if self._keeper and call.size else None
+        keeper = self._keeper if self.has_kept and call.size else None
+        kept = keeper.take(call.number, entry.check) if keeper else None
         if kept := kept or call.block.sampled.get(call.index):
             self._settle(entry, kept)
-        elif (call.number, call.size) in self.own.crashes:
+        elif self.own.crashes and (call.number, call.size) in self.own.crashes:
             self._window.staying.append(entry)
         else:
             self._window.waiting.append(entry)
@@ -261,7 +265,8 @@ class DividedCalls:
         if self._lender is None:
             return False
         has_calls = self._has_more or bool(self._window.waiting)
-        return bool(self._lender.offered) or (has_calls and self._is_worth_help())
+        will_lend = not self.own.policy.is_inline or self._is_worth_help()
+        return bool(self._lender.offered) or (has_calls and will_lend)
 
     def _is_worth_help(self) -> bool:
         since = self._busy_since

@@ -18,7 +18,8 @@ WORTH_A_WRITE = 0.005
 """The same, for a task that ends without having found its calls cheap."""
 KEEP_SECONDS = 10.0
 """Or a hundredth of the attempt's time so far, if that is longer."""
-_SLICE_BYTES = 8 << 20
+_MOST_BYTES, _MOST_OUTCOMES = 8 << 20, 4096
+"""So that the last write, which the task waits for, is short."""
 _CHECK_BYTES = 8
 
 
@@ -62,7 +63,7 @@ class Keeper:
     def write_if_due(self) -> None:
         now = time.monotonic()
         is_late = now - self._written >= max(KEEP_SECONDS, (now - self._began) / 100)
-        if is_late or self._bytes >= _SLICE_BYTES:
+        if is_late or self._bytes >= _MOST_BYTES or len(self._new) >= _MOST_OUTCOMES:
             self.write()
 
     def write(self) -> None:

@@ -32,19 +32,20 @@ class Lender:
         setup: HelperSetup,
         window: Window,
         pace: Pace,
+        concurrency: int,
         arrived: Callable[[HeldCall, CallResult], None],
     ) -> None:
         self._exchange, self._setup = exchange, msgspec.msgpack.encode(setup)
         self._window, self._pace, self._arrived = window, pace, arrived
         self.offered: dict[int, list[HeldCall]] = {}
-        self._room = 0
+        self._concurrency, self._room = concurrency, 0
         self._is_divided = False
 
     @property
     def calls_per_slice(self) -> int:
-        return max(
-            1, int(SLICE_SECONDS / max(self._pace.call_seconds, SLICE_SECONDS / _SLICE_CALLS))
-        )
+        if not (seconds := self._pace.call_seconds):
+            return self._concurrency
+        return max(1, min(_SLICE_CALLS, int(SLICE_SECONDS / seconds)))
 
     def exchange(self, *, is_costly: bool, patience: float | None, is_failing: bool) -> None:
         """`patience` is set while the task's own slot has room and no call to make."""
@@ -75,7 +76,8 @@ class Lender:
     def _cut(self) -> Slice | None:
         window, number = self._window, next(_numbers)
         # Slices shrink towards the end, so that all slots finish together.
-        most = max(1, min(self.calls_per_slice, len(window.waiting) // (len(self.offered) + 2)))
+        share = len(window.waiting) // (2 * len(self.offered) + 2)
+        most = max(1, min(self.calls_per_slice, max(share, self._concurrency // 2)))
         entries = self.offered[number] = []
         calls, size = list[LentCall](), 0
         while len(calls) < most and size < _SLICE_BYTES:

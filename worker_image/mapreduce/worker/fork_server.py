@@ -10,9 +10,10 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Collection
 from typing import Any, NoReturn
 
-from mapreduce.worker.slot_parent import ended_children
+from mapreduce.worker.children import Children
 from mapreduce.worker.start import EXIT_SIGNAL, prepare_to_fork, run_worker
 
 
@@ -21,20 +22,19 @@ def run_fork_server() -> int:
     # Workers and their slot parents inherit this, so its end of file means that all are gone.
     exits = os.dup(sys.stdout.fileno())
     workers: dict[int, str] = {}
-
-    def reap(*_: object) -> None:
-        for pid, code in ended_children():
-            _wake_slot_parents(pid)
-            line = {"worker": workers.pop(pid), "status": code}
-            with contextlib.suppress(BrokenPipeError):
-                os.write(exits, json.dumps(line).encode() + b"\n")
-
-    signal.signal(signal.SIGCHLD, reap)
-    for line in sys.stdin:
+    children, unread = Children(), b""
+    while True:
+        while b"\n" not in unread:
+            for pid, code in children.ending_before_input(sys.stdin.fileno()):
+                _wake_slot_parents(pid)
+                ended = {"worker": workers.pop(pid), "status": code}
+                with contextlib.suppress(BrokenPipeError):
+                    os.write(exits, json.dumps(ended).encode() + b"\n")
+            unread += os.read(sys.stdin.fileno(), 65536) or _end(workers)
+        line, _, unread = unread.partition(b"\n")
         request = json.loads(line)
-        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
         if "environment" in request:
-            workers[os.fork() or _become_worker(request)] = request["worker"]
+            workers[children.fork() or _become_worker(request)] = request["worker"]
         elif "terminate" in request:
             for pid in workers:
                 os.kill(pid, EXIT_SIGNAL)
@@ -44,8 +44,9 @@ def run_fork_server() -> int:
         else:
             for pid in [pid for pid, name in workers.items() if name == request["worker"]]:
                 os.kill(pid, signal.SIGKILL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+
+
+def _end(workers: Collection[int]) -> NoReturn:
     for pid in workers:
         os.kill(pid, signal.SIGKILL)
     for pid in workers:
@@ -63,8 +64,6 @@ def _wake_slot_parents(worker: int) -> None:
 def _become_worker(request: dict[str, Any]) -> NoReturn:
     try:
         os.setpgid(0, 0)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
         log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(log, 1)

@@ -10,11 +10,11 @@ import signal
 import socket
 import struct
 import traceback
-from collections.abc import Iterator
 from typing import NoReturn
 
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.worker import stalls
+from mapreduce.worker.children import Children
 from mapreduce.worker.slot_process import run_slot
 from mapreduce.worker.slot_share import take_share
 
@@ -38,36 +38,25 @@ def fork_slot_parents(settings: WorkerSettings, node: str) -> list[socket.socket
     return channels
 
 
-def ended_children() -> Iterator[tuple[int, int]]:
-    """Each with its exit code, and only once, even if a signal's handler interrupts itself."""
-    with contextlib.suppress(ChildProcessError):
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-            yield ended[0], os.waitstatus_to_exitcode(ended[1])
-
-
 def _serve(agent: socket.socket, settings: WorkerSettings, node: str, number: int) -> None:
     slots: set[int] = set()
-
-    def reap(*_: object) -> None:
-        for pid, code in ended_children():
-            slots.remove(pid)
-            _kill_group(pid)
-            with contextlib.suppress(OSError):
-                agent.send(EXIT_CODE.pack(code))
-
-    signal.signal(signal.SIGCHLD, reap)
+    children = Children()
     # The kernel hangs up on a stopped process whose parent dies, and slots would then be left.
     signal.signal(signal.SIGHUP, signal.SIG_IGN)
     # Inherited, so that a slot is deaf to it until it has its handler.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         while True:
+            for pid, code in children.ending_before_input(agent.fileno()):
+                slots.remove(pid)
+                _kill_group(pid)
+                with contextlib.suppress(OSError):
+                    agent.send(EXIT_CODE.pack(code))
             request, descriptors, _, _ = socket.recv_fds(agent, 1, 3)
             if not request:
                 return
-            signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGCHLD})
             if request == START:
-                pid = os.fork() or _become_slot(agent, descriptors, settings, node, number)
+                pid = children.fork() or _become_slot(agent, descriptors, settings, node, number)
                 with contextlib.suppress(OSError):
                     os.setpgid(pid, pid)
                 slots.add(pid)
@@ -79,9 +68,7 @@ def _serve(agent: socket.socket, settings: WorkerSettings, node: str, number: in
             else:
                 for pid in slots:
                     _kill_group(pid)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
     finally:
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         for pid in slots:
             _kill_group(pid)
             os.waitpid(pid, 0)
@@ -98,8 +85,6 @@ def _become_slot(
     try:
         os.setpgid(0, 0)
         signal.signal(signal.SIGHUP, signal.SIG_DFL)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGCHLD})
         agent.close()
         control, permits, output = descriptors
         os.set_inheritable(permits, False)

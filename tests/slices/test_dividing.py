@@ -3,6 +3,7 @@
 import pytest
 
 from tests.slices.costly import calls, costly, numbers, processes, repeated
+from tests.support.soak import soak
 from tests.support.waiting import wait_until
 
 MAP = [{"mapper": {"function": "mapper"}}]
@@ -85,20 +86,47 @@ BY_RANGE = MAP[0] | {
 }
 
 
-@pytest.mark.soak
-def test_a_call_that_yields_more_than_a_message_holds_is_made_once(jobs):
-    code = """
+@pytest.mark.parametrize(("values", "size"), [(17, 2**20), soak(1, 2**25), soak(1100, 2**20)])
+def test_a_call_that_yields_more_than_a_message_holds_is_made_once(jobs, values, size):
+    code = f"""
     def mapper(_, line):
-        pay(line, 2.5)
-        for n in range(34):
-            yield int(line), bytes([n]) * 2**20
+        pay(line, 1.5)
+        for n in range({values}):
+            yield int(line), bytes([n % 7 + 1]) * {size}
 
     def reducer(key, values):
         yield key, sum(len(value) * value[0] for value in values)
     """
     jobs.write({"in/a": numbers(3)})
     run = jobs.run(costly(jobs, code), processes=2, partitions=1).succeeded()
-    assert run.lines == [f"{n}\t{sum(range(34)) << 20}" for n in range(3)]
+    total = size * sum(n % 7 + 1 for n in range(values))
+    assert run.lines == [f"{n}\t{total}" for n in range(3)]
+    assert len(processes(jobs)) == 2 and not repeated(jobs)
+
+
+def test_a_batch_of_a_type_that_arrow_does_not_know_is_made_once(jobs):
+    code = """
+    import pyarrow as pa
+
+    class Metres(pa.ExtensionType):
+        def __init__(self):
+            super().__init__(pa.int64(), "metres")
+
+        def __arrow_ext_serialize__(self):
+            return b""
+
+        @classmethod
+        def __arrow_ext_deserialize__(cls, storage, serialized):
+            return cls()
+
+    def mapper(batch):
+        pay(line := batch["value"][0].as_py(), 0.1)
+        yield pa.table({"value": Metres().wrap_array(pa.array([int(line)]))})
+    """
+    jobs.write({"in/a": numbers(25)})
+    steps = [{"mapper": {"function": "mapper", "batchSize": 1}}]
+    run = jobs.run(costly(jobs, code), steps=steps, processes=2).succeeded()
+    assert run.lines == numbers(25).split()
     assert len(processes(jobs)) == 2 and not repeated(jobs)
 
 

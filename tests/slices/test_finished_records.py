@@ -1,7 +1,6 @@
 """Finished records stay finished, and only while all that made them is the same."""
 
 import os
-import pickle
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -54,6 +53,29 @@ def test_an_exception_repeats_only_its_own_record(failed):
     result = failed.run(costly(failed, CODE), steps=[STEP]).succeeded()
     assert repeated(failed) == {"map 19"}
     assert (result.lines, result.status.counters) == (EXPECTED, {"mapped": RECORDS})
+
+
+@pytest.mark.parametrize(("loses_a_chunk", "times"), [(False, 1), (True, 2)])
+def test_a_large_outcome_is_kept_whole_or_not_at_all(jobs, loses_a_chunk, times):
+    code = """
+    def mapper(_, line):
+        assert line == "0" or exists("mended"), "not yet"
+        pay(line, 1.2 if line == "0" and not exists("mended") else 0)
+        for n in range(17):
+            yield n, bytes([n]) * 2**20
+
+    def reducer(key, values):
+        yield key, sum(map(sum, values))
+    """
+    jobs.write({"in/a": numbers(2)})
+    spec = {"steps": [STEP], "faults": {"maxAttempts": 1}}
+    jobs.run(costly(jobs, code), **spec).failed("not yet")
+    (jobs.folder / "mended").touch()
+    if loses_a_chunk:
+        max(jobs.folder.glob("**/slices/*/*"), key=os.path.getsize).unlink()
+    result = jobs.run(costly(jobs, code), **spec).succeeded()
+    assert result.lines == [f"{n}\t{2 * n << 20}" for n in range(17)]
+    assert calls(jobs) == {"0": times, "1": 1}
 
 
 @pytest.mark.parametrize(("attempts", "runs"), [(2, 1), (1, 2)])
@@ -177,10 +199,11 @@ def test_a_killed_run_goes_on_from_its_slices(jobs):
 
 def test_a_slice_from_the_store_holds_values_and_can_run_no_code():
     values = [np.arange(3.0), {1}, datetime(2025, 1, 1, tzinfo=ZoneInfo("Europe/Oslo"))]
-    packed = pack_outcome(Outcome([([1, 2, 3], values)], {"n": 1}))
-    assert repr(unpack_outcome(packed, is_from_store=True).pieces[0][1]) == repr(values)
-    function = pickle.dumps(Outcome([os.getpid], {}))
-    assert unpack_outcome(function, is_from_store=True) is None
+    packed = pack_outcome(Outcome([([1, 2, 3], values)], {"n": 1}), None)
+    assert repr(unpack_outcome(packed, None, is_from_store=True).pieces[0][1]) == repr(values)
+    function = pack_outcome(Outcome([os.getpid], {}), None)
+    assert unpack_outcome(function, None, is_from_store=False).pieces == [os.getpid]
+    assert unpack_outcome(function, None, is_from_store=True) is None
 
 
 def test_the_search_for_a_record_that_kills_its_process_pays_for_no_other_twice(jobs):

@@ -21,7 +21,7 @@ from mapreduce.storage.commit.committer import SUCCESS
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.digest import digest
 
-_OUTCOME_VERSION = 3
+_OUTCOME_VERSION = 4
 """Raise it when a packed `Outcome`, or the numbering of a task's calls, changes."""
 _NAME = re.compile(r"([0-9]+)-[0-9a-f]+")
 

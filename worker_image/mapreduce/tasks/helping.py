@@ -17,7 +17,6 @@ from mapreduce.runner.calls.call import Call, CallBlock
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.calls.policy import CallPolicy
-from mapreduce.runner.slices.large_outcomes import store_large
 from mapreduce.runner.slices.messages import (
     CAPTURES,
     PLACE,
@@ -160,10 +159,9 @@ class _HeldSlices:
             if isinstance(error, UserCodeError | ExplainedError):
                 ends_job = isinstance(error, ExplainedError)
                 held.results[index] = CallResult(error=str(error), ends_job=ends_job)
-        elif data := pack_outcome(outcome):
+        elif data := pack_outcome(outcome, self._context, min(LARGEST, 2 * LARGEST - held.size)):
             held.size += len(data)
-            stored = store_large(self._context, data) if held.size > 2 * LARGEST else ""
-            held.results[index] = CallResult(b"" if stored else data, stored=stored)
+            held.results[index] = CallResult(data)
 
     def _answer(self, held: _HeldSlice) -> Slice:
         self.slices.remove(held)

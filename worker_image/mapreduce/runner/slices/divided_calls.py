@@ -12,7 +12,6 @@ from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.slices.keeper import WORTH_A_WRITE, WORTH_KEEPING, Keeper
-from mapreduce.runner.slices.large_outcomes import fetch_large
 from mapreduce.runner.slices.lender import Lender
 from mapreduce.runner.slices.messages import PLACE, WORTH_HELP, CallResult, HelperSetup
 from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, Watch
@@ -192,7 +191,7 @@ class DividedCalls:
             self._context.progress.tick()  # A helper that stalls has its slice taken back.
         while self._arrivals:
             entry, data = self._arrivals.popleft()
-            if arrived := unpack_outcome(data, is_from_store=False):
+            if arrived := unpack_outcome(data, self._context, is_from_store=False):
                 self._settle(entry, arrived)
             else:
                 window.staying.append(entry)
@@ -216,7 +215,7 @@ class DividedCalls:
         pace.longest_call = max(pace.longest_call, seconds)
         if self.own.policy.is_inline:
             pace.add(seconds, call.size, call.block.weight_of(call) + outcome.weight)
-        if self._keeper and pace.is_costly and (data := pack_outcome(outcome)):
+        if self._keeper and pace.is_costly and (data := pack_outcome(outcome, self._context)):
             self._keep(entry, data)
         self._settle(entry, outcome)
 
@@ -238,10 +237,9 @@ class DividedCalls:
             kind = ExplainedError if result.ends_job else UserCodeError
             self._failures.append((entry.call, kind(message)))
             return
-        data = fetch_large(self._context, result.stored) if result.stored else result.outcome
-        if data:
-            self._keep(entry, data)
-        self._arrivals.append((entry, data))
+        if result.outcome:
+            self._keep(entry, result.outcome)
+        self._arrivals.append((entry, result.outcome))
 
     def _run_beside(self) -> None:
         try:

@@ -114,7 +114,7 @@ class DividedMap:
         self._index, self._values = self._begun(), None
 
 
-def _replayed(outcome: Outcome, _key: Any, _value: Any) -> list[Any]:
+def _replayed(outcome: Outcome, _key: Any, _value: Any) -> Iterator[Any]:
     """Stands in for the mapper, on a record that it has had already."""
     counting.add(outcome.counters)
-    return [pair for piece in outcome.pieces for pair in zip(*piece, strict=True)]
+    return (pair for piece in outcome.pieces for pair in zip(*piece, strict=True))

@@ -11,6 +11,7 @@ from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.record_blocks import BatchRows, Records
 from mapreduce.runner.slices.packing import pack_arguments, unpack_outcome
+from mapreduce.task_context import TaskContext
 
 WORTH_KEEPING = 0.1
 """Seconds of costly calls, before which a task writes no slice."""
@@ -26,8 +27,8 @@ _CHECK_BYTES = 8
 class Keeper:
     """Outcomes are kept with a `check` of their record and its place, where those could vary."""
 
-    def __init__(self, slices: KeptSlices, *, checks_arguments: bool) -> None:
-        self._slices, self._checks_arguments = slices, checks_arguments
+    def __init__(self, context: TaskContext, slices: KeptSlices, *, checks_arguments: bool) -> None:
+        self._context, self._slices, self._checks_arguments = context, slices, checks_arguments
         self._found: Outcomes = {}
         self._new: deque[tuple[int, bytes]] = deque()
         self._bytes = 0
@@ -54,7 +55,7 @@ class Keeper:
         data = self._found.pop(number, b"")
         if data[:_CHECK_BYTES] != check.to_bytes(_CHECK_BYTES):
             return None
-        return unpack_outcome(data[_CHECK_BYTES:], is_from_store=True)
+        return unpack_outcome(data[_CHECK_BYTES:], self._context, is_from_store=True)
 
     def add(self, number: int, check: int, outcome: bytes) -> None:
         self._new.append((number, check.to_bytes(_CHECK_BYTES) + outcome))

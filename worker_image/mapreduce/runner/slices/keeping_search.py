@@ -26,6 +26,7 @@ from mapreduce.usercode.exceptions import ErrorExplainer
 
 _ENTRY = struct.Struct("<QdQ")
 """A call's number and seconds, and the length of its outcome, which follows."""
+_LARGEST = 1 << 30
 
 
 class KeepingSearch(CrashSearch):
@@ -73,7 +74,7 @@ class KeepingSearch(CrashSearch):
         outcome = self._caller.call(call)
         seconds = time.monotonic() - began
         is_costly = seconds > allowed_seconds(call.size, block.weight_of(call) + outcome.weight)
-        if is_costly and not outcome.is_fatal and (data := pack_outcome(outcome)):
+        if is_costly and not outcome.is_fatal and (data := pack_outcome(outcome, None, _LARGEST)):
             self._made.write(_ENTRY.pack(call.number, seconds, len(data)) + data)
 
     def _keep_what_was_made(self) -> None:

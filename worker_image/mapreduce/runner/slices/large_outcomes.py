@@ -1,24 +1,48 @@
-"""An outcome that is too large for a message goes from its helper through the output's store."""
+"""What a call yielded, if no message could hold it, lies in the output's store as one stream.
 
+It goes there and back a chunk at a time, so its size is bounded only by the store and the disk.
+"""
+
+import io
 import secrets
-import sys
+from typing import TYPE_CHECKING
 
 from mapreduce.output.kept_slices import KeptSlices, slice_folder
-from mapreduce.runner.slices.packing import LARGEST
 from mapreduce.task_context import TaskContext
 
+if TYPE_CHECKING:
+    from _typeshed import ReadableBuffer, WriteableBuffer
 
-def store_large(context: TaskContext, data: bytes) -> str:
-    name = f"{len(data)}-{secrets.token_hex(8)}"
-    slices = KeptSlices(slice_folder(context, name))
-    for start in range(0, len(data), LARGEST):
-        slices.write({start: data[start : start + LARGEST]}, under=start)
-        context.progress.tick()
-    return name
+CHUNK_BYTES = 8 << 20
 
 
-def fetch_large(context: TaskContext, name: str) -> bytes:
-    """Empty if any of it is lost, and the task then makes the call itself."""
-    pieces = KeptSlices(slice_folder(context, name)).read_up_to(sys.maxsize)
-    data = b"".join(pieces[start] for start in sorted(pieces))
-    return data if name.startswith(f"{len(data)}-") else b""
+class StoredStream(io.RawIOBase):
+    """With a `name` it reads, and seems to end where a chunk is lost. With none, it writes."""
+
+    def __init__(self, context: TaskContext, name: str = "") -> None:
+        self.name = name or secrets.token_hex(8)
+        self._chunks = KeptSlices(slice_folder(context, self.name))
+        self._tick = context.progress.tick
+        self._offset, self._unread = 0, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: "ReadableBuffer", /) -> int:
+        chunk = bytes(memoryview(data)[:CHUNK_BYTES])
+        self._chunks.write({self._offset: chunk}, under=self._offset)
+        self._offset += len(chunk)
+        self._tick()
+        return len(chunk)
+
+    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+        if not self._unread:
+            self._unread = memoryview(self._chunks.read_up_to(self._offset).get(self._offset, b""))
+            self._offset += len(self._unread)
+            self._tick()
+        size = min(len(view := memoryview(buffer)), len(self._unread))
+        view[:size], self._unread = self._unread[:size], self._unread[size:]
+        return size

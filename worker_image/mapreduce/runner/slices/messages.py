@@ -45,8 +45,6 @@ class CallResult(Struct, frozen=True, array_like=True):
     outcome: bytes = b""
     error: str = ""
     ends_job: bool = False
-    stored: str = ""
-    """Names an outcome that is too large for the message."""
 
 
 class SliceResult(Struct, frozen=True, array_like=True):

@@ -71,14 +71,15 @@ class TaskFunction:
         if not (is_sampled and (made_by := self._made_by())):
             return None
         folder = slice_folder(self.context, made_by, "sampled", source, synced=False)
-        return SampledCalls(folder, plan)
+        return SampledCalls(self.context, folder)
 
     def _keeper(self) -> Keeper | None:
         if not (made_by := self._made_by()):
             return None
         task = self.functions.attempt.index, self.sink, self.input_identity
         slices = KeptSlices(slice_folder(self.context, made_by, task))
-        return Keeper(slices, checks_arguments=self.has_reader or self.sink == "sample")
+        may_vary = self.has_reader or self.sink == "sample"
+        return Keeper(self.context, slices, checks_arguments=may_vary)
 
     def _made_by(self) -> object:
         """What decides a call's outcome, besides its record. None if calls are not to be kept."""

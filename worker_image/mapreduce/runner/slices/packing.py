@@ -4,23 +4,28 @@ import io
 import pickle
 import secrets
 import sys
+from contextlib import suppress
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
+from itertools import chain
 from typing import Any
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import xxhash
+from msgspec.structs import replace
 
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.calls.spilled_blocks import SpilledBlocks
+from mapreduce.runner.slices.large_outcomes import CHUNK_BYTES, StoredStream
 from mapreduce.shuffle import weigh
 from mapreduce.shuffle.portable.stream import Values
+from mapreduce.task_context import TaskContext
 from mapreduce.usercode import unseen_reads
 
 LARGEST = 16 << 20
 """In a message."""
-_LARGEST_OUTCOME = 1 << 30
 
 _VALUE_TYPES = (
     *(dict, list, tuple, set, frozenset, str, bytes, bytearray, int, float),
@@ -63,24 +68,52 @@ def unpack_arguments(data: bytes) -> tuple[Any, ...]:
     return (arguments[0], Values(iter(arguments[1]))) if is_group else tuple(arguments)
 
 
-def pack_outcome(outcome: Outcome) -> bytes | None:
-    if outcome.weight > _LARGEST_OUTCOME:
+def pack_outcome(
+    outcome: Outcome, context: TaskContext | None, room: int = LARGEST
+) -> bytes | None:
+    """If it takes more than `room`, what it yielded goes to the store that `context` reaches."""
+    has_fault = any(each.fault is not None for each in _with_halves(outcome))
+    read = unseen_reads.so_far() | (unseen_reads.this_run() if has_fault else {})
+    if outcome.weight <= room and (data := _pack((outcome, read, "", ()), room)):
+        return data
+    if context is None:
         return None
-    read = unseen_reads.so_far() | (unseen_reads.this_run() if _has_fault(outcome) else {})
-    return _pack((outcome, read), _LARGEST_OUTCOME)
+    stream, outcomes = StoredStream(context), _with_halves(outcome)
+    with suppress(Exception), io.BufferedWriter(stream, CHUNK_BYTES) as file:
+        for piece in chain.from_iterable(each.pieces for each in outcomes):
+            _CallPickler(file, protocol=5).dump(piece)
+        counts = [len(each.pieces) for each in outcomes]
+        return _pack((_without_pieces(outcome), read, stream.name, counts))
+    return None
 
 
-def _has_fault(outcome: Outcome) -> bool:
-    return outcome.fault is not None or any(map(_has_fault, outcome.halves or ()))
-
-
-def unpack_outcome(data: bytes, *, is_from_store: bool) -> Outcome | None:
+def unpack_outcome(data: bytes, context: TaskContext, *, is_from_store: bool) -> Outcome | None:
+    """None if it does not hold here, or if any of it is lost."""
+    unpickler = _ValuesOnly if is_from_store else pickle.Unpickler
     try:
-        unpickler = _ValuesOnly if is_from_store else pickle.Unpickler
-        outcome, read = unpickler(io.BytesIO(data)).load()
-        return outcome if type(outcome) is Outcome and unseen_reads.adopt(read) else None
+        outcome, read, stream, counts = unpickler(io.BytesIO(data)).load()
+        if type(outcome) is not Outcome or not unseen_reads.adopt(read):
+            return None
+        if stream:
+            file = io.BufferedReader(StoredStream(context, stream))
+            for each, count in zip(_with_halves(outcome), counts, strict=True):
+                each.pieces = SpilledBlocks(context.attempt_folder, memory=0)
+                for _ in range(count):
+                    each.pieces.append(unpickler(file).load())
+        return outcome
     except Exception:
         return None
+
+
+def _with_halves(outcome: Outcome) -> list[Outcome]:
+    if not outcome.halves:
+        return [outcome]
+    return [outcome, *chain.from_iterable(map(_with_halves, outcome.halves))]
+
+
+def _without_pieces(outcome: Outcome) -> Outcome:
+    halves = outcome.halves and list(map(_without_pieces, outcome.halves))
+    return replace(outcome, pieces=[], halves=halves)
 
 
 def _pack(content: object, most: int = LARGEST) -> bytes | None:
@@ -102,7 +135,7 @@ class _CallPickler(pickle.Pickler):
             writer.write_batch(item)
         data = stream.getvalue().to_pybytes()
         if not pa.ipc.open_stream(data).schema.equals(item.schema, check_metadata=True):
-            raise pickle.PicklingError("a column's type is not registered with Arrow")
+            return NotImplemented  # A column's type is not registered with Arrow.
         return _read_batch, (data,)
 
 

@@ -16,11 +16,12 @@ import xxhash
 
 from mapreduce.output.kept_slices import Outcomes, RemoteSliceFolder, SliceFolder
 from mapreduce.output.stage_files import FAILURES
-from mapreduce.protocol.plan import Piece, Split, StagePlan
+from mapreduce.protocol.plan import Piece, Split
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.record_blocks import Records
 from mapreduce.runner.slices.packing import pack_outcome, record_checksum, unpack_outcome
+from mapreduce.task_context import TaskContext
 
 _NAME = re.compile(r"([0-9]+)-([0-9]+)-[0-9a-f]+")
 _FILE_BYTES = 256 << 10
@@ -40,8 +41,8 @@ def _checksum(block: Records, index: int) -> int:
 class SampledCalls:
     """Sampling calls `drawn`, `add` and `write`. A map task calls `read` and `of_block`."""
 
-    def __init__(self, folder: SliceFolder | RemoteSliceFolder, plan: StagePlan) -> None:
-        self._folder, self._plan = folder, plan
+    def __init__(self, context: TaskContext, folder: SliceFolder | RemoteSliceFolder) -> None:
+        self._context, self._folder, self._plan = context, folder, context.plan
         self._starts: list[int] = []
         self._outcomes: Outcomes = {}
         """Each after its record's place, by the record's checksum."""
@@ -60,7 +61,7 @@ class SampledCalls:
     def add(self, call: Call, outcome: Outcome) -> None:
         """A record that fails is left to its map task."""
         checksum, place, piece = self._drawn.pop(call.number)
-        if outcome.fault is None and (data := pack_outcome(outcome)):
+        if outcome.fault is None and (data := pack_outcome(outcome, self._context)):
             self._outcomes[checksum] = place + data
             self._pieces.append(piece)
             self._bytes += len(data)
@@ -94,8 +95,8 @@ class SampledCalls:
         last = bisect_right(self._places, origin + int(places[-1]))
         for place in self._places[first:last]:
             index = bisect_left(places, place - origin)
-            data = self._outcomes.pop(_checksum(block, index), None)
-            if data and (outcome := unpack_outcome(data[_PLACE_BYTES:], is_from_store=True)):
+            data = self._outcomes.pop(_checksum(block, index), b"")[_PLACE_BYTES:]
+            if data and (outcome := unpack_outcome(data, self._context, is_from_store=True)):
                 found[index] = outcome
         return found
 

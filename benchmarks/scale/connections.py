@@ -52,10 +52,10 @@ async def _connect_worker(job: SimulatedJob, address: str, number: int) -> None:
     """Finishes each task at once, and each reduce task too: the master checks only its digest."""
     async with channels.dial(address, None, "") as channel:
         attend = channels.method(channel, "stream_stream", channels.MASTER_SERVICE, "Attend")
-        call = attend(metadata=channels.call_metadata(_JOB.uid, _SECRET))
+        call = attend(metadata=channels.request_metadata(_JOB.uid, _SECRET))
         await call.write(msgpack.encode(Hello(f"1-{number}", job.node(number), address, 1, True)))
         while not (orders := msgpack.decode(await call.read(), type=Orders)).dismissed:
-            done = [Finished(start.attempt, job.outcome(start.work)) for start in orders.start]
+            done = [Finished(start.attempt, job.result(start.work)) for start in orders.start]
             try:
                 await call.write(msgpack.encode(Report(finished=done)))
             except asyncio.InvalidStateError:

@@ -43,7 +43,7 @@ class SimulatedJob:
     def node(self, worker: int) -> str:
         return f"node-{worker % self.workers:04d}.rack.example.internal"
 
-    def outcome(self, work: Work) -> Success:
+    def result(self, work: Work) -> Success:
         match work:
             case PlanJob():
                 return Success(plan=Plan(b"job"))

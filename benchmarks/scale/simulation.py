@@ -140,7 +140,7 @@ class Simulation:
         self._report(worker, [finished])
 
     def _success(self, attempt: AttemptId, work: Work) -> Finished:
-        return Finished(attempt, self.job.outcome(work), 1.0)
+        return Finished(attempt, self.job.result(work), 1.0)
 
     def _report(self, worker: SimulatedWorker, finished: list[Finished]) -> None:
         message = msgpack.encode(Report(worker.running(), finished))

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import mapreduce.worker.agent  # noqa: F401
 from mapreduce.protocol.control import Finished
-from mapreduce.protocol.intermediates import MapOutput, PartitionSegments, SegmentEntry
+from mapreduce.protocol.intermediates import MapOutput, PartitionSegments, SegmentHeader
 from mapreduce.protocol.work import AttemptId, Counts, Success, TaskKind
 from mapreduce.worker.finished_attempts import FinishedAttempts
 
@@ -28,7 +28,7 @@ def main(workers: int) -> None:
     partitions = [PartitionSegments(MAPS), PartitionSegments(MAPS)]
     for segments in partitions:
         for index in range(MAPS):
-            segments.add(SegmentEntry(index, 1000 + index, 2**63 + index, 0), "peer", 1000 * index)
+            segments.add(SegmentHeader(index, 1000 + index, 2**63 + index, 0), "peer", 1000 * index)
     assert len(partitions[0].result().segments) == MAPS
     # Not `getrusage`, which would start from the peak of the process that started this one.
     print(int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) / 1024)

@@ -12,7 +12,7 @@ from mapreduce.cache import entries, folder, stages
 from mapreduce.cache.folder import CacheFolder
 from mapreduce.cache.sweeping import cache_files, key_in
 from mapreduce.protocol.settings import Mounts
-from mapreduce.shuffle.pair_log import PairLog
+from mapreduce.shuffle.pair_journal import PairJournal
 from mapreduce.storage import Storage
 from tests.cache.daily import day, lines, result_of
 from tests.support.clouds import azure, gcs  # noqa: F401
@@ -98,10 +98,10 @@ def test_input_output_and_cache_in_a_store(daily, request, store):
             "cache": {"path": f"{place.path}/{cache}"},
             "inputs": [{"path": f"{place.path}/in"}],
         }
-        daily.log.write_text("")
+        daily.journal.write_text("")
         status = daily.jobs.run(**daily.arguments(**paths, partitions=2)).status
         assert status.phase == "Succeeded", status.message
-        return (place / f"{name}.parquet").read() | {"_SUCCESS": b""}, daily.log.read_text()
+        return (place / f"{name}.parquet").read() | {"_SUCCESS": b""}, daily.journal.read_text()
 
     place.write({day(2): lines(2).encode()})
     assert run("a")[0] == run("b")[0]
@@ -127,6 +127,6 @@ def test_the_files_of_version_1_open():
     part, content = found[entries.PartEntry]
     assert (part.receipt.parts[0].file.name[:5], b"".join(content)[:4]) == ("part-", b"oak\t")
     assert found[entries.MapEntry][0].success.counters == {"lines": 2}
-    log = PairLog(io.BytesIO(b"".join(found[entries.PairsEntry][1])))
-    assert list(log.read()) == [(["oak", "elm", 1.0, "oak", 1.0], [1, 1, 0.5, 1, 0.5])]
+    journal = PairJournal(io.BytesIO(b"".join(found[entries.PairsEntry][1])))
+    assert list(journal.read()) == [(["oak", "elm", 1.0, "oak", 1.0], [1, 1, 0.5, 1, 0.5])]
     assert found[entries.StageEntry][0].result.totals.counts.input_records == 2

@@ -58,13 +58,13 @@ def test_the_pieces_hold_each_record_once_in_any_order(tmp_path, name, joins, se
 def test_a_slot_passes_through_the_file_once(tmp_path, monkeypatch):
     monkeypatch.setattr(archive_pieces, "_BLOCK_BYTES", 8192)
     cut = planned(tmp_path, "a.jsonl.gz", data := compress(b"".join(lines()), "gzip"))
-    sizes, read = [], archive_pieces._Pass.read
+    sizes, read = [], archive_pieces._Scan.read
 
     def counting(self, size):
         sizes.append(len(found := read(self, size)))
         return found
 
-    monkeypatch.setattr(archive_pieces._Pass, "read", counting)
+    monkeypatch.setattr(archive_pieces._Scan, "read", counting)
     assert len(cut.values()) == 400
     assert sum(sizes) == len(data)
 

@@ -4,7 +4,7 @@ import pytest
 
 from mapreduce.errors import JobError
 from mapreduce.planning.splitting import StageInput, default_partitions, make_splits, replicas_of
-from mapreduce.protocol.plan import Block, InputFile
+from mapreduce.protocol.plan import HdfsBlock, InputFile
 from mapreduce.protocol.work import MAX_MAP_TASKS, ReplicaSet
 from mapreduce.spec import Input
 
@@ -67,7 +67,7 @@ def test_files_with_different_replicas_do_not_share():
 
 
 def test_splits_follow_blocks():
-    file = InputFile("a", 25, blocks=(Block(0, 15, ("y", "x")), Block(15, 10, ("z",))))
+    file = InputFile("a", 25, blocks=(HdfsBlock(0, 15, ("y", "x")), HdfsBlock(15, 10, ("z",))))
     assert spans([file]) == [[(0, 0, 15)], [(0, 15, 25)]]
     splits = make_splits([stage_input([file], splitSize=10)], None, bool)
     assert [(s.pieces[0].start, replicas_of(file, s.pieces[0])) for s in splits] == [

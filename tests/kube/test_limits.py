@@ -38,8 +38,8 @@ def test_pods_that_keep_dying_are_replaced_ever_more_slowly():
 
 
 def test_the_probe_names_a_loop_that_has_stopped():
-    async def probe(**last_passes):
-        server = test_utils.TestServer(application(last_passes.items))
+    async def probe(**last_turns):
+        server = test_utils.TestServer(application(last_turns.items))
         async with test_utils.TestClient(server) as client, client.get("/healthz") as response:
             return response.status, await response.text()
 

@@ -125,10 +125,10 @@ class DrivenMaster:
     def _maps_are_missing(self):
         return not self.master.job.stage.maps.done
 
-    def end(self, worker, kind, outcome):
+    def end(self, worker, kind, result):
         attempt = next(attempt for attempt in self.tasks[worker] if attempt.kind == kind)
         del self.tasks[worker][attempt]
-        finished = Finished(attempt, outcome, self.now - self.began[attempt])
+        finished = Finished(attempt, result, self.now - self.began[attempt])
         self.results[worker][attempt] = finished
         self._report(worker, [finished])
         self._settle()

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from mapreduce.errors import JobError
 from mapreduce.formats.compiled import count_byte
 from mapreduce.formats.write.jsonl_output import JsonlFormat
-from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.formats.write.pairs_as_rows import batch_pairs
 from mapreduce.formats.write.text_output import RawFormat, TextFormat
 from tests.support.open_files import open_files_in
 

@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
-from mapreduce.shuffle.portable import entries
-from mapreduce.shuffle.range_cutting import cut_into_ranges, sample_entries
+from mapreduce.shuffle.portable import fragments
+from mapreduce.shuffle.range_cutting import cut_into_ranges, sample_fragments
 from mapreduce_operator.master.checkpoint import Checkpoint
 from tests.slices.costly import calls, costly, processes
 from tests.support.waiting import wait_until
@@ -199,7 +199,9 @@ def look(key, _):
 @pytest.mark.parametrize("seed", range(20))
 def test_cutting_gives_the_file_that_boundaries_would_have(tmp_path, seed, monkeypatch):
     if seed % 2:
-        monkeypatch.setattr("mapreduce.shuffle.range_cutting.entry_holding", entries.entry_holding)
+        monkeypatch.setattr(
+            "mapreduce.shuffle.range_cutting.fragment_holding", fragments.fragment_holding
+        )
     chance, order, partitions = random.Random(seed), KeyOrder(1, None), 5
     pairs = [
         ((chance.choice([1.5, "k" * 200, n % 40]), n % 3), "v" * chance.choice([0, 1, 300]))
@@ -214,7 +216,7 @@ def test_cutting_gives_the_file_that_boundaries_would_have(tmp_path, seed, monke
         return writer.finish()
 
     uncut, expected = written("uncut", []), written("cut", boundaries)
-    sample = sample_entries(uncut, chance.choice([1, 10, 10_000]), chance.random(), lambda: None)
+    sample = sample_fragments(uncut, chance.choice([1, 10, 10_000]), chance.random(), lambda: None)
     cut = cut_into_ranges(uncut, sample, boundaries, lambda: None)
     assert (cut.offsets, cut.checksums) == (expected.offsets, expected.checksums)
     assert cut.read(0, cut.size) == expected.read(0, expected.size)

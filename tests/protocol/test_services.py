@@ -50,7 +50,7 @@ async def attend(messages, tls=OURS, secret=SECRET, version="1"):
     platform, server = NullPlatform(), MasterServer(AUTHORITY.issue(channels.MASTER_TLS_NAME))
     driver = JobDriver(JOB, SPEC, None, platform)
     address = f"127.0.0.1:{await server.start('127.0.0.1:0')}"
-    metadata = *channels.call_metadata(JOB.uid, secret)[:2], (channels.VERSION_KEY, version)
+    metadata = *channels.request_metadata(JOB.uid, secret)[:2], (channels.VERSION_KEY, version)
     running, answers = asyncio.create_task(driver.run()), []
     await platform.open.wait()
     with server.serving(driver, SECRET):
@@ -112,7 +112,7 @@ async def ask_worker(folder, requests, tls=OURS, secret=SECRET):
             method = channels.method(channel, "unary_unary", channels.WORKER_SERVICE, "Input")
             for make_request in requests:
                 request = msgpack.encode(make_request(replies))
-                reply = await method(request, metadata=channels.call_metadata(JOB.uid, secret))
+                reply = await method(request, metadata=channels.request_metadata(JOB.uid, secret))
                 replies.append(msgpack.decode(reply, type=Reply))
     finally:
         await service._server.stop(0)

@@ -181,7 +181,7 @@ def test_every_record_value_pair_and_count_shows_as_progress(stage, monkeypatch,
         f"from mapreduce import task\n{source}", "a\n" * 50, faults={"maxSkippedRecords": skips}
     )
     seen = []
-    monkeypatch.setattr(task, "look", lambda: seen.append(job.progress.position()), raising=False)
+    monkeypatch.setattr(task, "look", lambda: seen.append(job.progress.how_far()), raising=False)
     job.run()
     assert len({steps for steps, _ in seen}) == 50
     fractions = [fraction for _, fraction in seen]

@@ -11,7 +11,7 @@ import pytest
 
 from mapreduce import task, testing
 from mapreduce.runner.calls import caller
-from mapreduce.runner.slices import divided_calls
+from mapreduce.runner.slices import ordered_calls
 from tests.slices.costly import calls, costly
 
 FILES = {
@@ -217,7 +217,7 @@ def test_a_retried_reducer_reads_values_again_that_did_not_fit_in_memory():
 
 
 def test_calls_stop_running_ahead_of_a_slow_one_once_they_hold_too_much(jobs, monkeypatch):
-    monkeypatch.setattr(divided_calls, "WINDOW_BYTES", 1 << 20)
+    monkeypatch.setattr(ordered_calls, "WINDOW_BYTES", 1 << 20)
     code = """
         import asyncio
 
@@ -253,7 +253,7 @@ def test_progress_moves_evenly_through_a_small_file(stage, monkeypatch, name, op
     source = "from mapreduce import task\ndef f(*record): task.look()"
     job = stage(source, {f"in/{name}": data}, steps=[{"mapper": {"function": "f", **options}}])
     seen = []
-    monkeypatch.setattr(task, "look", lambda: seen.append(job.progress.position()), raising=False)
+    monkeypatch.setattr(task, "look", lambda: seen.append(job.progress.how_far()), raising=False)
     job.run()
     evenly = [n / len(seen) for n in range(len(seen))]
     assert [fraction for _, fraction in seen] == pytest.approx(evenly, abs=0.02)

@@ -97,7 +97,7 @@ def test_a_second_try_gets_the_record_and_the_values_as_they_were(stage):
 
 
 def test_large_output_and_large_groups_are_held_on_disk(stage, monkeypatch):
-    monkeypatch.setattr("mapreduce.runner.calls.policy._CALL_MEMORY", 1000)
+    monkeypatch.setattr("mapreduce.runner.calls.call_policy._CALL_MEMORY", 1000)
     source = """
         def mapper(_, line):
             for number in range(1 if line == "small" else 9000):

@@ -27,7 +27,7 @@ def use_kernel(name):
             "blocks": "Blocks",
             "merge": "Merge",
             "buffer": "PairBuffer",
-            "pair_log": "logged_pairs",
+            "pair_journal": "journaled_pairs",
         }
         for part, kind in parts.items():
             module = "_native" if name == "compiled" else f"portable.{part}"

@@ -25,13 +25,13 @@ CODE = """
 @pytest.mark.parametrize("limits, links", [("", 1), ("link_bytes=2000000", 0)])
 def test_segments_of_several_frames(jobs, monkeypatch, limits, links):
     monkeypatch.setenv("MAPREDUCE_SHUFFLE_LIMITS", limits)
-    monkeypatch.setenv("MAPREDUCE_HOME", str(runs := jobs.folder / "runs"))
+    monkeypatch.setenv("MAPREDUCE_HOME", str(sections := jobs.folder / "runs"))
     jobs.write({"in": "a\nb\n"})
     (meeting := jobs.folder / "meeting").mkdir()
     result = jobs.run(
         CODE,
         processes=2,
         inputs=[{"path": "in", "splitSize": 2}],
-        params={"meeting": str(meeting), "runs": str(runs)},
+        params={"meeting": str(meeting), "runs": str(sections)},
     )
     assert result.succeeded().lines == [f"links\t{links}", "a\t1500000", "b\t1500000"]

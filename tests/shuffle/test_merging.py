@@ -55,21 +55,21 @@ def test_spills_are_removed(kernel, tmp_path):
     assert [path.name for path in (tmp_path / "0").iterdir()] == ["map-output"]
 
 
-def test_position_moves_with_each_value_read_and_each_pair_yielded(kernel, tmp_path):
+def test_how_far_moves_with_each_value_read_and_each_pair_yielded(kernel, tmp_path):
     outputs = write_maps(tmp_path, [[("a", 1), ("a", 2), ("b", 3)]])
     merged = MergedInput(segments_of(outputs, 0), KeyOrder(), tmp_path)
-    positions = []
+    seen = []
 
     def reducer(key, values):
         assert merged.current_key == key
         for value in values:
-            positions.append(merged.position())
+            seen.append(merged.how_far())
             yield key, value
-            positions.append(merged.position())
+            seen.append(merged.how_far())
 
     assert list(merged.reduce_blocks(reducer)) == [(["a", "a", "b"], [1, 2, 3])]
-    assert positions == sorted(set(positions))
-    assert (merged.group_count, merged.position()[1]) == (2, 1.0)
+    assert seen == sorted(set(seen))
+    assert (merged.group_count, merged.how_far()[1]) == (2, 1.0)
 
 
 def test_no_segments_give_no_groups(kernel, tmp_path):

@@ -116,16 +116,18 @@ def test_the_callers_iterators_show_the_failing_record(kernel, tmp_path):
 
 
 @pytest.mark.parametrize("role", ["reducer", "combiner"])
-@pytest.mark.parametrize("first_pass", [sum, any, lambda values: [next(values, 0) for _ in "1234"]])
-def test_a_second_pass_over_values_raises(kernel, role, first_pass):
+@pytest.mark.parametrize(
+    "first_reading", [sum, any, lambda values: [next(values, 0) for _ in "1234"]]
+)
+def test_reading_values_twice_raises(kernel, role, first_reading):
     def twice(key, values):
-        yield key, (first_pass(values), sum(values))
+        yield key, (first_reading(values), sum(values))
 
     with pytest.raises(RuntimeError, match="second pass"):
         shuffled([("a", 1)] * 3, **{role: twice})
 
 
-def test_one_pass_may_be_made_in_parts(kernel):
+def test_values_may_be_read_a_few_at_a_time(kernel):
     def in_parts(key, values):
         yield key, next(values)
         rest = iter(values)
@@ -163,7 +165,7 @@ def test_a_combiner_may_drop_a_key(kernel):
     assert shuffled([(1, 1), (2, 1), (1, 1)], combiner=odd_keys) == [(1, [2])]
 
 
-def test_last_pairs_come_after_the_combiner_has_run(kernel, tmp_path):
+def test_last_pairs_come_after_the_combiner_has_section(kernel, tmp_path):
     calls = []
     writer = MapOutputWriter(tmp_path, KeyOrder(), 1, None, lambda key, _: calls.append(key))
     writer.add_pairs([("a", 1)])

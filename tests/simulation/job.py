@@ -161,7 +161,7 @@ class ModelJob:
             else:
                 output.committed |= task.spent >= task.needs / 2
 
-    def outcome(self, worker, task):
+    def result(self, worker, task):
         attempt, work = task.assignment.attempt, task.assignment.work
         if failure := self._failure(attempt, work):
             return failure

@@ -27,11 +27,11 @@ class SizedCluster(ModelCluster):
         self.counts, self.larger_successes, self.scaled = [], 0, False
         self.edit(workers={})
         self.scaled, self.processes = False, []
-        duration, outcome = self.job.duration, self.job.outcome
+        duration, result = self.job.duration, self.job.result
         self.job.duration = lambda start, *more: (
             duration(start, *more) * self.slowness(start.attempt)
         )
-        self.job.outcome = lambda worker, task: self.killed(worker, task) or outcome(worker, task)
+        self.job.result = lambda worker, task: self.killed(worker, task) or result(worker, task)
 
     def slowness(self, attempt):
         return 8 if (attempt.stage, attempt.kind) == (0, "map") else 1

@@ -85,7 +85,7 @@ class ModelWorker:
             self.discard(attempt)
         for attempt in orders.serve:
             if attempt in self.results:
-                self.served[attempt] = self.results[attempt].outcome.digest
+                self.served[attempt] = self.results[attempt].result.digest
         if orders.help is not None:
             assert len(orders.help) <= self.slots, "more helpers than slots"
             self.help = orders.help
@@ -95,7 +95,7 @@ class ModelWorker:
             elif start.attempt not in orders.discard:
                 # A new master may give a number of the first pass out again in the second.
                 earlier = self.results.get(start.attempt)
-                assert not earlier or getattr(earlier.outcome, "is_first_pass", False)
+                assert not earlier or getattr(earlier.result, "is_first_pass", False)
                 assert start.attempt not in self.tasks
                 self.cluster.job.check_kind(self, start)
                 self.open_slots = 1
@@ -126,7 +126,7 @@ class ModelWorker:
                 if task.divided:
                     task.divided.work(seconds * self.speed)
                 if self.fraction(task) == 1:
-                    self.finish(task, self.cluster.job.outcome(self, task))
+                    self.finish(task, self.cluster.job.result(self, task))
         self.lend_idle_slots(seconds)
         is_calling = any(task.divided for task in self.tasks.values()) or bool(self.helpers)
         self.caller.work(self.cluster.now, seconds, is_calling)
@@ -174,10 +174,10 @@ class ModelWorker:
         if len(task.fetched) == self.job_update.map_tasks:
             task.fetching, task.silence = False, {}
 
-    def finish(self, task, outcome: Success | Failure):
+    def finish(self, task, result: Success | Failure):
         attempt = task.assignment.attempt
         del self.tasks[attempt]
-        self.results[attempt] = Finished(attempt, outcome, task.spent)
+        self.results[attempt] = Finished(attempt, result, task.spent)
         self.unreported.append(self.results[attempt])
 
     def running(self):

@@ -200,9 +200,9 @@ def test_a_killed_run_goes_on_from_its_slices(jobs):
 def test_a_slice_from_the_store_holds_values_and_can_run_no_code():
     values = [np.arange(3.0), {1}, datetime(2025, 1, 1, tzinfo=ZoneInfo("Europe/Oslo"))]
     packed = pack_outcome(Outcome([([1, 2, 3], values)], {"n": 1}), None)
-    assert repr(unpack_outcome(packed, None, is_from_store=True).pieces[0][1]) == repr(values)
+    assert repr(unpack_outcome(packed, None, is_from_store=True).portions[0][1]) == repr(values)
     function = pack_outcome(Outcome([os.getpid], {}), None)
-    assert unpack_outcome(function, None, is_from_store=False).pieces == [os.getpid]
+    assert unpack_outcome(function, None, is_from_store=False).portions == [os.getpid]
     assert unpack_outcome(function, None, is_from_store=True) is None
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from mapreduce.runner.slices import divided_calls, pace
+from mapreduce.runner.slices import ordered_calls, pace
 from mapreduce.shuffle.limits import LIMITS_VARIABLE
 from tests.slices.costly import calls, costly, processes, repeated
 
@@ -132,8 +132,8 @@ def test_any_switch_between_the_loops_and_any_resumption(jobs, monkeypatch, seed
         self._excess, self.costly_seconds = chance.random() - 0.1, 1.0
 
     monkeypatch.setattr(pace.Pace, "add", judge)
-    monkeypatch.setattr(pace.Watch, "look", lambda self: (loop := self._loop) and loop[1]())
-    monkeypatch.setattr(divided_calls, "_TICK", 0.002)
+    monkeypatch.setattr(pace.SlowdownCheck, "look", lambda self: (loop := self._loop) and loop[1]())
+    monkeypatch.setattr(ordered_calls, "_TICK", 0.002)
     write_input(jobs, 60)
     fails = 0 if seed % 2 else 0.03
     assert run(jobs, seed, slow=0.0002, fails=fails) == undivided(jobs, seed)

@@ -196,11 +196,11 @@ def test_conditional_writes(storage, folder):
 
 
 @on(*CLOUDS)
-def test_a_large_part_goes_in_pieces_and_the_commit_sends_none(
+def test_a_large_part_goes_in_chunks_and_the_commit_sends_none(
     folder, front, tmp_path, monkeypatch
 ):
     for module in (cloud_store, gcs_store):
-        monkeypatch.setattr(module, "PIECE_BYTES", 256 * 1024)
+        monkeypatch.setattr(module, "CHUNK_BYTES", 256 * 1024)
     job = Job(folder, tmp_path, format="raw").stage_parts([(None, DATA * 2)])
     assert max(len(request.body) for request in front.requests) <= 256 * 1024
     front.requests.clear()

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.storage.background import BackgroundRequest
+from mapreduce.storage.background_request import BackgroundRequest
 
 MIB = 1024 * 1024
 DATA = random.Random(0).randbytes(4 * MIB)

@@ -108,7 +108,7 @@ def test_a_store_that_ignores_ranges_gives_no_wrong_bytes(storage, bucket, event
 
 
 def test_a_commit_moves_no_data_however_large_the_parts(bucket, tmp_path, events, monkeypatch):
-    monkeypatch.setattr(s3_upload, "PIECE_BYTES", 5 * 1024 * 1024)
+    monkeypatch.setattr(s3_upload, "CHUNK_BYTES", 5 * 1024 * 1024)
     data = random.Random(1).randbytes(6 * 1024 * 1024)
     job = Job(bucket, tmp_path, format="raw", steps=[{}, {}]).stage_parts([(None, data)])
     job.seal(1, last=False)
@@ -128,7 +128,7 @@ def test_a_commit_moves_no_data_however_large_the_parts(bucket, tmp_path, events
 
 @pytest.mark.parametrize("size", [10, 10 * 1024 * 1024 - 3, 6 * 1024 * 1024])
 def test_a_part_that_may_be_rewritten_is_sent_once(bucket, tmp_path, events, monkeypatch, size):
-    monkeypatch.setattr(s3_upload, "PIECE_BYTES", 5 * 1024 * 1024)
+    monkeypatch.setattr(s3_upload, "CHUNK_BYTES", 5 * 1024 * 1024)
     text, sent = random.Random(1).randbytes(size // 2 + 1).hex()[:size], []
     events("provide-client-params.s3", lambda params, **_: sent.append(params.get("Body", b"")))
     job = Job(bucket, tmp_path, format="csv").stage_parts([(None, {"a": text})])

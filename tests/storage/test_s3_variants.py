@@ -113,7 +113,7 @@ def test_object_lock_wants_a_checksum_on_every_write(job, intercepting):
     assert job(format="csv").run(B) == {"part-00000.csv": b"key,value\nb,2\n"}
 
 
-def test_pieces_have_one_size_up_to_the_limit(bucket, monkeypatch):
+def test_chunks_have_one_size_up_to_the_limit(bucket, monkeypatch):
     sizes = []
 
     class Recorder:
@@ -122,8 +122,8 @@ def test_pieces_have_one_size_up_to_the_limit(bucket, monkeypatch):
             return {"ETag": ""}
 
     monkeypatch.setattr(s3_upload, "client", lambda _: Recorder())
-    monkeypatch.setattr(s3_upload, "PIECE_BYTES", 4)
-    monkeypatch.setattr(s3_upload, "MAX_PIECES", 10)
+    monkeypatch.setattr(s3_upload, "CHUNK_BYTES", 4)
+    monkeypatch.setattr(s3_upload, "MAX_CHUNKS", 10)
     file = UploadingFile(Upload("bucket", "part-00000"))
     file.write(bytes(41))
     with pytest.raises(JobError, match=r"s3://bucket/part-00000 would be larger .* more reducers"):

@@ -129,7 +129,7 @@ def test_a_hot_key_is_named_with_its_step_and_hot_lines_are_shown(browser, troub
 
 def test_a_skipped_record_has_a_link_to_its_place_and_error(browser, troubled):
     browser.open(troubled)
-    link, record = browser.find("#input a"), browser.find("#skipped .entry")
+    link, record = browser.find("#input a"), browser.find("#skipped .item")
     assert link.text == "1 skipped" and not browser.is_in_view(record)
 
     link.click()

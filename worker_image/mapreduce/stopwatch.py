@@ -15,7 +15,7 @@ from mapreduce.protocol.measures import Activities
 
 READING, FUNCTION, SHUFFLE, WRITING, WAITING = range(5)
 
-Arguments = ParamSpec("Arguments")
+Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 
@@ -64,12 +64,14 @@ def running(stopwatch: Stopwatch) -> Iterator[None]:
         _running = earlier
 
 
-def spent_on(activity: int) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+def spent_on(
+    activity: int,
+) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
     """For a function that takes a block at a time. Only the task's own thread is timed."""
 
-    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
         @functools.wraps(function)
-        def timed(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        def timed(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
             if (stopwatch := _running) is None or stopwatch.thread != threading.get_ident():
                 return function(*arguments, **keywords)
             earlier = stopwatch.turn_to(activity)

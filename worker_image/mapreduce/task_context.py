@@ -14,20 +14,20 @@ from mapreduce.spec import JobSpec
 
 
 class Progress:
-    """A task says how to read its position, and another thread asks a few times a second.
+    """A task says how to read how far it is, and another thread asks a few times a second.
 
     Asking, not telling, keeps the per-record loops free of bookkeeping.
     """
 
     def __init__(self) -> None:
-        self.position: Callable[[], tuple[int, float]] = lambda: (0, 0.0)
+        self.how_far: Callable[[], tuple[int, float]] = lambda: (0, 0.0)
         """Any number that changes whenever the task advances, and the fraction that is done."""
         self.ticks = 0
         self.stateful_field = ""
         """The `stateless` field that keeps the task from being divided."""
 
     def tick(self) -> None:
-        """Say that the task is alive, where there is no position to show it."""
+        """Say that the task is alive, where there is no `how_far` to show it."""
         self.ticks += 1
 
 

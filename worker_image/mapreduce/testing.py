@@ -17,13 +17,13 @@ from typing import Any, TypeAlias
 from mapreduce import counting, task
 from mapreduce.formats.read.arrow_batches import records_to_batch
 from mapreduce.formats.read.piece import RecordBlock
-from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.formats.write.pairs_as_rows import batch_pairs
 from mapreduce.runner.calls.call import Call, CallBlock, calls_of
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.own_calls import OwnCalls
-from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.group_blocks import group_blocks
-from mapreduce.runner.record_blocks import BatchRows, Records
+from mapreduce.runner.map_blocks import BatchRows, Records
 from mapreduce.runner.sinks import capture_for_shuffle
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput, collect_blocks
@@ -160,9 +160,9 @@ def _call_in_order(
             if outcome.error:
                 raise outcome.error
             counting.add(outcome.counters)
-            for piece in outcome.pieces:
+            for portion in outcome.portions:
                 yield from zip(
-                    *(piece if type(piece) is tuple else batch_pairs(piece)), strict=True
+                    *(portion if type(portion) is tuple else batch_pairs(portion)), strict=True
                 )
 
 

@@ -18,7 +18,7 @@ class Ending(StrEnum):
     LOST = "lost"
 
 
-class Sample(Struct, frozen=True, array_like=True):
+class BytesSoFar(Struct, frozen=True, array_like=True):
     """Bytes so far, work that was done twice included. Rates are differences between samples."""
 
     time: int
@@ -52,13 +52,13 @@ class StageSpan(Struct, frozen=True, array_like=True):
 class History(Struct):
     origin: float = 0.0
     """A Unix time. Every other time is in milliseconds since then."""
-    samples: list[Sample] = field(default_factory=list)
+    samples: list[BytesSoFar] = field(default_factory=list)
     spans: list[Span] = field(default_factory=list)
     spans_dropped: int = 0
     partition_bytes: list[int] = field(default_factory=list)
     """The input of the latest stage's reduce tasks, 0 until they finish. With many partitions,
-    each entry is the largest of `partitions_per_entry` neighbours."""
-    partitions_per_entry: int = 1
+    each bar is the largest of `partitions_per_bar` neighbours."""
+    partitions_per_bar: int = field(default=1, name="partitions_per_entry")
     stages: list[StageSpan] = field(default_factory=list)
     """In order. Of many, only the latest and those that have a span are kept."""
 

@@ -119,11 +119,11 @@ def job_with_params(manifest: Mapping[str, Any], params: Mapping[str, str]) -> M
 
 
 def _keys_of(config_map: dict[str, Any], section: str) -> dict[str, bytes]:
-    owner, entries = f"ConfigMap {config_map['metadata']['name']}", config_map.get(section) or {}
-    if not isinstance(entries, dict):
+    owner, texts = f"ConfigMap {config_map['metadata']['name']}", config_map.get(section) or {}
+    if not isinstance(texts, dict):
         raise ManifestError(f"{owner}: {section} must be a mapping")
     files = {}
-    for key, text in entries.items():
+    for key, text in texts.items():
         if not isinstance(key, str) or not CONFIG_MAP_KEY.fullmatch(key):
             raise ManifestError(f"{owner}: the key {key!r} must be a plain file name")
         if not isinstance(text, str):

@@ -183,7 +183,7 @@ class RoundStatus(Figures):
     round: int = 0
     """From 0."""
     rounds: int = 1
-    """How many rounds this entry adds up, from that one on."""
+    """How many rounds this row adds up, from that one on."""
 
 
 class StepStatus(Figures):
@@ -211,7 +211,7 @@ class StepStatus(Figures):
     """A few of the skipped records. The output's `_skipped` folder has them all."""
 
 
-class FailureRecord(StatusModel):
+class RecentFailure(StatusModel):
     time: datetime
     """When the master learned of it."""
     cause: str
@@ -264,10 +264,10 @@ class JobStatus(StatusModel):
     """The built-in counters. Input is what the job read from its inputs, and output is what it
     wrote to its output. The rest are sums over all steps."""
     steps: list[StepStatus] = Field(default_factory=list)
-    """One entry for each step, with totals over its rounds."""
+    """One for each step, with totals over its rounds."""
     workers: WorkersStatus = Field(default_factory=WorkersStatus)
     """The workers."""
-    failures: list[FailureRecord] = Field(default_factory=list)
+    failures: list[RecentFailure] = Field(default_factory=list)
     """The most recent failures, oldest first."""
     epoch: int = 0
     """How many masters the job has had. It rises when an operator takes the job over."""

@@ -33,7 +33,7 @@ _SECTIONS: dict[str, dict[str, Callable[..., None]]] = {
 }
 
 
-class _Commands(TyperGroup):
+class _Subcommands(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         for title, names in _SECTIONS.items():
             rows = [(name.ljust(9), self.commands[name].get_short_help_str(100)) for name in names]
@@ -62,7 +62,7 @@ class _Commands(TyperGroup):
 
 
 app = typer.Typer(
-    cls=_Commands,
+    cls=_Subcommands,
     no_args_is_help=True,
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
@@ -82,7 +82,7 @@ def _print_version(asked: bool) -> None:
 def mapreduce(
     invocation: typer.Context,
     namespace: options.Namespace = None,
-    context: options.Context = None,
+    context: options.KubeContext = None,
     kubeconfig: options.Kubeconfig = None,
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")

@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from mapreduce_operator.api.status import FailureRecord, JobStatus
+from mapreduce_operator.api.status import JobStatus, RecentFailure
 from mapreduce_operator.cli.step_text import steps_text
 from mapreduce_operator.cli.text_table import table
 from mapreduce_operator.client.job_analysis import JobAnalysis, alike_failures, failure_title
@@ -51,7 +51,7 @@ def status_text(job: FoundJob) -> str:
     return "\n".join(lines)
 
 
-def failure_reports(failures: Iterable[FailureRecord]) -> Iterator[str]:
+def failure_reports(failures: Iterable[RecentFailure]) -> Iterator[str]:
     previous = None
     for failure in failures:
         yield f"--- {failure.time:%Y-%m-%d %H:%M:%S %Z} {failure_title(failure)}"

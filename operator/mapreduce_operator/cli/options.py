@@ -35,15 +35,15 @@ ManifestFile = Annotated[
     Path,
     typer.Argument(metavar="JOB.yaml", help="The manifest, or - for stdin.", show_default=False),
 ]
-Output = Annotated[
+PrintAs = Annotated[
     Format | None,
     typer.Option("--output", "-o", metavar="json|yaml", help="Print the resource on stdout."),
 ]
-Params = Annotated[
+ParamValues = Annotated[
     list[str] | None,
     typer.Option("--param", "-p", metavar="K=V", callback=_assignments, help="Set a parameter."),
 ]
-Volumes = Annotated[
+VolumeFolders = Annotated[
     list[str] | None,
     typer.Option(
         "--volume",
@@ -52,13 +52,13 @@ Volumes = Annotated[
         help="The folder that stands for pvc://CLAIM. By default, CLAIM beside the manifest.",
     ),
 ]
-Cache = Annotated[
+CachePath = Annotated[
     str | None,
     typer.Option(
         "--cache", metavar="PATH", help="Keep finished work there, and run only what has changed."
     ),
 ]
-Workers = Annotated[
+WorkerCount = Annotated[
     int | None,
     typer.Option(
         "--workers",
@@ -73,7 +73,7 @@ Namespace = Annotated[
     typer.Option("--namespace", "-n", metavar="NAME", help="By default, the context's namespace."),
 ]
 AllNamespaces = Annotated[bool, typer.Option("--all-namespaces", "-A", help="Every namespace.")]
-Context = Annotated[
+KubeContext = Annotated[
     str | None, typer.Option("--context", metavar="NAME", help="The kubeconfig context to use.")
 ]
 Kubeconfig = Annotated[
@@ -100,7 +100,7 @@ Command = Callable[..., None]
 
 def target_flags(**extra: Any) -> Callable[[Command], Command]:
     """Makes a command's first argument, a `Target`, from kubectl's flags and `extra` switches."""
-    flags = extra | {"namespace": Namespace, "context": Context, "kubeconfig": Kubeconfig}
+    flags = extra | {"namespace": Namespace, "context": KubeContext, "kubeconfig": Kubeconfig}
 
     def decorate(command: Command) -> Command:
         @wraps(command)

@@ -2,8 +2,8 @@
 
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.yaml_documents import as_yaml
+from mapreduce_operator.cli.ending import as_list, print_resource, report_change, wait_for
 from mapreduce_operator.cli.options import Format
-from mapreduce_operator.cli.results import as_list, print_resource, report_change, wait_for
 from mapreduce_operator.client.render import render
 from mapreduce_operator.client.target import Target
 
@@ -24,7 +24,7 @@ def submit_manifest(
     from mapreduce_operator.client.cluster.submit import submit_to_cluster
 
     jobs = target.for_job(manifest.job.metadata).cluster()
-    job, outcome = submit_to_cluster(jobs, manifest, replace)
-    report_change(job, outcome, output, quietly=wait)
+    job, result = submit_to_cluster(jobs, manifest, replace)
+    report_change(job, result, output, quietly=wait)
     if wait:
         wait_for(jobs.watch(job), output)

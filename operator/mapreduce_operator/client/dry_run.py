@@ -19,7 +19,7 @@ from mapreduce_operator.local.request import NODE
 from mapreduce_operator.master.counters import Totals
 from mapreduce_operator.master.job_progress import JobProgress
 
-_StepOutput = tuple[list[InputFile], list[KnownColumn]]
+_FilesAndColumns = tuple[list[InputFile], list[KnownColumn]]
 
 
 def foresee(manifest: Manifest, settings: RunSettings) -> list[str]:
@@ -38,7 +38,7 @@ def foresee(manifest: Manifest, settings: RunSettings) -> list[str]:
 class _Stages:
     def __init__(self, context: TaskContext) -> None:
         self._context, self._names = context, context.spec.step_names()
-        self._outputs: dict[int, _StepOutput] = {}
+        self._outputs: dict[int, _FilesAndColumns] = {}
         self._input_is_known = True
 
     def lines(self) -> Iterator[str]:
@@ -61,7 +61,7 @@ class _Stages:
             self._outputs[step] = files, result.known_columns
             progress.seal(spec, totals)
 
-    def _output_of(self, step: int, _before_round: int | None) -> _StepOutput:
+    def _output_of(self, step: int, _before_round: int | None) -> _FilesAndColumns:
         self._input_is_known &= step in self._outputs
         return self._outputs.get(step, ([], []))
 

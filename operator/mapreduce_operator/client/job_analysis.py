@@ -8,9 +8,9 @@ from math import inf
 from statistics import median_low
 
 from mapreduce.protocol.work import TaskKind
-from mapreduce_operator.api.history import Ending, History, Sample
+from mapreduce_operator.api.history import BytesSoFar, Ending, History
 from mapreduce_operator.api.packed_text import UnknownVersionError
-from mapreduce_operator.api.status import FailureRecord, StepStatus
+from mapreduce_operator.api.status import RecentFailure, StepStatus
 from mapreduce_operator.client.job_source import FoundJob
 from mapreduce_operator.client.units import SLOW_TASK, duration, size
 
@@ -30,7 +30,7 @@ class Rates:
     output: float
 
     @classmethod
-    def over(cls, samples: list[Sample], at: Sample) -> "Rates | None":
+    def over(cls, samples: list[BytesSoFar], at: BytesSoFar) -> "Rates | None":
         first, last = samples[0], samples[-1]
         if not (seconds := (last.time - first.time) / 1000):
             return None
@@ -42,7 +42,7 @@ class Rates:
         )
 
 
-def failure_title(failure: FailureRecord) -> str:
+def failure_title(failure: RecentFailure) -> str:
     worker = f"worker {failure.worker}" + (f" on {failure.node}" if failure.node else "")
     if failure.cause == "worker-lost":
         return f"{worker} was lost, running {', '.join(failure.tasks) or 'nothing'}"
@@ -50,9 +50,9 @@ def failure_title(failure: FailureRecord) -> str:
     return f"{', '.join(failure.tasks)}{attempt} failed ({failure.cause}), {worker}"
 
 
-def alike_failures(failures: Sequence[FailureRecord]) -> list[list[FailureRecord]]:
+def alike_failures(failures: Sequence[RecentFailure]) -> list[list[RecentFailure]]:
     """The latest first, with a task's attempts together when they failed in the same way."""
-    groups: defaultdict[tuple[str, ...], list[FailureRecord]] = defaultdict(list)
+    groups: defaultdict[tuple[str, ...], list[RecentFailure]] = defaultdict(list)
     for failure in reversed(failures):
         groups[failure.message, *failure.tasks].append(failure)
     return list(groups.values())
@@ -165,11 +165,11 @@ class JobAnalysis:
             "spreading the hottest keys, would even them out."
         )
 
-    def partition_name(self, entry: int) -> str:
-        width = self.history.partitions_per_entry
+    def partition_name(self, bar: int) -> str:
+        width = self.history.partitions_per_bar
         if width == 1:
-            return f"partition {entry}"
-        return f"the largest of partitions {entry * width} to {(entry + 1) * width - 1}"
+            return f"partition {bar}"
+        return f"the largest of partitions {bar * width} to {(bar + 1) * width - 1}"
 
     def _messages(self, condition: str) -> list[str]:
         holding = [each for each in self._status.conditions if each.status == "True"]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, NamedTuple, Protocol
 
-from mapreduce_operator.api.status import FailureRecord, JobStatus
+from mapreduce_operator.api.status import JobStatus, RecentFailure
 
 _TASK = re.compile(r"(?:s([0-9]+)-)?([a-z]+)(?:-([0-9]+))?(?:\.([0-9]+))?")
 _KINDS = ("map", "reduce", "plan", "split", "ranges", "commit", "cleanup")
@@ -79,8 +79,8 @@ class LogFilter:
         match = _TASK.fullmatch(self.task)
         assert match is not None
         stage, kind, index, attempt = match.groups()
-        position = f"-0*{index.lstrip('0') or 0}" if index else r"(-\d+)?"
-        return re.compile(rf"\[s{stage or '[0-9]+'}-{kind}{position}\.{attempt or '[0-9]+'}\]")
+        number = f"-0*{index.lstrip('0') or 0}" if index else r"(-\d+)?"
+        return re.compile(rf"\[s{stage or '[0-9]+'}-{kind}{number}\.{attempt or '[0-9]+'}\]")
 
     def takes_worker(self, worker: str) -> bool:
         return self.worker in ("", worker)
@@ -88,7 +88,7 @@ class LogFilter:
     def takes_line(self, line: str) -> bool:
         return not self.task or self._attempts.match(line) is not None
 
-    def takes_failure(self, failure: FailureRecord) -> bool:
+    def takes_failure(self, failure: RecentFailure) -> bool:
         labels = (f"[{task}.{failure.attempt or 0}]" for task in failure.tasks)
         wanted = not self.task or any(map(self.takes_line, labels))
         return wanted and self.takes_worker(failure.worker)

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 _ENDPOINTS = {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}
 
-Files = Generator[tuple[str, IO[bytes]], None, None]
+OpenedFiles = Generator[tuple[str, IO[bytes]], None, None]
 
 
 def location_of(text: str) -> Location:
@@ -34,7 +34,7 @@ def location_of(text: str) -> Location:
         raise ManifestError(str(error)) from None
 
 
-def files_of_job(target: Target, name: str, image: str | None) -> Files:
+def files_of_job(target: Target, name: str, image: str | None) -> OpenedFiles:
     try:
         source, job = target.find(name)
     except NoSuchJobError as error:
@@ -81,7 +81,7 @@ def _access_from_here(job: MapReduceJob, output: Location) -> S3Access | None:
     return S3Access(requester_pays=own.requester_pays) if own else None
 
 
-def files_at(target: Target, path: str, image: str | None) -> Files:
+def files_at(target: Target, path: str, image: str | None) -> OpenedFiles:
     location = location_of(path)
     if location.scheme != "pvc" or target.is_local:
         claims = {location.authority: str(Path.cwd() / location.authority)}
@@ -95,7 +95,7 @@ def files_at(target: Target, path: str, image: str | None) -> Files:
     return _files_on_claim(claim, location, is_output=False)
 
 
-def files_in_storage(mounts: Mounts, location: Location, *, is_output: bool) -> Files:
+def files_in_storage(mounts: Mounts, location: Location, *, is_output: bool) -> OpenedFiles:
     if location.scheme in ("", "pvc", "node"):
         refuse_on_windows("printing files that are on this machine")
     storage = Storage(mounts, NODE)
@@ -115,24 +115,24 @@ def files_in_storage(mounts: Mounts, location: Location, *, is_output: bool) -> 
                 yield file.path, cast(IO[bytes], content)
 
 
-def _files_on_claim(claim: "ClaimFiles", location: Location, *, is_output: bool) -> Files:
+def _files_on_claim(claim: "ClaimFiles", location: Location, *, is_output: bool) -> OpenedFiles:
     with (
         claim.reading(location, only_data=True) as stream,
         tarfile.open(fileobj=stream, mode="r|") as archive,
     ):
-        entry = archive.next()
-        if entry is not None and entry.isdir():
-            entry = archive.next()
-            if entry is None or entry.name != "_SUCCESS":
+        member = archive.next()
+        if member is not None and member.isdir():
+            member = archive.next()
+            if member is None or member.name != "_SUCCESS":
                 # The first file's name tells output from a folder of input.
-                while entry is not None and entry.isdir():
-                    entry = archive.next()
-                _report_incomplete(location, is_output, entry.name if entry else "")
-        while entry is not None:
-            wanted = _is_part(entry.name) if is_output else not entry.name.endswith("_SUCCESS")
-            if wanted and (content := archive.extractfile(entry)):
-                yield entry.name, content
-            entry = archive.next()
+                while member is not None and member.isdir():
+                    member = archive.next()
+                _report_incomplete(location, is_output, member.name if member else "")
+        while member is not None:
+            wanted = _is_part(member.name) if is_output else not member.name.endswith("_SUCCESS")
+            if wanted and (content := archive.extractfile(member)):
+                yield member.name, content
+            member = archive.next()
 
 
 def _is_part(path: str) -> bool:

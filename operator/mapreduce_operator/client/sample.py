@@ -15,7 +15,7 @@ from mapreduce.task_context import TaskContext
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.debugging import tasks_in_this_process
-from mapreduce_operator.client.output_files import Files, files_in_storage
+from mapreduce_operator.client.output_files import OpenedFiles, files_in_storage
 from mapreduce_operator.client.progress import PlainProgress
 from mapreduce_operator.client.run_locally import RunSettings, local_request
 from mapreduce_operator.client.units import counted
@@ -27,7 +27,10 @@ _UNSPLIT = 2**60
 
 
 def run_sample(
-    manifest: Manifest, settings: RunSettings, records: int, read_output: Callable[[Files], None]
+    manifest: Manifest,
+    settings: RunSettings,
+    records: int,
+    read_output: Callable[[OpenedFiles], None],
 ) -> JobStatus:
     with (
         local_request(manifest, settings) as request,

@@ -16,7 +16,7 @@ from mapreduce_operator.client.units import counted, duration, size
 
 @dataclass(frozen=True)
 class StepRow:
-    """A step, or one entry of its rounds. A cell with nothing to say is empty."""
+    """A step, or one or more of its rounds. A cell with nothing to say is empty."""
 
     step: StepStatus
     figures: Figures
@@ -27,10 +27,10 @@ class StepRow:
 
     @property
     def name(self) -> str:
-        if not isinstance(entry := self.figures, RoundStatus):
+        if not isinstance(each := self.figures, RoundStatus):
             return self.step.name
-        last = entry.round + entry.rounds - 1
-        return f"round {last}" if entry.rounds == 1 else f"rounds {entry.round} to {last}"
+        last = each.round + each.rounds - 1
+        return f"round {last}" if each.rounds == 1 else f"rounds {each.round} to {last}"
 
     @property
     def cells(self) -> dict[str, str]:

@@ -7,11 +7,11 @@ import os
 import kopf
 
 from mapreduce_operator.kube.config import Config
-from mapreduce_operator.kube.replica import Replica
+from mapreduce_operator.kube.operator_process import OperatorProcess
 
 
 async def main(config: Config) -> None:
-    status = await Replica(config).run()
+    status = await OperatorProcess(config).run()
     logging.shutdown()
     # An orderly end would wait for kopf's tasks and gRPC's streams, while workers wait for it.
     os._exit(status)

@@ -7,7 +7,7 @@ import time
 from mapreduce_operator.api.labels import COPY_LABELS, COPY_START_SECONDS
 from mapreduce_operator.kube.apiserver.async_client import AsyncClient
 from mapreduce_operator.kube.apiserver.client import ApiError
-from mapreduce_operator.kube.apiserver.objects import PODS, Json, epoch_seconds
+from mapreduce_operator.kube.apiserver.objects import PODS, Json, unix_seconds
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ _SELECTORS = {
 
 
 def is_abandoned(pod: Json, now: float) -> bool:
-    phase, age = pod["status"]["phase"], now - epoch_seconds(pod["metadata"]["creationTimestamp"])
+    phase, age = pod["status"]["phase"], now - unix_seconds(pod["metadata"]["creationTimestamp"])
     return phase in ("Succeeded", "Failed") or (phase == "Pending" and age > 2 * COPY_START_SECONDS)
 
 

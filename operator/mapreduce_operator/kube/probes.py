@@ -14,13 +14,13 @@ from mapreduce_operator.kube.config import HTTP_PORT
 
 _STUCK_SECONDS = 120
 
-LastPasses = Callable[[], Iterable[tuple[str, float]]]
+LastTurns = Callable[[], Iterable[tuple[str, float]]]
 """Every loop that must keep turning, and the `time.monotonic()` of its last pass."""
 
 
-def application(last_passes: LastPasses) -> web.Application:
+def application(last_turns: LastTurns) -> web.Application:
     async def health(_: web.Request) -> web.Response:
-        stuck = [name for name, last in last_passes() if time.monotonic() - last > _STUCK_SECONDS]
+        stuck = [name for name, last in last_turns() if time.monotonic() - last > _STUCK_SECONDS]
         if stuck:
             return web.Response(status=500, text=f"stuck: {', '.join(stuck)}\n")
         return web.Response(text="ok\n")
@@ -31,7 +31,7 @@ def application(last_passes: LastPasses) -> web.Application:
     return app
 
 
-async def serve_probes(last_passes: LastPasses) -> None:
-    runner = web.AppRunner(application(last_passes), access_log=None)
+async def serve_probes(last_turns: LastTurns) -> None:
+    runner = web.AppRunner(application(last_turns), access_log=None)
     await runner.setup()
     await web.TCPSite(runner, port=HTTP_PORT).start()

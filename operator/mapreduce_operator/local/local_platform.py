@@ -45,7 +45,7 @@ class LocalPlatform:
         self._fork_server, self._listener = fork_server, listener
         self.secret = secrets.token_hex(16)
         self._running: dict[str, int] = {}
-        """Each worker's position, which decides its GPUs."""
+        """Each worker's ordinal, which decides its GPUs."""
         self._gone: dict[str, str] = {}
         self._left: set[str] = set()
         self._numbers = itertools.count()
@@ -96,7 +96,7 @@ class LocalPlatform:
         for worker in (demand.dismissed - self._demand.dismissed) & self._running.keys():
             self._fork_server.kill(worker)
         self._demand = demand
-        wanted = 0 if self._refusal else demand.count - len(self._positions(demand.kind))
+        wanted = 0 if self._refusal else demand.count - len(self._ordinals(demand.kind))
         for _ in range(wanted):
             self._start(worker_name(demand.epoch, next(self._numbers), demand.kind), demand.count)
         if wanted > 0:
@@ -125,13 +125,13 @@ class LocalPlatform:
             self._refusal = Obstacle("StatusNotStored", f"the run cannot be recorded. {cause}")
             self._show()
 
-    def _positions(self, kind: WorkerKind) -> set[int]:
+    def _ordinals(self, kind: WorkerKind) -> set[int]:
         kept = self._running.keys() - self._demand.dismissed - self._demand.leaving
         return {self._running[worker] for worker in kept if kind_of(worker) == kind}
 
     def _start(self, worker: str, count: int) -> None:
-        taken = self._positions(kind_of(worker))
-        position = next(at for at in itertools.count() if at not in taken)
+        taken = self._ordinals(kind_of(worker))
+        ordinal = next(at for at in itertools.count() if at not in taken)
         settings = WorkerSettings(
             job=identity_of(self._job, self._folder),
             worker=worker,
@@ -140,7 +140,7 @@ class LocalPlatform:
             mounts=self._request.mounts,
             shares_disk=True,
             sharing_workers=count,
-            position=position,
+            ordinal=ordinal,
         )
         environment = self._request.environment_of(kind_of(worker)) | {
             variables.SETTINGS_VARIABLE: msgspec.json.encode(settings).decode(),
@@ -149,7 +149,7 @@ class LocalPlatform:
             variables.SECRET_VARIABLE: self.secret,
         }
         self._fork_server.start(worker, environment, str(self._folder.logs / f"{worker}.log"))
-        self._running[worker] = position
+        self._running[worker] = ordinal
 
     def _note_exits(self) -> None:
         try:

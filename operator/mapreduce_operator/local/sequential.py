@@ -172,17 +172,17 @@ class SequentialRun:
         fetched = self._gather(attempt.index) if isinstance(assignment.work, Reduce) else None
         log = self._folder.logs / f"{self._worker}.log"
         with self._log.of_attempt(log, f"{attempt.task_name}.{attempt.number}"):
-            outcome, output = run_task(assignment, context, fetched)
+            result, output = run_task(assignment, context, fetched)
         if output is not None:
             self._outputs[attempt] = output
         else:
             shutil.rmtree(context.attempt_folder, ignore_errors=True)
-        finished = Finished(attempt, outcome, time.monotonic() - began)
+        finished = Finished(attempt, result, time.monotonic() - began)
         self._master.report(self._worker, Report(finished=[finished]), time.time())
 
     def _gather(self, partition: int) -> ReduceInput:
         segments = PartitionSegments(len(self._outputs))
         for attempt, output in self._outputs.items():
-            offset, entry = output.locate(attempt.index, partition)
-            segments.add(entry, output.path, offset)
+            offset, header = output.locate(attempt.index, partition)
+            segments.add(header, output.path, offset)
         return segments.result()

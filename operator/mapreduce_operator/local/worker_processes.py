@@ -23,7 +23,7 @@ from typing import Any, Self
 _MODULE, _FLAG = "mapreduce.worker", "--fork-server"
 _NEEDED_BY_BOTH = ("mapreduce.protocol.channels", "mapreduce.task_context")
 
-_Process = tuple[int, Callable[[], object]]
+_Started = tuple[int, Callable[[], object]]
 """Its id, and what waits for its end."""
 
 
@@ -116,7 +116,7 @@ def _environment() -> dict[str, str]:
     return {"GRPC_VERBOSITY": "NONE", **os.environ, **proxy_variables(), "PYTHONHASHSEED": "0"}
 
 
-def _spawn(requests: int, replies: int) -> _Process:
+def _spawn(requests: int, replies: int) -> _Started:
     process = subprocess.Popen(
         # Without -P, a random.py in the user's folder would shadow the standard library's.
         [sys.executable, "-P", "-m", _MODULE, _FLAG],
@@ -128,7 +128,7 @@ def _spawn(requests: int, replies: int) -> _Process:
     return process.pid, process.wait
 
 
-def _fork(requests: int, replies: int) -> _Process:
+def _fork(requests: int, replies: int) -> _Started:
     """What both processes need is then loaded once, and held in memory once."""
     environment = _environment()
     if not sys.flags.safe_path:

@@ -118,24 +118,24 @@ class AttemptTracker:
         attempt.advanced = max(attempt.advanced, advanced) if running.fetching else advanced
 
     def finish(self, worker: Worker, finished: Finished) -> None:
-        outcome = finished.outcome
+        result = finished.result
         if self._table_of(finished.attempt) is None:
             # Left with the worker: the decision that closed its task may yet die with this master.
             return
-        if isinstance(outcome, Success) and self._is_of_earlier_pass(outcome):
+        if isinstance(result, Success) and self._is_of_earlier_pass(result):
             if attempt := self._find(worker, finished.attempt):
                 self.stop(attempt)
             return
-        if isinstance(outcome, Success) and self._confirm_winner(worker, finished, outcome):
+        if isinstance(result, Success) and self._confirm_winner(worker, finished, result):
             return
         attempt = self._find(worker, finished.attempt)
         if attempt is None:
             return
         attempt.assigned_at = self.recorder.now - finished.seconds
-        if isinstance(outcome, Success):
-            self._succeed(attempt, outcome, finished.seconds)
+        if isinstance(result, Success):
+            self._succeed(attempt, result, finished.seconds)
         else:
-            self._fail(attempt, outcome)
+            self._fail(attempt, result)
 
     def catch_up(self, worker: Worker) -> None:
         """The worker has repeated all it knows. Whatever it left out, it does not have."""
@@ -315,8 +315,8 @@ class AttemptTracker:
                 stage.serve(attempt.index, success.digest)
                 worker.map_outputs[attempt.index] = attempt.number
                 self.pool.orders_for(worker).serve.append(attempt)
-                for position, kinds in success.key_types.items():
-                    stage.key_types.setdefault(position, set()).update(kinds[:16])
+                for index, kinds in success.key_types.items():
+                    stage.key_types.setdefault(index, set()).update(kinds[:16])
 
     def _fail(self, attempt: Attempt, failure: Failure) -> None:
         table, index, worker = self.tables[attempt.id.kind], attempt.id.index, attempt.worker

@@ -31,7 +31,7 @@ def stragglers(table: TaskTable, size: Callable[[Attempt], int], now: float) -> 
         remaining = _remaining(attempt, fresh, now)
         if remaining > MARGIN * fresh + 1:
             late.append((remaining, attempt))
-    return [attempt for _, attempt in sorted(late, key=lambda entry: -entry[0])]
+    return [attempt for _, attempt in sorted(late, key=lambda each: -each[0])]
 
 
 def _remaining(attempt: Attempt, fresh: float, now: float) -> float:

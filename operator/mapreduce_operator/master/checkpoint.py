@@ -95,7 +95,7 @@ def store_tasks(table: TaskTable) -> StoredTasks:
     # A map task whose output is lost will need as much memory again.
     troubled = sorted(
         ((n, t) for n, t in table.failures.items() if table.winners[n] is None or t.out_of_memory),
-        key=lambda entry: (bool(table.winners[entry[0]]), -entry[1].failures - entry[1].losses),
+        key=lambda each: (bool(table.winners[each[0]]), -each[1].failures - each[1].losses),
     )
     return StoredTasks(
         winners=names,
@@ -146,7 +146,7 @@ def store_bundles(stage: Stage) -> StoredBundles | None:
     holders = map(stage.bundle_of.get, range(stage.maps.total))
     names, planes = _to_planes([bundle.name if bundle else None for bundle in holders])
     digests = [stage.digest_of(stage.bundles[name]) for name in names]
-    key_types = {position: sorted(kinds) for position, kinds in stage.key_types.items()}
+    key_types = {index: sorted(kinds) for index, kinds in stage.key_types.items()}
     return StoredBundles(names, planes, digests, key_types)
 
 
@@ -159,4 +159,4 @@ def restore_bundles(stage: Stage, stored: StoredBundles) -> None:
         # A bundle is only ever lost whole, so its first task can stand for the sum.
         for index in indexes:
             stage.serve(index, digest if index == indexes[0] else 0)
-    stage.key_types = {position: set(kinds) for position, kinds in stored.key_types.items()}
+    stage.key_types = {index: set(kinds) for index, kinds in stored.key_types.items()}

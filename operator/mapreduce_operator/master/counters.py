@@ -40,10 +40,10 @@ def _operations_of_both(
     return both if len(both) <= MAX_OPERATIONS else dict(sorted(both.items())[:MAX_OPERATIONS])
 
 
-def total_of(*parts: Totals) -> Totals:
+def total_of(*subtotals: Totals) -> Totals:
     total = Totals()
-    for part in parts:
-        total.add(part.counters, part.counts)
+    for each in subtotals:
+        total.add(each.counters, each.counts)
     return total
 
 
@@ -51,9 +51,9 @@ def excess(so_far: list[Totals], counters: dict[str, int]) -> str | None:
     """Why these counters cannot be added to the job's, if they cannot."""
     for name, amount in counters.items():
         total, is_new = amount, True
-        for part in so_far:
-            if name in part.counters:
-                total, is_new = total + part.counters[name], False
+        for each in so_far:
+            if name in each.counters:
+                total, is_new = total + each.counters[name], False
         if is_new and len(set(counters).union(*(p.counters for p in so_far))) > MAX_COUNTERS:
             return f"the job has more than {MAX_COUNTERS} counters"
         if abs(total) >= COUNTER_LIMIT:

@@ -15,7 +15,7 @@ from mapreduce_operator.master.workers import Worker
 SHORTEST_START, LONGEST_START = 3.0, 30.0
 STEADY_SECONDS = 1.0
 """A task's first moments say little, so a backlog counts only once it has lasted this long."""
-FIRST_STEP, LATER_STEP = 10, 4
+FIRST_WORKERS, GROWTH_FACTOR = 10, 4
 """A job grows at once to the first, and then to so many times the workers that have started."""
 HAND_OVER_BYTES_PER_SECOND = 25e6
 
@@ -63,7 +63,7 @@ class Growth:
 
     def for_backlog(self, seen: Observation) -> int:
         """When pods find no room, no more wait than have found it. A node autoscaler sees those."""
-        most = max(FIRST_STEP, LATER_STEP * len(seen.started))
+        most = max(FIRST_WORKERS, GROWTH_FACTOR * len(seen.started))
         if seen.unschedulable:
             most = min(most, 2 * len((seen.started | seen.admitted) - seen.unschedulable))
         return min(self._for_backlog, most)

@@ -46,7 +46,7 @@ class HelperAssignment:
             counts.update(lists[worker])
             room += [worker] * (slots - len(lists[worker]))
         wanting = [(counts[each], order, each) for order, each in enumerate(divided)]
-        wanting = sorted(entry for entry in wanting if entry[0] < divided[entry[2]])
+        wanting = sorted(each for each in wanting if each[0] < divided[each[2]])
         while room and wanting:
             count, order, attempt = heapq.heappop(wanting)
             lists[room.pop()].append(attempt)

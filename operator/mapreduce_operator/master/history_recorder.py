@@ -9,9 +9,9 @@ from itertools import islice
 from msgspec.structs import replace
 
 from mapreduce.protocol.work import Counts, TaskKind
-from mapreduce_operator.api.history import Ending, History, Sample, Span, StageSpan
+from mapreduce_operator.api.history import BytesSoFar, Ending, History, Span, StageSpan
 from mapreduce_operator.api.run_time import last_activity
-from mapreduce_operator.api.status import FailureRecord, JobStatus
+from mapreduce_operator.api.status import JobStatus, RecentFailure
 from mapreduce_operator.master.platform_messages import Announcement
 from mapreduce_operator.master.workers import Attempt, Worker
 
@@ -21,7 +21,7 @@ MAX_SPANS = 1500
 MAX_RUNNING_SPANS = 300
 MAX_SAMPLES = 240
 MAX_STAGES = 2000
-MAX_PARTITION_ENTRIES = 500
+MAX_PARTITION_BARS = 500
 MAX_ANNOUNCEMENTS = 20
 
 
@@ -50,7 +50,7 @@ class HistoryRecorder:
         spans = self._history.spans
         self._inherited = {s.attempt: s for s in spans if s.ending is Ending.RUNNING}
         self._history.spans = [s for s in spans if s.ending is not Ending.RUNNING]
-        last = self._history.samples[-1] if self._history.samples else Sample(0, 0, 0, 0)
+        last = self._history.samples[-1] if self._history.samples else BytesSoFar(0, 0, 0, 0)
         self._moved = [last.input_bytes, last.shuffled_bytes, last.output_bytes]
         self._span_stride, self._spans_seen = 1, 0
 
@@ -66,7 +66,7 @@ class HistoryRecorder:
         self, worker: Worker, cause: str, message: str, attempts: list[Attempt], log: str = ""
     ) -> None:
         self.failures.append(
-            FailureRecord(
+            RecentFailure(
                 time=timestamp(self.now),
                 cause=cause,
                 message=shorten(message, 6000),
@@ -119,13 +119,13 @@ class HistoryRecorder:
             self._moved[2] += counts.output_bytes
 
     def start_partitions(self, partitions: int) -> None:
-        per_entry = math.ceil(partitions / MAX_PARTITION_ENTRIES)
-        self._history.partitions_per_entry = per_entry
-        self._history.partition_bytes = [0] * math.ceil(partitions / per_entry)
+        per_bar = math.ceil(partitions / MAX_PARTITION_BARS)
+        self._history.partitions_per_bar = per_bar
+        self._history.partition_bytes = [0] * math.ceil(partitions / per_bar)
 
     def record_partition(self, index: int, size: int) -> None:
-        sizes, entry = self._history.partition_bytes, index // self._history.partitions_per_entry
-        sizes[entry] = max(sizes[entry], size)
+        sizes, bar = self._history.partition_bytes, index // self._history.partitions_per_bar
+        sizes[bar] = max(sizes[bar], size)
 
     def sample_is_due(self) -> bool:
         samples = self._history.samples
@@ -134,9 +134,9 @@ class HistoryRecorder:
 
     def sample(self, input_in_progress: int, fetched_in_progress: int) -> None:
         samples = self._history.samples
-        last = samples[-1] if samples else Sample(0, 0, 0, 0)
+        last = samples[-1] if samples else BytesSoFar(0, 0, 0, 0)
         samples.append(
-            Sample(
+            BytesSoFar(
                 self._since_origin(self.now),
                 max(last.input_bytes, self._moved[0] + input_in_progress),
                 max(last.shuffled_bytes, self._moved[1] + fetched_in_progress),

@@ -159,7 +159,7 @@ class JobSequencer:
         if problem := excess(self.subtotals, success.counters):
             raise JobFailedError("CounterLimit", problem)
         if success.counts and (skipped := success.counts.skipped_records):
-            skipped += sum(part.counts.skipped_records for part in self.subtotals)
+            skipped += sum(each.counts.skipped_records for each in self.subtotals)
             if skipped > (limit := self.spec.faults.max_skipped_records):
                 message = f"{skipped} records failed, and faults.maxSkippedRecords is {limit}"
                 raise JobFailedError("TooManyBadRecords", f"{message}. One: {success.last_skipped}")

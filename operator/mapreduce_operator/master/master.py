@@ -41,7 +41,7 @@ from mapreduce_operator.master.workers import StreamState, Worker, WorkerPool
 
 TICK = 0.25
 # A longer gap between messages means that the master was stalled, which is no worker's fault.
-LONGEST_STEP = 0.5
+LONGEST_GAP = 0.5
 
 
 class Master:
@@ -104,13 +104,13 @@ class Master:
         is_ready = worker.connection is StreamState.READY
         if is_ready and report.is_heartbeat and not self._pool.is_small:
             # Most of a large job's messages are these, and the next tick responds to them all.
-            self._pass_time(now)
+            self._advance_clock(now)
             self._note_progress(worker, report)
             return
         with self._handling(now, worker):
             for finished in report.finished:
-                if isinstance(finished.outcome, Failure) and finished.attempt in worker.attempts:
-                    self._note_owner(finished.outcome)
+                if isinstance(finished.result, Failure) and finished.attempt in worker.attempts:
+                    self._note_owner(finished.result)
                 self._tracker.finish(worker, finished)
             self._note_progress(worker, report)
             if worker.connection is StreamState.CATCHING_UP and report.complete:
@@ -215,7 +215,7 @@ class Master:
     def _handling(
         self, now: float, worker: Worker | None = None, *, ticking: bool = False
     ) -> Iterator[None]:
-        self._pass_time(now)
+        self._advance_clock(now)
         try:
             yield
             self.job.advance()
@@ -226,11 +226,11 @@ class Master:
         self.wanted.retire_others(worker, check_all=ticking)
         self._hand_out(worker, ticking or (self._tracker.freed_tasks and self._pool.is_small))
 
-    def _pass_time(self, now: float) -> None:
+    def _advance_clock(self, now: float) -> None:
         elapsed, self._recorder.now = max(0.0, now - self._recorder.now), now
         # Workers are turned away until the epoch is stored, so that time is not their silence.
         if self.accepts_workers:
-            self._tracker.clock += min(elapsed, LONGEST_STEP)
+            self._tracker.clock += min(elapsed, LONGEST_GAP)
         if not self._suspended:
             self._stage_clock.count(self.job.progress, elapsed)
 
@@ -315,12 +315,12 @@ class Master:
                 "Code that carries nothing from one record to the next may set it to true",
             )
 
-    def _note_owner(self, outcome: Failure) -> None:
-        if outcome.cause is Cause.OUTPUT_OWNED and outcome.owner:
+    def _note_owner(self, result: Failure) -> None:
+        if result.cause is Cause.OUTPUT_OWNED and result.owner:
             planning = self.job.progress.state is JobState.PLANNING_JOB
-            if not planning or outcome.owner.uid == self.job.ended_owner:
-                raise JobFailedError("OutputOwned", outcome.message)
-            self.job.output_owner = outcome.owner, outcome.message
+            if not planning or result.owner.uid == self.job.ended_owner:
+                raise JobFailedError("OutputOwned", result.message)
+            self.job.output_owner = result.owner, result.message
 
     def _follow_spec(self, now: float) -> None:
         job = self.job

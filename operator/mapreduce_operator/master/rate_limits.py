@@ -4,7 +4,7 @@ from collections import deque
 
 from mapreduce.protocol.permits import (
     GRACE,
-    LONGEST_RUN,
+    LONGEST_GRANT,
     Grant,
     PermitRequest,
     PermitSeries,
@@ -43,7 +43,7 @@ class RateLimits:
             return
         for limit, queue in list(self._queues.items()):
             if limit not in self._series:
-                last_granted = self._since + HORIZON + LONGEST_RUN + GRACE
+                last_granted = self._since + HORIZON + LONGEST_GRANT + GRACE
                 start = now if self._is_first_master else last_granted + limit.interval
                 self._series[limit] = PermitSeries(limit, start)
             series = self._series[limit]

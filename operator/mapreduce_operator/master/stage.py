@@ -138,12 +138,12 @@ class Stage:
         """Describe inputs whose keys can never be equal, which is usually a join gone wrong."""
         if self._served_count < self.maps.total:
             return None  # A map task that has yet to report may have keys of another type.
-        seen = {position: kinds for position, kinds in self.key_types.items() if kinds}
-        for position, kinds in sorted(seen.items()):
-            others = set().union(*(seen[other] for other in seen if other != position))
+        seen = {index: kinds for index, kinds in self.key_types.items() if kinds}
+        for index, kinds in sorted(seen.items()):
+            others = set().union(*(seen[other] for other in seen if other != index))
             if others and not kinds & others:
                 return (
-                    f"the keys of inputs[{position}] ({', '.join(sorted(kinds))}) never meet "
+                    f"the keys of inputs[{index}] ({', '.join(sorted(kinds))}) never meet "
                     f"those of the other inputs ({', '.join(sorted(others))})"
                 )
         return None

@@ -1,4 +1,4 @@
-"""The current step's entry in `status.steps`."""
+"""The current step's item in `status.steps`."""
 
 from msgspec.structs import asdict
 
@@ -20,7 +20,7 @@ from mapreduce_operator.master.counters import Totals, total_of
 from mapreduce_operator.master.history_recorder import shorten
 from mapreduce_operator.master.job_progress import JobProgress
 from mapreduce_operator.master.job_state import JobState
-from mapreduce_operator.master.round_entries import (
+from mapreduce_operator.master.round_totals import (
     COUNTERS_BYTES,
     ROUNDS_BYTES,
     added_up,
@@ -45,7 +45,7 @@ def step_status(
     """`stored` may already tell of this stage, as an earlier master left it."""
     finished = progress.state in (JobState.SEALING, JobState.SUCCEEDED)
     steps = len(spec.steps) if spec.steps else 1
-    earlier = [entry for entry in stored.rounds if entry.round < progress.round]
+    earlier = [each for each in stored.rounds if each.round < progress.round]
     totals = stage.totals
     counters = counters_with_room(totals.counters, earlier, COUNTERS_BYTES // steps)
     current = RoundStatus(

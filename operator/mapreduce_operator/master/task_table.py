@@ -52,7 +52,7 @@ class TaskTable:
         self.timings: deque[tuple[float, int]] = deque(maxlen=101)
         """The seconds and the input bytes of recent winners."""
         self.queues = defaultdict[str, deque[int]](deque)
-        """Idle tasks by the nodes that hold their input. An entry may be stale."""
+        """Idle tasks by the nodes that hold their input. Some may have started since."""
         self.reruns: dict[int, None] = {}
         """Idle tasks whose last attempt failed, which are placed with more care."""
         self.alone: dict[int, dict[int, None]] = {}

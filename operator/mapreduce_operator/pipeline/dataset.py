@@ -15,20 +15,7 @@ from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.python_api import AnyPath
 from mapreduce_operator.client.render import render
 from mapreduce_operator.pipeline import clustering, running
-from mapreduce_operator.pipeline.arguments import (
-    Calls,
-    Field,
-    Function,
-    Key,
-    Later,
-    Options,
-    Several,
-    function_of,
-    key_operation,
-    operation_of,
-)
 from mapreduce_operator.pipeline.compiler import PACK, PipelineStep, compile_steps, explanation
-from mapreduce_operator.pipeline.first_records import first_records
 from mapreduce_operator.pipeline.graph import (
     Apply,
     GraphNode,
@@ -39,7 +26,20 @@ from mapreduce_operator.pipeline.graph import (
     Union,
 )
 from mapreduce_operator.pipeline.job import checked
+from mapreduce_operator.pipeline.method_arguments import (
+    Callee,
+    Field,
+    FunctionOrClass,
+    Key,
+    Later,
+    Options,
+    Several,
+    function_of,
+    key_operation,
+    operation_of,
+)
 from mapreduce_operator.pipeline.places import written
+from mapreduce_operator.pipeline.take import first_records
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -57,10 +57,10 @@ class Dataset(Generic[T]):
 
     @overload
     def map(
-        self, function: type[Calls[T, Later[U]]], **options: Unpack[Options]
+        self, function: type[Callee[T, Later[U]]], **options: Unpack[Options]
     ) -> "Dataset[U]": ...
     @overload
-    def map(self, function: type[Calls[T, U]], **options: Unpack[Options]) -> "Dataset[U]": ...
+    def map(self, function: type[Callee[T, U]], **options: Unpack[Options]) -> "Dataset[U]": ...
     @overload
     def map(
         self, function: Callable[[T], Later[U]], **options: Unpack[Options]
@@ -71,13 +71,15 @@ class Dataset(Generic[T]):
         """What the function returns for each record."""
         return Dataset(Apply((self._node,), operation_of("map", function, options)))
 
-    def filter(self, function: Function[T, object], **options: Unpack[Options]) -> "Dataset[T]":
+    def filter(
+        self, function: FunctionOrClass[T, object], **options: Unpack[Options]
+    ) -> "Dataset[T]":
         """The records for which the function returns something true."""
         return Dataset(Apply((self._node,), operation_of("filter", function, options)))
 
     @overload
     def flat_map(
-        self, function: type[Calls[T, Several[U]]], **options: Unpack[Options]
+        self, function: type[Callee[T, Several[U]]], **options: Unpack[Options]
     ) -> "Dataset[U]": ...
     @overload
     def flat_map(
@@ -90,7 +92,7 @@ class Dataset(Generic[T]):
     @overload
     def map_batches(
         self,
-        function: type[Calls[list[T], Several[U]]],
+        function: type[Callee[list[T], Several[U]]],
         batch_size: int = ...,
         **options: Unpack[Options],
     ) -> "Dataset[U]": ...
@@ -104,7 +106,7 @@ class Dataset(Generic[T]):
     @overload
     def map_batches(
         self,
-        function: Function[Any, Any],
+        function: FunctionOrClass[Any, Any],
         batch_size: int = ...,
         *,
         arrow: bool,

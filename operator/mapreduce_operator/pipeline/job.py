@@ -19,7 +19,7 @@ from mapreduce_operator.client.render import (
 )
 from mapreduce_operator.pipeline.compiler import PipelineMapper, PipelineStep, names_of
 from mapreduce_operator.pipeline.graph import Json
-from mapreduce_operator.pipeline.packing import Packer
+from mapreduce_operator.pipeline.pickling import Packer
 from mapreduce_operator.pipeline.places import call_text, written
 
 STEP_OPTIONS = ("workers", "cache")
@@ -67,8 +67,7 @@ class PipelineJob:
         fields = {"name": step.name, **step.fields}
         number = step.name.partition("-")[0]
         fields["inputs"] = [
-            self._input(mapper, f"{number}/{position}")
-            for position, mapper in enumerate(step.mappers, 1)
+            self._input(mapper, f"{number}/{index}") for index, mapper in enumerate(step.mappers, 1)
         ]
         if step.reducer:
             fields["reducer"] = self._function(step.reducer, number)

@@ -57,5 +57,5 @@ def near_distinct(
     edges = members.group_by(itemgetter(_GROUP)).map_groups(links)
     removals = edges.connected_components().flat_map(removal)
     # A removal is a digest with no record. It comes first, and so displaces the text's records.
-    entries = removals.union(records.map(lambda record: (digest_of(text_of(record)), record)))
-    return entries.distinct(0).flat_map(lambda entry: entry[1:])
+    by_digest = removals.union(records.map(lambda record: (digest_of(text_of(record)), record)))
+    return by_digest.distinct(0).flat_map(lambda each: each[1:])

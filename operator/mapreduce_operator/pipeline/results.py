@@ -29,7 +29,7 @@ from mapreduce.spec import Input
 from mapreduce.storage import Storage
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.client.errors import CommandError
-from mapreduce_operator.client.output_files import Files
+from mapreduce_operator.client.output_files import OpenedFiles
 from mapreduce_operator.client.target import Target
 
 _DATA = (
@@ -47,7 +47,9 @@ _ARRAYS_AND_TIMES = {
 }
 
 
-def records_in_parts(parts: Files, classes: dict[str, type], *, is_trusted: bool) -> Iterator[Any]:
+def records_in_parts(
+    parts: OpenedFiles, classes: dict[str, type], *, is_trusted: bool
+) -> Iterator[Any]:
     """Others may be able to write to a cluster's storage, so what comes from there may name only
     the pipeline's own classes, and classes that just hold data."""
 

@@ -63,7 +63,7 @@ class JobDriver:
         self.job, self.default_workers = job, default_workers
         self.status = status or JobStatus()
         """As last stored."""
-        self.last_pass = time.monotonic()
+        self.last_turn = time.monotonic()
         self._spec, self._platform = spec, platform
         self._master: Master | None = None
         self._observation: Observation | None = None
@@ -195,10 +195,10 @@ class JobDriver:
         last_heartbeat = 0.0
         while True:
             await asyncio.sleep(TICK)
-            self.last_pass = time.monotonic()
+            self.last_turn = time.monotonic()
             self._apply(Master.tick)
-            if self.last_pass - last_heartbeat >= HEARTBEAT:
-                last_heartbeat = self.last_pass
+            if self.last_turn - last_heartbeat >= HEARTBEAT:
+                last_heartbeat = self.last_turn
                 for outbox in self._streams.values():
                     if outbox.empty():
                         outbox.put_nowait(Orders())
@@ -284,7 +284,7 @@ class JobDriver:
 
     async def _persist(self, call: Callable[..., Awaitable[Result]], argument: object) -> Result:
         while True:
-            self.last_pass = time.monotonic()
+            self.last_turn = time.monotonic()
             try:
                 return await call(argument)
             except (SupersededError, PlanMissingError):

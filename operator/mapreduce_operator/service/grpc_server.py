@@ -9,7 +9,7 @@ import grpc
 import msgspec
 
 from mapreduce.protocol import channels
-from mapreduce.protocol.channels import Context, TlsIdentity
+from mapreduce.protocol.channels import GrpcContext, TlsIdentity
 from mapreduce.protocol.control import PROTOCOL_VERSION, Hello, Report
 from mapreduce_operator.service.driver import JobDriver, Outbox
 
@@ -40,14 +40,14 @@ class MasterServer:
 
     @contextmanager
     def serving(self, driver: JobDriver, secret: str) -> Iterator[None]:
-        entry = self._jobs[driver.job.uid] = driver, secret
+        served = self._jobs[driver.job.uid] = driver, secret
         try:
             yield
         finally:
-            if self._jobs.get(driver.job.uid) is entry:
+            if self._jobs.get(driver.job.uid) is served:
                 del self._jobs[driver.job.uid]
 
-    async def _driver_for(self, context: Context) -> JobDriver:
+    async def _driver_for(self, context: GrpcContext) -> JobDriver:
         uid = channels.metadata_value(context, channels.JOB_KEY)
         if uid not in self._jobs:
             await context.abort(grpc.StatusCode.NOT_FOUND, "this process is not the job's master")
@@ -64,13 +64,13 @@ class MasterServer:
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, message)
         return driver
 
-    async def _plan(self, name: bytes, context: Context) -> bytes:
+    async def _plan(self, name: bytes, context: GrpcContext) -> bytes:
         plan = (await self._driver_for(context)).plan(name.decode(errors="replace"))
         if plan is None:
             await context.abort(grpc.StatusCode.NOT_FOUND, "the job has moved on from that plan")
         return plan
 
-    async def _serve_worker(self, _: object, context: Context) -> None:
+    async def _serve_worker(self, _: object, context: GrpcContext) -> None:
         driver = await self._driver_for(context)
         try:
             hello = msgspec.msgpack.decode(await context.read() or b"", type=Hello)
@@ -88,7 +88,7 @@ class MasterServer:
             driver.disconnect(hello.worker, outbox)
 
     async def _listen(
-        self, driver: JobDriver, worker: str, outbox: Outbox, context: Context
+        self, driver: JobDriver, worker: str, outbox: Outbox, context: GrpcContext
     ) -> None:
         try:
             while message := await context.read():

@@ -35,14 +35,14 @@ class TimeAxis:
             return 1, "s"
         return (60, "min") if self.seconds < 5 * 3600 else (3600, "h")
 
-    def position(self, seconds: float) -> float:
+    def x_of(self, seconds: float) -> float:
         return seconds / self.unit[0]
 
     def layout(self) -> Chart:
         return {
             "ticksuffix": self.unit[1],
             # Unlike a range that changes, this leaves the reader's zoom alone.
-            "autorangeoptions": {"minallowed": 0, "maxallowed": self.position(self.seconds) * 1.02},
+            "autorangeoptions": {"minallowed": 0, "maxallowed": self.x_of(self.seconds) * 1.02},
             "uirevision": self.unit[1],
         }
 
@@ -59,7 +59,7 @@ def _rate(analysis: JobAnalysis, name: str, time_axis: TimeAxis, times: list[flo
     values = [round(getattr(each, name)) for each in analysis.rates]
     labels = [f"{size(rate)}/s at {duration(at)}" for rate, at in zip(values, times, strict=True)]
     line = {
-        "x": list(map(time_axis.position, times)),
+        "x": list(map(time_axis.x_of, times)),
         "y": values,
         "hovertext": labels,
         "hoverinfo": "text",
@@ -73,12 +73,12 @@ def _rate(analysis: JobAnalysis, name: str, time_axis: TimeAxis, times: list[flo
 
 
 def partitions(analysis: JobAnalysis) -> Chart | None:
-    sizes, width = analysis.history.partition_bytes, analysis.history.partitions_per_entry
+    sizes, width = analysis.history.partition_bytes, analysis.history.partitions_per_bar
     if not any(sizes):
         return None
     bars = {
         "type": "bar",
-        "x": [entry * width for entry in range(len(sizes))],
+        "x": [bar * width for bar in range(len(sizes))],
         "y": sizes,
         "hovertext": [f"{analysis.partition_name(n)}: {size(b)}" for n, b in enumerate(sizes)],
         "hoverinfo": "text",

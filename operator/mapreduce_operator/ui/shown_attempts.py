@@ -20,7 +20,7 @@ class ShownAttempt:
     start: float
     """Seconds since the job began."""
     seconds: float
-    outcome: str
+    result: str
     backup: bool
 
     @property
@@ -29,12 +29,12 @@ class ShownAttempt:
 
     @property
     def went_wrong(self) -> bool:
-        return self.outcome in ("failed", "lost")
+        return self.result in ("failed", "lost")
 
 
 SELECTIONS: dict[str, Callable[[ShownAttempt], bool]] = {
     "all": lambda attempt: True,
-    "running": lambda attempt: attempt.outcome == "running",
+    "running": lambda attempt: attempt.result == "running",
     "backups": lambda attempt: attempt.backup,
     "failed": lambda attempt: attempt.went_wrong,
 }

@@ -8,7 +8,7 @@ from mapreduce_operator.client.job_source import FoundJob
 def spec_summary(job: FoundJob) -> dict[str, list[str]]:
     """From the spec as it is stored, which may be wrong. It never shows `workers.env`."""
     spec = job.spec
-    inputs = [each for part in (spec, *spec.get("steps", [])) for each in part.get("inputs", [])]
+    inputs = [each for term in (spec, *spec.get("steps", [])) for each in term.get("inputs", [])]
     code = (field_of(spec, f"code.{name}") for name in ("file", "module", "configMap.name"))
     paths = (each.get("list") or each.get("path") for each in inputs)
     found = {

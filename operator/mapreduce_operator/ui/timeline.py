@@ -6,7 +6,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from mapreduce_operator.api.history import History
-from mapreduce_operator.api.status import FailureRecord
+from mapreduce_operator.api.status import RecentFailure
 from mapreduce_operator.client.units import duration
 from mapreduce_operator.ui.charts import AMBER, BLUE, GREEN, GREY, RED, Chart, TimeAxis
 from mapreduce_operator.ui.shown_attempts import ShownAttempt
@@ -34,7 +34,7 @@ class _Mark(NamedTuple):
 
 
 def timeline(
-    attempts: list[ShownAttempt], failures: list[FailureRecord], history: History
+    attempts: list[ShownAttempt], failures: list[RecentFailure], history: History
 ) -> Chart | None:
     if not attempts:
         return None
@@ -51,7 +51,7 @@ def timeline(
 
     backups = [mark(each, each.start) for each in attempts if each.backup]
     wrong = [mark(each, each.end) for each in attempts if each.went_wrong]
-    marked = {each.worker for each in attempts if each.outcome == "lost"}
+    marked = {each.worker for each in attempts if each.result == "lost"}
     for death in deaths:
         # One that died idle left no attempt, and yet its map output has to be made again.
         if death.worker not in marked:
@@ -74,7 +74,7 @@ def timeline(
 
 
 def _natural(worker: str) -> list[str]:
-    return [part.zfill(20) for part in re.split(r"([0-9]+)", worker)]
+    return [term.zfill(20) for term in re.split(r"([0-9]+)", worker)]
 
 
 def _lanes(
@@ -101,7 +101,7 @@ def _lanes(
 def _group(attempt: ShownAttempt) -> str:
     if attempt.went_wrong:
         return "failed or lost"
-    return "stopped" if attempt.outcome == "stopped" else attempt.kind
+    return "stopped" if attempt.result == "stopped" else attempt.kind
 
 
 def _bars(
@@ -117,16 +117,16 @@ def _bars(
         "orientation": "h",
         "name": name,
         "uid": name.replace(" ", "-"),
-        "base": [time_axis.position(each.start) for each in chosen],
+        "base": [time_axis.x_of(each.start) for each in chosen],
         # Plotly leaves out a bar of no length.
-        "x": [time_axis.position(max(each.seconds, 0.001)) for each in chosen],
+        "x": [time_axis.x_of(max(each.seconds, 0.001)) for each in chosen],
         "y": [lanes[each].middle for each in chosen],
         "width": [lanes[each].width for each in chosen],
         "hovertext": list(map(_label, chosen)),
         "hoverinfo": "text",
         "customdata": list(map(_log, chosen)),
         "marker": {
-            "color": [colour + ("22" if each.outcome == "running" else "99") for each in chosen],
+            "color": [colour + ("22" if each.result == "running" else "99") for each in chosen],
             # The outline keeps a bar in sight when it is thinner than a pixel.
             "line": {"color": colour, "width": 1 if roomy else 1.5},
         },
@@ -141,7 +141,7 @@ def _marks(
         "mode": "markers",
         "name": name,
         "uid": name,
-        "x": [time_axis.position(mark.seconds) for mark in marks],
+        "x": [time_axis.x_of(mark.seconds) for mark in marks],
         "y": [mark.height for mark in marks],
         "hovertext": [mark.label for mark in marks],
         "hoverinfo": "text",
@@ -166,7 +166,7 @@ def _label(attempt: ShownAttempt) -> str:
     """Plotly reads its labels as markup."""
     backup = ", a backup" if attempt.backup else ""
     stage = f" ({attempt.stage})" if attempt.stage else ""
-    text = f"{attempt.name}{stage}{backup}, on {attempt.worker}: {attempt.outcome}"
+    text = f"{attempt.name}{stage}{backup}, on {attempt.worker}: {attempt.result}"
     return html.escape(f"{text}, {duration(attempt.seconds)}", quote=False)
 
 

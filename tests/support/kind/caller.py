@@ -25,7 +25,7 @@ def dial(address, name, certificate):
 async def answer(address, name, method, job, secret, messages, certificate="own"):
     async with dial(address, name, certificate) as channel:
         requests = map(base64.b64decode, messages)
-        metadata = channels.call_metadata(job, secret)
+        metadata = channels.request_metadata(job, secret)
         try:
             call = channel.stream_stream(method)(metadata=metadata, timeout=30)
             for request in requests:

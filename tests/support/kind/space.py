@@ -8,7 +8,7 @@ import yaml
 
 from mapreduce_operator.api.labels import JOB_LABEL, JOB_UID_LABEL, WORKER_LABEL
 from mapreduce_operator.api.stored_status import StoredStatus
-from mapreduce_operator.kube.apiserver.objects import epoch_seconds
+from mapreduce_operator.kube.apiserver.objects import unix_seconds
 from tests.support.jobs import JobFolder, Result
 from tests.support.kind.cluster import DISK, SHARED
 from tests.support.kind.installation import RESTRICTED
@@ -182,7 +182,7 @@ class Job:
     def seconds_until(self, reason):
         """From the job's creation to its first Event with that reason."""
         created = self.space.get("mrj", self.name)["metadata"]["creationTimestamp"]
-        return epoch_seconds(self.event(reason)["firstTimestamp"]) - epoch_seconds(created)
+        return unix_seconds(self.event(reason)["firstTimestamp"]) - unix_seconds(created)
 
     def patch(self, **spec):
         patch = json.dumps({"spec": spec})

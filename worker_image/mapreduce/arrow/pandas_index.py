@@ -52,8 +52,8 @@ class PandasIndex:
 
     def with_ranges(self, batch: Any, first_row: int = 0) -> Any:
         for name, numbers in self.ranges.items():
-            part = numbers[first_row : first_row + batch.num_rows]
-            column = np.arange(len(part), dtype=np.int64) * part.step + part.start
+            stretch = numbers[first_row : first_row + batch.num_rows]
+            column = np.arange(len(stretch), dtype=np.int64) * stretch.step + stretch.start
             batch = batch.append_column(name, from_numbers(column))
         return batch.replace_schema_metadata(self._metadata) if self._metadata else batch
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from mapreduce.arrow.types import entry_lists, is_extension, items_of
+from mapreduce.arrow.types import is_extension, items_of, pair_lists
 from mapreduce.errors import JobError
 from mapreduce.nanoseconds import with_nanoseconds
 
@@ -45,7 +45,7 @@ def _values(array: Any) -> list[Any]:
         pairs = zip(dicts, array.is_valid().to_pylist(), strict=True)
         return [value if is_valid else None for value, is_valid in pairs]
     if pa.types.is_map(kind):
-        return _maps(entry_lists(array))
+        return _maps(pair_lists(array))
     items = iter(_values(items_of(array)))
     return [None if size is None else list(islice(items, size)) for size in _lengths(array)]
 
@@ -55,10 +55,10 @@ def _lengths(lists: Any) -> Any:
 
 
 def _maps(lists: Any) -> list[Any]:
-    entries = items_of(lists)
-    pairs = zip(*map(_values, entries.flatten()), strict=True)
+    contents = items_of(lists)
+    pairs = zip(*map(_values, contents.flatten()), strict=True)
     maps = [None if size is None else dict(islice(pairs, size)) for size in _lengths(lists)]
-    if sum(map(len, filter(None, maps))) < len(entries):
+    if sum(map(len, filter(None, maps))) < len(contents):
         raise ValueError("a map has one key twice")
     return maps
 

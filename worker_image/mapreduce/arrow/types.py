@@ -9,7 +9,7 @@ import pyarrow as pa
 from mapreduce.errors import JobError
 
 MAX_STRUCT_FIELDS = 1000
-"""Dicts with more different keys than this are a map, whose size follows their entries."""
+"""Dicts with more different keys than this are a map, whose size follows their items."""
 REFUSALS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 ADVICE = "yield one type in each column, or set output.format to jsonl"
 
@@ -88,7 +88,7 @@ def items_of(lists: Any) -> Any:
     return pa.nulls(0, lists.type.value_type)
 
 
-def entry_lists(maps: Any) -> Any:
+def pair_lists(maps: Any) -> Any:
     """As lists of structs. Arrow's own cast miscounts nested items of the type null."""
     kind, buffers = pa.list_(maps.type.field(0)), maps.buffers()[:2]
     return pa.Array.from_buffers(
@@ -116,7 +116,7 @@ def is_sparse_map(kind: Any) -> bool:
 
 
 def keys_and_items(name: str, kind: Any) -> tuple[Any, Any]:
-    """The types of a map's entries, or of a struct's if it were a map."""
+    """The types of a map's keys and items, or of a struct's if it were a map."""
     if _is.is_map(kind):
         return kind.key_type, kind.item_type
     return pa.string() if kind.num_fields else pa.null(), widest(name, (f.type for f in kind))
@@ -146,8 +146,8 @@ def _wider(name: str, one: Any, other: Any) -> Any:
             return sparse_map(widest(name, fields.values()))
         return pa.struct(fields)
     if families <= {"struct", "map"}:
-        entries = zip(keys_and_items(name, one), keys_and_items(name, other), strict=True)
-        key, item = (_wider(name, *both) for both in entries)
+        contents = zip(keys_and_items(name, one), keys_and_items(name, other), strict=True)
+        key, item = (_wider(name, *both) for both in contents)
         return (
             sparse_map(item) if is_sparse_map(one) or is_sparse_map(other) else pa.map_(key, item)
         )

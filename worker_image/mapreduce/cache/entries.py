@@ -6,7 +6,7 @@ from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.plan import Fingerprint
 from mapreduce.protocol.work import Success
-from mapreduce.storage.commit.stored_files import Receipt, StagedFile
+from mapreduce.storage.commit.stored_files import PendingFile, Receipt
 
 VERSION = 1
 
@@ -26,10 +26,10 @@ class MapEntry(Struct, frozen=True):
 
 
 class PairsEntry(Struct, frozen=True):
-    """The same task from before any combiner, for any reducer. The content is its `PairLog`."""
+    """The same task from before any combiner, for any reducer. The content is its `PairJournal`."""
 
     success: Success
-    """With the log's counters."""
+    """With the journal's counters."""
     skipping: str
     skipped_room: int
     skipped: bytes
@@ -52,7 +52,7 @@ class StageResult(Struct, frozen=True):
     parts: list[tuple[str, str]]
     """The key of each `PartEntry`, and a digest of the files that went with these totals."""
     size: int
-    pairs: list[StagedFile]
+    pairs: list[PendingFile]
     known_columns: list[KnownColumn]
     unseen: str = ""
     """A digest of all that its tasks could read, which matters if `totals` has unseen reads."""

@@ -2,9 +2,9 @@
 
 A file is `MRCE`, a version byte, the time of writing in milliseconds (8 bytes), the XXH3-128 of its
 name, those 13 bytes and its body, and then the body. An entry is the file `KEY.KIND`, whose body is
-a `_Stored` in MessagePack. All but the end of a long content is in chunks, `KEY.CHECKSUM`, which
-are written first. Each file appears whole or not at all, so writers need no locks. None is synced,
-since the checksum shows what a crash has damaged.
+an `_EntryBody` in MessagePack. All but the end of a long content is in chunks, `KEY.CHECKSUM`,
+which are written first. Each file appears whole or not at all, so writers need no locks. None is
+synced, since the checksum shows what a crash has damaged.
 """
 
 import struct
@@ -20,7 +20,7 @@ from mapreduce.cache.entries import SUFFIXES, VERSION
 from mapreduce.output.stage_files import FAILURES
 from mapreduce.protocol.plan import InputFile
 from mapreduce.storage import Storage
-from mapreduce.storage.store import Entry, VersionError
+from mapreduce.storage.store import FileInfo, VersionError
 from mapreduce.task_context import TaskContext
 
 FOLDER = "_mapreduce-cache"
@@ -37,7 +37,7 @@ class DamagedEntryError(Exception):
     """An entry's content turned out to be incomplete."""
 
 
-class _Stored(msgspec.Struct, Generic[About]):
+class _EntryBody(msgspec.Struct, Generic[About]):
     about: About
     chunks: list[str]
     end: bytes
@@ -63,7 +63,7 @@ class CacheFolder:
         """An entry and its content, the reading of which may raise `DamagedEntryError`."""
         try:
             body = self._get(f"{key}.{SUFFIXES[kind]}")
-            stored = msgspec.msgpack.decode(body, type=_Stored[kind])  # type: ignore[valid-type]
+            stored = msgspec.msgpack.decode(body, type=_EntryBody[kind])  # type: ignore[valid-type]
         except (DamagedEntryError, msgspec.DecodeError):
             return None
 
@@ -85,10 +85,10 @@ class CacheFolder:
                 chunk, held, size = b"".join(held), [], 0
                 chunks.append(xxhash.xxh3_128_hexdigest(chunk))
                 self._put(f"{key}.{chunks[-1]}", chunk)
-        body = msgspec.msgpack.encode(_Stored(about, chunks, b"".join(held)))
+        body = msgspec.msgpack.encode(_EntryBody(about, chunks, b"".join(held)))
         self._put(f"{key}.{SUFFIXES[type(about)]}", body)
 
-    def written_at(self, file: Entry) -> float:
+    def written_at(self, file: FileInfo) -> float:
         """0 for a file that has no header. One that cannot be read may be being replaced."""
         path = f"{self.path}/{file.path}"
         try:

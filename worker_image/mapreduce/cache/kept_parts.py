@@ -8,20 +8,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from mapreduce.cache.entry_keys import key_of
 from mapreduce.cache.folder import DamagedEntryError
-from mapreduce.cache.keys import key_of
 from mapreduce.output.opening import output_format
 from mapreduce.output.parts import part_name
 from mapreduce.output.stage_files import StageFiles
 from mapreduce.protocol.known_columns import yielded_in
-from mapreduce.storage.commit.stored_files import Part, Receipt, StagedFile
+from mapreduce.storage.commit.stored_files import Part, PendingFile, Receipt
 from mapreduce.task_context import TaskContext
 
 _READ_BYTES = 1 << 20
 _SMALL_FILES_TOGETHER = 32
 
 
-def files_of(receipt: Receipt) -> list[StagedFile]:
+def files_of(receipt: Receipt) -> list[PendingFile]:
     """In the order of an entry's content."""
     parts = (part.file for part in receipt.parts)
     return list(filter(None, [*parts, receipt.pairs, receipt.skipped, *receipt.side_output]))
@@ -60,7 +60,7 @@ class PartRestorer:
     def restore(self, kept: Receipt, chunks: Iterator[bytes]) -> Receipt:
         content = Content(chunks)
 
-        def put(file: StagedFile) -> StagedFile:
+        def put(file: PendingFile) -> PendingFile:
             return replace(self._files.put(content.take(file.size), file.name), digest=file.digest)
 
         if self._context.spec.output.format == "files":
@@ -84,12 +84,12 @@ class PartRestorer:
 
     def _named_files(self, kept: list[Part], content: Content) -> Iterator[Part]:
         """Each was one value, and so fits in memory."""
-        waiting: list[tuple[StagedFile, bytes]] = []
+        waiting: list[tuple[PendingFile, bytes]] = []
         for number, part in enumerate(kept, 1):
             waiting.append((part.file, b"".join(content.take(part.file.size))))
             is_full = len(waiting) == _SMALL_FILES_TOGETHER or part.file.size > _READ_BYTES
             if is_full or number == len(kept):
-                staged = self._files.put_each([(file.name, data) for file, data in waiting])
-                for (was, _), now in zip(waiting, staged, strict=True):
+                pending = self._files.put_each([(file.name, data) for file, data in waiting])
+                for (was, _), now in zip(waiting, pending, strict=True):
                     yield Part(replace(now, digest=was.digest))
                 waiting = []

@@ -5,9 +5,9 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from mapreduce.cache.entries import LastRun, PartEntry, StageEntry, StageResult
+from mapreduce.cache.entry_keys import StageKeys
 from mapreduce.cache.folder import DamagedEntryError, JobCache
 from mapreduce.cache.kept_parts import PartRestorer, files_digest, files_of
-from mapreduce.cache.keys import StageKeys
 from mapreduce.cache.sweeping import sweep_if_due
 from mapreduce.output.opening import output_folder
 from mapreduce.output.seal import seal
@@ -19,7 +19,7 @@ from mapreduce.spec.base import to_seconds
 from mapreduce.storage.commit.committer import new_token
 from mapreduce.storage.commit.stored_files import Receipt, Receipts
 from mapreduce.task_context import TaskContext
-from mapreduce.usercode.fingerprint import UNSEEN, changed_part, difference, of_calls
+from mapreduce.usercode.fingerprint import UNSEEN, changed_aspect, difference, of_calls
 
 MOST_RESTORED_BYTES = 1 << 30
 """One worker restores a whole stage. A larger one is left to its tasks, which share the copying."""
@@ -61,7 +61,7 @@ class CachedStage:
         if not with_input:
             return code or ""
         has_same_mapper = of_calls(last.code.map) == of_calls(now.code.map)
-        read = changed_part([(last.inputs, now.inputs)]) if has_same_mapper else None
+        read = changed_aspect([(last.inputs, now.inputs)]) if has_same_mapper else None
         if read or code:
             return ", and ".join(filter(None, (read, code)))
         if self._read_otherwise:

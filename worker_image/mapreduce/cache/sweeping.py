@@ -9,9 +9,9 @@ import time
 from collections.abc import Iterator
 
 from mapreduce.cache.entries import SUFFIXES, LastSweep, StageEntry
+from mapreduce.cache.entry_keys import key_of
 from mapreduce.cache.folder import CacheFolder
-from mapreduce.cache.keys import key_of
-from mapreduce.storage.store import Entry
+from mapreduce.storage.store import FileInfo
 
 # A killed writer leaves a draft. A living one whose draft is removed writes it again.
 _DRAFT = ".draft-"
@@ -22,7 +22,7 @@ _SWEEPS_IN_KEEP_FOR = 30
 _LAST_SWEEP = key_of("sweep")
 
 
-def cache_files(cache: CacheFolder) -> list[Entry]:
+def cache_files(cache: CacheFolder) -> list[FileInfo]:
     def is_ours(name: str, is_folder: bool) -> bool:
         cache.tick()
         return not is_folder and bool(_OURS.fullmatch(name))
@@ -30,25 +30,25 @@ def cache_files(cache: CacheFolder) -> list[Entry]:
     return list(cache.store.walk(cache.path, is_ours, follow_links=False))
 
 
-def key_in(file: Entry) -> str:
+def key_in(file: FileInfo) -> str:
     return file.path.partition(".")[0]
 
 
-def stages(cache: CacheFolder, files: list[Entry]) -> Iterator[tuple[float, StageEntry]]:
+def stages(cache: CacheFolder, files: list[FileInfo]) -> Iterator[tuple[float, StageEntry]]:
     """Each with the time of its last use."""
 
-    def read(file: Entry) -> tuple[float, StageEntry | None]:
+    def read(file: FileInfo) -> tuple[float, StageEntry | None]:
         return cache.written_at(file), cache.about(key_in(file), StageEntry)
 
     named = [file for file in files if file.path.endswith(SUFFIXES[StageEntry])]
     return ((when, entry) for when, entry in cache.store.each(read, named) if entry)
 
 
-def remove_unused(cache: CacheFolder, seconds: float) -> list[Entry]:
+def remove_unused(cache: CacheFolder, seconds: float) -> list[FileInfo]:
     """Remove what no run has used for so long, or with 0 everything, and give those files."""
     files, since = cache_files(cache), time.time() - seconds
 
-    def is_old(file: Entry) -> bool:
+    def is_old(file: FileInfo) -> bool:
         cache.tick()
         return cache.written_at(file) < since
 

@@ -10,9 +10,9 @@ from typing import IO, TypeVar
 from msgspec.structs import replace
 
 from mapreduce.cache.entries import MapEntry, PairsEntry, PartEntry
+from mapreduce.cache.entry_keys import StageKeys, key_of
 from mapreduce.cache.folder import CHUNK_BYTES, DamagedEntryError, JobCache
 from mapreduce.cache.kept_parts import PartRestorer, files_of, read_file
-from mapreduce.cache.keys import StageKeys, key_of
 from mapreduce.output.copied_draft import copies_folder
 from mapreduce.output.opening import output_folder
 from mapreduce.output.stage_files import StageFiles
@@ -20,20 +20,20 @@ from mapreduce.protocol.intermediates import MapOutput, ReduceInput
 from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.protocol.work import Assignment, Counts, Success, TaskKind
 from mapreduce.runner.bad_records.skipped import is_same_with_room, room_for_records
-from mapreduce.shuffle.pair_log import PairLog
+from mapreduce.shuffle.pair_journal import PairJournal
 from mapreduce.shuffle.repartitioning import repartitioned
 from mapreduce.storage.commit.committer import load
 from mapreduce.storage.commit.stored_files import Receipt
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
-from mapreduce.tasks.map_task import run_map, run_map_from_log
+from mapreduce.tasks.map_task import run_map, run_map_from_journal
 from mapreduce.tasks.reduce_task import run_reduce
 from mapreduce.tasks.reporting import numbered
 from mapreduce.usercode import unseen_reads
 from mapreduce.usercode.calling import user_code
 
 Kept = TypeVar("Kept", MapEntry, PairsEntry, PartEntry)
-_Shuffled = tuple[Success, MapOutput, unseen_reads.Values]
+_Shuffled = tuple[Success, MapOutput, unseen_reads.Digests]
 
 
 def run_with_cache(
@@ -50,13 +50,13 @@ def _work_out(
     assignment: Assignment,
     context: TaskContext,
     fetched: ReduceInput | None,
-    log: PairLog | None = None,
+    journal: PairJournal | None = None,
 ) -> tuple[Success, MapOutput | None]:
     began = time.monotonic()
     success, output = (
         (run_reduce(assignment, context, fetched), None)
         if fetched
-        else run_map(assignment, context, log)
+        else run_map(assignment, context, journal)
     )
     counts = replace(
         success.counts or Counts(),
@@ -100,7 +100,7 @@ class _CachedTask:
         self._split = self._plan.splits[index] if is_map else None
         self._skipping = keys.skipping(self._split)
 
-    def _as_now(self, read: Iterable[str]) -> unseen_reads.Values:
+    def _as_now(self, read: Iterable[str]) -> unseen_reads.Digests:
         return self._keys.as_now(read, self._attempt.kind, self._attempt.index)
 
     def _find(self, key: str, kind: type[Kept]) -> tuple[Kept, Iterator[bytes]] | None:
@@ -135,20 +135,23 @@ class _CachedTask:
             counts.saved_milliseconds = max(0, counts.saved_milliseconds - spent)
         return success, output
 
-    def _log_file(self) -> IO[bytes]:
+    def _journal_file(self) -> IO[bytes]:
         return tempfile.SpooledTemporaryFile(CHUNK_BYTES, dir=str(self._context.attempt_folder))
 
     def _map(self, key: str) -> _Shuffled:
         context = self._context
-        with self._log_file() as file:
-            log = PairLog(file) if self._keys.keeps_pairs(self._attempt.index) else None
-            success, output = _work_out(self._assignment, context, None, log)
+        with self._journal_file() as file:
+            journal = PairJournal(file) if self._keys.keeps_pairs(self._attempt.index) else None
+            success, output = _work_out(self._assignment, context, None, journal)
             assert output is not None
             read = self._as_now(unseen_reads.so_far())
-            if log:
-                logged, columns = replace(success, counters=log.counters), context.yielded.columns
+            if journal:
+                journaled, columns = (
+                    replace(success, counters=journal.counters),
+                    context.yielded.columns,
+                )
                 entry = PairsEntry(
-                    logged, self._skipping, self._room, output.skipped, columns, read
+                    journaled, self._skipping, self._room, output.skipped, columns, read
                 )
                 file.seek(0)
                 self._cache.write(key, entry, iter(partial(file.read, CHUNK_BYTES), b""))
@@ -159,15 +162,15 @@ class _CachedTask:
         context, found = self._context, self._find(key, PairsEntry)
         if not (found and self._has_same_list(kept := found[0], kept.skipped)):
             return None
-        with self._log_file() as file:
+        with self._journal_file() as file:
             try:
                 for data in found[1]:
                     file.write(data)
             except DamagedEntryError:
                 return None
             context.yielded.columns = yielded_in(self._plan.stage, kept.columns)
-            success, output = run_map_from_log(
-                self._assignment, context, PairLog(file), kept.success, kept.skipped
+            success, output = run_map_from_journal(
+                self._assignment, context, PairJournal(file), kept.success, kept.skipped
             )
         return success, output, self._as_now({*kept.read, *unseen_reads.so_far()})
 

@@ -20,7 +20,7 @@ _READ_BYTES = 128 * 1024
 _FIRST_BYTES = 16 * 1024
 _HELD_BYTES = 8 << 20
 _GZIP_EXTRA = 4
-_LARGEST_WINDOW_LOG = 31
+_LARGEST_WINDOW_BITS = 31
 """What `zstd --long=31` needs. The library's own limit is 27."""
 
 
@@ -82,7 +82,7 @@ def _decompressor(name: str) -> tuple[Any, type[Exception]]:
         return bz2.BZ2Decompressor(), OSError
     if name == "xz":
         return lzma.LZMADecompressor(), lzma.LZMAError
-    options = {zstd().DecompressionParameter.window_log_max.value: _LARGEST_WINDOW_LOG}
+    options = {zstd().DecompressionParameter.window_log_max.value: _LARGEST_WINDOW_BITS}
     return zstd().ZstdDecompressor(options=options), zstd().ZstdError
 
 
@@ -108,7 +108,7 @@ class ArchiveMembers(io.RawIOBase):
         self._output = memoryview(b"")
         self._taken = 0.0
         """The input that has become `_output`, or is on its way there."""
-        self._position = 0
+        self._offset = 0
         self._member_start = 0
         self._began = self._in_bgzip = False
         self.start = 0
@@ -134,7 +134,7 @@ class ArchiveMembers(io.RawIOBase):
         count = min(len(buffer), len(self._output))
         buffer[:count] = self._output[:count]
         self._taken *= 1 - count / len(self._output)
-        self._output, self._position = self._output[count:], self._position + count
+        self._output, self._offset = self._output[count:], self._offset + count
         return count
 
     def _decompress(self, most: int) -> None:
@@ -143,7 +143,7 @@ class ArchiveMembers(io.RawIOBase):
             data = self._member.decompress(self._input, most)
         except self._damage as error:
             raise DamagedArchiveError(
-                self._position,
+                self._offset,
                 f"the {self._name} archive is damaged ({error}); if the file is not {self._name}, "
                 "set compression",
             ) from None
@@ -154,9 +154,7 @@ class ArchiveMembers(io.RawIOBase):
         if self._member is not None and not data and not self._input:
             self._input = self._file.read(_READ_BYTES)
             if not self._input:
-                raise TruncatedArchiveError(
-                    self._position, f"the {self._name} archive is truncated"
-                )
+                raise TruncatedArchiveError(self._offset, f"the {self._name} archive is truncated")
 
     def _begin_member(self) -> bool:
         while True:
@@ -167,14 +165,14 @@ class ArchiveMembers(io.RawIOBase):
                 break
             self._input += more
         if not self._input:
-            if self._in_bgzip and self._position > self._member_start:
-                raise TruncatedArchiveError(self._position, "the bgzip archive is truncated")
+            if self._in_bgzip and self._offset > self._member_start:
+                raise TruncatedArchiveError(self._offset, "the bgzip archive is truncated")
             return False
         self._member, self._damage = _decompressor(self._name)
         head = self._input[:14] if self._name == "gzip" else b""
         in_bgzip = head[12:] == b"BC" and bool(head[3] & _GZIP_EXTRA)
         # bgzip ends a file with an empty member. Until then, its blocks count as one archive.
-        if not (in_bgzip and self._in_bgzip and self._position > self._member_start):
-            self.start = self._position
-        self._member_start, self._began, self._in_bgzip = self._position, True, in_bgzip
+        if not (in_bgzip and self._in_bgzip and self._offset > self._member_start):
+            self.start = self._offset
+        self._member_start, self._began, self._in_bgzip = self._offset, True, in_bgzip
         return True

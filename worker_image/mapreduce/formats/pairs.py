@@ -14,7 +14,7 @@ from xxhash import xxh3_64_intdigest
 from mapreduce.errors import JobError
 from mapreduce.formats.pairs_columns import to_column
 from mapreduce.formats.read.file_format import MAX_FILE_RECORD_BYTES
-from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.formats.write.pairs_as_rows import batch_pairs
 
 SIGNATURE = b"\x89PAIRS\n"
 VERSION = 2

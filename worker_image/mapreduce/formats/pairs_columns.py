@@ -25,7 +25,7 @@ from mapreduce.nanoseconds import (
 )
 from mapreduce.values import capture, numpy_type
 
-Column = list[Any]
+PackedColumn = list[Any]
 
 _PLAIN = {type(None), bool, int, float, str, bytes}
 _CONTAINERS: dict[str, Any] = {"tuple": tuple, "list": list, "set": set, "frozenset": frozenset}
@@ -43,7 +43,7 @@ _KINDS: dict[type, str] = {
 _MICROSECOND = dt.timedelta(microseconds=1)
 
 
-def to_column(values: Sequence[Any]) -> Column:
+def to_column(values: Sequence[Any]) -> PackedColumn:
     types = set(map(type, values))
     if types <= _PLAIN:
         try:
@@ -56,21 +56,21 @@ def to_column(values: Sequence[Any]) -> Column:
     return _column_of(kinds.popitem()[1], values)
 
 
-def from_column(column: Column) -> list[Any]:
-    kind, *parts = column
+def from_column(column: PackedColumn) -> list[Any]:
+    kind, *terms = column
     if kind == "plain":
-        return list(parts[0])
+        return list(terms[0])
     if kind == "mixed":
-        choices, columns = parts
+        choices, columns = terms
         sources = [iter(from_column(each)) for each in columns]
         return list(map(next, map(sources.__getitem__, choices)))
     if kind == "dict":
-        lengths, keys, values = parts
+        lengths, keys, values = terms
         items = zip(from_column(keys), from_column(values), strict=True)
-        return list(map(dict, _runs(items, lengths)))
+        return list(map(dict, _cut_into(items, lengths)))
     if kind in _CONTAINERS:
-        return list(map(_CONTAINERS[kind], _runs(iter(from_column(parts[1])), parts[0])))
-    return list(map(_CONVERSIONS[kind][1], from_column(parts[0])))
+        return list(map(_CONTAINERS[kind], _cut_into(iter(from_column(terms[1])), terms[0])))
+    return list(map(_CONVERSIONS[kind][1], from_column(terms[0])))
 
 
 def _kind_of(value_type: type) -> str:
@@ -90,7 +90,7 @@ def _scalar_kind(value: Any) -> str:
     return "surrogates" if type(value) is str and not value.isascii() else "plain"
 
 
-def _mixed(values: Sequence[Any], kinds: list[str]) -> Column:
+def _mixed(values: Sequence[Any], kinds: list[str]) -> PackedColumn:
     groups: dict[str, list[Any]] = {kind: [] for kind in kinds}
     for kind, value in zip(kinds, values, strict=True):
         groups[kind].append(value)
@@ -99,7 +99,7 @@ def _mixed(values: Sequence[Any], kinds: list[str]) -> Column:
     return ["mixed", bytes(map(numbers.__getitem__, kinds)), columns]
 
 
-def _column_of(kind: str, values: Sequence[Any]) -> Column:
+def _column_of(kind: str, values: Sequence[Any]) -> PackedColumn:
     if kind == "plain":
         return to_column(values)
     if kind == "subclass":
@@ -114,7 +114,7 @@ def _column_of(kind: str, values: Sequence[Any]) -> Column:
     return column
 
 
-def _runs(items: Iterator[Any], lengths: list[int]) -> Iterator[Any]:
+def _cut_into(items: Iterator[Any], lengths: list[int]) -> Iterator[Any]:
     if lengths and lengths[0] and lengths.count(lengths[0]) == len(lengths):
         return zip(*[items] * lengths[0], strict=True)
     return map(islice, repeat(items), lengths)

@@ -2,7 +2,7 @@
 
 A bundle is one run of bytes, cut into files of `FILE_BYTES` that can be written side by side. It
 goes by partition, so a reducer reads one range, however many map tasks there are: the segments,
-and then their entries as kept work. One more file says where each of those begins.
+and then their headers as kept work. One more file says where each of those begins.
 """
 
 import shutil
@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from mapreduce.errors import InfrastructureError
 from mapreduce.output.kept_work import pack_kept, unpack_kept
 from mapreduce.output.output_folder import OutputFolder
-from mapreduce.protocol.intermediates import MapOutput, SegmentEntry
+from mapreduce.protocol.intermediates import MapOutput, SegmentHeader
 from mapreduce.protocol.plan import InputFile
 from mapreduce.storage.file_system import FileStore
 from mapreduce.storage.store import VersionError
@@ -28,7 +28,7 @@ _BOUNDS = struct.Struct("<QQQ")
 def bundle_files(name: str, outputs: Mapping[int, MapOutput]) -> Iterator[tuple[str, bytes]]:
     """Each file's name and content, for the outputs of the map tasks with these indexes."""
     pending, files, table = bytearray(), 0, bytearray()
-    for data, is_start in _runs(name, outputs):
+    for data, is_start in _contents(name, outputs):
         if is_start:
             table += (files * FILE_BYTES + len(pending)).to_bytes(8, "little")
         pending += data
@@ -40,20 +40,20 @@ def bundle_files(name: str, outputs: Mapping[int, MapOutput]) -> Iterator[tuple[
     yield name, bytes(table)
 
 
-def _runs(name: str, outputs: Mapping[int, MapOutput]) -> Iterator[tuple[bytes, bool]]:
+def _contents(name: str, outputs: Mapping[int, MapOutput]) -> Iterator[tuple[bytes, bool]]:
     """The bundle's bytes, and whether the table points at them."""
     columns = sorted({column for output in outputs.values() for column in output.columns})
     for partition in range(next(iter(outputs.values())).partitions):
         yield b"", True
-        entries: list[SegmentEntry] = []
+        headers: list[SegmentHeader] = []
         for index, output in outputs.items():
-            start, entry = output.locate(index, partition)
-            entries.append(replace(entry, columns=[] if entries else columns))
-            for offset in range(start, end := start + entry.length, FILE_BYTES):
+            start, header = output.locate(index, partition)
+            headers.append(replace(header, columns=[] if headers else columns))
+            for offset in range(start, end := start + header.length, FILE_BYTES):
                 length = min(FILE_BYTES, end - offset)
                 # What is missing from the disk will fail the reducer's checksum.
                 yield output.read(offset, length).ljust(length), False
-        yield pack_kept((name, partition, entries)), True
+        yield pack_kept((name, partition, headers)), True
     yield b"", True
 
 
@@ -74,13 +74,13 @@ class BundleFolder:
             store.remove_if_empty(folder)
             raise self._output.commit_right_lost()
 
-    def locate(self, name: str, partition: int) -> tuple[int, list[SegmentEntry]]:
+    def locate(self, name: str, partition: int) -> tuple[int, list[SegmentHeader]]:
         """Where a partition's segments begin, and what they are."""
         start, middle, end = _BOUNDS.unpack(self._read_file(name, 16 * partition, _BOUNDS.size))
         kept = bytearray()
         while (missing := end - middle - len(kept)) > 0:
             kept += self.read(name, middle + len(kept), missing)
-        found = unpack_kept(kept, tuple[str, int, list[SegmentEntry]])
+        found = unpack_kept(kept, tuple[str, int, list[SegmentHeader]])
         if found is None or found[:2] != (name, partition):
             raise InfrastructureError(f"the bundle {name} is damaged")
         return start, found[2]

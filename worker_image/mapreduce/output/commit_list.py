@@ -18,8 +18,8 @@ from mapreduce.output.stage_files import StageFiles
 from mapreduce.output.winners import Winners
 from mapreduce.protocol.known_columns import empty_batch_of
 from mapreduce.protocol.plan import InputFile
-from mapreduce.storage.commit.stored_files import Commit, Part, Receipt, StagedFile
-from mapreduce.storage.store import Entry
+from mapreduce.storage.commit.stored_files import Commit, Part, PendingFile, Receipt
+from mapreduce.storage.store import FileInfo
 
 
 def list_commit(winners: Winners, files: StageFiles) -> Commit:
@@ -56,7 +56,7 @@ def list_commit(winners: Winners, files: StageFiles) -> Commit:
     return Commit(gate, new, success, old)
 
 
-def _side_output(winners: Winners, receipts: list[Receipt]) -> list[StagedFile]:
+def _side_output(winners: Winners, receipts: list[Receipt]) -> list[PendingFile]:
     files = [file for receipt in receipts for file in receipt.side_output]
     for name, count in Counter(file.name for file in files).most_common(1):
         if count > 1:
@@ -82,21 +82,21 @@ def _unified_schema(
 
 
 def _schema_beside_kept(
-    winners: Winners, kept: list[Entry], form: OutputFormat, schema: bytes
+    winners: Winners, kept: list[FileInfo], form: OutputFormat, schema: bytes
 ) -> bytes:
     from mapreduce.formats.write.kept_columns import KeptColumns, stored_columns
 
-    def columns(entry: Entry) -> tuple[str, Any]:
-        name = winners.output.store.name(f"{winners.output.path}/{entry.path}")
-        with winners.storage.open(InputFile(name, entry.size, entry.version)) as source:
-            return entry.path, stored_columns(source, name)
+    def columns(info: FileInfo) -> tuple[str, Any]:
+        name = winners.output.store.name(f"{winners.output.path}/{info.path}")
+        with winners.storage.open(InputFile(name, info.size, info.version)) as source:
+            return info.path, stored_columns(source, name)
 
     return KeptColumns(form, dict(winners.output.committer.each(columns, kept))).adopted_by(schema)
 
 
 def _skipped(
     winners: Winners, stage_lists: list[StageList], receipts: list[Receipt], files: StageFiles
-) -> list[StagedFile]:
+) -> list[PendingFile]:
     """One file for each stage that skipped anything."""
     plan = winners.context.plan
     # A round that a retry ran again has two lists, of which the later counts.

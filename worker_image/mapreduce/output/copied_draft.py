@@ -7,7 +7,7 @@ import xxhash
 from msgspec.structs import replace
 
 from mapreduce.storage.commit.committer import Draft
-from mapreduce.storage.commit.stored_files import StagedFile
+from mapreduce.storage.commit.stored_files import PendingFile
 from mapreduce.storage.store import NewFile
 from mapreduce.task_context import TaskContext
 
@@ -51,7 +51,7 @@ class CopiedDraft(Draft):
         super().__init__(_CopiedFile(draft.file, copy), draft.token, draft.name)
         self._draft = draft
 
-    def finish(self) -> StagedFile:
+    def finish(self) -> PendingFile:
         self.file.finish()
         return replace(self._draft.finish(), digest=self.file.checksum.hexdigest())
 

@@ -11,7 +11,7 @@ from mapreduce.output.output_folder import OWNER, OutputFolder
 from mapreduce.output.overlaps import refuse_outer_output, refuse_same_names, shared_folder
 from mapreduce.spec import Output
 from mapreduce.storage.commit.committer import SUCCESS, folders_of
-from mapreduce.storage.store import Entry
+from mapreduce.storage.store import FileInfo
 
 SKIPPED = "_skipped"
 
@@ -45,12 +45,12 @@ class ExistingOutput:
             lambda: former_files(output),
             lambda: sorted(output.store.walk(output.path or "/", self._wanted, follow_links=False)),
         )
-        self._inner = {m[1]: m[0] for entry in found if (m := _MARK.fullmatch(entry.path))}
+        self._inner = {m[1]: m[0] for info in found if (m := _MARK.fullmatch(info.path))}
         """Each subfolder that is another job's output, and the file that shows it."""
-        self._success = [entry for entry in found if entry.path == SUCCESS]
+        self._success = [info for info in found if info.path == SUCCESS]
         self._data = [e for e in found if self._is_data(e.path) and not self._inner_of(e.path)]
         """The files that readers take for this output's parts, and its skipped records."""
-        has_parts = any(_is_part(entry.path) for entry in self._data)
+        has_parts = any(_is_part(info.path) for info in self._data)
         refuse_outer_output(output, has_unmarked_parts=has_parts and not self._success)
 
     def _wanted(self, path: str, is_folder: bool) -> bool:
@@ -77,8 +77,8 @@ class ExistingOutput:
         def counts(path: str, is_folder: bool) -> bool:
             return path == SUCCESS or not _is_hidden(path)
 
-        for entry in self._output.store.walk(self._output.path or "/", counts, follow_links=False):
-            raise self._holds_files(entry.path)
+        for info in self._output.store.walk(self._output.path or "/", counts, follow_links=False):
+            raise self._holds_files(info.path)
 
     def _holds_files(self, example: str) -> JobError:
         message = (
@@ -101,23 +101,23 @@ class ExistingOutput:
         folder = dirname(path)
         return self._spec.if_exists != "replaceFolders" or folder in written or folder == SKIPPED
 
-    def kept_parts(self, parts: Collection[str]) -> list[Entry]:
+    def kept_parts(self, parts: Collection[str]) -> list[FileInfo]:
         """A file with columns from each subfolder that the commit of `parts` leaves.
 
         Fails if a part of another format would stay.
         """
         written = set(map(dirname, parts))
-        kept: dict[str, Entry] = {}
-        for entry in self._data if parts else ():
-            if self._is_replaced(entry.path, written) or not entry.size:
+        kept: dict[str, FileInfo] = {}
+        for info in self._data if parts else ():
+            if self._is_replaced(info.path, written) or not info.size:
                 continue
-            if _format_of(entry.path) != self._format:
+            if _format_of(info.path) != self._format:
                 raise JobError(
-                    f"{entry.path}, which replaceFolders keeps, has another format than the new "
+                    f"{info.path}, which replaceFolders keeps, has another format than the new "
                     "parts, so the output could not be read as one table: match it, with "
                     "output.format, or write every subfolder again"
                 )
-            kept.setdefault(dirname(entry.path), entry)
+            kept.setdefault(dirname(info.path), info)
         return sorted(kept.values()) if self._format in ("csv", "tsv", "parquet", "arrow") else []
 
     def replaced_files(
@@ -140,7 +140,7 @@ class ExistingOutput:
                     "both, since a job removes only files named like part-00000: move or remove "
                     "it, or choose another output.path"
                 )
-        versions = {entry.path: entry.version for entry in old}
+        versions = {info.path: info.version for info in old}
         return versions | self._named_files(parts, versions)
 
     def _named_files(self, parts: Collection[str], old: Collection[str]) -> dict[str, str]:

@@ -25,7 +25,7 @@ def _add_names(seen: set[str], names: Iterable[str], where: str) -> None:
 
 
 class NamedFiles:
-    """What one attempt writes. Each file is staged as a part is."""
+    """What one attempt writes. Each file is pending as a part is."""
 
     def __init__(self, files: StageFiles) -> None:
         self._files = files
@@ -69,10 +69,10 @@ def versions_of(output: OutputFolder, ours: Collection[str], new: set[str]) -> d
             raise in_the_way(path, "a folder, and a key names it as a file")
         return path in folders if is_folder else path in ours or path in new or path in needed
 
-    for entry in output.store.walk(output.path or "/", wanted, follow_links=False):
-        if entry.path in needed:
-            raise in_the_way(entry.path, "a file or a link, and keys need it as a folder")
-        if entry.path not in ours:
-            raise in_the_way(entry.path, "not from an earlier job here, so it is not replaced")
-        versions[entry.path] = entry.version
+    for info in output.store.walk(output.path or "/", wanted, follow_links=False):
+        if info.path in needed:
+            raise in_the_way(info.path, "a file or a link, and keys need it as a folder")
+        if info.path not in ours:
+            raise in_the_way(info.path, "not from an earlier job here, so it is not replaced")
+        versions[info.path] = info.version
     return versions

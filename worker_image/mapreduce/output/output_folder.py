@@ -11,7 +11,7 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.storage.commit.committer import COMMIT, SUCCESS, load
-from mapreduce.storage.commit.stored_files import Commit, CommitRight, SealedStage, StagedFile
+from mapreduce.storage.commit.stored_files import Commit, CommitRight, PendingFile, SealedStage
 from mapreduce.storage.store import Store
 
 SEALED = "sealed"
@@ -41,7 +41,7 @@ class StageList(NamedTuple):
         return f"{self.state}-{self.stage}-{self.step}-{self.round}"
 
 
-class _Success(msgspec.Struct):
+class _SuccessMarker(msgspec.Struct):
     uid: str
 
 
@@ -64,7 +64,7 @@ class OutputFolder:
     def stage_folder(self, stage: int) -> str:
         return f"{self.workspace}/stage-{stage}"
 
-    def staged(self, stage: int, file: StagedFile) -> InputFile:
+    def pending(self, stage: int, file: PendingFile) -> InputFile:
         return InputFile(self.store.name(f"{self.stage_folder(stage)}/{file.token}"), file.size)
 
     def stage_folders(self) -> list[str]:
@@ -116,14 +116,14 @@ class OutputFolder:
         )
 
     def success_content(self) -> bytes:
-        return msgspec.json.encode(_Success(self.uid)) + b"\n"
+        return msgspec.json.encode(_SuccessMarker(self.uid)) + b"\n"
 
     def is_committed(self) -> bool:
         """A commit is never undone, so once this is true the store is not asked again."""
         if not self._is_committed:
             with suppress(msgspec.DecodeError):
                 data = self.store.get(f"{self.path}/{SUCCESS}") or b""
-                self._is_committed = msgspec.json.decode(data, type=_Success).uid == self.uid
+                self._is_committed = msgspec.json.decode(data, type=_SuccessMarker).uid == self.uid
         return self._is_committed
 
     def stage_lists(self) -> list[StageList]:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from mapreduce.errors import JobError, RecordError, Skip
 from mapreduce.formats.read.as_lines import count_lines
-from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.formats.write.pairs_as_rows import batch_pairs
 from mapreduce.output.parts import PartWriter
 from mapreduce.shuffle import collect_blocks, weigh
 from mapreduce.usercode.calling import UserFunction
@@ -120,28 +120,28 @@ class PartSink:
         """Raises `RecordError` if the output cannot hold these."""
         self._part.check(lambda form: form.encode(keys, values))
 
-    def add_whole(self, pieces: Iterable[Any]) -> None:
+    def add_whole(self, portions: Iterable[Any]) -> None:
         """Take batches and tuples of keys and values, or raise `RecordError` and take none."""
         self.flush()
-        for piece in pieces:
-            if not isinstance(piece, tuple):
-                self._part.note_columns(piece)
-        for piece in islice(pieces, 1, None):
-            if isinstance(piece, tuple):
-                self.check(*piece)
+        for portion in portions:
+            if not isinstance(portion, tuple):
+                self._part.note_columns(portion)
+        for portion in islice(portions, 1, None):
+            if isinstance(portion, tuple):
+                self.check(*portion)
             else:
-                self._part.check(partial(lambda batch, form: form.encode_batch(batch), piece))
-        for number, piece in enumerate(pieces):
+                self._part.check(partial(lambda batch, form: form.encode_batch(batch), portion))
+        for number, portion in enumerate(portions):
             try:
-                if isinstance(piece, tuple):
-                    self._part.write(*piece)
+                if isinstance(portion, tuple):
+                    self._part.write(*portion)
                 else:
-                    self._part.write_batch(piece)
+                    self._part.write_batch(portion)
             except JobError as error:
                 if isinstance(error, ExplainedError) or (type(error) is RecordError and not number):
                     raise
                 raise ExplainedError(f"{summary(error)}\n{self.origin.place(0)}") from None
-            self._taken += len(piece[0] if isinstance(piece, tuple) else piece)
+            self._taken += len(portion[0] if isinstance(portion, tuple) else portion)
 
     def end_records(self) -> None:
         """Every record is now written or skipped."""

@@ -10,8 +10,8 @@ from typing import Any, BinaryIO, cast
 from mapreduce.errors import JobError, RecordError
 from mapreduce.formats.write.files_output import FilesFormat
 from mapreduce.formats.write.format import OutputFormat, Writer
+from mapreduce.formats.write.pairs_as_rows import batch_pairs
 from mapreduce.formats.write.pairs_output import PairsFormat
-from mapreduce.formats.write.rows import batch_pairs
 from mapreduce.formats.write.spilled_chunks import SpilledChunks
 from mapreduce.formats.write.subfolders import FolderFunction, FolderNames, by_folder
 from mapreduce.formats.write.text_output import TextFormat
@@ -25,7 +25,7 @@ from mapreduce.protocol.work import AttemptId
 from mapreduce.stopwatch import WRITING, spent_on
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import Draft
-from mapreduce.storage.commit.stored_files import Part, Receipt, StagedFile
+from mapreduce.storage.commit.stored_files import Part, PendingFile, Receipt
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.exceptions import ExplainedError
 
@@ -78,8 +78,8 @@ class _FormatWriter:
             self._add = lambda _, chunk: self._named.add(chunk)
         elif form.streams and not folder:
             self._draft = files.start(name)
-            sink = self._open.enter_context(form.open(cast(BinaryIO, self._draft.file)))
-            self._add = lambda _, chunk: sink(chunk)
+            add_chunk = self._open.enter_context(form.open(cast(BinaryIO, self._draft.file)))
+            self._add = lambda _, chunk: add_chunk(chunk)
         else:
             self._spilled = SpilledChunks(scratch)
             opened.callback(self._spilled.close)
@@ -253,15 +253,15 @@ class PartWriter(ExitStack):
                 target.write_lines(data)
             self._records += records
 
-    def _side_output(self) -> list[StagedFile]:
+    def _side_output(self) -> list[PendingFile]:
         if self._pairs:
             refuse_side_output(self._context)
-        staged = []
+        pending = []
         for name, path in side_output(self._context).items():
             with path.open("rb") as file:
-                staged.append(self._files.put(iter(partial(file.read, 1 << 20), b""), name))
+                pending.append(self._files.put(iter(partial(file.read, 1 << 20), b""), name))
             self._context.progress.tick()
-        return staged
+        return pending
 
     @spent_on(WRITING)
     def finish(self, input_digest: int, skipped: bytes = b"") -> tuple[int, int]:

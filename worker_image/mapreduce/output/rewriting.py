@@ -1,6 +1,6 @@
 """Writing parts again with the output's columns, which the seal shares with its helpers.
 
-Each part is one slice. A helper stages its file as an attempt would, and the commit's list takes
+Each part is one slice. A helper writes its file as an attempt would, and the commit's list takes
 the one that the seal hears of first. Any other goes with the stage's folder.
 """
 
@@ -13,7 +13,7 @@ from mapreduce.output.opening import output_folder, output_format
 from mapreduce.output.stage_files import StageFiles
 from mapreduce.protocol.slices import MAX_HELPERS, Borrow, Offer, Slice, SliceExchange
 from mapreduce.storage import Storage
-from mapreduce.storage.commit.stored_files import Part, StagedFile
+from mapreduce.storage.commit.stored_files import Part, PendingFile
 from mapreduce.task_context import TaskContext
 
 _STALL_SECONDS = 5.0
@@ -41,20 +41,20 @@ class Rewriter:
         return [by_name.get(part.file.name, part) for part in parts]
 
     def _share(
-        self, exchange: SliceExchange, sources: list[StagedFile], files: StageFiles
-    ) -> list[StagedFile]:
+        self, exchange: SliceExchange, sources: list[PendingFile], files: StageFiles
+    ) -> list[PendingFile]:
         # No other seal has these numbers, so a late answer to one cannot be taken for ours.
         left = dict(enumerate(sources, secrets.randbits(62)))
         slices = [Slice(number, msgspec.msgpack.encode(source)) for number, source in left.items()]
-        written: list[StagedFile] = []
-        self._context.progress.position = lambda: (0, len(written) / len(sources))
+        written: list[PendingFile] = []
+        self._context.progress.how_far = lambda: (0, len(written) / len(sources))
         while left:
             helpers = min(MAX_HELPERS, len(left) - 1)
             reply = exchange.offer(Offer(self._schema, helpers, slices, _STALL_SECONDS))
             slices = []
             for answer in reply.answered:
                 file, warnings = msgspec.msgpack.decode(
-                    answer.data, type=tuple[StagedFile, set[str]]
+                    answer.data, type=tuple[PendingFile, set[str]]
                 )
                 del left[answer.number]
                 written.append(file)
@@ -74,7 +74,7 @@ class Rewriter:
     def _answer(self, lent: Slice) -> Slice:
         files = StageFiles(self._output, self._stage)
         try:
-            file = self._rewrite(msgspec.msgpack.decode(lent.data, type=StagedFile), files)
+            file = self._rewrite(msgspec.msgpack.decode(lent.data, type=PendingFile), files)
             # On a store without folders, a late helper can write after the clean-up.
             if self._output.commit_right() is None:
                 raise self._output.commit_right_lost()
@@ -83,13 +83,13 @@ class Rewriter:
             raise
         return Slice(lent.number, msgspec.msgpack.encode((file, self._context.warnings)))
 
-    def _rewrite(self, source: StagedFile, files: StageFiles) -> StagedFile:
+    def _rewrite(self, source: PendingFile, files: StageFiles) -> PendingFile:
         placed = self._format.in_folder(dirname(source.name), self._context.warnings.add)
-        with self._storage.open(self._output.staged(self._stage, source)) as stored:
+        with self._storage.open(self._output.pending(self._stage, source)) as stored:
             chunks = self._format.read_back(stored)
             return files.write_part(source.name, placed, chunks, self._schema, final=True).file
 
 
-def _source(part: Part) -> StagedFile:
+def _source(part: Part) -> PendingFile:
     """Where a part can be read, and its name in the output."""
-    return StagedFile((part.readable or part.file).token, part.file.size, part.file.name)
+    return PendingFile((part.readable or part.file).token, part.file.size, part.file.name)

@@ -22,7 +22,7 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.work import Abandon, AttemptId, Seal, Success
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import COMMIT, load
-from mapreduce.storage.commit.stored_files import Commit, SealedStage, StagedFile, encode
+from mapreduce.storage.commit.stored_files import Commit, PendingFile, SealedStage, encode
 from mapreduce.task_context import TaskContext
 
 
@@ -90,7 +90,7 @@ def sealed_output(
 
 
 def as_input(
-    step: str, folder: str, pairs: list[StagedFile], nodes: tuple[str, ...] = ()
+    step: str, folder: str, pairs: list[PendingFile], nodes: tuple[str, ...] = ()
 ) -> list[InputFile]:
     files, seen = [], Counter[str]()
     for index, file in enumerate(pairs):
@@ -196,5 +196,5 @@ class _Sealing:
             self._committer.commit(self._folder, commit)
 
 
-def _tokens(files: list[StagedFile | None]) -> set[str]:
+def _tokens(files: list[PendingFile | None]) -> set[str]:
     return {file.token for file in files if file}

@@ -11,7 +11,7 @@ from mapreduce.formats.write.format import OutputFormat
 from mapreduce.output.copied_draft import CopiedDraft
 from mapreduce.output.output_folder import OutputFolder
 from mapreduce.storage.commit.committer import Draft
-from mapreduce.storage.commit.stored_files import Part, Receipt, Receipts, StagedFile, encode
+from mapreduce.storage.commit.stored_files import Part, PendingFile, Receipt, Receipts, encode
 
 FAILURES = (JobError, InfrastructureError, OSError)
 
@@ -35,13 +35,15 @@ class StageFiles:
         self._drafts.append(draft := CopiedDraft(draft, self._copies) if self._digests else draft)
         return draft
 
-    def put(self, pieces: Iterable[bytes], name: str = "", *, readable: bool = False) -> StagedFile:
+    def put(
+        self, chunks: Iterable[bytes], name: str = "", *, readable: bool = False
+    ) -> PendingFile:
         draft = self.start(name, readable=readable)
-        for piece in pieces:
-            draft.file.write(piece)
+        for chunk in chunks:
+            draft.file.write(chunk)
         return draft.finish()
 
-    def put_each(self, files: Iterable[tuple[str, bytes]]) -> list[StagedFile]:
+    def put_each(self, files: Iterable[tuple[str, bytes]]) -> list[PendingFile]:
         """Several at once, where the store is slow to answer."""
         return self._committer.each(lambda file: self.put([file[1]], file[0]), files)
 

@@ -9,7 +9,7 @@ from mapreduce.protocol.known_columns import KnownColumn, merged
 from mapreduce.protocol.work import Seal
 from mapreduce.storage import Storage
 from mapreduce.storage.commit.committer import load
-from mapreduce.storage.commit.stored_files import Receipt, Receipts, StagedFile
+from mapreduce.storage.commit.stored_files import PendingFile, Receipt, Receipts
 from mapreduce.task_context import TaskContext
 
 
@@ -40,9 +40,9 @@ class Winners:
 
         return self.output.committer.each(read, range(len(self._work.winners)))
 
-    def contents(self, stage: int, files: list[StagedFile]) -> Iterator[bytes]:
+    def contents(self, stage: int, files: list[PendingFile]) -> Iterator[bytes]:
         for file in files:
-            with self.storage.open(self.output.staged(stage, file)) as source:
+            with self.storage.open(self.output.pending(stage, file)) as source:
                 yield from iter(lambda: source.read(1 << 20), b"")
             self.context.progress.tick()
 

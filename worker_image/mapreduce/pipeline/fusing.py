@@ -18,7 +18,7 @@ from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.pipeline import joining, keys, records, rows
 from mapreduce.pipeline.operation import COUNTED, Operation, getter
-from mapreduce.pipeline.operation_counts import FusedOperations, counted_positions
+from mapreduce.pipeline.operation_counts import FusedOperations, counted_indexes
 from mapreduce.runner.yielded_batches import is_table
 from mapreduce.shuffle.folds import fold
 from mapreduce.shuffle.loops import is_list_of_scalars
@@ -125,7 +125,7 @@ class _IsText(dict[str, bool]):
 _NAMES = {
     "COUNTED": COUNTED,
     "Coroutine": CoroutineType,
-    "Group": records.Group,
+    "Group": records.KeyRecords,
     "as_batch": rows.as_batch,
     "as_key": keys.as_key,
     "as_pair": rows.as_pair,
@@ -151,7 +151,7 @@ _NAMES = {
 
 
 def _counted_flat_map(operations: Sequence[Operation]) -> int | None:
-    """The position of a flat_map whose items are only counted, and which is in no loop."""
+    """The index of a flat_map whose items are only counted, and which is in no loop."""
     match operations:
         case [*before, Operation("flat_map"), Operation("typed_key", None), Operation("one")]:
             is_nested = any(LINES[each.kind].endswith(":") for each in before)
@@ -160,7 +160,7 @@ def _counted_flat_map(operations: Sequence[Operation]) -> int | None:
 
 
 def fuse(operations: Sequence[Operation]) -> Callable[..., Any]:
-    counted = counted_positions(operations)
+    counted = counted_indexes(operations)
     # Python adds floats faster than ints, which it must allocate.
     lines = {n: "" if operations[n].kind == "flat_map" else f"n{n} += 1.0" for n in counted}
     fused: Any = _compiled(operations, lines)

@@ -8,7 +8,7 @@ from typing import Any, cast
 
 from mapreduce.errors import JobError
 from mapreduce.pipeline.records import SCALARS, pack
-from mapreduce.shuffle.keys import encode_item
+from mapreduce.shuffle.sort_keys import encode_item
 from mapreduce.values import check_key
 
 _TAG = b"\0class"

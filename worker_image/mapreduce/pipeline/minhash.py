@@ -33,18 +33,18 @@ def hashes_of(tokens: Iterable[str]) -> Any:
 def minhashes(words: Any, ngram: int) -> Any:
     """After "Fast Similarity Sketching" (Dahlgaard, Knudsen and Thorup, 2017).
 
-    Each round throws every run of words into one bin, which keeps the greatest of its first round.
-    That is less work than hashing each run once for each bin, and its estimate varies less.
+    Each turn throws every ngram into one bin, which keeps the greatest of its first turn.
+    That is less work than hashing each ngram once for each bin, and its estimate varies less.
     """
-    runs = np.correlate(words, _ODD[-min(ngram, len(words)) :], "valid")
-    runs.sort()
-    # A repeated run fills no further bin, so it must not count towards the throws.
-    if np.count_nonzero(repeats := runs[1:] == runs[:-1]):
-        runs = runs[np.append(~repeats, True)]
+    ngrams = np.correlate(words, _ODD[-min(ngram, len(words)) :], "valid")
+    ngrams.sort()
+    # A repeated ngram fills no further bin, so it must not count towards the throws.
+    if np.count_nonzero(repeats := ngrams[1:] == ngrams[:-1]):
+        ngrams = ngrams[np.append(~repeats, True)]
     # The last throw into a bin stays there, so the rounds go backwards.
-    thrown = runs * _ODD[(_THROWS - 1) // len(runs) :: -1, None]
+    thrown = ngrams * _ODD[(_THROWS - 1) // len(ngrams) :: -1, None]
     # Or any two texts would agree in a bin that both leave empty.
-    bins = runs[-1:].repeat(128)
+    bins = ngrams[-1:].repeat(128)
     bins.put((thrown >> 57).view(np.int64), thrown)
     # The leading bits chose the bin. This makes them depend on all the others.
     return bins[:HASHES] * _ODD[:HASHES]

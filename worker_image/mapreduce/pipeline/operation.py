@@ -46,7 +46,7 @@ class Operation:
 
 
 def getter(key: Any) -> Callable[[Any], Any]:
-    """For a field's name, a position, or a tuple of these."""
+    """For a field's name, an index, or a tuple of these."""
     if isinstance(key, tuple):
         getters = list(map(getter, key))
         return lambda record: tuple([get(record) for get in getters])

@@ -23,7 +23,7 @@ _CHANGING = ("filter", "flat_map", "map_groups", "each", "join", "count_changes"
 _UNSHOWN = ("key", "one", "addend", "candidate")
 
 
-def counted_positions(operations: Sequence[Operation]) -> list[int]:
+def counted_indexes(operations: Sequence[Operation]) -> list[int]:
     """The operations after which the function must count."""
     return [n for n, each in enumerate(operations) if each.kind in (*_CHANGING, *_ROWS)][:-1]
 
@@ -34,7 +34,7 @@ class FusedOperations:
     def __init__(
         self, operations: Sequence[Operation], cells: dict[int, tuple[CellType, CellType]]
     ) -> None:
-        """Each counted position has a sum, and ticks that a loop uses up."""
+        """Each counted operation has a sum, and ticks that a loop uses up."""
         self._operations, self._cells = operations, cells
 
     def reset(self) -> None:
@@ -48,12 +48,12 @@ class FusedOperations:
         last = counters.get(COUNTED, 0) if self._operations[-1].kind == "tally" else pairs
         found: list[OperationCounts] = []
         given = calls
-        for position, operation in enumerate(self._operations):
+        for index, operation in enumerate(self._operations):
             taken = given
-            if position in self._cells:
-                total, ticks = (cell.cell_contents for cell in self._cells[position])
+            if index in self._cells:
+                total, ticks = (cell.cell_contents for cell in self._cells[index])
                 given = int(total) + sys.maxsize - length_hint(ticks)
-                given += counters.pop(f"{BETWEEN_OPERATIONS}{position}", 0)
+                given += counters.pop(f"{BETWEEN_OPERATIONS}{index}", 0)
             elif operation.kind in (*_CHANGING, *_ROWS):
                 given = last
             if operation.kind in _ROWS and found:

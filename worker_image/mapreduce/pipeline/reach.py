@@ -1,4 +1,4 @@
-"""What a pipeline's functions can reach, as the named parts of a step's fingerprint.
+"""What a pipeline's functions can reach, as the named aspects of a step's fingerprint.
 
 cloudpickle's bytes differ from one process to the next, so this walks the loaded functions. It
 leaves out file names and line numbers, and so comments and layout.
@@ -90,8 +90,8 @@ def reach_of(operations: Sequence[Operation]) -> Reach:
         chain = [(each.kind, walk.digest(each.argument)) for each in operations]
     except Exception:  # Not all that was unpickled can be pickled again.
         return Reach([(_UNREADABLE, os.urandom(8))], Uses(params={"*"}))
-    parts = [*walk.parts, (OPERATIONS, chain)]
-    return Reach(parts, walk.uses)
+    aspects = [*walk.aspects, (OPERATIONS, chain)]
+    return Reach(aspects, walk.uses)
 
 
 def _note_task_reads(code: CodeType, names: set[str], uses: Uses) -> None:
@@ -125,7 +125,7 @@ def _key_looked_up(steps: list[tuple[str, Any]]) -> str:
 
 class _Walk:
     def __init__(self) -> None:
-        self.parts: list[tuple[str, object]] = []
+        self.aspects: list[tuple[str, object]] = []
         self.uses = Uses()
         self._numbers: dict[int, int] = {}
 
@@ -142,7 +142,7 @@ class _Walk:
         if isinstance(value, CodeType):
             self.uses.imports.update(imports_in(value))
             if {"import_module", "__import__"} & set(value.co_names):
-                self.parts.append((_UNKNOWN, os.urandom(8)))
+                self.aspects.append((_UNKNOWN, os.urandom(8)))
             return tuple(self.digest(getattr(value, f"co_{name}")) for name in _CODE_FIELDS)
         if is_cached(value) and not is_importable(value):
             return self.digest(value.__wrapped__)
@@ -174,13 +174,13 @@ class _Walk:
             _note_task_reads(code, {"task", *held}, self.uses)
         own = (function.__code__, list(found), vars(function), function.__annotations__)
         title = "a lambda" if name == "<lambda>" else f"the function `{name}`"
-        self.parts.append((title, [name, *map(self.digest, own)]))
-        self.parts += [(f"the value of `{n}`", self.digest(value)) for n, value in found.items()]
+        self.aspects.append((title, [name, *map(self.digest, own)]))
+        self.aspects += [(f"the value of `{n}`", self.digest(value)) for n, value in found.items()]
 
     def _add_class(self, kind: type) -> None:
         members = [(n, self.digest(v)) for n, v in vars(kind).items() if n not in _BOOKKEEPING]
         own = records.class_names.get(kind), self.digest((type(kind), kind.__bases__))
-        self.parts.append((f"the class `{kind.__name__}`", (own, sorted(members))))
+        self.aspects.append((f"the class `{kind.__name__}`", (own, sorted(members))))
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]

@@ -55,7 +55,7 @@ def pack(record: Any, pickler_class: type[RecordPickler] = RecordPickler) -> byt
     return packed
 
 
-class Group:
+class KeyRecords:
     """A key's records, unpacked as they are read. The engine refuses a second pass over them."""
 
     def __init__(self, packed: Iterator[bytes]) -> None:

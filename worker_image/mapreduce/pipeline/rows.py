@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
-from mapreduce.formats.write.rows import as_columns
+from mapreduce.formats.write.pairs_as_rows import as_columns
 from mapreduce.pipeline.operation import WITHOUT_ROWS
 from mapreduce.pipeline.records import SCALARS
 from mapreduce.runner.yielded_batches import is_table, record_batches

@@ -10,7 +10,7 @@ _BASE, _LONGEST = 0x9E3779B97F4A7C15, 16_000
 _POWERS, _INVERSES = (
     np.full(_LONGEST + 1, pow(_BASE, sign, 2**64), np.uint64).cumprod() for sign in (1, -1)
 )
-_PIECE = re.compile(rb"^$|.{1,%d}(?= |$)|.{%d}" % (_LONGEST, _LONGEST), re.DOTALL)
+_CHUNK = re.compile(rb"^$|.{1,%d}(?= |$)|.{%d}" % (_LONGEST, _LONGEST), re.DOTALL)
 """As many whole words as there are powers for."""
 
 
@@ -34,13 +34,13 @@ def words(text: str) -> list[str]:
 
 def word_hashes(text: str) -> Any:
     """A hash of each of `words(text)`, with no Python object for each."""
-    pieces = _PIECE.findall(_spaced(text).encode())
-    return _hashes(pieces[0]) if len(pieces) == 1 else np.concatenate(list(map(_hashes, pieces)))
+    chunks = _CHUNK.findall(_spaced(text).encode())
+    return _hashes(chunks[0]) if len(chunks) == 1 else np.concatenate(list(map(_hashes, chunks)))
 
 
-def _hashes(piece: bytes) -> Any:
+def _hashes(chunk: bytes) -> Any:
     """Each word as a polynomial in its bytes, divided by the power at which it starts."""
-    codes = np.frombuffer(b" " + piece, np.uint8) ^ ord(" ")
+    codes = np.frombuffer(b" " + chunk, np.uint8) ^ ord(" ")
     in_word = codes.astype(bool)
     (starts,) = (in_word[1:] > in_word[:-1]).nonzero()
     sums = np.add.reduceat(codes * _POWERS[: len(codes)], starts) * _INVERSES[starts]

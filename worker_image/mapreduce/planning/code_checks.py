@@ -53,8 +53,8 @@ def config_map_sources(name: str, folder: str) -> dict[str, bytes]:
     # The kubelet keeps its own bookkeeping in names that start with two dots.
     files = [
         file
-        for entry in sorted(Path(folder).glob("[!.]*"))
-        for file in (sorted(entry.rglob("*")) if entry.is_dir() else [entry])
+        for child in sorted(Path(folder).glob("[!.]*"))
+        for file in (sorted(child.rglob("*")) if child.is_dir() else [child])
         if file.is_file()
     ]
     sources = {_path_of(file.relative_to(folder).as_posix()): file.read_bytes() for file in files}

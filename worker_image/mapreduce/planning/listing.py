@@ -58,7 +58,7 @@ class Listing:
         return next((f for f in self._on_any_node(field, path, []) if f.path == path), None)
 
     def side_files(self, field: str, path: str) -> list[InputFile]:
-        """What an entry of `files` names. Markers have no extension, unlike `__init__.py`."""
+        """What an item of `files` names. Markers have no extension, unlike `__init__.py`."""
         left_out: list[str] = []
         files = self._on_any_node(field, path, left_out)
         if not Glob(path).refuses_underscores:

@@ -17,11 +17,11 @@ from mapreduce.planning.sampling import sample_size, spread_over
 from mapreduce.protocol.known_columns import YieldedColumns
 from mapreduce.protocol.plan import Passes, StagePlan, pack
 from mapreduce.protocol.work import Assignment, AttemptId, Map, Plan, PlanRanges, Success, TaskKind
-from mapreduce.runner.slices.opening import split_identity
+from mapreduce.runner.slices.task_function import split_identity
 from mapreduce.shuffle.partitioning import boundaries_of_groups
 from mapreduce.spec import Input
 from mapreduce.task_context import TaskContext
-from mapreduce.tasks.two_passes import KEPT_VERSION, RunMap, TwoPassTask
+from mapreduce.tasks.two_passes import KEPT_VERSION, MapTask, TwoPassTask
 from mapreduce.usercode.calling import user_code
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.task_facts import TASK_ID
@@ -57,7 +57,7 @@ def _has_plain_mappers(context: TaskContext) -> bool:
         )
 
 
-def plan_ranges(work: PlanRanges, context: TaskContext, run_map: RunMap) -> Success:
+def plan_ranges(work: PlanRanges, context: TaskContext, run_map: MapTask) -> Success:
     plan, counts = context.plan, Counter[bytes]()
     assert plan.passes is not None
     per_byte = sample_size(plan.partitions) / (work.intermediate_bytes or 1)
@@ -76,7 +76,7 @@ def plan_ranges(work: PlanRanges, context: TaskContext, run_map: RunMap) -> Succ
         if kept is None:
             kept = task(index).make()
             shutil.rmtree(folder)
-        keys = [entry.group for entry in kept.sample for _ in range(entry.weight)]
+        keys = [fragment.group for fragment in kept.sample for _ in range(fragment.weight)]
         counts.update(spread_over(keys, kept.output.size * per_byte, random.Random(index)))
     boundaries = boundaries_of_groups(counts, plan.partitions)
     second = replace(plan, boundaries=boundaries, passes=replace(plan.passes, is_second=True))

@@ -18,13 +18,13 @@ from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_class
 
-StepOutput = Callable[[int, int | None], tuple[list[InputFile], list[KnownColumn]]]
+OutputOfStep = Callable[[int, int | None], tuple[list[InputFile], list[KnownColumn]]]
 """Gives a step's files and known columns, of its last round or of the last before a given one."""
 
 
 class StagePlanner:
     def __init__(
-        self, stage: int, work: PlanStage, context: TaskContext, earlier: StepOutput | None = None
+        self, stage: int, work: PlanStage, context: TaskContext, earlier: OutputOfStep | None = None
     ) -> None:
         assert context.job_plan is not None
         self._context, self._job_plan = context, context.job_plan
@@ -86,7 +86,7 @@ def _stage_inputs(
     work: PlanStage,
     adapt: Callable[[Input, list[InputFile]], Input],
     context: TaskContext,
-    earlier: StepOutput,
+    earlier: OutputOfStep,
 ) -> tuple[list[StageInput], list[KnownColumn]]:
     """The inputs, and the columns that are known from earlier steps."""
     assert context.job_plan is not None

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mapreduce.cache.entries import MapEntry, PairsEntry, PartEntry, StageResult
+from mapreduce.cache.entry_keys import StageKeys
 from mapreduce.cache.folder import JobCache
-from mapreduce.cache.keys import StageKeys
 from mapreduce.cache.stages import CachedStage
 from mapreduce.cache.tasks import as_reused
 from mapreduce.errors import JobError

@@ -64,18 +64,18 @@ def _choose_points(
             if hits := bisect_left(marks, passed) - bisect_left(marks, passed - file.size):
                 yield SamplePoint(number, whole, hits / strata)
         elif file.size:
-            parts = min(file.size * strata // total, file.size // WINDOW_BYTES)
-            for piece, extent in _strata(context, formats[number].of(file.path), whole, parts):
+            shares = min(file.size * strata // total, file.size // WINDOW_BYTES)
+            for piece, extent in _strata(context, formats[number].of(file.path), whole, shares):
                 yield SamplePoint(number, piece, (piece.end - piece.start) / total, extent)
 
 
 def _strata(
-    context: TaskContext, format: FileFormat, whole: Piece, parts: int
+    context: TaskContext, format: FileFormat, whole: Piece, shares: int
 ) -> Iterator[tuple[Piece, Extent]]:
-    if parts < 2 or not format.splittable:
+    if shares < 2 or not format.splittable:
         yield whole, Extent.WHOLE
         return
-    size = math.ceil(whole.end / parts)
+    size = math.ceil(whole.end / shares)
     storage = Storage(context.settings.mounts, context.node, context.remote)
     file, starts = context.plan.files[whole.file], [range(0, whole.end, size)]
     for piece in cut_file(whole.file, file, format, starts, storage, context.progress.tick):

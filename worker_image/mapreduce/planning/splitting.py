@@ -118,7 +118,7 @@ class _Size:
         stated, scale = each.source.split_size, default // _STABLE_SPLIT if stable else 0
         return cls(default if stated is None else to_bytes(stated), stated is not None, scale)
 
-    def parts(self, before: InputFile, file: InputFile, sharing: int) -> bool:
+    def separates(self, before: InputFile, file: InputFile, sharing: int) -> bool:
         """Whether a stable split that has `sharing` files ends between these two."""
         if not (scale := self.stable_scale):
             return False
@@ -148,7 +148,7 @@ class _Size:
 
 
 @dataclass
-class _Group:
+class _SplitFiles:
     """Whole files that share a split, or one file and the starts of its pieces."""
 
     files: list[int]
@@ -159,9 +159,9 @@ class _Group:
         return 1 if self.ranges is None else sum(map(len, self.ranges))
 
 
-def _groups(each: StageInput, size: _Size) -> Iterator[_Group]:
+def _groups(each: StageInput, size: _Size) -> Iterator[_SplitFiles]:
     if each.source.limit and each.files:
-        yield _Group(list(range(len(each.files))))
+        yield _SplitFiles(list(range(len(each.files))))
         return
     shared: list[int] = []
     held, held_replicas = 0, None
@@ -171,16 +171,16 @@ def _groups(each: StageInput, size: _Size) -> Iterator[_Group]:
         is_cut = can_be_cut and (weight > size.limit or len(file.blocks) > 1)
         replicas = replicas_of(file, Piece(index, 0, 0)) if file.nodes or file.blocks else None
         is_apart = is_cut or held + weight > size.limit or replicas != held_replicas
-        if shared and (is_apart or size.parts(each.files[index - 1], file, len(shared))):
-            yield _Group(shared)
+        if shared and (is_apart or size.separates(each.files[index - 1], file, len(shared))):
+            yield _SplitFiles(shared)
             shared, held = [], 0
         if is_cut:
-            yield _Group([index], size.starts(file, format))
+            yield _SplitFiles([index], size.starts(file, format))
         else:
             shared.append(index)
             held, held_replicas = held + weight, replicas
     if shared:
-        yield _Group(shared)
+        yield _SplitFiles(shared)
 
 
 def _fitting_default(inputs: Sequence[StageInput], stable: bool) -> int:
@@ -259,5 +259,5 @@ def _cut_archive(
     return [whole]
 
 
-def _divide_up(amount: int, parts: int) -> int:
-    return -(-amount // parts)
+def _divide_up(amount: int, shares: int) -> int:
+    return -(-amount // shares)

@@ -36,7 +36,7 @@ _SERVER_OPTIONS: list[tuple[str, Any]] = [
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
 ]
 
-Context = grpc.aio.ServicerContext[bytes, bytes]
+GrpcContext = grpc.aio.ServicerContext[bytes, bytes]
 Methods = dict[str, Any]
 
 
@@ -89,15 +89,15 @@ async def serve(
     return server, port
 
 
-def call_metadata(uid: str, secret: str) -> tuple[tuple[str, str], ...]:
+def request_metadata(uid: str, secret: str) -> tuple[tuple[str, str], ...]:
     return (JOB_KEY, uid), (SECRET_KEY, secret), (VERSION_KEY, str(PROTOCOL_VERSION))
 
 
-def metadata_value(context: Context, key: str) -> str:
+def metadata_value(context: GrpcContext, key: str) -> str:
     return next((str(v) for k, v in context.invocation_metadata() or () if k == key), "")
 
 
-async def require_job(context: Context, uid: str, secret: str, *, tls: bool) -> None:
+async def require_job(context: GrpcContext, uid: str, secret: str, *, tls: bool) -> None:
     """End the call unless it has this job's secret and, under TLS, its certificate."""
     has_secret = hmac.compare_digest(metadata_value(context, SECRET_KEY).encode(), secret.encode())
     has_name = not tls or job_tls_name(uid).encode() in (context.peer_identities() or ())

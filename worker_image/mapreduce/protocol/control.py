@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 from mapreduce.protocol.bundles import Bundle, HandOver
 from mapreduce.protocol.permits import Grant, PermitRequest
 from mapreduce.protocol.slices import MAX_HELPERS
-from mapreduce.protocol.work import Assignment, AttemptId, Name, Natural, Outcome
+from mapreduce.protocol.work import Assignment, AttemptId, AttemptResult, Name, Natural
 
 PROTOCOL_VERSION = 1
 OUTDATED = "the worker image is too old for this job's spec"
@@ -54,7 +54,7 @@ class Running(Struct, frozen=True, array_like=True):
 
 class Finished(Struct, frozen=True, array_like=True):
     attempt: AttemptId
-    outcome: Outcome
+    result: AttemptResult
     seconds: Seconds = 0.0
 
 

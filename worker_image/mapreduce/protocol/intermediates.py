@@ -39,19 +39,19 @@ class MapOutput(Struct, frozen=True):
         except OSError:
             return b""
 
-    def locate(self, map_index: int, partition: int) -> tuple[int, "SegmentEntry"]:
+    def locate(self, map_index: int, partition: int) -> tuple[int, "SegmentHeader"]:
         """Where a partition's segment starts in the file, and what it is."""
         at = 8 * partition
         start, end = struct.unpack("<QQ", self.offsets[at : at + 16])
         (checksum,) = struct.unpack("<Q", self.checksums[at : at + 8])
         skipped = self.skipped if partition == 0 else b""
-        return start, SegmentEntry(
+        return start, SegmentHeader(
             map_index, end - start, checksum, self.digest, skipped, self.columns
         )
 
     def segment(self, partition: int) -> "Segment":
-        start, entry = self.locate(0, partition)
-        return Segment(0, self.path, start, entry.length, entry.checksum)
+        start, header = self.locate(0, partition)
+        return Segment(0, self.path, start, header.length, header.checksum)
 
 
 class Segment(Struct, frozen=True, array_like=True, gc=False):
@@ -83,7 +83,7 @@ class FetchRequest(Struct, frozen=True):
     may_compress: bool = False
 
 
-class SegmentEntry(Struct, frozen=True, array_like=True):
+class SegmentHeader(Struct, frozen=True, array_like=True):
     map_index: int
     length: int
     checksum: int
@@ -96,16 +96,16 @@ class SegmentEntry(Struct, frozen=True, array_like=True):
 class LinkedSegment(Struct, frozen=True, array_like=True):
     """A segment that is not sent, and where it is on the worker's disk."""
 
-    entry: SegmentEntry
+    header: SegmentHeader
     path: str
     offset: int
 
 
 class Frame(Struct, frozen=True, array_like=True):
-    """The frames' data is one run of bytes. Each entry is in the frame where its segment ends."""
+    """The frames' data is one run of bytes. Each header is in the frame where its segment ends."""
 
     data: memoryview
-    entries: list[SegmentEntry]
+    headers: list[SegmentHeader]
     cursor: int
     damaged_map: int | None = None
     links: list[LinkedSegment] = []
@@ -132,18 +132,18 @@ class PartitionSegments:
     def has(self, map_index: int) -> bool:
         return bool(self._have[map_index])
 
-    def add(self, entry: SegmentEntry, path: str, offset: int) -> None:
-        self._columns.update(entry.columns)
-        if self._have[entry.map_index]:
+    def add(self, header: SegmentHeader, path: str, offset: int) -> None:
+        self._columns.update(header.columns)
+        if self._have[header.map_index]:
             return
-        self._have[entry.map_index] = 1
+        self._have[header.map_index] = 1
         self._missing -= 1
-        self._digest += entry.digest
-        self.bytes += entry.length
-        if entry.skipped:
-            self._skipped[entry.map_index] = entry.skipped
-        if entry.length:
-            segment = Segment(entry.map_index, path, offset, entry.length, entry.checksum)
+        self._digest += header.digest
+        self.bytes += header.length
+        if header.skipped:
+            self._skipped[header.map_index] = header.skipped
+        if header.length:
+            segment = Segment(header.map_index, path, offset, header.length, header.checksum)
             self._segments.append(segment)
 
     def result(self) -> ReduceInput:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 class KnownColumn(Struct, frozen=True, array_like=True, order=True):
     origin: int
     """Twice the stage's number for a column of its input, and one more for one that it yielded."""
-    position: int
+    index: int
     name: str
     schema: bytes
     """An Arrow schema of this column alone."""
@@ -24,8 +24,8 @@ def columns_of(schema: Any, stage: int, *, yielded: bool) -> list[KnownColumn]:
 
     alone = (pa.schema([("", field.type)]).serialize() for field in schema)
     return [
-        KnownColumn(2 * stage + yielded, position, name, bytes(stored), yielded)
-        for position, (name, stored) in enumerate(zip(schema.names, alone, strict=True))
+        KnownColumn(2 * stage + yielded, index, name, bytes(stored), yielded)
+        for index, (name, stored) in enumerate(zip(schema.names, alone, strict=True))
     ]
 
 

@@ -14,7 +14,7 @@ PROFILE_VARIABLE = "MAPREDUCE_PROFILE"
 
 Label = Annotated[str, Meta(max_length=LONGEST_LABEL)]
 _Amount = Annotated[int, Meta(ge=0)]
-_Seconds = Annotated[float, Meta(ge=0, le=1e15)]
+_SummedSeconds = Annotated[float, Meta(ge=0, le=1e15)]
 
 
 def label(text: str) -> str:
@@ -25,11 +25,11 @@ def label(text: str) -> str:
 
 
 class Activities(Struct, frozen=True, array_like=True):
-    reading: _Seconds = 0.0
-    function: _Seconds = 0.0
-    shuffle: _Seconds = 0.0
-    writing: _Seconds = 0.0
-    waiting: _Seconds = 0.0
+    reading: _SummedSeconds = 0.0
+    function: _SummedSeconds = 0.0
+    shuffle: _SummedSeconds = 0.0
+    writing: _SummedSeconds = 0.0
+    waiting: _SummedSeconds = 0.0
 
 
 class KeyLoad(Struct, frozen=True, array_like=True):
@@ -42,7 +42,7 @@ class LineTime(Struct, frozen=True, array_like=True):
     place: Label
     function: Label
     code: Label
-    seconds: _Seconds
+    seconds: _SummedSeconds
 
 
 class OperationCounts(Struct, frozen=True, array_like=True):

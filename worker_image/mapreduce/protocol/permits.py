@@ -13,7 +13,7 @@ from mapreduce.protocol.work import Natural
 
 GRACE = 0.1
 """How late a permit may be used, the time that it took to arrive included."""
-LONGEST_RUN = 0.25
+LONGEST_GRANT = 0.25
 """The seconds that one grant may span, so that slots take turns."""
 _USUAL_LATENESS = 0.04
 
@@ -67,6 +67,6 @@ class PermitSeries:
 
     def take(self, wanted: int, now: float) -> tuple[float, int]:
         """The time of the first, and how many."""
-        first, count = max(self.next, now), min(wanted, 1 + int(LONGEST_RUN / self._interval))
+        first, count = max(self.next, now), min(wanted, 1 + int(LONGEST_GRANT / self._interval))
         self.next = first + count * self._interval
         return first, count

@@ -14,7 +14,7 @@ PLAN_VERSION = 1
 Body = TypeVar("Body", bound=Struct)
 
 
-class Block(Struct, frozen=True, array_like=True):
+class HdfsBlock(Struct, frozen=True, array_like=True):
     offset: int
     length: int
     nodes: tuple[str, ...]
@@ -32,7 +32,7 @@ class InputFile(Struct, frozen=True, omit_defaults=True):
     """Of the first and last 4 KiB, to tell a file that grew from one that changed."""
     nodes: tuple[str, ...] = ()
     """The only nodes that have it. Empty when every worker can open it."""
-    blocks: tuple[Block, ...] = ()
+    blocks: tuple[HdfsBlock, ...] = ()
     label: str = ""
     """For a step's output, whose path is random: a name that is the same in every run."""
     query: str = ""

@@ -48,7 +48,7 @@ class WorkerSettings(Struct, frozen=True):
     """The pod's limit, or else its request. 0 stands for all that the machine has."""
     sharing_workers: int = 1
     """How many workers share those cores and the GPUs: more than one only on one machine."""
-    position: int = 0
+    ordinal: int = 0
     """This worker's place among them."""
     grace_seconds: float = GRACE_SECONDS
     """How long it has to leave, after SIGTERM."""

@@ -248,4 +248,4 @@ class Failure(Struct, frozen=True, omit_defaults=True, tag=True):
     out_of_memory: bool = False
 
 
-Outcome = Success | Failure
+AttemptResult = Success | Failure

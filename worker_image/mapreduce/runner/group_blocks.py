@@ -89,16 +89,16 @@ def group_blocks(
     groups: Iterator[tuple[Any, Any]] | None = None,
 ) -> Iterator[GroupBlock]:
     """`groups` is the rest of a merge that is open. Blocks start small, to be timed early."""
-    block, done = GroupBlock(folder, memory, progress, skipped), merged.position()[1]
+    block, done = GroupBlock(folder, memory, progress, skipped), merged.how_far()[1]
     block.first, keys = merged.group_count, _FIRST_KEYS
     for key, values in merged.groups() if groups is None else groups:
         block.add(key, values)
         if block.size >= keys or block.is_full:
-            before, done = done, merged.position()[1]
+            before, done = done, merged.how_far()[1]
             block.share, following = (done - before) / block.size, block.first + block.size
             yield block
             block = GroupBlock(folder, memory, progress, skipped)
             block.first, keys = following, min(2 * keys, _BLOCK_KEYS)
     if block.size:
-        block.share = (merged.position()[1] - done) / block.size
+        block.share = (merged.how_far()[1] - done) / block.size
         yield block

@@ -11,14 +11,14 @@ from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.sinks import ShuffleSink, Sink
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MergedInput
-from mapreduce.shuffle.map_output import Partitioner
-from mapreduce.shuffle.pair_log import PairLog
+from mapreduce.shuffle.map_output import Partitioning
+from mapreduce.shuffle.pair_journal import PairJournal
 from mapreduce.spec import Input, Reducer, Step
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
 
 InputWithFiles = tuple[Input, list[InputFile]]
-Merge = Callable[[], MergedInput]
+OpenMerge = Callable[[], MergedInput]
 
 
 class MapCalls(Protocol):
@@ -26,7 +26,7 @@ class MapCalls(Protocol):
 
     records: int
 
-    def position(self) -> tuple[int, float]: ...
+    def how_far(self) -> tuple[int, float]: ...
 
     def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None: ...
 
@@ -39,7 +39,7 @@ class MapCalls(Protocol):
 class ReduceCalls(Protocol):
     """One pass of a reducer over the keys of a partition."""
 
-    def position(self, merged: MergedInput) -> tuple[int, float]: ...
+    def how_far(self, merged: MergedInput) -> tuple[int, float]: ...
 
     def run(
         self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
@@ -61,19 +61,19 @@ class Runner(ABC):
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls: ...
 
     @abstractmethod
-    def partitioning(self) -> tuple[KeyOrder, Partitioner]:
+    def partitioning(self) -> tuple[KeyOrder, Partitioning]:
         """For keys as the shuffle holds them."""
 
     @abstractmethod
-    def open_shuffle(self, split: Split, log: PairLog | None = None) -> ShuffleSink:
-        """What it is given also goes to `log`."""
+    def open_shuffle(self, split: Split, journal: PairJournal | None = None) -> ShuffleSink:
+        """What it is given also goes to `journal`."""
 
     @abstractmethod
     def reducer(self) -> UserFunction | str:
         """What takes a group as the shuffle holds it, unless the reducer is a command."""
 
     @abstractmethod
-    def reduce_calls(self, merge_again: Merge, input_digest: int) -> ReduceCalls: ...
+    def reduce_calls(self, merge_again: OpenMerge, input_digest: int) -> ReduceCalls: ...
 
     @abstractmethod
     def to_help_with(

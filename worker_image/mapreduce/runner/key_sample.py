@@ -13,14 +13,14 @@ from mapreduce.formats.read.piece import RecordBlock
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.runner.bad_records.crash_search import CrashSearch
 from mapreduce.runner.calls.call import CallBlock, calls_of
-from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
+from mapreduce.runner.map_blocks import Records
 from mapreduce.runner.map_calls import identity
-from mapreduce.runner.record_blocks import Records
 from mapreduce.runner.sample_reader import SamplePoint, SampleReader
 from mapreduce.runner.sinks import PlainSink
-from mapreduce.runner.slices.opening import TaskFunction, split_identity
 from mapreduce.runner.slices.sampled_calls import SampledCalls
+from mapreduce.runner.slices.task_function import TaskFunction, split_identity
 from mapreduce.shuffle import KeyOrder
 from mapreduce.spec import Input
 from mapreduce.task_context import TaskContext
@@ -87,13 +87,13 @@ class InputSampler:
         functions, sample, search, points = self._functions, self._sample, self._search, [*points]
         function = self._task_function(points[0].input)
         sampled = self._sampled = function.sampled_calls(points[0].input)
-        with function.divided_calls(
+        with function.ordered_calls(
             self._mapper, self._policy, sample.capture, search.crashes
-        ) as divided:
-            own, progress = divided.own, self._context.progress
-            progress.position = lambda: (search.shared.steps + own.steps + counting.calls, 0.0)
+        ) as ordered:
+            own, progress = ordered.own, self._context.progress
+            progress.how_far = lambda: (search.shared.advances + own.advances + counting.calls, 0.0)
             replay = Replay(sample, functions, own.outcome_of_half, skips=True)
-            for call, outcome in divided.outcomes(calls_of(self._blocks(points))):
+            for call, outcome in ordered.outcomes(calls_of(self._blocks(points))):
                 sample.weight = self._weights[call.block.first]
                 if sampled:
                     sampled.add(call, outcome)

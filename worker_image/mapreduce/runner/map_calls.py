@@ -14,17 +14,17 @@ from mapreduce.protocol.known_columns import empty_batch_of
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.bad_records.skipped import SkippedRecords
 from mapreduce.runner.calls.call import Crashes
-from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.rate_limiter import RateLimiter
-from mapreduce.runner.record_blocks import (
+from mapreduce.runner.map_blocks import (
     BatchRows,
     MapBlock,
     Records,
     record_origin,
 )
 from mapreduce.runner.sinks import Sink, add_output, add_pairs
-from mapreduce.runner.slices.divided_map import DividedMap
-from mapreduce.runner.slices.opening import TaskFunction, split_identity
+from mapreduce.runner.slices.map_loop import MapLoop
+from mapreduce.runner.slices.task_function import TaskFunction, split_identity
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.spec import Input, Step
@@ -74,27 +74,27 @@ class PythonMapCalls:
         self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         self.records = 0
         self._chosen = chosen
-        self._divided: DividedMap | None = None
+        self._loop: MapLoop | None = None
         self._unreadable: list[Any] = []
         # What a custom reader yields is checked as a mapper's output is.
         self._copies_blocks = not callable(mapper) and source.reader is None
         self._functions = functions
 
-    def position(self) -> tuple[int, float]:
+    def how_far(self) -> tuple[int, float]:
         read = self.reader.bytes_done
         copied = self.records, min(1.0, read / max(1, self.reader.bytes_total))
-        steps, fraction = self._divided.position() if self._divided else copied
-        return steps + read, fraction
+        advances, fraction = self._loop.how_far() if self._loop else copied
+        return advances + read, fraction
 
     def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
         if self._copies_blocks and not self.batch_size:
             self._copy(sink, skipped)
             return
-        with self._task_function().divided_calls(
+        with self._task_function().ordered_calls(
             self.mapper, self.policy, sink.capture, crashes
-        ) as divided:
-            self._divided = DividedMap(divided, self._functions, self.mapper, sink)
-            self._divided.run(self.blocks(skipped))
+        ) as ordered:
+            self._loop = MapLoop(ordered, self._functions, self.mapper, sink)
+            self._loop.run(self.blocks(skipped))
         self._list_unreadable(skipped)
 
     def find_crashes(self, skipped: SkippedRecords) -> Crashes:
@@ -188,7 +188,7 @@ def _note_columns_of_no_rows(context: TaskContext, mapper: Callable[[Any], Any])
         return
     counters = counting.counters.copy()
     with suppress(Exception):  # A mapper need not expect a batch with no rows.
-        for is_batch, run in sort_output(mapper(empty_batch_of(plan.known_columns))):
-            for batch in run if is_batch else ():
+        for is_batch, alike in sort_output(mapper(empty_batch_of(plan.known_columns))):
+            for batch in alike if is_batch else ():
                 context.yielded.add(batch, plan.stage)
     counting.restore(counters)

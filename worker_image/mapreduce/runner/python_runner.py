@@ -3,15 +3,15 @@
 from typing import Literal
 
 from mapreduce.protocol.plan import Split
-from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls, Runner
+from mapreduce.runner.interface import MapCalls, OpenMerge, ReduceCalls, Runner
 from mapreduce.runner.map_calls import PythonMapCalls
 from mapreduce.runner.reduce_calls import PythonReduceCalls
 from mapreduce.runner.sinks import ShuffleSink
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MapOutputWriter
 from mapreduce.shuffle.limits import Limits
-from mapreduce.shuffle.map_output import Partitioner
-from mapreduce.shuffle.pair_log import PairLog
+from mapreduce.shuffle.map_output import Partitioning
+from mapreduce.shuffle.pair_journal import PairJournal
 from mapreduce.spec import Input, Reducer
 from mapreduce.usercode.calling import UserFunction
 
@@ -20,11 +20,11 @@ class PythonRunner(Runner):
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls:
         return PythonMapCalls(self.context, self.functions, split, reader)
 
-    def partitioning(self) -> tuple[KeyOrder, Partitioner]:
+    def partitioning(self) -> tuple[KeyOrder, Partitioning]:
         by_range = self.step.partitioner is not None and self.step.partitioner.builtin == "range"
         return self.step_order, self.plan.boundaries if by_range else self.functions.partitioner()
 
-    def open_shuffle(self, split: Split, log: PairLog | None = None) -> ShuffleSink:
+    def open_shuffle(self, split: Split, journal: PairJournal | None = None) -> ShuffleSink:
         order, partitioner = self.partitioning()
         source = Input.model_validate(self.plan.inputs[split.input])
         limits = Limits.from_environment()
@@ -39,14 +39,14 @@ class PythonRunner(Runner):
             self.functions.combiner(),
             self.context.progress.tick,
             limits,
-            log=log.write_block if log else None,
+            journal=journal.write_block if journal else None,
         )
         return ShuffleSink(self.context, writer)
 
     def reducer(self) -> UserFunction | str:
         return self.functions.choose("reducer", self.step.reducer)
 
-    def reduce_calls(self, merge_again: Merge, input_digest: int) -> ReduceCalls:
+    def reduce_calls(self, merge_again: OpenMerge, input_digest: int) -> ReduceCalls:
         reducer = self.reducer()
         return PythonReduceCalls(self.context, self.functions, reducer, merge_again, input_digest)
 

@@ -9,13 +9,13 @@ from mapreduce.errors import Fault
 from mapreduce.output.part_sink import PairOrigin, PartSink
 from mapreduce.runner.bad_records.skipped import SkippedRecords
 from mapreduce.runner.calls.call import Crashes, calls_of
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.own_calls import OwnCalls
-from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.group_blocks import GroupBlock, group_blocks, place_of_key
-from mapreduce.runner.interface import Merge
-from mapreduce.runner.slices.divided_reduce import DividedReduce
-from mapreduce.runner.slices.opening import TaskFunction
+from mapreduce.runner.interface import OpenMerge
+from mapreduce.runner.slices.reduce_loop import ReduceLoop
+from mapreduce.runner.slices.task_function import TaskFunction
 from mapreduce.shuffle import MergedInput
 from mapreduce.stopwatch import SHUFFLE, spent_on
 from mapreduce.task_context import TaskContext
@@ -28,7 +28,7 @@ class PythonReduceCalls:
         context: TaskContext,
         functions: Functions,
         reducer: UserFunction | str,
-        merge_again: Merge,
+        merge_again: OpenMerge,
         input_digest: int,
     ) -> None:
         self._functions, self._reducer, self._merge_again = functions, reducer, merge_again
@@ -37,15 +37,15 @@ class PythonReduceCalls:
         self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         self._chosen, self._input_digest = chosen, input_digest
         self._own: OwnCalls | None = None
-        self._divided: DividedReduce | None = None
+        self._loop: ReduceLoop | None = None
 
-    def position(self, merged: MergedInput) -> tuple[int, float]:
-        steps, fraction = merged.position()
+    def how_far(self, merged: MergedInput) -> tuple[int, float]:
+        advances, fraction = merged.how_far()
         if self._own is None:
-            return steps, fraction
-        is_direct = self._divided is not None and self._divided.is_direct
-        steps += merged.group_count + self._own.steps + self._context.progress.ticks
-        return steps, fraction if is_direct else self._own.fraction
+            return advances, fraction
+        is_direct = self._loop is not None and self._loop.is_direct
+        advances += merged.group_count + self._own.advances + self._context.progress.ticks
+        return advances, fraction if is_direct else self._own.fraction
 
     def run(
         self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
@@ -54,14 +54,14 @@ class PythonReduceCalls:
             self._run_builtin(merged, sink, skipped if self.policy.skips else None)
             return
         functions, reducer, policy = self._functions, self._reducer, self.policy
-        with self._task_function().divided_calls(reducer, policy, sink.capture, crashes) as divided:
-            self._own = divided.own
+        with self._task_function().ordered_calls(reducer, policy, sink.capture, crashes) as ordered:
+            self._own = ordered.own
             if policy.is_plain:
-                self._divided = DividedReduce(divided, functions, reducer, merged, sink)
-                self._divided.run(partial(self.blocks, merged, skipped), self._place_of_group)
+                self._loop = ReduceLoop(ordered, functions, reducer, merged, sink)
+                self._loop.run(partial(self.blocks, merged, skipped), self._place_of_group)
             else:
-                replay = Replay(sink, functions, divided.own.outcome_of_half, skips=policy.skips)
-                replay.add_all(divided.outcomes(calls_of(self.blocks(merged, skipped))))
+                replay = Replay(sink, functions, ordered.own.outcome_of_half, skips=policy.skips)
+                replay.add_all(ordered.outcomes(calls_of(self.blocks(merged, skipped))))
 
     def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> Crashes:
         if not callable(self._reducer):

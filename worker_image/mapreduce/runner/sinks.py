@@ -11,7 +11,7 @@ from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.work import AttemptId
 from mapreduce.runner.yielded_batches import batch_columns, sort_output
 from mapreduce.shuffle import MapOutputWriter, collect_blocks
-from mapreduce.shuffle.collecting import Block
+from mapreduce.shuffle.collecting import PairBlock
 from mapreduce.shuffle.value_codec import decode_value, encode_value
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
@@ -72,12 +72,12 @@ def add_pairs(sink: Sink, pairs: Iterable[Any]) -> None:
 
 def add_output(sink: Sink, output: Any) -> None:
     """Take what a batch mapper yields."""
-    for is_batch, run in sort_output(output):
+    for is_batch, alike in sort_output(output):
         if is_batch:
-            for batch in run:
+            for batch in alike:
                 sink.add_batch(batch)
         else:
-            add_pairs(sink, run)
+            add_pairs(sink, alike)
 
 
 def capture_for_shuffle(value: Any) -> Any:
@@ -110,13 +110,13 @@ class ShuffleSink(PlainSink):
         self._context.yielded.add(batch, self._context.plan.stage)
         self._writer.add_columns(*batch_columns(batch))
 
-    def add_logged(self, block: Block | bytes) -> None:
+    def add_journaled(self, block: PairBlock | bytes) -> None:
         assert isinstance(block, tuple)
         self.take(*block)
 
-    def end_log(self) -> None:
+    def end_journal(self) -> None:
         """The mapper has given all that it will."""
-        self._writer.end_log()
+        self._writer.end_journal()
 
     def finish(self, close_combiner: Callable[[], Any] | None) -> MapOutput:
         return self._writer.finish(close_combiner)

@@ -20,8 +20,8 @@ def sort_output(output: Any) -> Iterator[tuple[bool, Iterable[Any]]]:
     """Runs of batches (True) and of pairs (False), in the order in which they were yielded."""
     returned: type = type(output)
     items = [output] if is_table(returned) else iterate_result(output)
-    for kind, run in itertools.groupby(items, type):
-        yield is_table(kind), (record_batches if is_table(kind) else iter)(run)
+    for kind, alike in itertools.groupby(items, type):
+        yield is_table(kind), (record_batches if is_table(kind) else iter)(alike)
 
 
 @cache
@@ -30,13 +30,13 @@ def is_table(kind: type) -> bool:
     return any((base.__module__.split(".")[0], base.__name__) in _TABLES for base in kind.__mro__)
 
 
-def record_batches(run: Iterable[Any]) -> Iterator[Any]:
+def record_batches(alike: Iterable[Any]) -> Iterator[Any]:
     import pyarrow as pa
 
     from mapreduce.arrow.pandas_index import with_index_as_columns
     from mapreduce.arrow.types import no_rows
 
-    for item in run:
+    for item in alike:
         table = _as_arrow(item)
         names = table.schema.names
         if len(set(names)) < len(names):

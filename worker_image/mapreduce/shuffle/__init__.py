@@ -1,12 +1,12 @@
 """From a mapper's pairs to a reducer's groups: partition, sort, combine, spill and merge."""
 
 from mapreduce.shuffle.collecting import collect_blocks
-from mapreduce.shuffle.keys import KeyOrder
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.loops import COMPILED, weigh
 from mapreduce.shuffle.map_output import MapOutputWriter
 from mapreduce.shuffle.merged_input import MergedInput
 from mapreduce.shuffle.partitioning import range_boundaries
+from mapreduce.shuffle.sort_keys import KeyOrder
 
 __all__ = [
     "COMPILED",

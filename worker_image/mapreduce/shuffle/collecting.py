@@ -6,7 +6,7 @@ from typing import Any
 from mapreduce.shuffle import loops
 from mapreduce.shuffle.limits import Limits
 
-Block = tuple[list[Any], list[Any]]
+PairBlock = tuple[list[Any], list[Any]]
 
 
 def collect_blocks(

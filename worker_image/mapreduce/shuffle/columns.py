@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from mapreduce.shuffle import loops
 
-_SLICE_ROWS = 1 << 14
+_BLOCK_ROWS = 1 << 14
 
 
 class _Buffers(NamedTuple):
@@ -19,11 +19,11 @@ class _Buffers(NamedTuple):
     offsets: memoryview
 
 
-def column_slices(keys: Any, values: Any) -> Iterator[tuple[Any, Any]]:
+def column_blocks(keys: Any, values: Any) -> Iterator[tuple[Any, Any]]:
     """Both columns as the buffer takes them, a few rows at a time."""
     if len(keys) != len(values):
         raise ValueError(f"{len(keys)} keys do not match {len(values)} values")
-    cuts = {*range(0, len(keys), _SLICE_ROWS), len(keys), *_chunk_ends(keys), *_chunk_ends(values)}
+    cuts = {*range(0, len(keys), _BLOCK_ROWS), len(keys), *_chunk_ends(keys), *_chunk_ends(values)}
     for start, end in itertools.pairwise(sorted(cuts)):
         yield _readable(keys[start:end]), _readable(values[start:end])
 

@@ -41,13 +41,13 @@ def greatest(best: Any, value: Any) -> Any:
     return value if _is_below(best, value, "max") else best
 
 
-STEPS: dict[str, Callable[[Any, Any], Any]] = {"sum": add, "min": least, "max": greatest}
+FOLDS: dict[str, Callable[[Any, Any], Any]] = {"sum": add, "min": least, "max": greatest}
 
 
 def fold(builtin: str, values: Iterable[Any]) -> Any:
     if builtin == "sum":
         return functools.reduce(add, values, 0)
-    return functools.reduce(STEPS[builtin], values)
+    return functools.reduce(FOLDS[builtin], values)
 
 
 def _is_below(left: Any, right: Any, builtin: str) -> bool:

@@ -19,9 +19,9 @@ class Limits:
     block_bytes: int = 1 << 20
     """Output is handed on when it weighs this much."""
     read_bytes: int = 64 << 10
-    """The buffer for each run in a merge."""
+    """The buffer for each section in a merge."""
     fan_in: int = 256
-    """The most runs in one merge."""
+    """The most sections in one merge."""
     link_bytes: int = 256 << 10
     """Where workers share a disk, a segment of this size is linked and not sent."""
 

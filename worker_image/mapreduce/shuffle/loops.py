@@ -11,10 +11,10 @@ if COMPILED and not TYPE_CHECKING:
         Blocks,
         Merge,
         PairBuffer,
-        entry_holding,
+        fragment_holding,
         is_list_of_scalars,
+        journaled_pairs,
         line_hash,
-        logged_pairs,
         rejoin_lines,
         set_sampling,
         take_sampled,
@@ -23,10 +23,10 @@ if COMPILED and not TYPE_CHECKING:
 else:
     from mapreduce.shuffle.portable.blocks import Blocks
     from mapreduce.shuffle.portable.buffer import PairBuffer
-    from mapreduce.shuffle.portable.entries import entry_holding
+    from mapreduce.shuffle.portable.fragments import fragment_holding
     from mapreduce.shuffle.portable.lines import line_hash, rejoin_lines
     from mapreduce.shuffle.portable.merge import Merge
-    from mapreduce.shuffle.portable.pair_log import logged_pairs
+    from mapreduce.shuffle.portable.pair_journal import journaled_pairs
     from mapreduce.shuffle.portable.sampler import set_sampling, take_sampled
     from mapreduce.values import is_list_of_scalars, weigh
 
@@ -35,10 +35,10 @@ __all__ = [
     "Blocks",
     "Merge",
     "PairBuffer",
-    "entry_holding",
+    "fragment_holding",
     "is_list_of_scalars",
+    "journaled_pairs",
     "line_hash",
-    "logged_pairs",
     "rejoin_lines",
     "set_sampling",
     "take_sampled",

@@ -15,16 +15,16 @@ import xxhash
 from mapreduce import counting
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.shuffle import loops
-from mapreduce.shuffle.columns import column_slices
-from mapreduce.shuffle.keys import KeyOrder, type_name
+from mapreduce.shuffle.columns import column_blocks
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.partitioning import checked_partitioner
-from mapreduce.shuffle.portable.pair_log import WriteBlock
-from mapreduce.shuffle.runs import SortedRun, merging
+from mapreduce.shuffle.portable.pair_journal import WriteBlock
+from mapreduce.shuffle.sections import SortedSection, merging
 from mapreduce.shuffle.segment_file import SEGMENT, SegmentWriter
+from mapreduce.shuffle.sort_keys import KeyOrder, type_name
 from mapreduce.stopwatch import FUNCTION, SHUFFLE, spent_on
 
-Partitioner = str | list[bytes] | Callable[[Any, int], Any] | None
+Partitioning = str | list[bytes] | Callable[[Any, int], Any] | None
 
 _EMPTY_CHECKSUM = xxhash.xxh3_64_intdigest(b"")
 
@@ -35,11 +35,11 @@ class MapOutputWriter:
         folder: Path,
         order: KeyOrder,
         partitions: int,
-        partitioner: Partitioner = None,
+        partitioner: Partitioning = None,
         combiner: str | Callable[[Any, Any], Any] | None = None,
         tick: Callable[[], None] = lambda: None,
         limits: Limits | None = None,
-        log: WriteBlock | None = None,
+        journal: WriteBlock | None = None,
     ) -> None:
         self._folder = folder
         self._partitions = partitions
@@ -56,7 +56,7 @@ class MapOutputWriter:
         # While a function combines, a key's values are held twice, and its results beside them.
         room = self._limits.spill_bytes // (3 if callable(combiner) else 1)
         builtin = combiner if isinstance(combiner, str) else None
-        self._buffer = loops.PairBuffer(order, builtin, room, log)
+        self._buffer = loops.PairBuffer(order, builtin, room, journal)
 
     @property
     def pairs(self) -> int:
@@ -77,8 +77,8 @@ class MapOutputWriter:
     @spent_on(SHUFFLE)
     def add_columns(self, keys: Any, values: Any) -> None:
         """Add pairs from two lists or Arrow arrays of one length."""
-        for key_slice, value_slice in column_slices(keys, values):
-            self._buffer.add_columns(key_slice, value_slice, self._spill)
+        for key_block, value_block in column_blocks(keys, values):
+            self._buffer.add_columns(key_block, value_block, self._spill)
 
     @spent_on(SHUFFLE)
     def add_lines(self, data: bytes, separator: bytes, key_fields: int) -> None:
@@ -86,14 +86,14 @@ class MapOutputWriter:
         self._buffer.add_lines(data, separator, key_fields, self._spill)
 
     @spent_on(SHUFFLE)
-    def add_runs(self, runs: Mapping[int, bytearray]) -> None:
-        """Add entries that are already sorted and combined, by partition."""
+    def add_sections(self, sections: Mapping[int, bytearray]) -> None:
+        """Add fragments that are already sorted and combined, by partition."""
         with self._spilling() as writer:
-            for partition in sorted(runs):
-                writer.write(partition, bytes(runs[partition]))
+            for partition in sorted(sections):
+                writer.write(partition, bytes(sections[partition]))
 
-    def end_log(self) -> None:
-        self._buffer.end_log()
+    def end_journal(self) -> None:
+        self._buffer.end_journal()
 
     @spent_on(SHUFFLE)
     def finish(self, last_pairs: Callable[[], Iterable[Any] | None] | None = None) -> MapOutput:
@@ -146,8 +146,8 @@ class MapOutputWriter:
         # By partition, and then by offset, which is the order of the spills.
         segments = heapq.merge(*map(SEGMENT.iter_unpack, self._spills))
         for partition, spilled in itertools.groupby(segments, operator.itemgetter(0)):
-            runs = [SortedRun(path, offset, length) for _, offset, length, _ in spilled]
-            with merging(runs, self._folder, self._limits, self._tick) as merge:
+            sections = [SortedSection(path, offset, length) for _, offset, length, _ in spilled]
+            with merging(sections, self._folder, self._limits, self._tick) as merge:
                 merge.copy_to(functools.partial(writer.write, partition))
         self._spill_path.unlink()
 
@@ -164,11 +164,11 @@ class MapOutputWriter:
         )
 
 
-class LogWriter(MapOutputWriter):
-    """Gives pairs to a log, and to nothing else."""
+class JournalWriter(MapOutputWriter):
+    """Gives pairs to a journal, and to nothing else."""
 
-    def __init__(self, log: WriteBlock) -> None:
-        super().__init__(Path(), KeyOrder(), 1, limits=Limits(spill_bytes=8 << 20), log=log)
+    def __init__(self, journal: WriteBlock) -> None:
+        super().__init__(Path(), KeyOrder(), 1, limits=Limits(spill_bytes=8 << 20), journal=journal)
 
     def _write_spill(self) -> None:
         self._buffer.drain(1, [], lambda _partition, _data: None)

@@ -13,11 +13,11 @@ import xxhash
 from mapreduce.errors import DamagedMapOutputError
 from mapreduce.protocol.intermediates import Segment
 from mapreduce.shuffle import loops
-from mapreduce.shuffle.collecting import Block
-from mapreduce.shuffle.keys import KeyOrder
+from mapreduce.shuffle.collecting import PairBlock
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.portable.heaviest import HeavyGroup
-from mapreduce.shuffle.runs import SortedRun, merging
+from mapreduce.shuffle.sections import SortedSection, merging
+from mapreduce.shuffle.sort_keys import KeyOrder
 from mapreduce.stopwatch import SHUFFLE, spent_on
 
 _VERIFY_BYTES = 1 << 18
@@ -51,11 +51,11 @@ class MergedInput:
         """The groups begun so far."""
         return self._merge.group_count
 
-    def position(self) -> tuple[int, float]:
+    def how_far(self) -> tuple[int, float]:
         """A number that changes as values are read or pairs yielded, and the fraction read."""
         merge = self._merge
         fraction = merge.bytes_done / merge.bytes_total if merge.bytes_total else 0.0
-        return merge.bytes_done + merge.steps + self._blocks.pairs, fraction
+        return merge.bytes_done + merge.values_read + self._blocks.pairs, fraction
 
     def heaviest(self) -> list[HeavyGroup]:
         return self._merge.heaviest()
@@ -68,17 +68,17 @@ class MergedInput:
         with self.open_groups() as merge:
             yield from merge
 
-    def reduce_blocks(self, reducer: str | Callable[[Any, Any], Any]) -> Iterator[Block]:
+    def reduce_blocks(self, reducer: str | Callable[[Any, Any], Any]) -> Iterator[PairBlock]:
         with self.open_groups() as merge:
             yield from self.reduce_groups(reducer, merge)
 
     def reduce_groups(
         self, reducer: str | Callable[[Any, Any], Any], groups: Iterator[tuple[Any, Any]]
-    ) -> Iterator[Block]:
+    ) -> Iterator[PairBlock]:
         self._blocks = loops.Blocks(reducer, groups, None, self._limits.block_bytes)
         return self._blocks
 
-    def copy_blocks(self, write_text: Callable[[bytes, int], None]) -> Iterator[Block]:
+    def copy_blocks(self, write_text: Callable[[bytes, int], None]) -> Iterator[PairBlock]:
         """The identity's blocks, after its first pairs have gone to `write_text` as lines."""
         with self.open_groups() as merge:
             while (text := merge.next_text(self._limits.block_bytes // 4 + 1))[1]:
@@ -94,12 +94,13 @@ class MergedInput:
     @contextmanager
     def open_groups(self) -> Iterator[loops.Merge]:
         self._verify()
-        runs = [
-            SortedRun(segment.path, segment.offset, segment.length) for segment in self._segments
+        sections = [
+            SortedSection(segment.path, segment.offset, segment.length)
+            for segment in self._segments
         ]
         with ExitStack() as opened:
-            # Too many runs are first merged into fewer.
-            merge = merging(runs, self._folder, self._limits, self._tick)
+            # Too many sections are first merged into fewer.
+            merge = merging(sections, self._folder, self._limits, self._tick)
             self._merge = spent_on(SHUFFLE)(lambda: opened.enter_context(merge))()
             yield self._merge
 

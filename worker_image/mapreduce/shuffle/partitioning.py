@@ -7,7 +7,7 @@ from numbers import Integral
 from typing import Any
 
 from mapreduce.errors import JobError
-from mapreduce.shuffle.keys import KeyOrder
+from mapreduce.shuffle.sort_keys import KeyOrder
 from mapreduce.values import describe
 
 

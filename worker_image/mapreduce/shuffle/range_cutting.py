@@ -1,6 +1,6 @@
 """Map output that is all in its first partition: a sample of its keys, and its cut into ranges.
 
-Such a file is one sorted run, so ranges are only offsets into it, and no byte has to move.
+Such a file is one sorted section, so ranges are only offsets into it, and no byte has to move.
 """
 
 import itertools
@@ -16,20 +16,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mapreduce.protocol.intermediates import MapOutput
-from mapreduce.shuffle.loops import entry_holding
-from mapreduce.shuffle.portable.entries import read_entry
+from mapreduce.shuffle.loops import fragment_holding
+from mapreduce.shuffle.portable.fragments import read_fragment
 
 
-class SampledEntry(Struct, frozen=True, array_like=True):
+class SampledFragment(Struct, frozen=True, array_like=True):
     offset: int
     group: bytes
     weight: int
     """How many of the sample's points fall in it."""
 
 
-def sample_entries(
+def sample_fragments(
     output: MapOutput, points: int, phase: float, tick: Callable[[], None]
-) -> list[SampledEntry]:
+) -> list[SampledFragment]:
     """Those that hold evenly spaced bytes, of which the first is `phase` of a space in."""
     assert output.segment(0).length == output.size
     if not output.size:
@@ -38,16 +38,19 @@ def sample_entries(
     with _mapped(output) as data:
         for point in range(points):
             byte = (point * output.size + int(phase * output.size)) // points
-            offsets.append(at := entry_holding(data, at, byte))
+            offsets.append(at := fragment_holding(data, at, byte))
             tick()
         return [
-            SampledEntry(offset, read_entry(data, offset)[0], len(list(same)))
+            SampledFragment(offset, read_fragment(data, offset)[0], len(list(same)))
             for offset, same in itertools.groupby(offsets)
         ]
 
 
 def cut_into_ranges(
-    output: MapOutput, sample: list[SampledEntry], boundaries: list[bytes], tick: Callable[[], None]
+    output: MapOutput,
+    sample: list[SampledFragment],
+    boundaries: list[bytes],
+    tick: Callable[[], None],
 ) -> MapOutput:
     if not (size := output.size):
         return output
@@ -56,8 +59,8 @@ def cut_into_ranges(
         for boundary in boundaries:
             if before := bisect_left(sample, boundary, key=attrgetter("group")):
                 at = max(at, sample[before - 1].offset)
-            while at < size and (entry := read_entry(data, at))[0] < boundary:
-                at = entry[1]
+            while at < size and (fragment := read_fragment(data, at))[0] < boundary:
+                at = fragment[1]
             offsets.append(at)
             tick()
         offsets += [size] * (output.partitions - len(boundaries))

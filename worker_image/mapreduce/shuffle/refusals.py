@@ -25,7 +25,7 @@ def large_pair(size: int) -> NoReturn:
     raise JobError(f"one pair takes {size:,} bytes, and the most is {MAX_PAIR_BYTES:,}")
 
 
-def second_pass() -> NoReturn:
+def read_twice() -> NoReturn:
     raise RuntimeError(
         "`values` is a stream, and this is a second pass over it. Keep list(values) to read "
         "them twice, or iter(values) to read them in parts"

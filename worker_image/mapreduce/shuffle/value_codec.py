@@ -53,7 +53,7 @@ def encode_value(value: Any, depth: int = 0) -> bytes:
     if kind is tuple or kind is list or kind is dict:
         check_depth(depth)
         tag = DICT if kind is dict else LIST if kind is list else TUPLE
-        items = [part for item in value.items() for part in item] if kind is dict else value
+        items = [term for item in value.items() for term in item] if kind is dict else value
         encoded = [encode_value(item, depth + 1) for item in items]
         return b"".join([_BYTE[tag], varint(len(value)), *encoded])
     if kind is date:

@@ -15,7 +15,7 @@ _QUANTITY_UNITS = {None: 1, "k": 10**3, "M": 10**6, "G": 10**9, "T": 10**12} | {
     "Gi": 2**30,
     "Ti": 2**40,
 }
-_DURATION_PART = r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d)"
+_DURATION_TERM = r"([0-9]+(?:\.[0-9]+)?)(ms|s|m|h|d)"
 _DURATION_UNITS = {"ms": 0.001, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 
 
@@ -45,8 +45,8 @@ def to_bytes(quantity: int | str) -> int:
 
 
 def to_seconds(duration: str) -> float:
-    parts = re.findall(_DURATION_PART, duration)
-    return sum(float(number) * _DURATION_UNITS[unit] for number, unit in parts)
+    terms = re.findall(_DURATION_TERM, duration)
+    return sum(float(number) * _DURATION_UNITS[unit] for number, unit in terms)
 
 
 def _at_least_one_byte(quantity: int | str) -> int | str:
@@ -56,7 +56,7 @@ def _at_least_one_byte(quantity: int | str) -> int | str:
 
 
 def check_duration(duration: str) -> str:
-    if not re.fullmatch(f"({_DURATION_PART})+", duration) or to_seconds(duration) <= 0:
+    if not re.fullmatch(f"({_DURATION_TERM})+", duration) or to_seconds(duration) <= 0:
         raise ValueError(f"{duration!r} is not a duration above zero, such as 10s or 1h30m")
     return duration
 
@@ -69,7 +69,7 @@ Quantity = Annotated[
 Duration = Annotated[
     str,
     AfterValidator(check_duration),
-    WithJsonSchema({"type": "string", "pattern": f"^({_DURATION_PART})+$", "maxLength": 32}),
+    WithJsonSchema({"type": "string", "pattern": f"^({_DURATION_TERM})+$", "maxLength": 32}),
 ]
 PythonName = Annotated[str, Field(min_length=1, max_length=253)]
 PathText = Annotated[

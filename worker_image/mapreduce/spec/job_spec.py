@@ -77,8 +77,8 @@ class JobSpec(Model):
         """Every input, with its field's name and its step's index."""
         for step in range(len(self.step_names())):
             owner = f"steps[{step}]." if self.steps and self.steps[step].inputs else ""
-            for position, source in enumerate(self.step_inputs(step)):
-                yield f"{owner}inputs[{position}]", step, source
+            for index, source in enumerate(self.step_inputs(step)):
+                yield f"{owner}inputs[{index}]", step, source
 
     def all_paths(self) -> Iterator[tuple[str, str]]:
         """Every path as it is written, with its field's name."""

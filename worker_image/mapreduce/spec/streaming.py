@@ -25,18 +25,18 @@ class KeyField(NamedTuple):
 
 
 def parse_key_fields(options: str) -> list[KeyField]:
-    fields, shared_flags, position = [], "", 0
-    while options[position:].strip():
-        match = _KEY_OPTION.match(options, position)
+    fields, shared_flags, at = [], "", 0
+    while options[at:].strip():
+        match = _KEY_OPTION.match(options, at)
         if not match or int(match[2] or 1) == 0:
             raise ValueError(
-                f"{options[position:].strip()!r} is not -n, -r or a key option such as -k2,2nr"
+                f"{options[at:].strip()!r} is not -n, -r or a key option such as -k2,2nr"
             )
         first, first_byte, flags, last, last_byte, more_flags, shared = match.groups("")
         if first:
             places = int(first), int(first_byte or 1), int(last or 0), int(last_byte or 0)
             fields.append(KeyField(*places, flags + more_flags))
-        shared_flags, position = shared_flags + shared, match.end()
+        shared_flags, at = shared_flags + shared, match.end()
     if len(fields) > MAX_KEY_FIELDS:
         raise ValueError(f"there may be at most {MAX_KEY_FIELDS} -k options")
     if shared_flags and not fields:

@@ -8,7 +8,7 @@ import xxhash
 from mapreduce.protocol.plan import InputFile
 from mapreduce.storage.disk_files import DiskInput
 from mapreduce.storage.file_system import FileStore
-from mapreduce.storage.store import Entry, OpenFile
+from mapreduce.storage.store import FileInfo, OpenFile
 
 
 class CodeStore(FileStore):
@@ -19,8 +19,8 @@ class CodeStore(FileStore):
     def _version(self, path: str) -> str:
         return xxhash.xxh3_64_hexdigest(Path(self.real_path(path)).read_bytes())
 
-    def _entry(self, path: str, shown: str, status: os.stat_result) -> Entry:
-        return super()._entry(path, shown, status)._replace(version=self._version(path))
+    def _info(self, path: str, shown: str, status: os.stat_result) -> FileInfo:
+        return super()._info(path, shown, status)._replace(version=self._version(path))
 
     def stamps(self, paths: list[str]) -> list[str]:
         return [""] * len(paths)

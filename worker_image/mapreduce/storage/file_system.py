@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.storage.disk_files import DiskInput, DiskOutput
-from mapreduce.storage.store import Entry, NewFile, OpenFile, RenamingStore, Wanted
+from mapreduce.storage.store import FileInfo, NewFile, OpenFile, RenamingStore, Wanted
 
 _CANNOT_RENAME = {errno.EXDEV, errno.ENOSYS, errno.EOPNOTSUPP}
 _REFUSED = {errno.EACCES, errno.EPERM, errno.EROFS}
@@ -76,15 +76,15 @@ class FileStore(RenamingStore):
                 raise JobError(f"cannot {verb} {self.name(path)}: {error.strerror}") from None
             raise
 
-    def _entry(self, path: str, shown: str, status: os.stat_result) -> Entry:
+    def _info(self, path: str, shown: str, status: os.stat_result) -> FileInfo:
         if not stat.S_ISREG(status.st_mode):
             raise JobError(f"{self.name(path)} is not a regular file")
-        return Entry(shown, status.st_size, str(status.st_mtime_ns))
+        return FileInfo(shown, status.st_size, str(status.st_mtime_ns))
 
-    def stat(self, path: str) -> Entry | None:
+    def stat(self, path: str) -> FileInfo | None:
         with self._explaining_errors("read", path), suppress(*_ABSENT):
             status = os.stat(self._checked_path(path))
-            return None if stat.S_ISDIR(status.st_mode) else self._entry(path, path, status)
+            return None if stat.S_ISDIR(status.st_mode) else self._info(path, path, status)
         return None
 
     def stamps(self, paths: list[str]) -> list[str]:
@@ -105,7 +105,7 @@ class FileStore(RenamingStore):
 
     def walk(
         self, folder: str, wanted: Wanted, *, starting: str = "", follow_links: bool = True
-    ) -> Iterator[Entry]:
+    ) -> Iterator[FileInfo]:
         start = os.path.join(folder, "")
         pending: list[tuple[str, tuple[str, ...]]] = [("", ())]
         while pending:
@@ -117,14 +117,14 @@ class FileStore(RenamingStore):
                 relative = below + child.name
                 if not follow_links and child.is_symlink():
                     if wanted(relative, False):
-                        yield Entry(relative, 0, "")
+                        yield FileInfo(relative, 0, "")
                 elif os.path.isdir(child) if child.is_symlink() else child.is_dir():
                     if wanted(relative, True):
                         self._note_link(child)
                         pending.append((relative + "/", (*ancestors, here)))
                 elif wanted(relative, False) and (status := self._status(start + relative, child)):
                     self._note_link(child)
-                    yield self._entry(start + relative, relative, status)
+                    yield self._info(start + relative, relative, status)
 
     def _note_link(self, child: os.DirEntry[str]) -> None:
         if child.is_symlink():

@@ -13,9 +13,9 @@ _NO_UNDERSCORE = "[!_]*"
 def _expression(name: str) -> str:
     if name.startswith(_NO_UNDERSCORE):
         return "(?!_)" + _expression(name.removeprefix("[!_]"))
-    pieces = re.split(r"(\*+)", name)
+    texts = re.split(r"(\*+)", name)
     return "".join(
-        "[^/]*" if piece == "*" else ".*" if "*" in piece else re.escape(piece) for piece in pieces
+        "[^/]*" if text == "*" else ".*" if "*" in text else re.escape(text) for text in texts
     )
 
 

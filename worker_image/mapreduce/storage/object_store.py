@@ -9,13 +9,13 @@ from posixpath import dirname
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import InputFile
-from mapreduce.storage.store import Entry, Item, OpenFile, Result, Store, VersionError, Wanted
+from mapreduce.storage.store import FileInfo, Item, OpenFile, Result, Store, VersionError, Wanted
 
 PARALLEL_REQUESTS = 16
 PARALLEL_READS = 32
 """For requests that hold little memory."""
-# Cloudflare R2 wants every piece of an upload but the last to have one size.
-PIECE_BYTES = 16 * 1024 * 1024
+# Cloudflare R2 wants every chunk of an upload but the last to have one size.
+CHUNK_BYTES = 16 * 1024 * 1024
 ABSENT = ""
 """The version of an object that does not exist."""
 
@@ -33,7 +33,7 @@ def _prefix(folder: str) -> str:
 
 
 class _OpenObject(OpenFile):
-    def __init__(self, store: "ObjectStore", planned: Entry) -> None:
+    def __init__(self, store: "ObjectStore", planned: FileInfo) -> None:
         self._store, self._planned = store, planned
 
     def read(self, offset: int, length: int) -> bytes:
@@ -49,7 +49,7 @@ class ObjectStore(Store):
     has_slow_requests = True
 
     @abstractmethod
-    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[Entry]:
+    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[FileInfo]:
         """By key. A folder's ends with a slash, and with `shallow` stands for all below it."""
 
     @abstractmethod
@@ -74,7 +74,7 @@ class ObjectStore(Store):
 
     def walk(
         self, folder: str, wanted: Wanted, *, starting: str = "", follow_links: bool = True
-    ) -> Iterator[Entry]:
+    ) -> Iterator[FileInfo]:
         @cache
         def is_entered(below: str) -> bool:
             return not below.strip("/") or (is_entered(dirname(below)) and wanted(below, True))
@@ -86,10 +86,10 @@ class ObjectStore(Store):
             if key.endswith(("/", "_$folder$")):
                 continue
             if is_entered(dirname(relative)) and wanted(relative, False):
-                yield Entry(relative, size, version)
+                yield FileInfo(relative, size, version)
 
     def open(self, path: str, planned: InputFile) -> OpenFile:
-        return _OpenObject(self, Entry(path, planned.size, planned.version))
+        return _OpenObject(self, FileInfo(path, planned.size, planned.version))
 
     def names(self, folder: str) -> list[str]:
         prefix = _prefix(folder)

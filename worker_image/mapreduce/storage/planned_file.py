@@ -13,8 +13,8 @@ import xxhash
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import RemoteFiles
-from mapreduce.storage.background import BackgroundRequest
-from mapreduce.storage.store import Entry, OpenFile, Store, VersionError
+from mapreduce.storage.background_request import BackgroundRequest
+from mapreduce.storage.store import FileInfo, OpenFile, Store, VersionError
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -34,10 +34,10 @@ def _hash_edges(file: OpenFile, size: int) -> int:
     return xxhash.xxh3_64_intdigest(edges) >> 1 or 1
 
 
-def edges_hash(store: Store, entry: Entry) -> int:
+def edges_hash(store: Store, info: FileInfo) -> int:
     """Of the first and last bytes, to tell a file that grew from one that changed."""
-    with closing(store.open(entry.path, InputFile(*entry))) as file:
-        return _hash_edges(file, entry.size)
+    with closing(store.open(info.path, InputFile(*info))) as file:
+        return _hash_edges(file, info.size)
 
 
 class PlannedRanges:
@@ -135,7 +135,7 @@ class _RawSource(io.RawIOBase):
         self._block_ends = [block.offset + block.length for block in planned.blocks]
         self._count = count
         self._read_ahead = read_ahead
-        self._position = 0
+        self._offset = 0
         self._held = memoryview(b"")
         self._held_from = 0
         self.in_order = range(0)
@@ -148,18 +148,18 @@ class _RawSource(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = os.SEEK_SET, /) -> int:
-        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._size}[whence]
+        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._offset, os.SEEK_END: self._size}[whence]
         if origin + offset < 0:
             raise ValueError(f"cannot seek before the start of {self.name}")
-        self._position = origin + offset
-        return self._position
+        self._offset = origin + offset
+        return self._offset
 
     def _fetch(self, length: int) -> bytes:
-        length = min(length, self._size - self._position)
+        length = min(length, self._size - self._offset)
         if length <= 0:
             return b""
         self._drop_next()
-        return self._checked(self._ranges.read(self._position, length), length)
+        return self._checked(self._ranges.read(self._offset, length), length)
 
     def _checked(self, data: bytes, length: int) -> bytes:
         if len(data) != length:
@@ -170,12 +170,12 @@ class _RawSource(io.RawIOBase):
     def _fetch_in_order(self) -> bytes:
         """Asks for the next range too, which then arrives while this one is used."""
         self._held = memoryview(b"")
-        if self._next and self._next[0] == self._position:
+        if self._next and self._next[0] == self._offset:
             (_, length, request), self._next = self._next, None
             data = self._checked(request.result(), length)
         else:
-            data = self._fetch(min(_FIRST_IN_ORDER, self.in_order.stop - self._position))
-        start = self._position + len(data)
+            data = self._fetch(min(_FIRST_IN_ORDER, self.in_order.stop - self._offset))
+        start = self._offset + len(data)
         if length := min(2 * len(data), _LARGEST_IN_ORDER, self.in_order.stop - start):
             self._next = start, length, BackgroundRequest(partial(self._ranges.read, start, length))
         return data
@@ -188,38 +188,38 @@ class _RawSource(io.RawIOBase):
 
     def readall(self) -> bytes:
         data = self._fetch(self._size)
-        self._position += len(data)
+        self._offset += len(data)
         return data
 
     def readinto(self, buffer: "WriteableBuffer", /) -> int:
         target = memoryview(buffer).cast("B")
-        start = self._position - self._held_from
+        start = self._offset - self._held_from
         is_held = 0 <= start < len(self._held)
-        if not is_held and self._position in self.in_order:
+        if not is_held and self._offset in self.in_order:
             data = self._fetch_in_order()
-            self._held, self._held_from, start = memoryview(data), self._position, 0
+            self._held, self._held_from, start = memoryview(data), self._offset, 0
         elif not is_held:
             length = len(target)
             if self._read_ahead:
                 # Requests are slow, so they double for as long as reading is sequential.
-                goes_on = start == len(self._held) and self._position != self.in_order.stop
+                goes_on = start == len(self._held) and self._offset != self.in_order.stop
                 doubled = 2 * start if goes_on else 0
                 length = max(length, _FIRST_REQUEST, min(doubled, _LARGEST_REQUEST))
                 length = self._within_block(length, len(target))
-            self._held, self._held_from, start = memoryview(self._fetch(length)), self._position, 0
+            self._held, self._held_from, start = memoryview(self._fetch(length)), self._offset, 0
         taken = self._held[start : start + len(target)]
         target[: len(taken)] = taken
-        self._position += len(taken)
+        self._offset += len(taken)
         return len(taken)
 
     def _within_block(self, length: int, wanted: int) -> int:
         """The next block may be on another node, and a split needs only its first line."""
-        index = bisect_right(self._block_ends, self._position)
+        index = bisect_right(self._block_ends, self._offset)
         if index == len(self._block_ends):
             return length
-        if index and self._position == self._block_ends[index - 1]:
+        if index and self._offset == self._block_ends[index - 1]:
             length = wanted
-        return min(length, self._block_ends[index] - self._position)
+        return min(length, self._block_ends[index] - self._offset)
 
     def close(self) -> None:
         if not self.closed:

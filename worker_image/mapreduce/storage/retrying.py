@@ -16,7 +16,7 @@ PAUSES = (0.5, 1, 2, 4, 8, 16)
 _LONGEST_PAUSE = 60
 
 
-class PassingError(InfrastructureError):
+class TransientError(InfrastructureError):
     """Throttling or a dropped connection. `pause` is how many seconds the server asked for."""
 
     def __init__(self, message: str, pause: float = 0) -> None:
@@ -34,7 +34,7 @@ def failure(status: int, message: str, needed: str, pause: float = 0) -> Excepti
     if status in (401, 403):
         return DeniedError(f"{message}. {needed}")
     if status in (408, 409, 429) or 501 != status >= 500:
-        return PassingError(message, pause)
+        return TransientError(message, pause)
     return JobError(message)
 
 
@@ -44,7 +44,7 @@ def retrying(request: Callable[[], Result]) -> Result:
     for pause in PAUSES:
         try:
             return request()
-        except PassingError as error:
+        except TransientError as error:
             time.sleep(max(pause * chance.uniform(0.5, 1.5), min(error.pause, _LONGEST_PAUSE)))
     return request()
 

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from mapreduce.protocol.plan import Block, InputFile
+from mapreduce.protocol.plan import HdfsBlock, InputFile
 
 if TYPE_CHECKING:
     from mapreduce.storage.commit.committer import Committer
@@ -17,7 +17,7 @@ Wanted = Callable[[str, bool], bool]
 """Whether to take a file, or to enter a folder (when the flag is set), by its relative path."""
 
 
-class Entry(NamedTuple):
+class FileInfo(NamedTuple):
     path: str
     size: int
     version: str
@@ -107,7 +107,7 @@ class Store(ABC):
         names = path.split("/")
         return ["/".join(names[:depth]) for depth in range(len(names) - 1, 0, -1)]
 
-    def blocks(self, path: str) -> tuple[Block, ...]:
+    def blocks(self, path: str) -> tuple[HdfsBlock, ...]:
         """Which nodes hold which ranges of a file, where the store knows."""
         return ()
 
@@ -119,19 +119,19 @@ class Store(ABC):
 
     @abstractmethod
     def committer(self, output: str, tick: Callable[[], None]) -> "Committer[Store]":
-        """How staged files become the folder `output` on this store."""
+        """How pending files become the folder `output` on this store."""
 
     def require_conditional_writes(self, path: str, content: bytes) -> None:  # noqa: B027
         """Fail if `put_new` or `swap` would ignore its condition. `path` holds `content`."""
 
     @abstractmethod
-    def stat(self, path: str) -> Entry | None:
+    def stat(self, path: str) -> FileInfo | None:
         """None unless `path` is a file."""
 
     @abstractmethod
     def walk(
         self, folder: str, wanted: Wanted, *, starting: str = "", follow_links: bool = True
-    ) -> Iterator[Entry]:
+    ) -> Iterator[FileInfo]:
         """The wanted files below `folder`, in any order, with relative paths.
 
         `starting` is a hint: every wanted path starts with it.

@@ -28,7 +28,7 @@ from mapreduce.storage.planned_file import (
     SourceFile,
     edges_hash,
 )
-from mapreduce.storage.store import Entry, Store
+from mapreduce.storage.store import FileInfo, Store
 
 NETWORK_SCHEMES = ("s3", "gs", "az", "abfss", "hdfs", "https", "http", "hf")
 # Opening each of 100,000 files would take longer than the job. Only the newest are likely to grow.
@@ -36,7 +36,7 @@ MAX_HASHED_FILES = 2000
 _OPENED_TOGETHER = 128
 _SMALL_BYTES = 64 * 1024
 
-Files = list[InputFile]
+InputFiles = list[InputFile]
 
 
 class Storage:
@@ -128,7 +128,7 @@ class Storage:
         file = store.find(path, location.query)
         return replace(file, stamp=store.stamps([path])[0]) if file and self._stamps else file
 
-    def list(self, path: str, *, markers: bool = False) -> Files:
+    def list(self, path: str, *, markers: bool = False) -> InputFiles:
         """The files that a file's name, a folder or a glob stands for, in path order.
 
         With `markers`, they are followed by the bare names of those left out for starting with `_`.
@@ -138,30 +138,30 @@ class Storage:
         if not glob.has_wildcard and (single := store.stat(inner)):
             return self._input_files(store, [single])
         start = join(glob.folder, "")
-        entries, left_out = [], []
+        infos, left_out = [], []
         wanted = partial(glob.wants, markers=True) if markers else glob.wants
         for below, size, version in store.walk(glob.folder, wanted, starting=glob.starting):
             if "_" in below and glob.leaves_out(basename(below)):
                 left_out.append(below)
             else:
-                entries.append(Entry(start + below, size, version))
-        if markers and glob.has_wildcard and not entries and _is_empty_output(store, start):
+                infos.append(FileInfo(start + below, size, version))
+        if markers and glob.has_wildcard and not infos and _is_empty_output(store, start):
             left_out.append(SUCCESS)
         names = (store.name(start + below).encode(errors="replace").decode() for below in left_out)
-        return self._input_files(store, sorted(entries)) + [InputFile(n, 0) for n in sorted(names)]
+        return self._input_files(store, sorted(infos)) + [InputFile(n, 0) for n in sorted(names)]
 
-    def _input_files(self, store: Store, entries: Sequence[Entry]) -> Files:
+    def _input_files(self, store: Store, infos: Sequence[FileInfo]) -> InputFiles:
         nodes = (self._node,) if store.prefix == "node://" else ()
         # Planning compares replicas by their hashes, so on a node every file has one.
-        hashed = entries if nodes else _newest(entries) if store.files_can_grow else []
-        hashes = {entry.path: edges_hash(store, entry) for entry in hashed if entry.size}
+        hashed = infos if nodes else _newest(infos) if store.files_can_grow else []
+        hashes = {info.path: edges_hash(store, info) for info in hashed if info.size}
         files = []
-        for path, size, version in entries:
+        for path, size, version in infos:
             name, edges = _checked_name(store.name(path)), hashes.get(path, 0)
             files.append(InputFile(name, size, version, edges, nodes, store.blocks(path)))
         if not self._stamps:
             return files
-        stamps = store.stamps([entry.path for entry in entries])
+        stamps = store.stamps([info.path for info in infos])
         return [replace(file, stamp=stamp) for file, stamp in zip(files, stamps, strict=True)]
 
     def read_for_peer(self, file: InputFile, offset: int, length: int) -> bytes:
@@ -184,7 +184,9 @@ class Storage:
 
         return SourceFile(ranges, file, count, local=store.is_local, slow=store.has_slow_requests)
 
-    def open_each(self, files: Files, *, bare: bool = False) -> Iterator[SourceFile | SmallFile]:
+    def open_each(
+        self, files: InputFiles, *, bare: bool = False
+    ) -> Iterator[SourceFile | SmallFile]:
         """Files of one store, in order. Where requests are slow, many start to be read at once.
 
         A `bare` file may lack what only users' code asks for, such as `name` and `peek`.
@@ -241,7 +243,7 @@ class Storage:
     def holds(self, folder: str, path: str) -> bool:
         return is_within(self._canonical(path), self._canonical(folder))
 
-    def first_within(self, files: Files, folder: str) -> str | None:
+    def first_within(self, files: InputFiles, folder: str) -> str | None:
         outer = self._canonical(folder)
         return next((f.path for f in files if is_within(self._canonical(f.path), outer)), None)
 
@@ -288,6 +290,6 @@ def _checked_name(name: str) -> str:
     return name
 
 
-def _newest(entries: Sequence[Entry]) -> list[Entry]:
+def _newest(infos: Sequence[FileInfo]) -> list[FileInfo]:
     # Versions are times in decimal, so a longer one is later.
-    return heapq.nlargest(MAX_HASHED_FILES, entries, key=lambda e: (len(e.version), e.version))
+    return heapq.nlargest(MAX_HASHED_FILES, infos, key=lambda e: (len(e.version), e.version))

@@ -15,20 +15,20 @@ from mapreduce.shuffle import MergedInput
 from mapreduce.shuffle.loops import rejoin_lines
 from mapreduce.spec.streaming import LineCut, Streaming
 from mapreduce.streaming.commands import Commands
-from mapreduce.streaming.divided_command import DividedCommand
 from mapreduce.streaming.line_shuffle import LineShuffle
 from mapreduce.streaming.shuffle_keys import ByteKeys
+from mapreduce.streaming.stateless_command import StatelessCommand
 
 
 class CommandMapCalls:
     def __init__(
-        self, commands: Commands, text: str, reader: SplitReader, divided: DividedCommand | None
+        self, commands: Commands, text: str, reader: SplitReader, stateless: StatelessCommand | None
     ) -> None:
-        self.records, self._divided = 0, divided
+        self.records, self._stateless = 0, stateless
         self._commands, self._text, self._reader = commands, text, reader
 
-    def position(self) -> tuple[int, float]:
-        return self.records, self._divided.fraction if self._divided else self._read()
+    def how_far(self) -> tuple[int, float]:
+        return self.records, self._stateless.fraction if self._stateless else self._read()
 
     def _read(self) -> float:
         return self._reader.bytes_done / max(1, self._reader.bytes_total)
@@ -45,8 +45,8 @@ class CommandMapCalls:
                 assert isinstance(sink, PartSink)
                 _write_printed(sink, data, settings.map_output, settings)
 
-        if self._divided:
-            self._divided.run(self._input(on_bad), self._read, write)
+        if self._stateless:
+            self._stateless.run(self._input(on_bad), self._read, write)
             return
         for data in self._commands.run("mapper", self._text, self._input(on_bad)):
             write(data)
@@ -67,14 +67,18 @@ class CommandReduceCalls:
     """With no `text`, the lines are written as they are."""
 
     def __init__(
-        self, commands: Commands, text: str | None, keys: ByteKeys, divided: DividedCommand | None
+        self,
+        commands: Commands,
+        text: str | None,
+        keys: ByteKeys,
+        stateless: StatelessCommand | None,
     ) -> None:
-        self._divided = divided
+        self._stateless = stateless
         self._commands, self._text, self._keys = commands, text, keys
 
-    def position(self, merged: MergedInput) -> tuple[int, float]:
-        steps, fraction = merged.position()
-        return steps, self._divided.fraction if self._divided else fraction
+    def how_far(self, merged: MergedInput) -> tuple[int, float]:
+        advances, fraction = merged.how_far()
+        return advances, self._stateless.fraction if self._stateless else fraction
 
     def run(
         self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
@@ -85,9 +89,9 @@ class CommandReduceCalls:
                 sink.add_lines(data)
             return
         lines = self._keys.lines(merged, joint := settings.reduce_input_separator.encode())
-        if self._divided:
+        if self._stateless:
             write = partial(_write_printed, sink, cut=settings.reduce_output, settings=settings)
-            self._divided.run(lines, lambda: merged.position()[1], write, joint)
+            self._stateless.run(lines, lambda: merged.how_far()[1], write, joint)
             return
         first = next(lines, b"")
         # Hadoop runs a reducer that has no input, and then heeds only its exit status.

@@ -10,7 +10,7 @@ from mapreduce.protocol.work import AttemptId
 from mapreduce.spec import Step
 from mapreduce.spec.streaming import Streaming
 from mapreduce.streaming.environment import CommandEnvironment
-from mapreduce.streaming.process import Process
+from mapreduce.streaming.process import CommandProcess
 from mapreduce.streaming.reporter import Reporter
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.exceptions import brief
@@ -44,7 +44,7 @@ class Commands:
 
         with (
             self.environment.folder() as folder,
-            Process(text, folder, self.environment.variables(folder)) as process,
+            CommandProcess(text, folder, self.environment.variables(folder)) as process,
         ):
             yield from whole_lines(self._ticking(process.exchange(source, on_stderr)), name)
         reporter.finish()
@@ -63,7 +63,7 @@ class Commands:
             self._tick()
             yield block
 
-    def _problem(self, process: Process) -> str:
+    def _problem(self, process: CommandProcess) -> str:
         status = process.status
         if status < 0:
             return f"was killed by a signal ({signal.strsignal(-status)})"
@@ -77,12 +77,12 @@ class Commands:
         return ""
 
 
-def whole_lines(pieces: Iterable[bytes], speaker: str) -> Iterator[bytes]:
+def whole_lines(chunks: Iterable[bytes], speaker: str) -> Iterator[bytes]:
     """Blocks end at places that the content fixes, however the pipe delivered it."""
     held = bytearray()
     window = BLOCK_BYTES
-    for piece in pieces:
-        held += piece
+    for chunk in chunks:
+        held += chunk
         # One byte more shows whether a CR at the window's end is half of a CRLF.
         while len(held) > window:
             lf = held.rfind(b"\n", window - BLOCK_BYTES, window)

@@ -20,7 +20,7 @@ from mapreduce.task_context import TaskContext
 from mapreduce.usercode.digest import digest
 from mapreduce.usercode.loading import MAIN_FILE, load
 from mapreduce.usercode.once_per_worker import fill_once
-from mapreduce.usercode.task_facts import JOB, is_about_the_job, param_part
+from mapreduce.usercode.task_facts import JOB, is_about_the_job, param_aspect
 
 _OLD_NAMES = {
     "mapreduce_job_id": "mapred_job_id",
@@ -75,14 +75,14 @@ class CommandEnvironment:
         with tempfile.TemporaryDirectory(
             dir=self._context.attempt_folder.absolute(), ignore_cleanup_errors=True
         ) as own:
-            for entry in shared.iterdir():
-                Path(own, entry.name).symlink_to(entry)
+            for child in shared.iterdir():
+                Path(own, child.name).symlink_to(child)
             yield Path(own)
 
     def variables(self, folder: Path) -> dict[str, str]:
         variables = {name: value for name, value in os.environ.items() if name not in _WITHHELD}
         for name, text in (self._context.spec.params or {}).items():
-            if self._may_read(param_part(name)):
+            if self._may_read(param_aspect(name)):
                 variables[re.sub("[^A-Za-z0-9]", "_", name)] = text
         for name, value in (self._task_variables() | self._input).items():
             if self._may_read(JOB) or not is_about_the_job(name):
@@ -96,12 +96,12 @@ class CommandEnvironment:
             variables["PYTHONPATH"] = os.pathsep.join(libraries)
         return variables | {"PATH": os.pathsep.join(programs)}
 
-    def _may_read(self, part: str) -> bool:
+    def _may_read(self, aspect: str) -> bool:
         """Nothing shows what a program reads, so it gets only what the cache's keys have."""
         if not self._context.spec.cache:
             return True
         step = self._plan.fingerprints[self._context.plan.step]
-        return part in (step.reduce if self._attempt.kind == TaskKind.REDUCE else step.map)
+        return aspect in (step.reduce if self._attempt.kind == TaskKind.REDUCE else step.map)
 
     def _task_variables(self) -> dict[str, object]:
         context, attempt = self._context, self._attempt

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from mapreduce.formats.read.as_lines import pairs_as_lines
-from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.formats.write.pairs_as_rows import batch_pairs
 from mapreduce.output.side_output import refuse_side_output
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.runner.sinks import ShuffleSink, add_pairs
 from mapreduce.shuffle import MapOutputWriter, MergedInput, collect_blocks
-from mapreduce.shuffle.collecting import Block
-from mapreduce.shuffle.map_output import LogWriter
-from mapreduce.shuffle.pair_log import PairLog
+from mapreduce.shuffle.collecting import PairBlock
+from mapreduce.shuffle.map_output import JournalWriter
+from mapreduce.shuffle.pair_journal import PairJournal
 from mapreduce.streaming.commands import Commands
 from mapreduce.streaming.python_functions import as_combiner
 from mapreduce.streaming.shuffle_keys import choose_partitioner, keying
@@ -25,14 +25,20 @@ class LineShuffle(ShuffleSink):
     has_columns = False
 
     def __init__(
-        self, context: TaskContext, functions: Functions, commands: Commands, log: PairLog | None
+        self,
+        context: TaskContext,
+        functions: Functions,
+        commands: Commands,
+        journal: PairJournal | None,
     ) -> None:
         plan, step = context.plan, functions.step
         self._context, self._commands, self._settings = context, commands, commands.settings
         self._keys = keying(step, choose_partitioner(functions, plan.boundaries))
-        self._log = log
-        self._logging = ShuffleSink(context, LogWriter(self._log_and_take)) if log else None
-        """Logs a function's pairs as they are, to serve the step if its last command goes."""
+        self._journal = journal
+        self._journaling = (
+            ShuffleSink(context, JournalWriter(self._journal_and_take)) if journal else None
+        )
+        """Journals a function's pairs as they are, to serve the step if its last command goes."""
         self._combiner = step.combiner.command if step.combiner else None
         if self._combiner:
             # One sorted run for one process, where Hadoop starts one for each partition and spill.
@@ -52,19 +58,19 @@ class LineShuffle(ShuffleSink):
         return super().capture(value) if self._context.spec.cache else capture(value)
 
     def add_columns(self, keys: Sequence[Any], values: Sequence[Any], *_: Any, **__: Any) -> None:
-        if self._logging:
-            self._logging.take(keys, values)
+        if self._journaling:
+            self._journaling.take(keys, values)
         else:
             self.take(keys, list(map(capture, values)) if self._context.spec.cache else values)
 
     def add_lines(self, data: bytes) -> None:
-        if self._log:
-            self._log.write_lines(data)
+        if self._journal:
+            self._journal.write_lines(data)
         self._hold(data)
 
     def map_block(self, mapper: UserFunction, keys: Iterator[Any], values: Iterator[Any]) -> None:
-        if self._logging:
-            self._logging.map_block(mapper, keys, values)
+        if self._journaling:
+            self._journaling.map_block(mapper, keys, values)
             return
         for block in collect_blocks(mapper, keys, values):
             self._context.progress.tick()
@@ -74,26 +80,26 @@ class LineShuffle(ShuffleSink):
         self._hold(pairs_as_lines(keys, values))
 
     def add_batch(self, batch: Any) -> None:
-        if self._logging:
-            self._logging.add_batch(batch)
+        if self._journaling:
+            self._journaling.add_batch(batch)
         else:
             self.take(*batch_pairs(batch))
 
-    def add_logged(self, block: Block | bytes) -> None:
+    def add_journaled(self, block: PairBlock | bytes) -> None:
         if isinstance(block, bytes):
             self._hold(block)
         else:
             self.take(block[0], list(map(capture, block[1])))
 
-    def end_log(self) -> None:
-        if self._logging:
-            self._logging.end_log()
-        self._log = self._logging = None
+    def end_journal(self) -> None:
+        if self._journaling:
+            self._journaling.end_journal()
+        self._journal = self._journaling = None
 
-    def _log_and_take(self, distances: bytes, keys: bytes, values: bytes) -> None:
-        assert self._log is not None
-        self._log.write_block(distances, keys, values)
-        self.add_logged(self._log.decode(distances, keys, values))
+    def _journal_and_take(self, distances: bytes, keys: bytes, values: bytes) -> None:
+        assert self._journal is not None
+        self._journal.write_block(distances, keys, values)
+        self.add_journaled(self._journal.decode(distances, keys, values))
 
     def _hold(self, data: bytes) -> None:
         self._keys.add(self._writer, data, self._settings.map_output)

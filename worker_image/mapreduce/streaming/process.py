@@ -18,7 +18,7 @@ _GRACE_SECONDS = 2.0
 _LEAST_WAIT = 0.002
 
 
-class Process:
+class CommandProcess:
     """A context manager. Leaving it ends the command and all that it started."""
 
     def __init__(self, text: str, folder: Path, environment: Mapping[str, str]) -> None:

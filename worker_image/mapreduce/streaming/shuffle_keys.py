@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from mapreduce.shuffle import KeyOrder, MapOutputWriter, MergedInput
 from mapreduce.shuffle.loops import line_hash
-from mapreduce.shuffle.map_output import Partitioner
+from mapreduce.shuffle.map_output import Partitioning
 from mapreduce.shuffle.portable.lines import LINE_HASH_PARTITIONER, line_pairs, line_partition
 from mapreduce.spec import Step
 from mapreduce.spec.streaming import LineCut, Streaming, parse_key_fields
@@ -22,7 +22,7 @@ class ByteKeys:
 
     order = KeyOrder()
 
-    def __init__(self, partitioner: Partitioner) -> None:
+    def __init__(self, partitioner: Partitioning) -> None:
         self.partitioner = partitioner
 
     def add(self, writer: MapOutputWriter, data: bytes, cut: LineCut) -> None:
@@ -41,7 +41,7 @@ class ByteKeys:
 class FieldKeys(ByteKeys):
     """Keys in the order of `sortBy`, held as their fields and then themselves, to break ties."""
 
-    def __init__(self, fields: FieldOrder, partitioner: Partitioner) -> None:
+    def __init__(self, fields: FieldOrder, partitioner: Partitioning) -> None:
         super().__init__(partitioner)
         if not isinstance(partitioner, list):
             chosen = partitioner if callable(partitioner) else _by_whole_key
@@ -70,7 +70,7 @@ def _by_whole_key(key: bytes, partitions: int) -> int:
     return line_partition(line_hash(key, 1), partitions)
 
 
-def keying(step: Step, partitioner: Partitioner = LINE_HASH_PARTITIONER) -> ByteKeys:
+def keying(step: Step, partitioner: Partitioning = LINE_HASH_PARTITIONER) -> ByteKeys:
     settings = step.streaming or Streaming()
     if not parse_key_fields(settings.sort_by or ""):
         return ByteKeys(partitioner)
@@ -78,7 +78,7 @@ def keying(step: Step, partitioner: Partitioner = LINE_HASH_PARTITIONER) -> Byte
     return FieldKeys(fields, partitioner)
 
 
-def choose_partitioner(functions: Functions, boundaries: list[bytes]) -> Partitioner:
+def choose_partitioner(functions: Functions, boundaries: list[bytes]) -> Partitioning:
     step = functions.step
     if step.streaming and step.streaming.partition_by is not None:
         separator = step.streaming.key_field_separator.encode()

@@ -3,21 +3,21 @@
 from typing import Literal
 
 from mapreduce.protocol.plan import Split
-from mapreduce.runner.interface import MapCalls, Merge, ReduceCalls
+from mapreduce.runner.interface import MapCalls, OpenMerge, ReduceCalls
 from mapreduce.runner.python_runner import PythonRunner
-from mapreduce.runner.slices.opening import TaskFunction, split_identity
+from mapreduce.runner.slices.task_function import TaskFunction, split_identity
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder
-from mapreduce.shuffle.map_output import Partitioner
-from mapreduce.shuffle.pair_log import PairLog
+from mapreduce.shuffle.map_output import Partitioning
+from mapreduce.shuffle.pair_journal import PairJournal
 from mapreduce.spec import Reducer
 from mapreduce.streaming.command_calls import CommandMapCalls, CommandReduceCalls
 from mapreduce.streaming.commands import Commands
-from mapreduce.streaming.divided_command import DividedCommand, as_function
 from mapreduce.streaming.line_shuffle import LineShuffle
 from mapreduce.streaming.python_functions import as_reducer
 from mapreduce.streaming.shuffle_keys import choose_partitioner, keying
 from mapreduce.streaming.splits import as_commands_read, command_splits, hadoop_range
+from mapreduce.streaming.stateless_command import StatelessCommand, as_function
 from mapreduce.usercode.calling import UserFunction
 
 
@@ -28,24 +28,26 @@ class StreamingRunner(PythonRunner):
     def map_calls(self, split: Split, reader: SplitReader) -> MapCalls:
         if text := self.step.mapper_command(reader.source):
             commands, chosen = self._commands(split), reader.source.mapper or self.step.mapper
-            divided = self._divided(commands, chosen, "mapper", split_identity(self.context, split))
-            return CommandMapCalls(commands, text, reader, divided)
+            stateless = self._stateless(
+                commands, chosen, "mapper", split_identity(self.context, split)
+            )
+            return CommandMapCalls(commands, text, reader, stateless)
         return super().map_calls(split, reader)
 
-    def partitioning(self) -> tuple[KeyOrder, Partitioner]:
+    def partitioning(self) -> tuple[KeyOrder, Partitioning]:
         keys = keying(self.step, choose_partitioner(self.functions, self.plan.boundaries))
         return keys.order, keys.partitioner
 
-    def open_shuffle(self, split: Split, log: PairLog | None = None) -> LineShuffle:
-        return LineShuffle(self.context, self.functions, self._commands(split), log)
+    def open_shuffle(self, split: Split, journal: PairJournal | None = None) -> LineShuffle:
+        return LineShuffle(self.context, self.functions, self._commands(split), journal)
 
-    def reduce_calls(self, merge_again: Merge, input_digest: int) -> ReduceCalls:
+    def reduce_calls(self, merge_again: OpenMerge, input_digest: int) -> ReduceCalls:
         chosen, keys = self.step.reducer, keying(self.step)
         assert chosen is not None
         if chosen.command or chosen.builtin == "identity":
             commands, identity = self._commands(), (self.plan.partitions, input_digest)
-            divided = self._divided(commands, chosen, "reducer", identity)
-            return CommandReduceCalls(commands, chosen.command, keys, divided)
+            stateless = self._stateless(commands, chosen, "reducer", identity)
+            return CommandReduceCalls(commands, chosen.command, keys, stateless)
         return super().reduce_calls(merge_again, input_digest)
 
     def reducer(self) -> UserFunction:
@@ -58,20 +60,20 @@ class StreamingRunner(PythonRunner):
             return as_function(self.context, self._commands(), role, chosen.command)
         return super().to_help_with(role, chosen)
 
-    def _divided(
+    def _stateless(
         self,
         commands: Commands,
         chosen: Reducer | None,
         role: Literal["mapper", "reducer"],
         identity: object,
-    ) -> DividedCommand | None:
+    ) -> StatelessCommand | None:
         if not (chosen and chosen.command and chosen.stateless):
             return None
         # Where batches end follows from how the input was read, so their outcomes are checked.
         function = TaskFunction(
             self.context, self.functions, chosen, role, "part", identity, has_reader=True
         )
-        return DividedCommand(function, chosen.command, commands)
+        return StatelessCommand(function, chosen.command, commands)
 
     def _commands(self, split: Split | None = None) -> Commands:
         commands = Commands(self.context, self.step, self.functions.attempt)

@@ -14,9 +14,9 @@ from mapreduce.protocol.plan import StagePlan
 from mapreduce.protocol.slices import Borrow, Slice
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce.runner.calls.call import Call, CallBlock
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.own_calls import OwnCalls
-from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.slices.messages import (
     CAPTURES,
     PLACE,
@@ -57,7 +57,7 @@ def run_helper(attempt: AttemptId, context: TaskContext) -> None:
         policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         folder = context.attempt_folder
         with OwnCalls(function, policy, CAPTURES[setup.sink], explainer, folder) as own:
-            context.progress.position = lambda: (own.steps + counting.calls, 0.0)
+            context.progress.how_far = lambda: (own.advances + counting.calls, 0.0)
             held = _HeldSlices(context, own, explainer, is_batch=chosen.batch_size is not None)
             stays = True
             while stays or held.slices:

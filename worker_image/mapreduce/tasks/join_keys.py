@@ -7,7 +7,7 @@ from types import NoneType
 
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.shuffle import KeyOrder, MergedInput
-from mapreduce.shuffle.keys import encode_item, type_name
+from mapreduce.shuffle.sort_keys import encode_item, type_name
 
 _NAMED_ITEMS = 8
 

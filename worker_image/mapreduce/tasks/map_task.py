@@ -17,7 +17,7 @@ from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.interface import MapCalls, Runner
 from mapreduce.runner.sinks import ShuffleSink, Sink, open_part
 from mapreduce.runner.split_reader import SplitReader
-from mapreduce.shuffle.pair_log import PairLog
+from mapreduce.shuffle.pair_journal import PairJournal
 from mapreduce.stopwatch import FUNCTION, SHUFFLE, spent_on
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
@@ -31,9 +31,9 @@ from mapreduce.usercode.profiling import profiling
 
 @spent_on(FUNCTION)
 def run_map(
-    assignment: Assignment, context: TaskContext, log: PairLog | None = None
+    assignment: Assignment, context: TaskContext, journal: PairJournal | None = None
 ) -> tuple[Success, MapOutput | None]:
-    """What goes to the shuffle also goes to `log`."""
+    """What goes to the shuffle also goes to `journal`."""
     plan = context.plan
     assert isinstance(assignment.work, Map)
     split, may_skip = plan.splits[assignment.work.index], context.spec.faults.max_skipped_records
@@ -48,8 +48,8 @@ def run_map(
             sink: Sink
             if plan.partitions:
                 context.attempt_folder.mkdir(parents=True, exist_ok=True)
-                sink = shuffle = runner.open_shuffle(split, log)
-                # A combiner's class may count as it is made, and is made again for the log.
+                sink = shuffle = runner.open_shuffle(split, journal)
+                # A combiner's class may count as it is made, and is made again for the journal.
                 counted_by_shuffle = counting.totals()
                 counting.restore({})
             else:
@@ -65,15 +65,15 @@ def run_map(
             report = FunctionReport(functions, mapper, split.input)
             sharing = len(plan.splits) if plan.partitions else 1
             skipped = SkippedRecords(context, functions.explainer, sharing)
-            context.progress.position = partial(_position, calls, storage, sink)
+            context.progress.how_far = partial(_how_far, calls, storage, sink)
             if functions.is_stateful(mapper):
                 context.progress.stateful_field = _stateless_field(context, split, reader)
             with functions.explainer.showing(reader.header):
                 calls.run(sink, skipped, crashes)
             calls.close(sink)
-            if log:
+            if journal:
                 with functions.explaining(lambda: "in the mapper"):
-                    shuffle.end_log()
+                    shuffle.end_journal()
 
             # Collect.
             counts = _counts(reader, storage, calls, sink, skipped)
@@ -85,9 +85,9 @@ def run_map(
                 counts.passed_remote_bytes = counts.remote_bytes
             lines, output = skipped.as_json_lines(), None
             if plan.partitions:
-                if log:
+                if journal:
                     functions.close_the_rest(apart_from=("combiner", "partitioner"))
-                    log.counters = counting.totals()
+                    journal.counters = counting.totals()
                 counting.add(counted_by_shuffle)
                 output = _finish_shuffle(runner, shuffle, lines)
             else:
@@ -106,24 +106,28 @@ def run_map(
 
 
 @spent_on(SHUFFLE)
-def run_map_from_log(
-    assignment: Assignment, context: TaskContext, log: PairLog, logged: Success, skipped: bytes
+def run_map_from_journal(
+    assignment: Assignment,
+    context: TaskContext,
+    journal: PairJournal,
+    journaled: Success,
+    skipped: bytes,
 ) -> tuple[Success, MapOutput]:
-    """What `run_map` would give, with no mapper. `logged` has only the log's counters."""
+    """What `run_map` would give, with no mapper. `journaled` has only the journal's counters."""
     with user_code(context, context.plan, assignment.attempt) as functions:
-        counting.restore(logged.counters)
+        counting.restore(journaled.counters)
         runner = runner_for(context, functions)
         shuffle = runner.open_shuffle(split := context.plan.splits[assignment.attempt.index])
         for piece in split.pieces[-1:]:  # As a combiner finds it once the mapper is done.
             task.input_path = context.plan.files[piece.file].name
-        for block in log.read():
+        for block in journal.read():
             context.progress.tick()
-            shuffle.add_logged(block)
-        counts = replace(logged.counts or Counts(), map_output_records=shuffle.pairs)
+            shuffle.add_journaled(block)
+        counts = replace(journaled.counts or Counts(), map_output_records=shuffle.pairs)
         output = _finish_shuffle(runner, shuffle, skipped)
         functions.close_the_rest()
         counts.unseen_reads = max(counts.unseen_reads, len(unseen_reads.so_far()))
-        success = replace(logged, counts=counts, counters=counting.totals())
+        success = replace(journaled, counts=counts, counters=counting.totals())
         return _with_output(success, runner, shuffle, output), output
 
 
@@ -159,10 +163,10 @@ def _stateless_field(context: TaskContext, split: Split, reader: SplitReader) ->
     return (inputs[split.input] if reader.source.mapper else f"steps[{step}]") + ".mapper.stateless"
 
 
-def _position(calls: MapCalls, storage: Storage, sink: Sink) -> tuple[int, float]:
-    steps, fraction = calls.position()
+def _how_far(calls: MapCalls, storage: Storage, sink: Sink) -> tuple[int, float]:
+    advances, fraction = calls.how_far()
     read = storage.local_bytes + storage.remote_bytes
-    return steps + read + sink.pairs + counting.calls, fraction
+    return advances + read + sink.pairs + counting.calls, fraction
 
 
 def _counts(

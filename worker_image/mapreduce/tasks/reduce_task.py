@@ -42,7 +42,7 @@ def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInpu
             merge_again = partial(_merge, runner, fetched, folder / "again")
             calls = runner.reduce_calls(merge_again, fetched.digest)
             skipped = SkippedRecords(context, functions.explainer)
-            context.progress.position = partial(_position, calls, merged, sink)
+            context.progress.how_far = partial(_how_far, calls, merged, sink)
             if functions.is_stateful(runner.step.reducer):
                 context.progress.stateful_field = f"steps[{context.plan.step}].reducer.stateless"
             report = FunctionReport(functions, runner.step.reducer)
@@ -76,9 +76,9 @@ def _merge(runner: Runner, fetched: ReduceInput, folder: Path) -> MergedInput:
     return MergedInput(fetched.segments, runner.step_order, folder, runner.context.progress.tick)
 
 
-def _position(calls: ReduceCalls, merged: MergedInput, sink: PartSink) -> tuple[int, float]:
-    steps, fraction = calls.position(merged)
-    return steps + sink.pairs + counting.calls, fraction
+def _how_far(calls: ReduceCalls, merged: MergedInput, sink: PartSink) -> tuple[int, float]:
+    advances, fraction = calls.how_far(merged)
+    return advances + sink.pairs + counting.calls, fraction
 
 
 def _find_crashes(runner: Runner, fetched: ReduceInput) -> Crashes:

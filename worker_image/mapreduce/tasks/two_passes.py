@@ -18,11 +18,11 @@ from mapreduce.output.kept_slices import slice_folder_named
 from mapreduce.protocol.intermediates import MapOutput
 from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.protocol.work import Assignment, Success
-from mapreduce.shuffle.range_cutting import SampledEntry, cut_into_ranges, sample_entries
+from mapreduce.shuffle.range_cutting import SampledFragment, cut_into_ranges, sample_fragments
 from mapreduce.stopwatch import SHUFFLE, spent_on
 from mapreduce.task_context import TaskContext
 
-RunMap = Callable[[Assignment, TaskContext], tuple[Success, MapOutput | None]]
+MapTask = Callable[[Assignment, TaskContext], tuple[Success, MapOutput | None]]
 KEPT_VERSION = 1
 """Raise it when `KeptMap` changes other than by addition."""
 _CHUNK_BYTES = 8 << 20
@@ -31,7 +31,7 @@ _CHUNK_BYTES = 8 << 20
 class KeptMap(Struct, frozen=True):
     success: Success
     output: MapOutput
-    sample: list[SampledEntry]
+    sample: list[SampledFragment]
     chunks: list[str]
     """The names of the files that hold the output. Each attempt has its own."""
     run: tuple[str, int]
@@ -39,7 +39,7 @@ class KeptMap(Struct, frozen=True):
 
 
 class TwoPassTask:
-    def __init__(self, assignment: Assignment, context: TaskContext, run_map: RunMap) -> None:
+    def __init__(self, assignment: Assignment, context: TaskContext, run_map: MapTask) -> None:
         assert context.plan.passes is not None
         self._assignment, self._context, self._run_map = assignment, context, run_map
         self._index, self._passes = assignment.attempt.index, context.plan.passes
@@ -78,7 +78,7 @@ class TwoPassTask:
         tick, chunks = self._context.progress.tick, []
         # Or tasks whose keys are spread alike would all give much the same sample.
         phase = random.Random(self._index).random()
-        sample = sample_entries(output, self._passes.sample_size, phase, tick)
+        sample = sample_fragments(output, self._passes.sample_size, phase, tick)
         with open(output.path, "rb") as file:
             for data in iter(partial(file.read, _CHUNK_BYTES), b""):
                 chunks.append(f"{self._index}-{secrets.token_hex(8)}")

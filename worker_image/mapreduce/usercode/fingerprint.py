@@ -1,8 +1,8 @@
-"""What makes a step's output, as named parts with a digest for each.
+"""What makes a step's output, as named aspects with a digest for each.
 
-Finished work is kept only while its fingerprint stays the same, and the first part that differs is
-the reason that the user is given. When in doubt a fingerprint changes: a needless run costs time,
-and a stale result is a wrong one.
+Finished work is kept only while its fingerprint stays the same, and the first aspect that differs
+is the reason that the user is given. When in doubt a fingerprint changes: a needless run costs
+time, and a stale result is a wrong one.
 """
 
 import copy
@@ -33,7 +33,7 @@ from mapreduce.usercode.syntax import Uses
 if TYPE_CHECKING:
     from mapreduce.usercode.libraries import Library
 
-Part = tuple[str, object]
+Aspect = tuple[str, object]
 _Program = tuple[str, str, bytes]
 """A word of a command, the file that it names, and what that holds."""
 
@@ -52,7 +52,7 @@ _ROUND_LIMITS = ("max", "atMax")
 class Reach(NamedTuple):
     """What a function with no source in the job's code can reach. Its `__reach__()` gives this."""
 
-    parts: list[Part]
+    aspects: list[Aspect]
     uses: Uses
     """Only its `imports`, `params` and `task` are filled in."""
 
@@ -64,24 +64,24 @@ def difference(earlier: Fingerprint | None, now: Fingerprint, *, output: bool) -
     sides = [(earlier.map, now.map), (earlier.reduce, now.reduce)]
     sides += [(earlier.output, now.output)] if output else []
     has_other_params = earlier.params and earlier.params != now.params
-    return changed_part(sides) or (f"{UNSEEN} changed" if has_other_params else None)
+    return changed_aspect(sides) or (f"{UNSEEN} changed" if has_other_params else None)
 
 
 def of_calls(map_side: dict[str, str]) -> dict[str, str]:
     """What decides the mapper's calls, whatever the reducer then has the map task do with them."""
-    return {name: part for name, part in map_side.items() if name not in _SHUFFLING}
+    return {name: aspect for name, aspect in map_side.items() if name not in _SHUFFLING}
 
 
-def changed_part(sides: list[tuple[dict[str, str], dict[str, str]]]) -> str | None:
-    # A part that came or went is usually the result of one that changed.
+def changed_aspect(sides: list[tuple[dict[str, str], dict[str, str]]]) -> str | None:
+    # An aspect that came or went is usually the result of one that changed.
     names = [name for old, new in sides for name in new if old.get(name, new[name]) != new[name]]
     names += [name for old, new in sides for name in sorted(old.keys() ^ new.keys())]
     names.sort(key=lambda name: (name == _ORDER, name in (FOLDS, HOLDS_LINES)))
     return f"{names[0]} changed" if names else None
 
 
-def is_about_input(part: str) -> bool:
-    return bool(re.fullmatch(r"the input .*|`(steps\[\d+\]\.)?inputs\[\d+\]`", part, re.DOTALL))
+def is_about_input(aspect: str) -> bool:
+    return bool(re.fullmatch(r"the input .*|`(steps\[\d+\]\.)?inputs\[\d+\]`", aspect, re.DOTALL))
 
 
 def with_fingerprints(spec: JobSpec, plan: JobPlan) -> JobPlan:
@@ -101,10 +101,10 @@ class _Steps:
         fields = without_call_fields(step.to_manifest())
         repeat = fields.get("repeat", {})
         limits = [repeat.pop(name, None) for name in _ROUND_LIMITS]
-        reducing: list[Part] = [("the step's `reducer`", fields.pop("reducer", None))]
+        reducing: list[Aspect] = [("the step's `reducer`", fields.pop("reducer", None))]
         for name in ("inputs", "workers", "cache"):
             fields.pop(name, None)
-        mapping: list[Part] = [(f"the step's `{name}`", value) for name, value in fields.items()]
+        mapping: list[Aspect] = [(f"the step's `{name}`", value) for name, value in fields.items()]
         reducing += self._calling([step.reducer])
         mappers = [step.mapper, step.combiner, step.partitioner]
         for field, owner, source in self._spec.all_inputs():
@@ -119,7 +119,7 @@ class _Steps:
             mapping.append((FOLDS, folding_builtin(step)))
             mapping.append((HOLDS_LINES, step.has_command(self._spec.step_inputs(index))))
             mapping.append(("whether the step has a reducer", None))
-        writing: list[Part] = [("`repeat`", limits)]
+        writing: list[Aspect] = [("`repeat`", limits)]
         if index + 1 == len(self.plan.steps):
             output = self._spec.output
             folder = output.folder.function if output.folder else None
@@ -128,7 +128,7 @@ class _Steps:
         params = digest(self._spec.params) if self._has_unseen_code else ""
         return Fingerprint(_digests(mapping), _digests(reducing), _digests(writing), params)
 
-    def _calling(self, called: list[Function | Partitioner | None]) -> Iterator[Part]:
+    def _calling(self, called: list[Function | Partitioner | None]) -> Iterator[Aspect]:
         functions = [each.function for each in called if each and each.function]
         commands = [each.command for each in called if isinstance(each, Function) and each.command]
         if not functions and not commands:
@@ -138,7 +138,7 @@ class _Steps:
         if is_told := bool(told) and all(told) and not commands:
             for tell in filter(None, told):
                 reach: Reach = tell()
-                yield from reach.parts
+                yield from reach.aspects
                 uses.add(reach.uses)
             reachable = self._importing(uses.imports)
             yield from self._code(reachable)
@@ -147,7 +147,7 @@ class _Steps:
             reachable = ReachableCode(self._modules, functions)
             yield from self._code(reachable)
             uses = reachable.uses
-        programs = [part for command in commands for part in self._programs(command)]
+        programs = [aspect for command in commands for aspect in self._programs(command)]
         apart, read = self._read_by(uses, commands, programs)
         for name, source in sorted(self.plan.code.sources.items()):
             if name not in apart and (commands or not (is_told or name.endswith(".py"))):
@@ -225,7 +225,7 @@ class _Steps:
         sources = self.plan.code.sources | {MAIN_FILE: "\n".join(lines).encode()}
         return ReachableCode(Modules(replace(self.plan.code, sources=sources)), [])
 
-    def _code(self, reachable: ReachableCode) -> Iterator[Part]:
+    def _code(self, reachable: ReachableCode) -> Iterator[Aspect]:
         main = self._modules.main
         yield from ((statement.title, statement.text) for statement in reachable.statements)
         for name, module in sorted(reachable.modules.items()):
@@ -259,7 +259,7 @@ class _Steps:
                     if path.endswith(_SCRIPTS) or content.startswith(b"#!"):
                         self.plan.scripts[path] = digest(content)
 
-    def _params(self, read: set[str], *, as_variables: bool) -> Iterator[Part]:
+    def _params(self, read: set[str], *, as_variables: bool) -> Iterator[Aspect]:
         """One that only paths use shows in the files that they name.
 
         With a cache, one counts for functions only if they may read it. Any program that a command
@@ -271,9 +271,9 @@ class _Steps:
             is_let_off = spec.cache and (not as_variables or name == task_facts.SCHEDULED_TIME)
             is_explained = is_let_off or any(f"$({name})" in path for path in paths)
             if read & {name, "*"} or not is_explained:
-                yield task_facts.param_part(name), value
+                yield task_facts.param_aspect(name), value
 
-    def _surroundings(self, step: Step) -> Iterator[Part]:
+    def _surroundings(self, step: Step) -> Iterator[Aspect]:
         yield "`workers.image`", self._spec.workers.image
         yield "the version of Python", sys.version_info[:3]
         if self._spec.cache:
@@ -283,7 +283,7 @@ class _Steps:
         if step.workers:
             yield from self._environment(step.workers, "the step's ")
 
-    def _environment(self, workers: Workers | StepWorkers, whose: str) -> Iterator[Part]:
+    def _environment(self, workers: Workers | StepWorkers, whose: str) -> Iterator[Aspect]:
         for variable in workers.env or []:
             # A Secret's value is renewed, and a pod's field differs, with no change to the result.
             is_setting = "configMapKeyRef" in (variable.get("valueFrom") or {})
@@ -316,9 +316,9 @@ def _named(function: str | None) -> Function | None:
     return Function(function=function) if function else None
 
 
-def _digests(parts: list[Part]) -> dict[str, str]:
+def _digests(aspects: list[Aspect]) -> dict[str, str]:
     contents = defaultdict(list)
-    for name, content in parts:
+    for name, content in aspects:
         contents[name].append(content)
     return {name: digest(content) for name, content in contents.items()}
 

@@ -55,14 +55,14 @@ class Library:
 
 class Libraries:
     def __init__(self) -> None:
-        self._find, self._records_in = cache(_installed), cache(_records_in)
+        self._find, self._file_lists_in = cache(_installed), cache(_file_lists_in)
 
     def providing(self, top: str, folder: str) -> list[Library]:
         """Those that put the top-level module `top` in `folder`. None for the user's own."""
         return [
             Library(installed)
-            for installed, record in self._records_in(folder)
-            if f"\n{top}/" in record or f"\n{top}." in record
+            for installed, listed in self._file_lists_in(folder)
+            if f"\n{top}/" in listed or f"\n{top}." in listed
         ]
 
     def with_dependencies(self, imported: list[Library]) -> list[Library]:
@@ -77,7 +77,7 @@ class Libraries:
         return sorted(found.values(), key=lambda library: library.name)
 
 
-def _records_in(folder: str) -> list[tuple[Distribution, str]]:
+def _file_lists_in(folder: str) -> list[tuple[Distribution, str]]:
     return [(each, f"\n{each.read_text('RECORD')}") for each in distributions(path=[folder])]
 
 

@@ -85,7 +85,7 @@ class LoadedCode:
         if self.packages:
             site.addsitedir(str(self.packages))
         first = [path for path in sys.path if path not in before]
-        # Last, so that no entry of `files` hides a library.
+        # Last, so that no item of `files` hides a library.
         last = [str(self.working_folder.absolute())]
         self._added_paths = first + last
         sys.path[:] = first + before + last
@@ -185,4 +185,4 @@ def _file_of(module: object) -> str:
 
 def find(module: ModuleType | None, name: str) -> Any:
     """What a name such as `mapper` or `helpers.parse` stands for in the code, or None."""
-    return functools.reduce(lambda owner, part: getattr(owner, part, None), name.split("."), module)
+    return functools.reduce(lambda owner, term: getattr(owner, term, None), name.split("."), module)

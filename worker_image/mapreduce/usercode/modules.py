@@ -73,8 +73,8 @@ class Modules:
 
     def along(self, name: str) -> list[Module]:
         """The user's modules that importing `name` runs: its packages, and itself."""
-        parts = name.split(".")
-        found = (self.own(".".join(parts[: end + 1])) for end in range(len(parts)))
+        terms = name.split(".")
+        found = (self.own(".".join(terms[: end + 1])) for end in range(len(terms)))
         return [module for module in found if module]
 
     def libraries(self, name: str) -> "list[Library]":

@@ -36,8 +36,8 @@ def require_planned_code(plan: JobPlan) -> None:
             raise _changed(f"the program `{path}`")
 
 
-def _changed(part: str) -> JobError:
+def _changed(aspect: str) -> JobError:
     return JobError(
-        f"{part} changed after the job was planned: retry the job, which keeps the finished steps "
-        "that the change does not touch"
+        f"{aspect} changed after the job was planned: retry the job, which keeps the finished "
+        "steps that the change does not touch"
     )

@@ -19,8 +19,8 @@ from mapreduce.usercode.exceptions import FUSED, ErrorExplainer
 
 INTERVAL = 0.005
 
-_Seconds = defaultdict[tuple[str, int, str], float]
-_profile: tuple[ErrorExplainer, _Seconds] | None = None
+_SecondsByLine = defaultdict[tuple[str, int, str], float]
+_profile: tuple[ErrorExplainer, _SecondsByLine] | None = None
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def profiling(explainer: ErrorExplainer) -> Iterator[list[LineTime]]:
     if not os.environ.get(PROFILE_VARIABLE):
         yield lines
         return
-    seconds: _Seconds = defaultdict(float)
+    seconds: _SecondsByLine = defaultdict(float)
     _profile = explainer, seconds
     try:
         with _regular_calls(), profiling_this_thread():
@@ -61,7 +61,11 @@ def profiling_this_thread(*, is_async: bool = False) -> Iterator[None]:
 
 
 def _add_sample(
-    explainer: ErrorExplainer, seconds: _Seconds, stack: list[str], elapsed: float, waiting: Any
+    explainer: ErrorExplainer,
+    seconds: _SecondsByLine,
+    stack: list[str],
+    elapsed: float,
+    waiting: Any,
 ) -> None:
     """It goes to the innermost of the job's own lines."""
     from pyinstrument.frame_info import parse_frame_info

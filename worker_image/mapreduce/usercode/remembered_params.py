@@ -36,12 +36,12 @@ def names_params(frame: FrameType) -> bool:
     return "task" in names and "params" in names
 
 
-def note(part: str, value: str, frame: FrameType | None) -> None:
+def note(aspect: str, value: str, frame: FrameType | None) -> None:
     """With no `frame`, the reader is unknown, and is taken to stay for ever."""
     module = sys.modules.get(frame.f_globals.get("__name__", "")) if frame else sys
     # A function that came in a pickle has globals of its own, which go with its job.
     if frame is None or getattr(module, "__dict__", None) is frame.f_globals:
-        _reads.setdefault(module, set()).add((part, value))
+        _reads.setdefault(module, set()).add((aspect, value))
 
 
 def remembered() -> set[tuple[str, str]]:
@@ -53,5 +53,7 @@ def remembered() -> set[tuple[str, str]]:
 
 def in_doubt(values: dict[str, str]) -> dict[str, str]:
     """What stands for each of this job's values that a library may remember otherwise."""
-    others = sorted((part, value) for part, value in remembered() if values.get(part, "") != value)
-    return {part: digest((values.get(part), others, _THIS_PROCESS)) for part, _ in others}
+    others = sorted(
+        (aspect, value) for aspect, value in remembered() if values.get(aspect, "") != value
+    )
+    return {aspect: digest((values.get(aspect), others, _THIS_PROCESS)) for aspect, _ in others}

@@ -14,7 +14,7 @@ from mapreduce.usercode.once_per_worker import fill_once
 def working_folder(context: TaskContext, files: dict[str, list[InputFile]]) -> Path:
     def fetch_all(folder: Path) -> None:
         storage = Storage(context.settings.mounts, context.node, context.remote)
-        context.progress.position = lambda: (storage.local_bytes + storage.remote_bytes, 0.0)
+        context.progress.how_far = lambda: (storage.local_bytes + storage.remote_bytes, 0.0)
         for name, listed in files.items():
             source = context.spec.locate((context.spec.files or {})[name])
             for file in listed:

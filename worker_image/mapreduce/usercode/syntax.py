@@ -114,10 +114,10 @@ def statements(source: bytes, package: str = "") -> list[Statement]:
     """Each imported name is a statement of its own."""
     with warnings.catch_warnings(action="ignore"):  # Importing the code gives them.
         tree = ast.parse(source)
-    return [Statement(part, package) for node in tree.body for part in _parts(node)]
+    return [Statement(each, package) for node in tree.body for each in _statements_in(node)]
 
 
-def _parts(node: ast.stmt) -> Iterator[ast.stmt]:
+def _statements_in(node: ast.stmt) -> Iterator[ast.stmt]:
     match node:
         case ast.Import(aliases):
             yield from (ast.Import([alias]) for alias in aliases)

@@ -1,8 +1,8 @@
 """What code can learn of its task and its job, besides its input.
 
-Each of these differs between runs that do the same work. So it is a part of a fingerprint, and of
-the cache's keys, only where the code is seen to read it. `unseen_reads` notes what functions read
-besides, and a command is given nothing besides.
+Each of these differs between runs that do the same work. So it is an aspect of a fingerprint, and
+of the cache's keys, only where the code is seen to read it. `unseen_reads` notes what functions
+read besides, and a command is given nothing besides.
 """
 
 import io
@@ -41,7 +41,7 @@ class Reads(NamedTuple):
     """Their names, or `*` for any."""
 
 
-def param_part(name: str) -> str:
+def param_aspect(name: str) -> str:
     return f"the param `{name}`"
 
 

@@ -22,9 +22,9 @@ from mapreduce.spec import JobSpec
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode import remembered_params
 from mapreduce.usercode.digest import digest
-from mapreduce.usercode.task_facts import ATTRIBUTES, INPUT_PATH, PREVIOUS, TASK_ID, param_part
+from mapreduce.usercode.task_facts import ATTRIBUTES, INPUT_PATH, PREVIOUS, TASK_ID, param_aspect
 
-Values = dict[str, str]
+Digests = dict[str, str]
 """A digest of each, by the name that it would have in a fingerprint."""
 
 _PARAMS, _RUN = "`params`", "the run"
@@ -37,7 +37,7 @@ class _ChildReads:
 
     def __init__(self, params: Iterable[str]) -> None:
         self._slot = os.getpid()
-        self._names = [_PARAMS, *ATTRIBUTES.values(), *map(param_part, params)]
+        self._names = [_PARAMS, *ATTRIBUTES.values(), *map(param_aspect, params)]
         self._flags = mmap.mmap(-1, len(self._names))
 
     def add(self, name: str) -> None:
@@ -49,7 +49,7 @@ class _ChildReads:
         return set(compress(self._names, self._flags[:]))
 
 
-_values: Values = {}
+_values: Digests = {}
 _foreseen: Collection[str] = ()
 _by_attempt: set[str] = set()
 _by_slot: set[str] = set()
@@ -62,33 +62,33 @@ _readers: set[tuple[int, int, str]] = set()
 _importing_from = ""
 
 
-def _param_values(params: dict[str, str]) -> Values:
-    each = {param_part(name): digest(value) for name, value in params.items()}
+def _param_values(params: dict[str, str]) -> Digests:
+    each = {param_aspect(name): digest(value) for name, value in params.items()}
     return each | {_PARAMS: digest(params)}
 
 
-def params_in_doubt(spec: JobSpec) -> Values:
+def params_in_doubt(spec: JobSpec) -> Digests:
     return remembered_params.in_doubt(_param_values(spec.params or {}))
 
 
-def values_for(spec: JobSpec, plan: StagePlan, attempt: AttemptId) -> Values:
+def values_for(spec: JobSpec, plan: StagePlan, attempt: AttemptId) -> Digests:
     """A file's path is left to the caller, since a helper does not know its task's files."""
     facts = {TASK_ID: digest(attempt.task_name), PREVIOUS: digest(plan.previous_counters)}
     return facts | _param_values(spec.params or {}) | params_in_doubt(spec)
 
 
-def so_far() -> Values:
+def so_far() -> Digests:
     """Of the attempt that is running, or that ran last."""
     names = _by_attempt | _by_slot | _by_children.names()
     return {name: _values.get(name, "") for name in names if name not in _foreseen}
 
 
-def this_run() -> Values:
+def this_run() -> Digests:
     """What a skipped record depends on: it may have failed by chance, so a retry asks again."""
     return {_RUN: _values[_RUN]}
 
 
-def adopt(read: Values) -> bool:
+def adopt(read: Digests) -> bool:
     """Take over the reads of a call that was made elsewhere, if it would read the same here."""
     if holds := all(_values.get(name, "") == value for name, value in read.items()):
         _by_attempt.update(read)
@@ -114,33 +114,33 @@ def note_fact(fact: str) -> None:
 class _Params(Mapping[str, str]):
     def __init__(self, params: dict[str, str]) -> None:
         self._params, self._values = params, _param_values(params)
-        self._parts = {name: param_part(name) for name in params}
+        self._aspects = {name: param_aspect(name) for name in params}
 
-    def _read(self, part: str) -> dict[str, str]:
+    def _read(self, aspect: str) -> dict[str, str]:
         frame = sys._getframe(2)
         while frame.f_back and frame.f_globals.get("__name__") in _OUR_METHODS:
             frame = frame.f_back
-        if (reader := (id(frame.f_code), frame.f_lasti, part)) not in _readers:
+        if (reader := (id(frame.f_code), frame.f_lasti, aspect)) not in _readers:
             _readers.add(reader)
-            self._note(part, frame)
+            self._note(aspect, frame)
         return self._params
 
-    def _note(self, part: str, frame: FrameType) -> None:
+    def _note(self, aspect: str, frame: FrameType) -> None:
         is_named = remembered_params.names_params(frame)
         is_own = _importing_from and frame.f_code.co_filename.startswith(_importing_from)
-        if is_named and is_own and part != _PARAMS:
-            _on_import.add(part)
+        if is_named and is_own and aspect != _PARAMS:
+            _on_import.add(aspect)
             return
         # Even if this step foresees it, since the slot's next step may not.
-        _by_slot.add(part)
-        _by_children.add(part)
-        remembered_params.note(part, self._values.get(part, ""), frame if is_named else None)
+        _by_slot.add(aspect)
+        _by_children.add(aspect)
+        remembered_params.note(aspect, self._values.get(aspect, ""), frame if is_named else None)
 
     def __getitem__(self, name: str) -> str:
-        return self._read(self._parts.get(name) or param_part(name))[name]
+        return self._read(self._aspects.get(name) or param_aspect(name))[name]
 
     def get(self, name: str, default: Any = None) -> Any:
-        return self._read(self._parts.get(name) or param_part(name)).get(name, default)
+        return self._read(self._aspects.get(name) or param_aspect(name)).get(name, default)
 
     def copy(self) -> dict[str, str]:
         return self._read(_PARAMS).copy()
@@ -201,7 +201,7 @@ def watching(context: TaskContext, plan: StagePlan, attempt: AttemptId) -> Itera
     # A param that only the reducer's constant holds must not count for the mapper.
     sides = (side for s in context.job_plan.fingerprints for side in (s.map, s.reduce, s.output))
     _by_slot.update(_on_import.difference(*sides))
-    _by_slot.update(part for part, _ in remembered_params.remembered())
+    _by_slot.update(aspect for aspect, _ in remembered_params.remembered())
     for step in context.job_plan.fingerprints[plan.step : plan.step + 1]:
         foreseen.update(step.map, step.reduce if attempt.kind is TaskKind.REDUCE else ())
     # Other work is reused only by its own task, and a stored file is known by its path.

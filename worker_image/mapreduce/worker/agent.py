@@ -14,7 +14,15 @@ from msgspec.structs import replace
 from mapreduce.errors import InfrastructureError
 from mapreduce.protocol.control import Finished, JobUpdate, Orders, Running
 from mapreduce.protocol.slices import BorrowReply, HelpReply, HelpRequest, Offer, OfferReply
-from mapreduce.protocol.work import Assignment, AttemptId, Cause, Failure, Map, Outcome, Reduce
+from mapreduce.protocol.work import (
+    Assignment,
+    AttemptId,
+    AttemptResult,
+    Cause,
+    Failure,
+    Map,
+    Reduce,
+)
 from mapreduce.worker.fetch import Fetch
 from mapreduce.worker.finished_attempts import FinishedAttempts
 from mapreduce.worker.helpers import Helpers
@@ -27,7 +35,7 @@ from mapreduce.worker.permit_relay import PermitRelay
 from mapreduce.worker.run_task import failure_from
 from mapreduce.worker.slice_queue import SliceQueue
 from mapreduce.worker.slot import Slot
-from mapreduce.worker.slot_messages import Done, Position, Run
+from mapreduce.worker.slot_messages import Advance, Done, SlotOrder
 from mapreduce.worker.stored_output import StoredOutput
 
 TICK = 0.2
@@ -51,9 +59,9 @@ class _OwnAttempt:
     def advanced(self, fraction: float = 0.0) -> None:
         self.fraction, self.stalled = fraction, 0.0
 
-    def moved(self, position: Position) -> None:
-        self.advanced(position.fraction)
-        self.stateful_field = position.stateful_field
+    def moved(self, advance: Advance) -> None:
+        self.advanced(advance.fraction)
+        self.stateful_field = advance.stateful_field
 
     def state(self) -> Running:
         seconds = time.monotonic() - self.began if self.slot else 0.0
@@ -99,7 +107,7 @@ class Agent:
 
     async def start(self, tasks: asyncio.TaskGroup) -> str:
         """Returns the address at which peers reach this worker."""
-        self._tasks = tasks
+        self._coroutines = tasks
         tasks.create_task(self._count_stalls())
         return await self._service.start()
 
@@ -137,7 +145,7 @@ class Agent:
             self._helpers.follow(orders.help)
             self._start_helpers()
         if orders.end_slots:
-            self._tasks.create_task(self.end_slots())
+            self._coroutines.create_task(self.end_slots())
         if orders.leave:
             self.leaving.set()
 
@@ -188,7 +196,9 @@ class Agent:
         identity = assignment.attempt
         attempt = _OwnAttempt(assignment, fetching=isinstance(assignment.work, Reduce))
         self._attempts[identity] = attempt
-        task = self._tasks.create_task(self._run_attempt(attempt, self._unfinished.get(identity)))
+        task = self._coroutines.create_task(
+            self._run_attempt(attempt, self._unfinished.get(identity))
+        )
         attempt.waiting = self._unfinished[identity] = task
 
         def forget(_: object) -> None:
@@ -224,17 +234,17 @@ class Agent:
             self.finished.remove_folder(identity)
             return
         del self._attempts[identity]
-        outcome = self._with_memory(done, identity.stage)
-        finished = Finished(identity, outcome, attempt.state().seconds)
+        result = self._with_memory(done, identity.stage)
+        finished = Finished(identity, result, attempt.state().seconds)
         self.finished.add(finished, done.output)
         self.unreported.append(finished)
         self.should_report.set()
 
-    def _with_memory(self, done: Done, stage: int) -> Outcome:
-        if isinstance(done.outcome, Failure) or done.outcome.measures is None:
-            return done.outcome
+    def _with_memory(self, done: Done, stage: int) -> AttemptResult:
+        if isinstance(done.result, Failure) or done.result.measures is None:
+            return done.result
         peak = self._memory.bytes + sum(slot.peak_memory(stage) for slot in self.slots)
-        return replace(done.outcome, measures=replace(done.outcome.measures, peak_memory=peak))
+        return replace(done.result, measures=replace(done.result.measures, peak_memory=peak))
 
     async def _fetch_and_run(self, attempt: _OwnAttempt, folder: Path) -> Done:
         assert self.view is not None
@@ -254,26 +264,28 @@ class Agent:
             attempt.fetching = False
         if attempt.assignment.alone:
             # If it were cancelled with the attempt, the slots that it holds would be lost.
-            await asyncio.shield(self._tasks.create_task(self._end_processes(self.view)))
+            await asyncio.shield(self._coroutines.create_task(self._end_processes(self.view)))
         slot = await self._helpers.take_slot()
         attempt.waiting, attempt.slot, attempt.began = None, slot, time.monotonic()
         attempt.advanced()
         view = self.view
         try:
             files = view.files_for(attempt.assignment.work)
-            run = Run(attempt.assignment.attempt, str(folder), *files, attempt.assignment, fetched)
-            done = await slot.run(run, attempt.moved, partial(self._take_offer, attempt, view))
+            order = SlotOrder(
+                attempt.assignment.attempt, str(folder), *files, attempt.assignment, fetched
+            )
+            done = await slot.run(order, attempt.moved, partial(self._take_offer, attempt, view))
             await slot.settle(view.exit_seconds)
-            if isinstance(done.outcome, Failure) and done.outcome.shortage:
+            if isinstance(done.result, Failure) and done.result.shortage:
                 # The process may itself hold what has run out.
                 await slot.end(view.exit_seconds)
         finally:
             self._free_slots.put_nowait(slot)
-        if attempt.timed_out and isinstance(done.outcome, Failure):
+        if attempt.timed_out and isinstance(done.result, Failure):
             limit = view.spec.faults.task_timeout
             message = f"the task made no progress for {limit} (faults.taskTimeout)"
-            message = f"{message}\n{done.outcome.message}".strip()
-            return Done(Failure(Cause.TIMEOUT, message, done.outcome.log_tail))
+            message = f"{message}\n{done.result.message}".strip()
+            return Done(Failure(Cause.TIMEOUT, message, done.result.log_tail))
         return done
 
     async def _take_offer(self, attempt: _OwnAttempt, view: JobView, offer: Offer) -> OfferReply:
@@ -293,7 +305,7 @@ class Agent:
 
     def _start_helpers(self) -> None:
         if self.view is not None:
-            self._helpers.start_missing(self.view, self._tasks)
+            self._helpers.start_missing(self.view, self._coroutines)
 
     async def _count_stalls(self) -> None:
         """Counts ticks, not the clock, so a frozen worker suspects no one when it wakes."""

@@ -51,44 +51,44 @@ class Fetch:
         self.segments = PartitionSegments(map_tasks)
         self.silent_seconds: dict[str, float] = {}
         """Seconds since each peer was last heard. The agent's clock adds to them."""
-        self._outcome: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._result: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._coroutines: set[asyncio.Task[None]] = set()
 
     async def run(self) -> ReduceInput:
         self._spawn(self._follow_own_output())
         self._spawn(self._follow_peers())
         self._spawn(self._follow_bundles())
         try:
-            await self._outcome
+            await self._result
         finally:
-            for task in self._tasks:
+            for task in self._coroutines:
                 task.cancel()
             self.silent_seconds.clear()
         return self.segments.result()
 
     def _spawn(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        def pass_on_error(task: asyncio.Task[None]) -> None:
+        def forward_error(task: asyncio.Task[None]) -> None:
             error = None if task.cancelled() else task.exception()
-            if error is not None and not self._outcome.done():
-                self._outcome.set_exception(error)
+            if error is not None and not self._result.done():
+                self._result.set_exception(error)
 
         task = asyncio.create_task(work)
-        task.add_done_callback(pass_on_error)
-        self._tasks.add(task)
+        task.add_done_callback(forward_error)
+        self._coroutines.add(task)
         return task
 
     def _note_arrival(self) -> None:
         self._advanced()
-        if self.segments.complete and not self._outcome.done():
-            self._outcome.set_result(None)
+        if self.segments.complete and not self._result.done():
+            self._result.set_result(None)
 
     async def _follow_own_output(self) -> None:
         cursor, finished = 0, self._finished
         while True:
             for attempt in finished.served[cursor:]:
                 if output := finished.served_output(attempt):
-                    offset, entry = output.locate(attempt.index, self._attempt.index)
-                    self.segments.add(entry, output.path, offset)
+                    offset, header = output.locate(attempt.index, self._attempt.index)
+                    self.segments.add(header, output.path, offset)
             cursor = len(finished.served)
             self._note_arrival()
             await finished.more_served.wait()
@@ -123,16 +123,16 @@ class Fetch:
                 return
             async for read in self._stored.read(bundle, self._attempt.index):
                 if isinstance(read, list):
-                    for entry in read:
-                        self.segments.add(entry, str(path), start)
-                        start += entry.length
+                    for header in read:
+                        self.segments.add(header, str(path), start)
+                        start += header.length
                 else:
                     _write(path, memoryview(read), end)
                     end += len(read)
                 self._note_arrival()
 
     async def _follow(self, peer: Peer) -> None:
-        path = self._folder / f"from-{peer.worker}-{len(self._tasks)}"
+        path = self._folder / f"from-{peer.worker}-{len(self._coroutines)}"
         cursor = start = 0
         stage, partition = self._attempt.stage, self._attempt.index
         shares_disk = self._identity.settings.shares_disk
@@ -157,11 +157,11 @@ class Fetch:
                     if data := data_of(frame):
                         _write(path, data, end)
                         end += len(data)
-                    for entry in frame.entries:
-                        self.segments.add(entry, str(path), start)
-                        start += entry.length
+                    for header in frame.headers:
+                        self.segments.add(header, str(path), start)
+                        start += header.length
                     cursor = frame.cursor
-                    if frame.data or frame.entries or frame.links:
+                    if frame.data or frame.headers or frame.links:
                         self._note_arrival()
             except grpc.RpcError:
                 pass
@@ -171,13 +171,13 @@ class Fetch:
 
     def _link(self, link: LinkedSegment, beside: Path) -> bool:
         """A hard link, which outlives the peer. False if the peer has to send the segment."""
-        path = f"{beside}-map-{link.entry.map_index}"
+        path = f"{beside}-map-{link.header.map_index}"
         try:
             beside.parent.mkdir(exist_ok=True)
             os.link(link.path, path)
         except OSError:
             return False
-        self.segments.add(link.entry, path, link.offset)
+        self.segments.add(link.header, path, link.offset)
         return True
 
 

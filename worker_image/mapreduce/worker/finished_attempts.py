@@ -28,13 +28,13 @@ def _indexed(result: FinishedAttempt, index: IndexFile) -> FinishedAttempt:
 
 
 def _read_list(path: Path, index: IndexFile) -> dict[AttemptId, FinishedAttempt]:
-    entries: dict[AttemptId, FinishedAttempt | None] = {}
+    latest: dict[AttemptId, FinishedAttempt | None] = {}
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         for line in file:
             with contextlib.suppress(msgspec.DecodeError):
                 attempt, result = msgspec.json.decode(line, type=_Line)
-                entries[attempt] = result and _indexed(result, index)
-    return {attempt: result for attempt, result in entries.items() if result}
+                latest[attempt] = result and _indexed(result, index)
+    return {attempt: result for attempt, result in latest.items() if result}
 
 
 class FinishedAttempts:
@@ -67,14 +67,14 @@ class FinishedAttempts:
         if output is None:
             self.remove_folder(attempt)
         is_task = attempt.kind in (TaskKind.MAP, TaskKind.REDUCE)
-        if is_task and isinstance(finished.outcome, Success):
+        if is_task and isinstance(finished.result, Success):
             self._record((attempt, result))
 
-    def _record(self, entry: _Line) -> None:
+    def _record(self, line: _Line) -> None:
         try:
             with self._list.open("ab") as file:
                 # The line break comes first, to end a line that a crash cut short.
-                file.write(b"\n" + msgspec.json.encode(entry))
+                file.write(b"\n" + msgspec.json.encode(line))
         except OSError:
             # On a full disk: a restart may forget results, but never bring a discarded one back.
             self._list.unlink(missing_ok=True)

@@ -10,7 +10,7 @@ from mapreduce.protocol.slices import Borrow, BorrowReply, HelpReply, HelpReques
 from mapreduce.protocol.work import Success
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.slot import Slot
-from mapreduce.worker.slot_messages import Position, Run
+from mapreduce.worker.slot_messages import Advance, SlotOrder
 
 HEARTBEAT = 0.5
 
@@ -30,8 +30,8 @@ class Helper:
 
     async def run(self, slot: Slot, view: JobView, folder: str) -> bool:
         """False if the slot failed, as it probably would again."""
-        run = Run(self.order.attempt, folder, *view.files_for(None))
-        running = asyncio.create_task(slot.run(run, self._note_progress, self._borrow))
+        order = SlotOrder(self.order.attempt, folder, *view.files_for(None))
+        running = asyncio.create_task(slot.run(order, self._note_progress, self._borrow))
         stopped = False
         while not (await asyncio.wait([running], timeout=HEARTBEAT))[0]:
             await self._borrow(Borrow())
@@ -43,9 +43,9 @@ class Helper:
         if self._held:
             self._held.clear()
             await self._borrow(Borrow())
-        return isinstance(running.result().outcome, Success)
+        return isinstance(running.result().result, Success)
 
-    def _note_progress(self, _: Position) -> None:
+    def _note_progress(self, _: Advance) -> None:
         self._advanced = True
 
     async def _borrow(self, borrow: Borrow) -> BorrowReply:

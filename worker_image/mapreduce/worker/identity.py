@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from mapreduce.protocol.channels import TlsIdentity, call_metadata
+from mapreduce.protocol.channels import TlsIdentity, request_metadata
 from mapreduce.protocol.settings import WorkerSettings
 
 
@@ -21,4 +21,4 @@ class WorkerIdentity:
 
     @property
     def metadata(self) -> tuple[tuple[str, str], ...]:
-        return call_metadata(self.settings.job.uid, self.secret)
+        return request_metadata(self.settings.job.uid, self.secret)

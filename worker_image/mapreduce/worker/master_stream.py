@@ -24,7 +24,7 @@ RESULTS_PER_REPORT = 256
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Orders).decode
-Call = grpc.aio.StreamStreamCall[bytes, bytes]
+GrpcStream = grpc.aio.StreamStreamCall[bytes, bytes]
 
 
 class MasterStream:
@@ -60,7 +60,7 @@ class MasterStream:
         except OSError:
             # The name service may be down while the master is not.
             return [self._last_tried] if self._last_tried else []
-        addresses = {channels.host_and_port(str(entry[4][0]), int(port)) for entry in found}
+        addresses = {channels.host_and_port(str(each[4][0]), int(port)) for each in found}
         return sorted(addresses, key=lambda address: address == self._last_tried)
 
     async def _exchange(self, address: str) -> bool:
@@ -96,7 +96,7 @@ class MasterStream:
                 reporter.cancel()
                 self._departure.has_master = False
 
-    async def _keep_reporting(self, call: Call) -> None:
+    async def _keep_reporting(self, call: GrpcStream) -> None:
         agent, settings = self._agent, self._identity.settings
         hello = Hello(
             settings.worker,

@@ -10,10 +10,10 @@ from mapreduce.protocol.measures import Measures
 from mapreduce.protocol.work import AttemptId, Success
 from mapreduce.shuffle import loops
 
-Result = tuple[Success, MapOutput | None]
+TaskOutput = tuple[Success, MapOutput | None]
 
 
-def measured(run: Callable[[], Result], attempt: AttemptId) -> Result:
+def measured(run: Callable[[], TaskOutput], attempt: AttemptId) -> TaskOutput:
     loops.set_sampling(True)
     try:
         with stopwatch.running(watch := stopwatch.Stopwatch(loops.take_sampled)):

@@ -12,8 +12,8 @@ from mapreduce.output.kept_slices import SliceFolder
 from mapreduce.output.output_folder import OutputFolder
 from mapreduce.protocol import channels
 from mapreduce.protocol.bundles import BundleFile
-from mapreduce.protocol.channels import Context
-from mapreduce.protocol.intermediates import FetchRequest, Frame, LinkedSegment, SegmentEntry
+from mapreduce.protocol.channels import GrpcContext
+from mapreduce.protocol.intermediates import FetchRequest, Frame, LinkedSegment, SegmentHeader
 from mapreduce.protocol.known_columns import KnownColumn
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import HelpReply, HelpRequest
@@ -26,7 +26,7 @@ from mapreduce.worker.job_view import JobView
 from mapreduce.worker.stored_output import StoredOutput
 
 FRAME_BYTES = 2**20
-ENTRIES_PER_FRAME = 4096
+HEADERS_PER_FRAME = 4096
 LONGEST_READ = 32 * 2**20
 KEEPALIVE = 0.5
 PARALLEL_STORES = 4
@@ -62,7 +62,7 @@ class PeerService:
         )
         return channels.host_and_port(identity.host, port)
 
-    async def _admit(self, context: Context) -> JobView:
+    async def _admit(self, context: GrpcContext) -> JobView:
         identity = self._identity
         uid = identity.settings.job.uid
         await channels.require_job(context, uid, identity.secret, tls=identity.tls is not None)
@@ -71,7 +71,7 @@ class PeerService:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "this worker has only just started")
         return view
 
-    async def _fetch(self, message: bytes, context: Context) -> None:
+    async def _fetch(self, message: bytes, context: GrpcContext) -> None:
         """Send a partition's segments, and go on sending as more map tasks win."""
         await self._admit(context)
         request = msgspec.msgpack.decode(message, type=FetchRequest)
@@ -90,52 +90,52 @@ class PeerService:
     ) -> Iterator[Frame]:
         view, served = self._view(), self._finished.served
         in_step = view is not None and view.job_update.stage == request.stage
-        data, entries = bytearray(), list[SegmentEntry]()
+        data, headers = bytearray(), list[SegmentHeader]()
         while in_step and cursor < len(served):
             attempt = served[cursor]
             if output := self._finished.served_output(attempt):
-                start, entry = output.locate(attempt.index, request.partition)
-                if entry.columns:  # Most map tasks have the same.
-                    new = [column for column in entry.columns if column not in sent]
+                start, header = output.locate(attempt.index, request.partition)
+                if header.columns:  # Most map tasks have the same.
+                    new = [column for column in header.columns if column not in sent]
                     sent.update(new)
-                    entry = msgspec.structs.replace(entry, columns=new)
-                if request.link_bytes and entry.length >= request.link_bytes:
+                    header = msgspec.structs.replace(header, columns=new)
+                if request.link_bytes and header.length >= request.link_bytes:
                     cursor += 1
-                    link = LinkedSegment(entry, output.path, start)
-                    yield Frame(memoryview(data), entries, cursor, links=[link])
-                    data, entries = bytearray(), []
+                    link = LinkedSegment(header, output.path, start)
+                    yield Frame(memoryview(data), headers, cursor, links=[link])
+                    data, headers = bytearray(), []
                     continue
-                position, end = start, start + entry.length
-                while position < end:
-                    chunk = output.read(position, min(end - position, FRAME_BYTES))
+                at, end = start, start + header.length
+                while at < end:
+                    chunk = output.read(at, min(end - at, FRAME_BYTES))
                     if not chunk:
                         yield Frame(memoryview(b""), [], cursor, damaged_map=attempt.index)
                         return
-                    position += len(chunk)
+                    at += len(chunk)
                     data += chunk
-                    if position < end:
-                        yield Frame(memoryview(data), entries, cursor)
-                        data, entries = bytearray(), []
-                entries.append(entry)
+                    if at < end:
+                        yield Frame(memoryview(data), headers, cursor)
+                        data, headers = bytearray(), []
+                headers.append(header)
             cursor += 1
-            is_full = len(data) >= FRAME_BYTES or len(entries) >= ENTRIES_PER_FRAME
-            if is_full or (entries and entries[-1].skipped):  # Skipped records may be large.
-                yield Frame(memoryview(data), entries, cursor)
-                data, entries = bytearray(), []
-        yield Frame(memoryview(data), entries, cursor)
+            is_full = len(data) >= FRAME_BYTES or len(headers) >= HEADERS_PER_FRAME
+            if is_full or (headers and headers[-1].skipped):  # Skipped records may be large.
+                yield Frame(memoryview(data), headers, cursor)
+                data, headers = bytearray(), []
+        yield Frame(memoryview(data), headers, cursor)
 
-    async def _help(self, message: bytes, context: Context) -> bytes:
+    async def _help(self, message: bytes, context: GrpcContext) -> bytes:
         await self._admit(context)
         return _encode(await self._lend(msgspec.msgpack.decode(message, type=HelpRequest)))
 
-    async def _store(self, _: object, context: Context) -> bytes:
+    async def _store(self, _: object, context: GrpcContext) -> bytes:
         """The request is read only in its turn, so that many leaving peers cannot fill memory."""
         await self._admit(context)
         async with self._store_turns:
             file = msgspec.msgpack.decode(await context.read(), type=BundleFile)
             return await _reply(partial(self._stored.write, file))
 
-    async def _input(self, message: bytes, context: Context) -> bytes:
+    async def _input(self, message: bytes, context: GrpcContext) -> bytes:
         view = await self._admit(context)
         request = msgspec.msgpack.decode(message, type=ListRequest | ReadRequest | KeptRequest)
         return await _reply(partial(self._answer, view, request))

@@ -22,11 +22,11 @@ from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import (
     Abandon,
     Assignment,
+    AttemptResult,
     Cause,
     Failure,
     JobIdentity,
     Map,
-    Outcome,
     PlanJob,
     PlanRanges,
     PlanStage,
@@ -37,14 +37,14 @@ from mapreduce.shortages import describe_shortage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.map_task import run_map
 from mapreduce.tasks.reduce_task import run_reduce
-from mapreduce.worker.measuring import Result, measured
+from mapreduce.worker.measuring import TaskOutput, measured
 
 MESSAGE_LIMIT = 12_000
 
 
 def run_task(
     assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
-) -> tuple[Outcome, MapOutput | None]:
+) -> tuple[AttemptResult, MapOutput | None]:
     context.after_crash = assignment.after_crash
     try:
         run = partial(_dispatch, assignment, context, fetched)
@@ -58,7 +58,9 @@ def run_task(
     return success, output
 
 
-def _dispatch(assignment: Assignment, context: TaskContext, fetched: ReduceInput | None) -> Result:
+def _dispatch(
+    assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
+) -> TaskOutput:
     work, run = assignment.work, partial(_run, fetched=fetched)
     if isinstance(work, PlanRanges):
         from mapreduce.planning.plan_ranges import plan_ranges
@@ -71,7 +73,7 @@ def _dispatch(assignment: Assignment, context: TaskContext, fetched: ReduceInput
     return run(assignment, context)
 
 
-def _run(assignment: Assignment, context: TaskContext, fetched: ReduceInput | None) -> Result:
+def _run(assignment: Assignment, context: TaskContext, fetched: ReduceInput | None) -> TaskOutput:
     assert not isinstance(assignment.work, PlanRanges)
     if context.spec.cache and (result := _dispatch_with_cache(assignment, context, fetched)):
         return result
@@ -93,7 +95,7 @@ def _run(assignment: Assignment, context: TaskContext, fetched: ReduceInput | No
 
 def _dispatch_with_cache(
     assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
-) -> Result | None:
+) -> TaskOutput | None:
     # Imported late, so that other jobs load none of it.
     from mapreduce.cache.stages import seal_with_cache
     from mapreduce.cache.tasks import run_with_cache

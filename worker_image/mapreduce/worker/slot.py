@@ -22,9 +22,9 @@ from mapreduce.worker import slot_parent
 from mapreduce.worker.permit_relay import PermitRelay
 from mapreduce.worker.slot_messages import (
     LENGTH,
+    Advance,
     Done,
-    Position,
-    Run,
+    SlotOrder,
     Stall,
     decode_for_agent,
     framed,
@@ -61,41 +61,43 @@ class Slot:
         """As of its last task, and 0 once its process has ended."""
         return self._peak_memory.get(stage, 0) if self.is_open else 0
 
-    async def run(self, run: Run, advanced: Callable[[Position], None], slices: Exchange) -> Done:
+    async def run(
+        self, order: SlotOrder, advanced: Callable[[Advance], None], slices: Exchange
+    ) -> Done:
         if self._exit is not None and self._exit.done():
             self._log.close()
             self._exit = None
         if self._exit is None:
             await self._start_process()
         assert self._exit is not None
-        self._log.begin(f"{run.attempt.task_name}.{run.attempt.number}")
+        self._log.begin(f"{order.attempt.task_name}.{order.attempt.number}")
         self._stalled_at, self._is_running = "", True
         try:
-            done = await self._exchange(run, advanced, slices)
+            done = await self._exchange(order, advanced, slices)
         except (asyncio.IncompleteReadError, ConnectionError):
             self.kill()
             done = Done(_failure_of_exit(await self._exit))
-        self._is_running, self._peak_memory = False, {run.attempt.stage: done.peak_memory}
+        self._is_running, self._peak_memory = False, {order.attempt.stage: done.peak_memory}
         tail = self._log.end()
         if self._timing_out is not None:
             self._timing_out.cancel()
             self._timing_out = None
-            if isinstance(done.outcome, Failure):
+            if isinstance(done.result, Failure):
                 where = _CODE_FOLDER.sub("", self._stalled_at) or _frames_of_crash(tail).strip("\n")
                 return Done(Failure(Cause.TIMEOUT, where, tail.partition(_STACK_DUMP)[0]))
-        if isinstance(done.outcome, Failure):
-            where = _frames_of_crash(tail) if done.outcome.cause is Cause.CRASH else ""
-            return Done(replace(done.outcome, message=done.outcome.message + where, log_tail=tail))
+        if isinstance(done.result, Failure):
+            where = _frames_of_crash(tail) if done.result.cause is Cause.CRASH else ""
+            return Done(replace(done.result, message=done.result.message + where, log_tail=tail))
         return done
 
     def kill(self) -> None:
-        """End the process. `run` then returns a failure."""
+        """End the process. `order` then returns a failure."""
         if self.is_open:
             self._parent.send(slot_parent.KILL)
             self._writer.transport.abort()
 
     def time_out(self) -> None:
-        """Ask where the code stands, and then kill. That is the message of `run`'s failure."""
+        """Ask where the code stands, and then kill. That is the message of `order`'s failure."""
         if self._is_running and self._timing_out is None:
             self._parent.send(slot_parent.ASK_WHERE)
             self._timing_out = asyncio.get_running_loop().call_later(SECONDS_TO_ANSWER, self.kill)
@@ -129,15 +131,15 @@ class Slot:
         self._log.end()
 
     async def _exchange(
-        self, run: Run, advanced: Callable[[Position], None], slices: Exchange
+        self, order: SlotOrder, advanced: Callable[[Advance], None], slices: Exchange
     ) -> Done:
-        self._writer.write(framed(run))
+        self._writer.write(framed(order))
         while True:
             (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
             match message := decode_for_agent(await self._reader.readexactly(length)):
                 case Done():
                     return message
-                case Position():
+                case Advance():
                     advanced(message)
                 case Stall():
                     self._stalled_at = message.where

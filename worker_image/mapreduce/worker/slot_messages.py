@@ -8,12 +8,12 @@ from msgspec import Struct
 from mapreduce.protocol.intermediates import MapOutput, ReduceInput
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
-from mapreduce.protocol.work import Assignment, AttemptId, Outcome
+from mapreduce.protocol.work import Assignment, AttemptId, AttemptResult
 
 LENGTH = struct.Struct("!I")
 
 
-class Run(Struct, frozen=True, tag=True):
+class SlotOrder(Struct, frozen=True, tag=True):
     attempt: AttemptId
     folder: str
     spec: str
@@ -25,7 +25,7 @@ class Run(Struct, frozen=True, tag=True):
     fetched: ReduceInput | None = None
 
 
-class Position(Struct, frozen=True, tag=True):
+class Advance(Struct, frozen=True, tag=True):
     """Sent whenever the task has advanced."""
 
     fraction: float
@@ -39,7 +39,7 @@ class Stall(Struct, frozen=True, tag=True):
 
 
 class Done(Struct, frozen=True, tag=True):
-    outcome: Outcome
+    result: AttemptResult
     output: MapOutput | None = None
     peak_memory: int = 0
 
@@ -47,8 +47,8 @@ class Done(Struct, frozen=True, tag=True):
 Question = ListRequest | ReadRequest | KeptRequest | Offer | Borrow
 Answer = Reply | OfferReply | BorrowReply
 
-decode_for_slot = msgspec.msgpack.Decoder(Run | Answer).decode
-decode_for_agent = msgspec.msgpack.Decoder(Position | Stall | Done | Question).decode
+decode_for_slot = msgspec.msgpack.Decoder(SlotOrder | Answer).decode
+decode_for_agent = msgspec.msgpack.Decoder(Advance | Stall | Done | Question).decode
 
 
 def framed(message: Struct) -> bytes:

@@ -33,17 +33,17 @@ from mapreduce.worker.run_task import failure_from, run_task
 from mapreduce.worker.slot_exit import exit_as_a_program
 from mapreduce.worker.slot_messages import (
     LENGTH,
+    Advance,
     Answer,
     Done,
-    Position,
     Question,
-    Run,
+    SlotOrder,
     decode_for_slot,
     framed,
 )
 from mapreduce.worker.stalls import StallReporter
 
-POSITION_INTERVAL = 0.2
+ADVANCE_INTERVAL = 0.2
 
 Kind = TypeVar("Kind", bound=Answer)
 
@@ -61,11 +61,11 @@ class AgentConnection:
         with self._sending:
             self._socket.sendall(framed(message))
 
-    def receive(self) -> Run | Answer | None:
+    def receive(self) -> SlotOrder | Answer | None:
         """None once the agent has nothing more for this process."""
         if not (header := self._incoming.read(LENGTH.size)):
             return None
-        message: Run | Answer = decode_for_slot(self._incoming.read(*LENGTH.unpack(header)))
+        message: SlotOrder | Answer = decode_for_slot(self._incoming.read(*LENGTH.unpack(header)))
         return message
 
     def list(self, node: str, path: str) -> list[InputFile]:
@@ -127,42 +127,42 @@ def run_slot(
     agent = AgentConnection(connection, progress)
     rate_limiter.source = AgentPermits(permits)
     stalls = StallReporter(agent.send)
-    threading.Thread(target=_report_positions, args=(agent, progress, stalls), daemon=True).start()
+    threading.Thread(target=_report_advances, args=(agent, progress, stalls), daemon=True).start()
     has_code, memory = False, PeakMemory()
     # An interrupted task may leave anything half done, so no other follows it in this process.
-    while not interruption.came and (run := agent.receive()):
-        assert isinstance(run, Run)
-        memory.begin(run.attempt.stage)
+    while not interruption.came and (order := agent.receive()):
+        assert isinstance(order, SlotOrder)
+        memory.begin(order.attempt.stage)
         try:
-            plans = _plan(run.job_plan, JobPlan), _plan(run.stage_plan, StagePlan)
+            plans = _plan(order.job_plan, JobPlan), _plan(order.stage_plan, StagePlan)
             context = TaskContext(
-                settings, node, _spec(run.spec), *plans, agent, progress, Path(run.folder)
+                settings, node, _spec(order.spec), *plans, agent, progress, Path(order.folder)
             )
             context.slices = agent
             stalls.expect(to_seconds(context.spec.faults.task_timeout))
             has_code = context.spec.code is not None
-            done = _run(run, context, interruption)
+            done = _run(order, context, interruption)
         except Exception as error:
             done = Done(failure_from(error, settings))
-        progress.position, progress.stateful_field = Progress().position, ""
+        progress.how_far, progress.stateful_field = Progress().how_far, ""
         stalls.expect(math.inf)
         sys.stdout.flush()
-        agent.send(Done(done.outcome, done.output, memory.bytes))
+        agent.send(Done(done.result, done.output, memory.bytes))
     if has_code:
         exit_as_a_program(inherited)
     os._exit(0)
 
 
-def _run(run: Run, context: TaskContext, interruption: Interruption) -> Done:
+def _run(order: SlotOrder, context: TaskContext, interruption: Interruption) -> Done:
     try:
         interruption.in_task = True
         if interruption.came:
             raise KeyboardInterrupt
-        if run.assignment is None:
-            run_helper(run.attempt, context)
+        if order.assignment is None:
+            run_helper(order.attempt, context)
             flush_open_files()
             return Done(Success())
-        done = Done(*run_task(run.assignment, context, run.fetched))
+        done = Done(*run_task(order.assignment, context, order.fetched))
     except KeyboardInterrupt:
         # The agent drops the result of a task that it interrupted, and Ctrl-C never reaches a
         # slot. What remains is a debugger with no terminal, giving up.
@@ -170,26 +170,26 @@ def _run(run: Run, context: TaskContext, interruption: Interruption) -> Done:
         return Done(Failure(Cause.FATAL, f"the job's code was interrupted: {advice}"))
     finally:
         interruption.in_task = False
-    if isinstance(done.outcome, Success) and isinstance(run.assignment.work, Map | Reduce):
+    if isinstance(done.result, Success) and isinstance(order.assignment.work, Map | Reduce):
         flush_open_files()
     return done
 
 
-def _report_positions(agent: AgentConnection, progress: Progress, stalls: StallReporter) -> None:
+def _report_advances(agent: AgentConnection, progress: Progress, stalls: StallReporter) -> None:
     last, parent = (0, (0, 0.0)), os.getppid()
     while True:
-        time.sleep(POSITION_INTERVAL)
+        time.sleep(ADVANCE_INTERVAL)
         if os.getppid() != parent:
             os.killpg(0, signal.SIGKILL)
-        # The task's own thread may be changing what the position is read from.
+        # The task's own thread may be changing what `how_far` reads.
         with contextlib.suppress(Exception):
-            now = progress.ticks, progress.position()
+            now = progress.ticks, progress.how_far()
             if now == last:
                 stalls.stood_still()
             else:
                 last = now
                 stalls.advanced()
-                agent.send(Position(min(1.0, max(0.0, now[1][1])), progress.stateful_field))
+                agent.send(Advance(min(1.0, max(0.0, now[1][1])), progress.stateful_field))
 
 
 @lru_cache(maxsize=1)

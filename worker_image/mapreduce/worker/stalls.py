@@ -1,6 +1,6 @@
 """Tells the agent where the job's code stands, before the agent kills a slot for a timeout.
 
-No one way reaches every stall. The thread that reports positions cannot run while a regular
+No one way reaches every stall. The thread that reports advances cannot run while a regular
 expression holds the interpreter, and a signal's handler cannot while a library waits outside it.
 If neither can, `faulthandler` still puts the stack in the log, though without the record.
 """

@@ -10,7 +10,7 @@ from mapreduce.output.bundles import BundleFolder
 from mapreduce.output.output_folder import OutputFolder
 from mapreduce.output.stage_files import FAILURES
 from mapreduce.protocol.bundles import Bundle, BundleFile
-from mapreduce.protocol.intermediates import SegmentEntry
+from mapreduce.protocol.intermediates import SegmentHeader
 from mapreduce.storage import Storage
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
@@ -34,17 +34,17 @@ class StoredOutput:
 
     async def read(
         self, bundle: Bundle, partition: int
-    ) -> AsyncIterator[bytes | list[SegmentEntry]]:
-        """A partition's segments as one run of bytes, and last their entries."""
+    ) -> AsyncIterator[bytes | list[SegmentHeader]]:
+        """A partition's segments as one run of bytes, and last their headers."""
         with suppress(*FAILURES):
             folder = await asyncio.to_thread(lambda: BundleFolder(self._output, bundle.stage))
-            offset, entries = await asyncio.to_thread(folder.locate, bundle.name, partition)
-            end = offset + sum(entry.length for entry in entries)
+            offset, headers = await asyncio.to_thread(folder.locate, bundle.name, partition)
+            end = offset + sum(header.length for header in headers)
             while offset < end:
                 data = await asyncio.to_thread(folder.read, bundle.name, offset, end - offset)
                 offset += len(data)
                 yield data
-            yield entries
+            yield headers
             return
         raise DamagedMapOutputError(bundle.maps[0])
 

@@ -1561,7 +1561,7 @@ spec:
                     type: integer
                 type: object
               steps:
-                description: One entry for each step, with totals over its rounds.
+                description: One for each step, with totals over its rounds.
                 items:
                   properties:
                     seconds:
@@ -1850,7 +1850,7 @@ spec:
                             description: From 0.
                             type: integer
                           rounds:
-                            description: How many rounds this entry adds up, from that one on.
+                            description: How many rounds this row adds up, from that one on.
                             type: integer
                         type: object
                       type: array

@@ -21,8 +21,8 @@ def reference_page(definitions: list[Schema]) -> str:
         kind = definition["spec"]["names"]["kind"]
         root = definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
         lines += [f"## {kind}\n", f"{root['description']}\n"]
-        for part in ("spec", "status"):
-            lines += _tables(kind, part, root["properties"][part], listed)
+        for field in ("spec", "status"):
+            lines += _tables(kind, field, root["properties"][field], listed)
     return "\n".join(lines)
 
 

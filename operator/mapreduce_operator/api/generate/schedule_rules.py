@@ -8,7 +8,7 @@ from collections.abc import Collection
 
 from mapreduce_operator.api.generate.structural_schema import Schema
 
-_STEP = "(/0*[1-9][0-9]*)?"
+_INCREMENT = "(/0*[1-9][0-9]*)?"
 _WEEKDAY = "(0*[0-7]|SUN|MON|TUE|WED|THU|FRI|SAT)"
 _MONTH = "(0*([1-9]|1[0-2])|JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)"
 # For each field: what it is, the pattern of one value, and its other forms.
@@ -38,9 +38,9 @@ def cron_rules(macros: Collection[str]) -> list[Schema]:
             "message": "must be five cron fields or a macro such as @daily",
         }
     ]
-    for position, (meaning, value, other_forms) in enumerate(_FIELDS):
-        term = f"([*?]|{value}(-{value})?{other_forms}){_STEP}"
-        field = _matches(rf"(\S+\s+){{{position}}}{term}(,{term})*(\s+\S+)*")
+    for index, (meaning, value, other_forms) in enumerate(_FIELDS):
+        term = f"([*?]|{value}(-{value})?{other_forms}){_INCREMENT}"
+        field = _matches(rf"(\S+\s+){{{index}}}{term}(,{term})*(\s+\S+)*")
         message = f"{meaning}, with any of * , - and /STEP"
         rules.append({"rule": f"!{five_fields} || {field}", "message": message})
     return rules

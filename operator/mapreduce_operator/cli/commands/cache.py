@@ -25,8 +25,8 @@ def cache(
         str | None,
         typer.Option(metavar="TIME", help="With --clear, only those unused for so long, as in 7d."),
     ] = None,
-    volume: options.Volumes = None,
-    param: options.Params = None,
+    volume: options.VolumeFolders = None,
+    param: options.ParamValues = None,
     image: options.Image = None,
 ) -> None:
     """Show what a cache holds, or clear it."""

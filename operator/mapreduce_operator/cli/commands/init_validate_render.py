@@ -32,7 +32,9 @@ def init(
 
 
 def validate(
-    file: options.ManifestFile, volume: options.Volumes = None, param: options.Params = None
+    file: options.ManifestFile,
+    volume: options.VolumeFolders = None,
+    param: options.ParamValues = None,
 ) -> None:
     """Check a manifest and import its code, offline."""
     refuse_on_windows("loading a job's code")
@@ -47,9 +49,9 @@ def validate(
 
 def render(
     file: options.ManifestFile,
-    cache: options.Cache = None,
-    param: options.Params = None,
-    output: options.Output = None,
+    cache: options.CachePath = None,
+    param: options.ParamValues = None,
+    output: options.PrintAs = None,
     namespace: Annotated[
         str | None,
         typer.Option("--namespace", "-n", metavar="NAME", help="Set metadata.namespace."),

@@ -13,10 +13,10 @@ if TYPE_CHECKING:
 
 
 @options.target_flags(all_namespaces=options.AllNamespaces, local=options.Local)
-def list_jobs(target: "Target", output: options.Output = None) -> None:
+def list_jobs(target: "Target", output: options.PrintAs = None) -> None:
     """List jobs, the latest first."""
+    from mapreduce_operator.cli.ending import as_list, print_resource
     from mapreduce_operator.cli.job_text import job_table
-    from mapreduce_operator.cli.results import as_list, print_resource
 
     source = target.source()
     jobs = source.jobs()
@@ -35,11 +35,11 @@ def status(
     watch: Annotated[
         bool, typer.Option("--watch", "-w", help="Show progress, and exit with the result.")
     ] = False,
-    output: options.Output = None,
+    output: options.PrintAs = None,
 ) -> None:
     """Show a job's progress, totals, counters and failures."""
+    from mapreduce_operator.cli.ending import print_resource, wait_for
     from mapreduce_operator.cli.job_text import status_text
-    from mapreduce_operator.cli.results import print_resource, wait_for
 
     source, found = target.find(job)
     if watch:

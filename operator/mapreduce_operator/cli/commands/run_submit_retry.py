@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 def run(
     invocation: typer.Context,
     file: options.ManifestFile,
-    workers: options.Workers = None,
+    workers: options.WorkerCount = None,
     sequential: Annotated[
         bool,
         typer.Option(
@@ -38,16 +38,16 @@ def run(
             help="Try the first N records of each input: print the result, and write nothing.",
         ),
     ] = None,
-    cache: options.Cache = None,
+    cache: options.CachePath = None,
     dry_run: Annotated[
         bool,
         typer.Option(
             "--dry-run", help="Only say what would run and why, and what would be reused."
         ),
     ] = False,
-    volume: options.Volumes = None,
-    param: options.Params = None,
-    output: options.Output = None,
+    volume: options.VolumeFolders = None,
+    param: options.ParamValues = None,
+    output: options.PrintAs = None,
 ) -> None:
     """Run a job on this machine. After an interruption, it resumes."""
     from mapreduce_operator.api.manifest import read_manifest
@@ -71,8 +71,8 @@ def run(
         return
     if sample:
         refuse_on_windows("running a job on this machine")
+        from mapreduce_operator.cli.ending import exit_with_result
         from mapreduce_operator.cli.print_parts import print_parts
-        from mapreduce_operator.cli.results import exit_with_result
         from mapreduce_operator.client.sample import run_sample
 
         began = time.monotonic()
@@ -89,9 +89,9 @@ def submit(
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace a job of this name even if it is running.")
     ] = False,
-    cache: options.Cache = None,
-    param: options.Params = None,
-    output: options.Output = None,
+    cache: options.CachePath = None,
+    param: options.ParamValues = None,
+    output: options.PrintAs = None,
 ) -> None:
     """Run a job on a cluster, with its code packed. An ended job of this name is replaced."""
     from mapreduce_operator.api.manifest import read_manifest
@@ -104,10 +104,10 @@ def submit(
 
 @options.target_flags(local=options.Local)
 def retry(
-    target: "Target", job: options.Job, wait: options.Wait = False, output: options.Output = None
+    target: "Target", job: options.Job, wait: options.Wait = False, output: options.PrintAs = None
 ) -> None:
     """Run a failed job again, with its manifest's corrections. Unchanged steps are kept."""
-    from mapreduce_operator.cli.results import report_change, wait_for
+    from mapreduce_operator.cli.ending import report_change, wait_for
     from mapreduce_operator.cli.run_manifest import run_manifest
     from mapreduce_operator.client.local_runs import LocalRuns
     from mapreduce_operator.client.retry import corrected_manifest, local_retry

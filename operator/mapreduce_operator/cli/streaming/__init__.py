@@ -25,9 +25,9 @@ def streaming(
         bool, typer.Option("--submit", help="Run on a cluster, and wait unless -background.")
     ] = False,
     render: Annotated[bool, typer.Option("--render", help="Only print the manifest.")] = False,
-    workers: options.Workers = None,
-    volume: options.Volumes = None,
-    cache: options.Cache = None,
+    workers: options.WorkerCount = None,
+    volume: options.VolumeFolders = None,
+    cache: options.CachePath = None,
     image: Annotated[
         str | None, typer.Option("--image", metavar="IMAGE", help="The workers' image.")
     ] = None,
@@ -39,7 +39,7 @@ def streaming(
         str | None,
         typer.Option("--namespace", metavar="NAME", help="By default, the context's namespace."),
     ] = None,
-    context: options.Context = None,
+    context: options.KubeContext = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Run a Hadoop Streaming command line on this machine, or on a cluster."""

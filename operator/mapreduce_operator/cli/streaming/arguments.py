@@ -91,5 +91,5 @@ def _without_launcher(words: list[str]) -> list[str]:
 
 def split_command(text: str) -> list[str]:
     """As Hadoop does: spaces split, a quote groups and also ends a word, backslashes are plain."""
-    pieces = re.findall(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""", text)
-    return [word for groups in pieces if (word := "".join(groups))]
+    texts = re.findall(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""", text)
+    return [word for groups in texts if (word := "".join(groups))]

@@ -10,7 +10,7 @@ from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.cli.streaming.hadoop_paths import manifest_path
 from mapreduce_operator.client.render import CONFIG_MAP_BYTES, MAIN_KEY
 
-_BUNDLE = "shipped-files.zip"
+_ARCHIVE = "shipped-files.zip"
 
 
 def _can_be_key(name: str) -> bool:
@@ -61,14 +61,14 @@ class CommandFiles:
                 f"-files and -archives take {size:,} bytes, and a ConfigMap holds "
                 f"{CONFIG_MAP_BYTES:,}: put the large ones on hdfs://, s3:// or pvc://"
             )
-        keys, bundle = {MAIN_KEY: code}, io.BytesIO()
-        with zipfile.ZipFile(bundle, "w") as zipped:
+        keys, archive = {MAIN_KEY: code}, io.BytesIO()
+        with zipfile.ZipFile(archive, "w") as zipped:
             for name, file in self.local.items():
                 if _can_be_key(name):
                     keys[name] = file.read_bytes()
                 else:
                     zipped.writestr(zipfile.ZipInfo(name), file.read_bytes())
         if zipped.namelist():
-            keys[_BUNDLE] = bundle.getvalue()
-            self.archives.append({"file": _BUNDLE, "folder": "."})
+            keys[_ARCHIVE] = archive.getvalue()
+            self.archives.append({"file": _ARCHIVE, "folder": "."})
         return keys

@@ -26,7 +26,7 @@ def write_tar(source: Path, stream: IO[bytes], *, only_data: bool = False) -> No
     `only_data` leaves out names that start with `_` or `.`, apart from a leading `_SUCCESS`.
     """
     source.stat()
-    _write_entries(_below(source, only_data, ()) if source.is_dir() else [source], source, stream)
+    _write_members(_below(source, only_data, ()) if source.is_dir() else [source], source, stream)
 
 
 def write_matching_tar(pattern: str, stream: IO[bytes]) -> None:
@@ -36,24 +36,24 @@ def write_matching_tar(pattern: str, stream: IO[bytes]) -> None:
     files = sorted(_matching(glob, folder, ()), key=str) if folder.is_dir() else []
     if not files:
         raise OSError(f"no files found at {pattern}")
-    _write_entries(files, folder, stream)
+    _write_members(files, folder, stream)
 
 
-def _write_entries(paths: Iterable[Path], source: Path, stream: IO[bytes]) -> None:
+def _write_members(paths: Iterable[Path], source: Path, stream: IO[bytes]) -> None:
     with tarfile.open(fileobj=stream, mode="w|") as archive:
         for path in paths:
-            entry = tarfile.TarInfo(path.relative_to(source).as_posix())
+            member = tarfile.TarInfo(path.relative_to(source).as_posix())
             if path.is_dir():
-                entry.type = tarfile.DIRTYPE
-                archive.addfile(entry)
+                member.type = tarfile.DIRTYPE
+                archive.addfile(member)
                 continue
             if not path.is_file():
                 raise OSError(f"{path} is neither a file nor a folder")
-            entry.name = source.name if path == source else entry.name
+            member.name = source.name if path == source else member.name
             with path.open("rb") as file:
                 status = os.fstat(file.fileno())
-                entry.size, entry.mode = status.st_size, status.st_mode & 0o777
-                archive.addfile(entry, file)
+                member.size, member.mode = status.st_size, status.st_mode & 0o777
+                archive.addfile(member, file)
 
 
 def _names_in(folder: Path, ancestors: tuple[Path, ...]) -> list[str]:
@@ -87,17 +87,17 @@ def extract_tar(stream: IO[bytes], destination: str) -> tuple[int, int]:
     files = size = 0
     into_folder = destination.endswith("/") or os.path.isdir(destination)
     with tarfile.open(fileobj=stream, mode="r|") as archive:
-        for entry in archive:
+        for member in archive:
             # As this system reads it: on Windows, a drive or a backslash can lead out too.
-            name = PurePath(entry.name)
-            if name.anchor or ".." in name.parts or not (entry.isdir() or entry.isfile()):
-                raise OSError(f"refusing to write {entry.name!r}")
-            into_folder |= entry.isdir()
+            name = PurePath(member.name)
+            if name.anchor or ".." in name.parts or not (member.isdir() or member.isfile()):
+                raise OSError(f"refusing to write {member.name!r}")
+            into_folder |= member.isdir()
             path = Path(destination, name) if into_folder else Path(destination)
-            (path if entry.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
-            if content := archive.extractfile(entry):
-                _write_whole(content, path, executable=bool(entry.mode & 0o100))
-                files, size = files + 1, size + entry.size
+            (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+            if content := archive.extractfile(member):
+                _write_whole(content, path, executable=bool(member.mode & 0o100))
+                files, size = files + 1, size + member.size
     return files, size
 
 

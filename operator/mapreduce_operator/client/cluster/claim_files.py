@@ -27,7 +27,7 @@ _STDIN, _STDOUT, _STDERR, _RESULT = b"\0", b"\1", b"\2", b"\3"
 FRAME_BYTES = 256 * 1024
 
 
-class _Process(io.RawIOBase):
+class _CommandInPod(io.RawIOBase):
     """The stdin and stdout of a command in a pod. Its output ends only if it succeeded."""
 
     def __init__(self, socket: websocket.WebSocket, claim: str) -> None:
@@ -115,7 +115,7 @@ class ClaimFiles:
             stream.read()
 
     @contextlib.contextmanager
-    def _running(self, action: str, location: Location) -> Iterator[_Process]:
+    def _running(self, action: str, location: Location) -> Iterator[_CommandInPod]:
         claim, writes = location.authority, action in ("put", "remove")
         source = inspect.getsource(globs) + inspect.getsource(archive)
         command = ["python", "-c", source, action, MOUNT + location.path]
@@ -134,6 +134,6 @@ class ClaimFiles:
                 query + [("command", word) for word in command],
             )
             try:
-                yield _Process(socket, claim)
+                yield _CommandInPod(socket, claim)
             finally:
                 socket.shutdown()  # type: ignore[no-untyped-call]

@@ -21,7 +21,7 @@ Result = TypeVar("Result")
 
 
 class _CountingClient(Client):
-    def on_call(self, method: str, resource: Resource, code: int) -> None:
+    def on_request(self, method: str, resource: Resource, code: int) -> None:
         metrics.API_CALLS.labels(method, resource.plural, code).inc()
 
 

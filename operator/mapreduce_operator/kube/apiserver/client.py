@@ -132,9 +132,9 @@ class Client:
             code = error.code
             raise
         finally:
-            self.on_call(method, resource, code)
+            self.on_request(method, resource, code)
 
-    def on_call(self, method: str, resource: Resource, code: int) -> None:
+    def on_request(self, method: str, resource: Resource, code: int) -> None:
         """For a subclass that counts calls."""
 
     def _if_present(

@@ -30,7 +30,7 @@ class Lease:
         self._held: Json | None = None
         self._last_spec: Json = {}
         self._renewed = float("-inf")
-        self.last_pass = time.monotonic()
+        self.last_turn = time.monotonic()
 
     @property
     def certain(self) -> bool:
@@ -40,7 +40,7 @@ class Lease:
     async def acquire(self) -> None:
         seen, since = None, 0.0
         while True:
-            self.last_pass = time.monotonic()
+            self.last_turn = time.monotonic()
             try:
                 lease = await self._read()
                 if lease["spec"] != seen:
@@ -60,7 +60,7 @@ class Lease:
         """Returns when another replica has the Lease."""
         while True:
             await asyncio.sleep(self._config.lease_seconds / 5)
-            self.last_pass = time.monotonic()
+            self.last_turn = time.monotonic()
             try:
                 lease = self._held if self._held and self.certain else await self._read()
                 if _holder(lease) not in ("", self._config.pod):

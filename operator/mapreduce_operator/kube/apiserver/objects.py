@@ -19,8 +19,8 @@ class Resource:
 
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         root = ("apis" if self.group else "api", self.group, self.version)
-        parts = (*root, namespace and "namespaces", namespace, self.plural, name, subresource)
-        return "".join(f"/{quote(part, safe='')}" for part in parts if part)
+        terms = (*root, namespace and "namespaces", namespace, self.plural, name, subresource)
+        return "".join(f"/{quote(term, safe='')}" for term in terms if term)
 
 
 JOBS = Resource(GROUP, PLURAL, VERSION)
@@ -36,7 +36,7 @@ BATCH_JOBS = Resource("batch", "jobs")
 LEASES = Resource("coordination.k8s.io", "leases")
 
 
-def epoch_seconds(text: str) -> float:
+def unix_seconds(text: str) -> float:
     return datetime.fromisoformat(text).timestamp()
 
 

@@ -38,7 +38,7 @@ class Watches:
     async def start(self) -> Collection[asyncio.Task[Any]]:
         """Returns kopf's tasks. `kopf.operator` would cancel every master's too, as it ends."""
         registry, settings = kopf.OperatorRegistry(), kopf.OperatorSettings()
-        kopf.on.login(registry=registry)(_log_in)
+        kopf.on.login(registry=registry)(_authenticate)
         settings.scanning.disabled = True
         settings.posting.enabled = False
         settings.watching.server_timeout = 300
@@ -89,6 +89,6 @@ class _Credentials(kopf.ConnectionInfo):
         return trust_like_kubectl(super().as_ssl_context())
 
 
-def _log_in(**arguments: Any) -> kopf.ConnectionInfo | None:
+def _authenticate(**arguments: Any) -> kopf.ConnectionInfo | None:
     found = kopf.login_via_client(**arguments)
     return found and _Credentials(**vars(found))

@@ -11,7 +11,7 @@ from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.kube import metrics
 from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.events import EventRecorder
-from mapreduce_operator.kube.apiserver.objects import JOBS, Json, epoch_seconds
+from mapreduce_operator.kube.apiserver.objects import JOBS, Json, unix_seconds
 from mapreduce_operator.kube.background import keep_trying, wait_and_clear
 from mapreduce_operator.kube.cluster import Cluster
 from mapreduce_operator.kube.jobs.cleanup import clean_up_after
@@ -169,7 +169,7 @@ class JobController:
         ttl = job["spec"].get("ttlSecondsAfterFinished")
         if ttl is None or not has_ended(job):
             return None
-        left: float = epoch_seconds(job["status"]["completionTime"]) + ttl - time.time()
+        left: float = unix_seconds(job["status"]["completionTime"]) + ttl - time.time()
         if left > 0:
             return left
         # Not if the job has been retried or given longer in the meantime.

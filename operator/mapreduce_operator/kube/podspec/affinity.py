@@ -21,10 +21,10 @@ def claim_label(claim: str) -> str:
 
 
 def affinity(pod_spec: Json, placement: Placement, single_node_claims: list[str]) -> Json:
-    result = {name: dict(part) for name, part in pod_spec.get("affinity", {}).items()}
+    result = {name: dict(field) for name, field in pod_spec.get("affinity", {}).items()}
 
-    def add(part: str, strength: str, rule: Json) -> None:
-        rules = result.setdefault(part, {})
+    def add(field: str, strength: str, rule: Json) -> None:
+        rules = result.setdefault(field, {})
         rules[strength] = [*rules.get(strength, []), rule]
 
     names = [_named("In", placement.node)] if placement.node else []

@@ -72,17 +72,17 @@ _Named: Any = _type_of(_NAMED)
 _Resources: Any = _type_of(_RESOURCES)
 
 
-class _Metadata(Model):
+class _PodMetadata(Model):
     labels: dict[str, str] | None = None
     annotations: dict[str, str] | None = None
 
 
 class _Template(Model):
-    metadata: _Metadata | None = None
+    metadata: _PodMetadata | None = None
     spec: _PodSpec | None = None
 
 
-class _Workers(Model):
+class _WorkerFields(Model):
     template: _Template | None = None
     env: list[_Named] | None = None
     resources: _Resources | None = None
@@ -91,7 +91,7 @@ class _Workers(Model):
 def shape_fault(workers: Workers | StepWorkers) -> str | None:
     fields = {"template": workers.template, "env": workers.env, "resources": workers.resources}
     try:
-        _Workers.model_validate(fields, by_name=False)
+        _WorkerFields.model_validate(fields, by_name=False)
     except ValidationError as error:
         return "\n".join(f"spec.workers.{line}" for line in describe(error).splitlines())
     return None

@@ -6,7 +6,7 @@ import msgspec
 
 from mapreduce.protocol.settings import GRACE_SECONDS
 from mapreduce_operator.api.labels import QUEUE_LABEL, WORKER_CONTAINER, WORKER_LABEL
-from mapreduce_operator.kube.apiserver.objects import Json, epoch_seconds, owner_uid
+from mapreduce_operator.kube.apiserver.objects import Json, owner_uid, unix_seconds
 from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.worker_pod import PLACEMENT_ANNOTATION
 from mapreduce_operator.master.platform_messages import Obstacle
@@ -154,7 +154,7 @@ def _ending(body: Json, disruption: Json, states: dict[str, Json]) -> tuple[str,
     if ended := states.get(WORKER_CONTAINER, {}).get("terminated"):
         started, finished = ended.get("startedAt"), ended.get("finishedAt")
         ran = started and finished and ended.get("reason") != "StartError"
-        return _exit(ended), epoch_seconds(finished) - epoch_seconds(started) if ran else 0
+        return _exit(ended), unix_seconds(finished) - unix_seconds(started) if ran else 0
     if status.get("phase") in ("Failed", "Succeeded"):
         for name, state in states.items():
             if state.get("terminated", {}).get("exitCode"):

@@ -28,8 +28,8 @@ _RECENT_BLOCKS = 4
 """A task reads a little past its piece, to the end of a line."""
 _SAMPLE_BYTES = 1 << 20
 _MOST_SAMPLED_CONTENT = 64 << 20
-_ZSTD_MAGIC, _ZSTD_SINGLE_SEGMENT = b"\x28\xb5\x2f\xfd", 0x20
-_LARGEST_WINDOW_LOG = 24
+_ZSTD_MAGIC, _ZSTD_NO_WINDOW = b"\x28\xb5\x2f\xfd", 0x20
+_LARGEST_WINDOW_BITS = 24
 
 
 class ContentRange(NamedTuple):
@@ -70,7 +70,7 @@ def _has_large_window(head: bytes) -> bool:
     """Every slot would have to hold the window of `zstd --long`."""
     if not head.startswith(_ZSTD_MAGIC):
         return False
-    return bool(head[4] & _ZSTD_SINGLE_SEGMENT) or 10 + (head[5] >> 3) > _LARGEST_WINDOW_LOG
+    return bool(head[4] & _ZSTD_NO_WINDOW) or 10 + (head[5] >> 3) > _LARGEST_WINDOW_BITS
 
 
 def _content_bytes(sample: bytes, compression: str) -> int:
@@ -85,18 +85,18 @@ def _content_bytes(sample: bytes, compression: str) -> int:
     return round(size / 2**15) * 2**15
 
 
-class _Block(NamedTuple):
+class _Decompressed(NamedTuple):
     offset: int
     data: memoryview
     member_start: int
 
 
-class _Pass:
+class _Scan:
     """One pass through an archive. It gives the same blocks however many tasks share it."""
 
     def __init__(self, file: BinaryIO, compression: str) -> None:
         self.file, self.stored_offset = file, 0
-        self.recent = deque([_Block(0, memoryview(b""), 0)], _RECENT_BLOCKS)
+        self.recent = deque([_Decompressed(0, memoryview(b""), 0)], _RECENT_BLOCKS)
         self._members = ArchiveMembers(cast(BinaryIO, self), compression)
 
     def read(self, size: int) -> bytes:
@@ -107,11 +107,11 @@ class _Pass:
     def advance(self) -> bool:
         if data := self._members.read(_BLOCK_BYTES):
             offset = self.recent[-1].offset + len(self.recent[-1].data)
-            self.recent.append(_Block(offset, memoryview(data), self._members.start))
+            self.recent.append(_Decompressed(offset, memoryview(data), self._members.start))
         return bool(data)
 
 
-_left: dict[int, _Pass] = {}
+_left: dict[int, _Scan] = {}
 """The pass that this slot's last task left, by its file's digest."""
 
 
@@ -123,14 +123,14 @@ class PieceContent(io.RawIOBase):
     ) -> None:
         self.range = msgspec.msgpack.decode(context, type=ContentRange)
         self._compression, self._tick = compression, tick
-        self._pass = _left.get(self.range.file_digest) or _Pass(file, compression)
-        self._pass.file = file
+        self._scan = _left.get(self.range.file_digest) or _Scan(file, compression)
+        self._scan.file = file
         _left.clear()
-        self._position = self.start = 0
+        self._offset = self.start = 0
 
     def leave_for_next_piece(self) -> None:
         if self.range.end < sys.maxsize:
-            _left[self.range.file_digest] = self._pass
+            _left[self.range.file_digest] = self._scan
 
     def readable(self) -> bool:
         return True
@@ -139,18 +139,18 @@ class PieceContent(io.RawIOBase):
         return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET, /) -> int:
-        self._position = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._position}[whence]
-        return self._position
+        self._offset = offset + {io.SEEK_SET: 0, io.SEEK_CUR: self._offset}[whence]
+        return self._offset
 
     def readinto(self, buffer: Any) -> int:
-        if self._position < self._pass.recent[0].offset:
-            self._pass = _Pass(self._pass.file, self._compression)
+        if self._offset < self._scan.recent[0].offset:
+            self._scan = _Scan(self._scan.file, self._compression)
         while True:
-            for block in self._pass.recent:
-                if data := block.data[self._position - block.offset :][: len(buffer)]:
+            for block in self._scan.recent:
+                if data := block.data[self._offset - block.offset :][: len(buffer)]:
                     buffer[: len(data)] = data
-                    self._position, self.start = self._position + len(data), block.member_start
+                    self._offset, self.start = self._offset + len(data), block.member_start
                     return len(data)
             self._tick()
-            if not self._pass.advance():
+            if not self._scan.advance():
                 return 0

@@ -23,15 +23,15 @@ class Batch(NamedTuple):
 class SizedBatch:
     """A `pyarrow.RecordBatch` as a mapper gets it."""
 
-    def __init__(self, parts: list[Batch], rest: float = 0.0) -> None:
+    def __init__(self, stretches: list[Batch], rest: float = 0.0) -> None:
         import pyarrow as pa
 
         self.rest = rest
         """The share of what was last read that is left for later batches."""
-        batches = [part.records for part in parts]
+        batches = [stretch.records for stretch in stretches]
         self.records = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-        self._places = [part.places for part in parts]
-        self._unit = parts[0].unit
+        self._places = [stretch.places for stretch in stretches]
+        self._unit = stretches[0].unit
 
     def after(self, count: int) -> "SizedBatch":
         """Drops its first rows."""
@@ -96,19 +96,19 @@ def resized(batches: Iterable[Batch], rows: int) -> Iterator[SizedBatch]:
 
     def release(rest: float = 0.0) -> SizedBatch:
         nonlocal held, held_rows, held_bytes
-        parts, held, held_rows, held_bytes = held, [], 0, 0
-        return SizedBatch(parts, rest)
+        stretches, held, held_rows, held_bytes = held, [], 0, 0
+        return SizedBatch(stretches, rest)
 
     for records, places, unit in batches:
         if held and records.num_rows and records.schema != held[0].records.schema:
             yield release()
         taken = 0
         while taken < records.num_rows:
-            part = records.slice(taken, rows - held_rows)
-            held.append(Batch(part, places[taken : taken + part.num_rows], unit))
-            taken += part.num_rows
-            held_rows += part.num_rows
-            if held_rows == rows or (held_bytes := held_bytes + part.nbytes) >= MAX_BATCH_BYTES:
+            stretch = records.slice(taken, rows - held_rows)
+            held.append(Batch(stretch, places[taken : taken + stretch.num_rows], unit))
+            taken += stretch.num_rows
+            held_rows += stretch.num_rows
+            if held_rows == rows or (held_bytes := held_bytes + stretch.nbytes) >= MAX_BATCH_BYTES:
                 yield release(1 - taken / records.num_rows)
     if held:
         yield release()

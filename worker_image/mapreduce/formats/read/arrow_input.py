@@ -35,7 +35,7 @@ def empty_batch(piece: OpenPiece) -> Any:
         return table.completed(no_rows(table.schema), 0)
 
 
-def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
+def cut_points(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
     with arrow_file(piece, "Arrow") as file:
         table, rows = _Table(piece, file), 0
         for start, count in table.row_counts() if table.is_file else ():
@@ -103,6 +103,6 @@ def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
             fitting = batch.num_rows * 4 * piece.block_bytes // (batch.get_total_buffer_size() + 1)
             rows = max(1, min(fitting, most_rows))
             for start in range(0, batch.num_rows, rows):
-                part = table.completed(batch.slice(start, rows), row)
-                yield Batch(part, range(row + 1, row + 1 + part.num_rows), "row")
-                row += part.num_rows
+                stretch = table.completed(batch.slice(start, rows), row)
+                yield Batch(stretch, range(row + 1, row + 1 + stretch.num_rows), "row")
+                row += stretch.num_rows

@@ -32,25 +32,25 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
     """`piece.read_some`, giving UTF-8 in place of the file's own encoding."""
     encoding = piece.format.transcoded_from
     decoder = codecs.getincrementaldecoder(encoding)(piece.format.options.errors or "strict")
-    position = 0
+    at = 0
 
     def read_utf8(size: int) -> bytes:
-        nonlocal position
+        nonlocal at
         while True:
             data = piece.read_some(size)
-            if position == 0 and len(data) >= max(map(len, _BOMS)):
+            if at == 0 and len(data) >= max(map(len, _BOMS)):
                 _refuse_other_bom(piece, data, encoding, 0)
             bom = ""
-            if position and _starts_joined_file(piece, position, data):
+            if at and _starts_joined_file(piece, at, data):
                 # Its byte order may differ. These codecs swallow a BOM, which here marks a join.
-                _refuse_other_bom(piece, data, encoding, position)
+                _refuse_other_bom(piece, data, encoding, at)
                 bom = "\ufeff" * (encoding in ("utf-16", "utf-32"))
                 decoder.reset()
-            position += len(data)
+            at += len(data)
             try:
                 text = bom + decoder.decode(data, final=not data and not piece.grew())
             except UnicodeDecodeError as error:
-                offset = position - len(error.object) + error.start
+                offset = at - len(error.object) + error.start
                 problem = _undecodable(f"the text ({error.reason})", encoding)
                 raise piece.bad_file(f"offset {offset}", problem) from None
             except UnicodeError as error:
@@ -62,10 +62,10 @@ def transcoding(piece: OpenPiece) -> Callable[[int], bytes]:
     return read_utf8
 
 
-def _starts_joined_file(piece: OpenPiece, position: int, data: bytes) -> bool:
+def _starts_joined_file(piece: OpenPiece, at: int, data: bytes) -> bool:
     members = piece.members
     is_cut = piece.format.options.joined_archives == "stream"
-    return bool(members and members.start == position and data.startswith((*_BOMS,))) and not is_cut
+    return bool(members and members.start == at and data.startswith((*_BOMS,))) and not is_cut
 
 
 def _refuse_other_bom(piece: OpenPiece, head: bytes, encoding: str, offset: int) -> None:

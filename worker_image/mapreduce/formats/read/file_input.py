@@ -32,8 +32,8 @@ def _contents(piece: OpenPiece) -> bytes | None:
         piece.file.seek(0)
         return piece.file.read(size) if size <= MAX_FILE_RECORD_BYTES else None
     contents = io.BytesIO()
-    while part := piece.read_some(piece.block_bytes):
-        contents.write(part)
+    while chunk := piece.read_some(piece.block_bytes):
+        contents.write(chunk)
         piece.tick()
         if contents.tell() > MAX_FILE_RECORD_BYTES:
             return None

@@ -6,18 +6,18 @@ from itertools import chain
 from typing import TypeVar
 
 Chunk = TypeVar("Chunk")
-Record = tuple[int, bytes]
+RawRecord = tuple[int, bytes]
 
 FIRST_RECORDS = 20
 FIRST_BYTES = 2**20
 
 
 def first_records(
-    chunks: Iterator[Chunk], records: Callable[[Chunk], Iterable[Record]]
-) -> tuple[list[Record], Iterator[Chunk]]:
+    chunks: Iterator[Chunk], records: Callable[[Chunk], Iterable[RawRecord]]
+) -> tuple[list[RawRecord], Iterator[Chunk]]:
     """The same records however the file was read, each with its offset, and the chunks again."""
     read: list[Chunk] = []
-    found: list[Record] = []
+    found: list[RawRecord] = []
     for chunk in chunks:
         before = len(found)
         for record in records(chunk):

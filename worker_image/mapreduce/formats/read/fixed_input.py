@@ -10,7 +10,7 @@ from mapreduce.formats.compression import TruncatedArchiveError
 from mapreduce.formats.read.arrow_batches import Batch
 from mapreduce.formats.read.piece import OpenPiece, RecordBlock
 
-Records = NDArray[np.uint8]
+RecordBytes = NDArray[np.uint8]
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
@@ -21,7 +21,7 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 def batches(piece: OpenPiece) -> Iterator[Batch]:
     import pyarrow as pa
 
-    def column(records: Records) -> Any:
+    def column(records: RecordBytes) -> Any:
         count, width = records.shape
         bounds = pa.py_buffer(np.arange(count + 1, dtype=np.int32) * np.int32(width))
         data = pa.py_buffer(records.tobytes())
@@ -32,7 +32,7 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
         yield Batch(records, places)
 
 
-def _to_list(records: Records) -> list[bytes]:
+def _to_list(records: RecordBytes) -> list[bytes]:
     count, width = records.shape
     if width == 0:
         return [b""] * count
@@ -40,7 +40,7 @@ def _to_list(records: Records) -> list[bytes]:
     return items
 
 
-def _chunks(piece: OpenPiece) -> Iterator[tuple[range, Records, Records]]:
+def _chunks(piece: OpenPiece) -> Iterator[tuple[range, RecordBytes, RecordBytes]]:
     size, key_size = piece.format.options.record_size or 1, piece.format.options.key_size or 0
     offset = -(-piece.start // size) * size
     if offset:
@@ -67,8 +67,8 @@ def _read(piece: OpenPiece, wanted: int) -> tuple[bytes, str]:
         return piece.file.read(wanted), ""
     data = bytearray()
     try:
-        while len(data) < wanted and (part := piece.read_some(wanted - len(data))):
-            data += part
+        while len(data) < wanted and (chunk := piece.read_some(wanted - len(data))):
+            data += chunk
     except TruncatedArchiveError as error:
         return bytes(data), error.problem
     return bytes(data), ""

@@ -13,10 +13,10 @@ def folder_fields(pattern: str, path: str) -> dict[str, str | None]:
     """From the folders of `path` that the input's `pattern` does not spell out from its start."""
     start, wildcard, _ = pattern.partition("*")
     spelt = _names(start.rpartition("/")[0] if wildcard else start)
-    parts = (folder.partition("=") for folder in _names(path)[len(spelt) : -1])
+    terms = (folder.partition("=") for folder in _names(path)[len(spelt) : -1])
     return {
         unquote(name): None if text == NULL_NAME else unquote(text)
-        for name, equals, text in parts
+        for name, equals, text in terms
         if name and equals
     }
 

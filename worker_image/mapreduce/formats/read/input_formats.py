@@ -1,8 +1,8 @@
 """The way in to every input format.
 
 A format is a module `NAME_input` with `blocks(piece)`. It may add `batches(piece)`, to go straight
-to Arrow, and `boundaries(piece)`, if a reader cannot find where records start from the middle of a
-file. With `boundaries_near(piece, cuts)` in its place, it may leave out those that no cut needs.
+to Arrow, and `cut_points(piece)`, if a reader cannot find where records start from the middle of a
+file. With `cut_points_near(piece, cuts)` in its place, it may leave out those that no cut needs.
 """
 
 import io
@@ -102,7 +102,7 @@ def empty_batch(piece: OpenPiece) -> Any:
 
 
 def needs_aligning(format: FileFormat) -> bool:
-    return any(hasattr(_module(format), name) for name in ("boundaries", "boundaries_near"))
+    return any(hasattr(_module(format), name) for name in ("cut_points", "cut_points_near"))
 
 
 def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
@@ -113,8 +113,8 @@ def align(whole: OpenPiece, cuts: Sequence[int]) -> list[tuple[int, bytes]]:
     whole.block_bytes = BATCH_BYTES
     aligned: list[tuple[int, bytes]] = []
     waiting, module = None, _module(whole.format)
-    near = getattr(module, "boundaries_near", None)
-    for starts, context in near(whole, cuts) if near else module.boundaries(whole):
+    near = getattr(module, "cut_points_near", None)
+    for starts, context in near(whole, cuts) if near else module.cut_points(whole):
         if waiting is None and len(starts):
             waiting = bisect_left(cuts, starts[0] + 1)
         while waiting is not None and waiting < len(cuts) and len(starts):

@@ -40,13 +40,13 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
     return filter(None, (jsonl_input.python_batch(piece, b) for b in _blocks(piece) if b))
 
 
-def boundaries(piece: OpenPiece) -> Iterator[tuple[range, bytes]]:
+def cut_points(piece: OpenPiece) -> Iterator[tuple[range, bytes]]:
     """Lines can be found from anywhere, and a document cannot be cut."""
     if _is_lines(piece):
         yield range(piece.end), b""
 
 
-class _Text:
+class _TextWindow:
     """A window on the file's text, which grows only as far as one value needs."""
 
     def __init__(self, piece: OpenPiece, errors: str) -> None:
@@ -57,8 +57,8 @@ class _Text:
 
     def more(self) -> bool:
         """Doubles what is left of the window, so that a long value is parsed only a few times."""
-        parts, added = [self.text[self.at :]], 0
-        while added <= len(parts[0]):
+        chunks, added = [self.text[self.at :]], 0
+        while added <= len(chunks[0]):
             try:
                 data = self._read(self._piece.block_bytes)
             except TruncatedArchiveError:
@@ -70,14 +70,14 @@ class _Text:
             self._piece.tick()
             self.bytes_read, added = self.bytes_read + len(data), added + len(data)
             try:
-                parts.append(self._decoder.decode(data, final=not data))
+                chunks.append(self._decoder.decode(data, final=not data))
             except UnicodeDecodeError as error:
                 start = self.bytes_read - len(error.object)
                 problem = undecodable_byte(self._piece, error, start)
                 raise self._piece.bad_file(f"offset {start + error.start}", problem) from None
             if not data:
                 break
-        self.text, self.at = "".join(parts), 0
+        self.text, self.at = "".join(chunks), 0
         return bool(added)
 
     def peek(self) -> str:
@@ -121,7 +121,7 @@ class _Text:
 def _is_lines(piece: OpenPiece) -> bool:
     if piece.start:
         return True
-    head, is_array = _Text(piece, "replace"), False
+    head, is_array = _TextWindow(piece, "replace"), False
     with suppress(TruncatedArchiveError):
         is_array = head.peek() == "["
         most = _LONGEST_ARRAY_LINE if is_array else MAX_RECORD_BYTES
@@ -134,12 +134,12 @@ def _is_lines(piece: OpenPiece) -> bool:
 
 def _blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
     piece.refuse_growth()
-    for block in in_blocks(piece, _records(_Text(piece, piece.format.errors)), "item"):
+    for block in in_blocks(piece, _records(_TextWindow(piece, piece.format.errors)), "item"):
         values: Any = block.values
         yield jsonl_input.rows_block(piece, values, list(block.places), block.unit)
 
 
-def _records(text: _Text) -> Iterator[Record]:
+def _records(text: _TextWindow) -> Iterator[Record]:
     numbers = count(1)
     if text.peek() != "[":
         while text.peek():  # jq prints one document after another.

@@ -21,7 +21,7 @@ from mapreduce.formats.pairs import (
 from mapreduce.formats.pairs_columns import from_column
 from mapreduce.formats.read.arrow_batches import Batch, records_to_batch
 from mapreduce.formats.read.piece import OpenPiece, RecordBlock
-from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.formats.write.pairs_as_rows import batch_pairs
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
@@ -81,7 +81,7 @@ def _batch(piece: OpenPiece, offset: int, body: bytes) -> Batch:
     return Batch(batch, range(before + 1, before + 1 + batch.num_rows), "pair")
 
 
-def boundaries(piece: OpenPiece) -> Iterator[tuple[Sequence[int], bytes]]:
+def cut_points(piece: OpenPiece) -> Iterator[tuple[Sequence[int], bytes]]:
     _check_signature(piece)
     last = piece.end - OFFSET.size
     piece.file.seek(last)

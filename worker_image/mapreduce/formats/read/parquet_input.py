@@ -36,15 +36,15 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
 def empty_batch(piece: OpenPiece) -> Any:
     with _opened(piece) as parquet:
         batch = no_rows(parquet.schema_arrow)
-        return _Columns(piece, parquet).completed(batch, 0)
+        return _WantedColumns(piece, parquet).completed(batch, 0)
 
 
-def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
+def cut_points(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
     with _opened(piece) as parquet:
         yield [start for start in _group_starts(parquet.metadata) if start < piece.end], b""
 
 
-class _Columns:
+class _WantedColumns:
     """The columns that are wanted of a file, some of which only its footer or folder holds."""
 
     def __init__(self, piece: OpenPiece, parquet: Any) -> None:
@@ -66,7 +66,7 @@ class _Columns:
 
 def _batches(piece: OpenPiece, most_rows: int) -> Iterator[Batch]:
     with _opened(piece) as parquet:
-        columns = _Columns(piece, parquet)
+        columns = _WantedColumns(piece, parquet)
         row, rows = 1, _FIRST_ROWS
         starts, done = _group_starts(parquet.metadata), 0
         own = [index for index, start in enumerate(starts) if piece.start <= start < piece.end]

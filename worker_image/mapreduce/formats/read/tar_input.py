@@ -18,7 +18,7 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
     return in_blocks(piece, _samples(piece))
 
 
-def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
+def cut_points(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
     """Goes through the whole file, since no one piece could see that a sample is scattered."""
     starts: list[int] = []
     with suppress(TruncatedArchiveError):  # The last piece's reader reports it.

@@ -51,7 +51,7 @@ def empty_batch(piece: OpenPiece) -> Any:
     return _batch(piece, [])
 
 
-def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
+def cut_points(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
     with suppress(TruncatedArchiveError):  # The last piece's reader reports it.
         for offset, _, length in _headers(piece):
             yield [offset], b""
@@ -146,8 +146,8 @@ def _row(headers: Any, block: bytes) -> dict[str, Any]:
 
 def _decompressed(data: bytes, codec: str) -> bytes:
     stream, result = pa.CompressedInputStream(pa.BufferReader(data), codec), bytearray()
-    while len(result) <= MAX_FILE_RECORD_BYTES and (part := stream.read(2**20)):
-        result += part
+    while len(result) <= MAX_FILE_RECORD_BYTES and (chunk := stream.read(2**20)):
+        result += chunk
     return bytes(result)
 
 

@@ -20,7 +20,7 @@ _IN_MEMORY_BYTES = 8 * 2**20
 _UNREADABLE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, RuntimeError, ValueError)
 
 
-def boundaries(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
+def cut_points(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
     with _opened(piece) as archive:
         yield [member.header_offset for member, _ in _members(piece, archive)], b""
 

@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from mapreduce.formats.left_open import LeftOpen
-from mapreduce.formats.write.format import Sink
+from mapreduce.formats.write.format import AddChunk
 from mapreduce.formats.write.parquet_output import ParquetFormat
 from mapreduce.formats.write.row_groups import RowGroups
 from mapreduce.formats.write.schema import conform
@@ -17,7 +17,7 @@ from mapreduce.formats.write.schema import conform
 
 class ArrowFormat(ParquetFormat):
     @contextmanager
-    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[AddChunk]:
         columns = self._columns(schema)
         options = pa.ipc.IpcWriteOptions(compression=None if self._codec == "none" else self._codec)
         with pa.ipc.new_file(LeftOpen(file), columns, options=options) as writer:

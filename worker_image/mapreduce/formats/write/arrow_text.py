@@ -20,17 +20,17 @@ def pair_columns(batch: Any) -> list[Any]:
 
 
 def joined_rows(columns: Sequence[Any], separator: bytes, ending: bytes) -> bytes | None:
-    pieces, between = [], _constant(separator)
+    texts, between = [], _constant(separator)
     for column in columns:
         # Arrow would print nulls and other types differently from Python.
         if pa.types.is_integer(column.type):
             column = column.cast(pa.large_string())
         if column.null_count or family(column.type) not in ("text", "bytes"):
             return None
-        pieces += [column.cast(pa.large_binary()), between]
-    if not pieces:
+        texts += [column.cast(pa.large_binary()), between]
+    if not texts:
         return None
-    lines = pc.binary_join_element_wise(*pieces[:-1], _constant(ending), _constant(b""))
+    lines = pc.binary_join_element_wise(*texts[:-1], _constant(ending), _constant(b""))
     _, offsets, data = lines.buffers()
     ends = np.frombuffer(offsets, np.int64, lines.offset + len(lines) + 1)
     return bytes(memoryview(data or b"")[ends[lines.offset] : ends[-1]])

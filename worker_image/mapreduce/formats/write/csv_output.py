@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO, NamedTuple
 import msgspec
 
 from mapreduce.formats.compression import compressing, decompressing
-from mapreduce.formats.write.format import OutputFormat, Sink
+from mapreduce.formats.write.format import AddChunk, OutputFormat
 from mapreduce.formats.write.jsonl_output import to_json
-from mapreduce.formats.write.rows import Columns, as_columns, types_in
+from mapreduce.formats.write.pairs_as_rows import Columns, as_columns, types_in
 from mapreduce.formats.write.text_output import PRINTABLE, is_plain, printed, scalar_text, to_bytes
 
 if TYPE_CHECKING:
@@ -118,7 +118,7 @@ class CsvFormat(OutputFormat):
         return msgspec.json.decode(schema or b"[]", type=list[str]) or _DEFAULT_NAMES
 
     @contextmanager
-    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[AddChunk]:
         names = self._names(schema)
         with compressing(file, self.compression) as packed:
             packed.write(self._rows({name: [name] for name in names}, 1).lines)

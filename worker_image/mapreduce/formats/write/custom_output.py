@@ -12,7 +12,7 @@ from mapreduce.formats.compression import compressing
 from mapreduce.formats.left_open import LeftOpen
 from mapreduce.formats.write.format import OutputFormat, Writer
 
-Block = tuple[Sequence[Any], Sequence[Any]]
+_PairColumns = tuple[Sequence[Any], Sequence[Any]]
 
 
 def _flush_wrappers(file: io.IOBase) -> None:
@@ -29,7 +29,7 @@ class CustomFormat(OutputFormat):
         super().__init__(extension, compression)
         self._writer = writer
 
-    def write(self, file: BinaryIO, chunks: Iterable[Block], schema: bytes = b"") -> None:
+    def write(self, file: BinaryIO, chunks: Iterable[_PairColumns], schema: bytes = b"") -> None:
         assert self._writer is not None
         pairs = chain.from_iterable(zip(*block, strict=True) for block in chunks)
         with (

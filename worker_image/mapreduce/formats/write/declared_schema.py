@@ -9,7 +9,7 @@ import pyarrow as pa
 from mapreduce.arrow.from_python import column_of
 from mapreduce.arrow.types import REFUSALS
 from mapreduce.errors import JobError
-from mapreduce.formats.write.rows import Columns, all_none
+from mapreduce.formats.write.pairs_as_rows import Columns, all_none
 from mapreduce.formats.write.schema import batch_of, conform
 from mapreduce.spec import Column
 

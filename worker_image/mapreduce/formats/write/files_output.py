@@ -6,7 +6,7 @@ from typing import Any
 
 from mapreduce.errors import JobError
 from mapreduce.formats.write.format import OutputFormat
-from mapreduce.formats.write.rows import brief
+from mapreduce.formats.write.pairs_as_rows import brief
 
 FILE_LIST = "_FILES"
 """Lists the files that a job wrote, so that a later one replaces those and no others."""

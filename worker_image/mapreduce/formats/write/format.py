@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from typing import Any, BinaryIO
 
 from mapreduce.formats.compression import compressing
-from mapreduce.formats.write.rows import batch_pairs
+from mapreduce.formats.write.pairs_as_rows import batch_pairs
 from mapreduce.protocol.known_columns import KnownColumn
 
 Writer = Callable[[BinaryIO, Iterator[tuple[Any, Any]]], object]
-Sink = Callable[[Any], object]
+AddChunk = Callable[[Any], object]
 
 
 class OutputFormat:
@@ -48,15 +48,15 @@ class OutputFormat:
         return [key for key, _, _ in cut], [value if tab else None for _, tab, value in cut]
 
     @contextmanager
-    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[AddChunk]:
         """Start a file, here for chunks that are its bytes. `schema` comes from `unify`."""
         with compressing(file, self.compression) as packed:
             yield packed.write
 
     def write(self, file: BinaryIO, chunks: Iterable[Any], schema: bytes = b"") -> None:
-        with self.open(file, schema) as sink:
+        with self.open(file, schema) as add_chunk:
             for chunk in chunks:
-                sink(chunk)
+                add_chunk(chunk)
 
     def in_folder(self, folder: str, warn: Callable[[str], object]) -> "OutputFormat":
         """The format for a part in this subfolder of the output."""

@@ -12,7 +12,7 @@ import msgspec
 from mapreduce.errors import JobError
 from mapreduce.formats.read.dict_rows import batch_rows
 from mapreduce.formats.write.format import OutputFormat
-from mapreduce.formats.write.rows import all_none, as_columns, as_row, brief
+from mapreduce.formats.write.pairs_as_rows import all_none, as_columns, as_row, brief
 from mapreduce.values import capture, numpy_type
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from typing import Any, BinaryIO
 
 from mapreduce.formats.compression import compressing
 from mapreduce.formats.pairs import PairsWriter
-from mapreduce.formats.write.format import OutputFormat, Sink
+from mapreduce.formats.write.format import AddChunk, OutputFormat
 
 
 class PairsFormat(OutputFormat):
@@ -14,7 +14,7 @@ class PairsFormat(OutputFormat):
         return batch
 
     @contextmanager
-    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[AddChunk]:
         with compressing(file, self.compression) as packed:
             writer = PairsWriter(packed)
             yield lambda c: writer.write(*c) if isinstance(c, tuple) else writer.write_batch(c)

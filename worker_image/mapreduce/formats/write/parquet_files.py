@@ -13,7 +13,7 @@ from mapreduce.arrow.types import family, has_encodings, load_schema, storable, 
 from mapreduce.errors import JobError
 from mapreduce.formats.omitted_columns import FolderColumns, OmittedColumns, named_by
 from mapreduce.formats.read.parquet_input import PLAIN_TYPE
-from mapreduce.formats.write.format import Sink
+from mapreduce.formats.write.format import AddChunk
 from mapreduce.formats.write.row_groups import RowGroups
 from mapreduce.formats.write.schema import batch_of, conform
 
@@ -86,7 +86,7 @@ def writing(
     warn: Callable[[str], object],
     *,
     omits_columns: bool,
-) -> Iterator[Sink]:
+) -> Iterator[AddChunk]:
     named = FolderColumns(folder, checked_depth(columns), omits=omits_columns)
     try:
         schema = _as_pandas_needs(named.kept, folder, warn)

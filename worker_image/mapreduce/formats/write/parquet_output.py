@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, BinaryIO
 
-from mapreduce.formats.write.format import OutputFormat, Sink
-from mapreduce.formats.write.rows import as_columns
+from mapreduce.formats.write.format import AddChunk, OutputFormat
+from mapreduce.formats.write.pairs_as_rows import as_columns
 from mapreduce.protocol.known_columns import KnownColumn
 
 if TYPE_CHECKING:
@@ -66,12 +66,14 @@ class ParquetFormat(OutputFormat):
         return self._declared.arrow if self._declared else storable_columns(schema)
 
     @contextmanager
-    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[AddChunk]:
         from mapreduce.formats.write.parquet_files import writing
 
         how = self._codec, self._folder, self._warn
-        with writing(file, self._columns(schema), *how, omits_columns=self._omits_columns) as sink:
-            yield sink
+        with writing(
+            file, self._columns(schema), *how, omits_columns=self._omits_columns
+        ) as add_chunk:
+            yield add_chunk
 
     def schema_of(self, chunk: Any) -> bytes:
         from mapreduce.formats.write.parquet_files import checked_depth

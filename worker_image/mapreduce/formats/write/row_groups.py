@@ -11,12 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mapreduce.arrow.types import entry_lists, is_extension, items_of
+from mapreduce.arrow.types import is_extension, items_of, pair_lists
 
 _GROUP_BYTES = 16 * 1024 * 1024
-# The writer's pages follow the runs in which it gets a group, so those are cut by weight too.
-# One run for the whole group would hold it twice while it is joined.
-_RUNS_PER_GROUP = 8
+# The writer's pages follow the stretches in which it gets a group, so those are cut by weight too.
+# One stretch for the whole group would hold it twice while it is joined.
+_STRETCHES_PER_GROUP = 8
 _CELL_BYTES = 8
 # Arrow ends a page only every 1,024 values, and holds several copies of it. So large rows, which
 # would make one page of a whole group, count four times.
@@ -58,16 +58,16 @@ def _extra_weights(array: Any) -> Any:
     if is_extension(kind):
         return _extra_weights(array.storage)
     if pa.types.is_dictionary(kind):
-        entries = _extra_weights(array.dictionary)
+        contents = _extra_weights(array.dictionary)
         return (
-            entries[_integers(array.indices)] * _integers(array.is_valid())
-            if np.ndim(entries)
+            contents[_integers(array.indices)] * _integers(array.is_valid())
+            if np.ndim(contents)
             else 0
         )
     if pa.types.is_struct(kind):
         return sum(map(_extra_weights, array.flatten()))
     if pa.types.is_map(kind):
-        return _extra_weights(entry_lists(array))
+        return _extra_weights(pair_lists(array))
     if not hasattr(array, "value_lengths"):
         return 0
     lengths, items = _integers(array.value_lengths()), items_of(array)
@@ -83,7 +83,7 @@ class RowGroups:
         self._writer = writer
         self._schema = schema
         self._least = sum(map(_least_weight, schema.types))
-        self._runs: list[Any] = []
+        self._stretches: list[Any] = []
         self._joined: list[Any] = []
         self._latest: list[Any] = []
         self._bytes = 0
@@ -98,32 +98,32 @@ class RowGroups:
         extra = np.zeros(batch.num_rows, np.int64) + sum(map(_extra_weights, batch.columns))
         totals = np.cumsum(self._least + np.where(extra > _LARGE_ROW_BYTES, 4 * extra, extra))
         start = taken = 0
-        run_bytes = _GROUP_BYTES // _RUNS_PER_GROUP
+        stretch_bytes = _GROUP_BYTES // _STRETCHES_PER_GROUP
         while start < batch.num_rows:
-            run_end = (self._bytes // run_bytes + 1) * run_bytes
-            filling = int(np.searchsorted(totals, taken + run_end - self._bytes))
+            stretch_end = (self._bytes // stretch_bytes + 1) * stretch_bytes
+            filling = int(np.searchsorted(totals, taken + stretch_end - self._bytes))
             end = min(filling + 1, batch.num_rows)
             self._latest.append(batch.slice(start, end - start))
             self._bytes += int(totals[end - 1]) - taken
             start, taken = end, int(totals[end - 1])
             if self._bytes >= _GROUP_BYTES:
                 self.flush()
-            elif self._bytes >= run_end:
-                self._end_run()
+            elif self._bytes >= stretch_end:
+                self._end_stretch()
             elif len(self._latest) == _JOINED_TOGETHER:
                 self._joined.append(pa.concat_batches(self._latest))
                 self._latest = []
 
-    def _end_run(self) -> None:
+    def _end_stretch(self) -> None:
         if batches := self._joined + self._latest:
-            self._runs.append(pa.concat_batches(batches))
+            self._stretches.append(pa.concat_batches(batches))
             self._joined, self._latest = [], []
 
     def flush(self) -> None:
-        self._end_run()
-        if self._runs:
-            group = pa.Table.from_batches(self._runs, self._schema)
-            self._runs, self._bytes = [], 0
+        self._end_stretch()
+        if self._stretches:
+            group = pa.Table.from_batches(self._stretches, self._schema)
+            self._stretches, self._bytes = [], 0
             if not self._schema.equals(self._writer.schema):
                 group = group.cast(self._writer.schema)
             self._writer.write_table(group, row_group_size=group.num_rows)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from mapreduce.arrow.from_python import convert
 from mapreduce.arrow.known_types import KnownTypes, TypeChoice
-from mapreduce.formats.write.rows import Columns
+from mapreduce.formats.write.pairs_as_rows import Columns
 
 
 def infer(columns: Columns, rows: int, known: KnownTypes) -> Any:

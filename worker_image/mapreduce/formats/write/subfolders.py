@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from mapreduce.errors import JobError
-from mapreduce.formats.write.rows import brief
+from mapreduce.formats.write.pairs_as_rows import brief
 
 MAX_FOLDERS = 100_000
 _MAX_NAME_BYTES, _MAX_PATH_BYTES = 255, 700

@@ -9,14 +9,14 @@ from typing import Any, BinaryIO
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import compressing
 from mapreduce.formats.write.files_output import path_flaw
-from mapreduce.formats.write.format import OutputFormat, Sink
+from mapreduce.formats.write.format import AddChunk, OutputFormat
 from mapreduce.formats.write.jsonl_output import to_json
-from mapreduce.formats.write.rows import brief
+from mapreduce.formats.write.pairs_as_rows import brief
 
-Sample = tuple[str, bytes]
+TarMember = tuple[str, bytes]
 
 
-def _sample(key: Any, value: Any) -> Sample:
+def _sample(key: Any, value: Any) -> TarMember:
     name = str(key) if type(key) is int else key
     flaw = path_flaw(name)
     if not flaw and not re.fullmatch("[^.]+", name.rpartition("/")[2]):
@@ -42,14 +42,14 @@ def _member(name: str, extension: Any, item: Any) -> bytes:
 
 
 class TarFormat(OutputFormat):
-    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> list[Sample]:
+    def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> list[TarMember]:
         return list(map(_sample, keys, values))
 
     @contextmanager
-    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[Sink]:
+    def open(self, file: BinaryIO, schema: bytes = b"") -> Iterator[AddChunk]:
         latest = None
 
-        def add(samples: list[Sample]) -> None:
+        def add(samples: list[TarMember]) -> None:
             nonlocal latest
             for name, members in samples:
                 if name == latest:

@@ -8,7 +8,7 @@ from typing import Any
 from mapreduce.errors import JobError
 from mapreduce.formats.compiled import count_byte
 from mapreduce.formats.write.format import UndecodedLinesFormat
-from mapreduce.formats.write.rows import all_none, brief, types_in
+from mapreduce.formats.write.pairs_as_rows import all_none, brief, types_in
 
 PRINTABLE = {str, int, float, bool, Decimal, date, datetime}
 
@@ -74,11 +74,11 @@ def _line(key: Any, value: Any) -> str:
 
 def _interleaved(columns: Sequence[Sequence[Any]], tab: Any, newline: Any) -> list[Any]:
     rows, stride = len(columns[0]), 2 * len(columns)
-    pieces = [tab] * (stride * rows)
+    texts = [tab] * (stride * rows)
     for number, column in enumerate(columns):
-        pieces[2 * number :: stride] = column
-    pieces[stride - 1 :: stride] = [newline] * rows
-    return pieces
+        texts[2 * number :: stride] = column
+    texts[stride - 1 :: stride] = [newline] * rows
+    return texts
 
 
 def _fields(side: Sequence[Any]) -> list[Sequence[str]] | None:
@@ -158,9 +158,9 @@ def _raw_bytes(item: Any) -> bytes:
 
 class RawFormat(UndecodedLinesFormat):
     def encode(self, keys: Sequence[Any], values: Sequence[Any]) -> bytes:
-        pieces: list[Any] = [None] * (2 * len(keys))
-        pieces[0::2], pieces[1::2] = keys, values
-        return b"".join(pieces if types_in(pieces) == {bytes} else map(_raw_bytes, pieces))
+        texts: list[Any] = [None] * (2 * len(keys))
+        texts[0::2], texts[1::2] = keys, values
+        return b"".join(texts if types_in(texts) == {bytes} else map(_raw_bytes, texts))
 
     def encode_batch(self, batch: Any) -> Any:
         from mapreduce.arrow.types import family

@@ -21,7 +21,7 @@ from functools import partial
 
 from mapreduce.errors import OutOfMemoryError
 from mapreduce.runner.calls.call import Call, CallBlock, Crashes
-from mapreduce.runner.calls.policy import CallPolicy
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.rate_limiter import RateLimiter
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.task_context import Progress
@@ -33,7 +33,7 @@ _DIED, _RETURNED, _RAISED = range(3)
 
 
 class _SharedMemory(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_int64) for name in ("index", "steps", "outcome")]
+    _fields_ = [(name, ctypes.c_int64) for name in ("index", "advances", "ending")]
 
 
 class CrashSearch:
@@ -44,7 +44,7 @@ class CrashSearch:
         self.shared = _SharedMemory.from_buffer(mmap.mmap(-1, ctypes.sizeof(_SharedMemory)))
 
     def run(self, blocks: Iterable[CallBlock], progress: Progress) -> Crashes:
-        progress.position = lambda: (self.shared.steps, 0.0)
+        progress.how_far = lambda: (self.shared.advances, 0.0)
         for block in blocks:
             self.search(block)
         return self.crashes
@@ -95,7 +95,7 @@ class CrashSearch:
         if death:
             self.crashes[call.number, call.size] = death
         # A row that raises may hide one that crashes, so such a batch is halved too.
-        if death or self.shared.outcome == _RAISED:
+        if death or self.shared.ending == _RAISED:
             for half in call.halves():
                 self._search_rows(half)
 
@@ -111,12 +111,12 @@ class CrashSearch:
                 self._tick()
 
     def _tick(self) -> None:
-        self.shared.steps += 1
+        self.shared.advances += 1
 
     def _in_child(self, work: Callable[[], None]) -> str | None:
         """How the child died, or None if it got to the end."""
         shared = self.shared
-        shared.outcome = _DIED
+        shared.ending = _DIED
         if self._limiter:
             self._limiter.wait()
         with _file_offsets_kept():
@@ -124,13 +124,13 @@ class CrashSearch:
                 try:
                     _detach()
                     work()
-                    shared.outcome = _RETURNED
+                    shared.ending = _RETURNED
                 except BaseException:
-                    shared.outcome = _RAISED
+                    shared.ending = _RAISED
                 finally:
                     os._exit(0)
             code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-        if shared.outcome != _DIED:
+        if shared.ending != _DIED:
             return None
         if code == -signal.SIGKILL:  # With more memory, the record may be a good one.
             raise OutOfMemoryError("the task's process")

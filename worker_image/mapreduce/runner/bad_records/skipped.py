@@ -25,9 +25,9 @@ UNKNOWN = object()
 def describe_last(json_lines: bytes) -> str:
     if not json_lines:
         return ""
-    entry = json.loads(json_lines.splitlines()[-1])
-    place = f"key {entry['key']}" if "key" in entry else f"{entry['path']}, {entry['position']}"
-    return f"{entry['error']}\nat {place}".encode(errors="backslashreplace").decode()
+    fields = json.loads(json_lines.splitlines()[-1])
+    place = f"key {fields['key']}" if "key" in fields else f"{fields['path']}, {fields['position']}"
+    return f"{fields['error']}\nat {place}".encode(errors="backslashreplace").decode()
 
 
 def room_for_records(sharing: int) -> int:
@@ -72,7 +72,7 @@ class SkippedRecords:
         self._add({"key": brief(key)}, f"in the reducer, at key {brief(key)}", fault, key, kept)
 
     def _record(self, fault: Fault, key: Any, value: Any) -> bytes:
-        """The entry's last fields, and its closing brace."""
+        """The line's last fields, and its closing brace."""
         if value is UNKNOWN:
             return b'"omitted": "the record could not be read"}'
         try:
@@ -101,6 +101,6 @@ class SkippedRecords:
                 f"The last: {last}"
             )
         error = fault if isinstance(fault, str) else summary(fault)
-        entry = {"step": self._step, **where, "error": error[:_LONGEST_ERROR]}
-        line = json.dumps(entry, ensure_ascii=False).encode(errors="backslashreplace")
+        fields = {"step": self._step, **where, "error": error[:_LONGEST_ERROR]}
+        line = json.dumps(fields, ensure_ascii=False).encode(errors="backslashreplace")
         self._lines.append(b"%b, %b\n" % (line[:-1], self._record(fault, key, value)))

@@ -17,8 +17,8 @@ from mapreduce import counting
 from mapreduce.errors import JobError
 from mapreduce.runner.calls import call_path
 from mapreduce.runner.calls.call import Call, Crashes
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.outcome import Holding, Outcome, Yielded
-from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.rate_limiter import RateLimiter
 from mapreduce.shuffle.portable.stream import Values
 from mapreduce.usercode import stacks
@@ -69,7 +69,7 @@ class Caller:
         stacks.slowest_call = weakref.WeakMethod(self._describe_slowest)
 
     def _tick(self) -> None:
-        self._holding.steps += 1
+        self._holding.advances += 1
 
     def _describe_slowest(self) -> str:
         """The call that has run longest, or one that blocks the event loop, and where it stands."""
@@ -170,7 +170,7 @@ class Caller:
         if self._is_inline:
             # Unlike a context, this also catches what is counted on the function's own threads.
             counters = counting.counters = {}
-            self._holding.steps += 1
+            self._holding.advances += 1
         else:
             counters = self._enter(call)
         self._running[id(call)] = call, threading.get_ident(), None
@@ -198,7 +198,7 @@ class Caller:
         counters: dict[str, int] = {}
         counting.of_call.set(counters)
         call_path.of_call.set(call.block.path)
-        self._holding.steps += 1
+        self._holding.advances += 1
         return counters
 
     def _failure(self, error: BaseException) -> Outcome:

@@ -14,7 +14,7 @@ from mapreduce.runner.yielded_batches import copy_batch, sort_output
 from mapreduce.shuffle import weigh
 from mapreduce.values import as_pair, check_key, iterate_result
 
-PIECE_BYTES = 1 << 20
+PORTION_BYTES = 1 << 20
 _PAIR_BYTES, _ITEM_BYTES = 128, 32
 _SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, Decimal})
 
@@ -22,7 +22,7 @@ _SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, 
 class Outcome(Struct):
     """A plain value. Pickled, it leaves out only the exception, for which `fault` stands."""
 
-    pieces: list[Any] | SpilledBlocks
+    portions: list[Any] | SpilledBlocks
     """Arrow batches, and tuples of a list of keys and a list of values."""
     counters: dict[str, int]
     weight: int = 0
@@ -36,7 +36,7 @@ class Outcome(Struct):
 
     def __reduce__(self) -> tuple[Any, ...]:
         assert not self.is_fatal
-        return Outcome, (list(self.pieces), self.counters, self.weight, self.halves, self.fault)
+        return Outcome, (list(self.portions), self.counters, self.weight, self.halves, self.fault)
 
 
 class Holding(Struct):
@@ -47,18 +47,18 @@ class Holding(Struct):
     folder: Path
     memory: int
     """What a call yields beyond this many bytes goes to `folder`."""
-    steps: int = 0
+    advances: int = 0
     """Rises with each call and each pair, to show progress."""
 
 
 class Yielded:
     """Checks and copies what one call yields, since the function may go on to change it."""
 
-    __slots__ = ("_earlier", "_holding", "_keys", "_pieces", "_values", "_weight")
+    __slots__ = ("_earlier", "_holding", "_keys", "_portions", "_values", "_weight")
 
     def __init__(self, holding: Holding) -> None:
         self._holding = holding
-        self._pieces: list[Any] | SpilledBlocks = []
+        self._portions: list[Any] | SpilledBlocks = []
         self._keys: list[Any] = []
         self._values: list[Any] = []
         self._earlier = self._weight = 0
@@ -67,7 +67,7 @@ class Yielded:
         holding, keys, values, weight = self._holding, self._keys, self._values, self._weight
         for item in iterate_result(output):
             key, value = item if type(item) is tuple and len(item) == 2 else as_pair(item)
-            if weight >= PIECE_BYTES:
+            if weight >= PORTION_BYTES:
                 self._weight = weight
                 self._end_pairs()
                 keys, values, weight = self._keys, self._values, 0
@@ -81,38 +81,38 @@ class Yielded:
                 weight += size
             values.append(value)
             weight += _PAIR_BYTES
-            holding.steps += 1
+            holding.advances += 1
         self._weight = weight
 
     def add_batches_or_pairs(self, output: Any) -> None:
-        for is_batch, run in sort_output(output):
+        for is_batch, alike in sort_output(output):
             if not is_batch:
-                self.add_pairs(run)
+                self.add_pairs(alike)
                 continue
             self._end_pairs()
-            for batch in map(copy_batch, run):
-                self._add_piece(batch, batch.nbytes)
-                self._holding.steps += 1
+            for batch in map(copy_batch, alike):
+                self._add_portion(batch, batch.nbytes)
+                self._holding.advances += 1
 
     def outcome(self, counters: dict[str, int]) -> Outcome:
-        if not self._pieces:
+        if not self._portions:
             return Outcome(
                 [(self._keys, self._values)] if self._keys else [], counters, self._weight
             )
         self._end_pairs()
-        return Outcome(self._pieces, counters, self._earlier)
+        return Outcome(self._portions, counters, self._earlier)
 
     def _end_pairs(self) -> None:
         if self._keys:
-            self._add_piece((self._keys, self._values), self._weight)
+            self._add_portion((self._keys, self._values), self._weight)
             self._keys, self._values, self._weight = [], [], 0
 
-    def _add_piece(self, piece: Any, weight: int) -> None:
-        if self._earlier > self._holding.memory and isinstance(held := self._pieces, list):
-            self._pieces = SpilledBlocks(self._holding.folder, memory=0)
+    def _add_portion(self, portion: Any, weight: int) -> None:
+        if self._earlier > self._holding.memory and isinstance(held := self._portions, list):
+            self._portions = SpilledBlocks(self._holding.folder, memory=0)
             for earlier in held:
-                self._pieces.append(earlier)
-        self._pieces.append(piece)
+                self._portions.append(earlier)
+        self._portions.append(portion)
         self._earlier += weight
 
 

@@ -7,10 +7,10 @@ from typing import Any, Self
 
 from mapreduce.runner.calls.call import Call, Crashes
 from mapreduce.runner.calls.call_path import following_calls
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.caller import Caller
 from mapreduce.runner.calls.outcome import Holding, Outcome
-from mapreduce.runner.calls.policy import CallPolicy
-from mapreduce.runner.calls.pools import Pending, Pool, TaskPool, ThreadPool
+from mapreduce.runner.calls.pools import CoroutinePool, Pool, QueuedCall, ThreadPool
 from mapreduce.usercode.calling import UserFunction
 from mapreduce.usercode.exceptions import ErrorExplainer
 
@@ -37,21 +37,21 @@ class OwnCalls(ExitStack):
         self.crashes = {} if crashes is None else crashes
         self._caller = Caller(function, policy, self._holding, explainer, self.crashes)
         self._pool: Pool | None = None
-        self._finished: list[Pending] = []
+        self._finished: list[QueuedCall] = []
         self._unfinished = 0
         self._error: BaseException | None = None
 
     def __enter__(self) -> Self:
         if not self.policy.is_inline:
-            kind = TaskPool if self.policy.is_async else ThreadPool
+            kind = CoroutinePool if self.policy.is_async else ThreadPool
             self.enter_context(following_calls())
             self._pool = kind(self._caller, self.policy.concurrency)
             self.callback(self._pool.stop)
         return self
 
     @property
-    def steps(self) -> int:
-        return self._holding.steps
+    def advances(self) -> int:
+        return self._holding.advances
 
     def make(self, call: Call) -> Outcome:
         """For inline calls. `start` and `finished` are for those that overlap."""
@@ -61,32 +61,32 @@ class OwnCalls(ExitStack):
         return self._error is None and self._unfinished < 2 * self.policy.concurrency
 
     def start(self, call: Call) -> None:
-        self._start(Pending(call))
+        self._start(QueuedCall(call))
 
     def finished(self, *, waits: bool = True) -> list[tuple[Call, Outcome | None]]:
         """A call has no outcome if a fatal fault came before it was made."""
         if self._pool is None:
             return []
         (self._wait if waits else self._take_finished)(self._pool)
-        pendings, self._finished = self._finished, []
-        return [(pending.call, pending.outcome) for pending in pendings]
+        finished, self._finished = self._finished, []
+        return [(queued.call, queued.outcome) for queued in finished]
 
     def outcome_of_half(self, call: Call) -> Outcome:
         """Out of turn, for rows whose output has been refused."""
         if self._pool is None:
             return self._caller.call(call, is_half=True)
-        self._start(pending := Pending(call, is_half=True))
-        while not pending.is_finished:
+        self._start(queued := QueuedCall(call, is_half=True))
+        while not queued.is_finished:
             self._wait(self._pool)
-        if pending.outcome is None:
+        if queued.outcome is None:
             assert self._error is not None
             return Outcome([], {}, fault="", error=self._error, is_fatal=True)
-        return pending.outcome
+        return queued.outcome
 
-    def _start(self, pending: Pending) -> None:
+    def _start(self, queued: QueuedCall) -> None:
         assert self._pool is not None
         self._unfinished += 1
-        self._pool.add(pending)
+        self._pool.add(queued)
 
     def _wait(self, pool: Pool) -> None:
         if not pool.finished:
@@ -96,10 +96,10 @@ class OwnCalls(ExitStack):
 
     def _take_finished(self, pool: Pool) -> None:
         while pool.finished:
-            pending = pool.finished.popleft()
-            pending.is_finished = True
+            queued = pool.finished.popleft()
+            queued.is_finished = True
             self._unfinished -= 1
-            if (outcome := pending.outcome) is not None and outcome.is_fatal:
+            if (outcome := queued.outcome) is not None and outcome.is_fatal:
                 self._error = self._error or outcome.error
-            if not pending.is_half:
-                self._finished.append(pending)
+            if not queued.is_half:
+                self._finished.append(queued)

@@ -20,7 +20,7 @@ from mapreduce.usercode.profiling import profiling_this_thread
 _STOP_SECONDS = 1.0
 
 
-class Pending(Struct):
+class QueuedCall(Struct):
     call: Call
     is_half: bool = False
     outcome: Outcome | None = None
@@ -34,26 +34,26 @@ class Pool(ABC):
 
     def __init__(self, caller: Caller, concurrency: int) -> None:
         self._caller, self._concurrency = caller, concurrency
-        self._queue: SimpleQueue[Pending | None] = SimpleQueue()
-        self.finished: deque[Pending] = deque()
+        self._queue: SimpleQueue[QueuedCall | None] = SimpleQueue()
+        self.finished: deque[QueuedCall] = deque()
         self.needs_calls = threading.Event()
         """Waking the task's thread for every call would cost more than all the rest."""
 
     @abstractmethod
-    def add(self, pending: Pending) -> None: ...
+    def add(self, queued: QueuedCall) -> None: ...
 
     @abstractmethod
     def stop(self) -> None:
         """Start no more calls, and give those in flight a moment to end."""
 
-    def _queued(self) -> Iterator[Pending]:
+    def _queued(self) -> Iterator[QueuedCall]:
         with contextlib.suppress(Empty):
-            while pending := self._queue.get_nowait():
-                yield pending
+            while queued := self._queue.get_nowait():
+                yield queued
 
-    def _finish(self, pending: Pending, outcome: Outcome) -> None:
-        pending.outcome = outcome
-        self.finished.append(pending)
+    def _finish(self, queued: QueuedCall, outcome: Outcome) -> None:
+        queued.outcome = outcome
+        self.finished.append(queued)
         if outcome.is_fatal and not self._caller.stopped.is_set():
             self.finished.extend(self._queued())
         if self._queue.qsize() <= self._concurrency // 2 and not self.needs_calls.is_set():
@@ -74,8 +74,8 @@ class ThreadPool(Pool):
         super().__init__(caller, concurrency)
         self._threads: list[threading.Thread] = []
 
-    def add(self, pending: Pending) -> None:
-        self._queue.put(pending)
+    def add(self, queued: QueuedCall) -> None:
+        self._queue.put(queued)
         if len(self._threads) < self._concurrency:
             thread = threading.Thread(target=self._work, daemon=True)
             thread.start()
@@ -91,23 +91,23 @@ class ThreadPool(Pool):
 
     @profiling_this_thread()
     def _work(self) -> None:
-        while (pending := self._queue.get()) and not self._caller.stopped.is_set():
+        while (queued := self._queue.get()) and not self._caller.stopped.is_set():
             try:
-                outcome = self._caller.call(pending.call, pending.is_half)
+                outcome = self._caller.call(queued.call, queued.is_half)
             except BaseException as error:
                 outcome = _engine_failure(error)
-            self._finish(pending, outcome)
+            self._finish(queued, outcome)
 
 
-class TaskPool(Pool):
+class CoroutinePool(Pool):
     def __init__(self, caller: Caller, concurrency: int) -> None:
         super().__init__(caller, concurrency)
         self._loop = event_loop()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._coroutines: set[asyncio.Task[None]] = set()
         self._is_growing = False
 
-    def add(self, pending: Pending) -> None:
-        self._queue.put(pending)
+    def add(self, queued: QueuedCall) -> None:
+        self._queue.put(queued)
         if not self._is_growing:
             self._is_growing = True
             self._loop.call_soon_threadsafe(self._grow)
@@ -119,23 +119,23 @@ class TaskPool(Pool):
 
     def _grow(self) -> None:
         self._is_growing = False
-        for _ in range(min(self._queue.qsize(), self._concurrency - len(self._tasks))):
-            self._tasks.add(self._loop.create_task(self._work()))
+        for _ in range(min(self._queue.qsize(), self._concurrency - len(self._coroutines))):
+            self._coroutines.add(self._loop.create_task(self._work()))
 
     async def _work(self) -> None:
         with profiling_this_thread(is_async=True):
-            for pending in self._queued():
+            for queued in self._queued():
                 try:
-                    outcome = await self._caller.settle(pending.call, pending.is_half)
+                    outcome = await self._caller.settle(queued.call, queued.is_half)
                 except BaseException as error:
                     outcome = _engine_failure(error)
-                self._finish(pending, outcome)
-        self._tasks.discard(asyncio.current_task())
+                self._finish(queued, outcome)
+        self._coroutines.discard(asyncio.current_task())
 
     async def _cancel(self) -> None:
-        for task in self._tasks:
+        for task in self._coroutines:
             task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*self._coroutines, return_exceptions=True)
 
 
 def _engine_failure(error: BaseException) -> Outcome:

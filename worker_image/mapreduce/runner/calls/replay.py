@@ -8,7 +8,7 @@ from mapreduce import counting, task
 from mapreduce.errors import Fault, RecordError
 from mapreduce.output.part_sink import PartSink
 from mapreduce.runner.calls.call import Call, CallBlock
-from mapreduce.runner.calls.outcome import PIECE_BYTES, Outcome
+from mapreduce.runner.calls.outcome import PORTION_BYTES, Outcome
 from mapreduce.runner.sinks import Sink
 from mapreduce.usercode.calling import Functions
 
@@ -36,13 +36,13 @@ class Replay:
             self.add(call, outcome)
 
     def add(self, call: Call, outcome: Outcome) -> None:
-        block, pieces = call.block, outcome.pieces
+        block, portions = call.block, outcome.portions
         if block is not self._block:
             self._block = block
             block.begin()
             if self._sink.can_refuse:
                 self._sink.origin = block.origin()
-        if block.is_batch or outcome.is_fatal or len(pieces) > 1:
+        if block.is_batch or outcome.is_fatal or len(portions) > 1:
             self._release(block)
             self._with_path(
                 block, lambda: self._add_alone(call, outcome), lambda: block.place(call)
@@ -53,14 +53,14 @@ class Replay:
         if outcome.fault is not None:
             block.skip(call.index, outcome.error or outcome.fault)
         else:
-            for keys, values in pieces:
+            for keys, values in portions:
                 self._keys += keys
                 self._values += values
             self._weight += outcome.weight
             if counters := outcome.counters:
                 self._count(call, counters)
         self._ends.append(len(self._keys))
-        if self._weight >= PIECE_BYTES or call.index + 1 == block.size:
+        if self._weight >= PORTION_BYTES or call.index + 1 == block.size:
             self._release(block)
 
     def flush(self) -> None:
@@ -138,13 +138,13 @@ class Replay:
         sink = self._sink
         if self._skips and isinstance(sink, PartSink):
             try:
-                sink.add_whole(outcome.pieces)
+                sink.add_whole(outcome.portions)
             except RecordError as error:
                 return error
             return None
-        for piece in outcome.pieces:
-            if type(piece) is tuple:
-                sink.add_columns(piece[0], piece[1], lambda _: call.index)
+        for portion in outcome.portions:
+            if type(portion) is tuple:
+                sink.add_columns(portion[0], portion[1], lambda _: call.index)
             else:
-                sink.add_batch(piece)
+                sink.add_batch(portion)
         return None

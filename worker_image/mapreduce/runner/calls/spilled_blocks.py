@@ -42,6 +42,6 @@ class SpilledBlocks:
         block = self.blocks[index]
         if isinstance(block, tuple):
             assert self._file is not None
-            # By position, because the children of a crash search share the file's offset.
+            # At an offset, because the children of a crash search share the file's own.
             block = os.pread(self._file.fileno(), block[1], block[0])
         return pickle.loads(block)

@@ -9,7 +9,7 @@ import xxhash
 from mapreduce.output.kept_slices import KeptSlices, Outcomes
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.record_blocks import BatchRows, Records
+from mapreduce.runner.map_blocks import BatchRows, Records
 from mapreduce.runner.slices.packing import pack_arguments, unpack_outcome
 from mapreduce.task_context import TaskContext
 

@@ -15,16 +15,16 @@ from typing import Any, cast
 from mapreduce import task
 from mapreduce.runner.bad_records.crash_search import CrashSearch
 from mapreduce.runner.calls.call import Call, CallBlock
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.caller import Caller
 from mapreduce.runner.calls.outcome import Holding
-from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.slices.keeper import WORTH_KEEPING, Keeper
 from mapreduce.runner.slices.pace import allowed_seconds
 from mapreduce.runner.slices.packing import pack_outcome
 from mapreduce.usercode.calling import UserFunction
 from mapreduce.usercode.exceptions import ErrorExplainer
 
-_ENTRY = struct.Struct("<QdQ")
+_HEAD = struct.Struct("<QdQ")
 """A call's number and seconds, and the length of its outcome, which follows."""
 _LARGEST = 1 << 30
 
@@ -40,7 +40,7 @@ class KeepingSearch(CrashSearch):
         keeper: Keeper,
     ) -> None:
         super().__init__(function, policy)
-        # The shared memory serves as the `Holding`, so that the parent sees a child's steps.
+        # The shared memory serves as the `Holding`, so that the parent sees a child's advances.
         holding = cast(Holding, self.shared)
         holding.capture, holding.folder, holding.memory = capture, folder, policy.memory
         # A child makes one call at a time, and cannot ask the agent for anything.
@@ -75,15 +75,15 @@ class KeepingSearch(CrashSearch):
         seconds = time.monotonic() - began
         is_costly = seconds > allowed_seconds(call.size, block.weight_of(call) + outcome.weight)
         if is_costly and not outcome.is_fatal and (data := pack_outcome(outcome, None, _LARGEST)):
-            self._made.write(_ENTRY.pack(call.number, seconds, len(data)) + data)
+            self._made.write(_HEAD.pack(call.number, seconds, len(data)) + data)
 
     def _keep_what_was_made(self) -> None:
         file, offset = self._made.fileno(), 0
-        while len(head := os.pread(file, _ENTRY.size, offset)) == _ENTRY.size:
-            number, seconds, length = _ENTRY.unpack(head)
-            if len(data := os.pread(file, length, offset + _ENTRY.size)) < length:
+        while len(head := os.pread(file, _HEAD.size, offset)) == _HEAD.size:
+            number, seconds, length = _HEAD.unpack(head)
+            if len(data := os.pread(file, length, offset + _HEAD.size)) < length:
                 break
-            offset += _ENTRY.size + length
+            offset += _HEAD.size + length
             self._seconds += seconds
             self._keeper.add(number, self._checks[number], data)
             self._keeper.write_if_due()

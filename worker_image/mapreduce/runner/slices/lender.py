@@ -78,16 +78,16 @@ class Lender:
         # Slices shrink towards the end, so that all slots finish together.
         share = len(window.waiting) // (2 * len(self.offered) + 2)
         most = max(1, min(self.calls_per_slice, max(share, self._concurrency // 2)))
-        entries = self.offered[number] = []
+        in_order = self.offered[number] = []
         calls, size = list[LentCall](), 0
         while len(calls) < most and size < _SLICE_BYTES:
-            if (entry := window.take(is_own_slot=False)) is None:
+            if (held := window.take(is_own_slot=False)) is None:
                 break
-            if (arguments := pack_arguments(entry.call)) is None:
-                window.staying.append(entry)
+            if (arguments := pack_arguments(held.call)) is None:
+                window.staying.append(held)
                 continue
-            entries.append(entry)
-            calls.append(LentCall(entry.call.block.path, entry.call.size, arguments))
+            in_order.append(held)
+            calls.append(LentCall(held.call.block.path, held.call.size, arguments))
             size += len(arguments)
         if not calls:
             del self.offered[number]
@@ -96,10 +96,10 @@ class Lender:
 
     def _take_in(self, answer: Slice) -> None:
         result = msgspec.msgpack.decode(answer.data, type=SliceResult)
-        for entry, its_result in zip(
+        for held, its_result in zip(
             self.offered.get(answer.number, ()), result.calls, strict=False
         ):
-            self._arrived(entry, its_result)
+            self._arrived(held, its_result)
         if result.calls:
             self._pace.note(result.seconds, len(result.calls))
             self._pace.costly_seconds += result.seconds

@@ -59,7 +59,7 @@ class Pace:
         self.call_seconds += change / 4 if self.call_seconds else change
 
 
-class Watch:
+class SlowdownCheck:
     """Looks at a cheap loop from another thread, so that the loop itself times nothing."""
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class Watch:
         self._last = (0.0, 0.0)
 
     @contextmanager
-    def watching(self, allowance: Callable[[], float], cut: Callable[[], object]) -> Iterator[None]:
+    def checking(self, allowance: Callable[[], float], cut: Callable[[], object]) -> Iterator[None]:
         """`allowance` is for all that the loop has done. `cut` ends it after this call."""
         self._last = time.monotonic(), allowance()
         self._loop = allowance, cut

@@ -80,10 +80,10 @@ def pack_outcome(
         return None
     stream, outcomes = StoredStream(context), _with_halves(outcome)
     with suppress(Exception), io.BufferedWriter(stream, CHUNK_BYTES) as file:
-        for piece in chain.from_iterable(each.pieces for each in outcomes):
-            _CallPickler(file, protocol=5).dump(piece)
-        counts = [len(each.pieces) for each in outcomes]
-        return _pack((_without_pieces(outcome), read, stream.name, counts))
+        for portion in chain.from_iterable(each.portions for each in outcomes):
+            _CallPickler(file, protocol=5).dump(portion)
+        counts = [len(each.portions) for each in outcomes]
+        return _pack((_without_portions(outcome), read, stream.name, counts))
     return None
 
 
@@ -97,9 +97,9 @@ def unpack_outcome(data: bytes, context: TaskContext, *, is_from_store: bool) ->
         if stream:
             file = io.BufferedReader(StoredStream(context, stream))
             for each, count in zip(_with_halves(outcome), counts, strict=True):
-                each.pieces = SpilledBlocks(context.attempt_folder, memory=0)
+                each.portions = SpilledBlocks(context.attempt_folder, memory=0)
                 for _ in range(count):
-                    each.pieces.append(unpickler(file).load())
+                    each.portions.append(unpickler(file).load())
         return outcome
     except Exception:
         return None
@@ -111,9 +111,9 @@ def _with_halves(outcome: Outcome) -> list[Outcome]:
     return [outcome, *chain.from_iterable(map(_with_halves, outcome.halves))]
 
 
-def _without_pieces(outcome: Outcome) -> Outcome:
-    halves = outcome.halves and list(map(_without_pieces, outcome.halves))
-    return replace(outcome, pieces=[], halves=halves)
+def _without_portions(outcome: Outcome) -> Outcome:
+    halves = outcome.halves and list(map(_without_portions, outcome.halves))
+    return replace(outcome, portions=[], halves=halves)
 
 
 def _pack(content: object, most: int = LARGEST) -> bytes | None:

@@ -19,7 +19,7 @@ from mapreduce.output.stage_files import FAILURES
 from mapreduce.protocol.plan import Piece, Split
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.record_blocks import Records
+from mapreduce.runner.map_blocks import Records
 from mapreduce.runner.slices.packing import pack_outcome, record_checksum, unpack_outcome
 from mapreduce.task_context import TaskContext
 

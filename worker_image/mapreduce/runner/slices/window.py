@@ -23,7 +23,7 @@ class HeldCall(Struct):
 
 class Window:
     def __init__(self) -> None:
-        self.entries: deque[HeldCall] = deque()
+        self.in_order: deque[HeldCall] = deque()
         """All of them, in input order."""
         self.waiting: deque[HeldCall] = deque()
         """Those that any slot may take."""
@@ -32,9 +32,9 @@ class Window:
         self.changed = threading.Event()
 
     def take(self, *, is_own_slot: bool) -> HeldCall | None:
-        for entries in (self.staying, self.waiting) if is_own_slot else (self.waiting,):
+        for in_order in (self.staying, self.waiting) if is_own_slot else (self.waiting,):
             try:
-                return entries.popleft()
+                return in_order.popleft()
             except IndexError:
                 continue
         return None

@@ -1,20 +1,21 @@
 /* A map task's pairs in memory, gathered by sort key: see ../portable/buffer.py.
  *
- * A pair is encoded and staged (buffer.c, columns.c), then filed under its key (table.c). At a
- * spill the entries are combined (combine.c), given partitions (partition.c), sorted (sort.c)
- * and written (drain.c). For a cache, each pair also goes to a log as it is filed (pair_log.c).
+ * A pair is encoded and queued (buffer.c, columns.c), then filed under its key (table.c). At a
+ * spill the fragments are combined (combine.c), given partitions (partition.c), sorted (sort.c)
+ * and written (drain.c). For a cache, each pair also goes to a journal as it is filed
+ * (pair_journal.c).
  */
 #pragma once
 
 #include "native.h"
 
-#define ENTRY_WEIGHT 88
+#define FRAGMENT_WEIGHT 88
 #define MAX_PAIR_BYTES ((size_t)1 << 30)
 /* Pairs are filed this many at a time, so that their cache misses overlap. */
-#define STAGE_PAIRS 32
-#define STAGE_BYTES ((size_t)1 << 16)
-#define LOG_FARTHEST 0xFFFF
-#define LOGGED_AS_BITS 29
+#define QUEUE_PAIRS 32
+#define QUEUE_BYTES ((size_t)1 << 16)
+#define JOURNAL_FARTHEST 0xFFFF
+#define JOURNALED_AS_BITS 29
 
 /* A place in an arena, counted in words from 1, because arenas move as they grow. 0 is none. */
 typedef uint32_t Ref;
@@ -32,11 +33,12 @@ typedef struct {
     uint32_t key_size, group_size, stored_size, first_size;
     Ref last_chunk;
     uint32_t number_kind : 2, first_dropped : 1;
-    uint32_t logged_as : LOGGED_AS_BITS; /* The log's `key_count` once it had this key, or 0. */
+    uint32_t journaled_as
+        : JOURNALED_AS_BITS; /* The journal's `key_count` once it had this key, or 0. */
     _Alignas(8) uint8_t bytes[]; /* The sort key, the stored key and the first value. */
-} Entry;
+} Fragment;
 
-/* More of one entry's values. An entry's chunks form a ring. */
+/* More of one fragment's values. A fragment's chunks form a ring. */
 typedef struct {
     Ref next;
     uint32_t size, capacity;
@@ -45,30 +47,31 @@ typedef struct {
 
 typedef struct {
     uint32_t hash;
-    Ref entry;
-} Slot;
+    Ref fragment;
+} Cell;
 
 typedef struct {
-    Bytes entries, chunks; /* Entries lie in the order in which their keys first came. */
-    Slot *slots;
-    size_t slot_count, entry_count;
+    Bytes fragments, chunks; /* Fragments lie in the order in which their keys first came. */
+    Cell *cells;
+    size_t cell_count, fragment_count;
     size_t weight, room; /* It is spilled when the first reaches the second. */
     bool first_bytes[256];
 } Table;
 
-/* A pair that is encoded but not yet filed. Its sort key and then its value are in `staging`. */
+/* A pair that is encoded but not yet filed. Its sort key and then its value are in `queue_bytes`.
+ */
 typedef struct {
     size_t start, key_size, group_size, value_size;
     uint32_t hash;
     NumberKind number_kind; /* When set, the value is `number`, and is not yet encoded. */
     Number number;
-} Staged;
+} Queued;
 
 typedef struct {
-    PyObject *write; /* NULL for no log. */
+    PyObject *write; /* NULL for no journal. */
     Bytes distances, keys, values;
     uint64_t key_count;
-} Log;
+} Journal;
 
 typedef struct {
     PyObject_HEAD
@@ -76,15 +79,15 @@ typedef struct {
     Fold fold;
     Py_ssize_t pairs;
     Table table;
-    Log log;
-    Bytes staging, scratch;
-    Staged staged[STAGE_PAIRS];
-    size_t staged_count;
+    Journal journal;
+    Bytes queue_bytes, scratch;
+    Queued queued[QUEUE_PAIRS];
+    size_t queued_count;
     Source combining; /* The values that a combiner is reading. */
 } PairBuffer;
 
-static inline Entry *entry_at(const Table *table, Ref ref) {
-    return (Entry *)(table->entries.data + 8 * (size_t)(ref - 1));
+static inline Fragment *fragment_at(const Table *table, Ref ref) {
+    return (Fragment *)(table->fragments.data + 8 * (size_t)(ref - 1));
 }
 
 static inline Chunk *chunk_at(const Table *table, Ref ref) {
@@ -93,38 +96,40 @@ static inline Chunk *chunk_at(const Table *table, Ref ref) {
 
 static inline size_t whole_words(size_t size) { return (size + 7) / 8; }
 
-static inline Ref first_entry(const Table *table) { return table->entry_count ? 1 : 0; }
+static inline Ref first_fragment(const Table *table) { return table->fragment_count ? 1 : 0; }
 
-static inline Ref entry_after(const Table *table, Ref ref) {
-    const Entry *entry = entry_at(table, ref);
-    size_t size = sizeof *entry + entry->key_size + entry->stored_size + entry->first_size;
+static inline Ref fragment_after(const Table *table, Ref ref) {
+    const Fragment *fragment = fragment_at(table, ref);
+    size_t size =
+        sizeof *fragment + fragment->key_size + fragment->stored_size + fragment->first_size;
     size_t next = ref + whole_words(size);
-    return 8 * (next - 1) < table->entries.size ? (Ref)next : 0;
+    return 8 * (next - 1) < table->fragments.size ? (Ref)next : 0;
 }
 
-static inline size_t first_value_size(const Entry *entry) {
-    return entry->first_dropped ? 0 : entry->first_size;
+static inline size_t first_value_size(const Fragment *fragment) {
+    return fragment->first_dropped ? 0 : fragment->first_size;
 }
 
-static inline bool has_encoded_values(const Entry *entry) {
-    return first_value_size(entry) || entry->last_chunk;
+static inline bool has_encoded_values(const Fragment *fragment) {
+    return first_value_size(fragment) || fragment->last_chunk;
 }
 
-static inline Chunk *first_chunk(const Table *table, const Entry *entry) {
-    return entry->last_chunk ? chunk_at(table, chunk_at(table, entry->last_chunk)->next) : NULL;
+static inline Chunk *first_chunk(const Table *table, const Fragment *fragment) {
+    return fragment->last_chunk ? chunk_at(table, chunk_at(table, fragment->last_chunk)->next)
+                                : NULL;
 }
 
-static inline Chunk *chunk_after(const Table *table, const Entry *entry, const Chunk *chunk) {
-    return chunk == chunk_at(table, entry->last_chunk) ? NULL : chunk_at(table, chunk->next);
+static inline Chunk *chunk_after(const Table *table, const Fragment *fragment, const Chunk *chunk) {
+    return chunk == chunk_at(table, fragment->last_chunk) ? NULL : chunk_at(table, chunk->next);
 }
 
-static inline const uint8_t *first_value(const Entry *entry) {
-    return entry->bytes + entry->key_size + entry->stored_size;
+static inline const uint8_t *first_value(const Fragment *fragment) {
+    return fragment->bytes + fragment->key_size + fragment->stored_size;
 }
 
-static inline PyObject *entry_key(const Entry *entry) {
-    return decode_key(entry->bytes, entry->key_size, entry->bytes + entry->key_size,
-                      entry->stored_size);
+static inline PyObject *fragment_key(const Fragment *fragment) {
+    return decode_key(fragment->bytes, fragment->key_size, fragment->bytes + fragment->key_size,
+                      fragment->stored_size);
 }
 
 static inline int put_number(Bytes *out, NumberKind kind, Number number) {
@@ -133,53 +138,54 @@ static inline int put_number(Bytes *out, NumberKind kind, Number number) {
                               : put_float_value(out, number.real);
 }
 
-/* buffer.c. To stage a pair: begin it, put its key, end the key, put its value, and end it. */
-static inline Staged *begin_pair(PairBuffer *self) {
-    Staged *pair = &self->staged[self->staged_count];
-    *pair = (Staged){.start = self->staging.size};
+/* buffer.c. To queue a pair: begin it, put its key, end the key, put its value, and end it. */
+static inline Queued *begin_pair(PairBuffer *self) {
+    Queued *pair = &self->queued[self->queued_count];
+    *pair = (Queued){.start = self->queue_bytes.size};
     return pair;
 }
-static inline int stage_string_key(PairBuffer *self, Staged *pair, uint8_t tag, const uint8_t *key,
+static inline int queue_string_key(PairBuffer *self, Queued *pair, uint8_t tag, const uint8_t *key,
                                    size_t size) {
-    if (bytes_put_byte(&self->staging, tag) < 0 || put_escaped(&self->staging, key, size) < 0)
+    if (bytes_put_byte(&self->queue_bytes, tag) < 0 ||
+        put_escaped(&self->queue_bytes, key, size) < 0)
         return -1;
-    if (self->order.descending & 1) bytes_invert_from(&self->staging, pair->start);
-    pair->key_size = pair->group_size = self->staging.size - pair->start;
+    if (self->order.descending & 1) bytes_invert_from(&self->queue_bytes, pair->start);
+    pair->key_size = pair->group_size = self->queue_bytes.size - pair->start;
     return 0;
 }
-int stage_key(PairBuffer *self, Staged *pair, PyObject *key, PyObject **key_to_store);
-int stage_value(PairBuffer *self, Staged *pair, PyObject *value);
-int end_pair(PairBuffer *self, Staged *pair, PyObject *key_to_store, PyObject *spill);
+int queue_key(PairBuffer *self, Queued *pair, PyObject *key, PyObject **key_to_store);
+int queue_value(PairBuffer *self, Queued *pair, PyObject *value);
+int end_pair(PairBuffer *self, Queued *pair, PyObject *key_to_store, PyObject *spill);
 PyObject *finish_adding(PairBuffer *self, int status);
 
 /* table.c */
-/* File the staged pairs. `key_to_store` is the last one's key, if that is not plain. */
-int file_staged(PairBuffer *self, PyObject *key_to_store);
-int append_values(Table *table, Entry *entry, const uint8_t *padded_data, size_t size);
-void table_forget_slots(Table *table);
+/* File the queued pairs. `key_to_store` is the last one's key, if that is not plain. */
+int file_queued(PairBuffer *self, PyObject *key_to_store);
+int append_values(Table *table, Fragment *fragment, const uint8_t *padded_data, size_t size);
+void table_forget_cells(Table *table);
 void table_clear(Table *table);
 
-/* pair_log.c */
-int log_key(PairBuffer *self, Entry *entry, PyObject *key_to_store);
-int log_write_if_full(Log *log);
-void log_free(Log *log);
-PyObject *buffer_end_log(PairBuffer *self, PyObject *ignored);
-PyObject *logged_pairs(PyObject *module, PyObject *args);
+/* pair_journal.c */
+int journal_key(PairBuffer *self, Fragment *fragment, PyObject *key_to_store);
+int journal_write_if_full(Journal *journal);
+void journal_free(Journal *journal);
+PyObject *buffer_end_journal(PairBuffer *self, PyObject *ignored);
+PyObject *journaled_pairs(PyObject *module, PyObject *args);
 
 /* sort.c */
 typedef struct {
     uint64_t word;
-    Ref entry;
+    Ref fragment;
     uint32_t partition;
 } SortItem;
 
-/* Each `word` is the start of its entry's key. `spare` is as long as `items`. */
+/* Each `word` is the start of its fragment's key. `spare` is as long as `items`. */
 int sort_items(const Table *table, SortItem *items, SortItem *spare, size_t count);
 
 /* partition.c */
 void crc_prepare(void);
-PyObject *group_of(const PairBuffer *self, const Entry *entry);
-Py_ssize_t partition_of(const PairBuffer *self, const Entry *entry, Py_ssize_t partitions,
+PyObject *group_of(const PairBuffer *self, const Fragment *fragment);
+Py_ssize_t partition_of(const PairBuffer *self, const Fragment *fragment, Py_ssize_t partitions,
                         PyObject *partitioner);
 
 PyObject *buffer_add_columns(PairBuffer *self, PyObject *args);

@@ -1,4 +1,4 @@
-/* Staging pairs from two columns: lists, or Arrow's buffers as ../columns.py describes them. */
+/* Queuing pairs from two columns: lists, or Arrow's buffers as ../columns.py describes them. */
 #include "buffer.h"
 
 typedef struct {
@@ -61,25 +61,25 @@ static inline bool holds_strings(const Column *column) {
     return column->kind == 's' || column->kind == 'b';
 }
 
-static inline int stage_key_at(PairBuffer *self, Staged *pair, const Column *keys, Py_ssize_t row,
+static inline int queue_key_at(PairBuffer *self, Queued *pair, const Column *keys, Py_ssize_t row,
                                PyObject **key_to_store) {
     if (!holds_strings(keys) || self->order.group_by) {
         PyObject *key = object_at(keys, row);
-        int status = key ? stage_key(self, pair, key, key_to_store) : -1;
+        int status = key ? queue_key(self, pair, key, key_to_store) : -1;
         Py_XDECREF(key);
         return status;
     }
     size_t size;
     const uint8_t *key = item_at(keys, row, &size);
     if (!key) return -1;
-    return stage_string_key(self, pair, keys->kind == 's' ? KEY_STRING : KEY_BYTES, key, size);
+    return queue_string_key(self, pair, keys->kind == 's' ? KEY_STRING : KEY_BYTES, key, size);
 }
 
-static inline int stage_value_at(PairBuffer *self, Staged *pair, const Column *values,
+static inline int queue_value_at(PairBuffer *self, Queued *pair, const Column *values,
                                  Py_ssize_t row) {
     if (values->list) {
         PyObject *value = object_at(values, row);
-        int status = value ? stage_value(self, pair, value) : -1;
+        int status = value ? queue_value(self, pair, value) : -1;
         Py_XDECREF(value);
         return status;
     }
@@ -87,11 +87,11 @@ static inline int stage_value_at(PairBuffer *self, Staged *pair, const Column *v
     const uint8_t *value = item_at(values, row, &size);
     if (!value) return -1;
     if (holds_strings(values))
-        return put_sized_value(&self->staging, values->kind == 's' ? VALUE_STRING : VALUE_BYTES,
+        return put_sized_value(&self->queue_bytes, values->kind == 's' ? VALUE_STRING : VALUE_BYTES,
                                value, size);
     NumberKind kind = values->kind == 'i' ? INT_NUMBER : FLOAT_NUMBER;
     memcpy(&pair->number, value, sizeof pair->number);
-    if (!self->fold) return put_number(&self->staging, kind, pair->number);
+    if (!self->fold) return put_number(&self->queue_bytes, kind, pair->number);
     pair->number_kind = kind;
     return 0;
 }
@@ -103,9 +103,9 @@ static int add_rows(PairBuffer *self, const Column *keys, const Column *values, 
     }
     for (Py_ssize_t row = 0; row < keys->length; row++) {
         PyObject *key_to_store = NULL;
-        Staged *pair = begin_pair(self);
-        bool failed = stage_key_at(self, pair, keys, row, &key_to_store) < 0 ||
-                      stage_value_at(self, pair, values, row) < 0 ||
+        Queued *pair = begin_pair(self);
+        bool failed = queue_key_at(self, pair, keys, row, &key_to_store) < 0 ||
+                      queue_value_at(self, pair, values, row) < 0 ||
                       end_pair(self, pair, key_to_store, spill) < 0;
         Py_XDECREF(key_to_store);
         if (failed) return -1;

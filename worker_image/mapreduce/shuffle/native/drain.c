@@ -1,37 +1,37 @@
-/* Emptying the buffer: one sorted run for each partition that has entries. */
+/* Emptying the buffer: one sorted section for each partition that has fragments. */
 #include "buffer.h"
 
 #define PREFETCH_AHEAD 16
 
 typedef struct {
     PairBuffer *buffer;
-    RunWriter run;
+    SectionWriter section;
     Bytes stored_key;
     SortItem *items, *spare;
     size_t count;
 } Drain;
 
-/* Fill `items` with the entries that have values, in order of partition. */
-static int partition_entries(Drain *self, Py_ssize_t partitions, PyObject *partitioner) {
+/* Fill `items` with the fragments that have values, in order of partition. */
+static int partition_fragments(Drain *self, Py_ssize_t partitions, PyObject *partitioner) {
     const Table *table = &self->buffer->table;
     uint32_t *starts = PyMem_Calloc((size_t)partitions + 1, sizeof *starts);
-    self->items = PyMem_RawMalloc(table->entry_count * sizeof(SortItem));
-    self->spare = PyMem_RawMalloc(table->entry_count * sizeof(SortItem));
+    self->items = PyMem_RawMalloc(table->fragment_count * sizeof(SortItem));
+    self->spare = PyMem_RawMalloc(table->fragment_count * sizeof(SortItem));
     int status = starts && self->items && self->spare ? 0 : -1;
     if (status < 0) PyErr_NoMemory();
-    prefer_huge_pages(self->items, table->entry_count * sizeof(SortItem));
-    prefer_huge_pages(self->spare, table->entry_count * sizeof(SortItem));
-    for (Ref ref = first_entry(table); !status && ref; ref = entry_after(table, ref)) {
-        const Entry *entry = entry_at(table, ref);
-        __builtin_prefetch((const char *)entry + 1024);
-        if (!entry->number_kind && !has_encoded_values(entry)) continue;
-        Py_ssize_t partition = partition_of(self->buffer, entry, partitions, partitioner);
+    prefer_huge_pages(self->items, table->fragment_count * sizeof(SortItem));
+    prefer_huge_pages(self->spare, table->fragment_count * sizeof(SortItem));
+    for (Ref ref = first_fragment(table); !status && ref; ref = fragment_after(table, ref)) {
+        const Fragment *fragment = fragment_at(table, ref);
+        __builtin_prefetch((const char *)fragment + 1024);
+        if (!fragment->number_kind && !has_encoded_values(fragment)) continue;
+        Py_ssize_t partition = partition_of(self->buffer, fragment, partitions, partitioner);
         if (partition < 0) {
             status = -1;
             break;
         }
         starts[partition + 1]++;
-        uint64_t word = sorting_word(entry->bytes, entry->key_size);
+        uint64_t word = sorting_word(fragment->bytes, fragment->key_size);
         self->spare[self->count++] = (SortItem){word, ref, (uint32_t)partition};
     }
     if (!status) {
@@ -43,42 +43,44 @@ static int partition_entries(Drain *self, Py_ssize_t partitions, PyObject *parti
     return status;
 }
 
-static int write_entry(Drain *self, const Entry *entry) {
+static int write_fragment(Drain *self, const Fragment *fragment) {
     const Table *table = &self->buffer->table;
-    RunWriter *run = &self->run;
+    SectionWriter *section = &self->section;
     Bytes *number = &self->buffer->scratch;
     number->size = 0;
-    if (put_number(number, entry->number_kind, entry->number) < 0) return -1;
-    size_t size = number->size + first_value_size(entry);
-    for (Chunk *chunk = first_chunk(table, entry); chunk; chunk = chunk_after(table, entry, chunk))
+    if (put_number(number, fragment->number_kind, fragment->number) < 0) return -1;
+    size_t size = number->size + first_value_size(fragment);
+    for (Chunk *chunk = first_chunk(table, fragment); chunk;
+         chunk = chunk_after(table, fragment, chunk))
         size += chunk->size;
-    if (run_put_head(run, entry->bytes, entry->key_size, entry->group_size, self->stored_key.data,
-                     self->stored_key.size, size) < 0 ||
-        run_put(run, number->data, number->size) < 0 ||
-        run_put(run, first_value(entry), first_value_size(entry)) < 0)
+    if (section_put_head(section, fragment->bytes, fragment->key_size, fragment->group_size,
+                         self->stored_key.data, self->stored_key.size, size) < 0 ||
+        section_put(section, number->data, number->size) < 0 ||
+        section_put(section, first_value(fragment), first_value_size(fragment)) < 0)
         return -1;
-    for (Chunk *chunk = first_chunk(table, entry); chunk; chunk = chunk_after(table, entry, chunk))
-        if (run_put(run, chunk->bytes, chunk->size) < 0) return -1;
+    for (Chunk *chunk = first_chunk(table, fragment); chunk;
+         chunk = chunk_after(table, fragment, chunk))
+        if (section_put(section, chunk->bytes, chunk->size) < 0) return -1;
     self->stored_key.size = 0;
     return 0;
 }
 
-/* Give the end of the group that starts at `item`, and its entry that came first. */
+/* Give the end of the group that starts at `item`, and its fragment that came first. */
 static const SortItem *find_group(const Drain *self, const SortItem *item, const SortItem *end,
                                   Ref *earliest) {
     const Table *table = &self->buffer->table;
-    const Entry *first = entry_at(table, *earliest = item->entry);
+    const Fragment *first = fragment_at(table, *earliest = item->fragment);
     while (++item < end && self->buffer->order.group_by) {
-        const Entry *entry = entry_at(table, item->entry);
-        if (entry->group_size != first->group_size ||
-            !same_padded(entry->bytes, first->bytes, first->group_size))
+        const Fragment *fragment = fragment_at(table, item->fragment);
+        if (fragment->group_size != first->group_size ||
+            !same_padded(fragment->bytes, first->bytes, first->group_size))
             break;
-        *earliest = Py_MIN(*earliest, item->entry);
+        *earliest = Py_MIN(*earliest, item->fragment);
     }
     return item;
 }
 
-static int store_group_key(Drain *self, const Entry *earliest) {
+static int store_group_key(Drain *self, const Fragment *earliest) {
     if (!earliest->stored_size) return 0;
     if (!self->buffer->order.group_by)
         return bytes_put(&self->stored_key, earliest->bytes + earliest->key_size,
@@ -90,47 +92,48 @@ static int store_group_key(Drain *self, const Entry *earliest) {
 }
 
 /* GCC drops the call of a function that only prefetches, unless it is inlined first. */
-static inline __attribute__((always_inline)) void prefetch_entries(const Drain *self,
+static inline __attribute__((always_inline)) void prefetch_fragments(const Drain *self,
                                                                    const SortItem *item) {
     if (item + PREFETCH_AHEAD >= self->items + self->count) return;
     const Table *table = &self->buffer->table;
-    const char *far = (const char *)entry_at(table, item[PREFETCH_AHEAD].entry);
+    const char *far = (const char *)fragment_at(table, item[PREFETCH_AHEAD].fragment);
     for (int line = 0; line < 3; line++) __builtin_prefetch(far + 64 * line);
-    const Entry *near = entry_at(table, item[PREFETCH_AHEAD / 2].entry);
+    const Fragment *near = fragment_at(table, item[PREFETCH_AHEAD / 2].fragment);
     if (near->last_chunk) __builtin_prefetch(chunk_at(table, near->last_chunk));
 }
 
-static int write_run(Drain *self, SortItem *start, const SortItem *end) {
+static int write_section(Drain *self, SortItem *start, const SortItem *end) {
     const Table *table = &self->buffer->table;
-    Py_XSETREF(self->run.partition, PyLong_FromUnsignedLong(start->partition));
-    if (!self->run.partition || sort_items(table, start, self->spare, (size_t)(end - start)) < 0)
+    Py_XSETREF(self->section.partition, PyLong_FromUnsignedLong(start->partition));
+    if (!self->section.partition ||
+        sort_items(table, start, self->spare, (size_t)(end - start)) < 0)
         return -1;
     for (const SortItem *item = start; item < end;) {
         Ref earliest;
         const SortItem *group_end = find_group(self, item, end, &earliest);
-        if (store_group_key(self, entry_at(table, earliest)) < 0) return -1;
+        if (store_group_key(self, fragment_at(table, earliest)) < 0) return -1;
         for (; item < group_end; item++) {
-            prefetch_entries(self, item);
-            if (write_entry(self, entry_at(table, item->entry)) < 0) return -1;
+            prefetch_fragments(self, item);
+            if (write_fragment(self, fragment_at(table, item->fragment)) < 0) return -1;
         }
     }
-    return run_flush(&self->run);
+    return section_flush(&self->section);
 }
 
 PyObject *buffer_drain(PairBuffer *buffer, PyObject *args) {
     Drain self = {.buffer = buffer};
     Py_ssize_t partitions;
     PyObject *partitioner;
-    if (!PyArg_ParseTuple(args, "nOO", &partitions, &partitioner, &self.run.write)) return NULL;
+    if (!PyArg_ParseTuple(args, "nOO", &partitions, &partitioner, &self.section.write)) return NULL;
     if (partitions < 1) return PyErr_Format(PyExc_ValueError, "there must be a partition");
-    table_forget_slots(&buffer->table);
-    int status = partition_entries(&self, partitions, partitioner);
+    table_forget_cells(&buffer->table);
+    int status = partition_fragments(&self, partitions, partitioner);
     for (size_t start = 0, end = 0; !status && start < self.count; start = end) {
         while (end < self.count && self.items[end].partition == self.items[start].partition) end++;
-        status = write_run(&self, self.items + start, self.items + end);
+        status = write_section(&self, self.items + start, self.items + end);
     }
-    Py_XDECREF(self.run.partition);
-    bytes_free(&self.run.pending);
+    Py_XDECREF(self.section.partition);
+    bytes_free(&self.section.pending);
     bytes_free(&self.stored_key);
     PyMem_RawFree(self.items);
     PyMem_RawFree(self.spare);

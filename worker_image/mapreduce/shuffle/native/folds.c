@@ -16,7 +16,7 @@ static inline bool is_ordinary_number(PyObject *value) {
            (PyFloat_CheckExact(value) && !isnan(PyFloat_AS_DOUBLE(value)));
 }
 
-static PyObject *step(Fold fold, PyObject *result, PyObject *value) {
+static PyObject *fold_one(Fold fold, PyObject *result, PyObject *value) {
     bool numbers = is_ordinary_number(result) && is_ordinary_number(value);
     if (fold == FOLD_SUM) {
         PyObject *total = numbers ? PyNumber_Add(result, value) : NULL;
@@ -26,7 +26,7 @@ static PyObject *step(Fold fold, PyObject *result, PyObject *value) {
         int better = PyObject_RichCompareBool(value, result, fold == FOLD_MIN ? Py_LT : Py_GT);
         return better < 0 ? NULL : Py_NewRef(better ? value : result);
     }
-    PyObject *function = PyDict_GetItemString(python.fold_steps, NAMES[fold]);
+    PyObject *function = PyDict_GetItemString(python.folds, NAMES[fold]);
     return function ? PyObject_CallFunctionObjArgs(function, result, value, NULL)
                     : PyErr_NoMemory();
 }
@@ -34,7 +34,7 @@ static PyObject *step(Fold fold, PyObject *result, PyObject *value) {
 PyObject *fold_values(Fold fold, PyObject *iterator) {
     PyObject *result = fold == FOLD_SUM ? PyLong_FromLong(0) : PyIter_Next(iterator), *value;
     while (result && (value = PyIter_Next(iterator))) {
-        Py_SETREF(result, step(fold, result, value));
+        Py_SETREF(result, fold_one(fold, result, value));
         Py_DECREF(value);
     }
     if (PyErr_Occurred()) Py_CLEAR(result);

@@ -1,4 +1,4 @@
-/* Sort keys, as ../keys.py defines them. */
+/* Sort keys, as ../sort_keys.py defines them. */
 #include "native.h"
 
 #define SIGN (UINT64_C(1) << 63)
@@ -73,11 +73,11 @@ static int put_item(Bytes *out, PyObject *item, bool *plain) {
     return put_from_python(out, python.encode_item, item, 0);
 }
 
-static inline int put_directed(Bytes *out, PyObject *item, Py_ssize_t position, const Order *order,
+static inline int put_directed(Bytes *out, PyObject *item, Py_ssize_t index, const Order *order,
                                bool *plain) {
     size_t start = out->size;
     if (put_item(out, item, plain) < 0) return -1;
-    if (position < 64 && order->descending >> position & 1) bytes_invert_from(out, start);
+    if (index < 64 && order->descending >> index & 1) bytes_invert_from(out, start);
     return 0;
 }
 

@@ -30,13 +30,13 @@ static inline bool next_line(Lines *lines) {
     return true;
 }
 
-static inline int stage_line(PairBuffer *self, const Lines *lines, PyObject *spill) {
-    Staged *pair = begin_pair(self);
-    if (bytes_put_byte(&self->staging, KEY_BYTES) < 0 ||
-        put_escaped(&self->staging, (const uint8_t *)lines->key, lines->key_size) < 0)
+static inline int queue_line(PairBuffer *self, const Lines *lines, PyObject *spill) {
+    Queued *pair = begin_pair(self);
+    if (bytes_put_byte(&self->queue_bytes, KEY_BYTES) < 0 ||
+        put_escaped(&self->queue_bytes, (const uint8_t *)lines->key, lines->key_size) < 0)
         return -1;
-    pair->key_size = pair->group_size = self->staging.size - pair->start;
-    if (put_sized_value(&self->staging, VALUE_BYTES, lines->value, lines->value_size) < 0)
+    pair->key_size = pair->group_size = self->queue_bytes.size - pair->start;
+    if (put_sized_value(&self->queue_bytes, VALUE_BYTES, lines->value, lines->value_size) < 0)
         return -1;
     return end_pair(self, pair, NULL, spill);
 }
@@ -48,7 +48,7 @@ PyObject *buffer_add_lines(PairBuffer *self, PyObject *args) {
                           &lines.separator_size, &lines.key_fields, &spill))
         return NULL;
     int status = 0;
-    while (!status && next_line(&lines)) status = stage_line(self, &lines, spill);
+    while (!status && next_line(&lines)) status = queue_line(self, &lines, spill);
     return finish_adding(self, status);
 }
 

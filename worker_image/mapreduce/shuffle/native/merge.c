@@ -1,14 +1,15 @@
-/* Merging runs by sort key, with ties going to the earlier run: see ../portable/merge.py. */
+/* Merging sections by sort key, with ties going to the earlier section: see ../portable/merge.py.
+ */
 #include "native.h"
 
 #include <structmember.h>
 
-/* One run, at an entry whose head has been read. */
+/* One section, at a fragment whose head has been read. */
 typedef struct {
     uint64_t word;           /* The start of the sort key, which settles most comparisons. */
     const uint8_t *sort_key; /* Followed by the stored key. Valid until a value is read. */
     uint64_t key_size, group_size, stored_size;
-    uint64_t entry_start, entry_end;
+    uint64_t fragment_start, fragment_end;
     Source source;
 } Cursor;
 
@@ -17,20 +18,20 @@ typedef struct {
     Cursor *cursors, **heap;
     size_t cursor_count, heap_size;
     Bytes group;
-    bool in_group; /* Whether the heap's first entry belongs to `group`. */
+    bool in_group; /* Whether the heap's first fragment belongs to `group`. */
     bool half_read; /* Whether `next_text` has left some of that group's values. */
     PyObject *current_key, *values;
-    Py_ssize_t group_count, steps, bytes_done, bytes_total;
+    Py_ssize_t group_count, values_read, bytes_done, bytes_total;
     bool has_key; /* Whether `current_key` is that of `group`. */
-    Py_ssize_t steps_before, bytes_before; /* Up to the start of `group`. */
+    Py_ssize_t values_before, bytes_before; /* Up to the start of `group`. */
     Heaviest heaviest;
 } Merge;
 
-/* 1 at the run's next entry, or 0 at its end. */
+/* 1 at the section's next fragment, or 0 at its end. */
 static int advance(Cursor *cursor) {
     Source *source = &cursor->source;
-    source_skip_to(source, cursor->entry_start = cursor->entry_end);
-    if (cursor->entry_end >= source->end_offset) {
+    source_skip_to(source, cursor->fragment_start = cursor->fragment_end);
+    if (cursor->fragment_end >= source->end_offset) {
         source_free(source);
         return 0;
     }
@@ -41,9 +42,9 @@ static int advance(Cursor *cursor) {
         !(cursor->sort_key = source_take(source, cursor->key_size + cursor->stored_size)))
         return -1;
     cursor->group_size = cursor->key_size - tail_size;
-    cursor->entry_end = source_position(source) + values_size;
-    if (tail_size >= cursor->key_size || cursor->entry_end > source->end_offset) {
-        PyErr_SetString(PyExc_OSError, "an intermediate file holds a broken entry");
+    cursor->fragment_end = source_offset(source) + values_size;
+    if (tail_size >= cursor->key_size || cursor->fragment_end > source->end_offset) {
+        PyErr_SetString(PyExc_OSError, "an intermediate file holds a broken fragment");
         return -1;
     }
     cursor->word = sorting_word(cursor->sort_key, cursor->key_size);
@@ -78,7 +79,7 @@ static void stop(Merge *self) {
 }
 
 static void weigh_group(Merge *self) {
-    HeavyGroup group = {NULL, self->steps - self->steps_before,
+    HeavyGroup group = {NULL, self->values_read - self->values_before,
                         self->bytes_done - self->bytes_before};
     if (group_weight(group) <= group_weight(self->heaviest.groups[HEAVIEST_COUNT - 1])) return;
     if (!self->group_count) return; /* `copy_to` reduces nothing. */
@@ -90,9 +91,9 @@ static void weigh_group(Merge *self) {
         PyErr_Clear(); /* A key that cannot be shown is no reason to fail. */
 }
 
-static int next_entry(Merge *self) {
+static int next_fragment(Merge *self) {
     Cursor *first = self->heap[0];
-    self->bytes_done += (Py_ssize_t)(first->entry_end - first->entry_start);
+    self->bytes_done += (Py_ssize_t)(first->fragment_end - first->fragment_start);
     int status = advance(first);
     if (status < 0) {
         stop(self);
@@ -119,7 +120,7 @@ static Cursor *begin_group(Merge *self) {
     if (bytes_put(&self->group, first->sort_key, first->group_size) < 0) return NULL;
     self->in_group = true;
     self->has_key = false;
-    self->steps_before = self->steps;
+    self->values_before = self->values_read;
     self->bytes_before = self->bytes_done;
     return first->group_size == first->key_size ? first : earliest_in_group(self, 0, first);
 }
@@ -127,11 +128,11 @@ static Cursor *begin_group(Merge *self) {
 static inline PyObject *read_next_value(Merge *self) {
     while (self->in_group) {
         Cursor *first = self->heap[0];
-        if (source_position(&first->source) < first->entry_end) {
-            self->steps++;
+        if (source_offset(&first->source) < first->fragment_end) {
+            self->values_read++;
             return read_value(&first->source);
         }
-        if (next_entry(self) < 0) break;
+        if (next_fragment(self) < 0) break;
     }
     return NULL;
 }
@@ -158,7 +159,7 @@ static inline PyObject *next_group(Merge *self) {
         return open_group(self, decode_plain(self->group.data, self->group.size));
     }
     while (self->in_group)
-        if (next_entry(self) < 0) return NULL;
+        if (next_fragment(self) < 0) return NULL;
     Cursor *cursor = self->heap_size ? begin_group(self) : NULL;
     if (!cursor) return NULL;
     self->group_count++;
@@ -173,7 +174,7 @@ static PyObject *merge_next(Merge *self) {
     return group;
 }
 
-static int copy_entry(Merge *self, RunWriter *run) {
+static int copy_fragment(Merge *self, SectionWriter *section) {
     const uint8_t *stored = NULL;
     size_t stored_size = 0;
     if (!self->in_group) {
@@ -184,25 +185,25 @@ static int copy_entry(Merge *self, RunWriter *run) {
     }
     Cursor *first = self->heap[0];
     Source *source = &first->source;
-    size_t left = first->entry_end - source_position(source);
-    if (run_put_head(run, first->sort_key, first->key_size, first->group_size, stored, stored_size,
-                     left) < 0)
+    size_t left = first->fragment_end - source_offset(source);
+    if (section_put_head(section, first->sort_key, first->key_size, first->group_size, stored,
+                         stored_size, left) < 0)
         return -1;
     while (left) {
-        size_t piece = Py_MIN(left, source->read_bytes);
-        const uint8_t *data = source_take(source, piece);
-        if (!data || run_put(run, data, piece) < 0) return -1;
-        left -= piece;
+        size_t chunk = Py_MIN(left, source->read_bytes);
+        const uint8_t *data = source_take(source, chunk);
+        if (!data || section_put(section, data, chunk) < 0) return -1;
+        left -= chunk;
     }
-    return next_entry(self);
+    return next_fragment(self);
 }
 
 static PyObject *merge_copy_to(Merge *self, PyObject *write) {
-    RunWriter run = {.write = write};
+    SectionWriter section = {.write = write};
     int status = 0;
-    while (!status && self->heap_size) status = copy_entry(self, &run);
-    if (!status) status = run_flush(&run);
-    bytes_free(&run.pending);
+    while (!status && self->heap_size) status = copy_fragment(self, &section);
+    if (!status) status = section_flush(&section);
+    bytes_free(&section.pending);
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
@@ -215,8 +216,8 @@ static int put_next_line(Merge *self, Bytes *out, const char *joint, size_t join
     if (put_line_key(out, self->group.data, self->group.size) < 0 ||
         bytes_put(out, joint, joint_size) < 0 || put_line_value(out, &first->source) < 0)
         return -1;
-    self->steps++;
-    return source_position(&first->source) < first->entry_end ? 0 : next_entry(self);
+    self->values_read++;
+    return source_offset(&first->source) < first->fragment_end ? 0 : next_fragment(self);
 }
 
 static PyObject *merge_next_lines(Merge *self, PyObject *args) {
@@ -241,10 +242,10 @@ static int put_next_text(Merge *self, Bytes *out) {
         self->group_count++;
     }
     Source *source = &first->source;
-    uint64_t end = first->entry_end;
-    int status = put_plain_line(out, &self->group, source, end - source_position(source));
-    self->steps += status > 0;
-    if (status > 0 && source_position(source) == end && next_entry(self) < 0) return -1;
+    uint64_t end = first->fragment_end;
+    int status = put_plain_line(out, &self->group, source, end - source_offset(source));
+    self->values_read += status > 0;
+    if (status > 0 && source_offset(source) == end && next_fragment(self) < 0) return -1;
     self->half_read = self->in_group;
     return status;
 }
@@ -268,12 +269,12 @@ static PyObject *merge_close(Merge *self, PyObject *Py_UNUSED(ignored)) {
     Py_RETURN_NONE;
 }
 
-static int open_runs(Merge *self, PyObject *args) {
-    PyObject *runs;
+static int open_sections(Merge *self, PyObject *args) {
+    PyObject *sections;
     Py_ssize_t read_bytes;
     self->current_key = Py_NewRef(Py_None);
-    if (!PyArg_ParseTuple(args, "O!n", &PyList_Type, &runs, &read_bytes)) return -1;
-    size_t count = (size_t)PyList_GET_SIZE(runs);
+    if (!PyArg_ParseTuple(args, "O!n", &PyList_Type, &sections, &read_bytes)) return -1;
+    size_t count = (size_t)PyList_GET_SIZE(sections);
     self->cursors = PyMem_Calloc(count + 1, sizeof *self->cursors);
     self->heap = PyMem_Calloc(count + 1, sizeof *self->heap);
     if (!self->cursors || !self->heap) {
@@ -284,10 +285,10 @@ static int open_runs(Merge *self, PyObject *args) {
     for (size_t i = 0; i < count; i++) {
         int descriptor;
         Py_ssize_t offset, length;
-        if (!PyArg_ParseTuple(PyList_GET_ITEM(runs, i), "inn", &descriptor, &offset, &length))
+        if (!PyArg_ParseTuple(PyList_GET_ITEM(sections, i), "inn", &descriptor, &offset, &length))
             return -1;
         Cursor *cursor = &self->cursors[i];
-        cursor->entry_end = (uint64_t)offset;
+        cursor->fragment_end = (uint64_t)offset;
         cursor->source = (Source){.descriptor = descriptor,
                                   .next_offset = (uint64_t)offset,
                                   .end_offset = (uint64_t)(offset + length),
@@ -303,7 +304,7 @@ static int open_runs(Merge *self, PyObject *args) {
 
 static PyObject *merge_new(PyTypeObject *type, PyObject *args, PyObject *Py_UNUSED(keywords)) {
     PyObject *self = type->tp_alloc(type, 0);
-    if (self && open_runs((Merge *)self, args) < 0) Py_CLEAR(self);
+    if (self && open_sections((Merge *)self, args) < 0) Py_CLEAR(self);
     return self;
 }
 
@@ -330,7 +331,7 @@ static PyMethodDef methods[] = {
 static PyMemberDef members[] = {
     {"current_key", T_OBJECT, offsetof(Merge, current_key), READONLY, NULL},
     {"group_count", T_PYSSIZET, offsetof(Merge, group_count), READONLY, NULL},
-    {"steps", T_PYSSIZET, offsetof(Merge, steps), READONLY, NULL},
+    {"values_read", T_PYSSIZET, offsetof(Merge, values_read), READONLY, NULL},
     {"bytes_done", T_PYSSIZET, offsetof(Merge, bytes_done), READONLY, NULL},
     {"bytes_total", T_PYSSIZET, offsetof(Merge, bytes_total), READONLY, NULL},
     {0},

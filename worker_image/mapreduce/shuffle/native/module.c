@@ -4,7 +4,7 @@
 Python python;
 
 static const struct {
-    PyObject **slot;
+    PyObject **cell;
     const char *module, *name;
 } BORROWED[] = {
     {&python.as_pair, "mapreduce.values", "as_pair"},
@@ -12,13 +12,13 @@ static const struct {
     {&python.check_key, "mapreduce.values", "check_key"},
     {&python.capture, "mapreduce.values", "capture"},
     {&python.weigh, "mapreduce.values", "weigh"},
-    {&python.encode_item, "mapreduce.shuffle.keys", "encode_item"},
+    {&python.encode_item, "mapreduce.shuffle.sort_keys", "encode_item"},
     {&python.encode_value, "mapreduce.shuffle.value_codec", "encode_value"},
-    {&python.fold_steps, "mapreduce.shuffle.folds", "STEPS"},
+    {&python.folds, "mapreduce.shuffle.folds", "FOLDS"},
     {&python.changed_key, "mapreduce.shuffle.refusals", "changed_key"},
     {&python.failed_fold, "mapreduce.shuffle.refusals", "failed_fold"},
     {&python.large_pair, "mapreduce.shuffle.refusals", "large_pair"},
-    {&python.second_pass, "mapreduce.shuffle.refusals", "second_pass"},
+    {&python.read_twice, "mapreduce.shuffle.refusals", "read_twice"},
     {&python.stale_values, "mapreduce.shuffle.refusals", "stale_values"},
     {&python.unpickle, "pickle", "loads"},
     {&python.date, "datetime", "date"},
@@ -38,18 +38,18 @@ static int borrow_from_python(void) {
     for (size_t i = 0; i < Py_ARRAY_LENGTH(BORROWED); i++) {
         PyObject *module = PyImport_ImportModule(BORROWED[i].module);
         if (!module) return -1;
-        *BORROWED[i].slot = PyObject_GetAttrString(module, BORROWED[i].name);
+        *BORROWED[i].cell = PyObject_GetAttrString(module, BORROWED[i].name);
         Py_DECREF(module);
-        if (!*BORROWED[i].slot) return -1;
+        if (!*BORROWED[i].cell) return -1;
     }
     return 0;
 }
 
 static PyMethodDef functions[] = {
-    {"entry_holding", entry_holding, METH_VARARGS, NULL},
+    {"fragment_holding", fragment_holding, METH_VARARGS, NULL},
     {"rejoin_lines", rejoin_lines, METH_VARARGS, NULL},
     {"line_hash", line_hash, METH_VARARGS, NULL},
-    {"logged_pairs", logged_pairs, METH_VARARGS, NULL},
+    {"journaled_pairs", journaled_pairs, METH_VARARGS, NULL},
     {"set_sampling", set_sampling, METH_O, NULL},
     {"take_sampled", take_sampled, METH_NOARGS, NULL},
     {"is_list_of_scalars", is_list_of_scalars, METH_O, NULL},
@@ -67,7 +67,7 @@ static PyModuleDef definition = {
 
 PyMODINIT_FUNC PyInit__native(void) {
     if (borrow_from_python() < 0 || dates_import() < 0) return NULL;
-    if (PyType_Ready(&ValuesType) < 0 || PyType_Ready(&PassType) < 0) return NULL;
+    if (PyType_Ready(&ValuesType) < 0 || PyType_Ready(&IteratorType) < 0) return NULL;
     crc_prepare();
     PyObject *module = PyModule_Create(&definition);
     if (module && (PyModule_AddType(module, &PairBufferType) < 0 ||

@@ -23,8 +23,8 @@
 /* module.c: what is borrowed from the Python side. */
 typedef struct {
     PyObject *as_pair, *iterate_result, *check_key, *capture, *weigh;
-    PyObject *encode_item, *encode_value, *unpickle, *fold_steps;
-    PyObject *changed_key, *failed_fold, *large_pair, *second_pass, *stale_values;
+    PyObject *encode_item, *encode_value, *unpickle, *folds;
+    PyObject *changed_key, *failed_fold, *large_pair, *read_twice, *stale_values;
     PyObject *date, *datetime, *decimal;
 } Python;
 extern Python python;
@@ -161,7 +161,7 @@ typedef struct {
 } Source;
 
 int source_refill(Source *source, size_t size);
-void source_skip_to(Source *source, uint64_t position);
+void source_skip_to(Source *source, uint64_t offset);
 void source_free(Source *source);
 int source_long_varint(Source *source, uint64_t *number);
 
@@ -169,7 +169,7 @@ static inline Source memory_source(const uint8_t *data, size_t size) {
     return (Source){.at = data, .end = data + size};
 }
 
-static inline uint64_t source_position(const Source *source) {
+static inline uint64_t source_offset(const Source *source) {
     return source->next_offset - (uint64_t)(source->end - source->at);
 }
 
@@ -210,7 +210,7 @@ int put_float_value(Bytes *out, double number);
 int put_sized_value(Bytes *out, uint8_t tag, const void *data, size_t size);
 int put_value(Bytes *out, PyObject *value, int depth);
 PyObject *read_value(Source *source);
-/* An entry's key: the stored one if there is one, and otherwise the sort key's. */
+/* A fragment's key: the stored one if there is one, and otherwise the sort key's. */
 PyObject *decode_key(const uint8_t *sort_key, size_t size, const uint8_t *stored,
                      size_t stored_size);
 
@@ -226,7 +226,7 @@ PyObject *read_datetime_value(Source *source);
 
 /* stream.c: the `values` of one call. `next` gives NULL with no exception at their end. */
 typedef PyObject *(*NextValue)(PyObject *owner);
-extern PyTypeObject ValuesType, PassType;
+extern PyTypeObject ValuesType, IteratorType;
 PyObject *values_open(PyObject *owner, NextValue next);
 /* Cut `*values` off from its owner, and drop the reference. */
 void values_expire(PyObject **values);
@@ -236,18 +236,19 @@ typedef enum { FOLD_NONE, FOLD_SUM, FOLD_MIN, FOLD_MAX } Fold;
 int parse_fold(PyObject *name, Fold *fold);
 PyObject *fold_values(Fold fold, PyObject *iterator);
 
-/* runs.c: writing and finding entries, as portable/entries.py lays them out. */
+/* sections.c: writing and finding fragments, as portable/fragments.py lays them out. */
 typedef struct {
     Bytes pending;
     PyObject *write;
     PyObject *partition; /* When set, it is `write`'s first argument. */
-} RunWriter;
+} SectionWriter;
 
-int run_put_head(RunWriter *run, const uint8_t *sort_key, size_t size, size_t group_size,
-                 const uint8_t *stored, size_t stored_size, size_t values_size);
-int run_put(RunWriter *run, const uint8_t *data, size_t size);
-int run_flush(RunWriter *run);
-PyObject *entry_holding(PyObject *module, PyObject *args);
+int section_put_head(SectionWriter *section, const uint8_t *sort_key, size_t size,
+                     size_t group_size, const uint8_t *stored, size_t stored_size,
+                     size_t values_size);
+int section_put(SectionWriter *section, const uint8_t *data, size_t size);
+int section_flush(SectionWriter *section);
+PyObject *fragment_holding(PyObject *module, PyObject *args);
 
 /* lines.c */
 PyObject *rejoin_lines(PyObject *module, PyObject *args);
@@ -257,7 +258,8 @@ int put_line_key(Bytes *out, const uint8_t *sort_key, size_t size);
 int put_line_value(Bytes *out, Source *source);
 PyObject *finish_lines(Bytes *out, int status);
 
-/* plain.c: 1 if the key, a string or bytes, and the next value made a line, or 0 and nothing is taken. */
+/* plain.c: 1 if the key, a string or bytes, and the next value made a line, or 0 and nothing is
+ * taken. */
 int put_plain_line(Bytes *out, const Bytes *sort_key, Source *values, uint64_t values_size);
 
 extern PyTypeObject PairBufferType, MergeType, BlocksType;

@@ -56,7 +56,7 @@ static int add_weight(PyObject *value, int depth, size_t *weight) {
             if (add_weight(PySequence_Fast_ITEMS(value)[i], depth + 1, weight) < 0) return -1;
     } else if (depth < MAX_DEPTH && PyDict_CheckExact(value)) {
         PyObject *name, *item;
-        for (Py_ssize_t position = 0; PyDict_Next(value, &position, &name, &item);)
+        for (Py_ssize_t at = 0; PyDict_Next(value, &at, &name, &item);)
             if (add_weight(name, depth + 1, weight) < 0 || add_weight(item, depth + 1, weight) < 0)
                 return -1;
     } else if (overflow || !is_scalar(value)) {
@@ -93,14 +93,14 @@ static PyObject *capture_sequence(PyObject *sequence, int depth, size_t *weight)
 
 static bool has_scalar_names(PyObject *dict) {
     PyObject *name;
-    for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &name, NULL);)
+    for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &name, NULL);)
         if (!is_scalar(name)) return false;
     return true;
 }
 
 static PyObject *capture_dict(PyObject *dict, int depth, size_t *weight) {
     PyObject *copy = PyDict_Copy(dict), *name, *item;
-    for (Py_ssize_t position = 0; copy && PyDict_Next(copy, &position, &name, &item);) {
+    for (Py_ssize_t at = 0; copy && PyDict_Next(copy, &at, &name, &item);) {
         PyObject *same_name = capture(name, depth + 1, weight);
         PyObject *captured = same_name ? capture(item, depth + 1, weight) : NULL;
         if (!captured || (captured != item && PyDict_SetItem(copy, name, captured) < 0))

@@ -1,4 +1,4 @@
-/* Which partition gets an entry: see ../partitioning.py. */
+/* Which partition gets a fragment: see ../partitioning.py. */
 #include "buffer.h"
 
 /* zlib's CRC-32, eight bytes at a time. */
@@ -25,14 +25,15 @@ static uint32_t crc_of(const uint8_t *data, size_t size) {
     return ~crc;
 }
 
-static Py_ssize_t range_partition(const Entry *entry, PyObject *boundaries) {
+static Py_ssize_t range_partition(const Fragment *fragment, PyObject *boundaries) {
     Py_ssize_t low = 0, high = PyList_GET_SIZE(boundaries);
     while (low < high) {
         Py_ssize_t middle = (low + high) / 2, size;
         char *boundary;
         if (PyBytes_AsStringAndSize(PyList_GET_ITEM(boundaries, middle), &boundary, &size) < 0)
             return -1;
-        if (compare_bytes(entry->bytes, entry->group_size, (uint8_t *)boundary, (size_t)size) < 0)
+        if (compare_bytes(fragment->bytes, fragment->group_size, (uint8_t *)boundary,
+                          (size_t)size) < 0)
             high = middle;
         else
             low = middle + 1;
@@ -40,25 +41,26 @@ static Py_ssize_t range_partition(const Entry *entry, PyObject *boundaries) {
     return low;
 }
 
-PyObject *group_of(const PairBuffer *self, const Entry *entry) {
-    PyObject *key = entry_key(entry);
+PyObject *group_of(const PairBuffer *self, const Fragment *fragment) {
+    PyObject *key = fragment_key(fragment);
     if (key && self->order.group_by) Py_SETREF(key, PyTuple_GetSlice(key, 0, self->order.group_by));
     return key;
 }
 
-Py_ssize_t partition_of(const PairBuffer *self, const Entry *entry, Py_ssize_t partitions,
+Py_ssize_t partition_of(const PairBuffer *self, const Fragment *fragment, Py_ssize_t partitions,
                         PyObject *partitioner) {
     if (partitioner == Py_None) {
-        uint32_t hash = crc_of(entry->bytes, entry->group_size) * 0x9E3779B1u;
+        uint32_t hash = crc_of(fragment->bytes, fragment->group_size) * 0x9E3779B1u;
         return (Py_ssize_t)(hash * (uint64_t)partitions >> 32);
     }
     if (PyUnicode_Check(partitioner))
-        return (hash_line_key(entry->bytes, entry->group_size) & INT32_MAX) % (uint32_t)partitions;
+        return (hash_line_key(fragment->bytes, fragment->group_size) & INT32_MAX) %
+               (uint32_t)partitions;
     Py_ssize_t partition = -1;
     if (PyList_Check(partitioner)) {
-        partition = range_partition(entry, partitioner);
+        partition = range_partition(fragment, partitioner);
     } else {
-        PyObject *result = group_of(self, entry);
+        PyObject *result = group_of(self, fragment);
         if (result) Py_SETREF(result, PyObject_CallOneArg(partitioner, result));
         if (result) partition = PyLong_AsSsize_t(result);
         Py_XDECREF(result);

@@ -1,7 +1,7 @@
 /* Pairs of strings as lines of `text` output, with no Python object for either half.
  *
- * formats/write/text_output.py has the rules. A pair that needs any of them, beyond a tab between the
- * halves, is not plain, and is left to it.
+ * formats/write/text_output.py has the rules. A pair that needs any of them, beyond a tab between
+ * the halves, is not plain, and is left to it.
  */
 #include "native.h"
 

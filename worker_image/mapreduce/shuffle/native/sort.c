@@ -1,4 +1,4 @@
-/* A radix sort of entries by sort key, from the first byte on.
+/* A radix sort of fragments by sort key, from the first byte on.
  *
  * Each item carries eight bytes of its key, and a range whose items all agree on them takes the
  * next eight, so a long common start costs one pass for each word. Keys are distinct and none is
@@ -14,7 +14,8 @@ typedef struct {
 
 static inline bool precedes(const Table *table, SortItem left, SortItem right, size_t depth) {
     if (left.word != right.word) return left.word < right.word;
-    const Entry *one = entry_at(table, left.entry), *other = entry_at(table, right.entry);
+    const Fragment *one = fragment_at(table, left.fragment),
+                   *other = fragment_at(table, right.fragment);
     return compare_bytes(one->bytes + depth, one->key_size - depth, other->bytes + depth,
                          other->key_size - depth) < 0;
 }
@@ -36,9 +37,9 @@ static uint64_t find_difference(const Table *table, SortItem *items, size_t coun
         if (difference) return difference;
         *depth += 8;
         for (size_t i = 0; i < count; i++) {
-            if (i + 8 < count) __builtin_prefetch(entry_at(table, items[i + 8].entry));
-            const Entry *entry = entry_at(table, items[i].entry);
-            items[i].word = sorting_word(entry->bytes + *depth, entry->key_size - *depth);
+            if (i + 8 < count) __builtin_prefetch(fragment_at(table, items[i + 8].fragment));
+            const Fragment *fragment = fragment_at(table, items[i].fragment);
+            items[i].word = sorting_word(fragment->bytes + *depth, fragment->key_size - *depth);
         }
     }
 }
@@ -61,10 +62,10 @@ static int divide(const Table *table, SortItem *all, SortItem *spare, Range rang
 
     start = 0;
     for (int digit = 0; digit < 256; start = ends[digit++]) {
-        Range part = {range.start + start, ends[digit] - start, range.depth};
-        if (part.count <= SMALL_RANGE)
-            insertion_sort(table, all + part.start, part.count, part.depth);
-        else if (bytes_put(pending, &part, sizeof part) < 0)
+        Range bucket = {range.start + start, ends[digit] - start, range.depth};
+        if (bucket.count <= SMALL_RANGE)
+            insertion_sort(table, all + bucket.start, bucket.count, bucket.depth);
+        else if (bytes_put(pending, &bucket, sizeof bucket) < 0)
             return -1;
     }
     return 0;

@@ -47,12 +47,12 @@ int source_refill(Source *source, size_t size) {
     return 0;
 }
 
-void source_skip_to(Source *source, uint64_t position) {
-    if (position <= source->next_offset) {
-        source->at = source->end - (source->next_offset - position);
+void source_skip_to(Source *source, uint64_t offset) {
+    if (offset <= source->next_offset) {
+        source->at = source->end - (source->next_offset - offset);
     } else {
         source->at = source->end;
-        source->next_offset = position;
+        source->next_offset = offset;
     }
 }
 

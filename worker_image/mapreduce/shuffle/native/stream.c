@@ -12,7 +12,7 @@ typedef struct {
 typedef struct {
     PyObject_HEAD
     Values *values;
-} Pass;
+} Iterator;
 
 PyObject *values_open(PyObject *owner, NextValue next) {
     Values *self = PyObject_New(Values, &ValuesType);
@@ -42,20 +42,20 @@ static PyObject *values_next(Values *self) {
 }
 
 static PyObject *values_iter(Values *self) {
-    if (self->begun || self->ended) return PyObject_CallNoArgs(python.second_pass);
+    if (self->begun || self->ended) return PyObject_CallNoArgs(python.read_twice);
     self->begun = true;
-    Pass *pass = PyObject_New(Pass, &PassType);
-    if (pass) pass->values = (Values *)Py_NewRef(self);
-    return (PyObject *)pass;
+    Iterator *iterator = PyObject_New(Iterator, &IteratorType);
+    if (iterator) iterator->values = (Values *)Py_NewRef(self);
+    return (PyObject *)iterator;
 }
 
 static PyObject *values_repr(PyObject *Py_UNUSED(self)) {
     return PyUnicode_FromString("<a stream: use list(values)>");
 }
 
-static PyObject *pass_next(Pass *self) { return values_next(self->values); }
+static PyObject *iterator_next(Iterator *self) { return values_next(self->values); }
 
-static void pass_dealloc(Pass *self) {
+static void iterator_dealloc(Iterator *self) {
     Py_DECREF(self->values);
     PyObject_Free(self);
 }
@@ -69,12 +69,12 @@ PyTypeObject ValuesType = {
     .tp_iternext = (iternextfunc)values_next,
 };
 
-PyTypeObject PassType = {
+PyTypeObject IteratorType = {
     PyVarObject_HEAD_INIT(NULL, 0)
     .tp_name = "mapreduce.shuffle.ValuesIterator",
-    .tp_basicsize = sizeof(Pass),
-    .tp_dealloc = (destructor)pass_dealloc,
+    .tp_basicsize = sizeof(Iterator),
+    .tp_dealloc = (destructor)iterator_dealloc,
     .tp_repr = values_repr,
     .tp_iter = PyObject_SelfIter,
-    .tp_iternext = (iternextfunc)pass_next,
+    .tp_iternext = (iternextfunc)iterator_next,
 };

@@ -1,9 +1,10 @@
 /* The hash table that files each pair under its sort key. */
 #include "buffer.h"
 
-#define FIRST_SLOT_COUNT 1024
+#define FIRST_CELL_COUNT 1024
 #define MAX_CHUNK_GROWTH 32768
-/* An arena that outgrows this takes the table's whole room at once. Only what it uses is resident. */
+/* An arena that outgrows this takes the table's whole room at once. Only what it uses is resident.
+ */
 #define SMALL_ARENA ((size_t)1 << 20)
 
 static inline uint64_t mix(uint64_t word) {
@@ -18,23 +19,23 @@ static inline uint32_t hash_key(const uint8_t *key, size_t size) {
     return (uint32_t)mix(mix(mix(hash ^ (uint64_t)last) ^ (uint64_t)(last >> 64)));
 }
 
-static int grow_slots(Table *table) {
-    size_t count = Py_MAX(2 * table->slot_count, FIRST_SLOT_COUNT);
-    Slot *slots = PyMem_RawCalloc(count, sizeof *slots);
-    if (!slots) {
+static int grow_cells(Table *table) {
+    size_t count = Py_MAX(2 * table->cell_count, FIRST_CELL_COUNT);
+    Cell *cells = PyMem_RawCalloc(count, sizeof *cells);
+    if (!cells) {
         PyErr_NoMemory();
         return -1;
     }
-    prefer_huge_pages(slots, count * sizeof *slots);
-    for (size_t i = 0; i < table->slot_count; i++) {
-        if (!table->slots[i].entry) continue;
-        size_t at = table->slots[i].hash & (count - 1);
-        while (slots[at].entry) at = (at + 1) & (count - 1);
-        slots[at] = table->slots[i];
+    prefer_huge_pages(cells, count * sizeof *cells);
+    for (size_t i = 0; i < table->cell_count; i++) {
+        if (!table->cells[i].fragment) continue;
+        size_t at = table->cells[i].hash & (count - 1);
+        while (cells[at].fragment) at = (at + 1) & (count - 1);
+        cells[at] = table->cells[i];
     }
-    PyMem_RawFree(table->slots);
-    table->slots = slots;
-    table->slot_count = count;
+    PyMem_RawFree(table->cells);
+    table->cells = cells;
+    table->cell_count = count;
     return 0;
 }
 
@@ -54,10 +55,10 @@ static Ref allocate(const Table *table, Bytes *arena, size_t size) {
     return (Ref)ref;
 }
 
-int append_values(Table *table, Entry *entry, const uint8_t *data, size_t size) {
+int append_values(Table *table, Fragment *fragment, const uint8_t *data, size_t size) {
     size_t capacity = 20;
-    if (entry->last_chunk) {
-        Chunk *last = chunk_at(table, entry->last_chunk);
+    if (fragment->last_chunk) {
+        Chunk *last = chunk_at(table, fragment->last_chunk);
         size_t fits = Py_MIN(size, last->capacity - last->size);
         /* A short value is copied as one word, which saves a call. */
         if (size <= 8 && last->size + 8 <= last->capacity)
@@ -77,158 +78,160 @@ int append_values(Table *table, Entry *entry, const uint8_t *data, size_t size) 
     Chunk *chunk = chunk_at(table, ref);
     *chunk = (Chunk){.next = ref, .size = (uint32_t)size, .capacity = (uint32_t)capacity};
     memcpy(chunk->bytes, data, size);
-    if (entry->last_chunk) {
-        Chunk *last = chunk_at(table, entry->last_chunk);
+    if (fragment->last_chunk) {
+        Chunk *last = chunk_at(table, fragment->last_chunk);
         chunk->next = last->next;
         last->next = ref;
     }
-    entry->last_chunk = ref;
+    fragment->last_chunk = ref;
     return 0;
 }
 
-static int add_entry(PairBuffer *self, Slot *slot, const Staged *pair, PyObject *key_to_store) {
+static int add_fragment(PairBuffer *self, Cell *cell, const Queued *pair, PyObject *key_to_store) {
     Table *table = &self->table;
     Bytes *stored = &self->scratch;
     stored->size = 0;
     if (key_to_store && put_value(stored, key_to_store, 0) < 0) return -1;
     size_t size = pair->key_size + stored->size + pair->value_size;
-    Ref ref = allocate(table, &table->entries, sizeof(Entry) + size);
+    Ref ref = allocate(table, &table->fragments, sizeof(Fragment) + size);
     if (!ref) return -1;
-    Entry *entry = entry_at(table, ref);
-    *entry = (Entry){.number = pair->number,
+    Fragment *fragment = fragment_at(table, ref);
+    *fragment = (Fragment){.number = pair->number,
                      .number_kind = (uint8_t)pair->number_kind,
                      .key_size = (uint32_t)pair->key_size,
                      .group_size = (uint32_t)pair->group_size,
                      .stored_size = (uint32_t)stored->size,
                      .first_size = (uint32_t)pair->value_size};
-    const uint8_t *key = self->staging.data + pair->start;
+    const uint8_t *key = self->queue_bytes.data + pair->start;
     if (stored->size) {
-        memcpy(entry->bytes, key, pair->key_size);
-        memcpy(entry->bytes + pair->key_size, stored->data, stored->size);
-        memcpy((uint8_t *)first_value(entry), key + pair->key_size, pair->value_size);
+        memcpy(fragment->bytes, key, pair->key_size);
+        memcpy(fragment->bytes + pair->key_size, stored->data, stored->size);
+        memcpy((uint8_t *)first_value(fragment), key + pair->key_size, pair->value_size);
     } else {
-        memcpy(entry->bytes, key, size);
+        memcpy(fragment->bytes, key, size);
     }
-    *slot = (Slot){pair->hash, ref};
-    table->entry_count++;
-    table->weight += ENTRY_WEIGHT + size;
+    *cell = (Cell){pair->hash, ref};
+    table->fragment_count++;
+    table->weight += FRAGMENT_WEIGHT + size;
     table->first_bytes[key[0]] = true;
     return 0;
 }
 
-/* Whether the pair's number could be folded into the entry's own. */
-static inline bool fold_number(Fold fold, Entry *entry, const Staged *pair) {
-    if (has_encoded_values(entry) || entry->number_kind != pair->number_kind) return false;
+/* Whether the pair's number could be folded into the fragment's own. */
+static inline bool fold_number(Fold fold, Fragment *fragment, const Queued *pair) {
+    if (has_encoded_values(fragment) || fragment->number_kind != pair->number_kind) return false;
     if (pair->number_kind == INT_NUMBER) {
-        int64_t held = entry->number.integer, value = pair->number.integer;
+        int64_t held = fragment->number.integer, value = pair->number.integer;
         if (fold == FOLD_SUM && __builtin_add_overflow(held, value, &value)) return false;
         if (fold == FOLD_SUM || (fold == FOLD_MIN ? value < held : value > held))
-            entry->number.integer = value;
+            fragment->number.integer = value;
     } else {
-        double held = entry->number.real, value = pair->number.real;
+        double held = fragment->number.real, value = pair->number.real;
         if (fold == FOLD_SUM)
-            entry->number.real = held + value;
+            fragment->number.real = held + value;
         else if (fold == FOLD_MIN ? !isnan(value) && (isnan(held) || value < held)
                                   : !isnan(held) && (isnan(value) || value > held))
-            entry->number.real = value;
+            fragment->number.real = value;
     }
     return true;
 }
 
-static inline int add_to_entry(PairBuffer *self, Entry *entry, const Staged *pair) {
-    const uint8_t *value = self->staging.data + pair->start + pair->key_size;
+static inline int add_to_fragment(PairBuffer *self, Fragment *fragment, const Queued *pair) {
+    const uint8_t *value = self->queue_bytes.data + pair->start + pair->key_size;
     size_t size = pair->value_size;
     if (pair->number_kind) {
-        if (fold_number(self->fold, entry, pair)) return 0;
+        if (fold_number(self->fold, fragment, pair)) return 0;
         self->scratch.size = 0;
         if (put_number(&self->scratch, pair->number_kind, pair->number) < 0) return -1;
         value = self->scratch.data;
         size = self->scratch.size;
     }
     self->table.weight += size + size / 2; /* Chunks have headers and spare room. */
-    return append_values(&self->table, entry, value, size);
+    return append_values(&self->table, fragment, value, size);
 }
 
-static inline __attribute__((always_inline)) int log_pair(PairBuffer *self, Entry *entry,
-                                                          const Staged *pair,
+static inline __attribute__((always_inline)) int journal_pair(PairBuffer *self, Fragment *fragment,
+                                                          const Queued *pair,
                                                           PyObject *key_to_store) {
-    Log *log = &self->log;
-    uint64_t distance = log->key_count + 1 - entry->logged_as;
-    if (key_to_store || distance > LOG_FARTHEST) {
-        if (log_key(self, entry, key_to_store) < 0) return -1;
+    Journal *journal = &self->journal;
+    uint64_t distance = journal->key_count + 1 - fragment->journaled_as;
+    if (key_to_store || distance > JOURNAL_FARTHEST) {
+        if (journal_key(self, fragment, key_to_store) < 0) return -1;
         distance = 0;
     }
-    if (bytes_put(&log->distances, &distance, 2) < 0) return -1;
-    if (pair->number_kind) return put_number(&log->values, pair->number_kind, pair->number);
-    return bytes_put(&log->values, self->staging.data + pair->start + pair->key_size,
+    if (bytes_put(&journal->distances, &distance, 2) < 0) return -1;
+    if (pair->number_kind) return put_number(&journal->values, pair->number_kind, pair->number);
+    return bytes_put(&journal->values, self->queue_bytes.data + pair->start + pair->key_size,
                      pair->value_size);
 }
 
-static inline int file_pair(PairBuffer *self, const Staged *pair, PyObject *key_to_store) {
+static inline int file_pair(PairBuffer *self, const Queued *pair, PyObject *key_to_store) {
     Table *table = &self->table;
-    const uint8_t *key = self->staging.data + pair->start;
-    size_t mask = table->slot_count - 1;
+    const uint8_t *key = self->queue_bytes.data + pair->start;
+    size_t mask = table->cell_count - 1;
     for (size_t at = pair->hash & mask;; at = (at + 1) & mask) {
-        Slot *slot = &table->slots[at];
-        if (!slot->entry) {
-            if (add_entry(self, slot, pair, key_to_store) < 0) return -1;
-            if (!self->log.write) return 0;
-            return log_pair(self, entry_at(table, slot->entry), pair, key_to_store);
+        Cell *cell = &table->cells[at];
+        if (!cell->fragment) {
+            if (add_fragment(self, cell, pair, key_to_store) < 0) return -1;
+            if (!self->journal.write) return 0;
+            return journal_pair(self, fragment_at(table, cell->fragment), pair, key_to_store);
         }
-        if (slot->hash != pair->hash) continue;
-        Entry *entry = entry_at(table, slot->entry);
-        if (entry->key_size != pair->key_size || !same_padded(entry->bytes, key, pair->key_size))
+        if (cell->hash != pair->hash) continue;
+        Fragment *fragment = fragment_at(table, cell->fragment);
+        if (fragment->key_size != pair->key_size ||
+            !same_padded(fragment->bytes, key, pair->key_size))
             continue;
-        if (self->log.write && log_pair(self, entry, pair, key_to_store) < 0) return -1;
-        return add_to_entry(self, entry, pair);
+        if (self->journal.write && journal_pair(self, fragment, pair, key_to_store) < 0) return -1;
+        return add_to_fragment(self, fragment, pair);
     }
 }
 
-/* Fetch the staged pairs' slots, then their entries, then their chunks, each all at once. */
+/* Fetch the queued pairs' cells, then their fragments, then their chunks, each all at once. */
 static void hash_and_prefetch(PairBuffer *self) {
     const Table *table = &self->table;
-    size_t mask = table->slot_count - 1, found_count = 0;
-    const Entry *found[STAGE_PAIRS];
-    Staged *end = self->staged + self->staged_count;
-    for (Staged *pair = self->staged; pair < end; pair++) {
-        pair->hash = hash_key(self->staging.data + pair->start, pair->key_size);
-        __builtin_prefetch(&table->slots[pair->hash & mask]);
+    size_t mask = table->cell_count - 1, found_count = 0;
+    const Fragment *found[QUEUE_PAIRS];
+    Queued *end = self->queued + self->queued_count;
+    for (Queued *pair = self->queued; pair < end; pair++) {
+        pair->hash = hash_key(self->queue_bytes.data + pair->start, pair->key_size);
+        __builtin_prefetch(&table->cells[pair->hash & mask]);
     }
-    for (Staged *pair = self->staged; pair < end; pair++) {
-        Slot slot = table->slots[pair->hash & mask];
-        /* An empty slot gives an address that is of no use, which costs less than a branch. */
-        uintptr_t entry = (uintptr_t)table->entries.data + 8 * (size_t)slot.entry - 8;
-        __builtin_prefetch((const void *)entry);
-        __builtin_prefetch((const void *)(entry + sizeof(Entry) + 15));
-        found[found_count] = (const Entry *)entry;
-        found_count += slot.entry != 0;
+    for (Queued *pair = self->queued; pair < end; pair++) {
+        Cell cell = table->cells[pair->hash & mask];
+        /* An empty cell gives an address that is of no use, which costs less than a branch. */
+        uintptr_t fragment = (uintptr_t)table->fragments.data + 8 * (size_t)cell.fragment - 8;
+        __builtin_prefetch((const void *)fragment);
+        __builtin_prefetch((const void *)(fragment + sizeof(Fragment) + 15));
+        found[found_count] = (const Fragment *)fragment;
+        found_count += cell.fragment != 0;
     }
     for (size_t i = 0; !self->fold && i < found_count; i++)
         if (found[i]->last_chunk) __builtin_prefetch(chunk_at(table, found[i]->last_chunk));
 }
 
-int file_staged(PairBuffer *self, PyObject *key_to_store) {
+int file_queued(PairBuffer *self, PyObject *key_to_store) {
     Table *table = &self->table;
-    size_t count = self->staged_count;
+    size_t count = self->queued_count;
     int status = 0;
-    if (count && 2 * (table->entry_count + count) > table->slot_count) status = grow_slots(table);
+    if (count && 2 * (table->fragment_count + count) > table->cell_count)
+        status = grow_cells(table);
     if (!status) hash_and_prefetch(self);
     for (size_t i = 0; !status && i < count; i++)
-        status = file_pair(self, &self->staged[i], i + 1 == count ? key_to_store : NULL);
-    self->staged_count = self->staging.size = 0;
-    if (self->staging.capacity > 64 * STAGE_BYTES) bytes_free(&self->staging);
+        status = file_pair(self, &self->queued[i], i + 1 == count ? key_to_store : NULL);
+    self->queued_count = self->queue_bytes.size = 0;
+    if (self->queue_bytes.capacity > 64 * QUEUE_BYTES) bytes_free(&self->queue_bytes);
     return status;
 }
 
-void table_forget_slots(Table *table) {
-    PyMem_RawFree(table->slots);
-    table->slots = NULL;
-    table->slot_count = 0;
+void table_forget_cells(Table *table) {
+    PyMem_RawFree(table->cells);
+    table->cells = NULL;
+    table->cell_count = 0;
 }
 
 void table_clear(Table *table) {
-    table_forget_slots(table);
-    bytes_free(&table->entries);
+    table_forget_cells(table);
+    bytes_free(&table->fragments);
     bytes_free(&table->chunks);
-    table->entry_count = table->weight = 0;
+    table->fragment_count = table->weight = 0;
 }

@@ -40,7 +40,7 @@ static int put_dict(Bytes *out, PyObject *dict, int depth) {
     Py_ssize_t left = PyDict_GET_SIZE(dict);
     if (put_tag_and_size(out, VALUE_DICT, (size_t)left) < 0) return -1;
     PyObject *name, *item;
-    for (Py_ssize_t position = 0; PyDict_Next(dict, &position, &name, &item); left--) {
+    for (Py_ssize_t at = 0; PyDict_Next(dict, &at, &name, &item); left--) {
         Py_INCREF(item);
         bool failed = put_item(out, name, depth) < 0 || put_value(out, item, depth + 1) < 0;
         Py_DECREF(item);
@@ -84,14 +84,14 @@ static PyObject *read_name(Source *source) {
     if (source->end - at < 130 || at[0] != VALUE_STRING || !at[1] || at[1] >= 128)
         return read_value(source);
     size_t size = at[1];
-    PyObject **slot = &recent[(size * 31 + at[2] * 7u + at[size + 1] + at[2 + size / 2]) % 256];
-    if (*slot && (size_t)PyUnicode_GET_LENGTH(*slot) == size &&
-        !memcmp(PyUnicode_DATA(*slot), at + 2, size)) {
+    PyObject **cell = &recent[(size * 31 + at[2] * 7u + at[size + 1] + at[2 + size / 2]) % 256];
+    if (*cell && (size_t)PyUnicode_GET_LENGTH(*cell) == size &&
+        !memcmp(PyUnicode_DATA(*cell), at + 2, size)) {
         source->at += 2 + size;
-        return Py_NewRef(*slot);
+        return Py_NewRef(*cell);
     }
     PyObject *name = read_value(source);
-    if (name && PyUnicode_IS_ASCII(name)) Py_XSETREF(*slot, Py_NewRef(name));
+    if (name && PyUnicode_IS_ASCII(name)) Py_XSETREF(*cell, Py_NewRef(name));
     return name;
 }
 

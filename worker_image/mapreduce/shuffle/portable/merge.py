@@ -1,4 +1,4 @@
-"""Merging runs by sort key, with ties going to the earlier run."""
+"""Merging sections by sort key, with ties going to the earlier section."""
 
 import heapq
 import io
@@ -6,90 +6,90 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from mapreduce.shuffle.keys import decode_plain
-from mapreduce.shuffle.portable.entries import WRITE_BYTES, entry_head, read_values
+from mapreduce.shuffle.portable.fragments import WRITE_BYTES, fragment_head, read_values
 from mapreduce.shuffle.portable.heaviest import HeavyGroup, add_if_heavy
 from mapreduce.shuffle.portable.stream import Values
+from mapreduce.shuffle.sort_keys import decode_plain
 from mapreduce.shuffle.value_codec import Read, decode_value, read_varint
 
 
 class _FileRange(io.RawIOBase):
     def __init__(self, descriptor: int, start: int, end: int) -> None:
-        self._descriptor, self._position, self._end = descriptor, start, end
+        self._descriptor, self._offset, self._end = descriptor, start, end
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        wanted = memoryview(buffer)[: self._end - self._position]
-        count = os.preadv(self._descriptor, [wanted], self._position) if wanted else 0
+        wanted = memoryview(buffer)[: self._end - self._offset]
+        count = os.preadv(self._descriptor, [wanted], self._offset) if wanted else 0
         if wanted and not count:
             raise OSError("an intermediate file ends early")
-        self._position += count
+        self._offset += count
         return count
 
 
 class _Cursor:
-    """One run, at an entry whose values are not yet in memory."""
+    """One section, at a fragment whose values are not yet in memory."""
 
     def __init__(self, descriptor: int, offset: int, length: int, read_bytes: int) -> None:
         self._descriptor, self._end = descriptor, offset + length
         self._read_bytes = min(read_bytes, length) or 1
         self._window, self._window_start = b"", offset
-        self.position = offset
-        """Where the next entry starts."""
+        self.offset = offset
+        """Where the next fragment starts."""
 
     def advance(self) -> bool:
-        if self.position == self._end:
+        if self.offset == self._end:
             return False
-        self.entry_start = self.position
+        self.fragment_start = self.offset
         lengths = self._read(4)
         if max(lengths) < 128:
             key_length, tail_length, stored_length, self.values_length = lengths
         else:
-            self.position -= 4
+            self.offset -= 4
             key_length, tail_length, stored_length, self.values_length = (
                 read_varint(self._read) for _ in range(4)
             )
         self.sort_key = self._read(key_length)
         self.group = self.sort_key[: key_length - tail_length]
         self.stored_key = self._read(stored_length) if stored_length else b""
-        self.position += self.values_length
+        self.offset += self.values_length
         return True
 
     def open_values(self) -> Read:
-        start = self.position - self.values_length
+        start = self.offset - self.values_length
         if self.values_length <= self._read_bytes:
-            self.position = start
+            self.offset = start
             return io.BytesIO(self._read(self.values_length)).read
-        return io.BufferedReader(_FileRange(self._descriptor, start, self.position)).read
+        return io.BufferedReader(_FileRange(self._descriptor, start, self.offset)).read
 
     def _read(self, size: int) -> bytes:
-        start = self.position - self._window_start
+        start = self.offset - self._window_start
         if start < 0 or start + size > len(self._window):
-            self._window = os.pread(self._descriptor, max(size, self._read_bytes), self.position)
-            self._window_start, start = self.position, 0
+            self._window = os.pread(self._descriptor, max(size, self._read_bytes), self.offset)
+            self._window_start, start = self.offset, 0
             if len(self._window) < size:
                 raise OSError("an intermediate file ends early")
-        self.position += size
+        self.offset += size
         return self._window[start : start + size]
 
 
 class Merge:
-    """The groups in some runs, each a file descriptor, an offset and a length."""
+    """The groups in some sections, each a file descriptor, an offset and a length."""
 
-    def __init__(self, runs: list[tuple[int, int, int]], read_bytes: int) -> None:
+    def __init__(self, sections: list[tuple[int, int, int]], read_bytes: int) -> None:
         self.current_key: Any = None
-        self.group_count = self.steps = self.bytes_done = 0
-        self.bytes_total = sum(length for _, _, length in runs)
+        self.group_count = self.values_read = self.bytes_done = 0
+        self.bytes_total = sum(length for _, _, length in sections)
         self._group = b""
-        self._steps_before = self._bytes_before = 0
+        self._values_before = self._bytes_before = 0
         self._heaviest: list[HeavyGroup] = []
         self._values: Values | None = None
         self._pairs = ((key, value) for key, values in self for value in values)
         self._heap: list[tuple[bytes, int, _Cursor]] = []
-        for index, run in enumerate(runs):
-            cursor = _Cursor(*run, read_bytes)
+        for index, section in enumerate(sections):
+            cursor = _Cursor(*section, read_bytes)
             if cursor.advance():
                 heapq.heappush(self._heap, (cursor.sort_key, index, cursor))
 
@@ -100,7 +100,7 @@ class Merge:
         if self._values is not None:
             self._values.expire()
         while self._in_group():
-            self._next_entry()
+            self._next_fragment()
         if not self._heap:
             raise StopIteration
         stored_key = self._begin_group()
@@ -110,21 +110,23 @@ class Merge:
         return self.current_key, self._values
 
     def copy_to(self, write: Callable[[bytes], None]) -> None:
-        """Write all the entries as one run."""
-        run = bytearray()
+        """Write all the fragments as one section."""
+        section = bytearray()
         while self._heap:
             stored_key = b"" if self._in_group() else self._begin_group()
             cursor = self._heap[0][2]
-            run += entry_head(cursor.sort_key, len(cursor.group), stored_key, cursor.values_length)
+            section += fragment_head(
+                cursor.sort_key, len(cursor.group), stored_key, cursor.values_length
+            )
             read = cursor.open_values()
             while data := read(WRITE_BYTES):
-                run += data
-                if len(run) >= WRITE_BYTES:
-                    write(bytes(run))
-                    run.clear()
-            self._next_entry()
-        if run:
-            write(bytes(run))
+                section += data
+                if len(section) >= WRITE_BYTES:
+                    write(bytes(section))
+                    section.clear()
+            self._next_fragment()
+        if section:
+            write(bytes(section))
 
     def next_lines(self, joint: bytes, size: int) -> bytes:
         """Pairs of bytes as lines, until these reach `size` bytes."""
@@ -154,9 +156,9 @@ class Merge:
         return bool(self._heap) and self._heap[0][2].group == self._group
 
     def _begin_group(self) -> bytes:
-        """Start the next group. Its key is the one in the earliest run that has the group."""
+        """Start the next group. Its key is the one in the earliest section that has the group."""
         self._group = self._heap[0][2].group
-        self._steps_before, self._bytes_before = self.steps, self.bytes_done
+        self._values_before, self._bytes_before = self.values_read, self.bytes_done
         _, earliest, cursor = self._heap[0]
         if cursor.sort_key == self._group:
             return cursor.stored_key
@@ -168,17 +170,17 @@ class Merge:
     def _group_values(self) -> Iterator[Any]:
         while self._in_group():
             for value in read_values(self._heap[0][2].open_values()):
-                self.steps += 1
+                self.values_read += 1
                 yield value
-            self._next_entry()
+            self._next_fragment()
 
-    def _next_entry(self) -> None:
+    def _next_fragment(self) -> None:
         _, index, cursor = self._heap[0]
-        self.bytes_done += cursor.position - cursor.entry_start
+        self.bytes_done += cursor.offset - cursor.fragment_start
         if cursor.advance():
             heapq.heapreplace(self._heap, (cursor.sort_key, index, cursor))
         else:
             heapq.heappop(self._heap)
         if self.group_count and not self._in_group():
-            read = self.steps - self._steps_before, self.bytes_done - self._bytes_before
+            read = self.values_read - self._values_before, self.bytes_done - self._bytes_before
             add_if_heavy(self._heaviest, (self.current_key, *read))

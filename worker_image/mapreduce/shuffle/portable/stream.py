@@ -9,20 +9,20 @@ from mapreduce.shuffle import refusals
 class Values:
     """One pass over a group's values. A second pass raises rather than give fewer of them."""
 
-    __slots__ = ("_begun", "_ended", "_pass", "_stale")
+    __slots__ = ("_begun", "_ended", "_iterator", "_stale")
 
     def __init__(self, source: Iterator[Any]) -> None:
         self._begun = self._ended = self._stale = False
-        self._pass = self._guarded(source)
+        self._iterator = self._guarded(source)
 
     def __iter__(self) -> Iterator[Any]:
         if self._begun or self._ended:
-            refusals.second_pass()
+            refusals.read_twice()
         self._begun = True
-        return self._pass
+        return self._iterator
 
     def __next__(self) -> Any:
-        return next(self._pass)
+        return next(self._iterator)
 
     def __repr__(self) -> str:
         return "<a stream: use list(values)>"

@@ -13,17 +13,17 @@ from azure.core.exceptions import AzureError, ClientAuthenticationError
 from azure.storage.blob import BlobPrefix, ContainerClient
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.storage.cloud.cloud_store import FIRST_NAME, CloudStore, Pieces, Stored
-from mapreduce.storage.object_store import ABSENT, PIECE_BYTES, key_of
-from mapreduce.storage.retrying import TIMEOUT, PassingError, failure
-from mapreduce.storage.store import Entry, VersionError
+from mapreduce.storage.cloud.cloud_store import FIRST_NAME, ChunkedUpload, CloudStore, StoredObject
+from mapreduce.storage.object_store import ABSENT, CHUNK_BYTES, key_of
+from mapreduce.storage.retrying import TIMEOUT, TransientError, failure
+from mapreduce.storage.store import FileInfo, VersionError
 
 PAGE_SIZE = 5000
 _OPTIONS: dict[str, Any] = {
     "retry_total": 0,
     "connection_timeout": TIMEOUT[0],
     "read_timeout": TIMEOUT[1],
-    "max_single_get_size": 4 * PIECE_BYTES,
+    "max_single_get_size": 4 * CHUNK_BYTES,
 }
 _READING = "The credentials need the role Storage Blob Data Reader, or a signature with r and l"
 _WRITING = "The credentials need the role Storage Blob Data Contributor, or a signature with rwdl"
@@ -69,10 +69,10 @@ def _is_folder(blob: Any) -> bool:
     return _metadata(blob, "hdi_isfolder") == "true"
 
 
-def _entry(blob: Any) -> Entry:
+def _info(blob: Any) -> FileInfo:
     if isinstance(blob, BlobPrefix):
-        return Entry(blob.name, 0, "")
-    return Entry(blob.name + "/" * _is_folder(blob), blob.size, blob.etag.strip('"'))
+        return FileInfo(blob.name, 0, "")
+    return FileInfo(blob.name + "/" * _is_folder(blob), blob.size, blob.etag.strip('"'))
 
 
 class AzureStore(CloudStore):
@@ -102,26 +102,28 @@ class AzureStore(CloudStore):
         if isinstance(error, ClientAuthenticationError) and not hasattr(error, "error_code"):
             return InfrastructureError(f"{failed}: cannot get credentials: {error.message}")
         if not status or status < 300:
-            return PassingError(f"{failed}: {reason}")
+            return TransientError(f"{failed}: {reason}")
         code = getattr(error, "error_code", None) or status
         code = getattr(code, "value", code)
         needed = _READING if verb in ("read", "list") else _WRITING
         return failure(412 if code in _CHANGED else status, f"{failed}: {reason} ({code})", needed)
 
-    def page(self, prefix: str, shallow: bool, token: str | None) -> tuple[list[Entry], str | None]:
+    def page(
+        self, prefix: str, shallow: bool, token: str | None
+    ) -> tuple[list[FileInfo], str | None]:
         listing = self.container.walk_blobs if shallow else self.container.list_blobs
         pages = listing(prefix or None, ["metadata"], results_per_page=PAGE_SIZE).by_page(token)
-        return list(map(_entry, next(pages))), pages.continuation_token
+        return list(map(_info, next(pages))), pages.continuation_token
 
     def _properties(self, path: str) -> Any:
         return self.request("read", path, self._blob(path).get_blob_properties)
 
-    def describe(self, path: str) -> Stored | None:
+    def describe(self, path: str) -> StoredObject | None:
         with suppress(FileNotFoundError):
             if not _is_folder(blob := self._properties(path)):
                 first_name = _metadata(blob, FIRST_NAME)
                 is_whole = blob.copy.status in (None, "success")
-                return Stored(blob.size, blob.etag.strip('"'), first_name, is_whole)
+                return StoredObject(blob.size, blob.etag.strip('"'), first_name, is_whole)
         return None
 
     def download(
@@ -140,8 +142,8 @@ class AzureStore(CloudStore):
         upload = partial(self._blob(path).upload_blob, data, overwrite=True, **options)
         self.request("write", path, upload)
 
-    def begin(self, path: str) -> Pieces:
-        return _Blocks(self, self._blob(path), path)
+    def begin(self, path: str) -> ChunkedUpload:
+        return _BlockUpload(self, self._blob(path), path)
 
     def copy(self, source: str, target: str, replacing: str, tick: Callable[[], None]) -> None:
         start = partial(self._blob(target).start_copy_from_url, self._blob(source).url)
@@ -170,7 +172,7 @@ def _first_name(path: str) -> str:
     return basename(path).encode("unicode_escape").decode().strip()
 
 
-class _Blocks:
+class _BlockUpload:
     def __init__(self, store: AzureStore, blob: Any, path: str) -> None:
         self._store, self._blob, self._path = store, blob, path
         self._upload = os.urandom(8).hex()

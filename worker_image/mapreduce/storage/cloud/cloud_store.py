@@ -7,9 +7,9 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from mapreduce.errors import JobError
-from mapreduce.storage.object_store import PIECE_BYTES, DeniedError, ObjectStore, key_of
+from mapreduce.storage.object_store import CHUNK_BYTES, DeniedError, ObjectStore, key_of
 from mapreduce.storage.retrying import retrying
-from mapreduce.storage.store import Entry, NewFile, Result
+from mapreduce.storage.store import FileInfo, NewFile, Result
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -20,7 +20,7 @@ FIRST_NAME = "mapreducefile"
 """The metadata that holds the name under which an object was written. A copy inherits it."""
 
 
-class Stored(NamedTuple):
+class StoredObject(NamedTuple):
     size: int
     version: str
     first_name: str
@@ -28,7 +28,7 @@ class Stored(NamedTuple):
     """False for a copy that is under way, or has failed."""
 
 
-class Pieces(Protocol):
+class ChunkedUpload(Protocol):
     """An upload, of which nothing shows until it is closed."""
 
     def write(self, data: bytes, /) -> object: ...
@@ -42,14 +42,16 @@ class CloudStore(ObjectStore):
         """Our error for one of the library's, or else `error` itself."""
 
     @abstractmethod
-    def page(self, prefix: str, shallow: bool, token: str | None) -> tuple[list[Entry], str | None]:
+    def page(
+        self, prefix: str, shallow: bool, token: str | None
+    ) -> tuple[list[FileInfo], str | None]:
         """Some of `objects`, and the token for the next page."""
 
     @abstractmethod
-    def describe(self, path: str) -> Stored | None: ...
+    def describe(self, path: str) -> StoredObject | None: ...
 
     @abstractmethod
-    def begin(self, path: str) -> Pieces: ...
+    def begin(self, path: str) -> ChunkedUpload: ...
 
     @abstractmethod
     def copy(self, source: str, target: str, replacing: str, tick: Callable[[], None]) -> None:
@@ -69,7 +71,7 @@ class CloudStore(ObjectStore):
     def request(self, verb: str, path: str, action: Callable[[], Result]) -> Result:
         return retrying(lambda: self.once(verb, path, action))
 
-    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[Entry]:
+    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[FileInfo]:
         token, page = None, partial(self.page, prefix, shallow)
         while True:
             found, token = self.request("list", f"/{prefix}", partial(page, token))
@@ -77,7 +79,7 @@ class CloudStore(ObjectStore):
             if not token:
                 return
 
-    def stat(self, path: str) -> Entry | None:
+    def stat(self, path: str) -> FileInfo | None:
         if not key_of(path) or path.endswith("/"):
             return None
         try:
@@ -88,10 +90,10 @@ class CloudStore(ObjectStore):
                 if any(self.objects(key_of(path) + "/", shallow=True)):
                     return None
             raise
-        return Entry(path, found.size, found.version) if found else None
+        return FileInfo(path, found.size, found.version) if found else None
 
     def create(self, path: str) -> NewFile:
-        return _NewObject(self, path)
+        return _NewCloudObject(self, path)
 
     def committer(self, output: str, tick: Callable[[], None]) -> "Committer[CloudStore]":
         from mapreduce.storage.commit.by_copy import CopyCommitter
@@ -99,41 +101,41 @@ class CloudStore(ObjectStore):
         return CopyCommitter(self, output, tick)
 
 
-class _NewObject(NewFile):
+class _NewCloudObject(NewFile):
     """A small one takes a single request."""
 
     def __init__(self, store: CloudStore, path: str) -> None:
         self._store, self._path = store, path
         self._held = bytearray()
-        self._pieces: Pieces | None = None
+        self._chunks: ChunkedUpload | None = None
         self._may_exist = False
 
     def write(self, data: "ReadableBuffer", /) -> int:
         view = memoryview(data)
         self._held += view
         self.size += view.nbytes
-        while len(self._held) > PIECE_BYTES:
+        while len(self._held) > CHUNK_BYTES:
             self._send()
         return view.nbytes
 
     def _send(self) -> None:
-        pieces = self._pieces = self._pieces or self._store.begin(self._path)
-        piece = bytes(memoryview(self._held)[:PIECE_BYTES])
-        del self._held[:PIECE_BYTES]
-        self._store.once("write", self._path, lambda: pieces.write(piece))
+        chunks = self._chunks = self._chunks or self._store.begin(self._path)
+        chunk = bytes(memoryview(self._held)[:CHUNK_BYTES])
+        del self._held[:CHUNK_BYTES]
+        self._store.once("write", self._path, lambda: chunks.write(chunk))
 
     def finish(self) -> None:
         self._may_exist = True
-        if self._pieces:
+        if self._chunks:
             self._send()
-            self._store.once("write", self._path, self._pieces.close)
+            self._store.once("write", self._path, self._chunks.close)
         else:
             self._store.put(self._path, bytes(self._held))
-        self._pieces, self._held = None, bytearray()
+        self._chunks, self._held = None, bytearray()
 
     def discard(self) -> None:
         self._held.clear()
-        if self._pieces:
-            self._store.once("write", self._path, self._pieces.terminate)
+        if self._chunks:
+            self._store.once("write", self._path, self._chunks.terminate)
         if self._may_exist:
             self._store.delete(self._path)

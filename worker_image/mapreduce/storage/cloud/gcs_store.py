@@ -20,10 +20,10 @@ from google.cloud.storage.exceptions import (  # type: ignore[import-untyped]
 )
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.storage.cloud.cloud_store import FIRST_NAME, CloudStore, Pieces, Stored
-from mapreduce.storage.object_store import PIECE_BYTES, key_of
-from mapreduce.storage.retrying import TIMEOUT, PassingError, failure
-from mapreduce.storage.store import Entry, VersionError
+from mapreduce.storage.cloud.cloud_store import FIRST_NAME, ChunkedUpload, CloudStore, StoredObject
+from mapreduce.storage.object_store import CHUNK_BYTES, key_of
+from mapreduce.storage.retrying import TIMEOUT, TransientError, failure
+from mapreduce.storage.store import FileInfo, VersionError
 
 PAGE_SIZE = 1000
 _ONCE = {"retry": None, "timeout": TIMEOUT}
@@ -87,23 +87,25 @@ class GcsStore(CloudStore):
             if not client()[1]:  # The library answers a 401 by renewing what it does not have.
                 return failure(401, f"{failed}: Unauthorized (401)", _NO_CREDENTIALS)
             return InfrastructureError(f"{failed}: cannot get credentials: {error}")
-        return PassingError(f"{failed}: {error}") if isinstance(error, _DROPPED) else error
+        return TransientError(f"{failed}: {error}") if isinstance(error, _DROPPED) else error
 
-    def page(self, prefix: str, shallow: bool, token: str | None) -> tuple[list[Entry], str | None]:
+    def page(
+        self, prefix: str, shallow: bool, token: str | None
+    ) -> tuple[list[FileInfo], str | None]:
         options = {"delimiter": "/" if shallow else None, "page_size": PAGE_SIZE, **_ONCE}
         bucket = self._blob("any").bucket
         listing = bucket.list_blobs(prefix=prefix, page_token=token, **options)
-        found = [Entry(b.name, b.size or 0, str(b.generation)) for b in next(listing.pages)]
-        return found + [Entry(key, 0, "") for key in listing.prefixes], listing.next_page_token
+        found = [FileInfo(b.name, b.size or 0, str(b.generation)) for b in next(listing.pages)]
+        return found + [FileInfo(key, 0, "") for key in listing.prefixes], listing.next_page_token
 
-    def describe(self, path: str) -> Stored | None:
+    def describe(self, path: str) -> StoredObject | None:
         blob = self._blob(path)
         try:
             self.request("read", path, lambda: blob.reload(**_ONCE))
         except FileNotFoundError:
             return None
         first_name = (blob.metadata or {}).get(FIRST_NAME, "")
-        return Stored(blob.size or 0, str(blob.generation), first_name)
+        return StoredObject(blob.size or 0, str(blob.generation), first_name)
 
     def download(
         self, path: str, version: str = "", part: range | None = None
@@ -124,10 +126,12 @@ class GcsStore(CloudStore):
         upload = partial(self._new_blob(path, path).upload_from_string, data, **options, **_ONCE)
         self.request("write", path, partial(upload, content_type="application/octet-stream"))
 
-    def begin(self, path: str) -> Pieces:
-        """The library sends a piece again, since only it knows how much arrived."""
-        pieces: Pieces = self._new_blob(path, path).open("wb", PIECE_BYTES, ignore_flush=True)
-        return pieces
+    def begin(self, path: str) -> ChunkedUpload:
+        """The library sends a chunk again, since only it knows how much arrived."""
+        chunks: ChunkedUpload = self._new_blob(path, path).open(
+            "wb", CHUNK_BYTES, ignore_flush=True
+        )
+        return chunks
 
     def copy(self, source: str, target: str, replacing: str, tick: Callable[[], None]) -> None:
         rewrite = partial(self._new_blob(target, source).rewrite, self._blob(source), **_ONCE)

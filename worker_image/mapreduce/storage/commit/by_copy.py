@@ -11,22 +11,22 @@ from posixpath import basename
 from msgspec.structs import replace
 
 from mapreduce.errors import InfrastructureError
-from mapreduce.storage.cloud.cloud_store import CloudStore, Stored
+from mapreduce.storage.cloud.cloud_store import CloudStore, StoredObject
 from mapreduce.storage.commit.committer import SUCCESS
 from mapreduce.storage.commit.one_way import FORWARD, OneWayCommitter
-from mapreduce.storage.commit.stored_files import Commit, StagedFile
+from mapreduce.storage.commit.stored_files import Commit, PendingFile
 from mapreduce.storage.object_store import ABSENT
 from mapreduce.storage.store import VersionError
 
 _COPY_TRIES = 4
 
 
-def _is_copy_of(found: Stored, file: StagedFile) -> bool:
+def _is_copy_of(found: StoredObject, file: PendingFile) -> bool:
     return found.first_name == basename(file.token)
 
 
 class CopyCommitter(OneWayCommitter[CloudStore]):
-    def _publish(self, stage: str, file: StagedFile) -> None:
+    def _publish(self, stage: str, file: PendingFile) -> None:
         source, target = f"{stage}/{file.token}", self.final(file.name)
         is_gone = False
         for _ in range(_COPY_TRIES):

@@ -21,7 +21,7 @@ from mapreduce.storage.commit.committer import (
     load,
     new_token,
 )
-from mapreduce.storage.commit.stored_files import Commit, StagedFile
+from mapreduce.storage.commit.stored_files import Commit, PendingFile
 from mapreduce.storage.store import RenamingStore
 
 _UNDONE = ".undone-"
@@ -59,7 +59,7 @@ class RenameCommitter(Committer[RenamingStore]):
     def _is_publishing(self, stage: str, commit: Commit) -> bool:
         return f"{commit.gate}.publishing" in self.store.names(stage)
 
-    def _publish(self, stage: str, file: StagedFile) -> None:
+    def _publish(self, stage: str, file: PendingFile) -> None:
         if not self.store.move(f"{stage}/{file.token}", self.final(file.name)):
             found = self.store.stat(self.final(file.name))
             if found is None or found.size != file.size:

@@ -15,9 +15,9 @@ from functools import partial
 from mapreduce.errors import InfrastructureError
 from mapreduce.storage.commit.committer import SUCCESS, Draft, LostFileError, load, new_token
 from mapreduce.storage.commit.one_way import FORWARD, OneWayCommitter
-from mapreduce.storage.commit.stored_files import Commit, StagedFile, decode, encode
+from mapreduce.storage.commit.stored_files import Commit, PendingFile, decode, encode
 from mapreduce.storage.s3.s3_store import S3Store
-from mapreduce.storage.s3.s3_upload import Upload, UploadingFile, piece_numbers
+from mapreduce.storage.s3.s3_upload import Upload, UploadingFile, chunk_numbers
 
 _SUCCESS_TRIES = 4
 _NOTE = "upload-"
@@ -33,12 +33,12 @@ class _UploadDraft(Draft):
         super().__init__(file, token, name)
         self._forget = forget
 
-    def finish(self) -> StagedFile:
+    def finish(self) -> PendingFile:
         self.file.finish()
         if not self.name:
-            return StagedFile(self.token, self.file.size)
+            return PendingFile(self.token, self.file.size)
         upload = self.file.upload.id
-        return StagedFile(self.token, self.file.size, self.name, upload, self.file.etags)
+        return PendingFile(self.token, self.file.size, self.name, upload, self.file.etags)
 
     def discard(self) -> None:
         self.file.discard()
@@ -52,10 +52,10 @@ class _ReadableDraft(Draft):
         super().__init__(stored.file, part.token, part.name)
         self._stored, self._part, self._copy = stored, part, copy
 
-    def finish(self) -> StagedFile:
+    def finish(self) -> PendingFile:
         size, file = self._stored.finish().size, self._part.file
         file.await_sent()
-        return StagedFile(self.token, size, self.name, file.upload.id, self._copy(size))
+        return PendingFile(self.token, size, self.name, file.upload.id, self._copy(size))
 
     def discard(self) -> None:
         self._part.discard()
@@ -71,7 +71,7 @@ class UploadCommitter(OneWayCommitter[S3Store]):
         upload, source = draft.file.upload, f"{stage}/{token}"
 
         def copy(size: int) -> list[str]:
-            return self.each(partial(upload.copy, source, size), piece_numbers(size))
+            return self.each(partial(upload.copy, source, size), chunk_numbers(size))
 
         return _ReadableDraft(self._start(stage, token, "", new_token()), draft, copy)
 
@@ -79,7 +79,7 @@ class UploadCommitter(OneWayCommitter[S3Store]):
         note = f"{stage}/{_NOTE}{note_token}"
 
         def leave_note(upload: Upload) -> None:
-            self.store.put(note, encode(StagedFile(token, 0, name, upload.id)))
+            self.store.put(note, encode(PendingFile(token, 0, name, upload.id)))
 
         def begin(upload: Upload) -> None:
             upload.begin(token)
@@ -96,14 +96,14 @@ class UploadCommitter(OneWayCommitter[S3Store]):
             file = self.store.create(f"{stage}/{token}", leave_note)
         return _UploadDraft(file, token, name, lambda: self.store.delete(note))
 
-    def _upload(self, stage: str, file: StagedFile) -> Upload:
+    def _upload(self, stage: str, file: PendingFile) -> Upload:
         path = self.final(file.name) if file.name else f"{stage}/{file.token}"
         return self.store.upload(path, file.upload)
 
-    def is_staged(self, stage: str, file: StagedFile) -> bool:
+    def is_pending(self, stage: str, file: PendingFile) -> bool:
         if file.upload:
             return self._upload(stage, file).size() == file.size
-        return super().is_staged(stage, file)
+        return super().is_pending(stage, file)
 
     def prune(self, stage: str, keep: Collection[str]) -> None:
         self._abort_all(stage, but=keep)
@@ -111,7 +111,7 @@ class UploadCommitter(OneWayCommitter[S3Store]):
 
     def _abort_all(self, stage: str, but: Collection[str]) -> None:
         def abort(note: str) -> None:
-            if file := load(self.store, f"{stage}/{note}", StagedFile):
+            if file := load(self.store, f"{stage}/{note}", PendingFile):
                 upload = self._upload(stage, file)
                 if not (file.name == SUCCESS and upload.is_published(file.token)):
                     upload.abort()
@@ -130,7 +130,7 @@ class UploadCommitter(OneWayCommitter[S3Store]):
             if not state.startswith(FORWARD):
                 return
             named = state.removeprefix(FORWARD)
-            file = decode(named, StagedFile, self.store.name(gate)) if named else commit.success
+            file = decode(named, PendingFile, self.store.name(gate)) if named else commit.success
             if file.upload:
                 with suppress(LostFileError):
                     self._publish(stage, file)
@@ -147,7 +147,7 @@ class UploadCommitter(OneWayCommitter[S3Store]):
                 state = self.store.get(gate) or b""
         raise InfrastructureError(f"could not write {self.store.name(self.final(SUCCESS))}")
 
-    def _publish(self, stage: str, file: StagedFile) -> None:
+    def _publish(self, stage: str, file: PendingFile) -> None:
         upload = self._upload(stage, file)
         try:
             upload.complete(file.etags)
@@ -160,7 +160,7 @@ class UploadCommitter(OneWayCommitter[S3Store]):
         published = commit.new if commit and committed() else []
         self._abort_all(stage, but={file.token for file in published})
 
-    def _withdraw(self, stage: str, file: StagedFile) -> None:
+    def _withdraw(self, stage: str, file: PendingFile) -> None:
         upload = self._upload(stage, file)
         if upload.size() is not None:
             upload.abort()

@@ -9,7 +9,7 @@ from posixpath import dirname
 from typing import Any, Generic, TypeVar
 
 from mapreduce.errors import JobError
-from mapreduce.storage.commit.stored_files import Commit, Record, StagedFile, decode
+from mapreduce.storage.commit.stored_files import Commit, Document, PendingFile, decode
 from mapreduce.storage.store import Item, NewFile, Result, Store
 
 SUCCESS = "_SUCCESS"
@@ -28,13 +28,13 @@ def folders_of(names: Iterable[str]) -> set[str]:
     return direct | {str(above) for name in direct for above in PurePosixPath(name).parents[:-1]}
 
 
-def load(store: Store, path: str, kind: type[Record]) -> Record | None:
+def load(store: Store, path: str, kind: type[Document]) -> Document | None:
     data = store.get(path)
     return None if data is None else decode(data, kind, store.name(path))
 
 
 class LostFileError(JobError):
-    """A staged file is gone, or is not whole."""
+    """A pending file is gone, or is not whole."""
 
 
 class Draft:
@@ -45,9 +45,9 @@ class Draft:
         self.token = token
         self.name = name
 
-    def finish(self) -> StagedFile:
+    def finish(self) -> PendingFile:
         self.file.finish()
-        return StagedFile(self.token, self.file.size, self.name)
+        return PendingFile(self.token, self.file.size, self.name)
 
     def discard(self) -> None:
         self.file.discard()
@@ -86,20 +86,20 @@ class Committer(ABC, Generic[StoreKind]):
         token = new_token()
         return Draft(self.store.create(f"{stage}/{token}"), token, name)
 
-    def check(self, stage: str, files: Iterable[StagedFile]) -> None:
+    def check(self, stage: str, files: Iterable[PendingFile]) -> None:
         """Fail unless each file is there, whole."""
 
-        def check_one(file: StagedFile) -> None:
-            if not self.is_staged(stage, file):
+        def check_one(file: PendingFile) -> None:
+            if not self.is_pending(stage, file):
                 raise self.lost(stage, file)
 
         self.each(check_one, files)
 
-    def is_staged(self, stage: str, file: StagedFile) -> bool:
+    def is_pending(self, stage: str, file: PendingFile) -> bool:
         found = self.store.stat(f"{stage}/{file.token}")
         return found is not None and found.size == file.size
 
-    def lost(self, stage: str, file: StagedFile) -> LostFileError:
+    def lost(self, stage: str, file: PendingFile) -> LostFileError:
         return LostFileError(
             f"{file.name or 'a file'} that the job wrote under {self.store.name(stage)} "
             "was removed or changed before the commit"

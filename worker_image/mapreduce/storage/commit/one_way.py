@@ -16,7 +16,7 @@ from mapreduce.storage.commit.committer import (
     load,
     new_token,
 )
-from mapreduce.storage.commit.stored_files import Commit, StagedFile
+from mapreduce.storage.commit.stored_files import Commit, PendingFile
 from mapreduce.storage.object_store import ObjectStore
 
 _OPEN, FORWARD, _BACK = b"open", b"forward", b"back"
@@ -26,7 +26,7 @@ Objects = TypeVar("Objects", bound=ObjectStore, covariant=True)
 
 class OneWayCommitter(Committer[Objects]):
     @abstractmethod
-    def _publish(self, stage: str, file: StagedFile) -> None: ...
+    def _publish(self, stage: str, file: PendingFile) -> None: ...
 
     @abstractmethod
     def _publish_success(self, stage: str, commit: Commit) -> None:
@@ -36,7 +36,7 @@ class OneWayCommitter(Committer[Objects]):
         """If not, the gate must point forward before any file is published."""
         return not commit.old
 
-    def _withdraw(self, stage: str, file: StagedFile) -> None:
+    def _withdraw(self, stage: str, file: PendingFile) -> None:
         """Keep the file from being published, and remove it if it has been."""
 
     def _release(self, stage: str, commit: Commit | None, committed: Callable[[], bool]) -> None:

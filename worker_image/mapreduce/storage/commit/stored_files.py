@@ -11,10 +11,10 @@ from mapreduce.protocol.plan import Fingerprint
 
 RECORD_VERSION = 1
 
-Record = TypeVar("Record", bound=Struct)
+Document = TypeVar("Document", bound=Struct)
 
 
-class StagedFile(Struct, frozen=True, omit_defaults=True):
+class PendingFile(Struct, frozen=True, omit_defaults=True):
     token: str
     """Its random name in the stage's folder."""
     size: int
@@ -28,18 +28,18 @@ class StagedFile(Struct, frozen=True, omit_defaults=True):
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
-    file: StagedFile
+    file: PendingFile
     schema: bytes = b""
     """Set when the part's columns are not declared, and so must be unified with the others'."""
-    readable: StagedFile | None = None
+    readable: PendingFile | None = None
     """The same bytes under another token, as the first release kept them on S3."""
 
 
 class Receipt(Struct, frozen=True, omit_defaults=True):
     parts: list[Part] = []
-    pairs: StagedFile | None = None
-    skipped: StagedFile | None = None
-    side_output: list[StagedFile] = []
+    pairs: PendingFile | None = None
+    skipped: PendingFile | None = None
+    side_output: list[PendingFile] = []
     yielded_columns: list[KnownColumn] = []
     cache_key: str = ""
     """Of the cache's entry for these files."""
@@ -52,8 +52,8 @@ class Receipts(Struct, frozen=True):
 
 
 class SealedStage(Struct, frozen=True):
-    pairs: list[StagedFile]
-    skipped: StagedFile | None
+    pairs: list[PendingFile]
+    skipped: PendingFile | None
     known_columns: list[KnownColumn] = []
     fingerprint: Fingerprint | None = None
     """What made these pairs. The first release stored none."""
@@ -62,8 +62,8 @@ class SealedStage(Struct, frozen=True):
 class Commit(Struct, frozen=True):
     gate: str
     """A random name, with which committers and clean-up shut each other out."""
-    new: list[StagedFile]
-    success: StagedFile
+    new: list[PendingFile]
+    success: PendingFile
     """The content of `_SUCCESS`."""
     old: dict[str, str]
     """The version of each file to retire, `_SUCCESS` first."""
@@ -77,7 +77,7 @@ def encode(record: Struct) -> bytes:
     return bytes([RECORD_VERSION]) + msgspec.msgpack.encode(record)
 
 
-def decode(data: bytes, kind: type[Record], name: str) -> Record:
+def decode(data: bytes, kind: type[Document], name: str) -> Document:
     if data and data[0] != RECORD_VERSION:
         raise JobError(f"{name} has version {data[0]}, and this release reads {RECORD_VERSION}")
     try:

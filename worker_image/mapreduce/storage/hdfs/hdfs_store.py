@@ -8,12 +8,12 @@ from posixpath import basename, dirname, join, normpath
 from typing import Any
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.protocol.plan import Block, InputFile
+from mapreduce.protocol.plan import HdfsBlock, InputFile
 from mapreduce.storage.hdfs.hdfs_client import HdfsConnection, explaining_errors
-from mapreduce.storage.hdfs.open_files import HdfsInput, HdfsOutput, missing_block
+from mapreduce.storage.hdfs.hdfs_files import HdfsInput, HdfsOutput, missing_block
 from mapreduce.storage.hdfs.site import Site
 from mapreduce.storage.hdfs.web import BlockLocation, UnavailableError
-from mapreduce.storage.store import Entry, NewFile, OpenFile, RenamingStore, Wanted
+from mapreduce.storage.store import FileInfo, NewFile, OpenFile, RenamingStore, Wanted
 
 _LOCK_SECONDS = 90
 """Longer than a lease, which lasts a minute."""
@@ -46,13 +46,13 @@ class HdfsStore(RenamingStore):
                     raise
         return None
 
-    def _entry(self, shown: str, status: Any) -> Entry:
+    def _info(self, shown: str, status: Any) -> FileInfo:
         self._listed[status.path] = status.length, status.blocksize
-        return Entry(shown, status.length, str(status.modification_time))
+        return FileInfo(shown, status.length, str(status.modification_time))
 
-    def stat(self, path: str) -> Entry | None:
+    def stat(self, path: str) -> FileInfo | None:
         status = self._status(path)
-        return None if status is None or status.isdir else self._entry(path, status)
+        return None if status is None or status.isdir else self._info(path, status)
 
     def _children(self, folder: str) -> list[Any]:
         with suppress(FileNotFoundError), explaining_errors("list", self.name(folder)):
@@ -62,7 +62,7 @@ class HdfsStore(RenamingStore):
 
     def walk(
         self, folder: str, wanted: Wanted, *, starting: str = "", follow_links: bool = True
-    ) -> Iterator[Entry]:
+    ) -> Iterator[FileInfo]:
         pending = [""]
         while pending:
             below = pending.pop()
@@ -73,12 +73,12 @@ class HdfsStore(RenamingStore):
                 if status.isdir:
                     pending.append(relative + "/")
                 else:
-                    yield self._entry(relative, status)
+                    yield self._info(relative, status)
 
     def names(self, folder: str) -> list[str]:
         return [basename(status.path) for status in self._children(folder)]
 
-    def blocks(self, path: str) -> tuple[Block, ...]:
+    def blocks(self, path: str) -> tuple[HdfsBlock, ...]:
         size, step = self._listed[_normal(path)]
         if self._locates and size:
             try:
@@ -89,9 +89,11 @@ class HdfsStore(RenamingStore):
             except UnavailableError as error:
                 self._locates = False
                 self.warning = f"{self.prefix} is read without regard to locality: {error}"
-        return tuple(Block(start, min(step, size - start), ()) for start in range(0, size, step))
+        return tuple(
+            HdfsBlock(start, min(step, size - start), ()) for start in range(0, size, step)
+        )
 
-    def _block_on_nodes(self, path: str, location: BlockLocation) -> Block:
+    def _block_on_nodes(self, path: str, location: BlockLocation) -> HdfsBlock:
         if not location.names:
             raise missing_block(self.name(path), location.offset)
         on_nodes: dict[str, str] = {}
@@ -101,7 +103,7 @@ class HdfsStore(RenamingStore):
                 on_nodes.setdefault(node, name)
         others = sorted(set(location.names) - set(on_nodes.values()))
         datanodes = (*on_nodes.values(), *others) if on_nodes else ()
-        return Block(location.offset, location.length, tuple(on_nodes), datanodes)
+        return HdfsBlock(location.offset, location.length, tuple(on_nodes), datanodes)
 
     def open(self, path: str, planned: InputFile) -> OpenFile:
         return HdfsInput(self._hdfs, _normal(path), self.name(path), planned.blocks, self._node)

@@ -13,8 +13,8 @@ from mapreduce.protocol.s3_access import S3Access
 from mapreduce.storage.object_store import ABSENT, DeniedError, ObjectStore, key_of
 from mapreduce.storage.s3.s3_client import client, explaining_errors, md5
 from mapreduce.storage.s3.s3_stream import StreamedObject
-from mapreduce.storage.s3.s3_upload import NewObject, Upload
-from mapreduce.storage.store import Entry, Item, OpenFile, Result, Store, VersionError
+from mapreduce.storage.s3.s3_upload import NewS3Object, Upload
+from mapreduce.storage.store import FileInfo, Item, OpenFile, Result, Store, VersionError
 
 if TYPE_CHECKING:
     from mapreduce.storage.commit.committer import Committer
@@ -57,7 +57,7 @@ class S3Store(ObjectStore):
             paginator = client(self._access).get_paginator("list_objects_v2")
             yield from paginator.paginate(Bucket=self._bucket, Prefix=prefix, **options)
 
-    def stat(self, path: str) -> Entry | None:
+    def stat(self, path: str) -> FileInfo | None:
         if not key_of(path) or path.endswith("/"):
             return None
         try:
@@ -75,35 +75,35 @@ class S3Store(ObjectStore):
             return None
         if found.get("ContentType", "").endswith("directory"):
             return None
-        return Entry(path, found["ContentLength"], found["ETag"])
+        return FileInfo(path, found["ContentLength"], found["ETag"])
 
-    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[Entry]:
+    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[FileInfo]:
         for page in self._pages(prefix, **({"Delimiter": "/"} if shallow else {})):
-            yield from (Entry(f["Key"], f["Size"], f["ETag"]) for f in page.get("Contents", []))
-            yield from (Entry(f["Prefix"], 0, "") for f in page.get("CommonPrefixes", []))
+            yield from (FileInfo(f["Key"], f["Size"], f["ETag"]) for f in page.get("Contents", []))
+            yield from (FileInfo(f["Prefix"], 0, "") for f in page.get("CommonPrefixes", []))
 
-    def _get(self, path: str, version: str, part: range | None) -> Any:
+    def _get(self, path: str, version: str, span: range | None) -> Any:
         options: dict[str, Any] = {"IfMatch": version} if version else {}
-        options |= {"Range": f"bytes={part[0]}-{part[-1]}"} if part else {}
+        options |= {"Range": f"bytes={span[0]}-{span[-1]}"} if span else {}
         with explaining_errors("read", self.name(path)):
             return client(self._access).get_object(Bucket=self._bucket, Key=key_of(path), **options)
 
     def open(self, path: str, planned: InputFile) -> OpenFile:
-        def stream(part: range) -> Any:
-            response = self._get(path, planned.version, part)
+        def stream(span: range) -> Any:
+            response = self._get(path, planned.version, span)
             # A store that ignores the range must not pass the file's start off as its middle.
-            return response["Body"] if response["ContentLength"] == len(part) else BytesIO()
+            return response["Body"] if response["ContentLength"] == len(span) else BytesIO()
 
         return StreamedObject(super().open(path, planned), stream)
 
     def download(
-        self, path: str, version: str = "", part: range | None = None
+        self, path: str, version: str = "", span: range | None = None
     ) -> tuple[bytes, str]:
         """boto3 retries a request, but not a body that breaks off."""
         tries = 0
         with explaining_errors("read", self.name(path)):
             while True:
-                response = self._get(path, version, part)
+                response = self._get(path, version, span)
                 try:
                     return response["Body"].read(), response["ETag"]
                 except _BROKEN_BODY:
@@ -113,9 +113,11 @@ class S3Store(ObjectStore):
     def upload(self, path: str, upload_id: str = "") -> Upload:
         return Upload(self._bucket, key_of(path), upload_id, self._access)
 
-    def create(self, path: str, on_upload: Callable[[Upload], None] = lambda _: None) -> NewObject:
+    def create(
+        self, path: str, on_upload: Callable[[Upload], None] = lambda _: None
+    ) -> NewS3Object:
         """`on_upload` hears when the file turns out to need a multipart upload."""
-        return NewObject(self, path, on_upload)
+        return NewS3Object(self, path, on_upload)
 
     def put(self, path: str, data: bytes, replacing: str | None = None) -> None:
         conditions: dict[str, Any] = {"IfMatch": replacing} if replacing else {}

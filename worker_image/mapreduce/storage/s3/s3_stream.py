@@ -1,4 +1,4 @@
-"""Reads a range of an object in order with one request, so that its pieces wait for no answer."""
+"""Reads a range of an object in order with one request, so that its chunks wait for no answer."""
 
 import os
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""Writing to S3 in pieces. Nothing shows under a key until its upload is completed."""
+"""Writing to S3 in chunks. Nothing shows under a key until its upload is completed."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from mapreduce.errors import JobError
 from mapreduce.protocol.s3_access import S3Access
-from mapreduce.storage.background import BackgroundRequest
-from mapreduce.storage.object_store import PIECE_BYTES, key_of
+from mapreduce.storage.background_request import BackgroundRequest
+from mapreduce.storage.object_store import CHUNK_BYTES, key_of
 from mapreduce.storage.s3.s3_client import client, explaining_errors, md5
 from mapreduce.storage.store import NewFile
 
@@ -17,12 +17,12 @@ if TYPE_CHECKING:
 
     from mapreduce.storage.s3.s3_store import S3Store
 
-MAX_PIECES = 10_000
+MAX_CHUNKS = 10_000
 _WRITER = "mapreduce-file"
 
 
-def piece_numbers(size: int) -> range:
-    return range(1, max(0, size - 1) // PIECE_BYTES + 2)
+def chunk_numbers(size: int) -> range:
+    return range(1, max(0, size - 1) // CHUNK_BYTES + 2)
 
 
 class Upload:
@@ -42,10 +42,10 @@ class Upload:
                 **self._object, Metadata={_WRITER: token} if token else {}
             )["UploadId"]
 
-    def _piece(self, number: int) -> dict[str, Any]:
-        if number > MAX_PIECES:
+    def _chunk(self, number: int) -> dict[str, Any]:
+        if number > MAX_CHUNKS:
             raise JobError(
-                f"{self._name} would be larger than {MAX_PIECES * PIECE_BYTES >> 30} GiB, the most "
+                f"{self._name} would be larger than {MAX_CHUNKS * CHUNK_BYTES >> 30} GiB, the most "
                 "that one task can write to a file on S3: use more reducers, or smaller splits"
             )
         return self._object | {"UploadId": self.id, "PartNumber": number}
@@ -53,17 +53,17 @@ class Upload:
     def add(self, number: int, data: bytes) -> str:
         with explaining_errors("write", self._name):
             return client(self._access).upload_part(
-                **self._piece(number), Body=data, ContentMD5=md5(data)
+                **self._chunk(number), Body=data, ContentMD5=md5(data)
             )["ETag"]
 
     def copy(self, source: str, size: int, number: int) -> str:
-        """Have the store take a piece from an object of `size` bytes in the same bucket."""
-        options = self._piece(number)
+        """Have the store take a chunk from an object of `size` bytes in the same bucket."""
+        options = self._chunk(number)
         options["CopySource"] = self._object | {"Key": key_of(source)}
         # Amazon refuses a range of a small object.
-        if size > PIECE_BYTES:
-            end = min(number * PIECE_BYTES, size)
-            options["CopySourceRange"] = f"bytes={(number - 1) * PIECE_BYTES}-{end - 1}"
+        if size > CHUNK_BYTES:
+            end = min(number * CHUNK_BYTES, size)
+            options["CopySourceRange"] = f"bytes={(number - 1) * CHUNK_BYTES}-{end - 1}"
         with explaining_errors("write", self._name):
             return client(self._access).upload_part_copy(**options)["CopyPartResult"]["ETag"]
 
@@ -72,15 +72,15 @@ class Upload:
         with suppress(FileNotFoundError), explaining_errors("check", self._name):
             pages = client(self._access).get_paginator("list_parts")
             found = pages.paginate(**self._object, UploadId=self.id)
-            sizes = [piece["Size"] for page in found for piece in page.get("Parts", [])]
+            sizes = [chunk["Size"] for page in found for chunk in page.get("Parts", [])]
             return sum(sizes) if sizes else None
         return None
 
     def complete(self, etags: list[str]) -> None:
-        parts: Any = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(etags, 1)]
+        terms: Any = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(etags, 1)]
         with explaining_errors("write", self._name):
             client(self._access).complete_multipart_upload(
-                **self._object, UploadId=self.id, MultipartUpload={"Parts": parts}
+                **self._object, UploadId=self.id, MultipartUpload={"Parts": terms}
             )
 
     def is_published(self, token: str) -> bool:
@@ -96,10 +96,10 @@ class Upload:
 
 
 class UploadingFile(NewFile):
-    """`finish` sends the last piece, and leaves the upload for the commit to complete."""
+    """`finish` sends the last chunk, and leaves the upload for the commit to complete."""
 
     def __init__(self, upload: Upload, begin: Callable[[], None] | None = None) -> None:
-        """`begin` runs while the first piece is filled."""
+        """`begin` runs while the first chunk is filled."""
         self.upload = upload
         self._beginning = BackgroundRequest(begin) if begin else None
         self.etags: list[str] = []
@@ -110,16 +110,16 @@ class UploadingFile(NewFile):
         view = memoryview(data)
         self._held += view
         self.size += view.nbytes
-        while len(self._held) >= PIECE_BYTES:
-            self._send(PIECE_BYTES)
+        while len(self._held) >= CHUNK_BYTES:
+            self._send(CHUNK_BYTES)
         return view.nbytes
 
     def _send(self, length: int) -> None:
-        """The task fills the next piece while this one is on its way."""
+        """The task fills the next chunk while this one is on its way."""
         self.await_sent()
-        piece = bytes(memoryview(self._held)[:length])
+        chunk = bytes(memoryview(self._held)[:length])
         del self._held[:length]
-        self._sending = BackgroundRequest(partial(self.upload.add, len(self.etags) + 1, piece))
+        self._sending = BackgroundRequest(partial(self.upload.add, len(self.etags) + 1, chunk))
 
     def await_sent(self) -> None:
         if self._beginning:
@@ -135,7 +135,7 @@ class UploadingFile(NewFile):
 
     def discard(self) -> None:
         self._held.clear()
-        # A piece that arrives after the abort may be kept, and billed.
+        # A chunk that arrives after the abort may be kept, and billed.
         if self._beginning:
             self._beginning.wait()
         if self._sending:
@@ -144,7 +144,7 @@ class UploadingFile(NewFile):
             self.upload.abort()
 
 
-class NewObject(UploadingFile):
+class NewS3Object(UploadingFile):
     """`finish` makes the object. A small one takes a single request."""
 
     def __init__(self, store: "S3Store", path: str, on_begin: Callable[[Upload], None]) -> None:

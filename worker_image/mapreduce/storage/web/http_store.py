@@ -14,8 +14,8 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.spec.paths import without_queries
 from mapreduce.storage.object_store import PARALLEL_READS, ObjectStore
-from mapreduce.storage.retrying import TIMEOUT, PassingError, failure, retrying
-from mapreduce.storage.store import Entry, OpenFile, VersionError
+from mapreduce.storage.retrying import TIMEOUT, TransientError, failure, retrying
+from mapreduce.storage.store import FileInfo, OpenFile, VersionError
 
 _CHUNK = 1024 * 1024
 _HASHED = "xxh3:"
@@ -43,7 +43,7 @@ def explaining_errors(name: str) -> Iterator[None]:
         if isinstance(error, (*_DROPPED, requests.exceptions.ChunkedEncodingError)) and (
             not is_distrusted
         ):
-            raise PassingError(message) from None
+            raise TransientError(message) from None
         raise JobError(without_queries(message)) from None
 
 
@@ -107,14 +107,14 @@ class HttpStore(ObjectStore):
         except FileNotFoundError:
             return None
 
-    def stat(self, path: str) -> Entry | None:
+    def stat(self, path: str) -> FileInfo | None:
         found = self.find(path, "")
-        return Entry(path, found.size, found.version) if found else None
+        return FileInfo(path, found.size, found.version) if found else None
 
     def open(self, path: str, planned: InputFile) -> OpenFile:
         return _OpenUrl(self, self.url(path, planned), planned)
 
-    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[Entry]:
+    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[FileInfo]:
         """A web server has no listing."""
         return iter(())
 
@@ -133,7 +133,7 @@ class _OpenUrl(OpenFile):
         )
         self._store, self._planned = store, planned
         self._response: requests.Response | None = None
-        self._position = self._end = 0
+        self._offset = self._end = 0
         self._content = xxhash.xxh3_128()
 
     def read(self, offset: int, length: int) -> bytes:
@@ -143,10 +143,10 @@ class _OpenUrl(OpenFile):
     def _read(self, wanted: range) -> bytes:
         try:
             with explaining_errors(self._planned.path):
-                if not (self._position <= wanted.start and wanted.stop <= self._end):
+                if not (self._offset <= wanted.start and wanted.stop <= self._end):
                     self._begin(wanted)
-                while self._position < wanted.start:
-                    self._take(min(_CHUNK, wanted.start - self._position))
+                while self._offset < wanted.start:
+                    self._take(min(_CHUNK, wanted.start - self._offset))
                 return self._take(len(wanted))
         except BaseException:
             self.close()
@@ -166,7 +166,7 @@ class _OpenUrl(OpenFile):
         if response.status_code == 200:
             self._end = planned.size
         elif response.headers.get("Content-Range", "").startswith(f"bytes {wanted[0]}-"):
-            self._position, self._end = wanted.start, wanted.stop
+            self._offset, self._end = wanted.start, wanted.stop
         else:
             raise JobError(f"cannot read {planned.path}: its server sent another range")
 
@@ -177,10 +177,10 @@ class _OpenUrl(OpenFile):
         if len(data) != length:
             self._response.raw.read(1)  # Raises if the connection broke off.
             raise VersionError(planned.path)
-        self._position += length
+        self._offset += length
         if planned.version.startswith(_HASHED):
             self._content.update(data)
-            is_at_end = self._position == planned.size
+            is_at_end = self._offset == planned.size
             if is_at_end and _HASHED + self._content.hexdigest() != planned.version:
                 raise VersionError(planned.path)
         return data
@@ -191,4 +191,4 @@ class _OpenUrl(OpenFile):
     def close(self) -> None:
         if self._response is not None:
             self._response.close()
-        self._response, self._position, self._end = None, 0, 0
+        self._response, self._offset, self._end = None, 0, 0

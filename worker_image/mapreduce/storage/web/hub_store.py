@@ -19,7 +19,7 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.storage.object_store import key_of
 from mapreduce.storage.retrying import retrying
-from mapreduce.storage.store import Entry, Store
+from mapreduce.storage.store import FileInfo, Store
 from mapreduce.storage.web.http_store import HttpStore, explaining_errors
 
 
@@ -44,7 +44,7 @@ class HubStore(HttpStore):
         self._endpoint = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
         kind = "" if authority.startswith("datasets/") else "models/"
         self._api = f"{self._endpoint}/api/{kind}{self._repository}"
-        self._folders: dict[str, dict[str, Entry]] = {}
+        self._folders: dict[str, dict[str, FileInfo]] = {}
         self._listing = Lock()
 
     def headers(self, url: str) -> dict[str, str]:
@@ -64,16 +64,18 @@ class HubStore(HttpStore):
             return response.json(), response.links.get("next", {}).get("url", "")
 
     @cached_property
-    def _commit(self) -> str:
+    def _pinned_revision(self) -> str:
         try:
             found = retrying(partial(self._page, f"{self._api}/revision/{self._revision}"))[0]
         except FileNotFoundError as error:
             raise JobError(f"{error}. There is no such repository or revision") from None
         return str(found["sha"])
 
-    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[Entry]:
+    def objects(self, prefix: str, *, shallow: bool = False) -> Iterator[FileInfo]:
         folder = quote(f"/{dirname(prefix)}".rstrip("/"))
-        url = f"{self._api}/tree/{self._commit}{folder}?recursive={str(not shallow).lower()}"
+        url = (
+            f"{self._api}/tree/{self._pinned_revision}{folder}?recursive={str(not shallow).lower()}"
+        )
         is_first = True
         while url:
             try:
@@ -85,9 +87,9 @@ class HubStore(HttpStore):
             is_first = False
             for item in items:
                 if item["type"] == "file" and item["path"].startswith(prefix):
-                    yield Entry(item["path"], item["size"], self._commit)
+                    yield FileInfo(item["path"], item["size"], self._pinned_revision)
 
-    def stat(self, path: str) -> Entry | None:
+    def stat(self, path: str) -> FileInfo | None:
         folder = key_of(path[: path.rfind("/") + 1])
         with self._listing:
             if folder not in self._folders:

@@ -63,7 +63,7 @@ def empty_batch(piece: OpenPiece) -> Any:
     return batch_with_fields(piece, batch) if header else batch
 
 
-def boundaries_near(piece: OpenPiece, cuts: Sequence[int]) -> Iterator[tuple[Offsets, bytes]]:
+def cut_points_near(piece: OpenPiece, cuts: Sequence[int]) -> Iterator[tuple[Offsets, bytes]]:
     # A bad last row is for the task that reads it to report, or to skip.
     piece.on_bad = lambda *_: None
     # That task also judges a column that only a folder could supply.

@@ -28,8 +28,8 @@ def row_starts(piece: OpenPiece, start: int, cuts: Sequence[int]) -> Iterator[Of
 
 
 def _lines(piece: OpenPiece, start: int, size: int, end: int) -> Iterator[Chunk]:
-    part = replace(piece, start=start, end=end, block_bytes=min(size, piece.block_bytes))
-    return line_chunks(part, skip_rows=False)
+    window = replace(piece, start=start, end=end, block_bytes=min(size, piece.block_bytes))
+    return line_chunks(window, skip_rows=False)
 
 
 def _row_start_before(piece: OpenPiece, cut: int) -> int | None:

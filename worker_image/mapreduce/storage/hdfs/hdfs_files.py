@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.protocol.plan import Block
+from mapreduce.protocol.plan import HdfsBlock
 from mapreduce.storage.hdfs.hdfs_client import HdfsConnection, explaining_errors
 from mapreduce.storage.hdfs.web import UnavailableError, WebHdfsUpload
 from mapreduce.storage.store import NewFile, OpenFile
@@ -25,7 +25,7 @@ def missing_block(name: str, offset: int) -> JobError:
 
 class HdfsInput(OpenFile):
     def __init__(
-        self, hdfs: HdfsConnection, path: str, name: str, blocks: tuple[Block, ...], node: str
+        self, hdfs: HdfsConnection, path: str, name: str, blocks: tuple[HdfsBlock, ...], node: str
     ) -> None:
         self._hdfs, self._path, self._name = hdfs, path, name
         self._blocks, self._node = blocks, node

@@ -1,4 +1,4 @@
-"""Adds up a step's rounds, and keeps their entries within the step's share of the status."""
+"""Adds up a step's rounds, and keeps their figures within the step's share of the status."""
 
 import json
 from collections import Counter
@@ -11,15 +11,15 @@ from mapreduce_operator.api.status import RoundStatus, StatusModel
 COUNTERS_BYTES = 32 << 10
 ROUNDS_BYTES = 48 << 10
 
-Part = TypeVar("Part", bound=StatusModel)
+Figures = TypeVar("Figures", bound=StatusModel)
 
 
 def counters_with_room(
     counters: dict[str, int], earlier: Sequence[RoundStatus], room: int
 ) -> dict[str, int]:
     """A counter is shown in every round or in none, so that its sum is right."""
-    names = {name for entry in earlier for name in entry.counters}
-    if not any(entry.counters_omitted for entry in earlier):
+    names = {name for each in earlier for name in each.counters}
+    if not any(each.counters_omitted for each in earlier):
         room -= sum(map(_counter_bytes, names))
         for name in sorted(counters.keys() - names):
             if (room := room - _counter_bytes(name)) < 0:
@@ -32,41 +32,41 @@ def _counter_bytes(name: str) -> int:
     return len(json.dumps(name)) + 22
 
 
-def added_up(entries: Sequence[RoundStatus]) -> RoundStatus:
-    if len(entries) == 1:
-        return entries[0]
+def added_up(statuses: Sequence[RoundStatus]) -> RoundStatus:
+    if len(statuses) == 1:
+        return statuses[0]
     counters: Counter[str] = Counter()
-    for entry in entries:
-        counters.update(entry.counters)
-    caches = [entry.cache for entry in entries if entry.cache]
+    for each in statuses:
+        counters.update(each.counters)
+    caches = [each.cache for each in statuses if each.cache]
     return RoundStatus(
-        round=entries[0].round,
-        rounds=sum(entry.rounds for entry in entries),
-        seconds=round(sum(entry.seconds for entry in entries), 3),
-        time=_sum([entry.time for entry in entries]),
-        statistics=_sum([entry.statistics for entry in entries]),
+        round=statuses[0].round,
+        rounds=sum(each.rounds for each in statuses),
+        seconds=round(sum(each.seconds for each in statuses), 3),
+        time=_sum([each.time for each in statuses]),
+        statistics=_sum([each.statistics for each in statuses]),
         counters=dict(sorted(counters.items())),
-        counters_omitted=max(entry.counters_omitted for entry in entries),
-        failed_attempts=sum(entry.failed_attempts for entry in entries),
+        counters_omitted=max(each.counters_omitted for each in statuses),
+        failed_attempts=sum(each.failed_attempts for each in statuses),
         cache=_sum(caches) if caches else None,
-        peak_memory_bytes=max(entry.peak_memory_bytes or 0 for entry in entries) or None,
+        peak_memory_bytes=max(each.peak_memory_bytes or 0 for each in statuses) or None,
     )
 
 
-def _sum(parts: Sequence[Part]) -> Part:
+def _sum(figures: Sequence[Figures]) -> Figures:
     """Of text, the latest stands."""
 
     def total(values: Sequence[Any]) -> Any:
         return values[-1] if isinstance(values[0], str) else round(sum(values), 3)
 
-    columns = zip(*(vars(part).values() for part in parts), strict=True)
-    return type(parts[0])(**dict(zip(vars(parts[0]), map(total, columns), strict=True)))
+    columns = zip(*(vars(each).values() for each in figures), strict=True)
+    return type(figures[0])(**dict(zip(vars(figures[0]), map(total, columns), strict=True)))
 
 
-def within(entries: Sequence[RoundStatus], room: int) -> list[RoundStatus]:
+def within(statuses: Sequence[RoundStatus], room: int) -> list[RoundStatus]:
     """Adds up the neighbours that cover the fewest rounds. The first and the last stay apart."""
-    kept = list(entries)
-    while len(kept) > 3 and sum(len(entry.model_dump_json()) for entry in kept) > room:
+    kept = list(statuses)
+    while len(kept) > 3 and sum(len(each.model_dump_json()) for each in kept) > room:
         at = min(range(1, len(kept) - 2), key=lambda n: kept[n].rounds + kept[n + 1].rounds)
         kept[at : at + 2] = [added_up(kept[at : at + 2])]
     return kept

@@ -70,13 +70,13 @@ class KeyOrder:
         if type(key) is not tuple:
             sort_key = self._directed(key, 0)
             return sort_key, len(sort_key)
-        parts = [TUPLE, *[self._directed(item, at) for at, item in enumerate(key)], END]
-        sort_key = b"".join(parts)
-        return sort_key, sum(map(len, parts[: self.group_by + 1] if self.group_by else parts))
+        terms = [TUPLE, *[self._directed(item, at) for at, item in enumerate(key)], END]
+        sort_key = b"".join(terms)
+        return sort_key, sum(map(len, terms[: self.group_by + 1] if self.group_by else terms))
 
-    def _directed(self, item: Any, position: int) -> bytes:
+    def _directed(self, item: Any, index: int) -> bytes:
         encoded = _ENCODERS[type(item)](item)
-        return encoded.translate(_INVERT) if self.descending >> position & 1 else encoded
+        return encoded.translate(_INVERT) if self.descending >> index & 1 else encoded
 
 
 def encode_item(item: Any, depth: int = 0) -> bytes:

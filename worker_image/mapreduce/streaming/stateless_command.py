@@ -1,4 +1,4 @@
-"""A stateless command is run once for each batch of its lines, so its runs divide as calls do."""
+"""A stateless command is run once for each batch of its lines, and each of those is a call."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
@@ -8,18 +8,18 @@ from mapreduce import counting, task
 from mapreduce.errors import JobError
 from mapreduce.output.side_output import side_output
 from mapreduce.runner.calls.call import Call, CallBlock, calls_of
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.own_calls import OwnCalls
-from mapreduce.runner.calls.policy import CallPolicy
 from mapreduce.runner.calls.spilled_blocks import SpilledBlocks
-from mapreduce.runner.slices.opening import TaskFunction
+from mapreduce.runner.slices.task_function import TaskFunction
 from mapreduce.shuffle.portable.stream import Values
 from mapreduce.streaming.commands import Commands, whole_lines
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import UserFunction
 from mapreduce.values import capture
 
-_RUNS = 128
+_CALLS = 128
 """For each task. Fewer would lose more than a hundredth of it to a failure."""
 _BATCH_BYTES = 1 << 20
 
@@ -40,8 +40,8 @@ def as_function(
     return run
 
 
-class _RunInput(CallBlock):
-    """The input of one run. A key may be too large for the memory."""
+class _CallInput(CallBlock):
+    """The input of one call. A key may be too large for the memory."""
 
     size = 1
 
@@ -56,7 +56,7 @@ class _RunInput(CallBlock):
         return f"in the {self._role}" + (f", on {self.path}" if self.path else "")
 
 
-class DividedCommand:
+class StatelessCommand:
     def __init__(self, function: TaskFunction, text: str, commands: Commands) -> None:
         self._function, self._text, self._commands = function, text, commands
         self._own: OwnCalls | None = None
@@ -72,24 +72,24 @@ class DividedCommand:
         write: Callable[[bytes], None],
         joint: bytes | None = None,
     ) -> None:
-        """Writes what one run would print. Lines that agree up to `joint` stay together."""
+        """Writes what one process would print. Lines that agree up to `joint` stay together."""
         role = self._function.role
         run = as_function(self._function.context, self._commands, role, self._text)
-        with self._function.divided_calls(run, CallPolicy(), capture) as divided:
-            self._own = divided.own
-            outcomes = divided.outcomes(calls_of(self._batches(blocks, done, joint)))
+        with self._function.ordered_calls(run, CallPolicy(), capture) as ordered:
+            self._own = ordered.own
+            outcomes = ordered.outcomes(calls_of(self._batches(blocks, done, joint)))
             for data in whole_lines(_printed(outcomes), f"the {role}"):
                 write(data)
 
     def _batches(
         self, blocks: Iterable[bytes], done: Callable[[], float], joint: bytes | None
-    ) -> Iterator[_RunInput]:
+    ) -> Iterator[_CallInput]:
         environment, context = self._commands.environment, self._function.context
         path, variables = environment.input_path or None, environment.to_adopt()
 
-        def begin(number: int) -> _RunInput:
+        def begin(number: int) -> _CallInput:
             held = SpilledBlocks(context.attempt_folder, 2 * _BATCH_BYTES)
-            lines = _RunInput(self._function.role, variables, held)
+            lines = _CallInput(self._function.role, variables, held)
             lines.first, lines.path = number, path
             return lines
 
@@ -97,7 +97,7 @@ class DividedCommand:
         for data in filter(None, blocks):
             seen += len(data)
             total = seen / max(done(), 1e-9)
-            most, start = min(_BATCH_BYTES, int(total / _RUNS) + 1), 0
+            most, start = min(_BATCH_BYTES, int(total / _CALLS) + 1), 0
             while start < len(data):
                 end = _next_cut(data, start + max(0, most - batch.bytes), last, joint)
                 if end > start:
@@ -115,7 +115,7 @@ class DividedCommand:
 def _printed(outcomes: Iterable[tuple[Call, Outcome]]) -> Iterator[bytes]:
     for _, outcome in outcomes:
         counting.add(outcome.counters)
-        for _, blocks in outcome.pieces:
+        for _, blocks in outcome.portions:
             yield from blocks
 
 
@@ -124,7 +124,7 @@ def _line_before(data: bytes, end: int) -> bytes:
 
 
 def _next_cut(data: bytes, least: int, last: bytes, joint: bytes | None) -> int:
-    """The start of the first line from `least` that may begin a run. `last` came before `data`."""
+    """The start of the first line from `least` that may begin a call. `last` came before `data`."""
     line_end = partial(data.find, b"\n")
     cut = (line_end(least - 1) + 1 or len(data)) if least else 0
     if joint is not None:

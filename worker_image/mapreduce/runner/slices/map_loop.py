@@ -1,4 +1,4 @@
-"""Runs a mapper: through `DividedCalls` while it is costly, and otherwise directly."""
+"""Runs a mapper: through `OrderedCalls` while it is costly, and otherwise directly."""
 
 from collections import deque
 from collections.abc import Iterator
@@ -12,18 +12,18 @@ from mapreduce.output.part_sink import PairOrigin
 from mapreduce.runner.calls.call import Call, CallBlock, calls_of
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.replay import Replay
-from mapreduce.runner.record_blocks import Records, record_origin, record_place
+from mapreduce.runner.map_blocks import Records, record_origin, record_place
 from mapreduce.runner.sinks import Sink, add_output
-from mapreduce.runner.slices.divided_calls import DividedCalls
+from mapreduce.runner.slices.ordered_calls import OrderedCalls
 from mapreduce.runner.slices.pace import PAIR_SECONDS, RECORD_SECONDS
 from mapreduce.usercode.calling import Functions, UserFunction
 
 
-class DividedMap:
+class MapLoop:
     def __init__(
-        self, divided: DividedCalls, functions: Functions, mapper: UserFunction, sink: Sink
+        self, ordered: OrderedCalls, functions: Functions, mapper: UserFunction, sink: Sink
     ) -> None:
-        self._divided, self._own = divided, divided.own
+        self._ordered, self._own = ordered, ordered.own
         self._functions, self._mapper, self._sink = functions, mapper, sink
         self._blocks: Iterator[CallBlock] = iter(())
         self._block: CallBlock | None = None
@@ -33,27 +33,27 @@ class DividedMap:
         self._values: Iterator[Any] | None = None
         self._is_cut = False
 
-    def position(self) -> tuple[int, float]:
+    def how_far(self) -> tuple[int, float]:
         """Read off the iterator that the direct loop is draining, so it costs the loop nothing."""
         block, begun = self._block, self._begun()
         if block is None:
-            return self._own.steps, self._own.fraction
+            return self._own.advances, self._own.fraction
         direct = max(0, begun - self._index - 1) * block.share
-        return self._own.steps + block.first + begun, min(1.0, self._own.fraction + direct)
+        return self._own.advances + block.first + begun, min(1.0, self._own.fraction + direct)
 
     def run(self, blocks: Iterator[CallBlock]) -> None:
-        own, divided = self._own, self._divided
+        own, ordered = self._own, self._ordered
         replay = Replay(self._sink, self._functions, own.outcome_of_half, skips=own.policy.skips)
         if not own.policy.is_plain:
-            replay.add_all(divided.outcomes(calls_of(blocks)))
+            replay.add_all(ordered.outcomes(calls_of(blocks)))
             return
         # A `reader` may end with no records in hand. An empty batch is still a call.
         self._blocks = (block for block in blocks if block.size or block.is_batch)
         while self._next_block() is not None:
-            replay.add_all(divided.outcomes(self._costly_calls()))
+            replay.add_all(ordered.outcomes(self._costly_calls()))
             replay.flush()
             self._is_cut = False
-            with divided.watch.watching(self._allowed_seconds, self._cut):
+            with ordered.slowdown.checking(self._allowed_seconds, self._cut):
                 while not self._is_cut and (block := self._next_block()) is not None:
                     self._map_directly(block)
 
@@ -65,7 +65,7 @@ class DividedMap:
         return self._block
 
     def _costly_calls(self) -> Iterator[Call]:
-        while not self._divided.is_cheap and (block := self._next_block()) is not None:
+        while not self._ordered.is_cheap and (block := self._next_block()) is not None:
             call = Call(block, self._index, block.size if block.is_batch else 1)
             self._index += max(1, call.size)
             yield call
@@ -117,4 +117,4 @@ class DividedMap:
 def _replayed(outcome: Outcome, _key: Any, _value: Any) -> Iterator[Any]:
     """Stands in for the mapper, on a record that it has had already."""
     counting.add(outcome.counters)
-    return (pair for piece in outcome.pieces for pair in zip(*piece, strict=True))
+    return (pair for portion in outcome.portions for pair in zip(*portion, strict=True))

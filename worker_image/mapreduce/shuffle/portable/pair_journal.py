@@ -12,7 +12,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from mapreduce.shuffle.keys import decode_plain, is_plain
+from mapreduce.shuffle.sort_keys import decode_plain, is_plain
 from mapreduce.shuffle.value_codec import encode_value, read_value, read_varint, varint
 
 FARTHEST = 0xFFFF
@@ -21,29 +21,29 @@ _BLOCK_BYTES = 1 << 14
 WriteBlock = Callable[[bytes, bytes, bytes], None]
 
 
-class Log:
+class Journal:
     def __init__(self, write: WriteBlock) -> None:
         self._write = write
         self._key_count = FARTHEST
         """So that 0 is too far back."""
         self._block = bytearray(), bytearray(), bytearray()
 
-    def add(self, key: Any, sort_key: bytes, logged_as: int, value: bytes) -> int:
-        """Gives the next `logged_as` for this sort key. The first is 0."""
+    def add(self, key: Any, sort_key: bytes, journaled_as: int, value: bytes) -> int:
+        """Gives the next `journaled_as` for this sort key. The first is 0."""
         distances, keys, values = self._block
-        distance = self._key_count + 1 - logged_as
+        distance = self._key_count + 1 - journaled_as
         if not is_plain(key):
             self._key_count, distance = self._key_count + 1, 0
             keys += b"\0" + encode_value(key)
         elif distance > FARTHEST:
             self._key_count, distance = self._key_count + 1, 0
             keys += varint(len(sort_key)) + sort_key
-            logged_as = self._key_count
+            journaled_as = self._key_count
         distances += distance.to_bytes(2, "little")
         values += value
         if len(distances) + len(keys) + len(values) >= _BLOCK_BYTES:
             self.write_block()
-        return logged_as
+        return journaled_as
 
     def write_block(self) -> None:
         block, self._block = self._block, (bytearray(), bytearray(), bytearray())
@@ -51,7 +51,7 @@ class Log:
             self._write(*map(bytes, block))
 
 
-def logged_pairs(
+def journaled_pairs(
     distances: bytes, keys: bytes, values: bytes, known: list[Any]
 ) -> tuple[list[Any], list[Any]]:
     """`known` ends with the `keys` of earlier blocks, and gets those of this one."""

@@ -25,7 +25,7 @@ from mapreduce_operator.service.grpc_server import MasterServer
 log = logging.getLogger(__name__)
 
 
-class Replica:
+class OperatorProcess:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._lease = Lease(config)
@@ -35,7 +35,7 @@ class Replica:
     async def run(self) -> int:
         """Returns the exit status. Nothing needs saving: workers repeat what a checkpoint lacks."""
         self._handle_signals()
-        await serve_probes(self._last_passes)
+        await serve_probes(self._last_turns)
         working = asyncio.create_task(self._stand_by_then_lead())
         waiting = asyncio.create_task(self._stopping.wait())
         await asyncio.wait([working, waiting], return_when="FIRST_COMPLETED")
@@ -90,7 +90,7 @@ class Replica:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
 
-    def _last_passes(self) -> Iterator[tuple[str, float]]:
-        yield "the Lease", self._lease.last_pass
+    def _last_turns(self) -> Iterator[tuple[str, float]]:
+        yield "the Lease", self._lease.last_turn
         for driver in self._jobs.drivers() if self._jobs else ():
-            yield f"the master of {driver.job.namespace}/{driver.job.name}", driver.last_pass
+            yield f"the master of {driver.job.namespace}/{driver.job.name}", driver.last_turn

@@ -14,7 +14,7 @@ from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.slices.keeper import WORTH_A_WRITE, WORTH_KEEPING, Keeper
 from mapreduce.runner.slices.lender import Lender
 from mapreduce.runner.slices.messages import PLACE, WORTH_HELP, CallResult, HelperSetup
-from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, Watch
+from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, SlowdownCheck
 from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
 from mapreduce.runner.slices.window import HeldCall, Window
 from mapreduce.spec.base import to_seconds
@@ -30,7 +30,7 @@ _TRIAL_RECORDS, _TRIAL_BYTES = 64, 1 << 20
 _FEWEST_AHEAD = 1024
 
 
-class DividedCalls:
+class OrderedCalls:
     """Use it in a `with` block, whose end keeps what is finished however the task ends."""
 
     def __init__(
@@ -42,7 +42,7 @@ class DividedCalls:
         keeper: Keeper | None,
     ) -> None:
         """With no `setup`, the function is not stateless, and all its calls stay in this slot."""
-        self.pace, self.watch = Pace(), Watch()
+        self.pace, self.slowdown = Pace(), SlowdownCheck()
         self._context, self._functions, self.own = context, functions, own
         self._keeper, self._is_stateless = keeper, setup is not None
         self._window = window = Window()
@@ -86,19 +86,19 @@ class DividedCalls:
         return self.own.policy.is_inline and not is_worth_holding
 
     def outcomes(self, calls: Iterable[Call]) -> Iterator[tuple[Call, Outcome]]:
-        entries, source, self._has_more = self._window.entries, iter(calls), True
+        in_order, source, self._has_more = self._window.in_order, iter(calls), True
         self.pace.begin_trial()
-        while self._has_more or entries:
-            if self.is_cheap and not entries:
+        while self._has_more or in_order:
+            if self.is_cheap and not in_order:
                 yield from self._cheap_outcomes(source)
             self._read_ahead(source)
             self._call_or_wait()
             if self._failures:
                 self._raise_if_due()
-            while entries and (outcome := entries[0].outcome) is not None:
-                entry = entries.popleft()
-                self._weight -= entry.weight + outcome.weight
-                yield entry.call, outcome
+            while in_order and (outcome := in_order[0].outcome) is not None:
+                held = in_order.popleft()
+                self._weight -= held.weight + outcome.weight
+                yield held.call, outcome
         self._busy_since, self._is_idle = None, False
         if self._read_error is not None:
             raise self._read_error
@@ -106,7 +106,7 @@ class DividedCalls:
     def _raise_if_due(self) -> None:
         """A fatal fault waits for earlier calls, and for later ones if they can be kept."""
         call, error = min(self._failures, key=lambda failure: failure[0].number)
-        flying = (entry.call.number for entry, _ in self._flying.values())
+        flying = (held.call.number for held, _ in self._flying.values())
         waits = any(self._is_stateless or number < call.number for number in flying)
         if not (waits or (self._lender and self._lender.offered)):
             raise self._functions.explainer.explain(error, call.block.place(call)) from error
@@ -139,7 +139,7 @@ class DividedCalls:
             room = WINDOW_BYTES
         while self._has_more and not (self.is_cheap or self._failures):
             is_full = self._weight >= room or len(window.waiting) + len(window.staying) >= most
-            if (is_full or time.monotonic() > until) and len(window.entries) >= fewest:
+            if (is_full or time.monotonic() > until) and len(window.in_order) >= fewest:
                 return
             try:
                 self._enter(next(source), is_made=False)
@@ -149,20 +149,20 @@ class DividedCalls:
                 self._has_more, self._read_error = False, error  # The records before it come first.
 
     def _enter(self, call: Call, *, is_made: bool) -> HeldCall:
-        entry = HeldCall(call, self._keeper.check(call) if self._keeper else 0)
-        self._window.entries.append(entry)
-        self._weight += entry.weight
+        held = HeldCall(call, self._keeper.check(call) if self._keeper else 0)
+        self._window.in_order.append(held)
+        self._weight += held.weight
         if is_made:
-            return entry
+            return held
         keeper = self._keeper if self.has_kept and call.size else None
-        kept = keeper.take(call.number, entry.check) if keeper else None
+        kept = keeper.take(call.number, held.check) if keeper else None
         if kept := kept or call.block.sampled.get(call.index):
-            self._settle(entry, kept)
+            self._settle(held, kept)
         elif self.own.crashes and (call.number, call.size) in self.own.crashes:
-            self._window.staying.append(entry)
+            self._window.staying.append(held)
         else:
-            self._window.waiting.append(entry)
-        return entry
+            self._window.waiting.append(held)
+        return held
 
     def _call_or_wait(self) -> None:
         own, window = self.own, self._window
@@ -171,30 +171,30 @@ class DividedCalls:
         window.changed.clear()
         began = self._busy_since = self._busy_since or time.monotonic()
         has_work = bool(self._arrivals)
-        while own.has_room() and not self._failures and (entry := window.take(is_own_slot=True)):
+        while own.has_room() and not self._failures and (held := window.take(is_own_slot=True)):
             self._is_idle, has_work = False, True
             if own.policy.is_inline:
-                reading, task.input_path = task.input_path, entry.call.block.path
+                reading, task.input_path = task.input_path, held.call.block.path
                 began = self._busy_since = time.monotonic()
-                outcome = own.make(entry.call)
+                outcome = own.make(held.call)
                 task.input_path, self._busy_since = reading, None
-                self._finish_own(entry, outcome, time.monotonic() - began)
+                self._finish_own(held, outcome, time.monotonic() - began)
                 break
-            self._flying[id(entry.call)] = entry, time.monotonic()
-            own.start(entry.call)
+            self._flying[id(held.call)] = held, time.monotonic()
+            own.start(held.call)
         self._is_idle = bool(self._failures) or (own.has_room() and not has_work)
         if self._flying:
             self._take_finished(began)
-        elif not has_work and window.entries and window.entries[0].outcome is None:
+        elif not has_work and window.in_order and window.in_order[0].outcome is None:
             self._busy_since = None
             window.changed.wait(_TICK)
             self._context.progress.tick()  # A helper that stalls has its slice taken back.
         while self._arrivals:
-            entry, data = self._arrivals.popleft()
+            held, data = self._arrivals.popleft()
             if arrived := unpack_outcome(data, self._context, is_from_store=False):
-                self._settle(entry, arrived)
+                self._settle(held, arrived)
             else:
-                window.staying.append(entry)
+                window.staying.append(held)
 
     def _take_finished(self, since: float) -> None:
         if finished := self.own.finished():
@@ -202,12 +202,12 @@ class DividedCalls:
             self.pace.note(now - since, len(finished))
             self.pace.costly_seconds += now - since
         for call, outcome in finished:
-            entry, began = self._flying.pop(id(call))
+            held, began = self._flying.pop(id(call))
             if outcome is not None:
-                self._finish_own(entry, outcome, now - began)
+                self._finish_own(held, outcome, now - began)
 
-    def _finish_own(self, entry: HeldCall, outcome: Outcome, seconds: float) -> None:
-        call, pace = entry.call, self.pace
+    def _finish_own(self, held: HeldCall, outcome: Outcome, seconds: float) -> None:
+        call, pace = held.call, self.pace
         if outcome.is_fatal:
             assert outcome.error is not None
             self._failures.append((call, outcome.error))
@@ -216,36 +216,36 @@ class DividedCalls:
         if self.own.policy.is_inline:
             pace.add(seconds, call.size, call.block.weight_of(call) + outcome.weight)
         if self._keeper and pace.is_costly and (data := pack_outcome(outcome, self._context)):
-            self._keep(entry, data)
-        self._settle(entry, outcome)
+            self._keep(held, data)
+        self._settle(held, outcome)
 
-    def _settle(self, entry: HeldCall, outcome: Outcome) -> None:
-        entry.outcome = outcome
+    def _settle(self, held: HeldCall, outcome: Outcome) -> None:
+        held.outcome = outcome
         self._weight += outcome.weight
-        self.own.fraction += entry.call.size * entry.call.block.share
+        self.own.fraction += held.call.size * held.call.block.share
         self._context.progress.tick()
 
-    def _keep(self, entry: HeldCall, data: bytes) -> None:
-        if self._keeper and entry.call.size:
-            self._keeper.add(entry.call.number, entry.check, data)
+    def _keep(self, held: HeldCall, data: bytes) -> None:
+        if self._keeper and held.call.size:
+            self._keeper.add(held.call.number, held.check, data)
 
-    def _arrive(self, entry: HeldCall, result: CallResult) -> None:
+    def _arrive(self, held: HeldCall, result: CallResult) -> None:
         """On the other thread, so that helpers' work is kept while this slot is inside a call."""
         self._context.progress.tick()
         if result.error:
-            message = result.error.replace(PLACE, entry.call.block.place(entry.call))
+            message = result.error.replace(PLACE, held.call.block.place(held.call))
             kind = ExplainedError if result.ends_job else UserCodeError
-            self._failures.append((entry.call, kind(message)))
+            self._failures.append((held.call, kind(message)))
             return
         if result.outcome:
-            self._keep(entry, result.outcome)
-        self._arrivals.append((entry, result.outcome))
+            self._keep(held, result.outcome)
+        self._arrivals.append((held, result.outcome))
 
     def _run_beside(self) -> None:
         try:
             # The pause between exchanges lets the task's own thread ask the agent for input.
             while not self._ending.wait(_TICK / 25 if self._is_lending() else _TICK):
-                self.watch.look()
+                self.slowdown.look()
                 if self._keeper and self.pace.costly_seconds >= WORTH_KEEPING:
                     self._keeper.write_if_due()
                 if self._lender:

@@ -30,7 +30,7 @@ from mapreduce.usercode.fingerprint import (
     without_call_fields,
 )
 from mapreduce.usercode.task_facts import INPUT_PATH, JOB, PREVIOUS, TASK_ID
-from mapreduce.usercode.unseen_reads import Values, params_in_doubt, values_for
+from mapreduce.usercode.unseen_reads import Digests, params_in_doubt, values_for
 
 _WHERE_TO_WRITE = ("path", "ifExists", "s3")
 
@@ -74,10 +74,13 @@ class StageKeys:
             JOB: (plan.stage, context.settings.job.name, str(spec.locate(spec.output.path))),
         }
         mapping, reducing, writing = (
-            {name: key_of(facts[name]) if name in facts else part for name, part in side.items()}
+            {
+                name: key_of(facts[name]) if name in facts else aspect
+                for name, aspect in side.items()
+            }
             for side in (step.map, step.reduce, step.output)
         )
-        mapping = {name: part for name, part in mapping.items() if not is_about_input(name)}
+        mapping = {name: aspect for name, aspect in mapping.items() if not is_about_input(name)}
         reducing[PARTITIONS] = mapping.pop(PARTITIONS, "")
         writing["`repeat`"] = key_of(self._is_read_later, self._may_be_last)
         if self._may_be_last:
@@ -114,8 +117,8 @@ class StageKeys:
         mapper = plan.inputs[split.input].get("mapper") or self._step.get("mapper") or {}
         # Batches of pairs take known types, and the first task stands in for an input of no rows.
         typed = (self._columns, index == 0 and self._has_no_rows) if "batchSize" in mapper else None
-        position = self._position(index) if {TASK_ID, JOB} & self.code.map.keys() else None
-        pairs = key_of(self._calls, self._reading(split.input), pieces, typed, position)
+        task_number = self._task_number(index) if {TASK_ID, JOB} & self.code.map.keys() else None
+        pairs = key_of(self._calls, self._reading(split.input), pieces, typed, task_number)
         task = key_of(pairs, self._map_side if plan.partitions else self._writing(index))
         return MapKeys(task, pairs)
 
@@ -126,7 +129,7 @@ class StageKeys:
         has_code = mapper.keys() & {"function", "command"} or source.get("reader")
         return bool(has_code) and OPERATIONS not in self.code.map
 
-    def as_now(self, read: Iterable[str], kind: TaskKind, index: int) -> Values:
+    def as_now(self, read: Iterable[str], kind: TaskKind, index: int) -> Digests:
         """What a task would find that read these, which its key does not have."""
         if not (names := list(read)):
             return {}
@@ -145,8 +148,8 @@ class StageKeys:
     def reduce_task(self, index: int, fetched: ReduceInput) -> str:
         segments = [(segment.length, segment.checksum) for segment in fetched.segments]
         read = segments, fetched.skipped, _without_stages(fetched.columns)
-        position = self._position(index) if JOB in self.code.reduce else index
-        return key_of(self._map_side, self.code.reduce, read, position, self._writing(index))
+        task_number = self._task_number(index) if JOB in self.code.reduce else index
+        return key_of(self._map_side, self.code.reduce, read, task_number, self._writing(index))
 
     def skipping(self, split: Split | None = None) -> str:
         """What matters only to work that skipped records: other settings might have spared them."""
@@ -173,7 +176,7 @@ class StageKeys:
             return _version(file), file.label if INPUT_PATH in self.code.map else None
         return _version(file), list(folder_fields(self._patterns[split.input], file.path))
 
-    def _position(self, index: int) -> object:
+    def _task_number(self, index: int) -> object:
         return index, len(self._plan.splits), self._plan.partitions
 
     def _writing(self, index: int) -> object:
@@ -200,4 +203,4 @@ def _version(file: InputFile) -> object:
 
 def _without_stages(columns: list[KnownColumn]) -> object:
     """A retry, or another number of rounds, gives a stage another number."""
-    return [(each.position, each.name, each.schema, each.is_current) for each in columns]
+    return [(each.index, each.name, each.schema, each.is_current) for each in columns]

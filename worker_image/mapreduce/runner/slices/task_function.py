@@ -1,4 +1,4 @@
-"""Sets up a task's `DividedCalls`: what its helpers are told, and which kept slices are its own."""
+"""Sets up a task's `OrderedCalls`: what its helpers are told, and which kept slices are its own."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from mapreduce.output.kept_slices import KeptSlices, slice_folder
 from mapreduce.protocol.plan import Split
 from mapreduce.runner.calls.call import Crashes
+from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.own_calls import OwnCalls
-from mapreduce.runner.calls.policy import CallPolicy
-from mapreduce.runner.slices.divided_calls import DividedCalls
 from mapreduce.runner.slices.keeper import Keeper
 from mapreduce.runner.slices.messages import CAPTURES, HelperSetup
+from mapreduce.runner.slices.ordered_calls import OrderedCalls
 from mapreduce.runner.slices.sampled_calls import SampledCalls
 from mapreduce.spec import Reducer
 from mapreduce.task_context import TaskContext
@@ -37,13 +37,13 @@ class TaskFunction:
     """A `reader` is the user's code too, and need not give the same records twice."""
 
     @contextmanager
-    def divided_calls(
+    def ordered_calls(
         self,
         function: UserFunction,
         policy: CallPolicy,
         capture: Callable[[Any], Any],
         crashes: Crashes | None = None,
-    ) -> Iterator[DividedCalls]:
+    ) -> Iterator[OrderedCalls]:
         context, plan, explainer = self.context, self.context.plan, self.functions.explainer
         setup = None
         if self.chosen and self.functions.is_stateless(self.chosen):
@@ -51,9 +51,9 @@ class TaskFunction:
             setup = HelperSetup(*stage, self.role, self.chosen.to_manifest(), self.sink)
         with (
             OwnCalls(function, policy, capture, explainer, context.attempt_folder, crashes) as own,
-            DividedCalls(context, self.functions, own, setup, self._keeper()) as divided,
+            OrderedCalls(context, self.functions, own, setup, self._keeper()) as ordered,
         ):
-            yield divided
+            yield ordered
 
     def crash_search(self, function: UserFunction, policy: CallPolicy) -> "CrashSearch":
         from mapreduce.runner.bad_records.crash_search import CrashSearch

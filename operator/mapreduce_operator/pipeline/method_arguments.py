@@ -14,17 +14,17 @@ Taken = TypeVar("Taken", contravariant=True)
 Given = TypeVar("Given", covariant=True)
 
 Field = str | int | tuple[str | int, ...]
-"""A field's name, a position in a tuple, or several of these."""
+"""A field's name, an index in a tuple, or several of these."""
 Key = Callable[[T], Any] | Field | None
 Later = Coroutine[Any, Any, U]
 Several = Iterable[U] | AsyncIterable[U] | Later[Iterable[U]] | None
 
 
-class Calls(Protocol[Taken, Given]):
+class Callee(Protocol[Taken, Given]):
     def __call__(self, record: Taken, /) -> Given: ...
 
 
-Function = type[Calls[T, U]] | Callable[[T], U]
+FunctionOrClass = type[Callee[T, U]] | Callable[[T], U]
 """A class with `__call__` is made once in each slot."""
 
 

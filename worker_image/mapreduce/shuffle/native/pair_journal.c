@@ -1,44 +1,47 @@
-/* Writing pairs to a log as they come, and reading them back: see ../portable/pair_log.py. */
+/* Writing pairs to a journal as they come, and reading them back: see ../portable/pair_journal.py.
+ */
 #include "buffer.h"
 
 /* Small, so that a block's keys stay in the processor's cache while they are replayed. */
 #define BLOCK_BYTES ((size_t)1 << 14)
 
-int log_key(PairBuffer *self, Entry *entry, PyObject *key_to_store) {
-    Log *log = &self->log;
-    log->key_count++;
+int journal_key(PairBuffer *self, Fragment *fragment, PyObject *key_to_store) {
+    Journal *journal = &self->journal;
+    journal->key_count++;
     if (key_to_store)
-        return bytes_put_byte(&log->keys, 0) < 0 ? -1 : put_value(&log->keys, key_to_store, 0);
-    entry->logged_as = log->key_count >> LOGGED_AS_BITS ? 0 : (uint32_t)log->key_count;
-    if (bytes_put_varint(&log->keys, entry->key_size) < 0) return -1;
-    return bytes_put(&log->keys, entry->bytes, entry->key_size);
+        return bytes_put_byte(&journal->keys, 0) < 0 ? -1
+                                                     : put_value(&journal->keys, key_to_store, 0);
+    fragment->journaled_as =
+        journal->key_count >> JOURNALED_AS_BITS ? 0 : (uint32_t)journal->key_count;
+    if (bytes_put_varint(&journal->keys, fragment->key_size) < 0) return -1;
+    return bytes_put(&journal->keys, fragment->bytes, fragment->key_size);
 }
 
-static int write_block(Log *log) {
+static int write_block(Journal *journal) {
     PyObject *result = PyObject_CallFunction(
-        log->write, "y#y#y#", log->distances.data, (Py_ssize_t)log->distances.size,
-        log->keys.size ? (const char *)log->keys.data : "", (Py_ssize_t)log->keys.size,
-        log->values.data, (Py_ssize_t)log->values.size);
-    log->distances.size = log->keys.size = log->values.size = 0;
+        journal->write, "y#y#y#", journal->distances.data, (Py_ssize_t)journal->distances.size,
+        journal->keys.size ? (const char *)journal->keys.data : "", (Py_ssize_t)journal->keys.size,
+        journal->values.data, (Py_ssize_t)journal->values.size);
+    journal->distances.size = journal->keys.size = journal->values.size = 0;
     Py_XDECREF(result);
     return result ? 0 : -1;
 }
 
-int log_write_if_full(Log *log) {
-    size_t size = log->distances.size + log->keys.size + log->values.size;
-    return size < BLOCK_BYTES ? 0 : write_block(log);
+int journal_write_if_full(Journal *journal) {
+    size_t size = journal->distances.size + journal->keys.size + journal->values.size;
+    return size < BLOCK_BYTES ? 0 : write_block(journal);
 }
 
-void log_free(Log *log) {
-    Py_CLEAR(log->write);
-    bytes_free(&log->distances);
-    bytes_free(&log->keys);
-    bytes_free(&log->values);
+void journal_free(Journal *journal) {
+    Py_CLEAR(journal->write);
+    bytes_free(&journal->distances);
+    bytes_free(&journal->keys);
+    bytes_free(&journal->values);
 }
 
-PyObject *buffer_end_log(PairBuffer *self, PyObject *Py_UNUSED(ignored)) {
-    int status = self->log.distances.size ? write_block(&self->log) : 0;
-    log_free(&self->log);
+PyObject *buffer_end_journal(PairBuffer *self, PyObject *Py_UNUSED(ignored)) {
+    int status = self->journal.distances.size ? write_block(&self->journal) : 0;
+    journal_free(&self->journal);
     return status < 0 ? NULL : Py_NewRef(Py_None);
 }
 
@@ -53,7 +56,7 @@ static PyObject *read_key(Source *keys, size_t distance, PyObject *known) {
     return key;
 }
 
-PyObject *logged_pairs(PyObject *Py_UNUSED(module), PyObject *args) {
+PyObject *journaled_pairs(PyObject *Py_UNUSED(module), PyObject *args) {
     const uint8_t *distances, *key_data, *value_data;
     Py_ssize_t size, keys_size, values_size;
     PyObject *known;

@@ -98,10 +98,10 @@ def test_input_output_and_cache_in_a_store(daily, request, store):
             "cache": {"path": f"{place.path}/{cache}"},
             "inputs": [{"path": f"{place.path}/in"}],
         }
-        daily.journal.write_text("")
+        daily.log.write_text("")
         status = daily.jobs.run(**daily.arguments(**paths, partitions=2)).status
         assert status.phase == "Succeeded", status.message
-        return (place / f"{name}.parquet").read() | {"_SUCCESS": b""}, daily.journal.read_text()
+        return (place / f"{name}.parquet").read() | {"_SUCCESS": b""}, daily.log.read_text()
 
     place.write({day(2): lines(2).encode()})
     assert run("a")[0] == run("b")[0]

@@ -11,7 +11,6 @@ import pytest
 
 from mapreduce import task, testing
 from mapreduce.runner.calls import caller
-from mapreduce.runner.slices import ordered_calls
 from tests.slices.costly import calls, costly
 
 FILES = {
@@ -216,8 +215,8 @@ def test_a_retried_reducer_reads_values_again_that_did_not_fit_in_memory():
     assert result.pairs == [(1, "y" * 1000)] * 3000 + [(1, 2_000_000)]
 
 
-def test_calls_stop_running_ahead_of_a_slow_one_once_they_hold_too_much(jobs, monkeypatch):
-    monkeypatch.setattr(ordered_calls, "WINDOW_BYTES", 1 << 20)
+@pytest.mark.parametrize("processes", [0, 1])
+def test_calls_stop_running_ahead_of_a_slow_one_once_they_hold_too_much(jobs, processes):
     code = """
         import asyncio
 
@@ -228,13 +227,14 @@ def test_calls_stop_running_ahead_of_a_slow_one_once_they_hold_too_much(jobs, mo
             seen = 0
             while offset == 0 and seen != (seen := len(started)):
                 await asyncio.sleep(0.2)
-            yield seen, "x" * 100_000
+            yield seen, "x" * (2 << 20)
     """
-    jobs.write({"in/a.txt": "a\n" * 200})
-    result = jobs.run(code, steps=[{"mapper": {"function": "mapper", "concurrency": 4}}])
-    seen = [int(line.split()[0]) for line in result.lines]
-    assert len(seen) == 200
-    assert seen[0] <= 11 + 4 * 4
+    jobs.write({"in/a.txt": "a\n" * 60})
+    steps = [{"mapper": {"function": "mapper", "concurrency": 4}}]
+    result = jobs.run(code, steps=steps, processes=processes)
+    seen = [int(line[:9].split()[0]) for line in result.lines]
+    assert len(seen) == 60
+    assert seen[0] <= 33 + 2 * 4
 
 
 @pytest.mark.parametrize("reducer", [{"builtin": "sum"}, {"command": "cat"}])

@@ -120,13 +120,15 @@ def test_a_batch_of_a_type_that_arrow_does_not_know_is_made_once(jobs):
             return cls()
 
     def mapper(batch):
-        pay(line := batch["value"][0].as_py(), 0.1)
+        line = batch["value"][0].as_py()
+        assert line != "20" or not first_time("failing")
+        pay(line, 0.1)
         yield pa.table({"value": Metres().wrap_array(pa.array([int(line)]))})
     """
     jobs.write({"in/a": numbers(25)})
     steps = [{"mapper": {"function": "mapper", "batchSize": 1}}]
     run = jobs.run(costly(jobs, code), steps=steps, processes=2).succeeded()
-    assert run.lines == numbers(25).split()
+    assert run.lines == numbers(25).split() and len(run.status.failures) == 1
     assert len(processes(jobs)) == 2 and not repeated(jobs)
 
 

@@ -93,8 +93,25 @@ def test_a_job_of_plain_values_loads_neither_numpy_nor_arrow(jobs):
     assert {path.read_text() for path in jobs.folder.glob("loaded-*")} == {""}
 
 
-def test_numpy_is_loaded_before_calls_overlap(jobs):
-    code = "import sys\ndef mapper(key, line):\n    yield None, 'numpy' in sys.modules"
+@pytest.mark.parametrize(
+    ("kind", "later", "loaded"),
+    [
+        ("def", "import numpy.linalg", "numpy"),
+        ("async def", "import numpy.linalg", "numpy"),
+        ("async def", "import pyarrow.ipc", "numpy pyarrow"),
+        ("async def", "import json", "nothing"),
+    ],
+)
+def test_libraries_that_the_code_may_import_too_are_loaded_before_calls_overlap(
+    jobs, kind, later, loaded
+):
+    code = f"""
+        import sys
+
+        {kind} mapper(key, line):
+            yield None, " ".join(sorted({{"numpy", "pyarrow"}} & set(sys.modules))) or "nothing"
+            {later}
+    """
     jobs.write({"in/a": "a\n"})
     steps = [{"mapper": {"function": "mapper", "concurrency": 2}}]
-    assert jobs.run(code, processes=1, steps=steps).succeeded().lines == ["True"]
+    assert jobs.run(code, processes=1, steps=steps).succeeded().lines == [loaded]

@@ -7,7 +7,7 @@ from mapreduce.errors import JobError
 from mapreduce.protocol.work import MAX_COUNTER_NAME, MAX_COUNTERS
 
 counters: dict[str, int] = {}
-calls = 0
+increments = 0
 """Rises with every count, so that counting shows as progress."""
 of_call: ContextVar[dict[str, int]] = ContextVar("counters")
 """While calls overlap, each counts for itself, and `add` takes that once it has succeeded."""
@@ -22,8 +22,8 @@ class CounterError(JobError):
 
 def count(name: str, n: int = 1) -> None:
     """Add `n` to the job's counter `name`. Only the attempt that wins a task is counted."""
-    global calls
-    calls += 1
+    global increments
+    increments += 1
     if type(n) is not int:
         n = _whole_number(name, n)
     totals = of_call.get(counters)

@@ -19,7 +19,7 @@ class Ending(StrEnum):
 
 
 class BytesSoFar(Struct, frozen=True, array_like=True):
-    """Bytes so far, work that was done twice included. Rates are differences between samples."""
+    """Bytes so far, work that was done twice included. Rates are differences between neighbours."""
 
     time: int
     input_bytes: int

@@ -8,7 +8,7 @@ from typing import NoReturn
 import typer
 
 from mapreduce_operator.api.manifest import Manifest
-from mapreduce_operator.cli.ending import exit_with_result
+from mapreduce_operator.cli.job_report import exit_with_result
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.client.errors import INTERRUPTED
 from mapreduce_operator.client.progress import PlainProgress, showing_progress

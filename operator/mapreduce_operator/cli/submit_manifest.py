@@ -2,7 +2,7 @@
 
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.yaml_documents import as_yaml
-from mapreduce_operator.cli.ending import as_list, print_resource, report_change, wait_for
+from mapreduce_operator.cli.job_report import as_list, print_resource, report_change, wait_for
 from mapreduce_operator.cli.options import Format
 from mapreduce_operator.client.render import render
 from mapreduce_operator.client.target import Target

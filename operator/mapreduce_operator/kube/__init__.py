@@ -1,5 +1,5 @@
 """The operator: runs each job's master, and its workers as pods.
 
-`replica.py` takes the Lease and starts the watches. `jobs/` then gives each job a controller, which
-joins the job's master to its status, its plans and its pods.
+`operator_process.py` takes the Lease and starts the watches. `jobs/` then gives each job a
+controller, which joins the job's master to its status, its plans and its pods.
 """

@@ -21,7 +21,7 @@ from mapreduce_operator.master.attempts import AttemptTracker
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.departures import Departures
 from mapreduce_operator.master.failure_policy import JobFailedError
-from mapreduce_operator.master.helpers import HelperAssignment
+from mapreduce_operator.master.helper_assignment import HelperAssignment
 from mapreduce_operator.master.history_recorder import HistoryRecorder
 from mapreduce_operator.master.job_sequencer import RECONNECT_ALLOWANCE, JobSequencer
 from mapreduce_operator.master.job_state import JobState

@@ -251,7 +251,7 @@ class Dataset(Generic[T]):
     ) -> "Dataset[T]":
         """The first record of each cluster of equal or similar texts, by MinHash.
 
-        `threshold` is the Jaccard similarity of two texts' runs of `ngram` words.
+        `threshold` is the Jaccard similarity of two texts' phrases of `ngram` words.
         """
         # NumPy is slow to import.
         from mapreduce.pipeline.minhash import MinHash

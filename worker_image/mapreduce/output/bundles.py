@@ -1,6 +1,6 @@
 """A bundle's files, in its stage's folder, whose seal or clean-up removes them.
 
-A bundle is one run of bytes, cut into files of `FILE_BYTES` that can be written side by side. It
+A bundle is one byte stream, cut into files of `FILE_BYTES` that can be written side by side. It
 goes by partition, so a reducer reads one range, however many map tasks there are: the segments,
 and then their headers as kept work. One more file says where each of those begins.
 """

@@ -25,7 +25,7 @@ def _add_names(seen: set[str], names: Iterable[str], where: str) -> None:
 
 
 class NamedFiles:
-    """What one attempt writes. Each file is pending as a part is."""
+    """What one attempt writes. Like a part, each file shows only at the commit."""
 
     def __init__(self, files: StageFiles) -> None:
         self._files = files

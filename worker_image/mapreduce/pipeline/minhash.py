@@ -41,7 +41,7 @@ def minhashes(words: Any, ngram: int) -> Any:
     # A repeated ngram fills no further bin, so it must not count towards the throws.
     if np.count_nonzero(repeats := ngrams[1:] == ngrams[:-1]):
         ngrams = ngrams[np.append(~repeats, True)]
-    # The last throw into a bin stays there, so the rounds go backwards.
+    # The last throw into a bin stays there, so the turns go backwards.
     thrown = ngrams * _ODD[(_THROWS - 1) // len(ngrams) :: -1, None]
     # Or any two texts would agree in a bin that both leave empty.
     bins = ngrams[-1:].repeat(128)

@@ -102,7 +102,7 @@ class LinkedSegment(Struct, frozen=True, array_like=True):
 
 
 class Frame(Struct, frozen=True, array_like=True):
-    """The frames' data is one run of bytes. Each header is in the frame where its segment ends."""
+    """The frames' data is one byte stream. Each header is in the frame where its segment ends."""
 
     data: memoryview
     headers: list[SegmentHeader]

@@ -1,6 +1,6 @@
 """Permits, each for one call of a function that has a `rateLimit`.
 
-The master keeps one evenly spaced series for each limit, and hands out runs of it. Between machines
+The master keeps one evenly spaced series for each limit, and grants from that. Between machines
 times are relative, so no clocks need agree. A permit that is not used on time is void, so calls
 cannot bunch up after a pause.
 """

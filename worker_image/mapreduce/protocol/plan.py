@@ -76,7 +76,7 @@ class JobCode(Struct, frozen=True):
 
 
 class Fingerprint(Struct, frozen=True):
-    """What makes one step's output: for each of its sides, a digest of each part by name."""
+    """What makes one step's output: for each of its sides, a digest of each aspect by name."""
 
     map: dict[str, str]
     """All that decides what the map tasks give."""
@@ -85,7 +85,7 @@ class Fingerprint(Struct, frozen=True):
     output: dict[str, str]
     """What decides which round is the last, and how the job's output is written."""
     params: str = ""
-    """Of them all, unless it is known that the step reads only those among its parts."""
+    """Of them all, unless it is known that the step reads only those among its aspects."""
 
 
 class JobPlan(Struct, frozen=True):

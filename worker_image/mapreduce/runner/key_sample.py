@@ -91,7 +91,10 @@ class InputSampler:
             self._mapper, self._policy, sample.capture, search.crashes
         ) as ordered:
             own, progress = ordered.own, self._context.progress
-            progress.how_far = lambda: (search.shared.advances + own.advances + counting.calls, 0.0)
+            progress.how_far = lambda: (
+                search.shared.advances + own.advances + counting.increments,
+                0.0,
+            )
             replay = Replay(sample, functions, own.outcome_of_half, skips=True)
             for call, outcome in ordered.outcomes(calls_of(self._blocks(points))):
                 sample.weight = self._weights[call.block.first]

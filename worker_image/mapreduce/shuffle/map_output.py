@@ -20,7 +20,7 @@ from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.partitioning import checked_partitioner
 from mapreduce.shuffle.portable.pair_journal import WriteBlock
 from mapreduce.shuffle.sections import SortedSection, merging
-from mapreduce.shuffle.segment_file import SEGMENT, SegmentWriter
+from mapreduce.shuffle.segment_file import INDEX_ROW, SegmentWriter
 from mapreduce.shuffle.sort_keys import KeyOrder, type_name
 from mapreduce.stopwatch import FUNCTION, SHUFFLE, spent_on
 
@@ -144,7 +144,7 @@ class MapOutputWriter:
     def _merge_spills(self, writer: SegmentWriter) -> None:
         path = str(self._spill_path)
         # By partition, and then by offset, which is the order of the spills.
-        segments = heapq.merge(*map(SEGMENT.iter_unpack, self._spills))
+        segments = heapq.merge(*map(INDEX_ROW.iter_unpack, self._spills))
         for partition, spilled in itertools.groupby(segments, operator.itemgetter(0)):
             sections = [SortedSection(path, offset, length) for _, offset, length, _ in spilled]
             with merging(sections, self._folder, self._limits, self._tick) as merge:
@@ -154,7 +154,7 @@ class MapOutputWriter:
     def _indexed(self, path: Path, segments: bytearray) -> MapOutput:
         count = self._partitions
         lengths, checksums = [0] * count, [_EMPTY_CHECKSUM] * count
-        for partition, _, length, checksum in SEGMENT.iter_unpack(segments):
+        for partition, _, length, checksum in INDEX_ROW.iter_unpack(segments):
             lengths[partition], checksums[partition] = length, checksum
         return MapOutput(
             path=str(path),

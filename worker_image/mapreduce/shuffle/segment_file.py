@@ -6,7 +6,7 @@ from typing import BinaryIO
 
 import xxhash
 
-SEGMENT = struct.Struct("<4Q")
+INDEX_ROW = struct.Struct("<4Q")
 """Its partition, offset, length and checksum."""
 
 
@@ -30,12 +30,12 @@ class SegmentWriter:
         self._tick()
 
     def finish(self) -> bytearray:
-        """A `SEGMENT` for each."""
+        """A `INDEX_ROW` for each."""
         self._end_segment()
         return self._segments
 
     def _end_segment(self) -> None:
         if self._partition >= 0:
             length, checksum = self._end - self._start, self._hash.intdigest()
-            self._segments += SEGMENT.pack(self._partition, self._start, length, checksum)
+            self._segments += INDEX_ROW.pack(self._partition, self._start, length, checksum)
             self._hash.reset()

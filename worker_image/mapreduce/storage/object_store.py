@@ -54,7 +54,7 @@ class ObjectStore(Store):
 
     @abstractmethod
     def download(
-        self, path: str, version: str = "", part: range | None = None
+        self, path: str, version: str = "", span: range | None = None
     ) -> tuple[bytes, str]:
         """The bytes and their version."""
 

@@ -34,7 +34,7 @@ def as_function(
         for name in side_output(context):
             raise JobError(
                 f"a stateless command wrote {name} in $mapreduce_task_output_dir, "
-                "where its other runs would not find it: remove `stateless`"
+                "where its other processes would not find it: remove `stateless`"
             )
 
     return run

@@ -21,10 +21,10 @@ from mapreduce.runner.slices.messages import (
     CAPTURES,
     PLACE,
     SLICE_SECONDS,
-    CallResult,
+    CallReply,
     HelperSetup,
     LentCall,
-    SliceResult,
+    SliceReply,
 )
 from mapreduce.runner.slices.packing import LARGEST, pack_outcome, unpack_arguments
 from mapreduce.spec import Mapper
@@ -32,6 +32,7 @@ from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_for
 from mapreduce.usercode.calling import user_code
 from mapreduce.usercode.exceptions import ErrorExplainer, ExplainedError
+from mapreduce.usercode.shared_libraries import import_before_calls_overlap
 
 
 def run_helper(attempt: AttemptId, context: TaskContext) -> None:
@@ -55,9 +56,11 @@ def run_helper(attempt: AttemptId, context: TaskContext) -> None:
         function = runner_for(context, functions).to_help_with(setup.role, chosen)
         assert callable(function)
         policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
+        if not policy.is_inline:
+            import_before_calls_overlap(context)
         folder = context.attempt_folder
         with OwnCalls(function, policy, CAPTURES[setup.sink], explainer, folder) as own:
-            context.progress.how_far = lambda: (own.advances + counting.calls, 0.0)
+            context.progress.how_far = lambda: (own.advances + counting.increments, 0.0)
             held = _HeldSlices(context, own, explainer, is_batch=chosen.batch_size is not None)
             stays = True
             while stays or held.slices:
@@ -91,7 +94,7 @@ class _HeldSlice:
     number: int
     unstarted: deque[LentCall]
     began: float = dataclasses.field(default_factory=time.monotonic)
-    results: list[CallResult] = dataclasses.field(default_factory=list)
+    replies: list[CallReply] = dataclasses.field(default_factory=list)
     unfinished: int = 0
     size: int = 0
 
@@ -133,12 +136,12 @@ class _HeldSlices:
     def _may_go_on(self, held: _HeldSlice) -> bool:
         """Calls may be far slower, or yield far more, than those by which the slice was cut."""
         is_late = time.monotonic() - held.began > 2 * SLICE_SECONDS or held.size > LARGEST
-        return not (self.has_failed or (is_late and held.results))
+        return not (self.has_failed or (is_late and held.replies))
 
     def _start(self, held: _HeldSlice) -> None:
         block = _LentBlock(held.unstarted.popleft(), self._is_batch)
-        call, index = Call(block, 0, block.size), len(held.results)
-        held.results.append(CallResult())
+        call, index = Call(block, 0, block.size), len(held.replies)
+        held.replies.append(CallReply())
         held.unfinished += 1
         if self._own.policy.is_inline:
             task.input_path = block.path
@@ -158,13 +161,13 @@ class _HeldSlices:
             error = self._explainer.explain(outcome.error, PLACE)
             if isinstance(error, UserCodeError | ExplainedError):
                 ends_job = isinstance(error, ExplainedError)
-                held.results[index] = CallResult(error=str(error), ends_job=ends_job)
+                held.replies[index] = CallReply(error=str(error), ends_job=ends_job)
         elif data := pack_outcome(outcome, self._context, min(LARGEST, 2 * LARGEST - held.size)):
             held.size += len(data)
-            held.results[index] = CallResult(data)
+            held.replies[index] = CallReply(data)
 
     def _answer(self, held: _HeldSlice) -> Slice:
         self.slices.remove(held)
         since, self._last_answer = max(held.began, self._last_answer), time.monotonic()
-        result = SliceResult(held.results, self._last_answer - since)
-        return Slice(held.number, msgspec.msgpack.encode(result))
+        returned = SliceReply(held.replies, self._last_answer - since)
+        return Slice(held.number, msgspec.msgpack.encode(returned))

@@ -166,7 +166,7 @@ def _stateless_field(context: TaskContext, split: Split, reader: SplitReader) ->
 def _how_far(calls: MapCalls, storage: Storage, sink: Sink) -> tuple[int, float]:
     advances, fraction = calls.how_far()
     read = storage.local_bytes + storage.remote_bytes
-    return advances + read + sink.pairs + counting.calls, fraction
+    return advances + read + sink.pairs + counting.increments, fraction
 
 
 def _counts(

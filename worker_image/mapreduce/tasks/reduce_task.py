@@ -78,7 +78,7 @@ def _merge(runner: Runner, fetched: ReduceInput, folder: Path) -> MergedInput:
 
 def _how_far(calls: ReduceCalls, merged: MergedInput, sink: PartSink) -> tuple[int, float]:
     advances, fraction = calls.how_far(merged)
-    return advances + sink.pairs + counting.calls, fraction
+    return advances + sink.pairs + counting.increments, fraction
 
 
 def _find_crashes(runner: Runner, fetched: ReduceInput) -> Crashes:

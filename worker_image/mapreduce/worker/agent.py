@@ -25,7 +25,7 @@ from mapreduce.protocol.work import (
 )
 from mapreduce.worker.fetch import Fetch
 from mapreduce.worker.finished_attempts import FinishedAttempts
-from mapreduce.worker.helpers import Helpers
+from mapreduce.worker.helper_pool import HelperPool
 from mapreduce.worker.identity import WorkerIdentity
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.peak_memory import PeakMemory
@@ -101,7 +101,7 @@ class Agent:
         self.slots = [Slot(parent, self.peers.relay, self.permits, log_times) for parent in parents]
         for slot in self.slots:
             self._free_slots.put_nowait(slot)
-        self._helpers = Helpers(self._free_slots, self._ask_for_slices, self._scratch)
+        self._helpers = HelperPool(self._free_slots, self._ask_for_slices, self._scratch)
         self._ending = asyncio.Lock()
         self._memory = PeakMemory()
 

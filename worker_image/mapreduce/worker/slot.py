@@ -91,13 +91,13 @@ class Slot:
         return done
 
     def kill(self) -> None:
-        """End the process. `order` then returns a failure."""
+        """End the process. `run` then returns a failure."""
         if self.is_open:
             self._parent.send(slot_parent.KILL)
             self._writer.transport.abort()
 
     def time_out(self) -> None:
-        """Ask where the code stands, and then kill. That is the message of `order`'s failure."""
+        """Ask where the code stands, and then kill. That is the message of `run`'s failure."""
         if self._is_running and self._timing_out is None:
             self._parent.send(slot_parent.ASK_WHERE)
             self._timing_out = asyncio.get_running_loop().call_later(SECONDS_TO_ANSWER, self.kill)

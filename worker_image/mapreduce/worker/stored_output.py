@@ -35,7 +35,7 @@ class StoredOutput:
     async def read(
         self, bundle: Bundle, partition: int
     ) -> AsyncIterator[bytes | list[SegmentHeader]]:
-        """A partition's segments as one run of bytes, and last their headers."""
+        """A partition's segments as one byte stream, and last their headers."""
         with suppress(*FAILURES):
             folder = await asyncio.to_thread(lambda: BundleFolder(self._output, bundle.stage))
             offset, headers = await asyncio.to_thread(folder.locate, bundle.name, partition)

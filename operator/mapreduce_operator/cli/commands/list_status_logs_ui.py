@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @options.target_flags(all_namespaces=options.AllNamespaces, local=options.Local)
 def list_jobs(target: "Target", output: options.PrintAs = None) -> None:
     """List jobs, the latest first."""
-    from mapreduce_operator.cli.ending import as_list, print_resource
+    from mapreduce_operator.cli.job_report import as_list, print_resource
     from mapreduce_operator.cli.job_text import job_table
 
     source = target.source()
@@ -38,7 +38,7 @@ def status(
     output: options.PrintAs = None,
 ) -> None:
     """Show a job's progress, totals, counters and failures."""
-    from mapreduce_operator.cli.ending import print_resource, wait_for
+    from mapreduce_operator.cli.job_report import print_resource, wait_for
     from mapreduce_operator.cli.job_text import status_text
 
     source, found = target.find(job)

@@ -71,7 +71,7 @@ def run(
         return
     if sample:
         refuse_on_windows("running a job on this machine")
-        from mapreduce_operator.cli.ending import exit_with_result
+        from mapreduce_operator.cli.job_report import exit_with_result
         from mapreduce_operator.cli.print_parts import print_parts
         from mapreduce_operator.client.sample import run_sample
 
@@ -107,7 +107,7 @@ def retry(
     target: "Target", job: options.Job, wait: options.Wait = False, output: options.PrintAs = None
 ) -> None:
     """Run a failed job again, with its manifest's corrections. Unchanged steps are kept."""
-    from mapreduce_operator.cli.ending import report_change, wait_for
+    from mapreduce_operator.cli.job_report import report_change, wait_for
     from mapreduce_operator.cli.run_manifest import run_manifest
     from mapreduce_operator.client.local_runs import LocalRuns
     from mapreduce_operator.client.retry import corrected_manifest, local_retry

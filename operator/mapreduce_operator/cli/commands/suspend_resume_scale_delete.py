@@ -41,7 +41,7 @@ def scale(
 @options.target_flags(local=options.Local)
 def delete(target: "Target", jobs: options.Jobs) -> None:
     """Delete jobs, with their pods and plans. Their output stays."""
-    from mapreduce_operator.cli.ending import report_change
+    from mapreduce_operator.cli.job_report import report_change
 
     # All are found first, so that one wrong name deletes nothing.
     found = {job.uid: (source, job) for source, job in map(target.find, jobs)}
@@ -51,7 +51,7 @@ def delete(target: "Target", jobs: options.Jobs) -> None:
 
 
 def _change(target: "Target", name: str, spec: dict[str, Any], what: str) -> None:
-    from mapreduce_operator.cli.ending import report_change
+    from mapreduce_operator.cli.job_report import report_change
     from mapreduce_operator.client.local_runs import LocalRuns
 
     source, job = target.find(name, has_local_flag=False)

@@ -92,7 +92,7 @@ class _Decompressed(NamedTuple):
 
 
 class _Scan:
-    """One pass through an archive. It gives the same blocks however many tasks share it."""
+    """One scan of an archive. It gives the same blocks however many tasks share it."""
 
     def __init__(self, file: BinaryIO, compression: str) -> None:
         self.file, self.stored_offset = file, 0
@@ -112,7 +112,7 @@ class _Scan:
 
 
 _left: dict[int, _Scan] = {}
-"""The pass that this slot's last task left, by its file's digest."""
+"""The scan that this slot's last task left, by its file's digest."""
 
 
 class PieceContent(io.RawIOBase):

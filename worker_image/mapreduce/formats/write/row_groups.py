@@ -89,7 +89,7 @@ class RowGroups:
         self._bytes = 0
 
     def add(self, batch: Any, fitted: Callable[[Any], Any]) -> None:
-        """In pieces that are still small once `fitted` has given them the columns they lack."""
+        """Few rows at a time, so that they stay small once `fitted` adds the columns they lack."""
         rows = _GROUP_BYTES // self._least + 1
         for start in range(0, batch.num_rows, rows):
             self._add(fitted(batch.slice(start, rows)))

@@ -68,9 +68,6 @@ class ThreadPool(Pool):
     """Unlike the standard pool's, its threads are daemons: a hung call holds up no exit."""
 
     def __init__(self, caller: Caller, concurrency: int) -> None:
-        # Two threads that first import different parts of numpy can break it for good.
-        import numpy  # noqa: F401
-
         super().__init__(caller, concurrency)
         self._threads: list[threading.Thread] = []
 

@@ -11,10 +11,10 @@ from mapreduce.protocol.slices import MAX_HELPERS, Offer, Slice, SliceExchange
 from mapreduce.runner.slices.messages import (
     SLICE_SECONDS,
     WORTH_HELP,
-    CallResult,
+    CallReply,
     HelperSetup,
     LentCall,
-    SliceResult,
+    SliceReply,
 )
 from mapreduce.runner.slices.pace import Pace
 from mapreduce.runner.slices.packing import pack_arguments
@@ -33,7 +33,7 @@ class Lender:
         window: Window,
         pace: Pace,
         concurrency: int,
-        arrived: Callable[[HeldCall, CallResult], None],
+        arrived: Callable[[HeldCall, CallReply], None],
     ) -> None:
         self._exchange, self._setup = exchange, msgspec.msgpack.encode(setup)
         self._window, self._pace, self._arrived = window, pace, arrived
@@ -95,15 +95,13 @@ class Lender:
         return Slice(number, msgspec.msgpack.encode(calls))
 
     def _take_in(self, answer: Slice) -> None:
-        result = msgspec.msgpack.decode(answer.data, type=SliceResult)
-        for held, its_result in zip(
-            self.offered.get(answer.number, ()), result.calls, strict=False
-        ):
-            self._arrived(held, its_result)
-        if result.calls:
-            self._pace.note(result.seconds, len(result.calls))
-            self._pace.costly_seconds += result.seconds
-        self._take_back(answer.number, len(result.calls), self._window.waiting)
+        returned = msgspec.msgpack.decode(answer.data, type=SliceReply)
+        for held, reply in zip(self.offered.get(answer.number, ()), returned.calls, strict=False):
+            self._arrived(held, reply)
+        if returned.calls:
+            self._pace.note(returned.seconds, len(returned.calls))
+            self._pace.costly_seconds += returned.seconds
+        self._take_back(answer.number, len(returned.calls), self._window.waiting)
 
     def _take_back(self, number: int, start: int, to: deque[HeldCall]) -> None:
         to.extendleft(reversed(self.offered.get(number, [])[start:]))

@@ -39,7 +39,7 @@ class LentCall(Struct, frozen=True, array_like=True):
     arguments: bytes
 
 
-class CallResult(Struct, frozen=True, array_like=True):
+class CallReply(Struct, frozen=True, array_like=True):
     """With neither an outcome nor an error, the task has to make the call itself."""
 
     outcome: bytes = b""
@@ -47,7 +47,7 @@ class CallResult(Struct, frozen=True, array_like=True):
     ends_job: bool = False
 
 
-class SliceResult(Struct, frozen=True, array_like=True):
-    calls: list[CallResult]
+class SliceReply(Struct, frozen=True, array_like=True):
+    calls: list[CallReply]
     """For the first calls. The helper ran out of time to start the others."""
     seconds: float

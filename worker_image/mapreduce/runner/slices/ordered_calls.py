@@ -13,17 +13,15 @@ from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.slices.keeper import WORTH_A_WRITE, WORTH_KEEPING, Keeper
 from mapreduce.runner.slices.lender import Lender
-from mapreduce.runner.slices.messages import PLACE, WORTH_HELP, CallResult, HelperSetup
+from mapreduce.runner.slices.messages import PLACE, WORTH_HELP, CallReply, HelperSetup
 from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, SlowdownCheck
 from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
-from mapreduce.runner.slices.window import HeldCall, Window
+from mapreduce.runner.slices.window import WINDOW_BYTES, HeldCall, Window
 from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions
 from mapreduce.usercode.exceptions import ExplainedError
 
-WINDOW_BYTES = 64 << 20
-"""Calls run ahead of a slow one until their records and outcomes weigh this much."""
 _STALL_SECONDS = 4.0
 _TICK = 0.05
 _TRIAL_RECORDS, _TRIAL_BYTES = 64, 1 << 20
@@ -97,7 +95,8 @@ class OrderedCalls:
                 self._raise_if_due()
             while in_order and (outcome := in_order[0].outcome) is not None:
                 held = in_order.popleft()
-                self._weight -= held.weight + outcome.weight
+                self._weight -= held.weight
+                self._window.yielded -= outcome.weight
                 yield held.call, outcome
         self._busy_since, self._is_idle = None, False
         if self._read_error is not None:
@@ -138,7 +137,8 @@ class OrderedCalls:
             most = max(_FEWEST_AHEAD, 2 * fewest, slices * self._lender.calls_per_slice)
             room = WINDOW_BYTES
         while self._has_more and not (self.is_cheap or self._failures):
-            is_full = self._weight >= room or len(window.waiting) + len(window.staying) >= most
+            unstarted = len(window.waiting) + len(window.staying)
+            is_full = self._weight + window.yielded >= room or unstarted >= most
             if (is_full or time.monotonic() > until) and len(window.in_order) >= fewest:
                 return
             try:
@@ -191,6 +191,7 @@ class OrderedCalls:
             self._context.progress.tick()  # A helper that stalls has its slice taken back.
         while self._arrivals:
             held, data = self._arrivals.popleft()
+            window.unpacked += len(data)
             if arrived := unpack_outcome(data, self._context, is_from_store=False):
                 self._settle(held, arrived)
             else:
@@ -221,7 +222,7 @@ class OrderedCalls:
 
     def _settle(self, held: HeldCall, outcome: Outcome) -> None:
         held.outcome = outcome
-        self._weight += outcome.weight
+        self._window.yielded += outcome.weight
         self.own.fraction += held.call.size * held.call.block.share
         self._context.progress.tick()
 
@@ -229,17 +230,18 @@ class OrderedCalls:
         if self._keeper and held.call.size:
             self._keeper.add(held.call.number, held.check, data)
 
-    def _arrive(self, held: HeldCall, result: CallResult) -> None:
+    def _arrive(self, held: HeldCall, reply: CallReply) -> None:
         """On the other thread, so that helpers' work is kept while this slot is inside a call."""
         self._context.progress.tick()
-        if result.error:
-            message = result.error.replace(PLACE, held.call.block.place(held.call))
-            kind = ExplainedError if result.ends_job else UserCodeError
+        if reply.error:
+            message = reply.error.replace(PLACE, held.call.block.place(held.call))
+            kind = ExplainedError if reply.ends_job else UserCodeError
             self._failures.append((held.call, kind(message)))
             return
-        if result.outcome:
-            self._keep(held, result.outcome)
-        self._arrivals.append((held, result.outcome))
+        if reply.outcome:
+            self._keep(held, reply.outcome)
+        self._window.arrived += len(reply.outcome)
+        self._arrivals.append((held, reply.outcome))
 
     def _run_beside(self) -> None:
         try:

@@ -133,16 +133,30 @@ class _CallPickler(pickle.Pickler):
         # Pickled, a slice of a batch would take all of the batch's buffers along.
         with pa.ipc.new_stream(stream := pa.BufferOutputStream(), item.schema) as writer:
             writer.write_batch(item)
-        data = stream.getvalue().to_pybytes()
-        if not pa.ipc.open_stream(data).schema.equals(item.schema, check_metadata=True):
-            return NotImplemented  # A column's type is not registered with Arrow.
-        return _read_batch, (data,)
+        own_types = {
+            index: (type(kind), kind.__arrow_ext_serialize__(), item.field(index).metadata)
+            for index, kind in enumerate(item.schema.types)
+            if isinstance(kind, pa.ExtensionType)
+        }
+        packed = stream.getvalue().to_pybytes(), own_types
+        is_whole = _read_batch(*packed).schema.equals(item.schema, check_metadata=True)
+        return (_read_batch, packed) if is_whole else NotImplemented
 
 
-def _read_batch(data: bytes) -> Any:
+def _read_batch(data: bytes, own_types: dict[int, tuple[Any, bytes, Any]]) -> Any:
+    """Arrow itself reads back only the extension types that are registered with it."""
     import pyarrow as pa
 
-    return pa.ipc.open_stream(data).read_next_batch()
+    batch = pa.ipc.open_stream(data).read_next_batch()
+    for index, (kind, serialized, metadata) in own_types.items():
+        if not isinstance(column := batch.column(index), pa.ExtensionArray):
+            own, stored = (
+                kind.__arrow_ext_deserialize__(column.type, serialized),
+                batch.field(index),
+            )
+            field = pa.field(stored.name, own, stored.nullable, metadata)
+            batch = batch.set_column(index, field, own.wrap_array(column))
+    return batch
 
 
 class _ValuesOnly(pickle.Unpickler):
@@ -153,6 +167,7 @@ class _ValuesOnly(pickle.Unpickler):
             return super().find_class(module, name)
         if module in sys.modules or module in ("collections", "dateutil.tz.tz"):
             found = super().find_class(module, name)
-            if isinstance(found, type) and issubclass(found, _VALUE_TYPES):
+            column_types = getattr(sys.modules.get("pyarrow"), "ExtensionType", ())
+            if isinstance(found, type) and issubclass(found, (_VALUE_TYPES, column_types)):
                 return found
         raise pickle.UnpicklingError(f"{module}.{name} is not a type of value")

@@ -18,6 +18,7 @@ from mapreduce.spec import Reducer
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
 from mapreduce.usercode.fingerprint import of_calls
+from mapreduce.usercode.shared_libraries import import_before_calls_overlap
 
 if TYPE_CHECKING:
     from mapreduce.runner.bad_records.crash_search import CrashSearch
@@ -45,6 +46,8 @@ class TaskFunction:
         crashes: Crashes | None = None,
     ) -> Iterator[OrderedCalls]:
         context, plan, explainer = self.context, self.context.plan, self.functions.explainer
+        if not policy.is_inline:
+            import_before_calls_overlap(context)
         setup = None
         if self.chosen and self.functions.is_stateless(self.chosen):
             stage = plan.step, plan.round, plan.inputs, plan.previous_counters

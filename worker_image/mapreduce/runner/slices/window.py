@@ -2,16 +2,19 @@
 
 import threading
 from collections import deque
+from contextlib import suppress
 
 from msgspec import Struct
 
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
 
+WINDOW_BYTES = 64 << 20
+"""Calls run ahead of a slow one until their records, or their outcomes, weigh this much."""
 _CALL_BYTES = 512
 
 
-class HeldCall(Struct):
+class HeldCall(Struct, eq=False):
     call: Call
     check: int
     outcome: Outcome | None = None
@@ -30,11 +33,29 @@ class Window:
         self.staying: deque[HeldCall] = deque()
         """Those that only the task's own slot may take."""
         self.changed = threading.Event()
+        self.yielded = 0
+        """The weight of the outcomes in `in_order`."""
+        self.arrived = self.unpacked = 0
+        """The bytes that helpers have sent. Each thread adds to only one of these."""
+
+    @property
+    def is_full(self) -> bool:
+        return self.yielded + self.arrived - self.unpacked >= WINDOW_BYTES
 
     def take(self, *, is_own_slot: bool) -> HeldCall | None:
-        for in_order in (self.staying, self.waiting) if is_own_slot else (self.waiting,):
+        """A full window gives only the call that the others' outcomes wait for."""
+        if self.is_full:
+            return self._take_first() if is_own_slot and self.in_order else None
+        for calls in (self.staying, self.waiting) if is_own_slot else (self.waiting,):
             try:
-                return in_order.popleft()
+                return calls.popleft()
             except IndexError:
                 continue
+        return None
+
+    def _take_first(self) -> HeldCall | None:
+        for calls in (self.staying, self.waiting):
+            with suppress(ValueError):
+                calls.remove(first := self.in_order[0])
+                return first
         return None

@@ -127,10 +127,10 @@ class AzureStore(CloudStore):
         return None
 
     def download(
-        self, path: str, version: str = "", part: range | None = None
+        self, path: str, version: str = "", span: range | None = None
     ) -> tuple[bytes, str]:
         def fetch() -> tuple[bytes, str]:
-            edges = (part.start, len(part)) if part else ()
+            edges = (span.start, len(span)) if span else ()
             conditions = _only_if(version or None)
             stream = self._blob(path).download_blob(*edges, decompress=False, **conditions)
             return stream.readall(), stream.properties.etag.strip('"')

@@ -108,11 +108,11 @@ class GcsStore(CloudStore):
         return StoredObject(blob.size or 0, str(blob.generation), first_name)
 
     def download(
-        self, path: str, version: str = "", part: range | None = None
+        self, path: str, version: str = "", span: range | None = None
     ) -> tuple[bytes, str]:
         def fetch() -> tuple[bytes, str]:
             blob = self._blob(path, version)
-            edges = {"start": part[0], "end": part[-1], "checksum": None} if part else {}
+            edges = {"start": span[0], "end": span[-1], "checksum": None} if span else {}
             # Raw, or an object with `Content-Encoding: gzip` would not have its listed size.
             return blob.download_as_bytes(raw_download=True, **edges, **_ONCE), str(blob.generation)
 

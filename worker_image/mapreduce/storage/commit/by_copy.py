@@ -26,15 +26,15 @@ def _is_copy_of(found: StoredObject, file: PendingFile) -> bool:
 
 
 class CopyCommitter(OneWayCommitter[CloudStore]):
-    def _publish(self, stage: str, file: PendingFile) -> None:
-        source, target = f"{stage}/{file.token}", self.final(file.name)
+    def _publish(self, folder: str, file: PendingFile) -> None:
+        source, target = f"{folder}/{file.token}", self.final(file.name)
         is_gone = False
         for _ in range(_COPY_TRIES):
             found = self.store.describe(target)
             if found and _is_copy_of(found, file) and found.is_whole:
                 return
             if is_gone:
-                raise self.lost(stage, file)
+                raise self.lost(folder, file)
             try:
                 with suppress(VersionError):  # Another committer may be doing the same.
                     self.store.copy(source, target, found.version if found else ABSENT, self.tick)
@@ -42,9 +42,9 @@ class CopyCommitter(OneWayCommitter[CloudStore]):
                 is_gone = True
         raise InfrastructureError(f"could not write {self.store.name(target)}")
 
-    def _publish_success(self, stage: str, commit: Commit) -> None:
-        if self._decide(stage, commit, FORWARD) == FORWARD:
-            self._publish(stage, replace(commit.success, name=SUCCESS))
+    def _publish_success(self, folder: str, commit: Commit) -> None:
+        if self._decide(folder, commit, FORWARD) == FORWARD:
+            self._publish(folder, replace(commit.success, name=SUCCESS))
 
     def _can_withdraw(self, commit: Commit) -> bool:
         """A copy that is under way cannot be stopped, and would arrive after the clean-up."""

@@ -28,13 +28,13 @@ _UNDONE = ".undone-"
 
 
 class RenameCommitter(Committer[RenamingStore]):
-    def open_gate(self, stage: str) -> str:
+    def open_gate(self, folder: str) -> str:
         gate = new_token()
-        self.store.make_folder(f"{stage}/{gate}.retiring")
+        self.store.make_folder(f"{folder}/{gate}.retiring")
         return gate
 
-    def commit(self, stage: str, commit: Commit) -> None:
-        gate = f"{stage}/{commit.gate}"
+    def commit(self, folder: str, commit: Commit) -> None:
+        gate = f"{folder}/{commit.gate}"
         for number, name in enumerate(commit.old):
             self.store.move(self.final(name), f"{gate}.retiring/old-{number}")
             self.tick()
@@ -42,28 +42,28 @@ class RenameCommitter(Committer[RenamingStore]):
             self.store.sync_folder(f"{gate}.retiring")
             self._sync(commit.old)
         self.store.move(f"{gate}.retiring", f"{gate}.publishing")
-        self.store.sync_folder(stage)
-        if not self._is_publishing(stage, commit):
+        self.store.sync_folder(folder)
+        if not self._is_publishing(folder, commit):
             return
         names = [file.name for file in commit.new]
         made = {f for f in sorted(folders_of(names)) if self.store.make_folder(self.final(f))}
-        if not self._is_publishing(stage, commit):
+        if not self._is_publishing(folder, commit):
             self._remove_empty(made)
             return
-        self.each(lambda file: self._publish(stage, file), commit.new)
+        self.each(lambda file: self._publish(folder, file), commit.new)
         self._remove_empty(folders_of(commit.old) - folders_of(names))
         self._sync(names)
-        self._publish(stage, replace(commit.success, name=SUCCESS))
+        self._publish(folder, replace(commit.success, name=SUCCESS))
         self.store.sync_folder(self.output)
 
-    def _is_publishing(self, stage: str, commit: Commit) -> bool:
-        return f"{commit.gate}.publishing" in self.store.names(stage)
+    def _is_publishing(self, folder: str, commit: Commit) -> bool:
+        return f"{commit.gate}.publishing" in self.store.names(folder)
 
-    def _publish(self, stage: str, file: PendingFile) -> None:
-        if not self.store.move(f"{stage}/{file.token}", self.final(file.name)):
+    def _publish(self, folder: str, file: PendingFile) -> None:
+        if not self.store.move(f"{folder}/{file.token}", self.final(file.name)):
             found = self.store.stat(self.final(file.name))
             if found is None or found.size != file.size:
-                raise self.lost(stage, file)
+                raise self.lost(folder, file)
 
     def _sync(self, names: Iterable[str]) -> None:
         self.each(self.store.sync_folder, {dirname(self.final(name)) for name in names})
@@ -72,11 +72,11 @@ class RenameCommitter(Committer[RenamingStore]):
         for folder in sorted(folders, reverse=True):
             self.store.remove_if_empty(self.final(folder))
 
-    def undo(self, stage: str, committed: Callable[[], bool]) -> None:
-        parent, _, name = stage.rpartition("/")
+    def undo(self, folder: str, committed: Callable[[], bool]) -> None:
+        parent, _, name = folder.rpartition("/")
         stage_name = name.partition(_UNDONE)[0]
         if name == stage_name:
-            self.store.move(stage, f"{stage}{_UNDONE}{new_token()}")
+            self.store.move(folder, f"{folder}{_UNDONE}{new_token()}")
         # Another worker may have renamed it, so look for it rather than trust our own name.
         for name in self.store.names(parent):
             if name.startswith(stage_name + _UNDONE):
@@ -86,9 +86,9 @@ class RenameCommitter(Committer[RenamingStore]):
                 self.store.remove(f"{parent}/{name}", [COMMIT])
                 self.store.remove(parent, [name])
 
-    def _roll_back(self, stage: str, commit: Commit) -> None:
-        gate = f"{stage}/{commit.gate}"
-        present = set(self.store.names(stage))
+    def _roll_back(self, folder: str, commit: Commit) -> None:
+        gate = f"{folder}/{commit.gate}"
+        present = set(self.store.names(folder))
         if f"{commit.gate}.publishing" in present:
             for file in commit.new:
                 if file.token not in present:

@@ -63,20 +63,20 @@ class _ReadableDraft(Draft):
 
 
 class UploadCommitter(OneWayCommitter[S3Store]):
-    def start(self, stage: str, name: str = "", *, readable: bool = False) -> Draft:
+    def start(self, folder: str, name: str = "", *, readable: bool = False) -> Draft:
         token = new_token()
-        draft = self._start(stage, token, name, token)
+        draft = self._start(folder, token, name, token)
         if not readable:
             return draft
-        upload, source = draft.file.upload, f"{stage}/{token}"
+        upload, source = draft.file.upload, f"{folder}/{token}"
 
         def copy(size: int) -> list[str]:
             return self.each(partial(upload.copy, source, size), chunk_numbers(size))
 
-        return _ReadableDraft(self._start(stage, token, "", new_token()), draft, copy)
+        return _ReadableDraft(self._start(folder, token, "", new_token()), draft, copy)
 
-    def _start(self, stage: str, token: str, name: str, note_token: str) -> _UploadDraft:
-        note = f"{stage}/{_NOTE}{note_token}"
+    def _start(self, folder: str, token: str, name: str, note_token: str) -> _UploadDraft:
+        note = f"{folder}/{_NOTE}{note_token}"
 
         def leave_note(upload: Upload) -> None:
             self.store.put(note, encode(PendingFile(token, 0, name, upload.id)))
@@ -93,37 +93,37 @@ class UploadCommitter(OneWayCommitter[S3Store]):
             upload = self.store.upload(self.final(name))
             file = UploadingFile(upload, lambda: begin(upload))
         else:
-            file = self.store.create(f"{stage}/{token}", leave_note)
+            file = self.store.create(f"{folder}/{token}", leave_note)
         return _UploadDraft(file, token, name, lambda: self.store.delete(note))
 
-    def _upload(self, stage: str, file: PendingFile) -> Upload:
-        path = self.final(file.name) if file.name else f"{stage}/{file.token}"
+    def _upload(self, folder: str, file: PendingFile) -> Upload:
+        path = self.final(file.name) if file.name else f"{folder}/{file.token}"
         return self.store.upload(path, file.upload)
 
-    def is_pending(self, stage: str, file: PendingFile) -> bool:
+    def is_pending(self, folder: str, file: PendingFile) -> bool:
         if file.upload:
-            return self._upload(stage, file).size() == file.size
-        return super().is_pending(stage, file)
+            return self._upload(folder, file).size() == file.size
+        return super().is_pending(folder, file)
 
-    def prune(self, stage: str, keep: Collection[str]) -> None:
-        self._abort_all(stage, but=keep)
-        super().prune(stage, keep)
+    def prune(self, folder: str, keep: Collection[str]) -> None:
+        self._abort_all(folder, but=keep)
+        super().prune(folder, keep)
 
-    def _abort_all(self, stage: str, but: Collection[str]) -> None:
+    def _abort_all(self, folder: str, but: Collection[str]) -> None:
         def abort(note: str) -> None:
-            if file := load(self.store, f"{stage}/{note}", PendingFile):
-                upload = self._upload(stage, file)
+            if file := load(self.store, f"{folder}/{note}", PendingFile):
+                upload = self._upload(folder, file)
                 if not (file.name == SUCCESS and upload.is_published(file.token)):
                     upload.abort()
 
-        notes = [name for name in self.store.names(stage) if name.startswith(_NOTE)]
+        notes = [name for name in self.store.names(folder) if name.startswith(_NOTE)]
         self.each(abort, [note for note in notes if note.removeprefix(_NOTE) not in but])
 
-    def _publish_success(self, stage: str, commit: Commit) -> None:
-        gate = f"{stage}/{commit.gate}"
+    def _publish_success(self, folder: str, commit: Commit) -> None:
+        gate = f"{folder}/{commit.gate}"
         state, content = self.together(
-            lambda: self._decide(stage, commit, FORWARD),
-            lambda: self.store.get(f"{stage}/{commit.success.token}"),
+            lambda: self._decide(folder, commit, FORWARD),
+            lambda: self.store.get(f"{folder}/{commit.success.token}"),
         )
         # A late worker's delete of the old `_SUCCESS` may cancel even this upload.
         for _ in range(_SUCCESS_TRIES):
@@ -133,12 +133,12 @@ class UploadCommitter(OneWayCommitter[S3Store]):
             file = decode(named, PendingFile, self.store.name(gate)) if named else commit.success
             if file.upload:
                 with suppress(LostFileError):
-                    self._publish(stage, file)
-                    if self._upload(stage, file).is_published(file.token):
+                    self._publish(folder, file)
+                    if self._upload(folder, file).is_published(file.token):
                         return
             if content is None:
-                raise self.lost(stage, commit.success)
-            draft = self.start(stage, SUCCESS)
+                raise self.lost(folder, commit.success)
+            draft = self.start(folder, SUCCESS)
             draft.file.write(content)
             if self.store.swap(gate, state, wish := FORWARD + encode(draft.finish())):
                 state = wish
@@ -147,21 +147,21 @@ class UploadCommitter(OneWayCommitter[S3Store]):
                 state = self.store.get(gate) or b""
         raise InfrastructureError(f"could not write {self.store.name(self.final(SUCCESS))}")
 
-    def _publish(self, stage: str, file: PendingFile) -> None:
-        upload = self._upload(stage, file)
+    def _publish(self, folder: str, file: PendingFile) -> None:
+        upload = self._upload(folder, file)
         try:
             upload.complete(file.etags)
         except (FileNotFoundError, InfrastructureError) as error:
             if not upload.is_published(file.token):
                 gone = isinstance(error, FileNotFoundError)
-                raise self.lost(stage, file) if gone else error from None
+                raise self.lost(folder, file) if gone else error from None
 
-    def _release(self, stage: str, commit: Commit | None, committed: Callable[[], bool]) -> None:
+    def _release(self, folder: str, commit: Commit | None, committed: Callable[[], bool]) -> None:
         published = commit.new if commit and committed() else []
-        self._abort_all(stage, but={file.token for file in published})
+        self._abort_all(folder, but={file.token for file in published})
 
-    def _withdraw(self, stage: str, file: PendingFile) -> None:
-        upload = self._upload(stage, file)
+    def _withdraw(self, folder: str, file: PendingFile) -> None:
+        upload = self._upload(folder, file)
         if upload.size() is not None:
             upload.abort()
         if upload.is_published(file.token):

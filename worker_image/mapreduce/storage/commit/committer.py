@@ -56,7 +56,7 @@ class Draft:
 class Committer(ABC, Generic[StoreKind]):
     """Each method can be repeated after a crash, and run by two workers at once.
 
-    `stage` is the path of a stage's folder.
+    `folder` is the path of a stage's folder.
     """
 
     def __init__(self, store: StoreKind, output: str, tick: Callable[[], None]) -> None:
@@ -78,45 +78,45 @@ class Committer(ABC, Generic[StoreKind]):
         """The answers to requests whose order does not matter. Of failures, the first is raised."""
         return self.each(operator.call, requests)
 
-    def start(self, stage: str, name: str = "", *, readable: bool = False) -> Draft:
+    def start(self, folder: str, name: str = "", *, readable: bool = False) -> Draft:
         """Begin a file that will be `name` in the output or, with no name, only read back.
 
         One with a name can be read before the commit, under its token, if it is `readable`.
         """
         token = new_token()
-        return Draft(self.store.create(f"{stage}/{token}"), token, name)
+        return Draft(self.store.create(f"{folder}/{token}"), token, name)
 
-    def check(self, stage: str, files: Iterable[PendingFile]) -> None:
+    def check(self, folder: str, files: Iterable[PendingFile]) -> None:
         """Fail unless each file is there, whole."""
 
         def check_one(file: PendingFile) -> None:
-            if not self.is_pending(stage, file):
-                raise self.lost(stage, file)
+            if not self.is_pending(folder, file):
+                raise self.lost(folder, file)
 
         self.each(check_one, files)
 
-    def is_pending(self, stage: str, file: PendingFile) -> bool:
-        found = self.store.stat(f"{stage}/{file.token}")
+    def is_pending(self, folder: str, file: PendingFile) -> bool:
+        found = self.store.stat(f"{folder}/{file.token}")
         return found is not None and found.size == file.size
 
-    def lost(self, stage: str, file: PendingFile) -> LostFileError:
+    def lost(self, folder: str, file: PendingFile) -> LostFileError:
         return LostFileError(
-            f"{file.name or 'a file'} that the job wrote under {self.store.name(stage)} "
+            f"{file.name or 'a file'} that the job wrote under {self.store.name(folder)} "
             "was removed or changed before the commit"
         )
 
-    def prune(self, stage: str, keep: Collection[str]) -> None:
+    def prune(self, folder: str, keep: Collection[str]) -> None:
         """Remove all but the named files from a stage's folder."""
-        self.store.remove(stage, [name for name in self.store.names(stage) if name not in keep])
+        self.store.remove(folder, [name for name in self.store.names(folder) if name not in keep])
 
     @abstractmethod
-    def open_gate(self, stage: str) -> str:
+    def open_gate(self, folder: str) -> str:
         """Make what `Commit.gate` names."""
 
     @abstractmethod
-    def commit(self, stage: str, commit: Commit) -> None:
+    def commit(self, folder: str, commit: Commit) -> None:
         """Put the new files in place of the old, `_SUCCESS` last, unless `undo` got there first."""
 
     @abstractmethod
-    def undo(self, stage: str, committed: Callable[[], bool]) -> None:
+    def undo(self, folder: str, committed: Callable[[], bool]) -> None:
         """Stop any commit of the stage, leave the output whole, and remove the stage's folder."""

@@ -77,10 +77,10 @@ class Upload:
         return None
 
     def complete(self, etags: list[str]) -> None:
-        terms: Any = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(etags, 1)]
+        chunks: Any = [{"PartNumber": n, "ETag": etag} for n, etag in enumerate(etags, 1)]
         with explaining_errors("write", self._name):
             client(self._access).complete_multipart_upload(
-                **self._object, UploadId=self.id, MultipartUpload={"Parts": terms}
+                **self._object, UploadId=self.id, MultipartUpload={"Parts": chunks}
             )
 
     def is_published(self, token: str) -> bool:

@@ -69,12 +69,12 @@ class HttpStore(ObjectStore):
     def is_planned(self, response: requests.Response, planned: InputFile) -> bool:
         return planned.version.startswith(_HASHED) or _version(response) == planned.version
 
-    def ask(self, url: str, name: str, part: range | None = None) -> requests.Response:
+    def ask(self, url: str, name: str, span: range | None = None) -> requests.Response:
         """Always a GET, since a signature holds for one method."""
-        headers = self.headers(url) | ({"Range": f"bytes={part[0]}-{part[-1]}"} if part else {})
+        headers = self.headers(url) | ({"Range": f"bytes={span[0]}-{span[-1]}"} if span else {})
         response = _session(os.getpid()).get(url, headers=headers, stream=True, timeout=TIMEOUT)
         status = response.status_code
-        if status in (200, 206) or (part and status == 416):
+        if status in (200, 206) or (span and status == 416):
             return response
         response.close()
         pause = response.headers.get("Retry-After", "")
@@ -128,8 +128,8 @@ class _OpenUrl(OpenFile):
     """Asks for ranges. If the server sends the whole file instead, later reads go on in that."""
 
     def __init__(self, store: HttpStore, url: str, planned: InputFile) -> None:
-        self._ask: Callable[[range | None], requests.Response] = lambda part: store.ask(
-            url, planned.path, None if planned.sequential else part
+        self._ask: Callable[[range | None], requests.Response] = lambda span: store.ask(
+            url, planned.path, None if planned.sequential else span
         )
         self._store, self._planned = store, planned
         self._response: requests.Response | None = None

@@ -6,12 +6,12 @@ from collections import Counter
 from pathlib import Path
 
 from mapreduce.protocol.control import Help
-from mapreduce.worker.helper import AskWorker, Helper
+from mapreduce.worker.helper_slot import AskWorker, Helper
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.slot import Slot
 
 
-class Helpers:
+class HelperPool:
     def __init__(self, free_slots: asyncio.Queue[Slot], ask: AskWorker, scratch: Path) -> None:
         self._free_slots, self._ask, self._scratch = free_slots, ask, scratch
         self._ordered: list[Help] = []

@@ -1,6 +1,7 @@
 """Decides when a task's new outcomes are written, and finds those of earlier attempts."""
 
 import secrets
+import threading
 import time
 from collections import deque
 
@@ -31,7 +32,9 @@ class Keeper:
         self._context, self._slices, self._checks_arguments = context, slices, checks_arguments
         self._found: Outcomes = {}
         self._new: deque[tuple[int, bytes]] = deque()
-        self._bytes = 0
+        self.unwritten = 0
+        """The bytes of new outcomes, which two threads add to."""
+        self._counting = threading.Lock()
         self._began = self._written = time.monotonic()
 
     @property
@@ -59,15 +62,23 @@ class Keeper:
 
     def add(self, number: int, check: int, outcome: bytes) -> None:
         self._new.append((number, check.to_bytes(_CHECK_BYTES) + outcome))
-        self._bytes += len(outcome)
+        with self._counting:
+            self.unwritten += _CHECK_BYTES + len(outcome)
 
     def write_if_due(self) -> None:
         now = time.monotonic()
         is_late = now - self._written >= max(KEEP_SECONDS, (now - self._began) / 100)
-        if is_late or self._bytes >= _MOST_BYTES or len(self._new) >= _MOST_OUTCOMES:
+        if is_late or self.unwritten >= _MOST_BYTES or len(self._new) >= _MOST_OUTCOMES:
             self.write()
 
     def write(self) -> None:
-        self._written, self._bytes = time.monotonic(), 0
-        if outcomes := dict(self._new.popleft() for _ in range(len(self._new))):
+        """In files of bounded size, since each is copied on its way."""
+        self._written, left = time.monotonic(), len(self._new)
+        while left:
+            outcomes, size = Outcomes(), 0
+            while left and size < _MOST_BYTES:
+                number, outcomes[number] = self._new.popleft()
+                size, left = size + len(outcomes[number]), left - 1
             self._slices.write(outcomes, under=min(outcomes))
+            with self._counting:
+                self.unwritten -= size

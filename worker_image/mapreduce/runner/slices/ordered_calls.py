@@ -43,7 +43,7 @@ class OrderedCalls:
         self.pace, self.slowdown = Pace(), SlowdownCheck()
         self._context, self._functions, self.own = context, functions, own
         self._keeper, self._is_stateless = keeper, setup is not None
-        self._window = window = Window()
+        self._window = window = Window(keeper)
         self._lender: Lender | None = None
         if context.slices is not None and setup is not None:
             at_once = own.policy.concurrency

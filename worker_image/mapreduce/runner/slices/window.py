@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.slices.keeper import Keeper
 
 WINDOW_BYTES = 64 << 20
 """Calls run ahead of a slow one until their records, or their outcomes, weigh this much."""
@@ -25,7 +26,8 @@ class HeldCall(Struct, eq=False):
 
 
 class Window:
-    def __init__(self) -> None:
+    def __init__(self, keeper: Keeper | None) -> None:
+        self._keeper = keeper
         self.in_order: deque[HeldCall] = deque()
         """All of them, in input order."""
         self.waiting: deque[HeldCall] = deque()
@@ -40,7 +42,9 @@ class Window:
 
     @property
     def is_full(self) -> bool:
-        return self.yielded + self.arrived - self.unpacked >= WINDOW_BYTES
+        """Of outcomes that wait for an earlier one, or for a slow store."""
+        unwritten = self._keeper.unwritten if self._keeper else 0
+        return max(self.yielded + self.arrived - self.unpacked, unwritten) >= WINDOW_BYTES
 
     def take(self, *, is_own_slot: bool) -> HeldCall | None:
         """A full window gives only the call that the others' outcomes wait for."""

@@ -93,6 +93,25 @@ def test_a_job_of_plain_values_loads_neither_numpy_nor_arrow(jobs):
     assert {path.read_text() for path in jobs.folder.glob("loaded-*")} == {""}
 
 
+def test_parquet_output_loads_arrow_with_its_first_rows_and_only_what_they_need(jobs):
+    code = """
+        import atexit, pathlib, sys
+        from mapreduce import task
+
+        @atexit.register
+        def report(path=pathlib.Path(task.params["here"], "loaded")):
+            path.write_text(" ".join({"pyarrow.parquet", "pyarrow.compute"} & set(sys.modules)))
+
+        def mapper(key, line):
+            assert "pyarrow" not in sys.modules
+            yield None, {"line": line, "length": len(line)}
+    """
+    jobs.write({"in/a": "a\n"})
+    output, params = {"path": "out", "format": "parquet"}, {"here": str(jobs.folder)}
+    jobs.run(code, processes=1, output=output, params=params).succeeded()
+    assert (jobs.folder / "loaded").read_text() == "pyarrow.parquet"
+
+
 @pytest.mark.parametrize(
     ("kind", "later", "loaded"),
     [

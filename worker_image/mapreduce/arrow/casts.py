@@ -1,11 +1,16 @@
 """Where Arrow's own cast can be trusted."""
 
+from importlib import import_module
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from mapreduce.arrow.types import family, items_of
+
+
+def compute() -> Any:
+    """It takes a third of the time to import all of Arrow, and plain columns do without it."""
+    return import_module("pyarrow.compute")
 
 
 def arrow_can_cast(source: Any, target: Any) -> bool:
@@ -29,6 +34,7 @@ def arrow_can_cast(source: Any, target: Any) -> bool:
 
 def without_overflow(array: Any, cast: Any) -> Any:
     """Arrow checks the range of ints, but turns a double that is too large into infinity."""
+    pc = compute()
     if family(array.type) == "list":
         without_overflow(items_of(array), items_of(cast))
     elif family(array.type) == "struct":

@@ -16,10 +16,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from mapreduce.arrow.buffers import from_numbers
-from mapreduce.arrow.casts import arrow_can_cast, without_overflow
+from mapreduce.arrow.casts import arrow_can_cast, compute, without_overflow
 from mapreduce.arrow.scalars import cast_exactly, scalar_array
 from mapreduce.arrow.to_python import to_python
 from mapreduce.arrow.types import (
@@ -173,7 +172,7 @@ class _Scalars(PythonColumn):
         arrays = self._exact.get(str(kind)) or [
             convert(self.name, array, kind) for array in self._by_kind.values()
         ]
-        return arrays[0] if len(arrays) == 1 else pc.coalesce(*arrays)
+        return arrays[0] if len(arrays) == 1 else compute().coalesce(*arrays)
 
 
 class _Lists(PythonColumn):
@@ -324,7 +323,7 @@ def convert(name: str, array: Any, kind: Any) -> Any:
         if family(array.type) == "text" and family(kind) != "text":
             # As CSV gives them: an empty field is null.
             if family(kind) != "bytes":
-                array = pc.if_else(pc.equal(array, ""), None, array)
+                array = compute().if_else(compute().equal(array, ""), None, array)
             return array.cast(kind)
         if pa.types.is_integer(array.type) and pa.types.is_decimal(kind):
             return array.cast(pa.decimal128(20, 0)).cast(kind)

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from mapreduce.arrow.casts import compute
 from mapreduce.arrow.types import is_extension, items_of, pair_lists
 
 _GROUP_BYTES = 16 * 1024 * 1024
@@ -51,9 +51,12 @@ def _extra_weights(array: Any) -> Any:
     kind = array.type
     if not len(array) or pa.types.is_primitive(kind):
         return 0
+    if kind in (pa.string(), pa.binary()) and not array.null_count:
+        offsets = np.frombuffer(array.buffers()[1], np.int32, len(array) + 1, 4 * array.offset)
+        return np.diff(offsets).astype(np.int64)
     if kind in _STRINGS:
         return _integers(
-            pc.binary_length(array.cast(pa.large_binary()) if kind in _VIEWS else array)
+            compute().binary_length(array.cast(pa.large_binary()) if kind in _VIEWS else array)
         )
     if is_extension(kind):
         return _extra_weights(array.storage)

@@ -20,8 +20,6 @@ _SCALARS = frozenset({type(None), bool, int, float, str, bytes, date, datetime, 
 
 
 class Outcome(Struct):
-    """A plain value. Pickled, it leaves out only the exception, for which `fault` stands."""
-
     portions: list[Any] | SpilledBlocks
     """Arrow batches, and tuples of a list of keys and a list of values."""
     counters: dict[str, int]
@@ -32,11 +30,7 @@ class Outcome(Struct):
     fault: str | None = None
     error: BaseException | None = None
     is_fatal: bool = False
-    """The fault may not be skipped, and ends the attempt. Such an outcome cannot be pickled."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        assert not self.is_fatal
-        return Outcome, (list(self.portions), self.counters, self.weight, self.halves, self.fault)
+    """The fault may not be skipped, and ends the attempt. Such an outcome is never packed."""
 
 
 class Holding(Struct):

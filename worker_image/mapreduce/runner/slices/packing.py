@@ -4,6 +4,7 @@ import io
 import pickle
 import secrets
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import date, time, timedelta, tzinfo
 from decimal import Decimal
@@ -13,7 +14,6 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import xxhash
-from msgspec.structs import replace
 
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
@@ -35,7 +35,7 @@ _MAKERS = {
     "numpy": {"ndarray", "recarray", "record", "dtype", "_reconstruct", "_frombuffer", "scalar"},
     "pandas": {"_unpickle_timestamp", "_timedelta_unpickle"},
     "pytz": {"_p", "_UTC"},
-    "mapreduce": {"Outcome", "_read_batch"},
+    "mapreduce": {"_read_batch"},
 }
 
 
@@ -72,35 +72,39 @@ def pack_outcome(
     outcome: Outcome, context: TaskContext | None, room: int = LARGEST
 ) -> bytes | None:
     """If it takes more than `room`, what it yielded goes to the store that `context` reaches."""
-    has_fault = any(each.fault is not None for each in _with_halves(outcome))
-    read = unseen_reads.so_far() | (unseen_reads.this_run() if has_fault else {})
-    if outcome.weight <= room and (data := _pack((outcome, read, "", ()), room)):
+    outcomes, read = _with_halves(outcome), unseen_reads.so_far()
+    if any(each.fault is not None for each in outcomes):
+        read |= unseen_reads.this_run()
+    if outcome.weight <= room and (data := _pack((_fields(outcome, list), read, ""), room)):
         return data
     if context is None:
         return None
-    stream, outcomes = StoredStream(context), _with_halves(outcome)
+    stream = StoredStream(context)
     with suppress(Exception), io.BufferedWriter(stream, CHUNK_BYTES) as file:
         for portion in chain.from_iterable(each.portions for each in outcomes):
             _CallPickler(file, protocol=5).dump(portion)
-        counts = [len(each.portions) for each in outcomes]
-        return _pack((_without_portions(outcome), read, stream.name, counts))
+        return _pack((_fields(outcome, len), read, stream.name))
     return None
 
 
 def unpack_outcome(data: bytes, context: TaskContext, *, is_from_store: bool) -> Outcome | None:
     """None if it does not hold here, or if any of it is lost."""
     unpickler = _ValuesOnly if is_from_store else pickle.Unpickler
+
+    def fetch(count: int) -> SpilledBlocks:
+        portions = SpilledBlocks(context.attempt_folder, memory=0)
+        for _ in range(count):
+            portions.append(unpickler(file).load())
+        return portions
+
     try:
-        outcome, read, stream, counts = unpickler(io.BytesIO(data)).load()
-        if type(outcome) is not Outcome or not unseen_reads.adopt(read):
+        loaded = unpickler(io.BytesIO(data)).load() if is_from_store else pickle.loads(data)
+        fields, read, stream = loaded
+        if read and not unseen_reads.adopt(read):
             return None
         if stream:
             file = io.BufferedReader(StoredStream(context, stream))
-            for each, count in zip(_with_halves(outcome), counts, strict=True):
-                each.portions = SpilledBlocks(context.attempt_folder, memory=0)
-                for _ in range(count):
-                    each.portions.append(unpickler(file).load())
-        return outcome
+        return _from_fields(fields, fetch if stream else list)
     except Exception:
         return None
 
@@ -111,9 +115,17 @@ def _with_halves(outcome: Outcome) -> list[Outcome]:
     return [outcome, *chain.from_iterable(map(_with_halves, outcome.halves))]
 
 
-def _without_portions(outcome: Outcome) -> Outcome:
-    halves = outcome.halves and list(map(_without_portions, outcome.halves))
-    return replace(outcome, portions=[], halves=halves)
+def _fields(outcome: Outcome, of_portions: Callable[[Any], Any]) -> tuple[Any, ...]:
+    """A tuple pickles twice as fast as an instance. `fault` stands for the exception."""
+    halves = [_fields(half, of_portions) for half in outcome.halves] if outcome.halves else None
+    return of_portions(outcome.portions), outcome.counters, outcome.weight, halves, outcome.fault
+
+
+def _from_fields(fields: tuple[Any, ...], to_portions: Callable[[Any], Any]) -> Outcome:
+    held, counters, weight, halves, fault = fields
+    portions = to_portions(held)
+    halves = halves and [_from_fields(half, to_portions) for half in halves]
+    return Outcome(portions, counters, weight, halves, fault)
 
 
 def _pack(content: object, most: int = LARGEST) -> bytes | None:

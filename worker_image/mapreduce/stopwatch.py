@@ -15,7 +15,7 @@ from mapreduce.protocol.measures import Activities
 
 READING, FUNCTION, SHUFFLE, WRITING, WAITING = range(5)
 
-Parameters = ParamSpec("Parameters")
+Args = ParamSpec("Args")
 Result = TypeVar("Result")
 
 
@@ -66,12 +66,12 @@ def running(stopwatch: Stopwatch) -> Iterator[None]:
 
 def spent_on(
     activity: int,
-) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]:
+) -> Callable[[Callable[Args, Result]], Callable[Args, Result]]:
     """For a function that takes a block at a time. Only the task's own thread is timed."""
 
-    def decorate(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    def decorate(function: Callable[Args, Result]) -> Callable[Args, Result]:
         @functools.wraps(function)
-        def timed(*arguments: Parameters.args, **keywords: Parameters.kwargs) -> Result:
+        def timed(*arguments: Args.args, **keywords: Args.kwargs) -> Result:
             if (stopwatch := _running) is None or stopwatch.thread != threading.get_ident():
                 return function(*arguments, **keywords)
             earlier = stopwatch.turn_to(activity)

@@ -51,9 +51,7 @@ def _details(step: StepStatus) -> Iterator[str]:
         yield table([("OPERATION", "IN", "OUT", ""), *rows], "  ")
     if step.heavy_keys:
         yield f"  Heaviest keys{' of the latest round' if step.round else ''}, after any combiner:"
-        yield table(
-            [(k.key, heavy_key_size(step, k)) for k in step.heavy_keys[:KEYS_SHOWN]], "    "
-        )
+        yield table([(k.key, heavy_key_size(k)) for k in step.heavy_keys[:KEYS_SHOWN]], "    ")
     if step.hot_lines:
         yield "  Hottest lines:"
         yield table([(f"{h.seconds:.2f}s", h.place, h.code) for h in step.hot_lines], "    ")

@@ -4,7 +4,7 @@ import base64
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from mapreduce.errors import JobError
 from mapreduce.spec.base import Model
@@ -13,11 +13,11 @@ from mapreduce_operator.api.labels import JOB_LABEL, shortened
 from mapreduce_operator.api.manifest import CONFIG_MAP_KEY, Manifest
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.client.unknown_params import refuse_unknown_params
+from mapreduce_operator.kube.apiserver.objects import Json
 
 if TYPE_CHECKING:
     from mapreduce_operator.api.schedule import ScheduleSpec
 
-Json = dict[str, Any]
 
 MAIN_KEY = "job.py"
 INLINE_BYTES = 64_000

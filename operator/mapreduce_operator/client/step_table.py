@@ -95,7 +95,7 @@ def stage_names(status: JobStatus, history: History) -> dict[int, str]:
     return names
 
 
-def heavy_key_size(step: StepStatus, key: HeavyKey) -> str:
+def heavy_key_size(key: HeavyKey) -> str:
     """Such as "9,000 records, 18.0 kB (90%)"."""
     percent = f" ({key.percent:.0f}%)" if key.percent >= 1 else ""
     return f"{counted(key.records, 'record')}, {size(key.bytes)}{percent}"

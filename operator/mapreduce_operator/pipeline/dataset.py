@@ -27,9 +27,9 @@ from mapreduce_operator.pipeline.graph import (
 )
 from mapreduce_operator.pipeline.job import checked
 from mapreduce_operator.pipeline.method_arguments import (
+    Callback,
     Callee,
     Field,
-    FunctionOrClass,
     Key,
     Later,
     Options,
@@ -71,9 +71,7 @@ class Dataset(Generic[T]):
         """What the function returns for each record."""
         return Dataset(Apply((self._node,), operation_of("map", function, options)))
 
-    def filter(
-        self, function: FunctionOrClass[T, object], **options: Unpack[Options]
-    ) -> "Dataset[T]":
+    def filter(self, function: Callback[T, object], **options: Unpack[Options]) -> "Dataset[T]":
         """The records for which the function returns something true."""
         return Dataset(Apply((self._node,), operation_of("filter", function, options)))
 
@@ -106,7 +104,7 @@ class Dataset(Generic[T]):
     @overload
     def map_batches(
         self,
-        function: FunctionOrClass[Any, Any],
+        function: Callback[Any, Any],
         batch_size: int = ...,
         *,
         arrow: bool,

@@ -24,7 +24,7 @@ class Callee(Protocol[Taken, Given]):
     def __call__(self, record: Taken, /) -> Given: ...
 
 
-FunctionOrClass = type[Callee[T, U]] | Callable[[T], U]
+Callback = type[Callee[T, U]] | Callable[[T], U]
 """A class with `__call__` is made once in each slot."""
 
 

@@ -16,7 +16,7 @@ from mapreduce.cache.kept_parts import PartRestorer, files_of, read_file
 from mapreduce.output.copied_draft import copies_folder
 from mapreduce.output.opening import output_folder
 from mapreduce.output.stage_files import StageFiles
-from mapreduce.protocol.intermediates import MapOutput, ReduceInput
+from mapreduce.protocol.intermediates import MapOutput, ReduceInput, TaskOutput
 from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.protocol.work import Assignment, Counts, Success, TaskKind
 from mapreduce.runner.bad_records.skipped import is_same_with_room, room_for_records
@@ -38,7 +38,7 @@ _Shuffled = tuple[Success, MapOutput, unseen_reads.Digests]
 
 def run_with_cache(
     assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
-) -> tuple[Success, MapOutput | None]:
+) -> TaskOutput:
     cache = JobCache.of(context) if context.plan.cache_key else None
     if cache is None:
         return _work_out(assignment, context, fetched)
@@ -51,7 +51,7 @@ def _work_out(
     context: TaskContext,
     fetched: ReduceInput | None,
     journal: PairJournal | None = None,
-) -> tuple[Success, MapOutput | None]:
+) -> TaskOutput:
     began = time.monotonic()
     success, output = (
         (run_reduce(assignment, context, fetched), None)

@@ -1,18 +1,15 @@
 """A file whose bytes the cache needs as well. Some stores cannot give them back before a commit."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import xxhash
 from msgspec.structs import replace
+from typing_extensions import Buffer
 
 from mapreduce.storage.commit.committer import Draft
 from mapreduce.storage.commit.stored_files import PendingFile
 from mapreduce.storage.store import NewFile
 from mapreduce.task_context import TaskContext
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
 
 
 def copies_folder(context: TaskContext) -> Path:
@@ -24,7 +21,7 @@ class _CopiedFile(NewFile):
         self._file, self.checksum = file, xxhash.xxh3_128()
         self._copy = copy.open("wb") if copy else None
 
-    def write(self, data: "ReadableBuffer", /) -> int:
+    def write(self, data: Buffer, /) -> int:
         self._file.write(data)
         if self._copy:
             self._copy.write(data)

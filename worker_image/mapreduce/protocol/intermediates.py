@@ -6,6 +6,7 @@ import struct
 from msgspec import Struct
 
 from mapreduce.protocol.known_columns import KnownColumn
+from mapreduce.protocol.work import Success
 
 
 class MapOutput(Struct, frozen=True):
@@ -71,6 +72,9 @@ class ReduceInput(Struct, frozen=True):
     """The sum of the map outputs' digests, modulo 2 ** 64."""
     skipped: bytes = b""
     columns: list[KnownColumn] = []
+
+
+TaskOutput = tuple[Success, MapOutput | None]
 
 
 class FetchRequest(Struct, frozen=True):

@@ -19,7 +19,7 @@ from mapreduce.shuffle.columns import column_blocks
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.partitioning import checked_partitioner
 from mapreduce.shuffle.portable.pair_journal import WriteBlock
-from mapreduce.shuffle.sections import SortedSection, merging
+from mapreduce.shuffle.sections import Section, merging
 from mapreduce.shuffle.segment_file import INDEX_ROW, SegmentWriter
 from mapreduce.shuffle.sort_keys import KeyOrder, type_name
 from mapreduce.stopwatch import FUNCTION, SHUFFLE, spent_on
@@ -146,7 +146,7 @@ class MapOutputWriter:
         # By partition, and then by offset, which is the order of the spills.
         segments = heapq.merge(*map(INDEX_ROW.iter_unpack, self._spills))
         for partition, spilled in itertools.groupby(segments, operator.itemgetter(0)):
-            sections = [SortedSection(path, offset, length) for _, offset, length, _ in spilled]
+            sections = [Section(path, offset, length) for _, offset, length, _ in spilled]
             with merging(sections, self._folder, self._limits, self._tick) as merge:
                 merge.copy_to(functools.partial(writer.write, partition))
         self._spill_path.unlink()

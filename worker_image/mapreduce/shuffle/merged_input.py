@@ -16,7 +16,7 @@ from mapreduce.shuffle import loops
 from mapreduce.shuffle.collecting import PairBlock
 from mapreduce.shuffle.limits import Limits
 from mapreduce.shuffle.portable.heaviest import HeavyGroup
-from mapreduce.shuffle.sections import SortedSection, merging
+from mapreduce.shuffle.sections import Section, merging
 from mapreduce.shuffle.sort_keys import KeyOrder
 from mapreduce.stopwatch import SHUFFLE, spent_on
 
@@ -95,8 +95,7 @@ class MergedInput:
     def open_groups(self) -> Iterator[loops.Merge]:
         self._verify()
         sections = [
-            SortedSection(segment.path, segment.offset, segment.length)
-            for segment in self._segments
+            Section(segment.path, segment.offset, segment.length) for segment in self._segments
         ]
         with ExitStack() as opened:
             # Too many sections are first merged into fewer.

@@ -19,7 +19,7 @@ from mapreduce.shuffle.loops import line_hash
 from mapreduce.shuffle.map_output import MapOutputWriter, Partitioning
 from mapreduce.shuffle.partitioning import checked_partitioner, hash_partition
 from mapreduce.shuffle.portable.lines import line_partition
-from mapreduce.shuffle.sections import SortedSection, merging
+from mapreduce.shuffle.sections import Section, merging
 from mapreduce.shuffle.sort_keys import KeyOrder, decode_plain
 from mapreduce.shuffle.value_codec import decode_value, read_varint
 
@@ -37,9 +37,7 @@ def repartitioned(
     """The new file takes the place of the old one, in the same folder."""
     folder, limits = Path(output.path).parent, Limits.from_environment()
     segments = map(output.segment, range(len(output.checksums) // 8))
-    sections = [
-        SortedSection(each.path, each.offset, each.length) for each in segments if each.length
-    ]
+    sections = [Section(each.path, each.offset, each.length) for each in segments if each.length]
     writer = MapOutputWriter(folder, order, partitions, tick=tick)
     with (folder / "one-section").open("w+b") as file:
         with merging(sections, folder, limits, tick) as merge:

@@ -10,7 +10,7 @@ from mapreduce.shuffle import loops
 from mapreduce.shuffle.limits import Limits
 
 
-class SortedSection(NamedTuple):
+class Section(NamedTuple):
     path: str
     offset: int
     length: int
@@ -18,7 +18,7 @@ class SortedSection(NamedTuple):
 
 @contextmanager
 def merging(
-    sections: Sequence[SortedSection], folder: Path, limits: Limits, tick: Callable[[], None]
+    sections: Sequence[Section], folder: Path, limits: Limits, tick: Callable[[], None]
 ) -> Iterator[loops.Merge]:
     """One merge of all the sections, in which equal keys keep the order of their sections."""
     with ExitStack() as cleanup:
@@ -36,32 +36,29 @@ def merging(
 
 
 def _merge_some(
-    sections: Sequence[SortedSection], path: Path, limits: Limits, tick: Callable[[], None]
-) -> list[SortedSection]:
+    sections: Sequence[Section], path: Path, limits: Limits, tick: Callable[[], None]
+) -> list[Section]:
     """Merge neighbouring sections, but no more of them than the last merge needs."""
-    merged: list[SortedSection] = []
-    start = 0
+    merged: list[Section] = []
+    start, most = 0, limits.fan_in
     with path.open("wb") as file:
 
         def write(data: bytes) -> None:
             file.write(data)
             tick()
 
-        while (
-            start < len(sections)
-            and (excess := len(merged) + len(sections) - start - limits.fan_in) > 0
-        ):
-            batch = sections[start : start + min(limits.fan_in, excess + 1)]
+        while (left := len(sections) - start) and (excess := len(merged) + left - most) > 0:
+            batch = sections[start : start + min(most, excess + 1)]
             offset = file.tell()
             with _opened(batch, limits) as merge:
                 merge.copy_to(write)
-            merged.append(SortedSection(str(path), offset, file.tell() - offset))
+            merged.append(Section(str(path), offset, file.tell() - offset))
             start += len(batch)
     return [*merged, *sections[start:]]
 
 
 @contextmanager
-def _opened(sections: Sequence[SortedSection], limits: Limits) -> Iterator[loops.Merge]:
+def _opened(sections: Sequence[Section], limits: Limits) -> Iterator[loops.Merge]:
     with ExitStack() as opened:
         paths = dict.fromkeys(section.path for section in sections)
         files = {path: opened.enter_context(io.FileIO(path)) for path in paths}

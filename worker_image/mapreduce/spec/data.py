@@ -14,9 +14,7 @@ from mapreduce.spec.s3 import S3
 InputFormat = Literal[
     "text", "csv", "jsonl", "json", "parquet", "arrow", "warc", "tar", "file", "fixed", "pairs"
 ]
-OutputFormatName = Literal[
-    "text", "csv", "jsonl", "parquet", "arrow", "tar", "files", "raw", "pairs"
-]
+OutputKind = Literal["text", "csv", "jsonl", "parquet", "arrow", "tar", "files", "raw", "pairs"]
 Compression = Literal["none", "gzip", "bzip2", "xz", "zstd"]
 ShortText = Annotated[str, Field(max_length=253)]
 
@@ -188,7 +186,7 @@ class Output(Model):
     """The folder."""
     s3: S3 | None = None
     """Credentials and an endpoint for the output alone."""
-    format: OutputFormatName | None = None
+    format: OutputKind | None = None
     """How pairs are written. By default the path's extension decides, and otherwise `text`."""
     writer: PythonName | None = None
     """In place of a format: a function that takes a binary file and the pairs to write."""

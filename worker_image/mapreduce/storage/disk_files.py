@@ -2,12 +2,10 @@
 
 import os
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+from typing_extensions import Buffer
 
 from mapreduce.storage.store import NewFile, OpenFile
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
 
 _WRITE_BEHIND_BYTES = 4 << 20
 
@@ -38,7 +36,7 @@ class DiskOutput(NewFile):
         self._file = open(path, "xb")  # noqa: SIM115
         self._advised_bytes = 0
 
-    def write(self, data: "ReadableBuffer", /) -> int:
+    def write(self, data: Buffer, /) -> int:
         try:
             written = self._file.write(data)
         except OSError as error:

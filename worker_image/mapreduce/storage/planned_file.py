@@ -6,18 +6,15 @@ from bisect import bisect_right
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
-from typing import TYPE_CHECKING
 
 import xxhash
+from typing_extensions import Buffer
 
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import RemoteFiles
 from mapreduce.storage.background_request import BackgroundRequest
 from mapreduce.storage.store import FileInfo, OpenFile, Store, VersionError
-
-if TYPE_CHECKING:
-    from _typeshed import WriteableBuffer
 
 _EDGE = 4096
 _LOCAL_BUFFER = 64 * 1024
@@ -191,7 +188,7 @@ class _RawSource(io.RawIOBase):
         self._offset += len(data)
         return data
 
-    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+    def readinto(self, buffer: Buffer, /) -> int:
         target = memoryview(buffer).cast("B")
         start = self._offset - self._held_from
         is_held = 0 <= start < len(self._held)

@@ -35,9 +35,7 @@ class LineShuffle(ShuffleSink):
         self._context, self._commands, self._settings = context, commands, commands.settings
         self._keys = keying(step, choose_partitioner(functions, plan.boundaries))
         self._journal = journal
-        self._journaling = (
-            ShuffleSink(context, JournalWriter(self._journal_and_take)) if journal else None
-        )
+        self._journaling = journal and ShuffleSink(context, JournalWriter(self._journal_and_take))
         """Journals a function's pairs as they are, to serve the step if its last command goes."""
         self._combiner = step.combiner.command if step.combiner else None
         if self._combiner:

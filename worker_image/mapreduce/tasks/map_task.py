@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from mapreduce import counting, task
 from mapreduce.output.part_sink import PartSink
-from mapreduce.protocol.intermediates import MapOutput
+from mapreduce.protocol.intermediates import MapOutput, TaskOutput
 from mapreduce.protocol.measures import Measures
 from mapreduce.protocol.plan import Split
 from mapreduce.protocol.work import Assignment, Counts, Map, Success
@@ -32,7 +32,7 @@ from mapreduce.usercode.profiling import profiling
 @spent_on(FUNCTION)
 def run_map(
     assignment: Assignment, context: TaskContext, journal: PairJournal | None = None
-) -> tuple[Success, MapOutput | None]:
+) -> TaskOutput:
     """What goes to the shuffle also goes to `journal`."""
     plan = context.plan
     assert isinstance(assignment.work, Map)

@@ -15,14 +15,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from mapreduce.output.kept_slices import slice_folder_named
-from mapreduce.protocol.intermediates import MapOutput
+from mapreduce.protocol.intermediates import MapOutput, TaskOutput
 from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.protocol.work import Assignment, Success
 from mapreduce.shuffle.range_cutting import SampledFragment, cut_into_ranges, sample_fragments
 from mapreduce.stopwatch import SHUFFLE, spent_on
 from mapreduce.task_context import TaskContext
 
-MapTask = Callable[[Assignment, TaskContext], tuple[Success, MapOutput | None]]
+MapTask = Callable[[Assignment, TaskContext], TaskOutput]
 KEPT_VERSION = 1
 """Raise it when `KeptMap` changes other than by addition."""
 _CHUNK_BYTES = 8 << 20
@@ -47,7 +47,7 @@ class TwoPassTask:
         self._folder = slice_folder_named(context, self._passes.folder, synced=False)
         self._run = context.settings.job.uid, context.plan.stage
 
-    def run(self) -> tuple[Success, MapOutput | None]:
+    def run(self) -> TaskOutput:
         kept, plan = self.find(), self._context.plan
         if not self._passes.is_second:
             return replace((kept or self.make()).success, is_first_pass=True), None

@@ -19,8 +19,8 @@ from mapreduce.usercode.exceptions import FUSED, ErrorExplainer
 
 INTERVAL = 0.005
 
-_SecondsByLine = defaultdict[tuple[str, int, str], float]
-_profile: tuple[ErrorExplainer, _SecondsByLine] | None = None
+_LineSeconds = defaultdict[tuple[str, int, str], float]
+_profile: tuple[ErrorExplainer, _LineSeconds] | None = None
 
 
 @contextmanager
@@ -31,7 +31,7 @@ def profiling(explainer: ErrorExplainer) -> Iterator[list[LineTime]]:
     if not os.environ.get(PROFILE_VARIABLE):
         yield lines
         return
-    seconds: _SecondsByLine = defaultdict(float)
+    seconds: _LineSeconds = defaultdict(float)
     _profile = explainer, seconds
     try:
         with _regular_calls(), profiling_this_thread():
@@ -62,7 +62,7 @@ def profiling_this_thread(*, is_async: bool = False) -> Iterator[None]:
 
 def _add_sample(
     explainer: ErrorExplainer,
-    seconds: _SecondsByLine,
+    seconds: _LineSeconds,
     stack: list[str],
     elapsed: float,
     waiting: Any,

@@ -107,7 +107,7 @@ class Agent:
 
     async def start(self, tasks: asyncio.TaskGroup) -> str:
         """Returns the address at which peers reach this worker."""
-        self._coroutines = tasks
+        self._group = tasks
         tasks.create_task(self._count_stalls())
         return await self._service.start()
 
@@ -145,7 +145,7 @@ class Agent:
             self._helpers.follow(orders.help)
             self._start_helpers()
         if orders.end_slots:
-            self._coroutines.create_task(self.end_slots())
+            self._group.create_task(self.end_slots())
         if orders.leave:
             self.leaving.set()
 
@@ -196,9 +196,7 @@ class Agent:
         identity = assignment.attempt
         attempt = _OwnAttempt(assignment, fetching=isinstance(assignment.work, Reduce))
         self._attempts[identity] = attempt
-        task = self._coroutines.create_task(
-            self._run_attempt(attempt, self._unfinished.get(identity))
-        )
+        task = self._group.create_task(self._run_attempt(attempt, self._unfinished.get(identity)))
         attempt.waiting = self._unfinished[identity] = task
 
         def forget(_: object) -> None:
@@ -264,7 +262,7 @@ class Agent:
             attempt.fetching = False
         if attempt.assignment.alone:
             # If it were cancelled with the attempt, the slots that it holds would be lost.
-            await asyncio.shield(self._coroutines.create_task(self._end_processes(self.view)))
+            await asyncio.shield(self._group.create_task(self._end_processes(self.view)))
         slot = await self._helpers.take_slot()
         attempt.waiting, attempt.slot, attempt.began = None, slot, time.monotonic()
         attempt.advanced()
@@ -305,7 +303,7 @@ class Agent:
 
     def _start_helpers(self) -> None:
         if self.view is not None:
-            self._helpers.start_missing(self.view, self._coroutines)
+            self._helpers.start_missing(self.view, self._group)
 
     async def _count_stalls(self) -> None:
         """Counts ticks, not the clock, so a frozen worker suspects no one when it wakes."""

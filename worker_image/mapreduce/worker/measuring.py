@@ -5,12 +5,10 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from mapreduce import stopwatch
-from mapreduce.protocol.intermediates import MapOutput
+from mapreduce.protocol.intermediates import TaskOutput
 from mapreduce.protocol.measures import Measures
-from mapreduce.protocol.work import AttemptId, Success
+from mapreduce.protocol.work import AttemptId
 from mapreduce.shuffle import loops
-
-TaskOutput = tuple[Success, MapOutput | None]
 
 
 def measured(run: Callable[[], TaskOutput], attempt: AttemptId) -> TaskOutput:

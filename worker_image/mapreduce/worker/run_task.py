@@ -17,7 +17,7 @@ from mapreduce.errors import (
 from mapreduce.output.seal import abandon, seal
 from mapreduce.planning.plan_job import plan_job
 from mapreduce.planning.plan_stage import plan_stage
-from mapreduce.protocol.intermediates import MapOutput, ReduceInput
+from mapreduce.protocol.intermediates import MapOutput, ReduceInput, TaskOutput
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import (
     Abandon,
@@ -37,7 +37,7 @@ from mapreduce.shortages import describe_shortage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.map_task import run_map
 from mapreduce.tasks.reduce_task import run_reduce
-from mapreduce.worker.measuring import TaskOutput, measured
+from mapreduce.worker.measuring import measured
 
 MESSAGE_LIMIT = 12_000
 

@@ -4,7 +4,6 @@ import hashlib
 import re
 import shlex
 from pathlib import Path
-from typing import Any
 
 from mapreduce.storage.hdfs.site import Site
 from mapreduce_operator.api.manifest import Manifest
@@ -14,8 +13,7 @@ from mapreduce_operator.cli.streaming.command_files import CommandFiles
 from mapreduce_operator.cli.streaming.hadoop_paths import MAX_INPUTS, input_paths, manifest_path
 from mapreduce_operator.cli.streaming.properties import Properties, whole_number
 from mapreduce_operator.client.render import code_config_map
-
-Json = dict[str, Any]
+from mapreduce_operator.kube.apiserver.objects import Json
 
 _AGGREGATE = "mapreduce.aggregate"
 _JAVA_CLASS = re.compile(r"([a-z][a-z0-9_]*\.){2,}[A-Z][\w$]*")

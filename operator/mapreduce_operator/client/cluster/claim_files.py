@@ -7,9 +7,10 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 import websocket
+from typing_extensions import Buffer
 
 from mapreduce.spec import Workers
 from mapreduce.spec.paths import Location
@@ -19,9 +20,6 @@ from mapreduce_operator.client.cluster.claim_pod import CONTAINER, MOUNT, claim_
 from mapreduce_operator.client.cluster.connection import Connection
 from mapreduce_operator.client.errors import CommandError
 from mapreduce_operator.kube.apiserver.objects import PODS
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer, WriteableBuffer
 
 _STDIN, _STDOUT, _STDERR, _RESULT = b"\0", b"\1", b"\2", b"\3"
 FRAME_BYTES = 256 * 1024
@@ -41,7 +39,7 @@ class _CommandInPod(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
-    def write(self, data: "ReadableBuffer") -> int:
+    def write(self, data: Buffer) -> int:
         frame = bytes(memoryview(data)[:FRAME_BYTES])
         try:
             self._socket.send_binary(_STDIN + frame)
@@ -50,7 +48,7 @@ class _CommandInPod(io.RawIOBase):
             raise self._failure() from None
         return len(frame)
 
-    def readinto(self, buffer: "WriteableBuffer") -> int:
+    def readinto(self, buffer: Buffer) -> int:
         while not self._unread and not self._result:
             self._receive()
         if not self._unread and json.loads(self._result).get("status") != "Success":

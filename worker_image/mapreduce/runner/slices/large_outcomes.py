@@ -5,13 +5,11 @@ It goes there and back a chunk at a time, so its size is bounded only by the sto
 
 import io
 import secrets
-from typing import TYPE_CHECKING
+
+from typing_extensions import Buffer
 
 from mapreduce.output.kept_slices import KeptSlices, slice_folder
 from mapreduce.task_context import TaskContext
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer, WriteableBuffer
 
 CHUNK_BYTES = 8 << 20
 
@@ -31,14 +29,14 @@ class StoredStream(io.RawIOBase):
     def writable(self) -> bool:
         return True
 
-    def write(self, data: "ReadableBuffer", /) -> int:
+    def write(self, data: Buffer, /) -> int:
         chunk = bytes(memoryview(data)[:CHUNK_BYTES])
         self._chunks.write({self._offset: chunk}, under=self._offset)
         self._offset += len(chunk)
         self._tick()
         return len(chunk)
 
-    def readinto(self, buffer: "WriteableBuffer", /) -> int:
+    def readinto(self, buffer: Buffer, /) -> int:
         if not self._unread:
             self._unread = memoryview(self._chunks.read_up_to(self._offset).get(self._offset, b""))
             self._offset += len(self._unread)

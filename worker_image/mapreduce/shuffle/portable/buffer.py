@@ -87,9 +87,8 @@ class PairBuffer:
         for item in iterate_result(pairs):
             key, value = item if type(item) is tuple and len(item) == 2 else as_pair(item)
             encoded = encode_value(value)
-            fragment = (self._by_string.get(key) if type(key) is str else None) or self._fragment(
-                key
-            )
+            known = self._by_string.get(key) if type(key) is str else None
+            fragment = known or self._fragment(key)
             if not (self._folding and self._fold_number(self._folding, fragment, value)):
                 if (size := len(fragment.sort_key) + len(encoded)) > refusals.MAX_PAIR_BYTES:
                     refusals.large_pair(size)
@@ -193,17 +192,13 @@ class PairBuffer:
         section = bytearray()
         for _, members in itertools.groupby(fragments, _Fragment.group):
             group = list(members)
-            first = (
-                min(group, key=lambda fragment: fragment.arrival) if len(group) > 1 else group[0]
-            )
+            first = min(group, key=lambda each: each.arrival) if len(group) > 1 else group[0]
             stored_key = first.stored_key
             if stored_key and self._order.group_by:
                 stored_key = encode_value(self._group_of(first))
-            for fragment in group:
-                values = fragment.encoded_values()
-                section += fragment_head(
-                    fragment.sort_key, fragment.group_length, stored_key, len(values)
-                )
+            for each in group:
+                values = each.encoded_values()
+                section += fragment_head(each.sort_key, each.group_length, stored_key, len(values))
                 section += values
                 stored_key = b""
                 if len(section) >= WRITE_BYTES:

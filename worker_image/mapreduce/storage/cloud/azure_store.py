@@ -13,7 +13,13 @@ from azure.core.exceptions import AzureError, ClientAuthenticationError
 from azure.storage.blob import BlobPrefix, ContainerClient
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.storage.cloud.cloud_store import FIRST_NAME, ChunkedUpload, CloudStore, StoredObject
+from mapreduce.storage.cloud.cloud_store import (
+    FIRST_NAME,
+    ChunkedUpload,
+    CloudStore,
+    Page,
+    StoredObject,
+)
 from mapreduce.storage.object_store import ABSENT, CHUNK_BYTES, key_of
 from mapreduce.storage.retrying import TIMEOUT, TransientError, failure
 from mapreduce.storage.store import FileInfo, VersionError
@@ -108,9 +114,7 @@ class AzureStore(CloudStore):
         needed = _READING if verb in ("read", "list") else _WRITING
         return failure(412 if code in _CHANGED else status, f"{failed}: {reason} ({code})", needed)
 
-    def page(
-        self, prefix: str, shallow: bool, token: str | None
-    ) -> tuple[list[FileInfo], str | None]:
+    def page(self, prefix: str, shallow: bool, token: str | None) -> Page:
         listing = self.container.walk_blobs if shallow else self.container.list_blobs
         pages = listing(prefix or None, ["metadata"], results_per_page=PAGE_SIZE).by_page(token)
         return list(map(_info, next(pages))), pages.continuation_token

@@ -6,18 +6,20 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from typing_extensions import Buffer
+
 from mapreduce.errors import JobError
 from mapreduce.storage.object_store import CHUNK_BYTES, DeniedError, ObjectStore, key_of
 from mapreduce.storage.retrying import retrying
 from mapreduce.storage.store import FileInfo, NewFile, Result
 
 if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
-
     from mapreduce.storage.commit.committer import Committer
 
 FIRST_NAME = "mapreducefile"
 """The metadata that holds the name under which an object was written. A copy inherits it."""
+
+Page = tuple[list[FileInfo], str | None]
 
 
 class StoredObject(NamedTuple):
@@ -42,9 +44,7 @@ class CloudStore(ObjectStore):
         """Our error for one of the library's, or else `error` itself."""
 
     @abstractmethod
-    def page(
-        self, prefix: str, shallow: bool, token: str | None
-    ) -> tuple[list[FileInfo], str | None]:
+    def page(self, prefix: str, shallow: bool, token: str | None) -> Page:
         """Some of `objects`, and the token for the next page."""
 
     @abstractmethod
@@ -110,7 +110,7 @@ class _NewCloudObject(NewFile):
         self._chunks: ChunkedUpload | None = None
         self._may_exist = False
 
-    def write(self, data: "ReadableBuffer", /) -> int:
+    def write(self, data: Buffer, /) -> int:
         view = memoryview(data)
         self._held += view
         self.size += view.nbytes

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
 from posixpath import basename
-from typing import Any
+from typing import Any, cast
 
 import google.auth
 import requests
@@ -20,7 +20,13 @@ from google.cloud.storage.exceptions import (  # type: ignore[import-untyped]
 )
 
 from mapreduce.errors import InfrastructureError, JobError
-from mapreduce.storage.cloud.cloud_store import FIRST_NAME, ChunkedUpload, CloudStore, StoredObject
+from mapreduce.storage.cloud.cloud_store import (
+    FIRST_NAME,
+    ChunkedUpload,
+    CloudStore,
+    Page,
+    StoredObject,
+)
 from mapreduce.storage.object_store import CHUNK_BYTES, key_of
 from mapreduce.storage.retrying import TIMEOUT, TransientError, failure
 from mapreduce.storage.store import FileInfo, VersionError
@@ -89,9 +95,7 @@ class GcsStore(CloudStore):
             return InfrastructureError(f"{failed}: cannot get credentials: {error}")
         return TransientError(f"{failed}: {error}") if isinstance(error, _DROPPED) else error
 
-    def page(
-        self, prefix: str, shallow: bool, token: str | None
-    ) -> tuple[list[FileInfo], str | None]:
+    def page(self, prefix: str, shallow: bool, token: str | None) -> Page:
         options = {"delimiter": "/" if shallow else None, "page_size": PAGE_SIZE, **_ONCE}
         bucket = self._blob("any").bucket
         listing = bucket.list_blobs(prefix=prefix, page_token=token, **options)
@@ -128,10 +132,8 @@ class GcsStore(CloudStore):
 
     def begin(self, path: str) -> ChunkedUpload:
         """The library sends a chunk again, since only it knows how much arrived."""
-        chunks: ChunkedUpload = self._new_blob(path, path).open(
-            "wb", CHUNK_BYTES, ignore_flush=True
-        )
-        return chunks
+        blob = self._new_blob(path, path)
+        return cast(ChunkedUpload, blob.open("wb", CHUNK_BYTES, ignore_flush=True))
 
     def copy(self, source: str, target: str, replacing: str, tick: Callable[[], None]) -> None:
         rewrite = partial(self._new_blob(target, source).rewrite, self._blob(source), **_ONCE)

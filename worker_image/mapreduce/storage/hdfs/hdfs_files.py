@@ -2,16 +2,15 @@
 
 from bisect import bisect_right
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from typing_extensions import Buffer
 
 from mapreduce.errors import InfrastructureError, JobError
 from mapreduce.protocol.plan import HdfsBlock
 from mapreduce.storage.hdfs.hdfs_client import HdfsConnection, explaining_errors
 from mapreduce.storage.hdfs.web import UnavailableError, WebHdfsUpload
 from mapreduce.storage.store import NewFile, OpenFile
-
-if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
 
 _SEND_BYTES = 1 << 20
 
@@ -112,7 +111,7 @@ class HdfsOutput(NewFile):
             self._writer: Any = hdfs.client.create(path, options)
         self._started = False
 
-    def write(self, data: "ReadableBuffer", /) -> int:
+    def write(self, data: Buffer, /) -> int:
         view = memoryview(data)
         self._unsent += view
         self.size += view.nbytes

@@ -5,6 +5,8 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from typing_extensions import Buffer
+
 from mapreduce.errors import JobError
 from mapreduce.protocol.s3_access import S3Access
 from mapreduce.storage.background_request import BackgroundRequest
@@ -13,8 +15,6 @@ from mapreduce.storage.s3.s3_client import client, explaining_errors, md5
 from mapreduce.storage.store import NewFile
 
 if TYPE_CHECKING:
-    from _typeshed import ReadableBuffer
-
     from mapreduce.storage.s3.s3_store import S3Store
 
 MAX_CHUNKS = 10_000
@@ -106,7 +106,7 @@ class UploadingFile(NewFile):
         self._held = bytearray()
         self._sending: BackgroundRequest[str] | None = None
 
-    def write(self, data: "ReadableBuffer", /) -> int:
+    def write(self, data: Buffer, /) -> int:
         view = memoryview(data)
         self._held += view
         self.size += view.nbytes

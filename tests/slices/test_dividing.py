@@ -123,12 +123,14 @@ def test_a_batch_of_a_type_that_arrow_does_not_know_is_made_once(jobs):
         line = batch["value"][0].as_py()
         assert line != "20" or not first_time("failing")
         pay(line, 0.1)
-        yield pa.table({"value": Metres().wrap_array(pa.array([int(line)]))})
+        metres = Metres().wrap_array(pa.array([int(line)]))
+        yield pa.table({"value": metres, "in_list": pa.ListArray.from_arrays([0, 1], metres)})
     """
     jobs.write({"in/a": numbers(25)})
-    steps = [{"mapper": {"function": "mapper", "batchSize": 1}}]
-    run = jobs.run(costly(jobs, code), steps=steps, processes=2).succeeded()
-    assert run.lines == numbers(25).split() and len(run.status.failures) == 1
+    steps, output = [{"mapper": {"function": "mapper", "batchSize": 1}}], {"format": "jsonl"}
+    run = jobs.run(costly(jobs, code), steps=steps, output=output, processes=2).succeeded()
+    assert run.lines == [f'{{"value":{n},"in_list":[{n}]}}' for n in range(25)]
+    assert len(run.status.failures) == 1
     assert len(processes(jobs)) == 2 and not repeated(jobs)
 
 
@@ -192,6 +194,25 @@ def test_a_class_is_not_divided_and_the_status_names_the_field(jobs):
     assert [each.reason for each in result.status.conditions if each.type == "Warning"] == [
         "TaskNotDivided"
     ]
+
+
+def test_helpers_load_their_model_while_the_task_loads_its_own(jobs):
+    jobs.write({"in/a": numbers(5000)})
+    code = """
+    class Model:
+        def __init__(self):
+            if not first_time("one"):
+                first_time("both")
+            while not exists("both"):
+                time.sleep(0.01)
+
+        def __call__(self, key, line):
+            yield line, 1
+    """
+    steps = [{"mapper": {"function": "Model", "stateless": True}}]
+    faults = {"taskTimeout": "20s", "maxAttempts": 1, "backupTasks": False}
+    result = jobs.run(costly(jobs, code), steps=steps, faults=faults, processes=2).succeeded()
+    assert result.lines == [f"{n}\t1" for n in range(5000)]
 
 
 def test_a_stateless_class_cannot_yield_when_it_closes(jobs):

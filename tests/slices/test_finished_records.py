@@ -1,10 +1,13 @@
 """Finished records stay finished, and only while all that made them is the same."""
 
 import os
+import threading
 from datetime import datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 from mapreduce.runner.calls.outcome import Outcome
@@ -206,7 +209,8 @@ def test_a_slice_from_the_store_holds_values_and_can_run_no_code():
     assert unpack_outcome(function, None, is_from_store=True) is None
 
 
-def test_the_search_for_a_record_that_kills_its_process_pays_for_no_other_twice(jobs):
+@pytest.mark.parametrize("options", [{}, {"concurrency": 2}, {"rateLimit": "200/s"}])
+def test_the_search_for_a_record_that_kills_its_process_pays_for_no_other_twice(jobs, options):
     jobs.write({"in/a": numbers(40)})
     code = """
     def mapper(key, line):
@@ -216,8 +220,90 @@ def test_the_search_for_a_record_that_kills_its_process_pays_for_no_other_twice(
         task.count("mapped")
         yield line, 1
     """
-    spec = {"steps": [{"mapper": {"function": "mapper"}}], "faults": {"maxSkippedRecords": 1}}
-    result = jobs.run(costly(jobs, code), processes=1, **spec).succeeded()
+    steps, faults = [{"mapper": {"function": "mapper", **options}}], {"maxSkippedRecords": 1}
+    result = jobs.run(costly(jobs, code), processes=1, steps=steps, faults=faults).succeeded()
     assert result.lines == [f"{n}\t1" for n in range(40) if n != 5]
     assert result.status.counters == {"mapped": 39}
-    assert repeated(jobs) <= {"0", "1", "2", "3", "4"}
+    assert repeated(jobs) <= set(numbers(10).split())
+
+
+class Echo(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+
+    def do_GET(self):
+        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n" + self.path[-2:].encode())
+
+
+@pytest.fixture
+def service():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@pytest.mark.parametrize("options", [{}, {"rateLimit": "200/s"}])
+def test_the_search_can_use_the_client_of_an_async_class(jobs, service, options):
+    jobs.write({"in/a": numbers(30)})
+    code = f"""
+    import aiohttp
+
+    class Ask:
+        def __init__(self):
+            self.session = aiohttp.ClientSession({service!r})
+
+        async def __call__(self, key, line):
+            async with self.session.get("/" + line.zfill(2)) as reply:
+                if (answer := int(await reply.text())) in (3, 20):
+                    os._exit(3)
+            pay(line, 0.01)
+            yield answer, 1
+
+        async def close(self):
+            await self.session.close()
+    """
+    mapper = {"function": "Ask", "stateless": True, "concurrency": 2, **options}
+    spec = {"steps": [{"mapper": mapper}], "faults": {"maxSkippedRecords": 2}}
+    result = jobs.run(costly(jobs, code), processes=1, **spec).succeeded()
+    assert result.lines == [f"{n}\t1" for n in range(30) if n not in (3, 20)]
+    assert repeated(jobs) <= set(numbers(8).split())
+
+
+class Wrapped(pa.ExtensionType):
+    def __init__(self, storage):
+        super().__init__(storage, "wrapped")
+
+    def __arrow_ext_serialize__(self):
+        return b""
+
+    @classmethod
+    def __arrow_ext_deserialize__(cls, storage, serialized):
+        return cls(storage)
+
+
+def _columns():
+    plain = [pa.int8(), pa.time32("s"), pa.time64("us"), pa.duration("s"), pa.date32()]
+    plain += [pa.timestamp("ms", "UTC"), pa.decimal128(5, 2), pa.decimal256(50, 2)]
+    columns = [pa.array([1, None, 3], kind) for kind in plain]
+    columns += [pa.array([b"a" * 16] * 3, kind) for kind in (pa.binary(16), pa.string_view())]
+    columns += [pa.array(["a", "b", "a"]).dictionary_encode(), pa.nulls(3)]
+    columns += [pa.FixedShapeTensorArray.from_numpy_ndarray(np.ones((3, 2, 2)))]
+    own = Wrapped(pa.int64()).wrap_array(pa.array([1, None, 3]))
+    return [
+        *columns,
+        *(Wrapped(column.type).wrap_array(column) for column in columns[:-1]),
+        pa.StructArray.from_arrays([own], ["a"]),
+        pa.LargeListArray.from_arrays([0, 1, 1, 3], own),
+        pa.FixedSizeListArray.from_arrays(own, 1),
+        pa.MapArray.from_arrays([0, 1, 2, 3], ["a", "b", "c"], own),
+        pa.DictionaryArray.from_arrays([0, 2, 2], own),
+        pa.UnionArray.from_sparse(pa.array([0, 0, 0], pa.int8()), [own]),
+    ], own
+
+
+@pytest.mark.parametrize("column", _columns()[0], ids=lambda column: str(column.type))
+def test_a_kept_batch_has_its_types_even_those_that_arrow_does_not_know(column):
+    batch = pa.record_batch({"a": column, "own": _columns()[1]}, metadata={"by": "me"}).slice(1)
+    packed = pack_outcome(Outcome([batch], {}), None)
+    (found,) = unpack_outcome(packed, None, is_from_store=True).portions
+    assert found.equals(batch, check_metadata=True)

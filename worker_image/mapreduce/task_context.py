@@ -50,6 +50,8 @@ class TaskContext:
     output stays here; the worker removes the folder."""
     record_filter: RecordFilter | None = None
     after_crash: bool = False
+    has_asked_for_help: bool = False
+    """Before its first call, because its class was slow to make."""
     """As in the assignment."""
     slices: SliceExchange | None = None
     """None where no other slot could help."""

@@ -64,8 +64,9 @@ class PythonMapCalls:
     ) -> None:
         source = reader.source
         chosen = source.mapper or functions.step.mapper
-        mapper = functions.choose("mapper", chosen)
         self.reader, self._context, self._split = reader, context, split
+        self._functions, self._chosen = functions, chosen
+        mapper = self._task_function().choose(reader.bytes_total)
         self.mapper: UserFunction = mapper if callable(mapper) else identity
         self.batch_size = chosen.batch_size if chosen else None
         if not callable(mapper) and _is_typed_copy(context, split, source):
@@ -73,12 +74,10 @@ class PythonMapCalls:
         skips = bool(context.spec.faults.max_skipped_records)
         self.policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=skips)
         self.records = 0
-        self._chosen = chosen
         self._loop: MapLoop | None = None
         self._unreadable: list[Any] = []
         # What a custom reader yields is checked as a mapper's output is.
         self._copies_blocks = not callable(mapper) and source.reader is None
-        self._functions = functions
 
     def how_far(self) -> tuple[int, float]:
         read = self.reader.bytes_done

@@ -268,6 +268,9 @@ class Agent:
         attempt.advanced()
         view = self.view
         try:
+            if attempt.assignment.after_crash:
+                # The search forks, and the threads and connections of earlier tasks cannot follow.
+                await slot.end(view.exit_seconds)
             files = view.files_for(attempt.assignment.work)
             order = SlotOrder(
                 attempt.assignment.attempt, str(folder), *files, attempt.assignment, fetched

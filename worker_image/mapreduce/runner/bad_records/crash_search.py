@@ -26,7 +26,7 @@ from mapreduce.runner.calls.rate_limiter import RateLimiter
 from mapreduce.runner.yielded_batches import sort_output
 from mapreduce.task_context import Progress
 from mapreduce.usercode.calling import UserFunction
-from mapreduce.usercode.event_loop import run_on_loop
+from mapreduce.usercode.event_loop import after_fork, run_on_loop
 
 _PR_SET_PDEATHSIG = 1
 _DIED, _RETURNED, _RAISED = range(3)
@@ -113,6 +113,9 @@ class CrashSearch:
     def _tick(self) -> None:
         self.shared.advances += 1
 
+    def _wait_for(self, child: int) -> int:
+        return os.waitpid(child, 0)[1]
+
     def _in_child(self, work: Callable[[], None]) -> str | None:
         """How the child died, or None if it got to the end."""
         shared = self.shared
@@ -123,13 +126,14 @@ class CrashSearch:
             if (child := os.fork()) == 0:
                 try:
                     _detach()
+                    self._function = after_fork(self._function)
                     work()
                     shared.ending = _RETURNED
                 except BaseException:
                     shared.ending = _RAISED
                 finally:
                     os._exit(0)
-            code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+            code = os.waitstatus_to_exitcode(self._wait_for(child))
         if shared.ending != _DIED:
             return None
         if code == -signal.SIGKILL:  # With more memory, the record may be a good one.

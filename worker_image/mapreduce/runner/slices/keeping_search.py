@@ -9,6 +9,8 @@ import struct
 import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,6 +24,7 @@ from mapreduce.runner.slices.keeper import WORTH_KEEPING, Keeper
 from mapreduce.runner.slices.pace import allowed_seconds
 from mapreduce.runner.slices.packing import pack_outcome
 from mapreduce.usercode.calling import UserFunction
+from mapreduce.usercode.event_loop import run_on_loop
 from mapreduce.usercode.exceptions import ErrorExplainer
 
 _HEAD = struct.Struct("<QdQ")
@@ -43,13 +46,19 @@ class KeepingSearch(CrashSearch):
         # The shared memory serves as the `Holding`, so that the parent sees a child's advances.
         holding = cast(Holding, self.shared)
         holding.capture, holding.folder, holding.memory = capture, folder, policy.memory
-        # A child makes one call at a time, and cannot ask the agent for anything.
-        is_simple = policy == CallPolicy(retries=policy.retries, skips=True)
-        self._caller = Caller(function, policy, holding, explainer, {}) if is_simple else None
+        self._holding, self._explainer = holding, explainer
         self._keeper, self._folder = keeper, folder
         self._checks: dict[int, int] = {}
         """Of the block's calls that are not kept."""
-        self._seconds = 0.0
+        self._seconds, self._offset = 0.0, 0
+
+    @cached_property
+    def _caller(self) -> Caller:
+        """A child's. It makes one call at a time, and has a permit for only one try."""
+        policy = replace(self._policy, concurrency=1)
+        if policy.rate_limit:
+            policy = CallPolicy(policy.is_async)
+        return Caller(self._function, policy, self._holding, self._explainer, {})
 
     def search(self, block: CallBlock) -> None:
         calls = (call for call in block.calls() if call.index not in block.sampled)
@@ -57,35 +66,52 @@ class KeepingSearch(CrashSearch):
         self._checks = {n: check for n, check in checks.items() if not self._keeper.take(n, check)}
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile("a+b", buffering=0, dir=self._folder) as self._made:
+            self._offset = 0
             try:
                 if self._checks:
                     super().search(block)
             finally:
-                self._keep_what_was_made()
+                if self._seconds >= WORTH_KEEPING or not self._policy.is_inline:
+                    self._keeper.write()
+
+    def _search_rows(self, call: Call) -> None:
+        if call.block.is_batch or call.number in self._checks:
+            super()._search_rows(call)
+
+    def _wait_for(self, child: int) -> int:
+        pause = 0.001
+        while True:
+            has_ended, status = os.waitpid(child, os.WNOHANG)
+            self._keep_what_was_made()
+            if has_ended:
+                return status
+            time.sleep(pause := min(1.2 * pause, 0.1))
 
     def _call(self, call: Call, again: bool) -> None:
         block = call.block
         if not block.is_batch and call.number not in self._checks:
             return
-        if self._caller is None or (block.is_batch and not 0 < call.size == block.size):
+        if block.is_batch and not 0 < call.size == block.size:
             super()._call(call, again)
             return
         task.input_path, began = block.path, time.monotonic()
-        outcome = self._caller.call(call)
+        settle, is_async = partial(self._caller.settle, call), self._policy.is_async
+        outcome = run_on_loop(settle) if is_async else self._caller.call(call)
+        if outcome.error and outcome.is_fatal:
+            raise outcome.error
         seconds = time.monotonic() - began
         is_costly = seconds > allowed_seconds(call.size, block.weight_of(call) + outcome.weight)
-        if is_costly and not outcome.is_fatal and (data := pack_outcome(outcome, None, _LARGEST)):
+        is_worth = is_costly or not self._policy.is_inline
+        if is_worth and (data := pack_outcome(outcome, None, _LARGEST)):
             self._made.write(_HEAD.pack(call.number, seconds, len(data)) + data)
 
     def _keep_what_was_made(self) -> None:
-        file, offset = self._made.fileno(), 0
+        file, offset = self._made.fileno(), self._offset
         while len(head := os.pread(file, _HEAD.size, offset)) == _HEAD.size:
             number, seconds, length = _HEAD.unpack(head)
             if len(data := os.pread(file, length, offset + _HEAD.size)) < length:
                 break
-            offset += _HEAD.size + length
+            self._offset = offset = offset + _HEAD.size + length
             self._seconds += seconds
             self._keeper.add(number, self._checks[number], data)
             self._keeper.write_if_due()
-        if self._seconds >= WORTH_KEEPING:
-            self._keeper.write()

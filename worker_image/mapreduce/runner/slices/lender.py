@@ -39,7 +39,7 @@ class Lender:
         self._window, self._pace, self._arrived = window, pace, arrived
         self.offered: dict[int, list[HeldCall]] = {}
         self._concurrency, self._room = concurrency, 0
-        self._is_divided = False
+        self.is_divided = False
 
     @property
     def calls_per_slice(self) -> int:
@@ -49,9 +49,9 @@ class Lender:
 
     def exchange(self, *, is_costly: bool, patience: float | None, is_failing: bool) -> None:
         """`patience` is set while the task's own slot has room and no call to make."""
-        if not (is_costly or self.offered or self._is_divided):
+        if not (is_costly or self.offered or (self.is_divided and self._pace.call_seconds)):
             return
-        self._is_divided, lends = is_costly, is_costly and not is_failing
+        self.is_divided, lends = is_costly, is_costly and not is_failing
         slices = list(filter(None, (self._cut() for _ in range(self._room if lends else 0))))
         calls = len(self._window.waiting) + sum(map(len, self.offered.values()))
         shares = math.ceil(calls / self.calls_per_slice * SLICE_SECONDS / WORTH_HELP)
@@ -70,7 +70,7 @@ class Lender:
             self._window.changed.set()
 
     def withdraw(self) -> None:
-        if self._is_divided or self.offered:
+        if self.is_divided or self.offered:
             self._exchange.offer(Offer(b"", None, recall=True))
 
     def _cut(self) -> Slice | None:

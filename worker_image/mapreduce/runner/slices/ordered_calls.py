@@ -48,6 +48,8 @@ class OrderedCalls:
         if context.slices is not None and setup is not None:
             at_once = own.policy.concurrency
             self._lender = Lender(context.slices, setup, window, self.pace, at_once, self._arrive)
+            if context.has_asked_for_help:  # The helpers need only one slow call to begin.
+                self._lender.is_divided, self.pace.costly_seconds = True, WORTH_HELP
         self._weight = 0
         self._has_more = True
         self._read_error: Exception | None = None
@@ -273,7 +275,8 @@ class OrderedCalls:
         running = time.monotonic() - since if since else 0.0
         if running > WORTH_HELP and not self.pace.call_seconds:
             self.pace.note(running, len(self._flying) or 1)
-        is_costly = self.pace.is_costly and self.pace.costly_seconds >= WORTH_HELP
+        pace = self.pace
+        is_costly = pace.is_costly and pace.call_seconds > 0 and pace.costly_seconds >= WORTH_HELP
         # Calls are made to overlap because they are slow, so those need not be timed first.
         is_backlog = bool(self._flying and self._window.waiting)
         return is_costly or is_backlog or running > WORTH_HELP

@@ -35,7 +35,14 @@ _MAKERS = {
     "numpy": {"ndarray", "recarray", "record", "dtype", "_reconstruct", "_frombuffer", "scalar"},
     "pandas": {"_unpickle_timestamp", "_timedelta_unpickle"},
     "pytz": {"_p", "_UTC"},
-    "mapreduce": {"_read_batch"},
+    "pyarrow": {
+        *("schema", "field", "type_for_alias", "struct", "map_", "union", "dictionary", "binary"),
+        *("list_", "large_list", "list_view", "large_list_view", "run_end_encoded", "timestamp"),
+        *("decimal32", "decimal64", "decimal128", "decimal256"),
+        *("fixed_shape_tensor", "uuid", "json_", "bool8", "opaque"),
+        *("_reconstruct_record_batch", "_restore_array", "py_buffer"),
+    },
+    "mapreduce": {"_read_batch", "_read_type"},
 }
 
 
@@ -140,35 +147,30 @@ class _CallPickler(pickle.Pickler):
     def reducer_override(self, item: Any) -> Any:
         if type(item) is ZoneInfo and item.key:
             return ZoneInfo, (item.key,)
-        if (pa := sys.modules.get("pyarrow")) is None or not isinstance(item, pa.RecordBatch):
+        if (pa := sys.modules.get("pyarrow")) is None:
+            return NotImplemented
+        if isinstance(item, pa.ExtensionType):
+            return _read_type, (type(item), item.storage_type, item.__arrow_ext_serialize__())
+        if not isinstance(item, pa.RecordBatch):
             return NotImplemented
         # Pickled, a slice of a batch would take all of the batch's buffers along.
         with pa.ipc.new_stream(stream := pa.BufferOutputStream(), item.schema) as writer:
             writer.write_batch(item)
-        own_types = {
-            index: (type(kind), kind.__arrow_ext_serialize__(), item.field(index).metadata)
-            for index, kind in enumerate(item.schema.types)
-            if isinstance(kind, pa.ExtensionType)
-        }
-        packed = stream.getvalue().to_pybytes(), own_types
-        is_whole = _read_batch(*packed).schema.equals(item.schema, check_metadata=True)
-        return (_read_batch, packed) if is_whole else NotImplemented
+        data = stream.getvalue().to_pybytes()
+        if _read_batch(data).schema.equals(item.schema, check_metadata=True):
+            return _read_batch, (data,)
+        # Arrow's format gives back only the extension types that are registered with it.
+        return pa.concat_batches([item]).__reduce__()
 
 
-def _read_batch(data: bytes, own_types: dict[int, tuple[Any, bytes, Any]]) -> Any:
-    """Arrow itself reads back only the extension types that are registered with it."""
+def _read_type(kind: Any, storage: Any, serialized: bytes) -> Any:
+    return kind.__arrow_ext_deserialize__(storage, serialized)
+
+
+def _read_batch(data: bytes) -> Any:
     import pyarrow as pa
 
-    batch = pa.ipc.open_stream(data).read_next_batch()
-    for index, (kind, serialized, metadata) in own_types.items():
-        if not isinstance(column := batch.column(index), pa.ExtensionArray):
-            own, stored = (
-                kind.__arrow_ext_deserialize__(column.type, serialized),
-                batch.field(index),
-            )
-            field = pa.field(stored.name, own, stored.nullable, metadata)
-            batch = batch.set_column(index, field, own.wrap_array(column))
-    return batch
+    return pa.ipc.open_stream(data).read_next_batch()
 
 
 class _ValuesOnly(pickle.Unpickler):

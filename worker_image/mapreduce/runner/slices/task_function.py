@@ -1,12 +1,16 @@
 """Sets up a task's `OrderedCalls`: what its helpers are told, and which kept slices are its own."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
+import msgspec
+
 from mapreduce.output.kept_slices import KeptSlices, slice_folder
 from mapreduce.protocol.plan import Split
+from mapreduce.protocol.slices import MAX_HELPERS, Offer
 from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.own_calls import OwnCalls
@@ -23,6 +27,9 @@ from mapreduce.usercode.shared_libraries import import_before_calls_overlap
 if TYPE_CHECKING:
     from mapreduce.runner.bad_records.crash_search import CrashSearch
 
+_SLOW_TO_MAKE = 0.05
+_BYTES_FOR_A_HELPER = 16 << 10
+
 
 @dataclass(frozen=True)
 class TaskFunction:
@@ -37,6 +44,24 @@ class TaskFunction:
     has_reader: bool = False
     """A `reader` is the user's code too, and need not give the same records twice."""
 
+    def choose(self, input_bytes: int) -> UserFunction | str:
+        """While a stateless class is slow to make, idle slots are asked to make theirs."""
+        exchange, helpers = self.context.slices, input_bytes // _BYTES_FOR_A_HELPER
+        if not (exchange and helpers and self.chosen and self.chosen.stateless):
+            return self.functions.choose(self.role, self.chosen)
+
+        def ask() -> None:
+            exchange.offer(Offer(msgspec.msgpack.encode(self._setup()), min(MAX_HELPERS, helpers)))
+            self.context.has_asked_for_help = True
+
+        asking = threading.Timer(_SLOW_TO_MAKE, ask)
+        asking.start()
+        try:
+            return self.functions.choose(self.role, self.chosen)
+        finally:
+            asking.cancel()
+            asking.join()
+
     @contextmanager
     def ordered_calls(
         self,
@@ -45,16 +70,12 @@ class TaskFunction:
         capture: Callable[[Any], Any],
         crashes: Crashes | None = None,
     ) -> Iterator[OrderedCalls]:
-        context, plan, explainer = self.context, self.context.plan, self.functions.explainer
+        context, explainer = self.context, self.functions.explainer
         if not policy.is_inline:
             import_before_calls_overlap(context)
-        setup = None
-        if self.chosen and self.functions.is_stateless(self.chosen):
-            stage = plan.step, plan.round, plan.inputs, plan.previous_counters
-            setup = HelperSetup(*stage, self.role, self.chosen.to_manifest(), self.sink)
         with (
             OwnCalls(function, policy, capture, explainer, context.attempt_folder, crashes) as own,
-            OrderedCalls(context, self.functions, own, setup, self._keeper()) as ordered,
+            OrderedCalls(context, self.functions, own, self._setup(), self._keeper()) as ordered,
         ):
             yield ordered
 
@@ -75,6 +96,13 @@ class TaskFunction:
             return None
         folder = slice_folder(self.context, made_by, "sampled", source, synced=False)
         return SampledCalls(self.context, folder)
+
+    def _setup(self) -> HelperSetup | None:
+        if not (self.chosen and self.functions.is_stateless(self.chosen)):
+            return None
+        plan = self.context.plan
+        stage = plan.step, plan.round, plan.inputs, plan.previous_counters
+        return HelperSetup(*stage, self.role, self.chosen.to_manifest(), self.sink)
 
     def _keeper(self) -> Keeper | None:
         if not (made_by := self._made_by()):

@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from benchmarks.scale.simulated_job import SimulatedJob
 from mapreduce.protocol import channels
-from mapreduce.protocol.control import Finished, Hello, Orders, Report
+from mapreduce.protocol.control import Directive, Finished, Hello, Report
 from mapreduce.protocol.work import JobIdentity, Topology
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation
@@ -54,8 +54,8 @@ async def _connect_worker(job: SimulatedJob, address: str, number: int) -> None:
         attend = channels.method(channel, "stream_stream", channels.MASTER_SERVICE, "Attend")
         call = attend(metadata=channels.request_metadata(_JOB.uid, _SECRET))
         await call.write(msgpack.encode(Hello(f"1-{number}", job.node(number), address, 1, True)))
-        while not (orders := msgpack.decode(await call.read(), type=Orders)).dismissed:
-            done = [Finished(start.attempt, job.result(start.work)) for start in orders.start]
+        while not (directive := msgpack.decode(await call.read(), type=Directive)).dismissed:
+            done = [Finished(start.attempt, job.result(start.work)) for start in directive.start]
             try:
                 await call.write(msgpack.encode(Report(finished=done)))
             except asyncio.InvalidStateError:

@@ -27,7 +27,7 @@ from mapreduce.protocol.work import (
     Work,
 )
 from mapreduce_operator.api.status import JobStatus
-from mapreduce_operator.master.master import TICK, Master
+from mapreduce_operator.master.master import INTERVAL, Master
 from mapreduce_operator.master.platform_messages import Observation
 from mapreduce_operator.master.status_builder import Snapshot
 
@@ -109,7 +109,7 @@ class Simulation:
         self._report(worker, [self._success(*result) for result in worker.results.items()])
 
     def _tick(self) -> None:
-        self.now, self._ticks = self.now + TICK, self._ticks + 1
+        self.now, self._ticks = self.now + INTERVAL, self._ticks + 1
         while self._due and self._due[0][0] <= self.now:
             _, _, worker, attempt = heapq.heappop(self._due)
             if attempt in worker.attempts and worker.name in self._workers:
@@ -121,7 +121,7 @@ class Simulation:
                 self._schedule(worker, worker.fetching.pop())
             self._report(worker, [])
         with self._timed():
-            self.master.tick(self.now)
+            self.master.decide(self.now)
         self._deliver()
         if self.master.must_store or self._ticks % TICKS_PER_STATUS == 0:
             self.store()
@@ -150,17 +150,17 @@ class Simulation:
 
     def _deliver(self) -> None:
         with self._timed():
-            outgoing = self.master.take_orders()
-            for orders in outgoing.values():
-                msgpack.encode(orders)
-        for name, orders in outgoing.items():
+            outgoing = self.master.take_directives()
+            for directive in outgoing.values():
+                msgpack.encode(directive)
+        for name, directive in outgoing.items():
             if (worker := self._workers.get(name)) is None:
                 continue
-            for attempt in orders.discard:
+            for attempt in directive.discard:
                 worker.attempts.pop(attempt, None)
                 worker.results.pop(attempt, None)
                 worker.fetching.discard(attempt)
-            for assignment in orders.start:
+            for assignment in directive.start:
                 worker.attempts[assignment.attempt] = assignment
                 self.maps_started += isinstance(assignment.work, Map)
                 if isinstance(assignment.work, Reduce):

@@ -5,7 +5,7 @@ import yaml
 from typer.testing import CliRunner
 
 from mapreduce_operator.cli.app import app
-from mapreduce_operator.kube.locality.data_locations import claim_names, locate_data
+from mapreduce_operator.kube.locality.data_locality import claim_names, locate_data
 from mapreduce_operator.kube.podspec.policy import refusal
 from mapreduce_operator.kube.podspec.template import worker_of
 from tests.kube.objects import config, spec

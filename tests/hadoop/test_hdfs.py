@@ -201,7 +201,7 @@ def test_a_file_that_is_replaced_or_removed_fails_and_one_that_grows_does_not(hd
 def test_a_block_is_read_through_the_datanode_on_the_readers_node(hdfs, source, datanodes):
     source.write({"big": TEXT}, replicas=2)
     [file] = storage_on("node-0", datanodes).list(source.path)
-    assert [len(block.nodes) for block in file.blocks] == [2] * BLOCKS
+    assert [len(block.nodes) for block in file.hdfs_blocks] == [2] * BLOCKS
 
     def local_bytes(node, block):
         storage = storage_on(node, [])
@@ -211,9 +211,9 @@ def test_a_block_is_read_through_the_datanode_on_the_readers_node(hdfs, source, 
         assert storage.local_bytes + storage.remote_bytes == block.length
         return storage.local_bytes
 
-    for block, node in itertools.product(file.blocks, ("node-0", "node-1", "node-2")):
+    for block, node in itertools.product(file.hdfs_blocks, ("node-0", "node-1", "node-2")):
         assert local_bytes(node, block) == (block.length if node in block.nodes else 0)
-    first = file.blocks[0]
+    first = file.hdfs_blocks[0]
     hdfs.ask(f"stop {first.datanodes[0]}")
     assert [local_bytes(node, first) for node in first.nodes] == [0, first.length]
 
@@ -224,7 +224,7 @@ def test_without_webhdfs_only_locality_is_lost(jobs, source, folder, datanodes):
     assert joined(jobs.run(COPIER, **paths(source, folder)).status, folder) == TEXT
     storage = storage_on("node-0", datanodes)
     [file] = storage.list(source.path)
-    assert [block.nodes for block in file.blocks] == [()] * BLOCKS
+    assert [block.nodes for block in file.hdfs_blocks] == [()] * BLOCKS
     assert "without regard to locality" in storage.warnings[0]
 
 
@@ -266,11 +266,11 @@ def test_a_job_survives_a_failover(jobs, hdfs, source, folder):
 def test_a_missing_block_fails_the_job_by_name(jobs, hdfs, source, folder, datanodes):
     source.write({"fragile": b"a\n"}, replicas=1)
     [file] = storage_on("node-0", datanodes).list(source.path)
-    hdfs.ask(f"stop {file.blocks[0].datanodes[0]}")
+    hdfs.ask(f"stop {file.hdfs_blocks[0].datanodes[0]}")
     jobs.run(COPIER, **paths(source, folder)).failed(f"{source.path}/fragile", "block at offset 0")
     assert not folder.read()
 
-    hdfs.ask(f"bury {file.blocks[0].datanodes[0]}")
+    hdfs.ask(f"bury {file.hdfs_blocks[0].datanodes[0]}")
     with pytest.raises(JobError, match="fragile has lost the block at offset 0"):
         storage_on("node-0", datanodes).list(source.path)
     jobs.run(COPIER, **paths(source, folder)).failed("fragile has lost the block at offset 0")

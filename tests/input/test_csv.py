@@ -173,8 +173,8 @@ def test_a_small_file_reads_the_same_after_another_with_its_header(tmp_path, res
     (tmp_path / "1.csv").write_bytes(b"A,B\n")
     alone, after = planned(tmp_path, "2.csv", b"A,B" + rest), Planned(tmp_path, "*.csv")
     assert after.skipping() == alone.skipping()
-    places = [[[*b.places] for b in plan.blocks(on_bad=print)] for plan in (alone, after)]
-    assert places[0] == places[1]
+    positions = [[[*b.positions] for b in plan.blocks(on_bad=print)] for plan in (alone, after)]
+    assert positions[0] == positions[1]
 
 
 def test_a_field_may_be_longer_than_a_block(tmp_path):

@@ -18,7 +18,7 @@ WHOLE = {"splitSize": "1Gi"}
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
     monkeypatch.setattr(splitting, "_MAX_SPLIT", 64)
-    monkeypatch.setattr(archive_pieces, "_BLOCK_BYTES", 3000)
+    monkeypatch.setattr(archive_pieces, "_CHUNK_BYTES", 3000)
 
 
 def lines(seed=0, endings=("\n",)):
@@ -31,7 +31,7 @@ def lines(seed=0, endings=("\n",)):
 
 def records(readers):
     blocks = (block for reader in readers for block in reader.blocks())
-    return [each for block in blocks for each in zip(block.places, block.values, strict=True)]
+    return [each for block in blocks for each in zip(block.positions, block.values, strict=True)]
 
 
 @pytest.mark.parametrize("name", ["gzip", "zstd"])
@@ -56,7 +56,7 @@ def test_the_pieces_hold_each_record_once_in_any_order(tmp_path, name, joins, se
 
 
 def test_a_slot_passes_through_the_file_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive_pieces, "_BLOCK_BYTES", 8192)
+    monkeypatch.setattr(archive_pieces, "_CHUNK_BYTES", 8192)
     cut = planned(tmp_path, "a.jsonl.gz", data := compress(b"".join(lines()), "gzip"))
     sizes, read = [], archive_pieces._Scan.read
 

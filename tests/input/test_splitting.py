@@ -67,7 +67,7 @@ def test_files_with_different_replicas_do_not_share():
 
 
 def test_splits_follow_blocks():
-    file = InputFile("a", 25, blocks=(HdfsBlock(0, 15, ("y", "x")), HdfsBlock(15, 10, ("z",))))
+    file = InputFile("a", 25, hdfs_blocks=(HdfsBlock(0, 15, ("y", "x")), HdfsBlock(15, 10, ("z",))))
     assert spans([file]) == [[(0, 0, 15)], [(0, 15, 25)]]
     splits = make_splits([stage_input([file], splitSize=10)], None, bool)
     assert [(s.pieces[0].start, replicas_of(file, s.pieces[0])) for s in splits] == [

@@ -7,7 +7,7 @@ from itertools import islice
 import msgspec
 import pytest
 
-from mapreduce_operator.kube.locality.data_locations import locate_data
+from mapreduce_operator.kube.locality.data_locality import locate_data
 from mapreduce_operator.kube.locality.pod_placement import (
     JobNodes,
     Placement,
@@ -35,10 +35,10 @@ def located(claims=(), nodes=NODES, pod_spec=None, **source):
     return locate_data(job, pod_spec or {}, claims, nodes, ["/data"])
 
 
-def job_nodes(locations, usable="abc", full="", input_bytes=None):
+def job_nodes(locality, usable="abc", full="", input_bytes=None):
     nothing = frozenset()
     return JobNodes(
-        locations,
+        locality,
         Counter(),
         nothing,
         frozenset(usable),
@@ -76,20 +76,20 @@ def test_replicas_let_fewer_workers_cover_the_input(copies, count, usable, expec
 
 
 def test_further_pods_go_where_most_input_is_left_unless_there_is_no_room():
-    locations, sizes = located(nodes=NODES[:2], copies=1), {"a": 10, "b": 100}
+    locality, sizes = located(nodes=NODES[:2], copies=1), {"a": 10, "b": 100}
     assert [
-        placement.node for placement in first_placements(job_nodes(locations, input_bytes=sizes), 4)
+        placement.node for placement in first_placements(job_nodes(locality, input_bytes=sizes), 4)
     ] == list("babb")
-    assert first_placements(job_nodes(locations, full="ab"), 3)[2] == Placement(
+    assert first_placements(job_nodes(locality, full="ab"), 3)[2] == Placement(
         excluded=frozenset("ab")
     )
 
 
 def test_a_local_volume_pins_the_pod_that_writes_to_it():
     claim = Claim("out", modes=ONCE, terms=[term("kubernetes.io/hostname", "In", "b")])
-    locations = located([claim])
-    assert first_placements(job_nodes(locations), 1) == [Placement("b")]
-    assert (locations.claims_on("b"), locations.claims_on("a")) == (["out"], [])
+    locality = located([claim])
+    assert first_placements(job_nodes(locality), 1) == [Placement("b")]
+    assert (locality.claims_on("b"), locality.claims_on("a")) == (["out"], [])
 
 
 def test_a_zonal_disk_takes_all_pods_with_it_unless_they_are_needed_elsewhere():
@@ -111,11 +111,11 @@ def test_a_pod_leaves_a_silent_node_but_waits_for_a_busy_one(heard, moves):
 
 
 def test_a_claim_that_many_may_read_is_still_written_from_one_node():
-    locations = located([Claim(name, modes=ONCE | {"ReadOnlyMany"}) for name in ("in", "out")])
-    assert locations.single_node_claims == ["out"]
-    [warning] = one_node_warnings(job_nodes(locations), 2)
+    locality = located([Claim(name, modes=ONCE | {"ReadOnlyMany"}) for name in ("in", "out")])
+    assert locality.single_node_claims == ["out"]
+    [warning] = one_node_warnings(job_nodes(locality), 2)
     assert "the claim out" in warning.message
-    assert not list(one_node_warnings(job_nodes(locations), 1))
+    assert not list(one_node_warnings(job_nodes(locality), 1))
     assert not list(one_node_warnings(job_nodes(located([Claim("out", False, ONCE)])), 2))
 
 
@@ -144,13 +144,13 @@ def test_a_pod_with_no_room_stops_naming_nodes_until_one_lands_where_it_may_not(
 
 
 def test_an_extra_pod_leaves_a_full_data_node_so_that_an_autoscaler_can_make_one():
-    tracker, locations = PodTracker({}), located(nodes=NODES[:1], copies=1)
+    tracker, locality = PodTracker({}), located(nodes=NODES[:1], copies=1)
     first = WorkerPod("0", "team", "pod", "job", "1-0", Placement("a"), unschedulable="no room")
 
     def after(*pods):
         for now in (0, GRACE_SECONDS):
             tracker.update(list(pods), dismissed=(), now=now)
-        where = tracker.job_nodes(locations, NODES[:1], {}, Demand(epoch=1, count=2))
+        where = tracker.job_nodes(locality, NODES[:1], {}, Demand(epoch=1, count=2))
         return list(tracker.misplaced(where, required="a")), next(next_placements(where, []))
 
     assert after(first) == ([], Placement("a"))

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from mapreduce_operator.kube.config import WorkerDefaults
-from mapreduce_operator.kube.locality.data_locations import DataLocations, LocalData
+from mapreduce_operator.kube.locality.data_locality import DataLocality, LocalData
 from mapreduce_operator.kube.locality.nodes import required_terms
 from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.template import full_template, worker_of
@@ -15,11 +15,11 @@ from tests.kube.objects import JOB, node, pod, spec, term
 ANYWHERE = Placement()
 
 
-def make(locations=None, placement=ANYWHERE, defaults=None, job=JOB, count=2, **fields):
+def make(locality=None, placement=ANYWHERE, defaults=None, job=JOB, count=2, **fields):
     asked = spec(**fields)
     template = full_template(asked.workers, WorkerDefaults(image="ours:1", **defaults or {}))
     builder = PodBuilder(job, asked, template, "master:1", "id")
-    return builder.worker("1-0", locations or DataLocations(), placement, count)
+    return builder.worker("1-0", locality or DataLocality(), placement, count)
 
 
 def variables(made):
@@ -69,14 +69,14 @@ def test_the_longest_job_name_gives_a_valid_pod():
 
 def test_only_the_output_is_writable_and_only_a_data_node_mounts_its_disk():
     holding = LocalData("inputs[0]", frozenset("a"), "/data")
-    locations = DataLocations([holding], claims=["in", "out"], output_claim="out")
-    made = make(locations, Placement("a"))
+    locality = DataLocality([holding], claims=["in", "out"], output_claim="out")
+    made = make(locality, Placement("a"))
     mounts = worker_of(made)["volumeMounts"]
     writable = {mount["mountPath"] for mount in mounts if not mount["readOnly"]}
     assert writable == {"/mapreduce/claims/out", "/mapreduce/scratch"}
     [disk] = [each for each in made["spec"]["volumes"] if "hostPath" in each]
     assert disk["name"].startswith(NODE_VOLUME_PREFIX)
-    assert not any("hostPath" in each for each in make(locations)["spec"]["volumes"])
+    assert not any("hostPath" in each for each in make(locality)["spec"]["volumes"])
 
 
 def test_a_placement_narrows_each_of_the_templates_own_terms():
@@ -94,7 +94,7 @@ def test_a_placement_narrows_each_of_the_templates_own_terms():
 
 
 def test_an_inputs_volume_is_read_only_so_that_its_files_keep_their_owners():
-    volumes = make(DataLocations(claims=["in", "out"], output_claim="out"))["spec"]["volumes"]
+    volumes = make(DataLocality(claims=["in", "out"], output_claim="out"))["spec"]["volumes"]
     claims = [each["persistentVolumeClaim"] for each in volumes if "persistentVolumeClaim" in each]
     assert {each["claimName"]: each["readOnly"] for each in claims} == {"in": True, "out": False}
 

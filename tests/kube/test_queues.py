@@ -7,7 +7,7 @@ import pytest
 from mapreduce_operator.api.labels import QUEUE_LABEL
 from mapreduce_operator.api.schedule import ScheduleSpec
 from mapreduce_operator.kube.jobs.cleanup import cleanup_job
-from mapreduce_operator.kube.locality.data_locations import DataLocations
+from mapreduce_operator.kube.locality.data_locality import DataLocality
 from mapreduce_operator.kube.podspec.template import full_template
 from mapreduce_operator.kube.schedules.due_times import job_for
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
@@ -22,7 +22,7 @@ SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 def test_a_jobs_queue_is_that_of_its_workers_and_its_clean_up():
     chart = {"template": {"metadata": {"labels": {QUEUE_LABEL: "default"}}}}
     template = full_template(spec().workers, config().workers)
-    cleanup = cleanup_job(LABELLED, spec(), template, DataLocations())
+    cleanup = cleanup_job(LABELLED, spec(), template, DataLocality())
     for made in (make(job=LABELLED, defaults=chart), cleanup, cleanup["spec"]["template"]):
         labels = made["metadata"]["labels"]
         assert KUEUE.items() <= labels.items() and "team" not in labels

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mapreduce_operator.kube.locality.data_locations import DataLocations, LocalData, used_by
+from mapreduce_operator.kube.locality.data_locality import DataLocality, LocalData, used_by
 from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.policy import refusal
 from mapreduce_operator.kube.podspec.template import full_template, spec_for, worker_of
@@ -30,7 +30,7 @@ def test_a_steps_settings_lie_over_the_jobs():
     whole = spec(workers=job, steps=[{}, {"workers": own}])
     asked = spec_for(whole, 2)
     builder = PodBuilder(JOB, asked, full_template(asked.workers, config().workers), "m:1", "id")
-    pod = builder.worker("1-0-step2", DataLocations(), Placement(), 1)
+    pod = builder.worker("1-0-step2", DataLocality(), Placement(), 1)
     worker = worker_of(pod)
     env = {each["name"]: each.get("value") for each in worker["env"]}
     settings = json.loads(env["MAPREDUCE_WORKER"])
@@ -68,5 +68,5 @@ def test_a_steps_pods_need_only_the_nodes_of_what_it_reads_and_writes():
     asked = spec(inputs=[{"path": "node:///data/a"}, {"path": "pvc://in"}], steps=[{}, {}])
     held = [LocalData("inputs[0]", frozenset("ab"), "/data")]
     held += [LocalData("in", frozenset("c")), LocalData("out", frozenset("d"))]
-    assert used_by([0], asked, DataLocations(held)).data_nodes == set("abcd")
-    assert used_by([1], asked, DataLocations(held)).data_nodes == set("d")
+    assert used_by([0], asked, DataLocality(held)).data_nodes == set("abcd")
+    assert used_by([1], asked, DataLocality(held)).data_nodes == set("d")

@@ -18,7 +18,7 @@ from mapreduce.protocol.work import (
     Topology,
 )
 from mapreduce.spec import JobSpec
-from mapreduce_operator.master.master import TICK, Master
+from mapreduce_operator.master.master import INTERVAL, Master
 from mapreduce_operator.master.platform_messages import Observation
 
 
@@ -86,17 +86,17 @@ class DrivenMaster:
     def restart(self, seconds_to_store=0):
         stored = self._store()
         self.master = Master(self.spec, stored.status, stored.plans, self.now)
-        for _ in range(round(seconds_to_store / TICK)):
-            self.now += TICK
-            self.master.tick(self.now)
+        for _ in range(round(seconds_to_store / INTERVAL)):
+            self.now += INTERVAL
+            self.master.decide(self.now)
         self.join(*self.tasks)
 
     def wait(self, seconds, silent=()):
-        for _ in range(round(seconds / TICK)):
-            self.now += TICK
+        for _ in range(round(seconds / INTERVAL)):
+            self.now += INTERVAL
             for worker in self.tasks.keys() - silent:
                 self._report(worker, [])
-            self.master.tick(self.now)
+            self.master.decide(self.now)
             if self.master.demand().leaving:
                 self._store()
             self._settle()
@@ -118,7 +118,7 @@ class DrivenMaster:
                     self.finish(worker)
                 elif self.running(worker, "reduce") and not self._maps_are_missing:
                     self.finish(worker, "reduce")
-            self.wait(TICK)
+            self.wait(INTERVAL)
         return self.status
 
     @property
@@ -153,20 +153,20 @@ class DrivenMaster:
         while True:
             if self.master.must_store:
                 self._store()
-            if not (outgoing := self.master.take_orders()) and not self.master.must_store:
+            if not (outgoing := self.master.take_directives()) and not self.master.must_store:
                 return
-            for worker, orders in outgoing.items():
-                if orders.dismissed:
+            for worker, directive in outgoing.items():
+                if directive.dismissed:
                     self.dismissed.add(worker)
                     self.tasks.pop(worker, None)
                 elif worker in self.tasks:
-                    self._obey(worker, orders)
+                    self._obey(worker, directive)
 
-    def _obey(self, worker, orders):
-        for attempt in orders.discard:
+    def _obey(self, worker, directive):
+        for attempt in directive.discard:
             self.tasks[worker].pop(attempt, None)
             self.results[worker].pop(attempt, None)
-        for start in orders.start:
+        for start in directive.start:
             self.started.append(start.attempt.task_name)
             if isinstance(start.work, Map | Reduce) or start.attempt.kind in self.slow_kinds:
                 self.tasks[worker][start.attempt], self.began[start.attempt] = start, self.now

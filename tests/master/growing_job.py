@@ -4,7 +4,7 @@ import itertools
 from collections import Counter
 
 from mapreduce.protocol.control import Report, Running
-from mapreduce_operator.master.master import TICK
+from mapreduce_operator.master.master import INTERVAL
 from mapreduce_operator.master.worker_kinds import worker_name
 from tests.master.driven_master import DrivenMaster
 
@@ -27,9 +27,9 @@ class GrowingJob(DrivenMaster):
         while not (self.master.finished or until()):
             assert self.now < began + 1000, self.status.message
             self._provide()
-            self.wait(TICK)
+            self.wait(INTERVAL)
             self._work()
-            self.pod_seconds += TICK * (len(self.tasks) + len(self.pending))
+            self.pod_seconds += INTERVAL * (len(self.tasks) + len(self.pending))
         return self.now - began
 
     def _provide(self):
@@ -58,16 +58,16 @@ class GrowingJob(DrivenMaster):
         for worker in list(self.tasks):
             for attempt in list(self.tasks.get(worker, ())):
                 if attempt.kind == "map":
-                    self._done[attempt] += TICK * (1 + helpers[attempt])
+                    self._done[attempt] += INTERVAL * (1 + helpers[attempt])
                     if self._done[attempt] >= self._seconds[attempt.index]:
                         self.finish(worker)
                 elif self.running(worker, "reduce") and not self._maps_are_missing:
                     self.finish(worker, "reduce")
 
-    def _obey(self, worker, orders):
-        if orders.help is not None:
-            self._help[worker] = orders.help
-        super()._obey(worker, orders)
+    def _obey(self, worker, directive):
+        if directive.help is not None:
+            self._help[worker] = directive.help
+        super()._obey(worker, directive)
 
     def _report(self, worker, finished):
         running = [self._running(attempt) for attempt in self.tasks[worker]]

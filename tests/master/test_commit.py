@@ -75,4 +75,6 @@ def test_only_workers_that_reach_the_output_help_the_commit(driven):
         master.join(Hello(worker, worker[0], worker, 1, writes_output), driven.now)
         master.report(worker, Report([], []), driven.now)
     master.report("a1", Report([Running(attempt, False, 1, 0, helpers=5)], []), driven.now)
-    assert [worker for worker, orders in master.take_orders().items() if orders.help] == ["a2"]
+    assert [worker for worker, directive in master.take_directives().items() if directive.help] == [
+        "a2"
+    ]

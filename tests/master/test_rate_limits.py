@@ -9,7 +9,7 @@ import pytest
 from mapreduce.protocol.control import Report
 from mapreduce.protocol.permits import Grant, PermitRequest, RateLimit
 from mapreduce.worker.permit_relay import PermitRelay
-from mapreduce_operator.master.master import TICK
+from mapreduce_operator.master.master import INTERVAL
 from tests.master.driven_master import DrivenMaster
 from tests.master.test_backups import with_a_straggler
 
@@ -36,11 +36,11 @@ class Greedy:
                     relay.ask(PermitRequest(0, self.limit, 200), partial(self._use, worker))
                 report = Report(permit_requests=relay.take_requests(driven.now))
                 driven.master.report(worker, report, driven.now)
-            if step % round(TICK / STEP) == 0:
-                driven.master.tick(driven.now)
-            for worker, orders in driven.master.take_orders().items():
+            if step % round(INTERVAL / STEP) == 0:
+                driven.master.decide(driven.now)
+            for worker, directive in driven.master.take_directives().items():
                 delay = self.chance.uniform(0, 0.4) * (self.chance.random() < self.delayed)
-                self.on_the_way += [(driven.now + delay, worker, each) for each in orders.grants]
+                self.on_the_way += [(driven.now + delay, worker, each) for each in directive.grants]
             for arrival in [each for each in self.on_the_way if each[0] <= driven.now]:
                 self.on_the_way.remove(arrival)
                 self.relays[arrival[1]].deliver(arrival[2], driven.now)

@@ -158,7 +158,7 @@ def test_words_that_differ_alike_have_unrelated_hashes():
 
 
 def links():
-    nodes = mr.from_items([]).near_distinct()._node.upstream()
+    nodes = mr.from_items([]).near_distinct()._vertex.upstream()
     operations = (each for node in nodes for each in getattr(node, "reducer", ()))
     return next(each.argument for each in operations if each.name == "map_groups(links)")
 

@@ -179,7 +179,7 @@ def test_results_from_a_cluster_may_be_of_a_class_in_an_own_module(jobs, monkeyp
     jobs.write({"own_shapes.py": "class Shape: pass\ndef make(_): return Shape()"})
     monkeypatch.syspath_prepend(jobs.folder)
     shapes = importlib.import_module("own_shapes")
-    job = job_for(compile_steps(mr.read("in").map(shapes.make)._node, PACK), {"path": "out"})
+    job = job_for(compile_steps(mr.read("in").map(shapes.make)._vertex, PACK), {"path": "out"})
     assert type(read_back(pack(shapes.Shape()), job.classes)) is shapes.Shape
 
 

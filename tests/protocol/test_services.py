@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from benchmarks.scale.connections import NullPlatform
 from mapreduce.protocol import channels
-from mapreduce.protocol.control import Hello, JobUpdate, Orders
+from mapreduce.protocol.control import Directive, Hello, JobUpdate
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import Mounts, WorkerSettings
@@ -59,7 +59,7 @@ async def attend(messages, tls=OURS, secret=SECRET, version="1"):
             call = method(iter(map(msgpack.encode, messages)), metadata=metadata)
             with contextlib.suppress(grpc.aio.AioRpcError):
                 async for answer in call:
-                    answers.append(msgpack.decode(answer, type=Orders))
+                    answers.append(msgpack.decode(answer, type=Directive))
             code = await call.code()
     status = driver.live_status()
     running.cancel()

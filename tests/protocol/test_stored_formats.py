@@ -7,7 +7,7 @@ import pytest
 from msgspec import msgpack
 
 from mapreduce.errors import JobError
-from mapreduce.protocol.control import Hello, Orders, Report
+from mapreduce.protocol.control import Directive, Hello, Report
 from mapreduce.protocol.plan import JobPlan, StagePlan, unpack
 from mapreduce.protocol.work import Plan
 from mapreduce_operator.api.history import History
@@ -59,16 +59,18 @@ def test_the_history_opens(job):
 def test_the_plans_open(job):
     bodies = [msgpack.decode(data, type=Plan).body for data in plans_of(job).values()]
     whole, stage = unpack(bodies[0], JobPlan), unpack(bodies[1], StagePlan)
-    assert list(whole.code.sources.values()) == [job.spec.code.inline.encode()]
+    assert list(whole.code.texts.values()) == [job.spec.code.inline.encode()]
     assert [(file.path, file.size) for file in whole.inputs["inputs[0]"]] == [("in", 1200)]
     ranges = [(piece.start, piece.end) for split in stage.splits for piece in split.pieces]
     assert ranges == [(start, start + 200) for start in range(0, 1200, 200)]
     assert (stage.partitions, len(stage.boundaries)) == (3, 2)
 
 
-@pytest.mark.parametrize("kind", [Hello, Report, Orders])
-def test_each_message_opens_whole(kind):
-    data = (SAMPLES / f"{kind.__name__.lower()}.msgpack").read_bytes()
+@pytest.mark.parametrize(
+    ("name", "kind"), {"hello": Hello, "report": Report, "orders": Directive}.items()
+)
+def test_each_message_opens_whole(name, kind):
+    data = (SAMPLES / f"{name}.msgpack").read_bytes()
     opened = msgpack.encode(msgpack.decode(data, type=kind))
     assert_kept(msgpack.decode(data), msgpack.decode(opened))
 

@@ -184,7 +184,7 @@ class ModelCluster:
             case 2:
                 self.api_away_until = self.now + self.random.uniform(1, 10)
             case 3 if self.workers:
-                max(self.workers.values(), key=self.orders_on_the_way).stream = None
+                max(self.workers.values(), key=self.directive_on_the_way).stream = None
             case 4 if len(self.processes) == 1 and self.needs_master:
                 self.processes.append(OperatorProcess(self))
             case 5:
@@ -197,9 +197,9 @@ class ModelCluster:
                 self.shortest_deadline = min(self.shortest_deadline, deadline)
                 self.edit(activeDeadlineSeconds=deadline)
 
-    def orders_on_the_way(self, worker):
+    def directive_on_the_way(self, worker):
         waiting = worker.stream.to_worker if worker.stream else ()
-        return sum(len(orders.start) for orders in waiting) + self.random.random()
+        return sum(len(directive.start) for directive in waiting) + self.random.random()
 
     def break_worker(self, worker):
         self.costly.damage_a_slice()

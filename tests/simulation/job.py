@@ -82,7 +82,7 @@ class ModelJob:
         self.on_replicas = random.random() < 0.4
         self.output = ModelOutput(can_roll_back=random.random() < 0.5)
         self.commit_failures = [Cause.FATAL] if random.random() < 0.2 else []
-        self.places, self.versions, self.receipts, self.seals = {}, {}, {}, {}
+        self.rounds, self.versions, self.receipts, self.seals = {}, {}, {}, {}
         self.runs, self.user_failures = Counter(), Counter()
         self.first_plans = set()
         self.next_outcome = None
@@ -95,8 +95,8 @@ class ModelJob:
     @property
     def stages(self):
         """The step and round of each stage, in order."""
-        places = [(n, round_) for n, step in enumerate(self.steps) for round_ in range(step.rounds)]
-        return sorted(places, key=lambda place: (self.round_of(place[0]), place[1]))
+        rounds = [(n, round_) for n, step in enumerate(self.steps) for round_ in range(step.rounds)]
+        return sorted(rounds, key=lambda when: (self.round_of(when[0]), when[1]))
 
     @property
     def described_steps(self):
@@ -110,7 +110,7 @@ class ModelJob:
         if isinstance(work, PlanJob):
             assert kind_of(worker.name) == 0, "a step's worker planned the job"
         elif not isinstance(work, Abandon):
-            step = work.step if isinstance(work, PlanStage) else self.places[stage][0]
+            step = work.step if isinstance(work, PlanStage) else self.rounds[stage][0]
             slots = settings_of(self.spec, kind_of(worker.name)).slots
             assert slots == (self.step_workers[step] or {}).get("slots"), "another kind ran it"
 
@@ -135,18 +135,18 @@ class ModelJob:
         attempt, work = task.assignment.attempt, task.assignment.work
         if not (self.cluster.costly.calls_per_task and isinstance(work, Map | Reduce)):
             return None
-        made_by = self.places[attempt.stage], self.versions[attempt.stage]
+        made_by = self.rounds[attempt.stage], self.versions[attempt.stage]
         return (*made_by, work, sum(task.fetched.values())) if work.index < 2 else None
 
     def note_stored(self, status, plans):
         progress = Checkpoint.unpack(status.checkpoint).progress
         if progress.stage_plan:
             plan = msgpack.decode(plans[progress.stage_plan], type=Plan)
-            place = tuple(json.loads(plan.body))
+            when = tuple(json.loads(plan.body))
             if plan.outline.map_pass == 1:
                 self.first_plans.add(progress.stage_plan)
-            assert place == (progress.step, progress.round), "a stage has another's plan"
-            assert self.places.setdefault(progress.stage, place) == place
+            assert when == (progress.step, progress.round), "a stage has another's plan"
+            assert self.rounds.setdefault(progress.stage, when) == when
             self.versions[progress.stage] = self.steps[progress.step].version(progress.retry)
 
     def progress(self, task):
@@ -154,7 +154,7 @@ class ModelJob:
         stage, work, output = task.assignment.attempt.stage, task.assignment.work, self.output
         if isinstance(work, Seal) and work.last and stage > output.undone_up_to:
             self._check_seal(stage, work)
-            assert self.places[stage] == self.stages[-1], "an earlier stage was committed"
+            assert self.rounds[stage] == self.stages[-1], "an earlier stage was committed"
             output.committing = True
             if self.commit_failures and self.cluster.random.random() < 0.3:
                 task.needs = 0
@@ -174,12 +174,12 @@ class ModelJob:
         if isinstance(work, PlanStage):
             return self._plan_stage(work)
         if isinstance(work, PlanRanges):
-            maps = self.steps[self.places[attempt.stage][0]].maps
+            maps = self.steps[self.rounds[attempt.stage][0]].maps
             assert work.intermediate_bytes == maps, "the ranges came before the first pass's end"
-            return Success(plan=Plan(json.dumps(self.places[attempt.stage]).encode()))
+            return Success(plan=Plan(json.dumps(self.rounds[attempt.stage]).encode()))
         if isinstance(work, Seal):
             return self._seal(attempt.stage, work)
-        number, round_ = self.places[attempt.stage]
+        number, round_ = self.rounds[attempt.stage]
         step, version = self.steps[number], self.versions[attempt.stage]
         counters = {f"{number}.{round_} v{version} {attempt.kind} {work.index}": 1}
         digest = self._digest(attempt, task, step.reduces)
@@ -252,7 +252,7 @@ class ModelJob:
         if (
             self.always_raises
             and work == Map(0)
-            and self.places[attempt.stage][0] == len(self.steps) - 1
+            and self.rounds[attempt.stage][0] == len(self.steps) - 1
         ):
             return Failure(Cause.EXCEPTION, "this task always raises")
         if isinstance(work, Seal) and work.last and self.commit_failures:
@@ -290,9 +290,9 @@ class ModelJob:
         return stale
 
     def _plan_stage(self, work):
-        place = work.step, work.round
-        assert place in self.stages, "a stage too many"
-        if set(self.stages[: self.stages.index(place)]) - self.output.sealed.keys():
+        when = work.step, work.round
+        assert when in self.stages, "a stage too many"
+        if set(self.stages[: self.stages.index(when)]) - self.output.sealed.keys():
             return Failure(Cause.FATAL, "an earlier stage's output is gone")
         step, nodes = self.steps[work.step], self.cluster.nodes
         sets = [ReplicaSet((a, b), True) for a, b in zip(nodes, nodes[1:] + nodes[:1], strict=True)]
@@ -300,7 +300,7 @@ class ModelJob:
         replicas = [n % len(sets) for n in range(step.maps)]
         first = int(self.maps_first and step.reduces > 1)
         outline = StageOutline(step.reduces, [100] * step.maps, replicas, sets, map_pass=first)
-        return Success(plan=Plan(json.dumps(place).encode(), outline))
+        return Success(plan=Plan(json.dumps(when).encode(), outline))
 
     def _digest(self, attempt, task, reduces):
         if attempt.kind == "reduce":
@@ -313,12 +313,12 @@ class ModelJob:
         if stage <= self.output.undone_up_to and not self.output.committed:
             return Failure(Cause.FATAL, "the job no longer holds its output folder")
         self._check_seal(stage, work)
-        self.output.sealed[self.places[stage]] = stage
+        self.output.sealed[self.rounds[stage]] = stage
         self.output.committed |= work.last
         return Success()
 
     def _check_seal(self, stage, work):
-        step = self.steps[self.places[stage][0]]
+        step = self.steps[self.rounds[stage][0]]
         assert len(work.winners) == (step.reduces or step.maps)
         assert self.seals.setdefault(stage, work) == work, "a task has two winners"
         keys = [(stage, n, winner, work.input_digest) for n, winner in enumerate(work.winners)]

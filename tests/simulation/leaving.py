@@ -49,9 +49,9 @@ class Notices:
         if self.stored and self.random.random() < 0.5:
             del self.stored[self.random.choice(sorted(self.stored))]
 
-    def check_orders(self, orders):
-        self.served.update(attempt.task_name for attempt in orders.serve)
-        for start in orders.start if self.are_long else ():
+    def check_directive(self, directive):
+        self.served.update(attempt.task_name for attempt in directive.serve)
+        for start in directive.start if self.are_long else ():
             assert start.attempt.task_name not in self.served, "a map ran again after a hand-over"
 
 

@@ -1,6 +1,6 @@
 """An operator process around the real master: its streams, and its slow and fenced writes."""
 
-from mapreduce.protocol.control import Hello, Orders
+from mapreduce.protocol.control import Directive, Hello
 from mapreduce_operator.master.master import Master
 
 
@@ -29,11 +29,11 @@ class OperatorProcess:
             if stream.worker.stream is not stream and cluster.random.random() < 0.5:
                 del self.streams[name]
                 master.disconnect(name)
-        master.tick(cluster.now)
+        master.decide(cluster.now)
         self.deliver()
         for stream in self.streams.values():
             if not stream.to_worker:
-                stream.to_worker.append(Orders())
+                stream.to_worker.append(Directive())
         self.store()
         if master.accepts_workers and self in cluster.processes:
             cluster.provide(master.demand())
@@ -58,10 +58,10 @@ class OperatorProcess:
             self.deliver()
 
     def deliver(self):
-        for name, orders in self.master.take_orders().items():
-            self.cluster.notices.check_orders(orders)
+        for name, directive in self.master.take_directives().items():
+            self.cluster.notices.check_directive(directive)
             if name in self.streams:
-                self.streams[name].to_worker.append(orders)
+                self.streams[name].to_worker.append(directive)
 
     def store(self):
         cluster, master = self.cluster, self.master

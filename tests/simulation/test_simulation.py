@@ -106,7 +106,7 @@ def keep_workers_of_another_kind(patch):
     patch.setattr(WantedWorkers, "others_remain", False)
 
 
-def trust_that_orders_arrived(patch):
+def trust_that_directive_arrived(patch):
     patch.setattr(
         AttemptTracker,
         "catch_up",
@@ -151,7 +151,7 @@ def take_the_first_pass_for_the_second(patch):
         (ignore_changed_map_output, "left no such output"),
         (act_before_storing, "before the decision was stored"),
         (keep_workers_of_another_kind, "another kind"),
-        (trust_that_orders_arrived, "no end"),
+        (trust_that_directive_arrived, "no end"),
         (keep_a_dead_workers_output, "no end"),
         (ignore_unreachable_workers, "no end"),
         (hand_out_before_hearing_from_workers, "ran a task again"),

@@ -62,37 +62,37 @@ class ModelWorker:
         self.caller.relay.begin_stream()
         self.unreported = list(self.results.values())
 
-    def obey(self, orders):
-        if orders.dismissed:
+    def obey(self, directive):
+        if directive.dismissed:
             self.cluster.end_worker(self, "exited")
             return
-        if orders.job_update:
-            self.job_update = orders.job_update
-            self.highest_epoch = max(self.highest_epoch, orders.job_update.epoch)
+        if directive.job_update:
+            self.job_update = directive.job_update
+            self.highest_epoch = max(self.highest_epoch, directive.job_update.epoch)
             for attempt in [*self.tasks, *self.results]:
-                if attempt.stage != orders.job_update.stage:
+                if attempt.stage != directive.job_update.stage:
                     self.discard(attempt)
-        for grant in orders.grants:
+        for grant in directive.grants:
             self.caller.relay.deliver(grant, self.cluster.now)
-        if orders.end_slots:
+        if directive.end_slots:
             self.open_slots = 0
         if not self.stream.greeted:
             self.stream.greeted, self.peers, self.bundles = True, set(), {}
-        self.bundles |= orders.bundles
-        self.peers |= {peer.worker for peer in orders.peers_joined}
-        self.peers -= set(orders.peers_left)
-        for attempt in orders.discard:
+        self.bundles |= directive.bundles
+        self.peers |= {peer.worker for peer in directive.peers_joined}
+        self.peers -= set(directive.peers_left)
+        for attempt in directive.discard:
             self.discard(attempt)
-        for attempt in orders.serve:
+        for attempt in directive.serve:
             if attempt in self.results:
                 self.served[attempt] = self.results[attempt].result.digest
-        if orders.help is not None:
-            assert len(orders.help) <= self.slots, "more helpers than slots"
-            self.help = orders.help
-        for start in orders.start:
+        if directive.help is not None:
+            assert len(directive.help) <= self.slots, "more helpers than slots"
+            self.help = directive.help
+        for start in directive.start:
             if self.departure.leaving:
                 self.departure.given_back.append(start.attempt)
-            elif start.attempt not in orders.discard:
+            elif start.attempt not in directive.discard:
                 # A new master may give a number of the first pass out again in the second.
                 earlier = self.results.get(start.attempt)
                 assert not earlier or getattr(earlier.result, "is_first_pass", False)
@@ -105,7 +105,7 @@ class ModelWorker:
                 self.tasks[start.attempt] = Task(
                     start, needs, fetching, spec["retry"], is_first_pass
                 )
-        self.departure.leaving |= orders.leave
+        self.departure.leaving |= directive.leave
 
     def discard(self, attempt):
         for held in (self.tasks, self.results, self.served):

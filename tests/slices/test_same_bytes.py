@@ -133,7 +133,7 @@ def test_any_switch_between_the_loops_and_any_resumption(jobs, monkeypatch, seed
 
     monkeypatch.setattr(pace.Pace, "add", judge)
     monkeypatch.setattr(pace.SlowdownCheck, "look", lambda self: (loop := self._loop) and loop[1]())
-    monkeypatch.setattr(ordered_calls, "_TICK", 0.002)
+    monkeypatch.setattr(ordered_calls, "_WAIT", 0.002)
     write_input(jobs, 60)
     fails = 0 if seed % 2 else 0.03
     assert run(jobs, seed, slow=0.0002, fails=fails) == undivided(jobs, seed)

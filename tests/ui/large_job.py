@@ -56,16 +56,18 @@ class LargeJob:
         self._observe()
 
     def _step(self):
-        for name, orders in self.master.take_orders().items():
+        for name, directive in self.master.take_directives().items():
             tasks = self.tasks.get(name, {})
-            tasks |= {start.attempt: (start.work, self.now) for start in orders.start}
-            self.served |= {(attempt.index, name) for attempt in orders.serve if name in self.tasks}
-            for attempt in orders.discard:
+            tasks |= {start.attempt: (start.work, self.now) for start in directive.start}
+            self.served |= {
+                (attempt.index, name) for attempt in directive.serve if name in self.tasks
+            }
+            for attempt in directive.discard:
                 tasks.pop(attempt, None)
         for name, tasks in self.tasks.items():
             self.now += STEP / len(self.tasks)
             self.master.report(name, self._report(tasks), self.now)
-        self.master.tick(self.now)
+        self.master.decide(self.now)
         if self.master.must_store:
             self._store()
 

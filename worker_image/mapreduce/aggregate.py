@@ -44,8 +44,8 @@ def _histogram(values: Iterable[str]) -> str:
     mean = sum(counts) / len(counts)
     squares = functools.reduce(operator.add, ((count - mean) ** 2 for count in counts))
     spread = map(_java_double, (mean, math.sqrt(squares / len(counts))))
-    places = len(counts), counts[0], counts[len(counts) // 2], counts[-1]
-    return "\t".join([*map(str, places), *spread])
+    figures = len(counts), counts[0], counts[len(counts) // 2], counts[-1]
+    return "\t".join([*map(str, figures), *spread])
 
 
 _FOLDS: dict[str, Callable[[Iterable[str]], str]] = {

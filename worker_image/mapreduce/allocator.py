@@ -7,10 +7,10 @@ FOR_RECORDS, FOR_BATCHES = 2 << 20, 16 << 20
 
 
 @cache
-def reuse_freed_memory(block_bytes: int) -> None:
+def reuse_freed_memory(size: int) -> None:
     # glibc keeps free twice the largest block that it has seen freed. Without this one, it would
     # give each block of input back to the kernel, and fault in fresh pages for the next.
-    bytes(block_bytes)
+    bytes(size)
 
 
 def use_one_allocator() -> None:

@@ -32,7 +32,7 @@ class Manifest:
     added_params: tuple[str, ...] = ()
     """Those that the caller gave and the manifest does not list."""
 
-    def config_map_sources(self) -> dict[str, bytes] | None:
+    def config_map_files(self) -> dict[str, bytes] | None:
         """The keys of `code.configMap`, if that ConfigMap is in the same file."""
         code = self.job.spec.code
         if code is None or code.config_map is None:

@@ -10,7 +10,7 @@ from mapreduce.spec.base import Model
 from mapreduce.spec.functions import CALL_FIELDS
 from mapreduce_operator.api.status import JobStatus
 
-GROUP = "mapreduce.dev"
+API_GROUP = "mapreduce.dev"
 VERSION = "v1"
 PLURAL = "mapreducejobs"
 

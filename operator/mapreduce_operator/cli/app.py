@@ -24,7 +24,7 @@ from mapreduce_operator.client.errors import BAD_USAGE, FAILED
 from mapreduce_operator.client.terminal import say, show
 
 _ERRNO = re.compile(r"^\[Errno \d+\] ")
-_HELP_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
+_HELP_PANELS: dict[str, dict[str, Callable[..., None]]] = {
     "Write a job": {"init": init, "validate": validate, "render": render},
     "Run it": {"run": run, "submit": submit, "retry": retry, "streaming": streaming.streaming},
     "Watch it": {"list": list_jobs, "status": status, "logs": logs, "ui": ui},
@@ -35,7 +35,7 @@ _HELP_GROUPS: dict[str, dict[str, Callable[..., None]]] = {
 
 class _Subcommands(TyperGroup):
     def format_commands(self, ctx: Any, formatter: Any) -> None:
-        for title, names in _HELP_GROUPS.items():
+        for title, names in _HELP_PANELS.items():
             rows = [(name.ljust(9), self.commands[name].get_short_help_str(100)) for name in names]
             with formatter.section(title):
                 formatter.write_dl(rows)
@@ -95,7 +95,7 @@ def mapreduce(
     invocation.default_map = {invocation.invoked_subcommand or "": defaults}
 
 
-for _commands in _HELP_GROUPS.values():
+for _commands in _HELP_PANELS.values():
     for _name, _function in _commands.items():
         _settings = streaming.CONTEXT_SETTINGS if _name == "streaming" else None
         app.command(_name, context_settings=_settings)(_function)

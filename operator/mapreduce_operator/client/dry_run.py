@@ -48,8 +48,8 @@ class _Stages:
             work = PlanStage(step, progress.round, progress.previous_counters)
             planner = StagePlanner(progress.stage, work, self._context, self._output_of)
             foreseen = forecast(planner, self._context, input_is_known=self._input_is_known)
-            place = self._names[step] + (f", round {progress.round}" if progress.round else "")
-            yield f"{place}: {self._describe(foreseen, has_reducer=bool(planner.step.reducer))}"
+            stage = self._names[step] + (f", round {progress.round}" if progress.round else "")
+            yield f"{stage}: {self._describe(foreseen, has_reducer=bool(planner.step.reducer))}"
             if (result := foreseen.result) is None:
                 self._outputs.pop(step, None)
                 progress.stage, progress.step, progress.round = progress.stage + 1, step + 1, 0

@@ -52,10 +52,10 @@ def failure_title(failure: RecentFailure) -> str:
 
 def alike_failures(failures: Sequence[RecentFailure]) -> list[list[RecentFailure]]:
     """The latest first, with a task's attempts together when they failed in the same way."""
-    groups: defaultdict[tuple[str, ...], list[RecentFailure]] = defaultdict(list)
+    alike: defaultdict[tuple[str, ...], list[RecentFailure]] = defaultdict(list)
     for failure in reversed(failures):
-        groups[failure.message, *failure.tasks].append(failure)
-    return list(groups.values())
+        alike[failure.message, *failure.tasks].append(failure)
+    return list(alike.values())
 
 
 class JobAnalysis:

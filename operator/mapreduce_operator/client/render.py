@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from mapreduce.errors import JobError
 from mapreduce.spec.base import Model
-from mapreduce.usercode.source_files import read_sources
+from mapreduce.usercode.source_files import read_source_files
 from mapreduce_operator.api.labels import JOB_LABEL, shortened
 from mapreduce_operator.api.manifest import CONFIG_MAP_KEY, Manifest
 from mapreduce_operator.api.resource import ManifestError
@@ -39,7 +39,7 @@ class RenderedJob:
 
 def render(manifest: Manifest, namespace: str | None = None) -> RenderedJob:
     job = manifest.job
-    manifest.config_map_sources()  # Refuses a malformed one.
+    manifest.config_map_files()  # Refuses a malformed one.
     refuse_unknown_params(manifest)
     metadata = {k: v for k, v in job.metadata.to_manifest().items() if k in _WRITTEN_METADATA}
     metadata |= {"namespace": namespace} if namespace else {}
@@ -75,18 +75,18 @@ def _around(job_spec: Json, schedule: "ScheduleSpec") -> Json:
 
 def _keys(file: Path) -> dict[str, bytes]:
     try:
-        sources = read_sources(file)
+        texts = read_source_files(file)
     except JobError as error:
         raise ManifestError(str(error)) from None
-    keys = {MAIN_KEY: sources.pop(file.name)}
-    for name, source in sources.items():
+    keys = {MAIN_KEY: texts.pop(file.name)}
+    for name, content in texts.items():
         if name == MAIN_KEY:
             raise ManifestError(f"code.file: {file.name} runs as {name}: rename the other {name}")
         # A key cannot hold a slash, so a package's files go under their modules' names.
         key = name.replace("/", ".")
         if not CONFIG_MAP_KEY.fullmatch(key):
             raise ManifestError(f"code.file: {name} cannot be a ConfigMap's key: rename it")
-        keys[key] = source
+        keys[key] = content
     if (size := sum(map(len, keys.values()))) > CONFIG_MAP_BYTES:
         raise ManifestError(
             f"code.file: the code takes {size:,} bytes, and a ConfigMap holds "
@@ -95,9 +95,9 @@ def _keys(file: Path) -> dict[str, bytes]:
     return keys
 
 
-def _text(source: bytes) -> str | None:
+def _text(content: bytes) -> str | None:
     try:
-        return source.decode()
+        return content.decode()
     except UnicodeDecodeError:
         return None
 
@@ -110,9 +110,9 @@ def code_config_map(job: Json, keys: dict[str, bytes]) -> Json:
         "labels": {JOB_LABEL: shortened(job["name"])},
     }
     body: Json = {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "immutable": True}
-    for key, source in sorted(keys.items()):
-        if (text := _text(source)) is None:
-            body.setdefault("binaryData", {})[key] = base64.b64encode(source).decode()
+    for key, content in sorted(keys.items()):
+        if (text := _text(content)) is None:
+            body.setdefault("binaryData", {})[key] = base64.b64encode(content).decode()
         else:
             body.setdefault("data", {})[key] = text
     return _beside(job, body)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import JobCode
 from mapreduce.spec import Function
-from mapreduce.usercode.source_files import read_sources
+from mapreduce.usercode.source_files import read_source_files
 from mapreduce_operator.api.manifest import Manifest
 from mapreduce_operator.api.resource import ManifestError
 
@@ -46,11 +46,11 @@ def _code(manifest: Manifest) -> JobCode | None:
         return JobCode("job.py", {"job.py": code.inline.encode()})
     if code.file:
         with suppress(JobError):  # Planning or packing says so.
-            sources = read_sources(manifest.base / code.file)
-            return JobCode(next(iter(sources)), sources)
+            texts = read_source_files(manifest.base / code.file)
+            return JobCode(next(iter(texts)), texts)
     if code.module:
         return JobCode(code.module)
-    keys = manifest.config_map_sources() or {}
+    keys = manifest.config_map_files() or {}
     return JobCode("job.py", keys) if "job.py" in keys else None
 
 

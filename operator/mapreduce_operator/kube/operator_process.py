@@ -64,7 +64,7 @@ class OperatorProcess:
         authority = await keep_trying(
             "load the CA", lambda: Authority.load(client, config.namespace, config.name)
         )
-        if await keep_trying("look for OpenShift", lambda: client.has_group(OPENSHIFT_API)):
+        if await keep_trying("look for OpenShift", lambda: client.has_api(OPENSHIFT_API)):
             config = config.model_copy(update={"workers": config.workers.on_openshift()})
         cluster = Cluster(config, client, self._lease, authority)
         indexes = (cluster.jobs, cluster.schedules, cluster.pods, cluster.nodes)

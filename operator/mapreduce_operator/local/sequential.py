@@ -25,7 +25,7 @@ from mapreduce_operator.local.local_platform import identity_of
 from mapreduce_operator.local.request import NODE, LocalRequest, RunListener
 from mapreduce_operator.local.run_folder import RunFolder, write_whole
 from mapreduce_operator.local.sequential_log import SequentialLog
-from mapreduce_operator.master.master import TICK, Master
+from mapreduce_operator.master.master import INTERVAL, Master
 from mapreduce_operator.master.platform_messages import Observation
 from mapreduce_operator.master.status_builder import Snapshot
 from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, worker_name
@@ -86,14 +86,14 @@ class SequentialRun:
         master = self._master
         while True:
             master.report(self._worker, Report(), time.time())
-            master.tick(time.time())
+            master.decide(time.time())
             if owner := master.job.output_owner:
                 master.resolve_owner(self._folder.knows_as_ended(owner[0].home), time.time())
             if master.must_store and (status := self._store()).ended:
                 return status
             if master.wanted.kind != kind:
                 return None
-            self._take_orders()
+            self._take_directives()
             self._run_next()
 
     def _store(self) -> JobStatus:
@@ -117,18 +117,18 @@ class SequentialRun:
                 if stored.name not in snapshot.plans:
                     stored.unlink()
 
-    def _take_orders(self) -> None:
-        orders = self._master.take_orders().get(self._worker)
-        if orders is None:
+    def _take_directives(self) -> None:
+        directive = self._master.take_directives().get(self._worker)
+        if directive is None:
             return
-        if orders.job_update is not None:
-            self._take_job_update(orders.job_update)
-        for attempt in orders.discard:
+        if directive.job_update is not None:
+            self._take_job_update(directive.job_update)
+        for attempt in directive.discard:
             self._outputs.pop(attempt, None)
         self._assignments = deque(
             assignment
-            for assignment in (*self._assignments, *orders.start)
-            if assignment.attempt not in orders.discard
+            for assignment in (*self._assignments, *directive.start)
+            if assignment.attempt not in directive.discard
         )
 
     def _take_job_update(self, job_update: JobUpdate) -> None:
@@ -150,7 +150,7 @@ class SequentialRun:
         assignment = next(runnable, None)
         if assignment is None:
             # A task that was lost waits a moment before it runs again.
-            time.sleep(TICK / 10)
+            time.sleep(INTERVAL / 10)
             return
         self._assignments.remove(assignment)
         attempt = assignment.attempt

@@ -10,7 +10,7 @@ from mapreduce_operator.api.history import Ending
 from mapreduce_operator.master.failure_policy import charge_failure, charge_loss, check_losses
 from mapreduce_operator.master.history_recorder import HistoryRecorder
 from mapreduce_operator.master.node_health import NodeHealth
-from mapreduce_operator.master.out_of_memory import MemoryRange, charge_out_of_memory
+from mapreduce_operator.master.out_of_memory import MemoryBounds, charge_out_of_memory
 from mapreduce_operator.master.stage import Stage
 from mapreduce_operator.master.task_table import TaskTable
 from mapreduce_operator.master.workers import Attempt, StreamState, Worker, WorkerPool
@@ -26,7 +26,7 @@ class AttemptTracker:
         recorder: HistoryRecorder,
         faults: Faults,
         check: Callable[[Success], None],
-        memory: Callable[[], MemoryRange],
+        memory: Callable[[], MemoryBounds],
     ) -> None:
         self.pool, self.health, self.recorder = pool, health, recorder
         self._faults, self._check, self._memory = faults, check, memory
@@ -86,13 +86,13 @@ class AttemptTracker:
             table.backups += 1
             table.failures_of(index).backups += 1
         crashed = index in table.failures and table.failures[index].crashed
-        self.pool.orders_for(worker).start.append(
+        self.pool.directive_for(worker).start.append(
             Assignment(attempt.id, work, crashed, attempt.alone)
         )
 
     def stop(self, attempt: Attempt, ending: Ending = Ending.STOPPED) -> None:
         self._end(attempt, ending)
-        self.pool.orders_for(attempt.worker).discard.append(attempt.id)
+        self.pool.directive_for(attempt.worker).discard.append(attempt.id)
         if attempt.worker.connection is StreamState.CATCHING_UP:
             attempt.worker.repeated.add(attempt.id)  # So that its result is not adopted after all.
 
@@ -232,7 +232,7 @@ class AttemptTracker:
             return self._begin(table, attempt, worker)
         if table is not None:
             table.note(attempt)
-        self.pool.orders_for(worker).discard.append(attempt)
+        self.pool.directive_for(worker).discard.append(attempt)
         return None
 
     def _confirm_winner(self, worker: Worker, finished: Finished, success: Success) -> bool:
@@ -314,7 +314,7 @@ class AttemptTracker:
             if stage.serves_maps:
                 stage.serve(attempt.index, success.digest)
                 worker.map_outputs[attempt.index] = attempt.number
-                self.pool.orders_for(worker).serve.append(attempt)
+                self.pool.directive_for(worker).serve.append(attempt)
                 for index, kinds in success.key_types.items():
                     stage.key_types.setdefault(index, set()).update(kinds[:16])
 
@@ -355,7 +355,7 @@ class AttemptTracker:
         for holder in self.pool.workers.values():
             if index in holder.map_outputs:
                 output = self._output_id(holder, index)
-                self.pool.orders_for(holder).discard.append(output)
+                self.pool.directive_for(holder).discard.append(output)
                 self._lose_output(holder, index)
                 self._charge_lost_work(output.task_name, message)
 

@@ -79,15 +79,15 @@ class Checkpoint(Struct, frozen=True):
 
 def _to_planes(by_task: Sequence[str | None]) -> tuple[list[str], list[bytes]]:
     names = sorted(name for name in set(by_task) if name is not None)
-    places: dict[str | None, int] = {None: 0} | {name: n for n, name in enumerate(names, 1)}
-    numbers = struct.pack(f"<{len(by_task)}I", *map(places.__getitem__, by_task))
+    ranks: dict[str | None, int] = {None: 0} | {name: n for n, name in enumerate(names, 1)}
+    numbers = struct.pack(f"<{len(by_task)}I", *map(ranks.__getitem__, by_task))
     return names, [numbers[byte::4] for byte in range((len(names).bit_length() + 7) // 8)]
 
 
 def _from_planes(names: list[str], planes: list[bytes]) -> Iterator[tuple[int, str]]:
     for index, digits in enumerate(zip(*planes, strict=True)):
-        if place := int.from_bytes(digits, "little"):
-            yield index, names[place - 1]
+        if rank := int.from_bytes(digits, "little"):
+            yield index, names[rank - 1]
 
 
 def store_tasks(table: TaskTable) -> StoredTasks:

@@ -55,5 +55,7 @@ class HelperAssignment:
         for worker, helped in lists.items():
             if helped != worker.helped:
                 worker.helped = helped
-                pool.orders_for(worker).help = [Help(each.id, each.worker.name) for each in helped]
+                pool.directive_for(worker).help = [
+                    Help(each.id, each.worker.name) for each in helped
+                ]
         self._anyone_helps = any(lists.values())

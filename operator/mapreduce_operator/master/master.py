@@ -1,4 +1,4 @@
-"""The master of one job. Messages come in with the time; orders, a demand and a status go out.
+"""The master of one job. Messages come in with the time; directives, a demand and a status go out.
 
 Every message is handled alike: the tracker records what happened to attempts (`task_state.py`), the
 job takes the transitions that are due (`job_state.py`), and the scheduler fills workers with room.
@@ -13,7 +13,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 
-from mapreduce.protocol.control import Hello, JobUpdate, Orders, Report, Running
+from mapreduce.protocol.control import Directive, Hello, JobUpdate, Report, Running
 from mapreduce.protocol.work import Cause, Failure, PlanJob, Success, Work
 from mapreduce.spec import JobSpec
 from mapreduce_operator.api.status import JobStatus
@@ -28,7 +28,7 @@ from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import UNOBSERVED, Liveness
 from mapreduce_operator.master.master_state import MASTER_TRANSITIONS, MasterState
 from mapreduce_operator.master.node_health import NodeHealth
-from mapreduce_operator.master.out_of_memory import MemoryRange
+from mapreduce_operator.master.out_of_memory import MemoryBounds
 from mapreduce_operator.master.platform_messages import Announcement, Demand, Observation
 from mapreduce_operator.master.rate_limits import RateLimits
 from mapreduce_operator.master.scheduler import Scheduler
@@ -39,7 +39,7 @@ from mapreduce_operator.master.transitions import check_transition
 from mapreduce_operator.master.wanted_workers import WantedWorkers
 from mapreduce_operator.master.workers import StreamState, Worker, WorkerPool
 
-TICK = 0.25
+INTERVAL = 0.25
 # A longer gap between messages means that the master was stalled, which is no worker's fault.
 LONGEST_GAP = 0.5
 
@@ -73,7 +73,7 @@ class Master:
         self._stage_clock = StageClock(tracker)
         self._stored_decisions = 0
         self.state = MasterState.RECOVERING
-        self.tick(now)
+        self.decide(now)
 
     @property
     def accepts_workers(self) -> bool:
@@ -103,7 +103,7 @@ class Master:
         worker.open_slots = report.open_slots
         is_ready = worker.connection is StreamState.READY
         if is_ready and report.is_heartbeat and not self._pool.is_small:
-            # Most of a large job's messages are these, and the next tick responds to them all.
+            # Most of a large job's messages are these, and the next `decide` responds to them all.
             self._advance_clock(now)
             self._note_progress(worker, report)
             return
@@ -138,7 +138,7 @@ class Master:
 
     def update_spec(self, spec: JobSpec, now: float) -> None:
         self.job.spec = spec
-        self.tick(now)
+        self.decide(now)
 
     def resolve_owner(self, has_ended: bool, now: float) -> None:
         """The answer to whether `job.output_owner`, which has claimed the output, is over."""
@@ -153,7 +153,7 @@ class Master:
         with self._handling(now):
             self.job.fail(reason, message)
 
-    def tick(self, now: float) -> None:
+    def decide(self, now: float) -> None:
         with self._handling(now, ticking=True):
             self._follow_spec(now)
             self._liveness.remove_silent_workers()
@@ -180,8 +180,8 @@ class Master:
             if not self.must_store:
                 self._pool.send_job_update(self._job_update())
 
-    def take_orders(self) -> dict[str, Orders]:
-        return self._pool.take_orders()
+    def take_directives(self) -> dict[str, Directive]:
+        return self._pool.take_directives()
 
     def demand(self) -> Demand:
         seen, stage = self._liveness.observation, self.job.stage
@@ -290,7 +290,7 @@ class Master:
             topology, nodes, self.job.ended_owner, progress.stage, progress.finished_rounds
         )
 
-    def _memory(self) -> MemoryRange:
+    def _memory(self) -> MemoryBounds:
         return self.wanted.memory
 
     def _check(self, success: Success) -> None:

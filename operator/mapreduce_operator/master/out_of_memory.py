@@ -11,7 +11,7 @@ FEWEST_TRIES = 3
 
 
 @dataclass(frozen=True)
-class MemoryRange:
+class MemoryBounds:
     ordinary: int
     """An ordinary worker's limit, or else its request. 0 if it has neither."""
     most: int
@@ -34,7 +34,7 @@ class MemoryRange:
 
 
 def charge_out_of_memory(
-    past: TaskFailures, attempt: Attempt, memory: MemoryRange, why: str
+    past: TaskFailures, attempt: Attempt, memory: MemoryBounds, why: str
 ) -> None:
     past.out_of_memory += 1
     if not attempt.alone:

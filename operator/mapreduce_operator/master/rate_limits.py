@@ -13,7 +13,7 @@ from mapreduce.protocol.permits import (
 from mapreduce_operator.master.workers import StreamState, Worker, WorkerPool
 
 HORIZON = 0.5
-"""No grant starts further ahead. It is longer than a tick, so that no permit goes unused."""
+"""No grant starts further ahead. It is longer than `INTERVAL`, so that no permit goes unused."""
 MOST_REQUESTS = 1024
 """Of one worker, at a time."""
 
@@ -53,6 +53,6 @@ class RateLimits:
                 if request is not None and worker.connection is not StreamState.CLOSED:
                     first, count = series.take(request.count, now)
                     grant = Grant(number, count, first - now, now - asked)
-                    self._pool.orders_for(worker).grants.append(grant)
+                    self._pool.directive_for(worker).grants.append(grant)
             if not queue:
                 del self._queues[limit]

@@ -15,7 +15,7 @@ from mapreduce_operator.master.growth import Growth
 from mapreduce_operator.master.job_sequencer import JobSequencer
 from mapreduce_operator.master.job_state import JobState
 from mapreduce_operator.master.liveness import Liveness
-from mapreduce_operator.master.out_of_memory import MemoryRange
+from mapreduce_operator.master.out_of_memory import MemoryBounds
 from mapreduce_operator.master.platform_messages import LargerWorkers
 from mapreduce_operator.master.surplus import surplus_workers
 from mapreduce_operator.master.worker_kinds import (
@@ -83,13 +83,13 @@ class WantedWorkers:
         )
 
     @property
-    def memory(self) -> MemoryRange:
+    def memory(self) -> MemoryBounds:
         seen, own = self._liveness.observation, self._step_settings
         most = to_bytes(own.max_memory or self._job.spec.workers.max_memory or 0)
         if (ordinary := seen.memory.get(self.kind)) is None:
-            return MemoryRange(0, most, "the workers share this machine's memory. Try fewer")
+            return MemoryBounds(0, most, "the workers share this machine's memory. Try fewer")
         why_fixed = "only one worker can mount the job's claim" if seen.one_worker_only else ""
-        return MemoryRange(ordinary.limit or ordinary.request, most, why_fixed)
+        return MemoryBounds(ordinary.limit or ordinary.request, most, why_fixed)
 
     @property
     def kind_can_start(self) -> bool:
@@ -169,7 +169,7 @@ class WantedWorkers:
                 self._retire(worker)
 
     def note_joined(self, name: str) -> None:
-        """The order to end its slots may have been lost with its last stream."""
+        """The directive to end its slots may have been lost with its last stream."""
         self._kinds_heard.add(kind_of(name))
         if name in self._leaving:
             self._leaving[name] = False
@@ -184,4 +184,4 @@ class WantedWorkers:
             self._leaving.pop(worker.name, None)
             self._tracker.remove_worker(worker, None)
         elif not told:
-            self._leaving[worker.name] = self._pool.orders_for(worker).end_slots = True
+            self._leaving[worker.name] = self._pool.directive_for(worker).end_slots = True

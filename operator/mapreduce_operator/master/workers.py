@@ -1,16 +1,16 @@
-"""The job's workers: who is alive, and the orders that wait to be sent to each."""
+"""The job's workers: who is alive, and the directive that waits to be sent to each."""
 
 import math
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from mapreduce.protocol.bundles import Bundle
-from mapreduce.protocol.control import Hello, JobUpdate, Orders, Peer
+from mapreduce.protocol.control import Directive, Hello, JobUpdate, Peer
 from mapreduce.protocol.permits import PermitRequest
 from mapreduce.protocol.work import AttemptId, TaskKind
 from mapreduce_operator.master.worker_kinds import JOB_KIND, WorkerKind, doublings_of, kind_of
 
-# With more workers than this, what concerns them all waits for the next tick, so that N events do
+# With more workers than this, what concerns them all waits for the next `decide`, so N events do
 # not cost N * N steps.
 FEW_WORKERS = 64
 _REDUCE = TaskKind.REDUCE
@@ -71,7 +71,7 @@ class Worker:
     """Since when it has wanted a map task and found no local one."""
     free_slots: int = 0
     reduces: int = 0
-    """These two follow `attempts`. The scheduler reads them of every worker at every tick."""
+    """These two follow `attempts`. The scheduler reads them of every worker at every decision."""
 
     def count_attempts(self) -> None:
         """Call it when one begins, ends or stops fetching."""
@@ -94,7 +94,7 @@ class WorkerPool:
         self.bundles: dict[str, Bundle] = {}
         """Those that workers have been told to read."""
         self._job_update: JobUpdate | None = None
-        self._outbox: dict[str, Orders] = {}
+        self._outbox: dict[str, Directive] = {}
         self._peers: dict[str, Peer] = {}
         self._joined: list[Peer] = []
         self._left: list[str] = []
@@ -124,13 +124,13 @@ class WorkerPool:
         worker.helped = None
         worker.count_attempts()
         peers = list(self._peers.values())
-        self._outbox[worker.name] = Orders(
+        self._outbox[worker.name] = Directive(
             self._job_update, peers, bundles=dict(self.bundles), leave=worker.leaving
         )
 
     def dismiss(self, name: str) -> None:
         self.dismissed.add(name)
-        self._outbox[name] = Orders(dismissed=True)
+        self._outbox[name] = Directive(dismissed=True)
         worker = self.workers.pop(name, None)
         if worker is None:
             return
@@ -145,7 +145,7 @@ class WorkerPool:
     def ask_to_leave(self, worker: Worker) -> None:
         """It ends its running tasks, hands over its map output, and is then dismissed."""
         if not worker.leaving:
-            worker.leaving = self.orders_for(worker).leave = True
+            worker.leaving = self.directive_for(worker).leave = True
 
     def staying(self) -> list[Worker]:
         return [worker for worker in self.workers.values() if not worker.leaving]
@@ -155,19 +155,19 @@ class WorkerPool:
             worker for worker in self.workers.values() if worker.connection is StreamState.READY
         ]
 
-    def orders_for(self, worker: Worker) -> Orders:
+    def directive_for(self, worker: Worker) -> Directive:
         if worker.connection is StreamState.CLOSED:
             # Never sent. Catching up will show what the worker missed.
-            return Orders()
-        if (orders := self._outbox.get(worker.name)) is None:
-            orders = self._outbox[worker.name] = Orders()
-        return orders
+            return Directive()
+        if (directive := self._outbox.get(worker.name)) is None:
+            directive = self._outbox[worker.name] = Directive()
+        return directive
 
     def send_job_update(self, job_update: JobUpdate) -> None:
         if job_update != self._job_update:
             self._job_update = job_update
             for worker in self.workers.values():
-                self.orders_for(worker).job_update = job_update
+                self.directive_for(worker).job_update = job_update
 
     def send_bundle(self, name: str, bundle: Bundle | None) -> None:
         """None withdraws it."""
@@ -176,18 +176,18 @@ class WorkerPool:
         else:
             self.bundles[name] = bundle
         for worker in self.workers.values():
-            self.orders_for(worker).bundles[name] = bundle
+            self.directive_for(worker).bundles[name] = bundle
 
     def send_peer_changes(self) -> None:
         if self._joined or self._left:
             for worker in self.workers.values():
-                orders = self.orders_for(worker)
-                orders.peers_joined += self._joined
-                orders.peers_left += self._left
+                directive = self.directive_for(worker)
+                directive.peers_joined += self._joined
+                directive.peers_left += self._left
             self._joined, self._left = [], []
 
-    def take_orders(self) -> dict[str, Orders]:
+    def take_directives(self) -> dict[str, Directive]:
         if self.is_small:
             self.send_peer_changes()
-        orders, self._outbox = self._outbox, {}
-        return orders
+        directive, self._outbox = self._outbox, {}
+        return directive

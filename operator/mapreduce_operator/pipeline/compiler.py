@@ -20,13 +20,13 @@ from mapreduce.pipeline.positions import Positions
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.pipeline.graph import (
     Apply,
-    GraphNode,
     Json,
     Loop,
     RoundInput,
     Shuffle,
     Source,
     Union,
+    Vertex,
 )
 
 PACK = Operation("pack")
@@ -68,9 +68,9 @@ Flow = list[PipelineMapper] | PipelineStep
 """Records on their way: in mappers that have no step yet, or in a step that has no ending yet."""
 
 
-def compile_steps(node: GraphNode, ending: Operation) -> list[PipelineStep]:
-    compiler = _Compiler(node)
-    _end(compiler.last_step(compiler.flow(node)), ending)
+def compile_steps(vertex: Vertex, ending: Operation) -> list[PipelineStep]:
+    compiler = _Compiler(vertex)
+    _end(compiler.last_step(compiler.flow(vertex)), ending)
     if len(compiler.steps) > MAX_STEPS:
         raise ManifestError(
             f"the pipeline takes {len(compiler.steps)} steps, and a job may have {MAX_STEPS}: "
@@ -110,55 +110,55 @@ def _end(step: PipelineStep, ending: Operation) -> None:
 
 
 class _Compiler:
-    def __init__(self, result: GraphNode) -> None:
+    def __init__(self, result: Vertex) -> None:
         self.steps: list[PipelineStep] = []
-        self._uses = Counter(parent for node in result.upstream() for parent in node.parents)
-        self._stored: dict[GraphNode, list[PipelineMapper]] = {}
+        self._uses = Counter(parent for vertex in result.upstream() for parent in vertex.parents)
+        self._stored: dict[Vertex, list[PipelineMapper]] = {}
 
-    def flow(self, node: GraphNode) -> Flow:
-        if node not in self._stored:
-            flow = self._build(node)
-            if self._uses[node] < 2:
+    def flow(self, vertex: Vertex) -> Flow:
+        if vertex not in self._stored:
+            flow = self._build(vertex)
+            if self._uses[vertex] < 2:
                 return flow
-            self._stored[node] = self._bare(flow)
-        return self._stored[node]
+            self._stored[vertex] = self._bare(flow)
+        return self._stored[vertex]
 
     def last_step(self, flow: Flow) -> PipelineStep:
         if isinstance(flow, PipelineStep) and flow is self.steps[-1]:
             return flow
         return self._add("map", self._mappers(flow))
 
-    def _build(self, node: GraphNode) -> Flow:
-        match node:
+    def _build(self, vertex: Vertex) -> Flow:
+        match vertex:
             case Source():
-                return [PipelineMapper(node.input, node.format, [node.start])]
+                return [PipelineMapper(vertex.input, vertex.format, [vertex.start])]
             case Union():
-                return self._union(node)
+                return self._union(vertex)
             case Apply():
-                return self._apply(node, self.flow(node.parents[0]))
+                return self._apply(vertex, self.flow(vertex.parents[0]))
             case Shuffle():
-                return self._shuffle(node)
+                return self._shuffle(vertex)
             case Loop():
-                return self._loop(node)
+                return self._loop(vertex)
         raise ValueError(
             "a round's dataset exists only inside its repeat(): return it from the function, "
             "and ask for results afterwards"
         )
 
-    def _union(self, node: Union) -> list[PipelineMapper]:
-        mappers = [each for side in node.parents for each in self._mappers(self.flow(side))]
+    def _union(self, vertex: Union) -> list[PipelineMapper]:
+        mappers = [each for side in vertex.parents for each in self._mappers(self.flow(side))]
         if len(mappers) <= _MAX_INPUTS:
             return mappers
         starts = range(0, len(mappers), _MAX_INPUTS)
         return [each for at in starts for each in self._single(mappers[at : at + _MAX_INPUTS])]
 
-    def _apply(self, node: Apply, flow: Flow) -> Flow:
-        operation = node.operation
+    def _apply(self, vertex: Apply, flow: Flow) -> Flow:
+        operation = vertex.operation
         if _is_alone(operation):
             # One mapper, so that there is one rate limit.
             flow = self._single(self._bare(flow))
-        if node.batch_size:
-            flow = self._batches(node, self._bare(flow))
+        if vertex.batch_size:
+            flow = self._batches(vertex, self._bare(flow))
         elif isinstance(flow, PipelineStep) and flow.reducer and _has_room(flow.reducer):
             flow.reducer.append(operation)
             return flow
@@ -169,39 +169,39 @@ class _Compiler:
             flow = [mapper.then(operation) for mapper in flow]
         return self._add(operation.kind, flow) if _is_alone(operation) else flow
 
-    def _batches(self, node: Apply, mappers: list[PipelineMapper]) -> list[PipelineMapper]:
-        if any((each.format, node.as_arrow) not in _BATCH_STARTS for each in mappers):
+    def _batches(self, vertex: Apply, mappers: list[PipelineMapper]) -> list[PipelineMapper]:
+        if any((each.format, vertex.as_arrow) not in _BATCH_STARTS for each in mappers):
             mappers = self._mappers(self._add("map", mappers))
         batched = []
         for mapper in mappers:
-            first, *others = _BATCH_STARTS[mapper.format or "", node.as_arrow]
+            first, *others = _BATCH_STARTS[mapper.format or "", vertex.as_arrow]
             start = [replace(mapper.operations[0], kind=first), *map(Operation, others)]
-            operations = [*start, node.operation, Operation("table_rows")]
-            batched.append(replace(mapper, operations=operations, batch_size=node.batch_size))
+            operations = [*start, vertex.operation, Operation("table_rows")]
+            batched.append(replace(mapper, operations=operations, batch_size=vertex.batch_size))
         return batched
 
-    def _shuffle(self, node: Shuffle) -> PipelineStep:
+    def _shuffle(self, vertex: Shuffle) -> PipelineStep:
         mappers = []
-        for parent, ending in zip(node.parents, node.endings, strict=True):
+        for parent, ending in zip(vertex.parents, vertex.endings, strict=True):
             side = self._mappers(self.flow(parent))
             # The engine finds keys that never meet by comparing inputs, so each side is one.
-            side = self._single(side) if node.name == "join" else side
+            side = self._single(side) if vertex.name == "join" else side
             mappers += [mapper.then(*ending) for mapper in side]
-        step = self._add(node.name, mappers)
-        step.reducer, step.fields = list(node.reducer), dict(node.fields)
-        if len(mappers) > 1 and node.name != "join":
+        step = self._add(vertex.name, mappers)
+        step.reducer, step.fields = list(vertex.reducer), dict(vertex.fields)
+        if len(mappers) > 1 and vertex.name != "join":
             step.fields["disjointKeys"] = True
         return step
 
     def _loop(self, loop: Loop) -> Flow:
         start, result = loop.parents
-        inside = [node for node in result.upstream() if loop.round_input in node.upstream()]
-        if any(isinstance(node, Loop) for node in inside):
+        inside = [vertex for vertex in result.upstream() if loop.round_input in vertex.upstream()]
+        if any(isinstance(vertex, Loop) for vertex in inside):
             raise ValueError("a repeat() cannot be inside another")
         # What is the same in every round is computed once, before the first.
-        for node in (result, *(parent for each in inside for parent in each.parents)):
-            if node not in inside and not isinstance(node, RoundInput):
-                self._stored[node] = self._bare(self.flow(node))
+        for vertex in (result, *(parent for each in inside for parent in each.parents)):
+            if vertex not in inside and not isinstance(vertex, RoundInput):
+                self._stored[vertex] = self._bare(self.flow(vertex))
         before = self.last_step(self.flow(start))
         self._stored[loop.round_input] = self._mappers(before)
         last = self.last_step(self.flow(result))

@@ -18,12 +18,12 @@ from mapreduce_operator.pipeline import clustering, running
 from mapreduce_operator.pipeline.compiler import PACK, PipelineStep, compile_steps, explanation
 from mapreduce_operator.pipeline.graph import (
     Apply,
-    GraphNode,
     Json,
     Loop,
     RoundInput,
     Shuffle,
     Union,
+    Vertex,
 )
 from mapreduce_operator.pipeline.job import checked
 from mapreduce_operator.pipeline.method_arguments import (
@@ -49,8 +49,8 @@ K = TypeVar("K")
 class Dataset(Generic[T]):
     """Records that are yet to be computed."""
 
-    def __init__(self, node: GraphNode) -> None:
-        self._node = node
+    def __init__(self, vertex: Vertex) -> None:
+        self._vertex = vertex
 
     def __repr__(self) -> str:
         return "<Dataset: explain() shows its steps, and take(n) its first records>"
@@ -69,11 +69,11 @@ class Dataset(Generic[T]):
     def map(self, function: Callable[[T], U], **options: Unpack[Options]) -> "Dataset[U]": ...
     def map(self, function: Any, **options: Unpack[Options]) -> "Dataset[Any]":
         """What the function returns for each record."""
-        return Dataset(Apply((self._node,), operation_of("map", function, options)))
+        return Dataset(Apply((self._vertex,), operation_of("map", function, options)))
 
     def filter(self, function: Callback[T, object], **options: Unpack[Options]) -> "Dataset[T]":
         """The records for which the function returns something true."""
-        return Dataset(Apply((self._node,), operation_of("filter", function, options)))
+        return Dataset(Apply((self._vertex,), operation_of("filter", function, options)))
 
     @overload
     def flat_map(
@@ -85,7 +85,7 @@ class Dataset(Generic[T]):
     ) -> "Dataset[U]": ...
     def flat_map(self, function: Any, **options: Unpack[Options]) -> "Dataset[Any]":
         """All that the function yields, or returns in a list, for each record."""
-        return Dataset(Apply((self._node,), operation_of("flat_map", function, options)))
+        return Dataset(Apply((self._vertex,), operation_of("flat_map", function, options)))
 
     @overload
     def map_batches(
@@ -124,12 +124,12 @@ class Dataset(Generic[T]):
         """
         checked(Mapper, {"function": "map_batches", "batch_size": batch_size})
         operation = operation_of("map_batches", function, options)
-        return Dataset(Apply((self._node,), operation, batch_size, arrow))
+        return Dataset(Apply((self._vertex,), operation, batch_size, arrow))
 
     def with_position(self) -> "Dataset[tuple[int, T]]":
         """`(position, record)`. Positions rise in the records' order, with gaps."""
         operation = written("map", Positions(), "with_position()", {"stateless": False})
-        return Dataset(Apply((self._node,), operation))
+        return Dataset(Apply((self._vertex,), operation))
 
     @overload
     def group_by(self, key: Callable[[T], K]) -> "Groups[K, T]": ...
@@ -138,13 +138,13 @@ class Dataset(Generic[T]):
     @overload
     def group_by(self) -> "Groups[T, T]": ...
     def group_by(self, key: Key[T] = None) -> "Groups[Any, T]":
-        return Groups(self._node, key_operation("typed_key", "group_by", key))
+        return Groups(self._vertex, key_operation("typed_key", "group_by", key))
 
     def distinct(self, key: Key[T] = None) -> "Dataset[T]":
         """For each key, the record that comes first in the input."""
         keyed = key_operation("key", "distinct", key)
         reducer = [replace(keyed, kind="first", argument=None)]
-        return Dataset(Shuffle((self._node,), "distinct", [[keyed, Operation("keyed")]], reducer))
+        return Dataset(Shuffle((self._vertex,), "distinct", [[keyed, Operation("keyed")]], reducer))
 
     def sort_by(self, key: Key[T] = None, descending: bool = False) -> "Dataset[T]":
         """Records with equal keys keep their order."""
@@ -154,7 +154,7 @@ class Dataset(Generic[T]):
         fields = {"partitioner": {"builtin": "range"}, "order": ["desc" if descending else "asc"]}
         endings = [[keyed, Operation("ranked")]]
         reducer = [replace(keyed, kind="each", argument=None)]
-        return Dataset(Shuffle((self._node,), "sort", endings, reducer, fields))
+        return Dataset(Shuffle((self._vertex,), "sort", endings, reducer, fields))
 
     @overload
     def join(
@@ -196,11 +196,11 @@ class Dataset(Generic[T]):
         )
         endings = [[right, Operation("sided", 0)], [left, Operation("sided", 1)]]
         reducer = [replace(left, kind="join", argument=how)]
-        return Dataset(Shuffle((other._node, self._node), "join", endings, reducer))
+        return Dataset(Shuffle((other._vertex, self._vertex), "join", endings, reducer))
 
     def union(self, *others: "Dataset[U]") -> "Dataset[T | U]":
         """These records, and then the others'."""
-        return Dataset(Union((self._node, *(other._node for other in others))))
+        return Dataset(Union((self._vertex, *(other._vertex for other in others))))
 
     def repeat(
         self,
@@ -220,7 +220,7 @@ class Dataset(Generic[T]):
         before = RoundInput(())
         if not isinstance(made := function(Dataset(before)), Dataset):
             raise TypeError(f"repeat() needs its function to return a dataset, not {made!r}")
-        after, repeat = made._node, {"max": max_rounds, "while": while_counted or CHANGED}
+        after, repeat = made._vertex, {"max": max_rounds, "while": while_counted or CHANGED}
         if rounds is not None:
             repeat = {"max": rounds}
         elif not while_counted:
@@ -230,12 +230,12 @@ class Dataset(Generic[T]):
                 (before, after), "compare", endings, [replace(keyed, kind="count_changes")]
             )
         checked(Repeat, repeat)
-        return self if rounds == 0 else Dataset(Loop((self._node, after), before, repeat))
+        return self if rounds == 0 else Dataset(Loop((self._vertex, after), before, repeat))
 
     def connected_components(
         self, source: Key[T] = 0, target: Key[T] = 1
     ) -> "Dataset[tuple[Any, Any]]":
-        """For each node of these edges, `(node, the smallest node that it is connected to)`."""
+        """For each vertex of these edges, `(vertex, the smallest that it is connected to)`."""
         return clustering.connected_components(self, function_of(source), function_of(target))
 
     def near_distinct(
@@ -258,15 +258,15 @@ class Dataset(Generic[T]):
         return near_distinct(self, function_of(text), MinHash(threshold, ngram, bands, tokenize))
 
     def collect(self) -> list[T]:
-        with running.results(self._node, PACK) as (_, records):
+        with running.results(self._vertex, PACK) as (_, records):
             return list(records)
 
     def take(self, count: int) -> list[T]:
         """The first records. With no shuffle before them, little more is read than they need."""
-        return first_records(self._node, count)
+        return first_records(self._vertex, count)
 
     def count(self) -> int:
-        with running.results(self._node, Operation("tally")) as (status, _):
+        with running.results(self._vertex, Operation("tally")) as (status, _):
             return status.counters.get(COUNTED, 0)
 
     def to_arrow(self) -> Any:
@@ -297,21 +297,21 @@ class Dataset(Generic[T]):
 
     def explain(self) -> None:
         """Prints the steps of the job."""
-        print(explanation(compile_steps(self._node, PACK)))
+        print(explanation(compile_steps(self._vertex, PACK)))
 
     def _writing(self, path: AnyPath, fields: Json) -> tuple[list[PipelineStep], Json]:
         path = os.fspath(path)
         suffix = PurePosixPath(compression_of(path.rstrip("/"))[1]).suffix[1:].lower()
         format = fields.get("format") or FORMAT_OF_EXTENSION.get(suffix, "text")
         ending = Operation("write", "writer" if fields.get("writer") else format)
-        return compile_steps(self._node, ending), {"path": path, **fields}
+        return compile_steps(self._vertex, ending), {"path": path, **fields}
 
 
 class Groups(Generic[K, T]):
     """A dataset's records by their keys. Each aggregate gives `(key, result)`."""
 
-    def __init__(self, node: GraphNode, key: Operation) -> None:
-        self._node, self._key = node, key
+    def __init__(self, vertex: Vertex, key: Operation) -> None:
+        self._vertex, self._key = vertex, key
 
     def count(self) -> Dataset[tuple[K, int]]:
         return self._fold("count", "sum", written("one", None, "count()"))
@@ -346,9 +346,10 @@ class Groups(Generic[K, T]):
     def map_groups(self, function: Any, **options: Unpack[Options]) -> Dataset[Any]:
         """All that `function(key, records)` yields. The records are a stream, in input order."""
         reducer = [Operation("group"), operation_of("map_groups", function, options)]
-        return Dataset(Shuffle((self._node,), "group", [[self._key, Operation("keyed")]], reducer))
+        endings = [[self._key, Operation("keyed")]]
+        return Dataset(Shuffle((self._vertex,), "group", endings, reducer))
 
     def _fold(self, name: str, builtin: str, value: Operation) -> Dataset[Any]:
         reducer = [replace(value, kind="total" if name == "count" else "fold", argument=builtin)]
         fields = {"combiner": {"builtin": builtin}}
-        return Dataset(Shuffle((self._node,), name, [[self._key, value]], reducer, fields))
+        return Dataset(Shuffle((self._vertex,), name, [[self._key, value]], reducer, fields))

@@ -1,4 +1,4 @@
-"""What a dataset is made of. Building a node runs nothing."""
+"""What a dataset is made of. Building a vertex runs nothing."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,20 +10,20 @@ Json = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
-class GraphNode:
-    parents: "tuple[GraphNode, ...]"
+class Vertex:
+    parents: "tuple[Vertex, ...]"
 
-    def upstream(self) -> "Iterator[GraphNode]":
-        """This node and all that it is made from, once each."""
+    def upstream(self) -> "Iterator[Vertex]":
+        """This vertex and all that it is made from, once each."""
         waiting, seen = [self], {self}
         while waiting:
-            yield (node := waiting.pop())
-            waiting += [each for each in dict.fromkeys(node.parents) if each not in seen]
-            seen.update(node.parents)
+            yield (vertex := waiting.pop())
+            waiting += [each for each in dict.fromkeys(vertex.parents) if each not in seen]
+            seen.update(vertex.parents)
 
 
 @dataclass(frozen=True, eq=False)
-class Source(GraphNode):
+class Source(Vertex):
     input: Json
     """As in a manifest, but a `reader` is a function, and `items` stands for a path."""
     start: Operation
@@ -33,18 +33,18 @@ class Source(GraphNode):
 
 
 @dataclass(frozen=True, eq=False)
-class Apply(GraphNode):
+class Apply(Vertex):
     operation: Operation
     batch_size: int | None = None
     as_arrow: bool = False
 
 
-class Union(GraphNode):
+class Union(Vertex):
     pass
 
 
 @dataclass(frozen=True, eq=False)
-class Shuffle(GraphNode):
+class Shuffle(Vertex):
     name: str
     endings: list[list[Operation]]
     """For each parent, what makes pairs of its records."""
@@ -53,12 +53,12 @@ class Shuffle(GraphNode):
     """The step's."""
 
 
-class RoundInput(GraphNode):
+class RoundInput(Vertex):
     """What a round of a loop starts with."""
 
 
 @dataclass(frozen=True, eq=False)
-class Loop(GraphNode):
+class Loop(Vertex):
     """Its parents are the first round's records, and the result of a round."""
 
     round_input: RoundInput

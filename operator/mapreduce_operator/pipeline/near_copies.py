@@ -1,7 +1,7 @@
 """`near_distinct`, made of a dataset's public operations.
 
-Its records are bytes, which cost a shuffle least. A text's node is its position and then its
-digest, so the smallest node of a cluster is its first text.
+Its records are bytes, which cost a shuffle least. A text's vertex is its position and then its
+digest, so the smallest vertex of a cluster is its first text.
 """
 
 from collections.abc import Callable, Iterator
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mapreduce_operator.pipeline.dataset import Dataset
 
 # The parts of a bucket's member.
-_NODE, _DIGEST, _SKETCH, _BUCKET = slice(24), slice(8, 24), slice(24, 80), slice(80, None)
+_VERTEX, _DIGEST, _SKETCH, _BUCKET = slice(24), slice(8, 24), slice(24, 80), slice(80, None)
 _GROUP = slice(80, 84)
 """Most buckets have one member, so those that start alike share a call."""
 _COMPARED = 16
@@ -42,13 +42,13 @@ def near_distinct(
                 unlike[bucket] = [member]
                 continue
             alike = [m for m in unlike[bucket] if minhash.are_alike(member[_SKETCH], m[_SKETCH])]
-            yield from ((member[_NODE], other[_NODE]) for other in alike)
+            yield from ((member[_VERTEX], other[_VERTEX]) for other in alike)
             if not alike:
                 unlike[bucket] = [*unlike[bucket], member][-_COMPARED:]
 
     def removal(labelled: tuple[bytes, bytes]) -> list[tuple[bytes]]:
-        node, first = labelled
-        return [] if node[_DIGEST] == first[_DIGEST] else [(node[_DIGEST],)]
+        vertex, first = labelled
+        return [] if vertex[_DIGEST] == first[_DIGEST] else [(vertex[_DIGEST],)]
 
     # Lending a call to another slot would cost more than hashing does, so tasks are kept whole.
     hashes = records.map(hashed, stateless=False)

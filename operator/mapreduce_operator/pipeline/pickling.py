@@ -149,7 +149,7 @@ class Packer(ExitStack):
                 self.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
         for module in self._modules.along(name) if top not in ("job", "__main__") else ():
             if module.file.endswith(".py"):
-                self.files[f"{module.name}{'.__init__' * module.is_package}.py"] = module.source
+                self.files[f"{module.name}{'.__init__' * module.is_package}.py"] = module.content
                 for statement in module.statements or []:
                     for imported in sorted(statement.uses.imports):
                         self.add_module(imported)

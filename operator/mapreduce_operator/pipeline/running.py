@@ -24,7 +24,7 @@ from mapreduce_operator.client.target import Target
 from mapreduce_operator.client.with_cache import cache_fields
 from mapreduce_operator.local.run_folder import RunFolder, runs_folder
 from mapreduce_operator.pipeline.compiler import PipelineStep, compile_steps
-from mapreduce_operator.pipeline.graph import GraphNode, Json
+from mapreduce_operator.pipeline.graph import Json, Vertex
 from mapreduce_operator.pipeline.job import PipelineJob
 
 _RESULTS_FOLDER = "_mapreduce-results"
@@ -124,12 +124,12 @@ def run_job(job: PipelineJob) -> JobStatus:
 
 
 @contextmanager
-def results(node: GraphNode, ending: Operation) -> Iterator[tuple[JobStatus, Iterator[Any]]]:
+def results(vertex: Vertex, ending: Operation) -> Iterator[tuple[JobStatus, Iterator[Any]]]:
     """Runs a job whose output lasts only as long as the block."""
     from mapreduce_operator.client.output_files import files_in_storage, files_of_job
     from mapreduce_operator.pipeline.results import records_in_parts, remove_from_cluster
 
-    settings, steps = _current.get(), compile_steps(node, ending)
+    settings, steps = _current.get(), compile_steps(vertex, ending)
     target = settings.target
     parent = _folder_on_cluster(settings, steps) if target else runs_folder().with_name("results")
     path = f"{parent}/{secrets.token_hex(8)}"

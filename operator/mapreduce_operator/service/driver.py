@@ -1,4 +1,4 @@
-"""Drives one master: gives it the time, delivers its orders, and alone writes its status."""
+"""Drives one master: gives it the time, delivers its directives, and alone writes its status."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import TypeVar
 
-from mapreduce.protocol.control import EXIT_SECONDS, STOP_SECONDS, Hello, Orders, Report
+from mapreduce.protocol.control import EXIT_SECONDS, STOP_SECONDS, Directive, Hello, Report
 from mapreduce.protocol.waiting import wait_at_most
 from mapreduce.protocol.work import JobIdentity
 from mapreduce.spec import JobSpec
@@ -16,7 +16,7 @@ from mapreduce_operator.api.packed_text import UnknownVersionError
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.master.checkpoint import Checkpoint
 from mapreduce_operator.master.conditions import cannot_resume
-from mapreduce_operator.master.master import TICK, Master
+from mapreduce_operator.master.master import INTERVAL, Master
 from mapreduce_operator.master.platform_messages import Demand, Observation, Obstacle
 from mapreduce_operator.master.status_builder import Snapshot
 from mapreduce_operator.service.platform import (
@@ -36,7 +36,7 @@ _EXIT_TIMED_OUT = (
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
-Outbox = asyncio.Queue[Orders | None]
+Outbox = asyncio.Queue[Directive | None]
 """A worker's stream. None ends it."""
 
 
@@ -95,7 +95,7 @@ class JobDriver:
                 task.cancel()
             for outbox in self._streams.values():
                 if master.finished:
-                    outbox.put_nowait(Orders(dismissed=True))
+                    outbox.put_nowait(Directive(dismissed=True))
                 outbox.put_nowait(None)
         return self.status
 
@@ -114,7 +114,7 @@ class JobDriver:
     def set_default_workers(self, count: int) -> None:
         if count != self.default_workers:
             self.default_workers = count
-            self._apply(Master.tick)
+            self._apply(Master.decide)
 
     def fail(self, reason: str, message: str) -> None:
         self._apply(lambda master, now: master.fail(reason, message, now))
@@ -122,7 +122,7 @@ class JobDriver:
     def dismiss_workers(self) -> None:
         """The job is deleted, so they have nothing to hand over."""
         for outbox in self._streams.values():
-            outbox.put_nowait(Orders(dismissed=True))
+            outbox.put_nowait(Directive(dismissed=True))
 
     def connect(self, hello: Hello) -> Outbox | None:
         """None when this master is not ready for the worker, or is not its newest."""
@@ -185,23 +185,23 @@ class JobDriver:
             self._platform.want_workers(demand)
 
     def _deliver(self, master: Master) -> None:
-        for worker, orders in master.take_orders().items():
+        for worker, directive in master.take_directives().items():
             if outbox := self._streams.get(worker):
-                outbox.put_nowait(orders)
+                outbox.put_nowait(directive)
         if master.must_store or master.job.output_owner:
             self._decided.set()
 
     async def _keep_ticking(self, master: Master) -> None:
         last_heartbeat = 0.0
         while True:
-            await asyncio.sleep(TICK)
+            await asyncio.sleep(INTERVAL)
             self.last_turn = time.monotonic()
-            self._apply(Master.tick)
+            self._apply(Master.decide)
             if self.last_turn - last_heartbeat >= HEARTBEAT:
                 last_heartbeat = self.last_turn
                 for outbox in self._streams.values():
                     if outbox.empty():
-                        outbox.put_nowait(Orders())
+                        outbox.put_nowait(Directive())
 
     async def _keep_storing(self, master: Master) -> None:
         """Decisions are stored at once. Progress waits until earlier writes have been paid for."""
@@ -232,14 +232,14 @@ class JobDriver:
     async def _end_slots(self) -> None:
         """Whoever sees that the job has ended may read what its code writes on exit."""
         for worker in self._open_slots:
-            self._streams[worker].put_nowait(Orders(end_slots=True))
+            self._streams[worker].put_nowait(Directive(end_slots=True))
         silence = to_seconds(self._spec.faults.worker_timeout)
         deadline = time.monotonic() + STOP_SECONDS + EXIT_SECONDS + 2 * HEARTBEAT
         while (heard := self._open_slots.values()) and time.monotonic() < min(
             deadline, max(heard) + silence
         ):
             self._slots_ended.clear()
-            await wait_at_most(self._slots_ended, TICK)
+            await wait_at_most(self._slots_ended, INTERVAL)
 
     async def _ask_about_owner(self, master: Master) -> None:
         if master.job.output_owner:

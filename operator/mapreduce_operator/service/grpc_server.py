@@ -81,8 +81,8 @@ class MasterServer:
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the master is not ready")
         listener = asyncio.create_task(self._listen(driver, hello.worker, outbox, context))
         try:
-            while (orders := await outbox.get()) is not None:
-                await context.write(_encode(orders))
+            while (directive := await outbox.get()) is not None:
+                await context.write(_encode(directive))
         finally:
             listener.cancel()
             driver.disconnect(hello.worker, outbox)

@@ -96,7 +96,7 @@ def partitions(analysis: JobAnalysis) -> Chart | None:
 
 
 def _byte_axis(suffix: str, largest: int) -> Chart:
-    # Ten bytes at the least, or the ticks would be in millibytes.
+    # Ten bytes at the least, or the axis would be in millibytes.
     top = max(10, largest * 1.1)
     return {
         "tickformat": "~s",

@@ -83,9 +83,10 @@ class Pages:
         if chosen not in SELECTIONS:
             abort(400, f"show is one of {', '.join(SELECTIONS)}, not {chosen!r}")
         attempts = attempts_of(job, history)
-        groups = {name: list(filter(takes, attempts)) for name, takes in SELECTIONS.items()}
+        lists = {name: list(filter(takes, attempts)) for name, takes in SELECTIONS.items()}
+        dropped = history.spans_dropped
         return render_template(
-            "attempts.html", job=job, groups=groups, chosen=chosen, dropped=history.spans_dropped
+            "attempts.html", job=job, lists=lists, chosen=chosen, dropped=dropped
         )
 
     def log(self, key: str, namespace: str = "") -> str:

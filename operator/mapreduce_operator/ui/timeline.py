@@ -98,7 +98,7 @@ def _lanes(
     return lanes, max(map(len, free_at.values()))
 
 
-def _group(attempt: ShownAttempt) -> str:
+def _bar_kind(attempt: ShownAttempt) -> str:
     if attempt.went_wrong:
         return "failed or lost"
     return "stopped" if attempt.result == "stopped" else attempt.kind
@@ -111,7 +111,7 @@ def _bars(
     time_axis: TimeAxis,
     roomy: bool,
 ) -> Chart:
-    chosen, colour = [each for each in attempts if _group(each) == name], BARS[name]
+    chosen, colour = [each for each in attempts if _bar_kind(each) == name], BARS[name]
     return {
         "type": "bar",
         "orientation": "h",

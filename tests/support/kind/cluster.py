@@ -10,7 +10,7 @@ from pathlib import Path
 import yaml
 from kubernetes import client, config
 
-from mapreduce_operator.api.resource import GROUP, PLURAL, VERSION
+from mapreduce_operator.api.resource import API_GROUP, PLURAL, VERSION
 from tests.support.kind import image
 from tests.support.kind.commands import CommandError, run
 
@@ -116,7 +116,9 @@ class Cluster:
 
     def jobs_in(self, namespace):
         """Tests poll this, and a run of kubectl takes a tenth of a second of their CPU."""
-        return self._api.list_namespaced_custom_object(GROUP, VERSION, namespace, PLURAL)["items"]
+        return self._api.list_namespaced_custom_object(API_GROUP, VERSION, namespace, PLURAL)[
+            "items"
+        ]
 
     @cached_property
     def _api(self):

@@ -55,10 +55,10 @@ class StageKeys:
         self._step = context.job_plan.steps[plan.step]
         self._patterns = [str(self._spec.locate(source["path"])) for source in plan.inputs]
         self._is_read_later, self._may_be_last = what_stage_writes(context)
-        self._place = self._spec.step_names()[plan.step], plan.round
+        self._stage = self._spec.step_names()[plan.step], plan.round
         self.code = self._code(context.job_plan.fingerprints[plan.step])
-        self._map_side = key_of(self._place, self.code.map)
-        self._calls = key_of(self._place, of_calls(self.code.map))
+        self._map_side = key_of(self._stage, self.code.map)
+        self._calls = key_of(self._stage, of_calls(self.code.map))
         self._readings = [
             key_of(without_call_fields(source) | {"path": None, "list": None})
             for source in plan.inputs
@@ -96,17 +96,17 @@ class StageKeys:
         identities: dict[str, str] = {}
         for path, pattern, files in zip(written, self._patterns, inputs, strict=True):
             name = f"the input `{path}`"
-            listed = [(_version(file), file.nodes, file.blocks) for file in files]
+            listed = [(_version(file), file.nodes, file.hdfs_blocks) for file in files]
             identities[name] = key_of(identities.get(name), pattern, listed)
         return LastRun(self.code, identities)
 
     def last_run_keys(self) -> list[str]:
         """A job is known by its name or, as a schedule's jobs have new ones, by what it reads."""
         paths = [source.path for _, _, source in self._spec.all_inputs()]
-        return [key_of(self._place, known) for known in (self._context.settings.job.name, paths[0])]
+        return [key_of(self._stage, known) for known in (self._context.settings.job.name, paths[0])]
 
     def stage(self, now: LastRun) -> str:
-        return key_of(self._place, self.code, list(now.inputs.values()), self._columns)
+        return key_of(self._stage, self.code, list(now.inputs.values()), self._columns)
 
     def map_task(self, index: int) -> MapKeys:
         plan, split = self._plan, self._plan.splits[index]

@@ -91,11 +91,11 @@ def _scalar_kind(value: Any) -> str:
 
 
 def _mixed(values: Sequence[Any], kinds: list[str]) -> PackedColumn:
-    groups: dict[str, list[Any]] = {kind: [] for kind in kinds}
+    by_kind: dict[str, list[Any]] = {kind: [] for kind in kinds}
     for kind, value in zip(kinds, values, strict=True):
-        groups[kind].append(value)
-    numbers = {kind: number for number, kind in enumerate(groups)}
-    columns = [_column_of(kind, group) for kind, group in groups.items()]
+        by_kind[kind].append(value)
+    numbers = {kind: number for number, kind in enumerate(by_kind)}
+    columns = [_column_of(kind, alike) for kind, alike in by_kind.items()]
     return ["mixed", bytes(map(numbers.__getitem__, kinds)), columns]
 
 

@@ -103,8 +103,8 @@ def _skipped(
     rounds = {(listed.step, listed.round): listed for listed in stage_lists}
     by_stage = {
         listed.stage: [sealed.skipped]
-        for place, listed in rounds.items()
-        if place < (plan.step, plan.round)
+        for when, listed in rounds.items()
+        if when < (plan.step, plan.round)
         and (sealed := winners.output.sealed(listed))
         and sealed.skipped
     }

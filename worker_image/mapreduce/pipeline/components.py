@@ -1,8 +1,8 @@
 """The functions of `connected_components`: the small-star and large-star steps of Kiveris et al.,
 "Connected Components in MapReduce and Beyond" (2014).
 
-Both keep what is connected, and move edges towards smaller nodes, until each component is a star
-round its smallest. They take a node's neighbours a block at a time, so it may have any number.
+Both keep what is connected, and move edges towards smaller vertices, until each component is a star
+round its smallest. They take a vertex's neighbours a block at a time, so it may have any number.
 """
 
 import itertools
@@ -14,7 +14,7 @@ from mapreduce.errors import JobError
 
 Edge = tuple[Any, Any]
 UNSETTLED = "components.unsettled"
-"""The counter of nodes that are neither the centre of a star nor one of its tips."""
+"""The counter of vertices that are neither the centre of a star nor one of its tips."""
 _BLOCK = 10_000
 
 
@@ -28,23 +28,23 @@ def both_ways(edge: Edge) -> list[Edge]:
     return [edge, edge[::-1]]
 
 
-def small_star(node: Any, edges: Iterator[Edge]) -> Iterator[Edge]:
-    """Joins a node and its smaller neighbours to the smallest of them."""
-    smallest, others = node, map(min, edges)
+def small_star(vertex: Any, edges: Iterator[Edge]) -> Iterator[Edge]:
+    """Joins a vertex and its smaller neighbours to the smallest of them."""
+    smallest, others = vertex, map(min, edges)
     while block := set(itertools.islice(others, _BLOCK)):
         smallest, *rest = sorted(block | {smallest})
         yield from ((each, smallest) for each in rest)
-    if smallest == node:
-        yield node, node
+    if smallest == vertex:
+        yield vertex, vertex
 
 
-def large_star(node: Any, edges: Iterator[Edge]) -> Iterator[Edge]:
-    """Joins a node's larger neighbours to its smallest."""
-    smallest, degree, others = node, 0, (other for _, other in edges if other != node)
+def large_star(vertex: Any, edges: Iterator[Edge]) -> Iterator[Edge]:
+    """Joins a vertex's larger neighbours to its smallest."""
+    smallest, degree, others = vertex, 0, (other for _, other in edges if other != vertex)
     while block := list(itertools.islice(others, _BLOCK)):
         smallest, degree = min(smallest, *block), degree + len(block)
-        yield from ((each, smallest) for each in sorted(set(block)) if each > node)
-    if smallest == node:
-        yield node, node
+        yield from ((each, smallest) for each in sorted(set(block)) if each > vertex)
+    if smallest == vertex:
+        yield vertex, vertex
     elif degree > 1:
         task.count(UNSETTLED)

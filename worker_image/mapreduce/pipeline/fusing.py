@@ -68,10 +68,10 @@ LINES = {
     "write_tables": "yield {r} if is_table(type({r})) else as_pair({f}, {r})",
     "tally": "count(COUNTED); yield from ()",
 }
-# To add 1 for each item would cost a tenth of a word count. `compress` uses up a tick for each.
+# To add 1 for each item would cost a tenth of a word count. `compress` uses up a spare for each.
 _COUNTING_FLAT_MAP = (
     "for {out} in all if type(all := {call}) is list and ({n} := {n} + len(all))"
-    " else compress(several(all), {ticks}):"
+    " else compress(several(all), {spare}):"
 )
 # Scalars are keys as they are, so counting a list of them needs no Python for each. Other results
 # go on to `rest`, which has the usual loop.
@@ -181,8 +181,8 @@ def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callab
     is_async = any(operation.is_async for operation in operations)
     parameters = "batch" if operations[0].kind in BATCH_STARTS else "key, value"
     cells = ", ".join(f"n{number}, t{number}" for number in counts)
-    source = [f"{'async ' * is_async}def fused({parameters}):"]
-    source += [f"{_INDENT}nonlocal {cells}" if cells else "", f"{_INDENT}try:"]
+    body = [f"{'async ' * is_async}def fused({parameters}):"]
+    body += [f"{_INDENT}nonlocal {cells}" if cells else "", f"{_INDENT}try:"]
     numbers: dict[int, int] = {}  # Each line's operation.
     names: dict[str, Any] = _NAMES.copy()
     taken, record, loops = [], "", 0
@@ -197,27 +197,27 @@ def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callab
             "out": f"r{number}",
             "f": function,
             "n": f"n{number}",
-            "ticks": f"t{number}",
+            "spare": f"t{number}",
             "call": f"({'await ' * operation.is_awaited}{call})" if has_call else record,
             "for": "async for" if operation.yields_async else "for",
             "skip": "continue" if loops else "return",
         }
         if number == _counted_flat_map(operations):
-            source.append(_INDENT * 2 + _ALL_AT_ONCE.format_map(words))
-            numbers[len(source) + 1] = number
-            source += [*_HANDLER, f"def rest({record}, all):", f"{_INDENT}try:"]
+            body.append(_INDENT * 2 + _ALL_AT_ONCE.format_map(words))
+            numbers[len(body) + 1] = number
+            body += [*_HANDLER, f"def rest({record}, all):", f"{_INDENT}try:"]
             words["call"] = "all"
-        source.append(_INDENT * (loops + 2) + line.format_map(words))
+        body.append(_INDENT * (loops + 2) + line.format_map(words))
         taken.append(record)
         record = f"r{number}" if "{out}" in line else record
         loops += line.endswith(":")
-        numbers[len(source) + 1] = number
+        numbers[len(body) + 1] = number
         if counts.get(number):
-            source.append(_INDENT * (loops + 2) + counts[number])
-            numbers[len(source) + 1] = number
-    source += _HANDLER
+            body.append(_INDENT * (loops + 2) + counts[number])
+            numbers[len(body) + 1] = number
+    body += _HANDLER
     names["explain"] = functools.partial(_explain, operations, numbers, taken)
-    text = f"\n{_INDENT}".join([f"def make({cells}):", *source, "return fused"])
+    text = f"\n{_INDENT}".join([f"def make({cells}):", *body, "return fused"])
     exec(compile(text, FUSED, "exec"), names)
     fused: Callable[..., Any] = names["make"](*[0.0, itertools.repeat(True)] * len(counts))
     return fused

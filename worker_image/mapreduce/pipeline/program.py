@@ -24,14 +24,14 @@ def load(module: dict[str, Any], python: str, program: str) -> None:
             "clone of mapreduce-operator, and name it in workers.image"
         )
     unpickler = pickle.Unpickler(io.BytesIO(zlib.decompress(base64.b64decode(program))))
-    chains, (classes, sources) = unpickler.load(), unpickler.load()
+    chains, (classes, texts) = unpickler.load(), unpickler.load()
     records.classes.update(classes)
     records.class_names.update({kind: name for name, kind in classes.items()})
     # Only the functions' own lines travel, for tracebacks.
-    for file, lines in sources.items():
+    for file, lines in texts.items():
         text = [lines.get(number + 1, "\n") for number in range(max(lines))]
         linecache.cache.setdefault(file, (0, None, text, file))
-    module["__source_files__"] = list(sources)
+    module["__source_files__"] = list(texts)
     for name, operations in chains.items():
         is_whole = operations[0].kind == "whole"
         module[name] = operations[0].argument if is_whole else fuse(operations)

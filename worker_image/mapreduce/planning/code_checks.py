@@ -14,7 +14,7 @@ from mapreduce.usercode import requirements
 from mapreduce.usercode.event_loop import is_async
 from mapreduce.usercode.loading import MAIN_FILE, find, load
 from mapreduce.usercode.mentions import own_modules, uses
-from mapreduce.usercode.source_files import read_sources
+from mapreduce.usercode.source_files import read_source_files
 
 _PARAMETERS = {
     "mapper": ("key", "value"),
@@ -36,18 +36,18 @@ def fix_code(context: TaskContext) -> JobCode:
     if code is None:
         return JobCode()
     if code.inline is not None:
-        main, sources = MAIN_FILE, {MAIN_FILE: code.inline.encode()}
+        main, texts = MAIN_FILE, {MAIN_FILE: code.inline.encode()}
     elif code.file is not None:
-        main, sources = Path(code.file).name, read_sources(Path(mounts.base, code.file))
+        main, texts = Path(code.file).name, read_source_files(Path(mounts.base, code.file))
     elif code.config_map is not None:
-        main, sources = MAIN_FILE, config_map_sources(code.config_map.name, mounts.code)
+        main, texts = MAIN_FILE, config_map_files(code.config_map.name, mounts.code)
     else:
-        main, sources = code.module or "", {}
+        main, texts = code.module or "", {}
     pinned = requirements.pin(context, code.requirements) if code.requirements else []
-    return JobCode(main, sources, pinned)
+    return JobCode(main, texts, pinned)
 
 
-def config_map_sources(name: str, folder: str) -> dict[str, bytes]:
+def config_map_files(name: str, folder: str) -> dict[str, bytes]:
     if not folder:
         raise JobError(f"code.configMap: the ConfigMap {name} is not here; use code.file")
     # The kubelet keeps its own bookkeeping in names that start with two dots.
@@ -57,11 +57,11 @@ def config_map_sources(name: str, folder: str) -> dict[str, bytes]:
         for file in (sorted(child.rglob("*")) if child.is_dir() else [child])
         if file.is_file()
     ]
-    sources = {_path_of(file.relative_to(folder).as_posix()): file.read_bytes() for file in files}
-    if MAIN_FILE not in sources:
-        keys = ", ".join(sources) or "nothing"
+    texts = {_path_of(file.relative_to(folder).as_posix()): file.read_bytes() for file in files}
+    if MAIN_FILE not in texts:
+        keys = ", ".join(texts) or "nothing"
         raise JobError(f"code.configMap: {name} needs the key {MAIN_FILE}, and holds {keys}")
-    return sources
+    return texts
 
 
 def _path_of(key: str) -> str:

@@ -69,10 +69,10 @@ def default_partitions(inputs: Sequence[StageInput]) -> int:
 
 
 def replicas_of(file: InputFile, piece: Piece) -> ReplicaSet:
-    if file.nodes or not file.blocks:
+    if file.nodes or not file.hdfs_blocks:
         return ReplicaSet(file.nodes, served_by_workers=bool(file.nodes))
-    index = bisect_right(file.blocks, piece.start, key=lambda block: block.offset) - 1
-    return ReplicaSet(tuple(sorted(file.blocks[index].nodes)))
+    index = bisect_right(file.hdfs_blocks, piece.start, key=lambda each: each.offset) - 1
+    return ReplicaSet(tuple(sorted(file.hdfs_blocks[index].nodes)))
 
 
 def make_splits(
@@ -87,16 +87,16 @@ def make_splits(
     splits: list[Split] = []
     first_file, record_bytes = 0, sum(each.record_bytes for each in inputs)
     for number, each in enumerate(inputs):
-        for group in _groups(each, _Size.of(each, default, stable)):
-            index = group.files[0]
+        for some in _split_files(each, _Size.of(each, default, stable)):
+            index = some.files[0]
             file, format = each.files[index], each.formats[index]
-            is_alone = len(group.files) == 1 and not stable
-            if group.ranges is not None:
-                pieces = cut_file(first_file + index, file, format, group.ranges, storage, tick)
+            is_alone = len(some.files) == 1 and not stable
+            if some.ranges is not None:
+                pieces = cut_file(first_file + index, file, format, some.ranges, storage, tick)
             elif is_alone and (count := _archive_pieces(file, format, record_bytes)) > 1:
                 pieces = _cut_archive(first_file + index, file, format, count, storage)
             else:
-                whole = [Piece(first_file + i, 0, each.files[i].size) for i in group.files]
+                whole = [Piece(first_file + i, 0, each.files[i].size) for i in some.files]
                 splits.append(Split(number, whole))
                 continue
             splits += [Split(number, [piece]) for piece in pieces]
@@ -136,7 +136,7 @@ class _Size:
 
     def starts(self, file: InputFile, format: FileFormat) -> list[range]:
         """Where the file's pieces would start, block by block."""
-        edges = sorted({0, file.size, *(b.offset for b in file.blocks if b.offset < file.size)})
+        edges = sorted({0, file.size, *(min(b.offset, file.size) for b in file.hdfs_blocks)})
         ranges = []
         for start, end in pairwise(edges):
             step = self.limit
@@ -159,7 +159,7 @@ class _SplitFiles:
         return 1 if self.ranges is None else sum(map(len, self.ranges))
 
 
-def _groups(each: StageInput, size: _Size) -> Iterator[_SplitFiles]:
+def _split_files(each: StageInput, size: _Size) -> Iterator[_SplitFiles]:
     if each.source.limit and each.files:
         yield _SplitFiles(list(range(len(each.files))))
         return
@@ -168,8 +168,8 @@ def _groups(each: StageInput, size: _Size) -> Iterator[_SplitFiles]:
     for index, (file, format) in enumerate(zip(each.files, each.formats, strict=True)):
         weight = size.weigh(file, format)
         can_be_cut = format.splittable and file.size and not file.sequential
-        is_cut = can_be_cut and (weight > size.limit or len(file.blocks) > 1)
-        replicas = replicas_of(file, Piece(index, 0, 0)) if file.nodes or file.blocks else None
+        is_cut = can_be_cut and (weight > size.limit or len(file.hdfs_blocks) > 1)
+        replicas = replicas_of(file, Piece(index, 0, 0)) if file.nodes or file.hdfs_blocks else None
         is_apart = is_cut or held + weight > size.limit or replicas != held_replicas
         if shared and (is_apart or size.separates(each.files[index - 1], file, len(shared))):
             yield _SplitFiles(shared)
@@ -191,7 +191,7 @@ def _fitting_default(inputs: Sequence[StageInput], stable: bool) -> int:
     default = _STABLE_SPLIT if stable else max(_MIN_SPLIT, min(share, _MAX_SPLIT))
     while True:
         counts = [
-            sum(group.split_count for group in _groups(each, _Size.of(each, default, stable)))
+            sum(some.split_count for some in _split_files(each, _Size.of(each, default, stable)))
             for each in inputs
         ]
         if sum(counts) <= MAX_MAP_TASKS:

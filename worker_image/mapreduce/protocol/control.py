@@ -111,7 +111,7 @@ class JobUpdate(Struct, frozen=True):
     map_tasks: int = 0
 
 
-class Orders(Struct, omit_defaults=True):
+class Directive(Struct, omit_defaults=True):
     """Applied in the order of these fields. An empty one is the master's heartbeat."""
 
     job_update: JobUpdate | None = field(default=None, name="briefing")

@@ -50,9 +50,9 @@ def yielded_in(stage: int, columns: list[KnownColumn]) -> list[KnownColumn]:
     return [replace(column, origin=2 * stage + 1) for column in columns]
 
 
-def merged(*groups: Iterable[KnownColumn]) -> list[KnownColumn]:
-    """The latest of each name, in an order that does not depend on the groups."""
-    columns = sorted(set(chain(*groups)))
+def merged(*lists: Iterable[KnownColumn]) -> list[KnownColumn]:
+    """The latest of each name, in an order that does not depend on the lists."""
+    columns = sorted(set(chain(*lists)))
     latest = {column.name: column.origin for column in columns}
     return [column for column in columns if column.origin == latest[column.name]]
 

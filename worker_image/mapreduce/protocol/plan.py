@@ -32,7 +32,7 @@ class InputFile(Struct, frozen=True, omit_defaults=True):
     """Of the first and last 4 KiB, to tell a file that grew from one that changed."""
     nodes: tuple[str, ...] = ()
     """The only nodes that have it. Empty when every worker can open it."""
-    blocks: tuple[HdfsBlock, ...] = ()
+    hdfs_blocks: tuple[HdfsBlock, ...] = msgspec.field(default=(), name="blocks")
     label: str = ""
     """For a step's output, whose path is random: a name that is the same in every run."""
     query: str = ""
@@ -70,7 +70,7 @@ class Split(Struct, frozen=True, array_like=True):
 class JobCode(Struct, frozen=True):
     module: str = ""
     """What to import. Empty when the job has no code."""
-    sources: dict[str, bytes] = {}
+    texts: dict[str, bytes] = msgspec.field(default_factory=dict, name="sources")
     requirements: list[str] = []
     """With every version pinned."""
 

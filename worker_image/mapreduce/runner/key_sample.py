@@ -118,11 +118,11 @@ class InputSampler:
             drawn = draw.some(plan.partitions * point.share)
             # The members of an archive each have their own path.
             by_path = defaultdict[tuple[str, str], list[Any]](list)
-            for record, (where, place) in zip(drawn, draw.places, strict=False):
-                by_path[where].append((*record, place))
+            for record, (where, position) in zip(drawn, draw.positions, strict=False):
+                by_path[where].append((*record, position))
             for (path, unit), records in by_path.items():
-                task.input_path, (keys, values, places) = path, zip(*records, strict=True)
-                block = Records(RecordBlock(path, keys, values, places, unit), None, saves=True)
+                task.input_path, (keys, values, positions) = path, zip(*records, strict=True)
+                block = Records(RecordBlock(path, keys, values, positions, unit), None, saves=True)
                 block.first, self._weights[mapped] = mapped, point.share / len(drawn)
                 mapped += block.size
                 if self._sampled:

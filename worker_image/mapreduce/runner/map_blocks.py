@@ -31,9 +31,9 @@ def record_place(block: RecordBlock, index: int, value: Any) -> str:
 
 
 def record_origin(block: RecordBlock, kept: Any = None) -> PairOrigin:
-    places = replace(block, keys=(), values=())
+    positions = replace(block, keys=(), values=())
     return PairOrigin(
-        lambda index: f"at {places.path}, {places.position(index)}", (block.places, kept)
+        lambda index: f"at {positions.path}, {positions.position(index)}", (block.positions, kept)
     )
 
 

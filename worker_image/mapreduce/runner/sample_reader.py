@@ -42,7 +42,7 @@ class Draw:
     records: list[Any]
     """Keys with their values, in random order."""
     seen: int
-    places: list[tuple[tuple[str, str], int]]
+    positions: list[tuple[tuple[str, str], int]]
     """Each record's path and unit, and its place there."""
 
     def some(self, partitions: float) -> list[Any]:
@@ -78,8 +78,8 @@ class SampleReader:
                 if len(kept) < count or ticket > kept[0][0]:
                     add = heapq.heappush if len(kept) < count else heapq.heapreplace
                     record = block.keys[index], block.values[index]
-                    place = (block.path, block.unit), block.places[index]
-                    add(kept, (ticket, seen + index, record, place))
+                    position = (block.path, block.unit), block.positions[index]
+                    add(kept, (ticket, seen + index, record, position))
             seen += len(block)
             has_enough = point.extent is Extent.FIRST_BLOCK and seen >= count
             if has_enough or seen > _MAX_SCANNED_RECORDS * point.share:

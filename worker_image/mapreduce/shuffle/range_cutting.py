@@ -65,9 +65,9 @@ def cut_into_ranges(
             tick()
         offsets += [size] * (output.partitions - len(boundaries))
         sums = [xxhash.xxh3_64_intdigest(view[a:b]) for a, b in itertools.pairwise(offsets)]
-    places, checksums = (struct.pack(f"<{len(each)}Q", *each) for each in (offsets, sums))
-    digest = xxhash.xxh3_64_intdigest(places + checksums)
-    return replace(output, offsets=places, checksums=checksums, digest=digest)
+    starts, checksums = (struct.pack(f"<{len(each)}Q", *each) for each in (offsets, sums))
+    digest = xxhash.xxh3_64_intdigest(starts + checksums)
+    return replace(output, offsets=starts, checksums=checksums, digest=digest)
 
 
 @contextmanager

@@ -94,21 +94,21 @@ class JobSpec(Model):
 
     def written_paths(self) -> dict[str, Location]:
         """By field, where the job writes."""
-        places = {"output.path": self.output, "cache.path": self.cache}
-        return {name: self._locate_field(name, p.path) for name, p in places.items() if p}
+        fields = {"output.path": self.output, "cache.path": self.cache}
+        return {name: self._locate_field(name, p.path) for name, p in fields.items() if p}
 
     def s3_settings(self) -> dict[str, S3 | None]:
         """Of each input, the output and the cache, by how their paths start. Empty if none has."""
-        places: list[tuple[str, Input | Output | Cache]] = [(f, i) for f, _, i in self.all_inputs()]
-        places += [("cache", self.cache)] if self.cache else []
+        fields: list[tuple[str, Input | Output | Cache]] = [(f, i) for f, _, i in self.all_inputs()]
+        fields += [("cache", self.cache)] if self.cache else []
         found: dict[str, S3 | None] = {}
-        for field, place in [*places, ("output", self.output)]:
-            location = self.locate(place.path)
+        for field, each in [*fields, ("output", self.output)]:
+            location = self.locate(each.path)
             if location.scheme == "s3":
                 start = (str(location).rstrip("/") + "/").partition("*")[0]
-                if found.setdefault(start, place.s3) != place.s3:
+                if found.setdefault(start, each.s3) != each.s3:
                     raise ValueError(f"{field}.s3 differs from that of another path in {start}")
-            elif place.s3:
+            elif each.s3:
                 raise ValueError(f"{field}.s3 applies only to s3:// paths")
         return found if any(found.values()) else {}
 

@@ -10,8 +10,8 @@ from mapreduce.spec.base import Model, PathText, Quantity
 
 MAX_KEY_FIELDS = 30
 
-_PLACE = r"([1-9][0-9]*)(?:\.([0-9]+))?([nr]*)"
-_KEY_OPTION = re.compile(rf"\s*(?:-k\s*{_PLACE}(?:,{_PLACE})?|-(nr|n|r))(?=\s|$)")
+_BOUND = r"([1-9][0-9]*)(?:\.([0-9]+))?([nr]*)"
+_KEY_OPTION = re.compile(rf"\s*(?:-k\s*{_BOUND}(?:,{_BOUND})?|-(nr|n|r))(?=\s|$)")
 
 
 class KeyField(NamedTuple):
@@ -34,8 +34,8 @@ def parse_key_fields(options: str) -> list[KeyField]:
             )
         first, first_byte, flags, last, last_byte, more_flags, shared = match.groups("")
         if first:
-            places = int(first), int(first_byte or 1), int(last or 0), int(last_byte or 0)
-            fields.append(KeyField(*places, flags + more_flags))
+            bounds = int(first), int(first_byte or 1), int(last or 0), int(last_byte or 0)
+            fields.append(KeyField(*bounds, flags + more_flags))
         shared_flags, at = shared_flags + shared, match.end()
     if len(fields) > MAX_KEY_FIELDS:
         raise ValueError(f"there may be at most {MAX_KEY_FIELDS} -k options")

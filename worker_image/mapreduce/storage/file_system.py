@@ -18,7 +18,7 @@ _CANNOT_RENAME = {errno.EXDEV, errno.ENOSYS, errno.EOPNOTSUPP}
 _REFUSED = {errno.EACCES, errno.EPERM, errno.EROFS}
 _BAD_PATH = {errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG, errno.ELOOP}
 _ABSENT = (FileNotFoundError, NotADirectoryError)
-_CLOCK_TICK, _COARSE_CLOCK_TICK, _CLOCK_SKEW = 0.02, 2.0, 1.0
+_GRAIN, _COARSE_GRAIN, _CLOCK_SKEW = 0.02, 2.0, 1.0
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -90,17 +90,17 @@ class FileStore(RenamingStore):
     def stamps(self, paths: list[str]) -> list[str]:
         """The time of the last change, which no program can set, and the inode.
 
-        A second change within one tick of the file system's clock would leave the same time. So
-        this waits out the tick: what is read afterwards is all that the stamp can stand for.
+        A second change within one grain of the file system's clock would leave the same time. So
+        this waits out the grain: what is read afterwards is all that the stamp can stand for.
         """
         stamps, latest = [], 0
         for path in paths:
             status = os.stat(self.real_path(path))
             stamps.append(f"{status.st_ctime_ns:x}-{status.st_ino:x}")
             latest = max(latest, status.st_ctime_ns)
-        tick = _CLOCK_TICK if latest % 10**7 else _COARSE_CLOCK_TICK
-        if time.time() - latest / 1e9 < tick + _CLOCK_SKEW:
-            time.sleep(tick)
+        grain = _GRAIN if latest % 10**7 else _COARSE_GRAIN
+        if time.time() - latest / 1e9 < grain + _CLOCK_SKEW:
+            time.sleep(grain)
         return stamps
 
     def walk(

@@ -129,7 +129,7 @@ class _RawSource(io.RawIOBase):
         self.name = planned.path
         self._ranges = ranges
         self._size = planned.size
-        self._block_ends = [block.offset + block.length for block in planned.blocks]
+        self._hdfs_ends = [each.offset + each.length for each in planned.hdfs_blocks]
         self._count = count
         self._read_ahead = read_ahead
         self._offset = 0
@@ -202,21 +202,21 @@ class _RawSource(io.RawIOBase):
                 goes_on = start == len(self._held) and self._offset != self.in_order.stop
                 doubled = 2 * start if goes_on else 0
                 length = max(length, _FIRST_REQUEST, min(doubled, _LARGEST_REQUEST))
-                length = self._within_block(length, len(target))
+                length = self._within_hdfs_block(length, len(target))
             self._held, self._held_from, start = memoryview(self._fetch(length)), self._offset, 0
         taken = self._held[start : start + len(target)]
         target[: len(taken)] = taken
         self._offset += len(taken)
         return len(taken)
 
-    def _within_block(self, length: int, wanted: int) -> int:
+    def _within_hdfs_block(self, length: int, wanted: int) -> int:
         """The next block may be on another node, and a split needs only its first line."""
-        index = bisect_right(self._block_ends, self._offset)
-        if index == len(self._block_ends):
+        index = bisect_right(self._hdfs_ends, self._offset)
+        if index == len(self._hdfs_ends):
             return length
-        if index and self._offset == self._block_ends[index - 1]:
+        if index and self._offset == self._hdfs_ends[index - 1]:
             length = wanted
-        return min(length, self._block_ends[index] - self._offset)
+        return min(length, self._hdfs_ends[index] - self._offset)
 
     def close(self) -> None:
         if not self.closed:

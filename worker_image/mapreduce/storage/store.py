@@ -95,7 +95,7 @@ class Store(ABC):
         """One file, ready to be planned. `query` is a URL's."""
         found = self.stat(path)
         return found and InputFile(
-            self.name(path), found.size, found.version, blocks=self.blocks(path)
+            self.name(path), found.size, found.version, hdfs_blocks=self.hdfs_blocks(path)
         )
 
     def stamps(self, paths: list[str]) -> list[str]:
@@ -107,7 +107,7 @@ class Store(ABC):
         names = path.split("/")
         return ["/".join(names[:depth]) for depth in range(len(names) - 1, 0, -1)]
 
-    def blocks(self, path: str) -> tuple[HdfsBlock, ...]:
+    def hdfs_blocks(self, path: str) -> tuple[HdfsBlock, ...]:
         """Which nodes hold which ranges of a file, where the store knows."""
         return ()
 

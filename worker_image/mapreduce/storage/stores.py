@@ -158,7 +158,7 @@ class Storage:
         files = []
         for path, size, version in infos:
             name, edges = _checked_name(store.name(path)), hashes.get(path, 0)
-            files.append(InputFile(name, size, version, edges, nodes, store.blocks(path)))
+            files.append(InputFile(name, size, version, edges, nodes, store.hdfs_blocks(path)))
         if not self._stamps:
             return files
         stamps = store.stamps([info.path for info in infos])

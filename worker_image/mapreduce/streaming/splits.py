@@ -12,7 +12,7 @@ from mapreduce.spec import Input, Step
 from mapreduce.spec.base import to_bytes
 from mapreduce.spec.streaming import HadoopSplits
 
-_BLOCK_OUTSIDE_HDFS = 32 << 20
+_SIZE_OUTSIDE_HDFS = 32 << 20
 _SLOP = 1.1
 _UNREADABLE_CODECS = (".deflate", ".snappy", ".lz4", ".lzo", ".lzo_deflate")
 
@@ -66,8 +66,8 @@ def _as_hadoop_cuts(
     share = sum(file.size for _, _, file, _ in owned) // settings.tasks
     sized: list[tuple[int, Split]] = []
     for index, (number, source, file, format) in enumerate(owned):
-        block = file.blocks[0].length if file.blocks else _BLOCK_OUTSIDE_HDFS
-        size = max(to_bytes(settings.min_size), min(share, to_bytes(source.split_size or block)))
+        default = file.hdfs_blocks[0].length if file.hdfs_blocks else _SIZE_OUTSIDE_HDFS
+        size = max(to_bytes(settings.min_size), min(share, to_bytes(source.split_size or default)))
         for start, end in pairwise([0, *_cuts(file, format, size), file.size]):
             piece = Piece(index, start and start + 1, min(end + 1, file.size))
             sized.append((end - start, Split(number, [piece])))

@@ -76,8 +76,8 @@ class Functions:
     def named(self, role: str, name: str, *, once_per_slot: bool = False) -> UserFunction:
         found: UserFunction = find(self._module, name)
         is_class = inspect.isclass(found)
-        if source := getattr(found.__call__ if is_class else found, "__code__", None):  # type: ignore[operator]
-            self.explainer.add_file(source.co_filename)
+        if code := getattr(found.__call__ if is_class else found, "__code__", None):  # type: ignore[operator]
+            self.explainer.add_file(code.co_filename)
         if not is_class:
             return found
         with self.explaining(lambda: f"while making the {role} {name}"):

@@ -149,9 +149,9 @@ class _Steps:
             uses = reachable.uses
         programs = [aspect for command in commands for aspect in self._programs(command)]
         apart, read = self._read_by(uses, commands, programs)
-        for name, source in sorted(self.plan.code.sources.items()):
+        for name, content in sorted(self.plan.code.texts.items()):
             if name not in apart and (commands or not (is_told or name.endswith(".py"))):
-                yield f"the file `{name}`", source
+                yield f"the file `{name}`", content
         yield from ((f"the program `{word}`", content) for word, _, content in programs)
         if commands:
             yield "`code.requirements`", self.plan.code.requirements
@@ -199,9 +199,9 @@ class _Steps:
     def _archives(self) -> dict[str, task_facts.Reads]:
         settings = filter(None, (step.streaming for step in self._spec.steps or []))
         listed = {archive.file for each in settings for archive in each.archives or []}
-        sources, params = self.plan.code.sources, self._spec.params or {}
+        texts, params = self.plan.code.texts, self._spec.params or {}
         return {
-            name: task_facts.read_by_archive(sources.get(name, Path(name)), params)
+            name: task_facts.read_by_archive(texts.get(name, Path(name)), params)
             for name in self._texts
             if (name in listed or task_facts.is_packed(name)) and not Path(name).is_dir()
         }
@@ -215,15 +215,15 @@ class _Steps:
     @cached_property
     def _texts(self) -> dict[str, list[bytes]]:
         """What each name in a command's folder holds."""
-        sources = {name: [source] for name, source in self.plan.code.sources.items()}
-        return sources | {name: task_facts.side_file_texts(name) for name in self.plan.files}
+        texts = {name: [content] for name, content in self.plan.code.texts.items()}
+        return texts | {name: task_facts.side_file_texts(name) for name in self.plan.files}
 
     def _importing(self, modules: set[str]) -> ReachableCode:
         """What a main module would reach that only imported these."""
         named = (name for name in sorted(modules) if all(map(str.isidentifier, name.split("."))))
         lines = (f"import {name}" for name in named if not self._modules.is_standard(name))
-        sources = self.plan.code.sources | {MAIN_FILE: "\n".join(lines).encode()}
-        return ReachableCode(Modules(replace(self.plan.code, sources=sources)), [])
+        texts = self.plan.code.texts | {MAIN_FILE: "\n".join(lines).encode()}
+        return ReachableCode(Modules(replace(self.plan.code, texts=texts)), [])
 
     def _code(self, reachable: ReachableCode) -> Iterator[Aspect]:
         main = self._modules.main
@@ -232,7 +232,7 @@ class _Steps:
             yield f"the module `{name}`", module.syntax
         for module in filter(None, (main, *reachable.modules.values())):
             if module.file:
-                self.plan.imports[module.name] = digest(module.source), digest(module.syntax)
+                self.plan.imports[module.name] = digest(module.content), digest(module.syntax)
         libraries = self._libraries(reachable.uses)
         is_compiled = any(module.statements is None for module in reachable.modules.values())
         self._has_unseen_code |= is_compiled or bool(libraries)

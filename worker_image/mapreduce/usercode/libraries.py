@@ -33,12 +33,12 @@ class Library:
         """What its modules may do with `task`. They are parsed only if one imports it."""
         uses = Uses()
         names = [line[1] for line in self._files if line[1].endswith(".py")]
-        sources = [source for source in map(self._read, names) if b"task" in source]
-        if any(b"mapreduce" in source and _IMPORTS_US.search(source) for source in sources):
+        texts = [content for content in map(self._read, names) if b"task" in content]
+        if any(b"mapreduce" in content and _IMPORTS_US.search(content) for content in texts):
             uses.imports.add("mapreduce")
-            for source in sources:
+            for content in texts:
                 with suppress(SyntaxError, ValueError):
-                    for statement in statements(source):
+                    for statement in statements(content):
                         uses.add(statement.uses)
         return uses
 

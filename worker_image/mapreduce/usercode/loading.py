@@ -40,7 +40,7 @@ class LoadedCode:
             requirements.install(context, code.requirements) if code.requirements else None
         )
         self._code = code
-        self._folder = _write_sources(context, code) if code.sources else None
+        self._folder = _write_files(context, code) if code.texts else None
         self._added_paths: list[str] = []
         self._added_modules: list[str] = []
         self.explainer = ErrorExplainer(str(self._folder or ""))
@@ -92,14 +92,14 @@ class LoadedCode:
         importlib.invalidate_caches()
 
     def _import_file(self, path: Path) -> ModuleType:
-        for source in self._code.sources:
-            name = source.partition("/")[0].removesuffix(".py")
-            if source == self._code.module or not source.endswith(".py"):
+        for own in self._code.texts:
+            name = own.partition("/")[0].removesuffix(".py")
+            if own == self._code.module or not own.endswith(".py"):
                 continue
             if name not in sys.modules:
                 self._added_modules.append(name)
             elif name in sys.stdlib_module_names:
-                raise JobError(f"{source} has the name of a module that the worker uses: rename it")
+                raise JobError(f"{own} has the name of a module that the worker uses: rename it")
         # A job.py or a select.py must not replace a module of that name that is already in use.
         name = path.stem.replace(".", "_")
         if name in sys.modules or name in sys.stdlib_module_names:
@@ -166,13 +166,13 @@ def _identity(
     return context.settings.job.uid, context.settings.scratch, context.spec.params, code, files
 
 
-def _write_sources(context: TaskContext, code: JobCode) -> Path:
+def _write_files(context: TaskContext, code: JobCode) -> Path:
     def write(folder: Path) -> None:
-        for name, source in code.sources.items():
+        for name, content in code.texts.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(source)
+            (folder / name).write_bytes(content)
 
-    folder = Path(context.settings.scratch, "code", digest(code.sources)).absolute()
+    folder = Path(context.settings.scratch, "code", digest(code.texts)).absolute()
     return fill_once(folder, write, context.progress.tick)
 
 

@@ -22,7 +22,7 @@ class Module:
     """One of the user's own, as opposed to a library's."""
 
     name: str
-    source: bytes = b""
+    content: bytes = b""
     is_package: bool = False
     file: str = ""
     """Empty if the plan holds its source."""
@@ -34,14 +34,14 @@ class Module:
         """None if it is compiled, or is not valid Python."""
         package = self.name if self.is_package else self.name.rpartition(".")[0]
         try:
-            return statements(self.source, package)
+            return statements(self.content, package)
         except (SyntaxError, ValueError, RecursionError):
             return None
 
     @property
     def syntax(self) -> object:
         """What stays the same when only comments and layout change."""
-        return self.source if self.statements is None else [each.text for each in self.statements]
+        return self.content if self.statements is None else [each.text for each in self.statements]
 
 
 class Modules:
@@ -51,11 +51,11 @@ class Modules:
         self._code = code
         self._own: dict[str, Module | None] = {}
         self._libraries: dict[str, list[Library]] = {}
-        self._own_package = "" if code.sources else code.module.partition(".")[0]
+        self._own_package = "" if code.texts else code.module.partition(".")[0]
         self.main: Module | None = None
-        if code.sources:
+        if code.texts:
             name = code.module.removesuffix(".py")
-            self.main = self._own[name] = Module(name, code.sources[code.module])
+            self.main = self._own[name] = Module(name, code.texts[code.module])
         elif code.module:
             self.main = self.own(code.module)
 
@@ -68,7 +68,7 @@ class Modules:
 
     def own(self, name: str) -> Module | None:
         if name not in self._own:
-            self._own[name] = self._in_sources(name) or self._on_path(name)
+            self._own[name] = self._in_plan(name) or self._on_path(name)
         return self._own[name]
 
     def along(self, name: str) -> list[Module]:
@@ -84,12 +84,12 @@ class Modules:
     def is_standard(self, name: str) -> bool:
         return name.partition(".")[0] in _NEVER_THE_USERS and not self.along(name)
 
-    def _in_sources(self, name: str) -> Module | None:
-        path, sources = name.replace(".", "/"), self._code.sources
-        if (package := f"{path}/__init__.py") in sources:
-            return Module(name, sources[package], is_package=True)
-        if f"{path}.py" in sources:
-            return Module(name, sources[f"{path}.py"])
+    def _in_plan(self, name: str) -> Module | None:
+        path, texts = name.replace(".", "/"), self._code.texts
+        if (package := f"{path}/__init__.py") in texts:
+            return Module(name, texts[package], is_package=True)
+        if f"{path}.py" in texts:
+            return Module(name, texts[f"{path}.py"])
         return None
 
     def _on_path(self, name: str) -> Module | None:

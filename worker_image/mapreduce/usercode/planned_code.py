@@ -22,7 +22,7 @@ def require_planned_code(plan: JobPlan) -> None:
         if file.is_file():
             module = Module(name, file.read_bytes())
             # Parsing is slow, and is needed only after an edit.
-            if digest(module.source) != planned[0] and digest(module.syntax) != planned[1]:
+            if digest(module.content) != planned[0] and digest(module.syntax) != planned[1]:
                 raise _changed(f"the module `{name}`")
             _passed.add((name, planned))
     for name, version in plan.libraries.items() - _passed:

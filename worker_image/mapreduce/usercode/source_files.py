@@ -7,29 +7,29 @@ from pathlib import Path
 from mapreduce.errors import JobError
 
 
-def read_sources(path: Path) -> dict[str, bytes]:
+def read_source_files(path: Path) -> dict[str, bytes]:
     """The file, first, and then the modules beside it that it imports, directly or not.
 
     Names are relative to the file's folder. A package is taken with all its modules.
     """
     try:
-        sources = {path.name: path.read_bytes()}
+        texts = {path.name: path.read_bytes()}
         unread = [path.name]
         while unread:
-            for module in _imported_names(sources[unread.pop()]):
+            for module in _imported_names(texts[unread.pop()]):
                 for file in _files_of(path.parent, module):
                     name = file.relative_to(path.parent).as_posix()
-                    if name not in sources:
-                        sources[name] = file.read_bytes()
+                    if name not in texts:
+                        texts[name] = file.read_bytes()
                         unread.append(name)
     except OSError as error:
         raise JobError(f"code.file: cannot read {error.filename}: {error.strerror}") from None
-    return sources
+    return texts
 
 
-def _imported_names(source: bytes) -> Iterator[str]:
+def _imported_names(content: bytes) -> Iterator[str]:
     try:
-        tree = ast.parse(source)
+        tree = ast.parse(content)
     except (SyntaxError, ValueError):
         return  # Importing it says what is wrong, with the line.
     for node in ast.walk(tree):

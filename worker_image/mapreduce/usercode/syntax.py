@@ -86,13 +86,13 @@ class Statement:
                     uses.task.update("*" for a in aliases if a.asname and a.name == _TASK)
                 case ast.ImportFrom(module, aliases, level):
                     start = self._package.rsplit(".", level - 1)[0] if level else ""
-                    source = ".".join(filter(None, [start, module]))
-                    uses.imports.update([source], (f"{source}.{each.name}" for each in aliases))
+                    origin = ".".join(filter(None, [start, module]))
+                    uses.imports.update([origin], (f"{origin}.{each.name}" for each in aliases))
                     uses.attributes.update(alias.name for alias in aliases)
                     if any(alias.name == "params" for alias in aliases):
                         uses.params.add("*")
                     for alias in aliases:
-                        if source == _TASK:
+                        if origin == _TASK:
                             uses.task.add(alias.name)
                         elif alias.asname and alias.name == "task":
                             uses.task.add("*")
@@ -110,10 +110,10 @@ class Statement:
         return uses
 
 
-def statements(source: bytes, package: str = "") -> list[Statement]:
+def statements(content: bytes, package: str = "") -> list[Statement]:
     """Each imported name is a statement of its own."""
     with warnings.catch_warnings(action="ignore"):  # Importing the code gives them.
-        tree = ast.parse(source)
+        tree = ast.parse(content)
     return [Statement(each, package) for node in tree.body for each in _statements_in(node)]
 
 

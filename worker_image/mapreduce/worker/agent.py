@@ -1,6 +1,7 @@
-"""Carries out the master's orders. It runs no user code, so nothing a task does can silence it."""
+"""Follows the master's directives. It runs no user code, so nothing a task does can silence it."""
 
 import asyncio
+import math
 import os
 import socket
 import time
@@ -12,7 +13,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from mapreduce.errors import InfrastructureError
-from mapreduce.protocol.control import Finished, JobUpdate, Orders, Running
+from mapreduce.protocol.control import Directive, Finished, JobUpdate, Running
 from mapreduce.protocol.slices import BorrowReply, HelpReply, HelpRequest, Offer, OfferReply
 from mapreduce.protocol.work import (
     Assignment,
@@ -35,10 +36,10 @@ from mapreduce.worker.permit_relay import PermitRelay
 from mapreduce.worker.run_task import failure_from
 from mapreduce.worker.slice_queue import SliceQueue
 from mapreduce.worker.slot import Slot
-from mapreduce.worker.slot_messages import Advance, Done, SlotOrder
+from mapreduce.worker.slot_messages import Advance, Done, SlotWork
 from mapreduce.worker.stored_output import StoredOutput
 
-TICK = 0.2
+INTERVAL = 0.2
 
 
 @dataclass
@@ -107,7 +108,7 @@ class Agent:
 
     async def start(self, tasks: asyncio.TaskGroup) -> str:
         """Returns the address at which peers reach this worker."""
-        self._group = tasks
+        self._running = tasks
         tasks.create_task(self._count_stalls())
         return await self._service.start()
 
@@ -122,31 +123,31 @@ class Agent:
         )
 
     async def apply(
-        self, orders: Orders, fetch_plan: Callable[[str], Awaitable[bytes]], *, first: bool
+        self, directive: Directive, fetch_plan: Callable[[str], Awaitable[bytes]], *, first: bool
     ) -> None:
-        if orders.job_update is not None:
-            await self._take_job_update(orders.job_update, fetch_plan)
-        if first or orders.peers_joined or orders.peers_left:
-            await self.peers.update(orders.peers_joined, orders.peers_left, replace=first)
-        if first or orders.bundles:
-            self.stored.update(orders.bundles, replace=first)
-        # The master may start an attempt and discard it again before either order has been sent.
-        starting = [start for start in orders.start if start.attempt not in orders.discard]
-        for attempt in orders.discard:
+        if directive.job_update is not None:
+            await self._take_job_update(directive.job_update, fetch_plan)
+        if first or directive.peers_joined or directive.peers_left:
+            await self.peers.update(directive.peers_joined, directive.peers_left, replace=first)
+        if first or directive.bundles:
+            self.stored.update(directive.bundles, replace=first)
+        # The master may start an attempt and discard it again before either has been sent.
+        starting = [start for start in directive.start if start.attempt not in directive.discard]
+        for attempt in directive.discard:
             self._discard(attempt)
-        for attempt in orders.serve:
+        for attempt in directive.serve:
             self.finished.serve(attempt)
         for assignment in starting:
             if self.leaving.is_set():
                 self._report_given_back(assignment.attempt)
             else:
                 self._begin(assignment)
-        if orders.help is not None:
-            self._helpers.follow(orders.help)
+        if directive.help is not None:
+            self._helpers.follow(directive.help)
             self._start_helpers()
-        if orders.end_slots:
-            self._group.create_task(self.end_slots())
-        if orders.leave:
+        if directive.end_slots:
+            self._running.create_task(self.end_slots())
+        if directive.leave:
             self.leaving.set()
 
     def give_back(self, attempt: AttemptId) -> None:
@@ -196,7 +197,7 @@ class Agent:
         identity = assignment.attempt
         attempt = _OwnAttempt(assignment, fetching=isinstance(assignment.work, Reduce))
         self._attempts[identity] = attempt
-        task = self._group.create_task(self._run_attempt(attempt, self._unfinished.get(identity)))
+        task = self._running.create_task(self._run_attempt(attempt, self._unfinished.get(identity)))
         attempt.waiting = self._unfinished[identity] = task
 
         def forget(_: object) -> None:
@@ -262,7 +263,7 @@ class Agent:
             attempt.fetching = False
         if attempt.assignment.alone:
             # If it were cancelled with the attempt, the slots that it holds would be lost.
-            await asyncio.shield(self._group.create_task(self._end_processes(self.view)))
+            await asyncio.shield(self._running.create_task(self._end_processes(self.view)))
         slot = await self._helpers.take_slot()
         attempt.waiting, attempt.slot, attempt.began = None, slot, time.monotonic()
         attempt.advanced()
@@ -272,10 +273,10 @@ class Agent:
                 # The search forks, and the threads and connections of earlier tasks cannot follow.
                 await slot.end(view.exit_seconds)
             files = view.files_for(attempt.assignment.work)
-            order = SlotOrder(
+            work = SlotWork(
                 attempt.assignment.attempt, str(folder), *files, attempt.assignment, fetched
             )
-            done = await slot.run(order, attempt.moved, partial(self._take_offer, attempt, view))
+            done = await slot.run(work, attempt.moved, partial(self._take_offer, attempt, view))
             await slot.settle(view.exit_seconds)
             if isinstance(done.result, Failure) and done.result.shortage:
                 # The process may itself hold what has run out.
@@ -306,22 +307,23 @@ class Agent:
 
     def _start_helpers(self) -> None:
         if self.view is not None:
-            self._helpers.start_missing(self.view, self._group)
+            self._helpers.start_missing(self.view, self._running)
 
     async def _count_stalls(self) -> None:
-        """Counts ticks, not the clock, so a frozen worker suspects no one when it wakes."""
+        """Counts intervals, not the clock, so a frozen worker suspects no one when it wakes."""
         parent = os.getppid()
         while True:
-            await asyncio.sleep(TICK)
+            await asyncio.sleep(INTERVAL)
             if os.getppid() != parent:
                 os._exit(1)
             self._start_helpers()
             for attempt in self._attempts.values():
                 if attempt.fetch is not None:
                     for peer in attempt.fetch.silent_seconds:
-                        attempt.fetch.silent_seconds[peer] += TICK
+                        attempt.fetch.silent_seconds[peer] += INTERVAL
                 if attempt.slot is not None or attempt.fetching:
-                    attempt.stalled += TICK
-                if attempt.slot and self.view and attempt.stalled > self.view.task_timeout + TICK:
+                    attempt.stalled += INTERVAL
+                limit = self.view.task_timeout + INTERVAL if self.view else math.inf
+                if attempt.slot and attempt.stalled > limit:
                     attempt.timed_out = True
                     attempt.slot.time_out()

@@ -10,7 +10,7 @@ import time
 
 from mapreduce.protocol.control import Running
 from mapreduce.protocol.settings import WorkerSettings
-from mapreduce.worker.agent import TICK, Agent
+from mapreduce.worker.agent import INTERVAL, Agent
 from mapreduce.worker.hand_over import BundleWriter
 
 TASKS_SHARE = 0.75
@@ -56,7 +56,7 @@ class Departure:
             has_work = agent.running() or agent.finished.by_attempt
             if self.has_notice and not (has_work or self.has_master):
                 return
-            await asyncio.sleep(TICK)
+            await asyncio.sleep(INTERVAL)
 
     async def _end_tasks(self) -> None:
         while running := self._agent.running():
@@ -64,5 +64,5 @@ class Departure:
             for each in running:
                 if should_give_back(each, seconds_left):
                     self._agent.give_back(each.attempt)
-            await asyncio.sleep(TICK)
+            await asyncio.sleep(INTERVAL)
         await asyncio.shield(self._agent.end_slots())

@@ -52,7 +52,7 @@ class Fetch:
         self.silent_seconds: dict[str, float] = {}
         """Seconds since each peer was last heard. The agent's clock adds to them."""
         self._result: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-        self._group: set[asyncio.Task[None]] = set()
+        self._transfers: set[asyncio.Task[None]] = set()
 
     async def run(self) -> ReduceInput:
         self._spawn(self._follow_own_output())
@@ -61,7 +61,7 @@ class Fetch:
         try:
             await self._result
         finally:
-            for task in self._group:
+            for task in self._transfers:
                 task.cancel()
             self.silent_seconds.clear()
         return self.segments.result()
@@ -74,7 +74,7 @@ class Fetch:
 
         task = asyncio.create_task(work)
         task.add_done_callback(forward_error)
-        self._group.add(task)
+        self._transfers.add(task)
         return task
 
     def _note_arrival(self) -> None:
@@ -132,7 +132,7 @@ class Fetch:
                 self._note_arrival()
 
     async def _follow(self, peer: Peer) -> None:
-        path = self._folder / f"from-{peer.worker}-{len(self._group)}"
+        path = self._folder / f"from-{peer.worker}-{len(self._transfers)}"
         cursor = start = 0
         stage, partition = self._attempt.stage, self._attempt.index
         shares_disk = self._identity.settings.shares_disk

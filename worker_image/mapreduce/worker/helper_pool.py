@@ -14,26 +14,26 @@ from mapreduce.worker.slot import Slot
 class HelperPool:
     def __init__(self, free_slots: asyncio.Queue[Slot], ask: AskWorker, scratch: Path) -> None:
         self._free_slots, self._ask, self._scratch = free_slots, ask, scratch
-        self._ordered: list[Help] = []
+        self._wanted: list[Help] = []
         self._running: list[Helper] = []
         self._failed: set[Help] = set()
         self._waiting_tasks = 0
 
-    def follow(self, ordered: list[Help]) -> None:
-        self._ordered = ordered
-        self._failed &= set(ordered)
-        places = Counter(ordered)
+    def follow(self, wanted: list[Help]) -> None:
+        self._wanted = wanted
+        self._failed &= set(wanted)
+        left = Counter(wanted)
         for helper in self._staying():
-            places[helper.order] -= 1
-            helper.leaving = places[helper.order] < 0
+            left[helper.helps] -= 1
+            helper.leaving = left[helper.helps] < 0
 
     def start_missing(self, view: JobView, tasks: asyncio.TaskGroup) -> None:
-        missing = Counter(self._ordered) - Counter(helper.order for helper in self._running)
-        for order in missing.elements():
+        missing = Counter(self._wanted) - Counter(helper.helps for helper in self._running)
+        for helps in missing.elements():
             if self._waiting_tasks or self._free_slots.empty():
                 return
-            if order not in self._failed and order.attempt.stage == view.job_update.stage:
-                self._running.append(helper := Helper(order, self._ask))
+            if helps not in self._failed and helps.attempt.stage == view.job_update.stage:
+                self._running.append(helper := Helper(helps, self._ask))
                 tasks.create_task(self._run(helper, self._free_slots.get_nowait(), view))
 
     async def take_slot(self) -> Slot:
@@ -55,9 +55,9 @@ class HelperPool:
         folder = self._scratch / "attempts" / f"helper-{id(helper):x}"
         try:
             if not await helper.run(slot, view, str(folder)):
-                self._failed.add(helper.order)
+                self._failed.add(helper.helps)
         except OSError:
-            self._failed.add(helper.order)
+            self._failed.add(helper.helps)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
             self._running.remove(helper)

@@ -10,7 +10,7 @@ from mapreduce.protocol.slices import Borrow, BorrowReply, HelpReply, HelpReques
 from mapreduce.protocol.work import Success
 from mapreduce.worker.job_view import JobView
 from mapreduce.worker.slot import Slot
-from mapreduce.worker.slot_messages import Advance, SlotOrder
+from mapreduce.worker.slot_messages import Advance, SlotWork
 
 HEARTBEAT = 0.5
 
@@ -18,8 +18,8 @@ AskWorker = Callable[[str, HelpRequest], Awaitable[HelpReply | None]]
 
 
 class Helper:
-    def __init__(self, order: Help, ask: AskWorker) -> None:
-        self.order, self._ask = order, ask
+    def __init__(self, helps: Help, ask: AskWorker) -> None:
+        self.helps, self._ask = helps, ask
         self.leaving = False
         """It is to finish the slices that it holds, and take no more."""
         self._name = secrets.token_hex(8)
@@ -30,8 +30,8 @@ class Helper:
 
     async def run(self, slot: Slot, view: JobView, folder: str) -> bool:
         """False if the slot failed, as it probably would again."""
-        order = SlotOrder(self.order.attempt, folder, *view.files_for(None))
-        running = asyncio.create_task(slot.run(order, self._note_progress, self._borrow))
+        helps = SlotWork(self.helps.attempt, folder, *view.files_for(None))
+        running = asyncio.create_task(slot.run(helps, self._note_progress, self._borrow))
         stopped = False
         while not (await asyncio.wait([running], timeout=HEARTBEAT))[0]:
             await self._borrow(Borrow())
@@ -54,10 +54,10 @@ class Helper:
             borrow = Borrow(borrow.answered, borrow.more and not self.leaving)
             held = sorted(self._held)
             request = HelpRequest(
-                self.order.attempt, self._name, held, borrow, self.leaving, self._advanced
+                self.helps.attempt, self._name, held, borrow, self.leaving, self._advanced
             )
             self._advanced = False
-            if (reply := await self._ask(self.order.worker, request)) is None:
+            if (reply := await self._ask(self.helps.worker, request)) is None:
                 self.leaving = True
                 return BorrowReply()
             if reply.lent.slice:

@@ -9,7 +9,7 @@ import grpc
 import msgspec
 
 from mapreduce.protocol import channels
-from mapreduce.protocol.control import Hello, Orders, Report
+from mapreduce.protocol.control import Directive, Hello, Report
 from mapreduce.protocol.waiting import wait_at_most
 from mapreduce.worker.agent import Agent
 from mapreduce.worker.departure import Departure
@@ -23,7 +23,7 @@ PLAN_TIMEOUT = 60.0
 RESULTS_PER_REPORT = 256
 
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Orders).decode
+_decode = msgspec.msgpack.Decoder(Directive).decode
 GrpcStream = grpc.aio.StreamStreamCall[bytes, bytes]
 
 
@@ -83,14 +83,14 @@ class MasterStream:
                         message = await call.read()
                     if not message:
                         return False
-                    orders: Orders = _decode(message)
-                    if orders.dismissed:
+                    directive: Directive = _decode(message)
+                    if directive.dismissed:
                         return True
-                    for grant in orders.grants:
+                    for grant in directive.grants:
                         self._agent.permits.deliver(grant, time.monotonic())
-                    if orders.job_update is not None:
-                        self._highest_epoch = max(self._highest_epoch, orders.job_update.epoch)
-                    await self._agent.apply(orders, fetch_plan, first=first)
+                    if directive.job_update is not None:
+                        self._highest_epoch = max(self._highest_epoch, directive.job_update.epoch)
+                    await self._agent.apply(directive, fetch_plan, first=first)
                     first, self._departure.has_master = False, True
             finally:
                 reporter.cancel()

@@ -24,7 +24,7 @@ from mapreduce.worker.slot_messages import (
     LENGTH,
     Advance,
     Done,
-    SlotOrder,
+    SlotWork,
     Stall,
     decode_for_agent,
     framed,
@@ -62,7 +62,7 @@ class Slot:
         return self._peak_memory.get(stage, 0) if self.is_open else 0
 
     async def run(
-        self, order: SlotOrder, advanced: Callable[[Advance], None], slices: Exchange
+        self, work: SlotWork, advanced: Callable[[Advance], None], slices: Exchange
     ) -> Done:
         if self._exit is not None and self._exit.done():
             self._log.close()
@@ -70,14 +70,14 @@ class Slot:
         if self._exit is None:
             await self._start_process()
         assert self._exit is not None
-        self._log.begin(f"{order.attempt.task_name}.{order.attempt.number}")
+        self._log.begin(f"{work.attempt.task_name}.{work.attempt.number}")
         self._stalled_at, self._is_running = "", True
         try:
-            done = await self._exchange(order, advanced, slices)
+            done = await self._exchange(work, advanced, slices)
         except (asyncio.IncompleteReadError, ConnectionError):
             self.kill()
             done = Done(_failure_of_exit(await self._exit))
-        self._is_running, self._peak_memory = False, {order.attempt.stage: done.peak_memory}
+        self._is_running, self._peak_memory = False, {work.attempt.stage: done.peak_memory}
         tail = self._log.end()
         if self._timing_out is not None:
             self._timing_out.cancel()
@@ -131,9 +131,9 @@ class Slot:
         self._log.end()
 
     async def _exchange(
-        self, order: SlotOrder, advanced: Callable[[Advance], None], slices: Exchange
+        self, work: SlotWork, advanced: Callable[[Advance], None], slices: Exchange
     ) -> Done:
-        self._writer.write(framed(order))
+        self._writer.write(framed(work))
         while True:
             (length,) = LENGTH.unpack(await self._reader.readexactly(LENGTH.size))
             match message := decode_for_agent(await self._reader.readexactly(length)):

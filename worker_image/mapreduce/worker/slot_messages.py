@@ -13,7 +13,7 @@ from mapreduce.protocol.work import Assignment, AttemptId, AttemptResult
 LENGTH = struct.Struct("!I")
 
 
-class SlotOrder(Struct, frozen=True, tag=True):
+class SlotWork(Struct, frozen=True, tag=True):
     attempt: AttemptId
     folder: str
     spec: str
@@ -47,7 +47,7 @@ class Done(Struct, frozen=True, tag=True):
 Question = ListRequest | ReadRequest | KeptRequest | Offer | Borrow
 Answer = Reply | OfferReply | BorrowReply
 
-decode_for_slot = msgspec.msgpack.Decoder(SlotOrder | Answer).decode
+decode_for_slot = msgspec.msgpack.Decoder(SlotWork | Answer).decode
 decode_for_agent = msgspec.msgpack.Decoder(Advance | Stall | Done | Question).decode
 
 

@@ -49,7 +49,7 @@ def _serve(agent: socket.socket, settings: WorkerSettings, node: str, number: in
         while True:
             for pid, code in children.ending_before_input(agent.fileno()):
                 slots.remove(pid)
-                _kill_group(pid)
+                _kill_with_children(pid)
                 with contextlib.suppress(OSError):
                     agent.send(EXIT_CODE.pack(code))
             request, descriptors, _, _ = socket.recv_fds(agent, 1, 3)
@@ -67,14 +67,14 @@ def _serve(agent: socket.socket, settings: WorkerSettings, node: str, number: in
                     os.kill(pid, signal.SIGINT if request == INTERRUPT else stalls.SIGNAL)
             else:
                 for pid in slots:
-                    _kill_group(pid)
+                    _kill_with_children(pid)
     finally:
         for pid in slots:
-            _kill_group(pid)
+            _kill_with_children(pid)
             os.waitpid(pid, 0)
 
 
-def _kill_group(leader: int) -> None:
+def _kill_with_children(leader: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, signal.SIGKILL)
 

@@ -37,7 +37,7 @@ from mapreduce.worker.slot_messages import (
     Answer,
     Done,
     Question,
-    SlotOrder,
+    SlotWork,
     decode_for_slot,
     framed,
 )
@@ -61,11 +61,11 @@ class AgentConnection:
         with self._sending:
             self._socket.sendall(framed(message))
 
-    def receive(self) -> SlotOrder | Answer | None:
+    def receive(self) -> SlotWork | Answer | None:
         """None once the agent has nothing more for this process."""
         if not (header := self._incoming.read(LENGTH.size)):
             return None
-        message: SlotOrder | Answer = decode_for_slot(self._incoming.read(*LENGTH.unpack(header)))
+        message: SlotWork | Answer = decode_for_slot(self._incoming.read(*LENGTH.unpack(header)))
         return message
 
     def list(self, node: str, path: str) -> list[InputFile]:
@@ -130,18 +130,18 @@ def run_slot(
     threading.Thread(target=_report_advances, args=(agent, progress, stalls), daemon=True).start()
     has_code, memory = False, PeakMemory()
     # An interrupted task may leave anything half done, so no other follows it in this process.
-    while not interruption.came and (order := agent.receive()):
-        assert isinstance(order, SlotOrder)
-        memory.begin(order.attempt.stage)
+    while not interruption.came and (work := agent.receive()):
+        assert isinstance(work, SlotWork)
+        memory.begin(work.attempt.stage)
         try:
-            plans = _plan(order.job_plan, JobPlan), _plan(order.stage_plan, StagePlan)
+            plans = _plan(work.job_plan, JobPlan), _plan(work.stage_plan, StagePlan)
             context = TaskContext(
-                settings, node, _spec(order.spec), *plans, agent, progress, Path(order.folder)
+                settings, node, _spec(work.spec), *plans, agent, progress, Path(work.folder)
             )
             context.slices = agent
             stalls.expect(to_seconds(context.spec.faults.task_timeout))
             has_code = context.spec.code is not None
-            done = _run(order, context, interruption)
+            done = _run(work, context, interruption)
         except Exception as error:
             done = Done(failure_from(error, settings))
         progress.how_far, progress.stateful_field = Progress().how_far, ""
@@ -153,16 +153,16 @@ def run_slot(
     os._exit(0)
 
 
-def _run(order: SlotOrder, context: TaskContext, interruption: Interruption) -> Done:
+def _run(work: SlotWork, context: TaskContext, interruption: Interruption) -> Done:
     try:
         interruption.in_task = True
         if interruption.came:
             raise KeyboardInterrupt
-        if order.assignment is None:
-            run_helper(order.attempt, context)
+        if work.assignment is None:
+            run_helper(work.attempt, context)
             flush_open_files()
             return Done(Success())
-        done = Done(*run_task(order.assignment, context, order.fetched))
+        done = Done(*run_task(work.assignment, context, work.fetched))
     except KeyboardInterrupt:
         # The agent drops the result of a task that it interrupted, and Ctrl-C never reaches a
         # slot. What remains is a debugger with no terminal, giving up.
@@ -170,7 +170,7 @@ def _run(order: SlotOrder, context: TaskContext, interruption: Interruption) -> 
         return Done(Failure(Cause.FATAL, f"the job's code was interrupted: {advice}"))
     finally:
         interruption.in_task = False
-    if isinstance(done.result, Success) and isinstance(order.assignment.work, Map | Reduce):
+    if isinstance(done.result, Success) and isinstance(work.assignment.work, Map | Reduce):
         flush_open_files()
     return done
 

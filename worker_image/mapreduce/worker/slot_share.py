@@ -38,8 +38,8 @@ def variables_for(
     variables = {name: given.get(name) or str(threads) for name in _THREAD_VARIABLES}
     devices = given[_GPUS].split(",") if _GPUS in given else list(map(str, range(gpus)))
     if devices:
-        place = (settings.ordinal * settings.slots + slot) % slots
-        variables[_GPUS] = ",".join(devices[place % len(devices) :: slots])
+        rank = (settings.ordinal * settings.slots + slot) % slots
+        variables[_GPUS] = ",".join(devices[rank % len(devices) :: slots])
     return variables
 
 

@@ -11,8 +11,8 @@ from mapreduce_operator.api.generate.structural_schema import (
     structural_schema,
 )
 from mapreduce_operator.api.resource import (
+    API_GROUP,
     EDITABLE,
-    GROUP,
     PLURAL,
     RETRY_EDITABLE,
     STEP_EDITS,
@@ -195,9 +195,9 @@ def _definition(
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{names['plural']}.{GROUP}"},
+        "metadata": {"name": f"{names['plural']}.{API_GROUP}"},
         "spec": {
-            "group": GROUP,
+            "group": API_GROUP,
             "scope": "Namespaced",
             "names": {"kind": kind, "singular": kind.lower(), **names, "categories": ["mapreduce"]},
             "versions": [version],

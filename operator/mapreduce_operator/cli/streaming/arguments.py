@@ -92,4 +92,4 @@ def _without_launcher(words: list[str]) -> list[str]:
 def split_command(text: str) -> list[str]:
     """As Hadoop does: spaces split, a quote groups and also ends a word, backslashes are plain."""
     texts = re.findall(r"""'([^']*)'?|"([^"]*)"?|([^ '"]+)""", text)
-    return [word for groups in texts if (word := "".join(groups))]
+    return [word for match in texts if (word := "".join(match))]

@@ -95,9 +95,9 @@ class Translation:
         return f"{stem}-{hashlib.sha256(self._output.encode()).hexdigest()[:6]}"
 
     def _input(self, path: str) -> Json:
-        block = self._properties.number("fs.local.block.size")
+        split_size = self._properties.number("fs.local.block.size")
         return _given(
-            {"path": path, "format": "text", "splitSize": None if "://" in path else block}
+            {"path": path, "format": "text", "splitSize": None if "://" in path else split_size}
         )
 
     def _check_formats(self) -> None:

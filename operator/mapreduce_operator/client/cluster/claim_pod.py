@@ -56,7 +56,7 @@ def claim_pod(
         raise CommandError(f"there is no claim named {claim} in namespace {namespace}{advice}")
     defaults = _worker_defaults(connection, namespace)
     user = {"runAsUser": WORKER_USER, "runAsGroup": WORKER_USER}
-    if connection.has_group(OPENSHIFT_API):
+    if connection.has_api(OPENSHIFT_API):
         defaults, user = defaults.on_openshift(), {}
     template = full_template(workers or Workers(), defaults)
     body = pod_manifest(template, image or defaults.image, user, claim, writable)
@@ -121,15 +121,15 @@ def _worker_defaults(connection: Connection, namespace: str) -> WorkerDefaults:
             if not config["namespaces"] or namespace in config["namespaces"]:
                 workers = config["workers"]
                 return WorkerDefaults(image=workers["image"], template=workers["template"])
-    group = {"fsGroup": WORKER_USER, "fsGroupChangePolicy": "OnRootMismatch"}
-    return WorkerDefaults(image=PLAIN_IMAGE, template={"spec": {"securityContext": group}})
+    api = {"fsGroup": WORKER_USER, "fsGroupChangePolicy": "OnRootMismatch"}
+    return WorkerDefaults(image=PLAIN_IMAGE, template={"spec": {"securityContext": api}})
 
 
 def _installations(connection: Connection) -> Iterator[Json]:
     """The settings of each release of the chart."""
 
-    def labelled(group: str, plural: str) -> Iterator[Json]:
-        return connection.each(Resource(group, plural), "", labelSelector=_CHART_LABEL)
+    def labelled(api: str, plural: str) -> Iterator[Json]:
+        return connection.each(Resource(api, plural), "", labelSelector=_CHART_LABEL)
 
     # Any team can put the label on a Deployment. Only a release has a ClusterRole named for it.
     roles = labelled("rbac.authorization.k8s.io", "clusterroles")

@@ -105,12 +105,12 @@ def _merge_patch(stored: Json, wanted: Json, *changed_work: str) -> Json:
 
 def _same_code_map(jobs: ClusterJobs, manifest: Manifest) -> bool:
     """Whether the manifest's own ConfigMap, if it has one, holds what the cluster's does."""
-    code, wanted = manifest.job.spec.code, manifest.config_map_sources()
+    code, wanted = manifest.job.spec.code, manifest.config_map_files()
     if wanted is None or code is None or code.config_map is None:
         return True
     stored = jobs.connection.get(CONFIG_MAPS, jobs.namespace, code.config_map.name)
     others = [stored] if stored else []
-    return Manifest(manifest.job, manifest.base, others).config_map_sources() == wanted
+    return Manifest(manifest.job, manifest.base, others).config_map_files() == wanted
 
 
 def _create(jobs: ClusterJobs, body: Json, **query: str) -> FoundJob | None:

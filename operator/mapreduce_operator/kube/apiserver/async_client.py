@@ -33,7 +33,7 @@ class AsyncClient:
         self._client = client = _CountingClient(configuration, "mapreduce-operator", timeout)
         self._threads = ThreadPoolExecutor(connections)
         self.get = self._in_thread(client.get)
-        self.has_group = self._in_thread(client.has_group)
+        self.has_api = self._in_thread(client.has_api)
         self.create = self._in_thread(client.create)
         self.ensure = self._in_thread(client.ensure)
         self.replace = self._in_thread(client.replace)

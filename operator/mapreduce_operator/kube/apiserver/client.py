@@ -55,7 +55,7 @@ class Client:
     def get(self, resource: Resource, namespace: str, name: str) -> Json | None:
         return self._if_present("GET", resource, namespace, name)
 
-    def has_group(self, group: str) -> bool:
+    def has_api(self, group: str) -> bool:
         try:
             return bool(self.call("GET", Resource(group, "", version="")))
         except ApiError as error:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from mapreduce_operator.api.resource import GROUP, PLURAL, VERSION
+from mapreduce_operator.api.resource import API_GROUP, PLURAL, VERSION
 from mapreduce_operator.api.schedule import SCHEDULE_PLURAL
 
 Json = dict[str, Any]
@@ -23,8 +23,8 @@ class Resource:
         return "".join(f"/{quote(term, safe='')}" for term in terms if term)
 
 
-JOBS = Resource(GROUP, PLURAL, VERSION)
-SCHEDULES = Resource(GROUP, SCHEDULE_PLURAL, VERSION)
+JOBS = Resource(API_GROUP, PLURAL, VERSION)
+SCHEDULES = Resource(API_GROUP, SCHEDULE_PLURAL, VERSION)
 PODS = Resource("", "pods")
 NODES = Resource("", "nodes")
 EVENTS = Resource("", "events")

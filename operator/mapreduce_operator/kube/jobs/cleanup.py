@@ -13,7 +13,7 @@ from mapreduce_operator.api.labels import WORKER_CONTAINER, shortened
 from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.objects import BATCH_JOBS, Json
 from mapreduce_operator.kube.cluster import Cluster
-from mapreduce_operator.kube.locality.data_locations import DataLocations
+from mapreduce_operator.kube.locality.data_locality import DataLocality
 from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.locality.volume_claims import read_claim
 from mapreduce_operator.kube.podspec.policy import refusal
@@ -41,28 +41,28 @@ async def clean_up_after(cluster: Cluster, job: Json, spec: JobSpec) -> None:
     while cluster.pods.owned_by(identity.namespace, identity.uid) and time.monotonic() < give_up:
         await asyncio.sleep(0.2)
     try:
-        locations, output = DataLocations(), spec.locate(spec.output.path)
+        locality, output = DataLocality(), spec.locate(spec.output.path)
         if output.scheme == "pvc":
             claim = await read_claim(cluster.client, identity.namespace, output.authority)
             if claim is None:
                 return
-            locations = DataLocations(claims=[claim.name], output_claim=claim.name)
+            locality = DataLocality(claims=[claim.name], output_claim=claim.name)
             if claim.on_one_node_at_a_time(written=True):
-                locations.single_node_claims.append(claim.name)
+                locality.single_node_claims.append(claim.name)
         template = full_template(spec.workers, cluster.config.workers)
-        await cluster.client.ensure(BATCH_JOBS, cleanup_job(job, spec, template, locations))
+        await cluster.client.ensure(BATCH_JOBS, cleanup_job(job, spec, template, locality))
     except ApiError as error:
         log.warning(
             "the temporary files of %s/%s stay: %s", identity.namespace, identity.name, error
         )
 
 
-def cleanup_job(job: Json, spec: JobSpec, template: Json, locations: DataLocations) -> Json:
+def cleanup_job(job: Json, spec: JobSpec, template: Json, locality: DataLocality) -> Json:
     identity = identity_of(job)
     # The code's ConfigMap may have gone with the job, and its source may not fit in a variable.
     bare = spec.model_copy(update={"code": Code(inline=""), "workers": Workers()})
     builder = PodBuilder(job, bare, template, master="", identity_secret="")
-    pod = builder.pod_template("cleanup", locations, Placement())
+    pod = builder.pod_template("cleanup", locality, Placement())
     worker = worker_of(pod)
     worker["args"] = [*worker.get("args", []), "--abandon"]
     worker["env"].append(literal("MAPREDUCE_SPEC", bare.model_dump_json(exclude_none=True)))

@@ -6,8 +6,8 @@ from mapreduce.protocol.work import Topology
 from mapreduce.spec import JobSpec
 from mapreduce_operator.kube.apiserver.objects import Json
 from mapreduce_operator.kube.cluster import Cluster
-from mapreduce_operator.kube.locality.data_locations import (
-    DataLocations,
+from mapreduce_operator.kube.locality.data_locality import (
+    DataLocality,
     claim_names,
     job_paths,
     locate_data,
@@ -26,15 +26,15 @@ class DataDiscovery:
             where.scheme == "hdfs" and "inputs[" in field for field, where in job_paths(spec)
         )
         self._hosts: dict[str, str] | None = None if self.reads_hdfs else {}
-        self.locations: DataLocations | None = None
+        self.locality: DataLocality | None = None
         """None while it is not known what pods should mount."""
         self.obstacles: list[Obstacle] = []
 
     @property
     def topology(self) -> Topology | None:
-        if self.locations is None or not self.locations.claims_bound or self._hosts is None:
+        if self.locality is None or not self.locality.claims_bound or self._hosts is None:
             return None
-        return Topology(self.locations.input_nodes, self.locations.claim_nodes, self._hosts)
+        return Topology(self.locality.input_nodes, self.locality.claim_nodes, self._hosts)
 
     async def refresh(self) -> None:
         """Asks the API server only for what is still unknown."""
@@ -45,16 +45,16 @@ class DataDiscovery:
         self._claims.update(zip(unknown, found, strict=True))
         if self._hosts is None:
             self._hosts = await host_nodes(self._cluster)
-        locations = locate_data(
+        locality = locate_data(
             self._spec,
             self._pod_spec,
             [claim for claim in self._claims.values() if claim],
             self._cluster.nodes.all(),
             self._cluster.config.policy.node_roots,
         )
-        self.obstacles = locations.obstacles + [
+        self.obstacles = locality.obstacles + [
             Obstacle("MissingClaim", f"there is no claim {name} in namespace {self._namespace}")
             for name, claim in self._claims.items()
             if claim is None
         ]
-        self.locations = None if self.obstacles else locations
+        self.locality = None if self.obstacles else locality

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from mapreduce_operator.kube.locality.data_locations import DataLocations
+from mapreduce_operator.kube.locality.data_locality import DataLocality
 from mapreduce_operator.master.platform_messages import Obstacle
 
 
@@ -27,7 +27,7 @@ class Placement:
 class JobNodes:
     """The nodes as one job sees them now."""
 
-    locations: DataLocations
+    locality: DataLocality
     pods: Counter[str]
     """The job's pods on each node, or bound for it."""
     serving: frozenset[str]
@@ -45,9 +45,9 @@ class JobNodes:
 
 def required_nodes(nodes: JobNodes, count: int) -> list[str]:
     """The data nodes that get a pod, most needed first. More than `count` only if none can go."""
-    locations, output_node = nodes.locations, nodes.locations.output_node
+    locality, output_node = nodes.locality, nodes.locality.output_node
     ranked = sorted(
-        locations.data_nodes,
+        locality.data_nodes,
         key=lambda node: (
             node != output_node,
             node not in nodes.usable and node not in nodes.serving,
@@ -58,18 +58,18 @@ def required_nodes(nodes: JobNodes, count: int) -> list[str]:
     )
     left_out: set[str] = set()
     for node in reversed(ranked):
-        if len(ranked) - len(left_out) > count and can_spare(locations, left_out | {node}):
+        if len(ranked) - len(left_out) > count and can_spare(locality, left_out | {node}):
             left_out.add(node)
     return [node for node in ranked if node not in left_out]
 
 
-def can_spare(locations: DataLocations, nodes: Collection[str]) -> bool:
-    return all(len(each.nodes.intersection(nodes)) <= each.spare for each in locations.local_data)
+def can_spare(locality: DataLocality, nodes: Collection[str]) -> bool:
+    return all(len(each.nodes.intersection(nodes)) <= each.spare for each in locality.local_data)
 
 
 def next_placements(nodes: JobNodes, required: list[str]) -> Iterator[Placement]:
     """Endless: the required nodes that lack a pod, then wherever most input is left per pod."""
-    pods, data_nodes = nodes.pods.copy(), nodes.locations.data_nodes
+    pods, data_nodes = nodes.pods.copy(), nodes.locality.data_nodes
     for node in required:
         if not pods[node]:
             pods[node] += 1
@@ -82,7 +82,7 @@ def next_placements(nodes: JobNodes, required: list[str]) -> Iterator[Placement]
     has_choice = with_room or elsewhere or nodes.needs_new_nodes
     pinnable = with_room if has_choice else (usable & data_nodes or data_nodes)
     # A disk that all pods follow leaves no choice of node.
-    near = set() if nodes.locations.single_node_claims else elsewhere & nodes.input_bytes.keys()
+    near = set() if nodes.locality.single_node_claims else elsewhere & nodes.input_bytes.keys()
     free = Placement(excluded=data_nodes | nodes.avoided, names_nodes=not nodes.needs_new_nodes)
     while pinnable or near:
         node = min(
@@ -97,8 +97,8 @@ def next_placements(nodes: JobNodes, required: list[str]) -> Iterator[Placement]
 
 def one_node_warnings(nodes: JobNodes, count: int) -> Iterator[Obstacle]:
     # Until a claim is bound, it may yet prove to be one node's own disk, which holds no one back.
-    if count > 1 and nodes.locations.claims_bound:
-        for claim in nodes.locations.single_node_claims:
+    if count > 1 and nodes.locality.claims_bound:
+        for claim in nodes.locality.single_node_claims:
             yield Obstacle(
                 "OneNode",
                 f"every worker runs on one node, because only one node at a time can mount the "

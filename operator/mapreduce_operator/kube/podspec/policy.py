@@ -11,7 +11,7 @@ from mapreduce_operator.kube.apiserver.objects import Json
 from mapreduce_operator.kube.certificates import IDENTITY_PREFIX
 from mapreduce_operator.kube.config import Config, Policy
 from mapreduce_operator.kube.jobs.plan_store import PLAN_PREFIX
-from mapreduce_operator.kube.locality.data_locations import job_paths, root_of
+from mapreduce_operator.kube.locality.data_locality import job_paths, root_of
 from mapreduce_operator.kube.podspec.template import (
     asked_template,
     containers_of,

@@ -19,7 +19,7 @@ from mapreduce_operator.api.labels import (
 from mapreduce_operator.kube.apiserver.objects import Json, owned_by
 from mapreduce_operator.kube.certificates import SECRET_KEY
 from mapreduce_operator.kube.config import WORKER_PORT
-from mapreduce_operator.kube.locality.data_locations import DataLocations
+from mapreduce_operator.kube.locality.data_locality import DataLocality
 from mapreduce_operator.kube.locality.pod_placement import Placement
 from mapreduce_operator.kube.podspec.affinity import affinity, claim_label, spread
 from mapreduce_operator.kube.podspec.template import (
@@ -68,7 +68,7 @@ class PodBuilder:
     identity_secret: str
     """Empty for a pod that talks to no one."""
 
-    def worker(self, name: str, locations: DataLocations, placement: Placement, count: int) -> Json:
+    def worker(self, name: str, locality: DataLocality, placement: Placement, count: int) -> Json:
         """`count` is how many workers the job has."""
         job = identity_of(self.job)
         metadata = {
@@ -78,14 +78,14 @@ class PodBuilder:
             "annotations": {PLACEMENT_ANNOTATION: msgspec.json.encode(placement).decode()},
             "ownerReferences": owned_by(self.job),
         }
-        pod: Json = overlay(self.pod_template(name, locations, placement), {"metadata": metadata})
-        if not (placement.node or placement.preferred or locations.single_node_claims):
+        pod: Json = overlay(self.pod_template(name, locality, placement), {"metadata": metadata})
+        if not (placement.node or placement.preferred or locality.single_node_claims):
             pod["spec"].setdefault("topologySpreadConstraints", [spread(job.uid, count)])
         return pod
 
-    def pod_template(self, name: str, locations: DataLocations, placement: Placement) -> Json:
+    def pod_template(self, name: str, locality: DataLocality, placement: Placement) -> Json:
         job, volumes = identity_of(self.job), _Volumes()
-        worker_settings = self._settings(name, locations, placement.node, volumes)
+        worker_settings = self._settings(name, locality, placement.node, volumes)
         env = [
             literal(settings.SETTINGS_VARIABLE, msgspec.json.encode(worker_settings).decode()),
             literal("PYTHONHASHSEED", "0"),
@@ -99,7 +99,7 @@ class PodBuilder:
             folder = volumes.mount("hadoop", {"configMap": {"name": site.name}})
             env.append(literal("HADOOP_CONF_DIR", folder))
         labels = {JOB_LABEL: shortened(job.name)} | {
-            claim_label(claim): "mounted" for claim in locations.single_node_claims
+            claim_label(claim): "mounted" for claim in locality.single_node_claims
         }
         labels |= kueue_labels(self.job)
         ours = with_worker(
@@ -107,26 +107,26 @@ class PodBuilder:
             # A restarted container would come back under a name that the master has given up on.
             restartPolicy="Never",
             volumes=volumes.volumes,
-            affinity=affinity(self.template["spec"], placement, locations.single_node_claims),
+            affinity=affinity(self.template["spec"], placement, locality.single_node_claims),
         )
         template: Json = overlay(self.template, ours | {"metadata": {"labels": labels}})
         return template
 
     def _settings(
-        self, name: str, locations: DataLocations, node: str | None, volumes: _Volumes
+        self, name: str, locality: DataLocality, node: str | None, volumes: _Volumes
     ) -> settings.WorkerSettings:
         claims = {
             claim: volumes.mount(
                 f"claims/{claim}",
-                claim_source(claim, writable=locations.is_written(claim)),
-                writable=locations.is_written(claim),
+                claim_source(claim, writable=locality.is_written(claim)),
+                writable=locality.is_written(claim),
             )
-            for claim in locations.claims_on(node)
+            for claim in locality.claims_on(node)
         }
         # The whole root, not the input's folder: the kubelet would follow a link out of the root.
         roots = {
             root: volumes.mount(f"node/{index}", {"hostPath": {"path": root, "type": "Directory"}})
-            for index, root in enumerate(locations.roots_on(node))
+            for index, root in enumerate(locality.roots_on(node))
         }
         code = tls = ""
         if self.spec.code and self.spec.code.config_map:
@@ -145,7 +145,7 @@ class PodBuilder:
             scratch=volumes.mount("scratch", _scratch(self.spec.workers.scratch), writable=True),
             mounts=settings.Mounts(worker.get("workingDir", "/"), claims, roots, code, s3),
             slots=self.spec.workers.slots,
-            writes_output=locations.output_node in (None, node),
+            writes_output=locality.output_node in (None, node),
             port=0 if self.template["spec"].get("hostNetwork") else WORKER_PORT,
             tls_folder=tls,
             cores=amount(worker, "limits", "cpu") or amount(worker, "requests", "cpu"),

@@ -12,7 +12,7 @@ from mapreduce_operator.kube import metrics
 from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.objects import PODS, SECRETS
 from mapreduce_operator.kube.cluster import Cluster
-from mapreduce_operator.kube.locality.data_locations import DataLocations
+from mapreduce_operator.kube.locality.data_locality import DataLocality
 from mapreduce_operator.kube.locality.pod_placement import (
     JobNodes,
     Placement,
@@ -24,7 +24,7 @@ from mapreduce_operator.kube.podspec.worker_pod import PodBuilder
 from mapreduce_operator.master.platform_messages import LargerWorkers, Obstacle
 from mapreduce_operator.master.worker_kinds import WorkerKind, field_of, worker_name
 
-BATCH = 16
+AT_ONCE = 16
 _PAUSE_AFTER_REFUSAL = 3
 # A Secret that someone has deleted is made again when pods next need it.
 _IDENTITY_TRUSTED_FOR = 10
@@ -35,16 +35,16 @@ NewPod = tuple[Placement, LargerWorkers | None]
 def pods_to_create(
     nodes: JobNodes, missing: Mapping[int, int], count: int, larger: Iterable[LargerWorkers]
 ) -> list[NewPod]:
-    """The next batch. Larger workers come first, since a quota may leave room for only some."""
-    output, required = nodes.locations.output_node, required_nodes(nodes, count)
+    """The next few. Larger workers come first, since a quota may leave room for only some."""
+    output, required = nodes.locality.output_node, required_nodes(nodes, count)
     sizes = [each for each in larger for _ in range(missing[each.doublings])]
-    places = repeat(Placement(output)) if output else next_placements(nodes, [])
+    placements = repeat(Placement(output)) if output else next_placements(nodes, [])
     ordinary = max(missing[0], sum(not nodes.pods[node] for node in required))
     pods: Iterable[NewPod] = chain(
-        zip(places, sizes, strict=False),
+        zip(placements, sizes, strict=False),
         zip(next_placements(nodes, required), repeat(None, ordinary), strict=False),
     )
-    return list(islice(pods, BATCH))
+    return list(islice(pods, AT_ONCE))
 
 
 class PodCreator:
@@ -64,7 +64,7 @@ class PodCreator:
             self._identity_checked = time.monotonic()
 
     async def create(
-        self, epoch: int, locations: DataLocations, pods: list[NewPod], count: int
+        self, epoch: int, locality: DataLocality, pods: list[NewPod], count: int
     ) -> None:
         if self.obstacle and time.monotonic() - self._refused_at < _PAUSE_AFTER_REFUSAL:
             return
@@ -73,16 +73,16 @@ class PodCreator:
         except ApiError as error:
             self._refused(error)
             return
-        batch = pods[:1] if self.obstacle else pods
+        some = pods[:1] if self.obstacle else pods
         results = await asyncio.gather(
-            *(self._create_one(epoch, locations, pod, count) for pod in batch)
+            *(self._create_one(epoch, locality, pod, count) for pod in some)
         )
         self.obstacle = None
         for failure in filter(None, results):
             self._refused(failure)
 
     async def _create_one(
-        self, epoch: int, locations: DataLocations, new: NewPod, count: int
+        self, epoch: int, locality: DataLocality, new: NewPod, count: int
     ) -> ApiError | None:
         # A call that fails may still have made its pod, so each one takes a new name.
         number, self._numbered = self._numbered, self._numbered + 1
@@ -90,7 +90,7 @@ class PodCreator:
         if larger:
             builder = replace(builder, template=enlarged(builder.template, larger))
         name = worker_name(epoch, number, self._kind, larger.doublings if larger else 0)
-        body = builder.worker(name, locations, placement, count)
+        body = builder.worker(name, locality, placement, count)
         try:
             pod = await self._cluster.client.create(PODS, body)
         except ApiError as error:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from mapreduce.protocol.control import OUTDATED
 from mapreduce_operator.kube.apiserver.objects import Json
-from mapreduce_operator.kube.locality.data_locations import DataLocations
+from mapreduce_operator.kube.locality.data_locality import DataLocality
 from mapreduce_operator.kube.locality.nodes import Node
 from mapreduce_operator.kube.locality.pod_placement import JobNodes, can_spare
 from mapreduce_operator.kube.workers.pod_status import WorkerPod
@@ -122,7 +122,7 @@ class PodTracker:
         )
 
     def job_nodes(
-        self, locations: DataLocations, all_nodes: Collection[Node], pod_spec: Json, demand: Demand
+        self, locality: DataLocality, all_nodes: Collection[Node], pod_spec: Json, demand: Demand
     ) -> JobNodes:
         silent = {pod.node for pod in self.live + self.unwanted if self._is_on_a_silent_node(pod)}
         usable = {node.name for node in all_nodes if node.takes_pods and node.accepts(pod_spec)}
@@ -130,7 +130,7 @@ class PodTracker:
         room = usable - silent - demand.avoided_nodes - self._full
         self._found_no_room |= any(self._needs_new_node(pod, room) for pod in self.unschedulable())
         return JobNodes(
-            locations,
+            locality,
             pods=Counter(pod.target_node for pod in self.live if pod.target_node),
             serving=frozenset(pod.node for pod in self.live + self.leaving if pod.running),
             usable=frozenset(usable - silent),
@@ -142,13 +142,13 @@ class PodTracker:
 
     def misplaced(self, nodes: JobNodes, required: Collection[str]) -> Iterator[WorkerPod]:
         """Pods that have not started, and whose replacements would do better."""
-        pods, data_nodes = nodes.pods.copy(), nodes.locations.data_nodes
+        pods, data_nodes = nodes.pods.copy(), nodes.locality.data_nodes
         better = nodes.usable - nodes.avoided - nodes.full
         for pod in self.waiting:
             if pod.target_node in required and pods[pod.target_node] == 1:
                 continue
             placement = pod.placement
-            if pod.doublings and nodes.locations.output_node:
+            if pod.doublings and nodes.locality.output_node:
                 continue
             is_bound = bool(pod.node or placement.node)
             needlessly_excluded = placement.excluded - data_nodes - nodes.avoided
@@ -181,19 +181,19 @@ class PodTracker:
     def down_nodes(self, nodes: JobNodes, required: Collection[str]) -> frozenset[str]:
         blocked = {pod.placement.node for pod in self.unschedulable()}
         awaited = nodes.usable.intersection(required) - blocked
-        return nodes.locations.data_nodes - awaited - nodes.serving
+        return nodes.locality.data_nodes - awaited - nodes.serving
 
     def obstacles(self, nodes: JobNodes) -> Iterator[Obstacle]:
         if dying := self.backoff.obstacle:
             yield dying
         unschedulable = {pod.uid for pod in self.unschedulable()}
-        unusable = nodes.locations.data_nodes - nodes.usable - nodes.serving
+        unusable = nodes.locality.data_nodes - nodes.usable - nodes.serving
         for pod in self.waiting:
             if pod.start_error:
                 yield pod.start_error
             elif pod.target_node in unusable:
-                if not can_spare(nodes.locations, unusable):
-                    yield _node_unavailable(nodes.locations, pod.target_node)
+                if not can_spare(nodes.locality, unusable):
+                    yield _node_unavailable(nodes.locality, pod.target_node)
             elif _state(pod) == "scheduled" and pod.node not in nodes.usable:
                 yield Obstacle("NodeUnavailable", f"the node {pod.node} does not start its pods")
             elif pod.uid in unschedulable:
@@ -218,8 +218,8 @@ class PodTracker:
         return [pod for pod in self.live if pod.unschedulable and self.age(pod) >= GRACE_SECONDS]
 
 
-def _node_unavailable(locations: DataLocations, node: str) -> Obstacle:
-    held = ", ".join(each.title for each in locations.local_data if node in each.nodes)
+def _node_unavailable(locality: DataLocality, node: str) -> Obstacle:
+    held = ", ".join(each.title for each in locality.local_data if node in each.nodes)
     return Obstacle(
         "NodeUnavailable",
         f"the node {node}, which holds {held}, is missing, down, cordoned or not one that the "

@@ -12,7 +12,7 @@ from mapreduce_operator.kube.apiserver.client import ApiError
 from mapreduce_operator.kube.apiserver.objects import Json
 from mapreduce_operator.kube.background import wait_and_clear
 from mapreduce_operator.kube.cluster import Cluster
-from mapreduce_operator.kube.locality.data_locations import DataLocations, used_by
+from mapreduce_operator.kube.locality.data_locality import DataLocality, used_by
 from mapreduce_operator.kube.locality.discovery import DataDiscovery
 from mapreduce_operator.kube.locality.pod_placement import (
     JobNodes,
@@ -77,12 +77,12 @@ class WorkerReconciler:
         return self._creators[self.demand.kind]
 
     @property
-    def _locations(self) -> DataLocations | None:
-        locations, kind = self._discovery.locations, self.demand.kind
-        if locations is None or kind == JOB_KIND:
-            return locations
+    def _locality(self) -> DataLocality | None:
+        locality, kind = self._discovery.locality, self.demand.kind
+        if locality is None or kind == JOB_KIND:
+            return locality
         steps = [step for step, each in enumerate(self._kinds) if each == kind]
-        return used_by(steps, self._spec, locations)
+        return used_by(steps, self._spec, locality)
 
     def observe(self, pod: WorkerPod) -> None:
         self.had_workers |= pod.running
@@ -101,7 +101,7 @@ class WorkerReconciler:
             await wait_and_clear(self.wake, None if self._is_idle() else 1)
 
     async def _reconcile(self) -> None:
-        if not self.demand.epoch and self._discovery.locations is None:
+        if not self.demand.epoch and self._discovery.locality is None:
             # While the master stores its epoch, so that pods can follow at once.
             await asyncio.gather(self._discovery.refresh(), self._creator.ensure_identity())
         elif self._discovery.topology is None or not self.demand.planned:
@@ -139,10 +139,10 @@ class WorkerReconciler:
 
     @property
     def _default_count(self) -> int:
-        locations = self._discovery.locations
-        if locations and locations.single_pod_claims:
+        locality = self._discovery.locality
+        if locality and locality.single_pod_claims:
             return 1
-        data_nodes = locations.data_nodes if locations else ()
+        data_nodes = locality.data_nodes if locality else ()
         return max(self._cluster.config.workers.count, len(data_nodes))
 
     @property
@@ -172,19 +172,19 @@ class WorkerReconciler:
         )
         # One pod goes ahead to bind a claim, or to learn which nodes have the blocks.
         required = required_nodes(nodes, self._count)
-        seeks_blocks = self._discovery.reads_hdfs and not self.demand.planned and not required
-        if not nodes.locations.claims_bound or (seeks_blocks and self._count < len(nodes.usable)):
+        seeks_hdfs = self._discovery.reads_hdfs and not self.demand.planned and not required
+        if not nodes.locality.claims_bound or (seeks_hdfs and self._count < len(nodes.usable)):
             pods = [pod for pod in pods if pod[1]] if self._tracker.live else pods[:1]
         if not pods:
             self._creator.obstacle = None
         elif self._tracker.backoff.allows(time.monotonic()) and (
             pods := pods[: self._room(required)]
         ):
-            await self._creator.create(self.demand.epoch, nodes.locations, pods, self._count)
+            await self._creator.create(self.demand.epoch, nodes.locality, pods, self._count)
 
     def _report_pods(self) -> JobNodes | None:
         self._set_default_count(self._default_count)
-        cluster, tracker, locations = self._cluster, self._tracker, self._locations
+        cluster, tracker, locality = self._cluster, self._tracker, self._locality
         kind = self.demand.kind
         tracker.update(cluster.pods.owned_by(*self._job), self.demand.dismissed, time.monotonic())
         all_nodes = cluster.nodes.all()
@@ -198,7 +198,7 @@ class WorkerReconciler:
             queued=tracker.queued,
             unschedulable=frozenset(pod.worker for pod in tracker.unschedulable()),
             default_max=cluster.config.workers.max,
-            one_worker_only=bool(locations and locations.single_pod_claims),
+            one_worker_only=bool(locality and locality.single_pod_claims),
             gone={name: pod.ending for name, pod in tracker.endings.items()},
             evicted=frozenset(name for name, pod in tracker.endings.items() if pod.evicted),
             overused=frozenset(name for name, pod in tracker.endings.items() if pod.overused),
@@ -209,8 +209,8 @@ class WorkerReconciler:
         )
         obstacles = [*self._discovery.obstacles, self._creator.obstacle, self._api_obstacle]
         nodes = None
-        if locations:
-            nodes = tracker.job_nodes(locations, all_nodes, self._creator.pod_spec, self.demand)
+        if locality:
+            nodes = tracker.job_nodes(locality, all_nodes, self._creator.pod_spec, self.demand)
             obstacles += [*tracker.obstacles(nodes), *self._mount_failures.of(tracker.waiting)]
             down = tracker.down_nodes(nodes, required_nodes(nodes, self._count))
             seen = replace(seen, down_nodes=down, refusal=self._refusal(nodes))
@@ -226,18 +226,18 @@ class WorkerReconciler:
         # Scaling a running job never fails it: it keeps the workers that it cannot do without.
         if self._creator.refusal or self.demand.planned or not self.demand.epoch:
             return self._creator.refusal
-        locations, count = nodes.locations, self._first_count
+        locality, count = nodes.locality, self._first_count
         counts = {"workers": count} | {
             f"steps[{index}].workers": step.workers.count
             for index, step in enumerate(self._spec.steps or [])
             if step.workers and step.workers.count
         }
         for field, asked in counts.items():
-            if locations.single_pod_claims and asked > 1:
+            if locality.single_pod_claims and asked > 1:
                 return Obstacle(
                     "InvalidSpec",
                     f"spec.{field}.count is {asked}, but the claim "
-                    f"{locations.single_pod_claims[0]} is ReadWriteOncePod, which only one worker "
+                    f"{locality.single_pod_claims[0]} is ReadWriteOncePod, which only one worker "
                     "can mount",
                 )
         if len(needed := required_nodes(nodes, count)) > count:
@@ -246,7 +246,7 @@ class WorkerReconciler:
                 "TooFewWorkers",
                 f"{field} is {count}, but a worker is needed on each of {len(needed)} "
                 f"nodes ({', '.join(sorted(needed)[:10])}) to reach "
-                + ", ".join(each.title for each in locations.local_data),
+                + ", ".join(each.title for each in locality.local_data),
             )
         return None
 

@@ -23,8 +23,8 @@ from mapreduce.formats.compression import ArchiveMembers, DamagedArchiveError, T
 from mapreduce.formats.read.file_format import FileFormat
 from mapreduce.protocol.plan import InputFile, Piece
 
-_BLOCK_BYTES = 256 << 10
-_RECENT_BLOCKS = 4
+_CHUNK_BYTES = 256 << 10
+_RECENT_CHUNKS = 4
 """A task reads a little past its piece, to the end of a line."""
 _SAMPLE_BYTES = 1 << 20
 _MOST_SAMPLED_CONTENT = 64 << 20
@@ -74,11 +74,11 @@ def _has_large_window(head: bytes) -> bool:
 
 
 def _content_bytes(sample: bytes, compression: str) -> int:
-    """In whole blocks, so that the library's version makes no difference. 0 if it is damaged."""
+    """In whole chunks, so that the library's version makes no difference. 0 if it is damaged."""
     members, size = ArchiveMembers(io.BytesIO(sample), compression), 0
     try:
         with suppress(TruncatedArchiveError):
-            while size < _MOST_SAMPLED_CONTENT and (data := members.read(_BLOCK_BYTES)):
+            while size < _MOST_SAMPLED_CONTENT and (data := members.read(_CHUNK_BYTES)):
                 size += len(data)
     except DamagedArchiveError:
         return 0
@@ -92,11 +92,11 @@ class _Decompressed(NamedTuple):
 
 
 class _Scan:
-    """One scan of an archive. It gives the same blocks however many tasks share it."""
+    """One scan of an archive. It gives the same chunks however many tasks share it."""
 
     def __init__(self, file: BinaryIO, compression: str) -> None:
         self.file, self.stored_offset = file, 0
-        self.recent = deque([_Decompressed(0, memoryview(b""), 0)], _RECENT_BLOCKS)
+        self.recent = deque([_Decompressed(0, memoryview(b""), 0)], _RECENT_CHUNKS)
         self._members = ArchiveMembers(cast(BinaryIO, self), compression)
 
     def read(self, size: int) -> bytes:
@@ -105,7 +105,7 @@ class _Scan:
         return data
 
     def advance(self) -> bool:
-        if data := self._members.read(_BLOCK_BYTES):
+        if data := self._members.read(_CHUNK_BYTES):
             offset = self.recent[-1].offset + len(self.recent[-1].data)
             self.recent.append(_Decompressed(offset, memoryview(data), self._members.start))
         return bool(data)
@@ -146,10 +146,10 @@ class PieceContent(io.RawIOBase):
         if self._offset < self._scan.recent[0].offset:
             self._scan = _Scan(self._scan.file, self._compression)
         while True:
-            for block in self._scan.recent:
-                if data := block.data[self._offset - block.offset :][: len(buffer)]:
+            for chunk in self._scan.recent:
+                if data := chunk.data[self._offset - chunk.offset :][: len(buffer)]:
                     buffer[: len(data)] = data
-                    self._offset, self.start = self._offset + len(data), block.member_start
+                    self._offset, self.start = self._offset + len(data), chunk.member_start
                     return len(data)
             self._tick()
             if not self._scan.advance():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read.piece import Places, RecordBlock
+from mapreduce.formats.read.piece import Positions, RecordBlock
 
 if TYPE_CHECKING:
     from mapreduce.arrow.known_types import KnownTypes
@@ -16,7 +16,7 @@ class Batch(NamedTuple):
     """A `pyarrow.RecordBatch` as a format reads it, and where each of its rows is in the file."""
 
     records: Any
-    places: Places
+    positions: Positions
     unit: str = "offset"
 
 
@@ -30,20 +30,20 @@ class SizedBatch:
         """The share of what was last read that is left for later batches."""
         batches = [stretch.records for stretch in stretches]
         self.records = batches[0] if len(batches) == 1 else pa.concat_batches(batches)
-        self._places = [stretch.places for stretch in stretches]
+        self._positions = [stretch.positions for stretch in stretches]
         self._unit = stretches[0].unit
 
     def after(self, count: int) -> "SizedBatch":
         """Drops its first rows."""
         self.records = self.records.slice(count)
-        self._places = [[place for places in self._places for place in places][count:]]
+        self._positions = [[each for some in self._positions for each in some][count:]]
         return self
 
     def position(self, index: int) -> str:
-        for places in self._places:
-            if index < len(places):
-                return f"{self._unit} {places[index]}"
-            index -= len(places)
+        for positions in self._positions:
+            if index < len(positions):
+                return f"{self._unit} {positions[index]}"
+            index -= len(positions)
         raise IndexError(index)
 
 
@@ -86,7 +86,7 @@ def _batch(
                 f"{block.path}, from {block.position(0)}: {name!r} does not fit one Arrow column "
                 f"({cause}); remove batchSize to get the records one at a time"
             ) from None
-    return Batch(pa.RecordBatch.from_pydict(arrays), block.places, block.unit)
+    return Batch(pa.RecordBatch.from_pydict(arrays), block.positions, block.unit)
 
 
 def resized(batches: Iterable[Batch], rows: int) -> Iterator[SizedBatch]:
@@ -99,13 +99,13 @@ def resized(batches: Iterable[Batch], rows: int) -> Iterator[SizedBatch]:
         stretches, held, held_rows, held_bytes = held, [], 0, 0
         return SizedBatch(stretches, rest)
 
-    for records, places, unit in batches:
+    for records, positions, unit in batches:
         if held and records.num_rows and records.schema != held[0].records.schema:
             yield release()
         taken = 0
         while taken < records.num_rows:
             stretch = records.slice(taken, rows - held_rows)
-            held.append(Batch(stretch, places[taken : taken + stretch.num_rows], unit))
+            held.append(Batch(stretch, positions[taken : taken + stretch.num_rows], unit))
             taken += stretch.num_rows
             held_rows += stretch.num_rows
             if held_rows == rows or (held_bytes := held_bytes + stretch.nbytes) >= MAX_BATCH_BYTES:

@@ -75,15 +75,15 @@ class _Table:
                 raise pa.ArrowInvalid("more follows the end of its stream")
             return
         for number in range(reader.num_record_batches):
-            if start <= (place := number * self._size // reader.num_record_batches) < end:
-                yield place, reader.get_batch(number)
+            if start <= (position := number * self._size // reader.num_record_batches) < end:
+                yield position, reader.get_batch(number)
 
     def row_counts(self) -> Iterator[tuple[int, int]]:
         """From one column, and a narrow one if there is any."""
         narrow = [n for n, kind in enumerate(self.schema.types) if pa.types.is_primitive(kind)]
-        for place, batch in self._stored(narrow[:1], 0, self._size):
+        for position, batch in self._stored(narrow[:1], 0, self._size):
             self._piece.tick()
-            yield place, batch.num_rows
+            yield position, batch.num_rows
 
     def batches(self) -> Iterator[Any]:
         wanted = [n for n, name in enumerate(self.schema.names) if name in (self._wanted or ())]

@@ -14,8 +14,8 @@ RecordBytes = NDArray[np.uint8]
 
 
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
-    for places, keys, values in _chunks(piece):
-        yield RecordBlock(piece.path, _to_list(keys), _to_list(values), places)
+    for positions, keys, values in _chunks(piece):
+        yield RecordBlock(piece.path, _to_list(keys), _to_list(values), positions)
 
 
 def batches(piece: OpenPiece) -> Iterator[Batch]:
@@ -27,9 +27,9 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
         data = pa.py_buffer(records.tobytes())
         return pa.Array.from_buffers(pa.binary(), count, [None, bounds, data])
 
-    for places, keys, values in _chunks(piece):
+    for positions, keys, values in _chunks(piece):
         records = pa.RecordBatch.from_arrays([column(keys), column(values)], ["key", "value"])
-        yield Batch(records, places)
+        yield Batch(records, positions)
 
 
 def _to_list(records: RecordBytes) -> list[bytes]:
@@ -51,9 +51,9 @@ def _chunks(piece: OpenPiece) -> Iterator[tuple[range, RecordBytes, RecordBytes]
         count, extra = divmod(len(data), size)
         if count:
             records = np.frombuffer(data, np.uint8, count * size).reshape(count, size)
-            places = range(offset, offset + count * size, size)
-            yield places, records[:, :key_size], records[:, key_size:]
-            offset = places.stop
+            positions = range(offset, offset + count * size, size)
+            yield positions, records[:, :key_size], records[:, key_size:]
+            offset = positions.stop
         if len(data) < wanted:
             if (extra or truncation) and not piece.grew():
                 short = f"the last record has {extra} bytes, and recordSize is {size}"

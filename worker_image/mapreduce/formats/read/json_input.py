@@ -136,7 +136,7 @@ def _blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
     piece.refuse_growth()
     for block in in_blocks(piece, _records(_TextWindow(piece, piece.format.errors)), "item"):
         values: Any = block.values
-        yield jsonl_input.rows_block(piece, values, list(block.places), block.unit)
+        yield jsonl_input.rows_block(piece, values, list(block.positions), block.unit)
 
 
 def _records(text: _TextWindow) -> Iterator[Record]:

@@ -57,8 +57,8 @@ def _chunks(piece: OpenPiece) -> Iterator[Chunk]:
 
 
 def _filled_lines(chunk: Chunk) -> Iterator[tuple[int, bytes]]:
-    places = chunk.places(line_ends(chunk.data)).tolist()
-    lines = zip(places, chunk.data.splitlines(), strict=True)
+    positions = chunk.positions(line_ends(chunk.data)).tolist()
+    lines = zip(positions, chunk.data.splitlines(), strict=True)
     return ((offset, line) for offset, line in lines if line.removeprefix(BOM_UTF8).strip())
 
 
@@ -77,7 +77,7 @@ def batches(piece: OpenPiece) -> Iterator[Batch]:
 
 def python_batch(piece: OpenPiece, block: RecordBlock) -> Batch | None:
     try:
-        records, places, _ = records_to_batch(block)
+        records, positions, _ = records_to_batch(block)
     except JobError as error:
         kept = list(_fitting_alone(piece, block, range(len(block))))
         if len(kept) == len(block):
@@ -86,7 +86,7 @@ def python_batch(piece: OpenPiece, block: RecordBlock) -> Batch | None:
     for index, field in enumerate(records.schema):
         if field.name in piece.folder_fields and field.type == "null":
             records = records.set_column(index, field.name, records[index].cast("string"))
-    return Batch(records, places)
+    return Batch(records, positions)
 
 
 def _fitting_alone(piece: OpenPiece, block: RecordBlock, rows: range) -> Iterator[int]:
@@ -106,8 +106,8 @@ def _fitting_alone(piece: OpenPiece, block: RecordBlock, rows: range) -> Iterato
 
 
 def _only(block: RecordBlock, rows: Sequence[int]) -> RecordBlock:
-    values, places = ([each[row] for row in rows] for each in (block.values, block.places))
-    return RecordBlock(block.path, [None] * len(rows), values, places, block.unit)
+    values, positions = ([each[row] for row in rows] for each in (block.values, block.positions))
+    return RecordBlock(block.path, [None] * len(rows), values, positions, block.unit)
 
 
 def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
@@ -119,8 +119,8 @@ def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
     flat = {pa.string(), pa.int64(), pa.float64(), pa.bool_(), pa.null()}
     if piece.format.encoding != "utf-8" or not flat.issuperset(schema.types):
         return None
-    places = chunk.places(line_ends(chunk.data))
-    if (np.frombuffer(chunk.data, np.uint8).take(places - chunk.offset) != ord("{")).any():
+    positions = chunk.positions(line_ends(chunk.data))
+    if (np.frombuffer(chunk.data, np.uint8).take(positions - chunk.offset) != ord("{")).any():
         return None
     others = "ignore" if piece.format.options.columns else "error"
     try:
@@ -135,58 +135,58 @@ def _arrow_batch(piece: OpenPiece, chunk: Chunk, schema: Any) -> Batch | None:
     except (pa.ArrowInvalid, UnicodeDecodeError):
         return None
     floats = [column.to_numpy() for column in table.columns if column.type == pa.float64()]
-    if table.num_rows != len(places) or any((abs(each) >= 2**53).any() for each in floats):
+    if table.num_rows != len(positions) or any((abs(each) >= 2**53).any() for each in floats):
         return None
     for index, field in enumerate(schema):
         if field.name in piece.folder_fields and table[index].null_count:
             # Arrow does not tell a field that is absent from one that is null.
-            is_absent = table[index].null_count == len(places) and field.type == pa.string()
+            is_absent = table[index].null_count == len(positions) and field.type == pa.string()
             if not is_absent or f'"{field.name}"'.encode() in chunk.data:
                 return None
             value = text_scalar(piece.folder_fields[field.name])
-            table = table.set_column(index, field, pa.repeat(value, len(places)))
-    return Batch(table.combine_chunks().to_batches()[0], places)
+            table = table.set_column(index, field, pa.repeat(value, len(positions)))
+    return Batch(table.combine_chunks().to_batches()[0], positions)
 
 
 def _block(piece: OpenPiece, chunk: Chunk) -> RecordBlock:
     return rows_block(piece, *_values(piece, chunk), "offset")
 
 
-def rows_block(piece: OpenPiece, values: list[Any], places: list[int], unit: str) -> RecordBlock:
+def rows_block(piece: OpenPiece, values: list[Any], positions: list[int], unit: str) -> RecordBlock:
     """Parsed values, with `columns` and folder fields applied."""
     columns = piece.format.options.columns
     if columns and set(map(type, values)) != {dict}:
         is_row = [type(value) is dict for value in values]
-        for value, place in zip(values, places, strict=True):
+        for value, position in zip(values, positions, strict=True):
             if type(value) is not dict:
                 problem = f"columns needs an object, not {excerpt(json.dumps(value))}"
-                piece.bad_record(f"{unit} {place}", problem, json.dumps(value))
-        values, places = [*compress(values, is_row)], [*compress(places, is_row)]
+                piece.bad_record(f"{unit} {position}", problem, json.dumps(value))
+        values, positions = [*compress(values, is_row)], [*compress(positions, is_row)]
     if columns and not piece.folder_fields:
         values = [{name: row.get(name) for name in columns} for row in values]
     rows = rows_with_fields(piece, values)
-    return RecordBlock(piece.path, [None] * len(rows), rows, places, unit)
+    return RecordBlock(piece.path, [None] * len(rows), rows, positions, unit)
 
 
 def _values(piece: OpenPiece, chunk: Chunk) -> tuple[list[Any], list[int]]:
     data, format = chunk.data, piece.format
     # `readlines` searches several times as fast as `splitlines`, but only for LF.
     lines = data.splitlines(keepends=True) if CR in data else io.BytesIO(data).readlines()
-    places = list(accumulate(map(len, lines[:-1]), initial=chunk.offset))
-    places[0] -= chunk.bom
+    positions = list(accumulate(map(len, lines[:-1]), initial=chunk.offset))
+    positions[0] -= chunk.bom
     if min(map(len, lines)) <= len(b"\r\n"):
         is_filled = [line[0] not in b"\r\n" for line in lines]
-        lines, places = [*compress(lines, is_filled)], [*compress(places, is_filled)]
+        lines, positions = [*compress(lines, is_filled)], [*compress(positions, is_filled)]
     try:
         texts: Iterable[bytes | str] = lines
         if format.encoding != "utf-8":
             texts = (line.decode(format.encoding, format.errors) for line in lines)
         # Line by line, because `decode_lines` also takes two values on a line, or one on several.
-        return list(map(_decode, texts)), places
+        return list(map(_decode, texts)), positions
     except _NOT_STRICT_JSON:
         found = {
             offset: value
-            for offset, line in zip(places, lines, strict=True)
+            for offset, line in zip(positions, lines, strict=True)
             if (value := _parse(piece, line.rstrip(b"\r\n"), offset)) is not _NOTHING
         }
         return list(found.values()), list(found)

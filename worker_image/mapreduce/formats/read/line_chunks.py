@@ -34,12 +34,12 @@ class Chunk(NamedTuple):
     bom: int = 0
     """The length of a BOM that lay before `data`, and counts as part of its first line."""
 
-    def places(self, ends: Offsets) -> Offsets:
+    def positions(self, ends: Offsets) -> Offsets:
         """Where in the file each record starts, given where in `data` each one ends."""
-        places = ends.copy()
-        places[:1] = self.offset - self.bom
-        places[1:] = ends[:-1] + self.offset
-        return places
+        positions = ends.copy()
+        positions[:1] = self.offset - self.bom
+        positions[1:] = ends[:-1] + self.offset
+        return positions
 
 
 def line_ends(data: bytes) -> Offsets:

@@ -29,10 +29,10 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
         if isinstance(frame, RecordBlock):
             yield frame
             continue
-        for start in range(0, len(frame.places), MAX_FRAME_PAIRS):
+        for start in range(0, len(frame.positions), MAX_FRAME_PAIRS):
             rows = slice(start, start + MAX_FRAME_PAIRS)
             keys, values = batch_pairs(frame.records[rows])
-            yield RecordBlock(piece.path, keys, values, frame.places[rows], frame.unit)
+            yield RecordBlock(piece.path, keys, values, frame.positions[rows], frame.unit)
 
 
 def batches(piece: OpenPiece) -> Iterator[Batch]:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 BLOCK_BYTES = 128 * 1024
 BATCH_BYTES = 2**20
 
-Places: TypeAlias = "Sequence[int] | NDArray[Any]"
+Positions: TypeAlias = "Sequence[int] | NDArray[Any]"
 OnBad = Callable[[str, str, str, str | None], None]
 """Takes a bad record's file, its position, what is wrong with it, and its text if it was read."""
 
@@ -30,7 +30,7 @@ class RecordBlock:
     path: str
     keys: Sequence[Any]
     values: Sequence[Any]
-    places: Places
+    positions: Positions
     unit: str = "offset"
 
     def __len__(self) -> int:
@@ -38,10 +38,10 @@ class RecordBlock:
 
     def after(self, count: int) -> "RecordBlock":
         keys, values = (list(islice(each, count, None)) for each in (self.keys, self.values))
-        return RecordBlock(self.path, keys, values, self.places[count:], self.unit)
+        return RecordBlock(self.path, keys, values, self.positions[count:], self.unit)
 
     def position(self, index: int) -> str:
-        return f"{self.unit} {self.places[index]}"
+        return f"{self.unit} {self.positions[index]}"
 
 
 @dataclass(slots=True)

@@ -10,7 +10,7 @@ from mapreduce.formats.read.piece import OpenPiece, RecordBlock
 class Record(NamedTuple):
     key: Any
     value: Any
-    place: int
+    position: int
     size: int
 
 
@@ -22,8 +22,8 @@ def in_blocks(
     size, truncation = 0, None
 
     def block() -> RecordBlock:
-        keys, values, places, _ = map(list, zip(*held, strict=True))
-        return RecordBlock(piece.path, keys, values, places, unit)
+        keys, values, positions, _ = map(list, zip(*held, strict=True))
+        return RecordBlock(piece.path, keys, values, positions, unit)
 
     try:
         for record in records:

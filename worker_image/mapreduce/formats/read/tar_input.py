@@ -23,7 +23,7 @@ def cut_points(piece: OpenPiece) -> Iterator[tuple[list[int], bytes]]:
     starts: list[int] = []
     with suppress(TruncatedArchiveError):  # The last piece's reader reports it.
         for sample in _samples(piece, with_contents=False):
-            starts.append(sample.place)
+            starts.append(sample.position)
     yield starts, b""
 
 

@@ -24,7 +24,7 @@ _AIMED_LINES, _MOST_GROWTH = 2500, 2
 def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
     if COMPILED and piece.format.encoding == "utf-8" and not piece.format.transcoded_from:
         return _compiled_blocks(piece)
-    return (_decode(piece, chunk, places) for chunk, places in _located_chunks(piece))
+    return (_decode(piece, chunk, positions) for chunk, positions in _located_chunks(piece))
 
 
 def _compiled_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
@@ -35,7 +35,7 @@ def _compiled_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
         try:
             offsets, lines = split_lines(chunk.data, chunk.offset)
         except UnicodeDecodeError:
-            yield _decode(piece, chunk, chunk.places(line_ends(chunk.data)))
+            yield _decode(piece, chunk, chunk.positions(line_ends(chunk.data)))
         else:
             offsets[0] -= chunk.bom
             # Where bad records are left out, blocks decide how they are listed and what is sampled.
@@ -48,14 +48,14 @@ def _compiled_blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 def batches(piece: OpenPiece) -> Iterator[Batch]:
     import pyarrow as pa
 
-    for chunk, places, bounds, characters in _packed_chunks(piece):
+    for chunk, positions, bounds, characters in _packed_chunks(piece):
         if not _is_utf8(chunk.data, piece.format.encoding):
-            yield records_to_batch(_decode(piece, chunk, places))
+            yield records_to_batch(_decode(piece, chunk, positions))
             continue
-        keys = pa.Array.from_buffers(pa.int64(), len(places), [None, pa.py_buffer(places)])
+        keys = pa.Array.from_buffers(pa.int64(), len(positions), [None, pa.py_buffer(positions)])
         buffers = [None, pa.py_buffer(bounds), pa.py_buffer(characters)]
-        lines = pa.Array.from_buffers(pa.string(), len(places), buffers)
-        yield Batch(pa.RecordBatch.from_arrays([keys, lines], ["key", "value"]), places)
+        lines = pa.Array.from_buffers(pa.string(), len(positions), buffers)
+        yield Batch(pa.RecordBatch.from_arrays([keys, lines], ["key", "value"]), positions)
 
 
 def _packed_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets, Any, bytes]]:
@@ -67,17 +67,17 @@ def _packed_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets, Any, byte
 
         for chunk in line_chunks(piece):
             offsets, packed_bounds, characters = pack_lines(chunk.data, chunk.offset)
-            places = np.frombuffer(offsets, np.int64)
-            places[0] -= chunk.bom
-            yield chunk, places, packed_bounds, characters
+            positions = np.frombuffer(offsets, np.int64)
+            positions[0] -= chunk.bom
+            yield chunk, positions, packed_bounds, characters
         return
-    for chunk, places in _located_chunks(piece):
+    for chunk, positions in _located_chunks(piece):
         data = with_lf(chunk.data)
         characters = data.replace(b"\n", b"")
-        bounds = np.zeros(len(places) + 1, np.int32)
+        bounds = np.zeros(len(positions) + 1, np.int32)
         bounds[1:] = line_ends(data) - np.arange(1, len(bounds))
         bounds[-1] = len(characters)
-        yield chunk, places, bounds, characters
+        yield chunk, positions, bounds, characters
 
 
 def _is_utf8(data: bytes, encoding: str) -> bool:
@@ -93,7 +93,7 @@ def _is_utf8(data: bytes, encoding: str) -> bool:
 def _located_chunks(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
     if piece.format.transcoded_from:
         return _located_in_own_encoding(piece)
-    return ((chunk, chunk.places(line_ends(chunk.data))) for chunk in line_chunks(piece))
+    return ((chunk, chunk.positions(line_ends(chunk.data))) for chunk in line_chunks(piece))
 
 
 def _located_in_own_encoding(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]]:
@@ -106,14 +106,14 @@ def _located_in_own_encoding(piece: OpenPiece) -> Iterator[tuple[Chunk, Offsets]
         lines = chunk.data.splitlines(keepends=True)
         sizes = [len(encode(line.decode("utf-8", "surrogatepass"))) for line in lines]
         sizes[0] += len(encode("\ufeff")) if chunk.bom else 0
-        places = np.cumsum([offset, *sizes])
-        offset = int(places[-1])
+        positions = np.cumsum([offset, *sizes])
+        offset = int(positions[-1])
         if to_skip < len(lines):
-            yield Chunk(chunk.offset, b"".join(lines[to_skip:])), places[to_skip:-1]
+            yield Chunk(chunk.offset, b"".join(lines[to_skip:])), positions[to_skip:-1]
 
 
-def _decode(piece: OpenPiece, chunk: Chunk, places: Offsets) -> RecordBlock:
-    offsets = places.tolist()
+def _decode(piece: OpenPiece, chunk: Chunk, positions: Offsets) -> RecordBlock:
+    offsets = positions.tolist()
     try:
         lines = with_lf(chunk.data).decode(piece.format.encoding, piece.format.errors).split("\n")
         del lines[len(offsets) :]

@@ -44,7 +44,7 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 
 def batches(piece: OpenPiece) -> Iterator[Batch]:
     for block in in_blocks(piece, _records(piece)):
-        yield Batch(_batch(piece, block.values), block.places)
+        yield Batch(_batch(piece, block.values), block.positions)
 
 
 def empty_batch(piece: OpenPiece) -> Any:

@@ -22,11 +22,11 @@ KEEP_SECONDS = 10.0
 """Or a hundredth of the attempt's time so far, if that is longer."""
 _MOST_BYTES, _MOST_OUTCOMES = 8 << 20, 4096
 """So that the last write, which the task waits for, is short."""
-_CHECK_BYTES = 8
+_SUM_BYTES = 8
 
 
 class Keeper:
-    """Outcomes are kept with a `check` of their record and its place, where those could vary."""
+    """Outcomes are kept with a `checksum` of their record and its place, where those could vary."""
 
     def __init__(self, context: TaskContext, slices: KeptSlices, *, checks_arguments: bool) -> None:
         self._context, self._slices, self._checks_arguments = context, slices, checks_arguments
@@ -41,7 +41,7 @@ class Keeper:
     def has_more(self) -> bool:
         return bool(self._found) or self._slices.has_unread
 
-    def check(self, call: Call) -> int:
+    def checksum(self, call: Call) -> int:
         """Ask before the call is made, since the function may change its record."""
         if not self._checks_arguments:
             return 0
@@ -52,18 +52,18 @@ class Keeper:
         position = block.place(call) if isinstance(block, BatchRows) else position
         return xxhash.xxh3_64_intdigest(repr((block.path, position)).encode() + arguments)
 
-    def take(self, number: int, check: int) -> Outcome | None:
+    def take(self, number: int, checksum: int) -> Outcome | None:
         """Ask in rising order."""
         self._found |= {n: d for n, d in self._slices.read_up_to(number).items() if n >= number}
         data = self._found.pop(number, b"")
-        if data[:_CHECK_BYTES] != check.to_bytes(_CHECK_BYTES):
+        if data[:_SUM_BYTES] != checksum.to_bytes(_SUM_BYTES):
             return None
-        return unpack_outcome(data[_CHECK_BYTES:], self._context, is_from_store=True)
+        return unpack_outcome(data[_SUM_BYTES:], self._context, is_from_store=True)
 
-    def add(self, number: int, check: int, outcome: bytes) -> None:
-        self._new.append((number, check.to_bytes(_CHECK_BYTES) + outcome))
+    def add(self, number: int, checksum: int, outcome: bytes) -> None:
+        self._new.append((number, checksum.to_bytes(_SUM_BYTES) + outcome))
         with self._counting:
-            self.unwritten += _CHECK_BYTES + len(outcome)
+            self.unwritten += _SUM_BYTES + len(outcome)
 
     def write_if_due(self) -> None:
         now = time.monotonic()

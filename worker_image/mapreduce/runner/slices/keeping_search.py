@@ -48,7 +48,7 @@ class KeepingSearch(CrashSearch):
         holding.capture, holding.folder, holding.memory = capture, folder, policy.memory
         self._holding, self._explainer = holding, explainer
         self._keeper, self._folder = keeper, folder
-        self._checks: dict[int, int] = {}
+        self._checksums: dict[int, int] = {}
         """Of the block's calls that are not kept."""
         self._seconds, self._offset = 0.0, 0
 
@@ -62,20 +62,20 @@ class KeepingSearch(CrashSearch):
 
     def search(self, block: CallBlock) -> None:
         calls = (call for call in block.calls() if call.index not in block.sampled)
-        checks = {call.number: self._keeper.check(call) for call in calls}
-        self._checks = {n: check for n, check in checks.items() if not self._keeper.take(n, check)}
+        checksums = {call.number: self._keeper.checksum(call) for call in calls}
+        self._checksums = {n: c for n, c in checksums.items() if not self._keeper.take(n, c)}
         self._folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile("a+b", buffering=0, dir=self._folder) as self._made:
             self._offset = 0
             try:
-                if self._checks:
+                if self._checksums:
                     super().search(block)
             finally:
                 if self._seconds >= WORTH_KEEPING or not self._policy.is_inline:
                     self._keeper.write()
 
     def _search_rows(self, call: Call) -> None:
-        if call.block.is_batch or call.number in self._checks:
+        if call.block.is_batch or call.number in self._checksums:
             super()._search_rows(call)
 
     def _wait_for(self, child: int) -> int:
@@ -89,7 +89,7 @@ class KeepingSearch(CrashSearch):
 
     def _call(self, call: Call, again: bool) -> None:
         block = call.block
-        if not block.is_batch and call.number not in self._checks:
+        if not block.is_batch and call.number not in self._checksums:
             return
         if block.is_batch and not 0 < call.size == block.size:
             super()._call(call, again)
@@ -113,5 +113,5 @@ class KeepingSearch(CrashSearch):
                 break
             self._offset = offset = offset + _HEAD.size + length
             self._seconds += seconds
-            self._keeper.add(number, self._checks[number], data)
+            self._keeper.add(number, self._checksums[number], data)
             self._keeper.write_if_due()

@@ -23,7 +23,7 @@ from mapreduce.usercode.calling import Functions
 from mapreduce.usercode.exceptions import ExplainedError
 
 _STALL_SECONDS = 4.0
-_TICK = 0.05
+_WAIT = 0.05
 _TRIAL_RECORDS, _TRIAL_BYTES = 64, 1 << 20
 _FEWEST_AHEAD = 1024
 
@@ -127,7 +127,7 @@ class OrderedCalls:
         self._has_more = False
 
     def _read_ahead(self, source: Iterator[Call]) -> None:
-        window, until = self._window, time.monotonic() + _TICK
+        window, until = self._window, time.monotonic() + _WAIT
         fewest = 2 * self.own.policy.concurrency - 1
         most, room = _TRIAL_RECORDS, _TRIAL_BYTES
         if self._lender is None:
@@ -151,13 +151,13 @@ class OrderedCalls:
                 self._has_more, self._read_error = False, error  # The records before it come first.
 
     def _enter(self, call: Call, *, is_made: bool) -> HeldCall:
-        held = HeldCall(call, self._keeper.check(call) if self._keeper else 0)
+        held = HeldCall(call, self._keeper.checksum(call) if self._keeper else 0)
         self._window.in_order.append(held)
         self._weight += held.weight
         if is_made:
             return held
         keeper = self._keeper if self.has_kept and call.size else None
-        kept = keeper.take(call.number, held.check) if keeper else None
+        kept = keeper.take(call.number, held.checksum) if keeper else None
         if kept := kept or call.block.sampled.get(call.index):
             self._settle(held, kept)
         elif self.own.crashes and (call.number, call.size) in self.own.crashes:
@@ -189,7 +189,7 @@ class OrderedCalls:
             self._take_finished(began)
         elif not has_work and window.in_order and window.in_order[0].outcome is None:
             self._busy_since = None
-            window.changed.wait(_TICK)
+            window.changed.wait(_WAIT)
             self._context.progress.tick()  # A helper that stalls has its slice taken back.
         while self._arrivals:
             held, data = self._arrivals.popleft()
@@ -230,7 +230,7 @@ class OrderedCalls:
 
     def _keep(self, held: HeldCall, data: bytes) -> None:
         if self._keeper and held.call.size:
-            self._keeper.add(held.call.number, held.check, data)
+            self._keeper.add(held.call.number, held.checksum, data)
 
     def _arrive(self, held: HeldCall, reply: CallReply) -> None:
         """On the other thread, so that helpers' work is kept while this slot is inside a call."""
@@ -248,7 +248,7 @@ class OrderedCalls:
     def _run_beside(self) -> None:
         try:
             # The pause between exchanges lets the task's own thread ask the agent for input.
-            while not self._ending.wait(_TICK / 25 if self._is_lending() else _TICK):
+            while not self._ending.wait(_WAIT / 25 if self._is_lending() else _WAIT):
                 self.slowdown.look()
                 if self._keeper and self.pace.costly_seconds >= WORTH_KEEPING:
                     self._keeper.write_if_due()

@@ -25,7 +25,7 @@ from mapreduce.task_context import TaskContext
 
 _NAME = re.compile(r"([0-9]+)-([0-9]+)-[0-9a-f]+")
 _FILE_BYTES = 256 << 10
-_PLACE_BYTES = 8
+_POSITION_BYTES = 8
 
 
 def _origin(block: Records) -> int:
@@ -49,20 +49,20 @@ class SampledCalls:
         self._drawn: dict[int, tuple[int, bytes, Piece]] = {}
         self._pieces: list[Piece] = []
         self._bytes = 0
-        self._places: list[int] = []
+        self._positions: list[int] = []
 
     def drawn(self, block: Records, piece: Piece) -> None:
         """Before the calls, which may change their records."""
         origin = _origin(block)
-        for index, place in enumerate(block.records.places):
-            packed = (origin + int(place)).to_bytes(_PLACE_BYTES)
+        for index, position in enumerate(block.records.positions):
+            packed = (origin + int(position)).to_bytes(_POSITION_BYTES)
             self._drawn[block.first + index] = _checksum(block, index), packed, piece
 
     def add(self, call: Call, outcome: Outcome) -> None:
         """A record that fails is left to its map task."""
-        checksum, place, piece = self._drawn.pop(call.number)
+        checksum, position, piece = self._drawn.pop(call.number)
         if outcome.fault is None and (data := pack_outcome(outcome, self._context)):
-            self._outcomes[checksum] = place + data
+            self._outcomes[checksum] = position + data
             self._pieces.append(piece)
             self._bytes += len(data)
         if self._bytes >= _FILE_BYTES and call.index + 1 == call.block.size:
@@ -83,19 +83,19 @@ class SampledCalls:
                 first, last = int(name[1]), int(name[2])
                 if any(start < last and first < end for start, end in spans):
                     self._outcomes |= self._folder.read(name[0])
-        places = {int.from_bytes(data[:_PLACE_BYTES]) for data in self._outcomes.values()}
-        self._places = sorted(places)
+        positions = {int.from_bytes(data[:_POSITION_BYTES]) for data in self._outcomes.values()}
+        self._positions = sorted(positions)
 
     def of_block(self, block: Records) -> dict[int, Outcome]:
         """By their records' index. Ask before the calls, which may change their records."""
-        if not self._places:
+        if not self._positions:
             return {}
-        origin, places, found = _origin(block), block.records.places, {}
-        first = bisect_left(self._places, origin + int(places[0]))
-        last = bisect_right(self._places, origin + int(places[-1]))
-        for place in self._places[first:last]:
-            index = bisect_left(places, place - origin)
-            data = self._outcomes.pop(_checksum(block, index), b"")[_PLACE_BYTES:]
+        origin, positions, found = _origin(block), block.records.positions, {}
+        first = bisect_left(self._positions, origin + int(positions[0]))
+        last = bisect_right(self._positions, origin + int(positions[-1]))
+        for position in self._positions[first:last]:
+            index = bisect_left(positions, position - origin)
+            data = self._outcomes.pop(_checksum(block, index), b"")[_POSITION_BYTES:]
             if data and (outcome := unpack_outcome(data, self._context, is_from_store=True)):
                 found[index] = outcome
         return found

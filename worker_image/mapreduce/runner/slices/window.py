@@ -17,7 +17,7 @@ _CALL_BYTES = 512
 
 class HeldCall(Struct, eq=False):
     call: Call
-    check: int
+    checksum: int
     outcome: Outcome | None = None
 
     @property

@@ -147,7 +147,7 @@ class AzureStore(CloudStore):
         self.request("write", path, upload)
 
     def begin(self, path: str) -> ChunkedUpload:
-        return _BlockUpload(self, self._blob(path), path)
+        return _BlobUpload(self, self._blob(path), path)
 
     def copy(self, source: str, target: str, replacing: str, tick: Callable[[], None]) -> None:
         start = partial(self._blob(target).start_copy_from_url, self._blob(source).url)
@@ -176,7 +176,7 @@ def _first_name(path: str) -> str:
     return basename(path).encode("unicode_escape").decode().strip()
 
 
-class _BlockUpload:
+class _BlobUpload:
     def __init__(self, store: AzureStore, blob: Any, path: str) -> None:
         self._store, self._blob, self._path = store, blob, path
         self._upload = os.urandom(8).hex()

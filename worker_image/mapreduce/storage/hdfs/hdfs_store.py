@@ -78,7 +78,7 @@ class HdfsStore(RenamingStore):
     def names(self, folder: str) -> list[str]:
         return [basename(status.path) for status in self._children(folder)]
 
-    def blocks(self, path: str) -> tuple[HdfsBlock, ...]:
+    def hdfs_blocks(self, path: str) -> tuple[HdfsBlock, ...]:
         size, step = self._listed[_normal(path)]
         if self._locates and size:
             try:
@@ -106,7 +106,9 @@ class HdfsStore(RenamingStore):
         return HdfsBlock(location.offset, location.length, tuple(on_nodes), datanodes)
 
     def open(self, path: str, planned: InputFile) -> OpenFile:
-        return HdfsInput(self._hdfs, _normal(path), self.name(path), planned.blocks, self._node)
+        return HdfsInput(
+            self._hdfs, _normal(path), self.name(path), planned.hdfs_blocks, self._node
+        )
 
     def get(self, path: str) -> bytes | None:
         with suppress(FileNotFoundError):

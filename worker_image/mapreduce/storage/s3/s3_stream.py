@@ -13,7 +13,7 @@ class StreamedObject(OpenFile):
         self._plain, self._request = plain, request
         self._in_order = range(0)
         self._body: IO[bytes] | None = None
-        self._place = (0, 0)
+        self._next = (0, 0)
         """The body's process and offset. A fork must not take its parent's bytes."""
 
     def will_read(self, in_order: range) -> None:
@@ -22,13 +22,13 @@ class StreamedObject(OpenFile):
 
     def read(self, offset: int, length: int) -> bytes:
         if offset in self._in_order and offset + length <= self._in_order.stop:
-            if self._body is None or self._place != (os.getpid(), offset):
+            if self._body is None or self._next != (os.getpid(), offset):
                 self.close()
                 self._body = self._request(range(offset, self._in_order.stop))
             # A store hangs up on a slow reader. If more is wrong, the plain read says what.
             with suppress(Exception):
                 if len(data := self._body.read(length)) == length:
-                    self._place = os.getpid(), offset + length
+                    self._next = os.getpid(), offset + length
                     return data
             self.close()
         return self._plain.read(offset, length)

@@ -44,11 +44,11 @@ def blocks(piece: OpenPiece) -> Iterator[RecordBlock]:
 
 def batches(piece: OpenPiece) -> Iterator[Batch]:
     for header, rows in _checked_rows(piece):
-        places = _ordinary_places(piece, header, rows)
-        table = None if places is None else _arrow_table(piece, header, rows.chunk.data)
-        if places is not None and table and table.num_rows == len(places):
+        positions = _ordinary_positions(piece, header, rows)
+        table = None if positions is None else _arrow_table(piece, header, rows.chunk.data)
+        if positions is not None and table and table.num_rows == len(positions):
             (records,) = table.rename_columns(header.names).combine_chunks().to_batches()
-            yield Batch(batch_with_fields(piece, records), places)
+            yield Batch(batch_with_fields(piece, records), positions)
         elif block := _block(piece, header, rows):
             batch = records_to_batch(block)
             yield batch._replace(records=batch_with_fields(piece, batch.records))
@@ -70,7 +70,7 @@ def cut_points_near(piece: OpenPiece, cuts: Sequence[int]) -> Iterator[tuple[Off
     piece.folder_fields = folder_fields("", piece.path)
     usual = piece.format
     for header, rows in islice(_data_rows(piece), 1):
-        first, after = rows.chunk.places(rows.ends), rows.chunk.offset + len(rows.chunk.data)
+        first, after = rows.chunk.positions(rows.ends), rows.chunk.offset + len(rows.chunk.data)
         later = row_starts(piece, after, [cut for cut in cuts if cut > first[-1]])
         starts = chain([first], later)
         yield from zip(starts, repeat(to_context(usual, piece.format, header.row)))
@@ -152,13 +152,13 @@ def _refusing_title(piece: OpenPiece, header: Header, chunks: Iterator[Rows]) ->
     return chunks
 
 
-def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> "Offsets | None":
+def _ordinary_positions(piece: OpenPiece, header: Header, rows: Rows) -> "Offsets | None":
     """Where the rows start, but for empty lines. None if one may be blank or a second header."""
     data, delimiter = rows.chunk.data, delimiter_bytes(piece)
     if not header.is_data and (header.row in data or BOM_UTF8 in data):
         return None
-    places = rows.chunk.places(rows.ends)
-    starts = places - rows.chunk.offset
+    positions = rows.chunk.positions(rows.ends)
+    starts = positions - rows.chunk.offset
     starts[0] = 0
     firsts = np.frombuffer(data, np.uint8).take(starts)
     if piece.format.spaced and not {delimiter[0], ord(" ")}.isdisjoint(firsts.tobytes()):
@@ -167,15 +167,15 @@ def _ordinary_places(piece: OpenPiece, header: Header, rows: Rows) -> "Offsets |
         short = rows.ends - starts <= (header.width - 1) * len(delimiter) + 2
         if (short & (firsts == delimiter[0])).any():
             return None
-    filled: Offsets = places[(firsts != LF) & (firsts != CR)]
+    filled: Offsets = positions[(firsts != LF) & (firsts != CR)]
     return filled
 
 
 def _block(piece: OpenPiece, header: Header, rows: Rows) -> RecordBlock:
-    if (places := _ordinary_places(piece, header, rows)) is not None:
+    if (positions := _ordinary_positions(piece, header, rows)) is not None:
         values = _all_at_once(piece, header, rows.chunk.data)
-        if values is not None and len(values) == len(places):
-            return RecordBlock(piece.path, [None] * len(values), values, places)
+        if values is not None and len(values) == len(positions):
+            return RecordBlock(piece.path, [None] * len(values), values, positions)
     found = {
         offset: fields
         for offset, row in rows.each()

@@ -50,8 +50,8 @@ class Header:
         self.names = to_read(piece, fields[: self.named]) or fields[: self.named]
         piece.header = () if self.is_data else self.names
         self._check_names(fields[: self.named])
-        places = {name: index for index, name in enumerate(fields[: self.named])}
-        self.indices = [places[name] for name in self.names]
+        indices = {name: index for index, name in enumerate(fields[: self.named])}
+        self.indices = [indices[name] for name in self.names]
         self.to_dicts = dict_builder(tuple(self.names), tuple(self.indices), self.width)
         self._delimiter = delimiter_bytes(piece)
         self._blanks = b" \r\n" if piece.format.spaced else b"\r\n"

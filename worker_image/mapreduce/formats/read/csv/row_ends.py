@@ -30,7 +30,7 @@ class Rows(NamedTuple):
         """Each row's offset in the file, and its bytes with their line ending."""
         ends = self.ends.tolist()
         rows = map(self.chunk.data.__getitem__, map(slice, [0, *ends], ends))
-        return zip(self.chunk.places(self.ends).tolist(), rows, strict=True)
+        return zip(self.chunk.positions(self.ends).tolist(), rows, strict=True)
 
     def without_first(self, count: int) -> "Rows":
         if not count:

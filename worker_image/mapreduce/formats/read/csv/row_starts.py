@@ -23,7 +23,7 @@ def row_starts(piece: OpenPiece, start: int, cuts: Sequence[int]) -> Iterator[Of
             lines = _lines(piece, start, max(cut - start, _WINDOW_BYTES), piece.end)
             if (rows := next(row_chunks(piece, lines), None)) is None:
                 return
-            yield (starts := rows.chunk.places(rows.ends))
+            yield (starts := rows.chunk.positions(rows.ends))
             latest, start = int(starts[-1]), rows.chunk.offset + len(rows.chunk.data)
 
 

@@ -30,7 +30,7 @@ class LocalData:
 
 
 @dataclass
-class DataLocations:
+class DataLocality:
     local_data: list[LocalData] = field(default_factory=list)
     claims: list[str] = field(default_factory=list)
     """Those that every pod mounts."""
@@ -77,14 +77,14 @@ def job_paths(spec: JobSpec) -> Iterator[tuple[str, Location]]:
     return ((field, spec.locate(path)) for field, path in spec.all_paths())
 
 
-def used_by(steps: Collection[int], spec: JobSpec, locations: DataLocations) -> DataLocations:
+def used_by(steps: Collection[int], spec: JobSpec, locality: DataLocality) -> DataLocality:
     """So that a step's own pods are not sent to nodes whose data only other steps read."""
     read = [(name, source.path) for name, step, source in spec.all_inputs() if step in steps]
     inputs = {name for name, path in read if spec.locate(path).scheme == "node"}
     paths = [*(path for _, path in read), *(spec.files or {}).values(), spec.output.path]
     claims = {where.authority for where in map(spec.locate, paths) if where.scheme == "pvc"}
-    kept = [each for each in locations.local_data if each.name in (inputs if each.root else claims)]
-    return replace(locations, local_data=kept)
+    kept = [each for each in locality.local_data if each.name in (inputs if each.root else claims)]
+    return replace(locality, local_data=kept)
 
 
 def claim_names(spec: JobSpec) -> list[str]:
@@ -103,11 +103,11 @@ def locate_data(
     claims: Collection[Claim],
     nodes: Collection[Node],
     node_roots: Sequence[str],
-) -> DataLocations:
+) -> DataLocality:
     written = {
         f: where.authority for f, where in spec.written_paths().items() if where.scheme == "pvc"
     }
-    locations = DataLocations(
+    locality = DataLocality(
         output_claim=written.get("output.path", ""), cache_claim=written.get("cache.path", "")
     )
     accepting = [node for node in nodes if node.accepts(pod_spec)]
@@ -119,41 +119,41 @@ def locate_data(
         selected = [node.name for node in candidates if node.has_labels(source.node_selector or {})]
         if not (data_nodes := frozenset(source.nodes or selected)):
             cause = "matches its nodeSelector" if source.node_selector else "accepts the workers"
-            locations.obstacles.append(Obstacle("NoInputNodes", f"{name}: no node {cause}"))
+            locality.obstacles.append(Obstacle("NoInputNodes", f"{name}: no node {cause}"))
         spare = min(source.copies or 1, len(data_nodes)) - 1
         root = root_of(location.path, node_roots) or ""
-        locations.local_data.append(LocalData(name, data_nodes, root, spare))
+        locality.local_data.append(LocalData(name, data_nodes, root, spare))
     for path in (spec.files or {}).values():
         if (location := spec.locate(path)).scheme == "node":
-            locations.roots.append(root_of(location.path, node_roots) or "")
-    _place_claims(locations, claims, nodes, accepting)
-    return locations
+            locality.roots.append(root_of(location.path, node_roots) or "")
+    _add_claims(locality, claims, nodes, accepting)
+    return locality
 
 
-def _place_claims(
-    locations: DataLocations,
+def _add_claims(
+    locality: DataLocality,
     claims: Collection[Claim],
     nodes: Collection[Node],
     accepting: list[Node],
 ) -> None:
     attachable = []
     for claim in claims:
-        locations.claims_bound &= claim.bound
+        locality.claims_bound &= claim.bound
         if claim.in_one_pod_at_a_time:
-            locations.single_pod_claims.append(claim.name)
+            locality.single_pod_claims.append(claim.name)
         if home := claim.home(nodes):
-            locations.local_data.append(LocalData(claim.name, frozenset({home})))
-        elif claim.on_one_node_at_a_time(written=locations.is_written(claim.name)):
+            locality.local_data.append(LocalData(claim.name, frozenset({home})))
+        elif claim.on_one_node_at_a_time(written=locality.is_written(claim.name)):
             attachable.append(claim)
         else:
-            locations.claims.append(claim.name)
-    data_nodes = locations.data_nodes
+            locality.claims.append(claim.name)
+    data_nodes = locality.data_nodes
     for claim in attachable:
         reachable = [node.name for node in accepting if node.matches(claim.terms)]
         if data_nodes and reachable and claim.bound:
             # The pods cannot all be on one node, so the disk stays on one that every master picks.
             home = min(reachable, key=lambda name: (name not in data_nodes, name))
-            locations.local_data.append(LocalData(claim.name, frozenset({home})))
+            locality.local_data.append(LocalData(claim.name, frozenset({home})))
         else:
-            locations.claims.append(claim.name)
-            locations.single_node_claims.append(claim.name)
+            locality.claims.append(claim.name)
+            locality.single_node_claims.append(claim.name)

@@ -10,6 +10,8 @@ from typing import IO
 
 from typing_extensions import Buffer
 
+from mapreduce.raw_files import Writable
+
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -38,12 +40,9 @@ def data_output() -> Iterator[IO[bytes]]:
         yield screen
 
 
-class _Screen(io.RawIOBase):
+class _Screen(Writable):
     def __init__(self) -> None:
         self._decoder = codecs.getincrementaldecoder("utf-8")("backslashreplace")
-
-    def writable(self) -> bool:
-        return True
 
     def write(self, data: Buffer) -> int:
         sys.stdout.write(escape_controls(self._decoder.decode(data)))

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, cast
 
 from mapreduce.errors import JobError
 from mapreduce.formats.left_open import LeftOpen
+from mapreduce.raw_files import Readable
 
 EXTENSIONS = {"none": "", "gzip": ".gz", "bzip2": ".bz2", "xz": ".xz", "zstd": ".zst"}
 _NAMES = {extension: name for name, extension in EXTENSIONS.items() if extension} | {
@@ -93,7 +94,7 @@ def zstd() -> Any:
     )
 
 
-class ArchiveMembers(io.RawIOBase):
+class ArchiveMembers(Readable):
     """Archives joined end to end, as one stream.
 
     `bz2.open` and `lzma.open` take a damaged later member for the end of the file, and report
@@ -117,9 +118,6 @@ class ArchiveMembers(io.RawIOBase):
     def from_the_start(self) -> BinaryIO:
         self._file.seek(0)
         return decompressing(self._file, self._name)
-
-    def readable(self) -> bool:
-        return True
 
     @property
     def bytes_ahead(self) -> int:

@@ -3,15 +3,14 @@
 import io
 from typing import Any, BinaryIO
 
+from mapreduce.raw_files import Writable
 
-class LeftOpen(io.RawIOBase):
+
+class LeftOpen(Writable):
     """Closing it leaves `file` open."""
 
     def __init__(self, file: BinaryIO | io.RawIOBase) -> None:
         self._file, self._size = file, 0
-
-    def writable(self) -> bool:
-        return True
 
     def tell(self) -> int:
         return self._size

@@ -13,6 +13,7 @@ from typing_extensions import Buffer
 from mapreduce.errors import JobError
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import RemoteFiles
+from mapreduce.raw_files import Readable
 from mapreduce.storage.background_request import BackgroundRequest
 from mapreduce.storage.store import FileInfo, OpenFile, Store, VersionError
 
@@ -122,7 +123,7 @@ class PeerRanges:
 Ranges = PlannedRanges | PeerRanges
 
 
-class _RawSource(io.RawIOBase):
+class _RawSource(Readable):
     def __init__(
         self, ranges: Ranges, planned: InputFile, count: Callable[[int], None], read_ahead: bool
     ) -> None:
@@ -137,9 +138,6 @@ class _RawSource(io.RawIOBase):
         self._held_from = 0
         self.in_order = range(0)
         self._next: tuple[int, int, BackgroundRequest[bytes]] | None = None
-
-    def readable(self) -> bool:
-        return True
 
     def seekable(self) -> bool:
         return True

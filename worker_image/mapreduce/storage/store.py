@@ -1,11 +1,11 @@
 """What a store must do. A path here is the part of a manifest's path after the authority."""
 
-import io
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from mapreduce.protocol.plan import HdfsBlock, InputFile
+from mapreduce.raw_files import Writable
 
 if TYPE_CHECKING:
     from mapreduce.storage.commit.committer import Committer
@@ -46,13 +46,10 @@ class OpenFile(ABC):
         """Nothing, on a store that keeps nothing open."""
 
 
-class NewFile(io.RawIOBase):
+class NewFile(Writable):
     """A file being written from start to end. Closing it does nothing: users' writers may."""
 
     size = 0
-
-    def writable(self) -> bool:
-        return True
 
     def tell(self) -> int:
         return self.size

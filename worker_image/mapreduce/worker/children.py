@@ -11,6 +11,11 @@ import signal
 from collections.abc import Iterator
 
 
+def signal_process_group(leader: int, number: int) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
 class Children:
     def __init__(self) -> None:
         self._signals, self._wakeup = os.pipe()

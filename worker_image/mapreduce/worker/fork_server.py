@@ -13,8 +13,11 @@ import traceback
 from collections.abc import Collection
 from typing import Any, NoReturn
 
-from mapreduce.worker.children import Children
+from mapreduce.worker.children import Children, signal_process_group
 from mapreduce.worker.start import EXIT_SIGNAL, prepare_to_fork, run_worker
+
+_WAKE_SLOT_PARENTS = signal.SIGCONT
+"""They end a worker's slots, which they cannot do if they were stopped along with it."""
 
 
 def run_fork_server() -> int:
@@ -26,7 +29,7 @@ def run_fork_server() -> int:
     while True:
         while b"\n" not in unread:
             for pid, code in children.ending_before_input(sys.stdin.fileno()):
-                _wake_slot_parents(pid)
+                signal_process_group(pid, _WAKE_SLOT_PARENTS)
                 ended = {"worker": workers.pop(pid), "status": code}
                 with contextlib.suppress(BrokenPipeError):
                     os.write(exits, json.dumps(ended).encode() + b"\n")
@@ -51,14 +54,8 @@ def _end(workers: Collection[int]) -> NoReturn:
         os.kill(pid, signal.SIGKILL)
     for pid in workers:
         os.waitpid(pid, 0)
-        _wake_slot_parents(pid)
+        signal_process_group(pid, _WAKE_SLOT_PARENTS)
     os._exit(0)
-
-
-def _wake_slot_parents(worker: int) -> None:
-    """They end the worker's slots, which they cannot do if they were stopped along with it."""
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(worker, signal.SIGCONT)
 
 
 def _become_worker(request: dict[str, Any]) -> NoReturn:

@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.worker import stalls
-from mapreduce.worker.children import Children
+from mapreduce.worker.children import Children, signal_process_group
 from mapreduce.worker.slot_process import run_slot
 from mapreduce.worker.slot_share import take_share
 
@@ -49,7 +49,7 @@ def _serve(agent: socket.socket, settings: WorkerSettings, node: str, number: in
         while True:
             for pid, code in children.ending_before_input(agent.fileno()):
                 slots.remove(pid)
-                _kill_with_children(pid)
+                signal_process_group(pid, signal.SIGKILL)
                 with contextlib.suppress(OSError):
                     agent.send(EXIT_CODE.pack(code))
             request, descriptors, _, _ = socket.recv_fds(agent, 1, 3)
@@ -67,16 +67,11 @@ def _serve(agent: socket.socket, settings: WorkerSettings, node: str, number: in
                     os.kill(pid, signal.SIGINT if request == INTERRUPT else stalls.SIGNAL)
             else:
                 for pid in slots:
-                    _kill_with_children(pid)
+                    signal_process_group(pid, signal.SIGKILL)
     finally:
         for pid in slots:
-            _kill_with_children(pid)
+            signal_process_group(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
-
-
-def _kill_with_children(leader: int) -> None:
-    with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
 
 
 def _become_slot(

@@ -12,6 +12,7 @@ from typing import IO
 import websocket
 from typing_extensions import Buffer
 
+from mapreduce.raw_files import Readable, Writable
 from mapreduce.spec import Workers
 from mapreduce.spec.paths import Location
 from mapreduce.storage import globs
@@ -25,19 +26,13 @@ _STDIN, _STDOUT, _STDERR, _RESULT = b"\0", b"\1", b"\2", b"\3"
 FRAME_BYTES = 256 * 1024
 
 
-class _CommandInPod(io.RawIOBase):
+class _CommandInPod(Readable, Writable):
     """The stdin and stdout of a command in a pod. Its output ends only if it succeeded."""
 
     def __init__(self, socket: websocket.WebSocket, claim: str) -> None:
         self._socket, self._claim = socket, claim
         self._unread = memoryview(b"")
         self._errors = self._result = b""
-
-    def readable(self) -> bool:
-        return True
-
-    def writable(self) -> bool:
-        return True
 
     def write(self, data: Buffer) -> int:
         frame = bytes(memoryview(data)[:FRAME_BYTES])

@@ -22,6 +22,7 @@ import xxhash
 from mapreduce.formats.compression import ArchiveMembers, DamagedArchiveError, TruncatedArchiveError
 from mapreduce.formats.read.file_format import FileFormat
 from mapreduce.protocol.plan import InputFile, Piece
+from mapreduce.raw_files import Readable
 
 _CHUNK_BYTES = 256 << 10
 _RECENT_CHUNKS = 4
@@ -115,7 +116,7 @@ _left: dict[int, _Scan] = {}
 """The scan that this slot's last task left, by its file's digest."""
 
 
-class PieceContent(io.RawIOBase):
+class PieceContent(Readable):
     """As `ArchiveMembers`, but it can seek."""
 
     def __init__(
@@ -131,9 +132,6 @@ class PieceContent(io.RawIOBase):
     def leave_for_next_piece(self) -> None:
         if self.range.end < sys.maxsize:
             _left[self.range.file_digest] = self._scan
-
-    def readable(self) -> bool:
-        return True
 
     def seekable(self) -> bool:
         return True

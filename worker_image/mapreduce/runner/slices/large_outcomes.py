@@ -3,18 +3,18 @@
 It goes there and back a chunk at a time, so its size is bounded only by the store and the disk.
 """
 
-import io
 import secrets
 
 from typing_extensions import Buffer
 
 from mapreduce.output.kept_slices import KeptSlices, slice_folder
+from mapreduce.raw_files import Readable, Writable
 from mapreduce.task_context import TaskContext
 
 CHUNK_BYTES = 8 << 20
 
 
-class StoredStream(io.RawIOBase):
+class StoredStream(Readable, Writable):
     """With a `name` it reads, and seems to end where a chunk is lost. With none, it writes."""
 
     def __init__(self, context: TaskContext, name: str = "") -> None:
@@ -22,12 +22,6 @@ class StoredStream(io.RawIOBase):
         self._chunks = KeptSlices(slice_folder(context, self.name))
         self._tick = context.progress.tick
         self._offset, self._unread = 0, memoryview(b"")
-
-    def readable(self) -> bool:
-        return True
-
-    def writable(self) -> bool:
-        return True
 
     def write(self, data: Buffer, /) -> int:
         chunk = bytes(memoryview(data)[:CHUNK_BYTES])

@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from mapreduce.raw_files import Readable
 from mapreduce.shuffle.portable.fragments import WRITE_BYTES, fragment_head, read_values
 from mapreduce.shuffle.portable.heaviest import HeavyGroup, add_if_heavy
 from mapreduce.shuffle.portable.stream import Values
@@ -13,12 +14,9 @@ from mapreduce.shuffle.sort_keys import decode_plain
 from mapreduce.shuffle.value_codec import Read, decode_value, read_varint
 
 
-class _FileRange(io.RawIOBase):
+class _FileRange(Readable):
     def __init__(self, descriptor: int, start: int, end: int) -> None:
         self._descriptor, self._offset, self._end = descriptor, start, end
-
-    def readable(self) -> bool:
-        return True
 
     def readinto(self, buffer: Any) -> int:
         wanted = memoryview(buffer)[: self._end - self._offset]

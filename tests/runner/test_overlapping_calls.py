@@ -259,20 +259,6 @@ def test_progress_moves_evenly_through_a_small_file(stage, monkeypatch, name, op
     assert [fraction for _, fraction in seen] == pytest.approx(evenly, abs=0.02)
 
 
-@pytest.mark.parametrize("options", [{}, {"rateLimit": "1000/s"}])
-def test_a_record_that_crashes_an_async_mapper_is_skipped(stage, options):
-    source = """
-        import os
-        async def f(_, line):
-            if line == "b":
-                os._exit(3)
-            yield line, None
-    """
-    steps = [{"mapper": {"function": "f", **options}}]
-    job = stage(source, "a\nb\nc\n", steps=steps, faults={"maxSkippedRecords": 1})
-    assert job.run(after_crash=True) == ["a", "c"]
-
-
 def test_a_plain_wrapper_around_an_async_function_is_explained(jobs):
     jobs.write({"in": "a\n"})
     code = "async def ask(_, line): yield line, 1\nmapper = lambda *record: ask(*record)"

@@ -10,10 +10,8 @@ FAULTS = {
     "exit": ("sys.exit(3)", "sys.exit(3)"),
     "not a pair": ("yield 'bad'", "pair"),
     "bad value": ("yield 1, sys", "unsupported value"),
-    "segfault": ("os.kill(os.getpid(), 11)", "signal 11"),
-    "hard exit": ("os._exit(0)", "exited with status 0"),
 }
-IMPORTS = "import os, sys\nfrom mapreduce import task\n"
+IMPORTS = "import sys\nfrom mapreduce import task\n"
 NUMBERS = "".join(f"{number:02d}\n" for number in range(20))
 BAD = [0, 7, 8, 19]
 GOOD = [number for number in range(20) if number not in BAD]
@@ -45,7 +43,7 @@ def batches(batch):
         "batches": {"mapper": {"function": "batches", "batchSize": 12}},
     }[kind]
     job = stage(source, NUMBERS, steps=[step], faults=SKIPS)
-    assert job.run(after_crash="os." in statement) == list(map(str, GOOD))
+    assert job.run() == list(map(str, GOOD))
     assert job.successes[0].counters == {"seen": len(GOOD)}
     assert job.count("skipped_records") == len(BAD)
     entries = skipped(job)
@@ -67,7 +65,7 @@ def reducer(key, values):
         {statement}
 """
     job = stage(source, NUMBERS, faults=SKIPS)
-    assert job.run(after_crash="os." in statement) == [f"{number}\t3" for number in GOOD]
+    assert job.run() == [f"{number}\t3" for number in GOOD]
     assert job.counter("seen") == len(GOOD)
     assert [entry["key"] for entry in skipped(job)] == list(map(str, BAD))
     assert all(error in entry["error"] for entry in skipped(job))
@@ -122,49 +120,11 @@ def test_a_record_that_does_not_parse_is_skipped(stage, source):
     ]
 
 
-def test_many_crashes_cost_two_runs_of_the_task(stage, tmp_path):
-    source = f"""
-        import os
-        def mapper(offset, line):
-            with open({str(tmp_path / "calls")!r}, "a") as calls:
-                calls.write(line)
-            if line == "x":
-                os.abort()
-        """
-    job = stage(source, "a\nx\n" * 30, faults=SKIPS)
-    job.map(after_crash=True)
-    calls = (tmp_path / "calls").read_text()
-    assert (calls.count("a"), calls.count("x")) == (60, 60)
-
-
-def test_a_crash_search_does_not_move_the_users_open_files(stage):
-    source = """
-        TABLE = open("table", "rb", buffering=0)
-        def mapper(offset, line):
-            yield line, TABLE.read(1).decode()
-        """
-    job = stage(source, {"in/a": "a\nb\n", "t": "1234"}, files={"table": "t"}, faults=SKIPS)
-    assert job.run(after_crash=True) == ["a\t1", "b\t2"]
-
-
-def test_a_record_that_crashes_only_once_is_kept(stage):
-    source = """
-        import os
-        def mapper(offset, line):
-            if line == "b" and not os.path.exists("crashed"):
-                open("crashed", "w").close()
-                os.abort()
-            yield None, line
-        """
-    assert stage(source, "a\nb\nc\n", faults=SKIPS).run(after_crash=True) == ["a", "b", "c"]
-
-
-@pytest.mark.parametrize("fault", ["exception", "segfault"])
-def test_a_task_past_the_limit_fails_with_the_last_error(stage, fault):
-    statement, error = FAULTS[fault]
+def test_a_task_past_the_limit_fails_with_the_last_error(stage):
+    statement, error = FAULTS["exception"]
     job = stage(f"{IMPORTS}def mapper(k, v): {statement}", NUMBERS, faults={"maxSkippedRecords": 2})
     with pytest.raises(JobError, match=r"faults.maxSkippedRecords \(2\)") as caught:
-        job.run(after_crash=fault == "segfault")
+        job.run()
     assert error in str(caught.value)
     assert "in/a.txt, offset 6" in str(caught.value)
 

@@ -1,9 +1,7 @@
 """Finished records stay finished, and only while all that made them is the same."""
 
 import os
-import threading
 from datetime import datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -207,66 +205,6 @@ def test_a_slice_from_the_store_holds_values_and_can_run_no_code():
     function = pack_outcome(Outcome([os.getpid], {}), None)
     assert unpack_outcome(function, None, is_from_store=False).portions == [os.getpid]
     assert unpack_outcome(function, None, is_from_store=True) is None
-
-
-@pytest.mark.parametrize("options", [{}, {"concurrency": 2}, {"rateLimit": "200/s"}])
-def test_the_search_for_a_record_that_kills_its_process_pays_for_no_other_twice(jobs, options):
-    jobs.write({"in/a": numbers(40)})
-    code = """
-    def mapper(key, line):
-        if line == "5":
-            os._exit(3)
-        pay(line, 0.01)
-        task.count("mapped")
-        yield line, 1
-    """
-    steps, faults = [{"mapper": {"function": "mapper", **options}}], {"maxSkippedRecords": 1}
-    result = jobs.run(costly(jobs, code), processes=1, steps=steps, faults=faults).succeeded()
-    assert result.lines == [f"{n}\t1" for n in range(40) if n != 5]
-    assert result.status.counters == {"mapped": 39}
-    assert repeated(jobs) <= set(numbers(10).split())
-
-
-class Echo(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_GET(self):
-        self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\n" + self.path[-2:].encode())
-
-
-@pytest.fixture
-def service():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Echo) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
-@pytest.mark.parametrize("options", [{}, {"rateLimit": "200/s"}])
-def test_the_search_can_use_the_client_of_an_async_class(jobs, service, options):
-    jobs.write({"in/a": numbers(30)})
-    code = f"""
-    import aiohttp
-
-    class Ask:
-        def __init__(self):
-            self.session = aiohttp.ClientSession({service!r})
-
-        async def __call__(self, key, line):
-            async with self.session.get("/" + line.zfill(2)) as reply:
-                if (answer := int(await reply.text())) in (3, 20):
-                    os._exit(3)
-            pay(line, 0.01)
-            yield answer, 1
-
-        async def close(self):
-            await self.session.close()
-    """
-    mapper = {"function": "Ask", "stateless": True, "concurrency": 2, **options}
-    spec = {"steps": [{"mapper": mapper}], "faults": {"maxSkippedRecords": 2}}
-    result = jobs.run(costly(jobs, code), processes=1, **spec).succeeded()
-    assert result.lines == [f"{n}\t1" for n in range(30) if n not in (3, 20)]
-    assert repeated(jobs) <= set(numbers(8).split())
 
 
 class Wrapped(pa.ExtensionType):

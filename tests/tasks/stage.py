@@ -73,16 +73,16 @@ class Stage:
     def move_to_new_worker(self):
         self.settings = replace(self.settings, scratch=f"{self.settings.scratch}-new")
 
-    def map(self, index=0, number=0, after_crash=False):
+    def map(self, index=0, number=0):
         attempt = work.AttemptId(0, work.TaskKind.MAP, index, number)
-        assignment = work.Assignment(attempt, work.Map(index), after_crash)
+        assignment = work.Assignment(attempt, work.Map(index))
         if self.plan.passes:
             return TwoPassTask(assignment, self.context(), run_map).run()
         return run_map(assignment, self.context())
 
-    def run(self, after_crash=False):
+    def run(self):
         """Run every task, commit, and return the output's lines."""
-        mapped = [self.map(index, 0, after_crash) for index in range(len(self.plan.splits))]
+        mapped = [self.map(index, 0) for index in range(len(self.plan.splits))]
         self.successes = [*self._first_pass] or [success for success, _ in mapped]
         outputs = [output for _, output in mapped if output]
         digest = sum(output.digest for output in outputs) % 2**64
@@ -91,7 +91,7 @@ class Stage:
             skipped = b"".join(output.skipped for output in outputs if index == 0)
             fetched = ReduceInput([each for each in segments if each.length], digest, skipped)
             attempt = work.AttemptId(0, work.TaskKind.REDUCE, index, 0)
-            assignment = work.Assignment(attempt, work.Reduce(index), after_crash)
+            assignment = work.Assignment(attempt, work.Reduce(index))
             self.successes.append(run_reduce(assignment, self.context(), fetched))
         winners = ["worker"] * (self.plan.partitions or len(self.plan.splits))
         attempt = work.AttemptId(0, work.TaskKind.SEAL, 0, 0)

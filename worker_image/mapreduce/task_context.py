@@ -49,10 +49,10 @@ class TaskContext:
     """On the scratch volume, for this attempt alone, and perhaps not yet made. A map attempt's
     output stays here; the worker removes the folder."""
     record_filter: RecordFilter | None = None
-    after_crash: bool = False
+    crash_searches: Path | None = None
+    """Where searches for records that crash keep their notes, if an earlier attempt crashed."""
     has_asked_for_help: bool = False
     """Before its first call, because its class was slow to make."""
-    """As in the assignment."""
     slices: SliceExchange | None = None
     """None where no other slot could help."""
     cache_key: str = ""

@@ -69,7 +69,7 @@ def plan_ranges(work: PlanRanges, context: TaskContext, run_map: MapTask) -> Suc
         own = dataclasses.replace(
             context, attempt_folder=folder, slices=None, yielded=YieldedColumns()
         )
-        return TwoPassTask(Assignment(attempt, Map(index), context.after_crash), own, run_map)
+        return TwoPassTask(Assignment(attempt, Map(index)), own, run_map)
 
     store, tasks = output_folder(context).store, range(len(plan.splits))
     for index, kept in enumerate(store.each(lambda index: task(index).find(), tasks)):

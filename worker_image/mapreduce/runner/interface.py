@@ -6,8 +6,8 @@ from typing import Literal, Protocol
 
 from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.plan import InputFile, Split
+from mapreduce.runner.bad_records.crash_notes import CrashNotes
 from mapreduce.runner.bad_records.skipped import SkippedRecords
-from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.sinks import ShuffleSink, Sink
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import KeyOrder, MergedInput
@@ -28,10 +28,10 @@ class MapCalls(Protocol):
 
     def how_far(self) -> tuple[int, float]: ...
 
-    def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None: ...
+    def run(self, sink: Sink, skipped: SkippedRecords, crashes: CrashNotes | None) -> None: ...
 
-    def find_crashes(self, skipped: SkippedRecords) -> Crashes:
-        """In place of `run`."""
+    def find_crashes(self, skipped: SkippedRecords) -> CrashNotes | None:
+        """Before `run`, which is given what it finds."""
 
     def close(self, sink: Sink) -> None: ...
 
@@ -42,11 +42,15 @@ class ReduceCalls(Protocol):
     def how_far(self, merged: MergedInput) -> tuple[int, float]: ...
 
     def run(
-        self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
+        self,
+        merged: MergedInput,
+        sink: PartSink,
+        skipped: SkippedRecords,
+        crashes: CrashNotes | None,
     ) -> None: ...
 
-    def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> Crashes:
-        """In place of `run`."""
+    def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> CrashNotes | None:
+        """Before `run`, which is given what it finds."""
 
 
 class Runner(ABC):

@@ -11,7 +11,6 @@ from typing import Any
 from mapreduce import counting, task
 from mapreduce.formats.read.piece import RecordBlock
 from mapreduce.protocol.work import AttemptId, TaskKind
-from mapreduce.runner.bad_records.crash_search import CrashSearch
 from mapreduce.runner.calls.call import CallBlock, calls_of
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.replay import Replay
@@ -76,25 +75,22 @@ class InputSampler:
         self._reader = SampleReader(context)
         self._context, self._functions, self._sample = context, functions, sample
         self._policy = CallPolicy.of(chosen, is_async=functions.is_async(chosen), skips=True)
-        self._search = CrashSearch(self._mapper, self._policy)
         self._chosen = chosen
-        self._searches = context.after_crash and callable(mapper)
+        self._searches = context.crash_searches and callable(mapper)
         self._weights: dict[int, float] = {}
         """What a block's records stand for, by the number of its first."""
         self._sampled: SampledCalls | None = None
 
     def run(self, points: Iterable[SamplePoint]) -> None:
-        functions, sample, search, points = self._functions, self._sample, self._search, [*points]
+        functions, sample, points = self._functions, self._sample, [*points]
         function = self._task_function(points[0].input)
+        crashes, name = None, f"sample-{points[0].input}"
+        if self._searches:
+            crashes = function.find_crashes(self._mapper, self._policy, self._blocks(points), name)
         sampled = self._sampled = function.sampled_calls(points[0].input)
-        with function.ordered_calls(
-            self._mapper, self._policy, sample.capture, search.crashes
-        ) as ordered:
+        with function.ordered_calls(self._mapper, self._policy, sample.capture, crashes) as ordered:
             own, progress = ordered.own, self._context.progress
-            progress.how_far = lambda: (
-                search.shared.advances + own.advances + counting.increments,
-                0.0,
-            )
+            progress.how_far = lambda: (own.advances + counting.increments, 0.0)
             replay = Replay(sample, functions, own.outcome_of_half, skips=True)
             for call, outcome in ordered.outcomes(calls_of(self._blocks(points))):
                 sample.weight = self._weights[call.block.first]
@@ -127,8 +123,6 @@ class InputSampler:
                 mapped += block.size
                 if self._sampled:
                     self._sampled.drawn(block, point.piece)
-                if self._searches:
-                    self._search.search(block)
                 yield block
 
 

@@ -12,8 +12,8 @@ from mapreduce.formats.read.file_format import TYPED_FORMATS, FileFormats
 from mapreduce.output.opening import output_format
 from mapreduce.protocol.known_columns import empty_batch_of
 from mapreduce.protocol.plan import Split
+from mapreduce.runner.bad_records.crash_notes import CrashNotes
 from mapreduce.runner.bad_records.skipped import SkippedRecords
-from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.rate_limiter import RateLimiter
 from mapreduce.runner.map_blocks import (
@@ -85,7 +85,7 @@ class PythonMapCalls:
         advances, fraction = self._loop.how_far() if self._loop else copied
         return advances + read, fraction
 
-    def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
+    def run(self, sink: Sink, skipped: SkippedRecords, crashes: CrashNotes | None) -> None:
         if self._copies_blocks and not self.batch_size:
             self._copy(sink, skipped)
             return
@@ -96,11 +96,11 @@ class PythonMapCalls:
             self._loop.run(self.blocks(skipped))
         self._list_unreadable(skipped)
 
-    def find_crashes(self, skipped: SkippedRecords) -> Crashes:
+    def find_crashes(self, skipped: SkippedRecords) -> CrashNotes | None:
         if self._copies_blocks:
-            return {}
-        search = self._task_function().crash_search(self.mapper, self.policy)
-        return search.run(self.blocks(skipped), self._context.progress)
+            return None
+        blocks, name = self.blocks(skipped), self._functions.attempt.task_name
+        return self._task_function().find_crashes(self.mapper, self.policy, blocks, name)
 
     def blocks(self, skipped: SkippedRecords) -> Iterator[MapBlock]:
         """The split as blocks of calls. Reading may run ahead of their replay."""

@@ -7,8 +7,9 @@ from typing import Any
 
 from mapreduce.errors import Fault
 from mapreduce.output.part_sink import PairOrigin, PartSink
+from mapreduce.runner.bad_records.crash_notes import CrashNotes
 from mapreduce.runner.bad_records.skipped import SkippedRecords
-from mapreduce.runner.calls.call import Crashes, calls_of
+from mapreduce.runner.calls.call import calls_of
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.calls.replay import Replay
@@ -48,7 +49,11 @@ class PythonReduceCalls:
         return advances, fraction if is_direct else self._own.fraction
 
     def run(
-        self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
+        self,
+        merged: MergedInput,
+        sink: PartSink,
+        skipped: SkippedRecords,
+        crashes: CrashNotes | None,
     ) -> None:
         if not callable(self._reducer):
             self._run_builtin(merged, sink, skipped if self.policy.skips else None)
@@ -63,11 +68,11 @@ class PythonReduceCalls:
                 replay = Replay(sink, functions, ordered.own.outcome_of_half, skips=policy.skips)
                 replay.add_all(ordered.outcomes(calls_of(self.blocks(merged, skipped))))
 
-    def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> Crashes:
+    def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> CrashNotes | None:
         if not callable(self._reducer):
-            return {}
-        search = self._task_function().crash_search(self._reducer, self.policy)
-        return search.run(self.blocks(merged, skipped), self._context.progress)
+            return None
+        blocks, name = self.blocks(merged, skipped), self._functions.attempt.task_name
+        return self._task_function().find_crashes(self._reducer, self.policy, blocks, name)
 
     def blocks(
         self, merged: MergedInput, skipped: SkippedRecords, groups: Iterator[Any] | None = None

@@ -7,8 +7,8 @@ from itertools import chain
 from mapreduce.formats.read.as_lines import count_lines
 from mapreduce.formats.read.piece import OnBad
 from mapreduce.output.part_sink import PartSink
+from mapreduce.runner.bad_records.crash_notes import CrashNotes
 from mapreduce.runner.bad_records.skipped import SkippedRecords
-from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.sinks import Sink
 from mapreduce.runner.split_reader import SplitReader
 from mapreduce.shuffle import MergedInput
@@ -33,7 +33,7 @@ class CommandMapCalls:
     def _read(self) -> float:
         return self._reader.bytes_done / max(1, self._reader.bytes_total)
 
-    def run(self, sink: Sink, skipped: SkippedRecords, crashes: Crashes) -> None:
+    def run(self, sink: Sink, skipped: SkippedRecords, crashes: CrashNotes | None) -> None:
         """Only records that cannot be read are skipped: a command does not say where it failed."""
         on_bad = skipped.add_unreadable if skipped.limit else None
         settings = self._commands.settings
@@ -51,8 +51,8 @@ class CommandMapCalls:
         for data in self._commands.run("mapper", self._text, self._input(on_bad)):
             write(data)
 
-    def find_crashes(self, skipped: SkippedRecords) -> Crashes:
-        return {}
+    def find_crashes(self, skipped: SkippedRecords) -> CrashNotes | None:
+        return None
 
     def close(self, sink: Sink) -> None:
         sink.end_records()
@@ -81,7 +81,11 @@ class CommandReduceCalls:
         return advances, self._stateless.fraction if self._stateless else fraction
 
     def run(
-        self, merged: MergedInput, sink: PartSink, skipped: SkippedRecords, crashes: Crashes
+        self,
+        merged: MergedInput,
+        sink: PartSink,
+        skipped: SkippedRecords,
+        crashes: CrashNotes | None,
     ) -> None:
         settings = self._commands.settings
         if self._text is None:
@@ -100,8 +104,8 @@ class CommandReduceCalls:
             if first:
                 _write_printed(sink, data, settings.reduce_output, settings)
 
-    def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> Crashes:
-        return {}
+    def find_crashes(self, merged: MergedInput, skipped: SkippedRecords) -> CrashNotes | None:
+        return None
 
 
 def _write_printed(sink: PartSink, data: bytes, cut: LineCut, settings: Streaming) -> None:

@@ -12,8 +12,8 @@ from mapreduce.protocol.intermediates import MapOutput, TaskOutput
 from mapreduce.protocol.measures import Measures
 from mapreduce.protocol.plan import Split
 from mapreduce.protocol.work import Assignment, Counts, Map, Success
+from mapreduce.runner.bad_records.crash_notes import CrashNotes
 from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
-from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.interface import MapCalls, Runner
 from mapreduce.runner.sinks import ShuffleSink, Sink, open_part
 from mapreduce.runner.split_reader import SplitReader
@@ -36,13 +36,13 @@ def run_map(
     """What goes to the shuffle also goes to `journal`."""
     plan = context.plan
     assert isinstance(assignment.work, Map)
-    split, may_skip = plan.splits[assignment.work.index], context.spec.faults.max_skipped_records
+    split = plan.splits[assignment.work.index]
     with (
         user_code(context, plan, assignment.attempt) as functions,
         profiling(functions.explainer) as hot_lines,
     ):
         runner = runner_for(context, functions)
-        crashes = _find_crashes(runner, split) if assignment.after_crash and may_skip else {}
+        crashes = _find_crashes(runner, split) if context.crash_searches else None
         with ExitStack() as opened:
             # The pairs go into the shuffle or, in a step with no reducer, to a part.
             sink: Sink
@@ -186,7 +186,7 @@ def _counts(
     )
 
 
-def _find_crashes(runner: Runner, split: Split) -> Crashes:
+def _find_crashes(runner: Runner, split: Split) -> CrashNotes | None:
     calls = runner.map_calls(split, _open_split(runner, split)[0])
     crashes = calls.find_crashes(SkippedRecords(runner.context, runner.functions.explainer))
     counting.restore({})

@@ -8,8 +8,8 @@ from mapreduce.output.part_sink import PartSink
 from mapreduce.protocol.intermediates import ReduceInput
 from mapreduce.protocol.measures import Measures
 from mapreduce.protocol.work import Assignment, Counts, Success
+from mapreduce.runner.bad_records.crash_notes import CrashNotes
 from mapreduce.runner.bad_records.skipped import SkippedRecords, describe_last
-from mapreduce.runner.calls.call import Crashes
 from mapreduce.runner.interface import ReduceCalls, Runner
 from mapreduce.runner.sinks import add_pairs, open_part
 from mapreduce.shuffle import MergedInput
@@ -24,13 +24,13 @@ from mapreduce.usercode.profiling import profiling
 
 @spent_on(FUNCTION)
 def run_reduce(assignment: Assignment, context: TaskContext, fetched: ReduceInput) -> Success:
-    folder, may_skip = context.attempt_folder, context.spec.faults.max_skipped_records
+    folder = context.attempt_folder
     with (
         user_code(context, context.plan, assignment.attempt) as functions,
         profiling(functions.explainer) as hot_lines,
     ):
         runner = runner_for(context, functions)
-        crashes = _find_crashes(runner, fetched) if assignment.after_crash and may_skip else {}
+        crashes = _find_crashes(runner, fetched) if context.crash_searches else None
         context.yielded.columns = fetched.columns
         with open_part(context, functions, assignment.attempt) as part:
             sink = PartSink(part, "reducer")
@@ -81,7 +81,7 @@ def _how_far(calls: ReduceCalls, merged: MergedInput, sink: PartSink) -> tuple[i
     return advances + sink.pairs + counting.increments, fraction
 
 
-def _find_crashes(runner: Runner, fetched: ReduceInput) -> Crashes:
+def _find_crashes(runner: Runner, fetched: ReduceInput) -> CrashNotes | None:
     context = runner.context
     merge = partial(_merge, runner, fetched, context.attempt_folder)
     skipped = SkippedRecords(context, runner.functions.explainer)

@@ -14,8 +14,6 @@ from concurrent.futures import Future
 from functools import cache
 from typing import Any
 
-_classes_made: set[object] = set()
-
 
 def is_async(function: object) -> bool:
     """Also for a class, or an instance, whose `__call__` is."""
@@ -70,14 +68,7 @@ def run_on_loop(function: Callable[[], Any], timeout: float | None = None) -> An
 
 def make_instance(kind: Callable[[], Any]) -> Any:
     """An async class is made on the loop, where clients such as aiohttp's must be."""
-    _classes_made.add(kind)
     return run_on_loop(lambda: [kind()])[0] if is_async(kind) else kind()
-
-
-def after_fork(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A child has a loop of its own, so it needs its own instance of an async class."""
-    kind = type(getattr(function, "__self__", None))
-    return make_instance(kind).__call__ if kind in _classes_made and is_async(kind) else function
 
 
 def closer_of(instance: object) -> Callable[[], Any] | None:

@@ -24,6 +24,7 @@ from mapreduce.protocol.work import (
     Map,
     Reduce,
 )
+from mapreduce.runner.bad_records.crash_marks import search_goes_on
 from mapreduce.worker.fetch import Fetch
 from mapreduce.worker.finished_attempts import FinishedAttempts
 from mapreduce.worker.helper_pool import HelperPool
@@ -269,15 +270,11 @@ class Agent:
         attempt.advanced()
         view = self.view
         try:
-            if attempt.assignment.after_crash:
-                # The search forks, and the threads and connections of earlier tasks cannot follow.
-                await slot.end(view.exit_seconds)
             files = view.files_for(attempt.assignment.work)
             work = SlotWork(
                 attempt.assignment.attempt, str(folder), *files, attempt.assignment, fetched
             )
-            done = await slot.run(work, attempt.moved, partial(self._take_offer, attempt, view))
-            await slot.settle(view.exit_seconds)
+            done = await self._run_on_slot(slot, work, attempt, view)
             if isinstance(done.result, Failure) and done.result.shortage:
                 # The process may itself hold what has run out.
                 await slot.end(view.exit_seconds)
@@ -289,6 +286,23 @@ class Agent:
             message = f"{message}\n{done.result.message}".strip()
             return Done(Failure(Cause.TIMEOUT, message, done.result.log_tail))
         return done
+
+    async def _run_on_slot(
+        self, slot: Slot, work: SlotWork, attempt: _OwnAttempt, view: JobView
+    ) -> Done:
+        """A search for records that crash takes one process after another."""
+        while True:
+            done = await slot.run(work, attempt.moved, partial(self._take_offer, attempt, view))
+            await slot.settle(view.exit_seconds)
+            searches = work.crash_searches
+            if attempt.timed_out or not (searches and search_goes_on(searches, done.exit_code)):
+                return done
+            attempt.slot = None  # Exit hooks have a time limit of their own.
+            await slot.end(view.exit_seconds)
+            if self._attempts.get(work.attempt) is not attempt:
+                return done
+            attempt.slot, attempt.slices = slot, SliceQueue()
+            attempt.advanced()
 
     async def _take_offer(self, attempt: _OwnAttempt, view: JobView, offer: Offer) -> OfferReply:
         # The master hears at once that help is wanted or not. How much can wait for a heartbeat.

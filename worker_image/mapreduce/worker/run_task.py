@@ -45,7 +45,6 @@ MESSAGE_LIMIT = 12_000
 def run_task(
     assignment: Assignment, context: TaskContext, fetched: ReduceInput | None
 ) -> tuple[AttemptResult, MapOutput | None]:
-    context.after_crash = assignment.after_crash
     try:
         run = partial(_dispatch, assignment, context, fetched)
         has_records = isinstance(assignment.work, Map | Reduce)

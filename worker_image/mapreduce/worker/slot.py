@@ -76,7 +76,7 @@ class Slot:
             done = await self._exchange(work, advanced, slices)
         except (asyncio.IncompleteReadError, ConnectionError):
             self.kill()
-            done = Done(_failure_of_exit(await self._exit))
+            done = Done(_failure_of_exit(code := await self._exit), exit_code=code)
         self._is_running, self._peak_memory = False, {work.attempt.stage: done.peak_memory}
         tail = self._log.end()
         if self._timing_out is not None:
@@ -86,8 +86,10 @@ class Slot:
                 where = _CODE_FOLDER.sub("", self._stalled_at) or _frames_of_crash(tail).strip("\n")
                 return Done(Failure(Cause.TIMEOUT, where, tail.partition(_STACK_DUMP)[0]))
         if isinstance(done.result, Failure):
-            where = _frames_of_crash(tail) if done.result.cause is Cause.CRASH else ""
-            return Done(replace(done.result, message=done.result.message + where, log_tail=tail))
+            has_crashed = done.result.cause is Cause.CRASH
+            message = done.result.message + (_frames_of_crash(tail) if has_crashed else "")
+            failure = replace(done.result, message=message, log_tail=tail)
+            return Done(failure, exit_code=done.exit_code if has_crashed else None)
         return done
 
     def kill(self) -> None:

@@ -1,6 +1,7 @@
 """What the agent and a slot say to each other. Each message follows its length."""
 
 import struct
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -24,6 +25,11 @@ class SlotWork(Struct, frozen=True, tag=True):
     """None when the slot is to help with the attempt."""
     fetched: ReduceInput | None = None
 
+    @property
+    def crash_searches(self) -> Path | None:
+        is_after_crash = self.assignment and self.assignment.after_crash
+        return Path(self.folder, "crash-searches") if is_after_crash else None
+
 
 class Advance(Struct, frozen=True, tag=True):
     """Sent whenever the task has advanced."""
@@ -42,6 +48,8 @@ class Done(Struct, frozen=True, tag=True):
     result: AttemptResult
     output: MapOutput | None = None
     peak_memory: int = 0
+    exit_code: int | None = None
+    """If the process crashed."""
 
 
 Question = ListRequest | ReadRequest | KeptRequest | Offer | Borrow

@@ -138,7 +138,7 @@ def run_slot(
             context = TaskContext(
                 settings, node, _spec(work.spec), *plans, agent, progress, Path(work.folder)
             )
-            context.slices = agent
+            context.slices, context.crash_searches = agent, work.crash_searches
             stalls.expect(to_seconds(context.spec.faults.task_timeout))
             has_code = context.spec.code is not None
             done = _run(work, context, interruption)

@@ -11,9 +11,6 @@ from mapreduce.errors import Fault
 from mapreduce.output.part_sink import PairOrigin
 from mapreduce.runner.calls.outcome import Outcome
 
-Crashes = dict[tuple[int, int], str]
-"""How the process dies on a call, by its `number` and `size`."""
-
 
 class CallBlock(ABC):
     """Records that were read together. Keys and rows are records here too."""

@@ -15,8 +15,9 @@ from typing import Any
 
 from mapreduce import counting
 from mapreduce.errors import JobError
+from mapreduce.runner.bad_records.crash_notes import CrashNotes
 from mapreduce.runner.calls import call_path
-from mapreduce.runner.calls.call import Call, Crashes
+from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.outcome import Holding, Outcome, Yielded
 from mapreduce.runner.calls.rate_limiter import RateLimiter
@@ -52,7 +53,7 @@ class Caller:
         policy: CallPolicy,
         holding: Holding,
         explainer: ErrorExplainer,
-        crashes: Crashes,
+        crashes: CrashNotes | None,
     ) -> None:
         # A pipeline's function has a second form, which counts for each call apart.
         self._function: UserFunction = getattr(function, "__for_outcomes__", function)
@@ -89,7 +90,7 @@ class Caller:
         return outcome if outcome.fault is None else run_now(self._mend(call, is_half, outcome))
 
     async def settle(self, call: Call, is_half: bool = False) -> Outcome:
-        if self._crashes and (death := self._crashes.get((call.number, call.size))):
+        if self._crashes and (death := self._crashes.death_of(call)):
             return await self._halve(call) if call.size > 1 else Outcome([], {}, fault=death)
         outcome = await self._try(call, False)
         return outcome if outcome.fault is None else await self._mend(call, is_half, outcome)
@@ -134,14 +135,21 @@ class Caller:
             self._tick()
 
     async def _try(self, call: Call, again: bool) -> Outcome:
+        if self._crashes and (saved := self._crashes.outcome_of(call)):
+            return saved
         if self._limiter and self._policy.is_async:
             await self._limiter.wait_on_loop()
         elif self._limiter:
             self._limiter.wait()
         if self.stopped.is_set():
             return self._failure(asyncio.CancelledError())
-        if not self._policy.is_async:
-            return self._try_plain(call, again)
+        began, is_async = self._crashes.begin(call) if self._crashes else 0, self._policy.is_async
+        outcome = await self._try_async(call, again) if is_async else self._try_plain(call, again)
+        if self._crashes:
+            self._crashes.end(call, outcome, began)
+        return outcome
+
+    async def _try_async(self, call: Call, again: bool) -> Outcome:
         yielded, counters = Yielded(self._holding), self._enter(call)
         take = yielded.add_batches_or_pairs if call.block.is_batch else yielded.add_pairs
         arguments = call.block.arguments(call, again)

@@ -5,7 +5,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
-from mapreduce.runner.calls.call import Call, Crashes
+from mapreduce.runner.bad_records.crash_notes import CrashNotes
+from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.call_path import following_calls
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.caller import Caller
@@ -27,14 +28,14 @@ class OwnCalls(ExitStack):
         capture: Callable[[Any], Any],
         explainer: ErrorExplainer,
         folder: Path,
-        crashes: Crashes | None = None,
+        crashes: CrashNotes | None = None,
     ) -> None:
         super().__init__()
         self.policy = policy
         self.fraction = 0.0
         """The sum of the finished calls' shares."""
         self._holding = Holding(capture, folder, policy.memory)
-        self.crashes = {} if crashes is None else crashes
+        self.crashes = crashes
         self._caller = Caller(function, policy, self._holding, explainer, self.crashes)
         self._pool: Pool | None = None
         self._finished: list[QueuedCall] = []

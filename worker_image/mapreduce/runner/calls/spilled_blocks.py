@@ -42,6 +42,6 @@ class SpilledBlocks:
         block = self.blocks[index]
         if isinstance(block, tuple):
             assert self._file is not None
-            # At an offset, because the children of a crash search share the file's own.
+            # At an offset, because several threads may be reading.
             block = os.pread(self._file.fileno(), block[1], block[0])
         return pickle.loads(block)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import secrets
 from collections import deque
 from collections.abc import Callable
 
@@ -22,7 +23,6 @@ from mapreduce.runner.slices.window import HeldCall, Window
 
 _SLICE_BYTES = 4 << 20
 _SLICE_CALLS = 3000
-_numbers = itertools.count()
 
 
 class Lender:
@@ -40,6 +40,8 @@ class Lender:
         self.offered: dict[int, list[HeldCall]] = {}
         self._concurrency, self._room = concurrency, 0
         self.is_divided = False
+        # An attempt may take several processes, and a late answer must fit no later slice.
+        self._numbers = itertools.count(secrets.randbits(48))
 
     @property
     def calls_per_slice(self) -> int:
@@ -74,7 +76,7 @@ class Lender:
             self._exchange.offer(Offer(b"", None, recall=True))
 
     def _cut(self) -> Slice | None:
-        window, number = self._window, next(_numbers)
+        window, number = self._window, next(self._numbers)
         # Slices shrink towards the end, so that all slots finish together.
         share = len(window.waiting) // (2 * len(self.offered) + 2)
         most = max(1, min(self.calls_per_slice, max(share, self._concurrency // 2)))

@@ -45,7 +45,7 @@ class OrderedCalls:
         self._keeper, self._is_stateless = keeper, setup is not None
         self._window = window = Window(keeper)
         self._lender: Lender | None = None
-        if context.slices is not None and setup is not None:
+        if context.slices and setup and not (own.crashes and own.crashes.is_searching):
             at_once = own.policy.concurrency
             self._lender = Lender(context.slices, setup, window, self.pace, at_once, self._arrive)
             if context.has_asked_for_help:  # The helpers need only one slow call to begin.
@@ -160,7 +160,7 @@ class OrderedCalls:
         kept = keeper.take(call.number, held.checksum) if keeper else None
         if kept := kept or call.block.sampled.get(call.index):
             self._settle(held, kept)
-        elif self.own.crashes and (call.number, call.size) in self.own.crashes:
+        elif self.own.crashes and self.own.crashes.knows(call):
             self._window.staying.append(held)
         else:
             self._window.waiting.append(held)

@@ -1,17 +1,19 @@
 """Sets up a task's `OrderedCalls`: what its helpers are told, and which kept slices are its own."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 import msgspec
 
 from mapreduce.output.kept_slices import KeptSlices, slice_folder
 from mapreduce.protocol.plan import Split
 from mapreduce.protocol.slices import MAX_HELPERS, Offer
-from mapreduce.runner.calls.call import Crashes
+from mapreduce.runner.bad_records.crash_notes import CrashNotes
+from mapreduce.runner.bad_records.crash_search import end_search, search
+from mapreduce.runner.calls.call import CallBlock
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.own_calls import OwnCalls
 from mapreduce.runner.slices.keeper import Keeper
@@ -23,9 +25,6 @@ from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
 from mapreduce.usercode.fingerprint import of_calls
 from mapreduce.usercode.shared_libraries import import_before_calls_overlap
-
-if TYPE_CHECKING:
-    from mapreduce.runner.bad_records.crash_search import CrashSearch
 
 _SLOW_TO_MAKE = 0.05
 _BYTES_FOR_A_HELPER = 16 << 10
@@ -68,7 +67,7 @@ class TaskFunction:
         function: UserFunction,
         policy: CallPolicy,
         capture: Callable[[Any], Any],
-        crashes: Crashes | None = None,
+        crashes: CrashNotes | None = None,
     ) -> Iterator[OrderedCalls]:
         context, explainer = self.context, self.functions.explainer
         if not policy.is_inline:
@@ -79,14 +78,17 @@ class TaskFunction:
         ):
             yield ordered
 
-    def crash_search(self, function: UserFunction, policy: CallPolicy) -> "CrashSearch":
-        from mapreduce.runner.bad_records.crash_search import CrashSearch
-        from mapreduce.runner.slices.keeping_search import KeepingSearch
-
-        if (keeper := self._keeper()) is None:
-            return CrashSearch(function, policy)
-        explainer, folder = self.functions.explainer, self.context.attempt_folder
-        return KeepingSearch(function, policy, CAPTURES[self.sink], explainer, folder, keeper)
+    def find_crashes(
+        self, function: UserFunction, policy: CallPolicy, blocks: Iterable[CallBlock], name: str
+    ) -> CrashNotes:
+        """It returns only in a process that comes after the search. `name` is the search's."""
+        saves = self.functions.is_stateless(self.chosen) and not self.has_reader
+        notes = CrashNotes(self.context, name, policy, saves=saves)
+        if notes.is_searching:
+            with self.ordered_calls(function, policy, CAPTURES[self.sink], notes) as ordered:
+                search(ordered, notes, () if notes.one_too_many else blocks, self.context.progress)
+            end_search(notes)
+        return notes
 
     def sampled_calls(self, source: int) -> SampledCalls | None:
         """Of the input that this mapper reads, if the stage samples its mappers."""

@@ -31,8 +31,8 @@ from mapreduce_operator.master.master import INTERVAL, Master
 from mapreduce_operator.master.platform_messages import Observation
 from mapreduce_operator.master.status_builder import Snapshot
 
-TICKS_PER_HEARTBEAT = 4
-TICKS_PER_STATUS = 40
+PER_HEARTBEAT = 4
+PER_STATUS = 40
 FAILURE_RATE = 0.001
 
 _decode = msgpack.Decoder(Report).decode
@@ -59,7 +59,7 @@ class Simulation:
         self._names = itertools.count()
         self._workers: dict[str, SimulatedWorker] = {}
         self._due: list[tuple[float, int, SimulatedWorker, AttemptId]] = []
-        self._order, self._ticks = itertools.count(), 0
+        self._order, self._intervals = itertools.count(), 0
         for node in range(job.workers):
             self._add_worker(job.node(node))
         self.start_master(None, {})
@@ -74,7 +74,7 @@ class Simulation:
 
     def run_until(self, condition: Callable[[], bool]) -> None:
         while not condition():
-            self._tick()
+            self._next_interval()
 
     def replace_workers(self, count: int) -> None:
         doomed = self._random.sample(sorted(self._workers), count)
@@ -108,22 +108,22 @@ class Simulation:
             self.master.join(Hello(worker.name, worker.node, worker.name, 1, True), self.now)
         self._report(worker, [self._success(*result) for result in worker.results.items()])
 
-    def _tick(self) -> None:
-        self.now, self._ticks = self.now + INTERVAL, self._ticks + 1
+    def _next_interval(self) -> None:
+        self.now, self._intervals = self.now + INTERVAL, self._intervals + 1
         while self._due and self._due[0][0] <= self.now:
             _, _, worker, attempt = heapq.heappop(self._due)
             if attempt in worker.attempts and worker.name in self._workers:
                 self._finish(worker, worker.attempts.pop(attempt))
         stage = self.master.job.stage
-        turn = self._ticks % TICKS_PER_HEARTBEAT
-        for worker in list(self._workers.values())[turn::TICKS_PER_HEARTBEAT]:
+        turn = self._intervals % PER_HEARTBEAT
+        for worker in list(self._workers.values())[turn::PER_HEARTBEAT]:
             if stage and stage.maps.done and worker.fetching and not self._is_busy(worker):
                 self._schedule(worker, worker.fetching.pop())
             self._report(worker, [])
         with self._timed():
             self.master.decide(self.now)
         self._deliver()
-        if self.master.must_store or self._ticks % TICKS_PER_STATUS == 0:
+        if self.master.must_store or self._intervals % PER_STATUS == 0:
             self.store()
 
     def _is_busy(self, worker: SimulatedWorker) -> bool:

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from mapreduce.errors import JobError
-from mapreduce.formats.read import archive_pieces
+from mapreduce.formats.read import compressed_pieces
 from mapreduce.planning import splitting
 from tests.input.harness import Planned, parts_of, planned
 from tests.input.test_compression import compress
@@ -18,7 +18,7 @@ WHOLE = {"splitSize": "1Gi"}
 @pytest.fixture(autouse=True)
 def small_sizes(monkeypatch):
     monkeypatch.setattr(splitting, "_MAX_SPLIT", 64)
-    monkeypatch.setattr(archive_pieces, "_CHUNK_BYTES", 3000)
+    monkeypatch.setattr(compressed_pieces, "_CHUNK_BYTES", 3000)
 
 
 def lines(seed=0, endings=("\n",)):
@@ -56,15 +56,15 @@ def test_the_pieces_hold_each_record_once_in_any_order(tmp_path, name, joins, se
 
 
 def test_a_slot_passes_through_the_file_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive_pieces, "_CHUNK_BYTES", 8192)
+    monkeypatch.setattr(compressed_pieces, "_CHUNK_BYTES", 8192)
     cut = planned(tmp_path, "a.jsonl.gz", data := compress(b"".join(lines()), "gzip"))
-    sizes, read = [], archive_pieces._Scan.read
+    sizes, read = [], compressed_pieces._Scan.read
 
     def counting(self, size):
         sizes.append(len(found := read(self, size)))
         return found
 
-    monkeypatch.setattr(archive_pieces._Scan, "read", counting)
+    monkeypatch.setattr(compressed_pieces._Scan, "read", counting)
     assert len(cut.values()) == 400
     assert sum(sizes) == len(data)
 
@@ -72,7 +72,7 @@ def test_a_slot_passes_through_the_file_once(tmp_path, monkeypatch):
 @pytest.mark.parametrize("sampled", [1000, 2**20])
 def test_a_truncated_end_is_reported_once(tmp_path, monkeypatch, sampled):
     """With a small sample, the file is taken to be so long that most pieces lie past its end."""
-    monkeypatch.setattr(archive_pieces, "_SAMPLE_BYTES", sampled)
+    monkeypatch.setattr(compressed_pieces, "_SAMPLE_BYTES", sampled)
     data = compress(b"1\n" * 15_000 + b"".join(lines()), "gzip")[:-500]
     cut, whole = planned(tmp_path, "a.jsonl.gz", data), Planned(tmp_path, "a.jsonl.gz", **WHOLE)
     values, bad = cut.skipping()
@@ -82,7 +82,7 @@ def test_a_truncated_end_is_reported_once(tmp_path, monkeypatch, sampled):
 
 
 def test_a_wrong_checksum_fails_the_job(tmp_path, monkeypatch):
-    monkeypatch.setattr(archive_pieces, "_SAMPLE_BYTES", 2**15)
+    monkeypatch.setattr(compressed_pieces, "_SAMPLE_BYTES", 2**15)
     data = compress(b"".join(lines()), "gzip")
     cut = planned(tmp_path, "a.jsonl.gz", data[:-8] + bytes(4) + data[-4:])
     assert len(cut.splits) == 8

@@ -45,7 +45,7 @@ def test_a_reduce_task_that_is_fetching_does_not_keep_a_lost_map_from_a_slot():
     assert (driven.running("a1"), driven.running("a1", "reduce")) == ([1], [0])
 
 
-def test_a_large_cluster_gets_its_tasks_by_the_next_tick():
+def test_a_large_cluster_gets_its_tasks_by_the_next_decision():
     workers = [f"a{number}" for number in range(100)]
     driven = DrivenMaster(workers, 100)
     driven.wait(0.25)

@@ -59,7 +59,7 @@ def test_the_history_opens(job):
 def test_the_plans_open(job):
     bodies = [msgpack.decode(data, type=Plan).body for data in plans_of(job).values()]
     whole, stage = unpack(bodies[0], JobPlan), unpack(bodies[1], StagePlan)
-    assert list(whole.code.texts.values()) == [job.spec.code.inline.encode()]
+    assert list(whole.code.contents.values()) == [job.spec.code.inline.encode()]
     assert [(file.path, file.size) for file in whole.inputs["inputs[0]"]] == [("in", 1200)]
     ranges = [(piece.start, piece.end) for split in stage.splits for piece in split.pieces]
     assert ranges == [(start, start + 200) for start in range(0, 1200, 200)]

@@ -89,19 +89,22 @@ class ModelJob:
         self.commit_unchecked = False
         """The job failed without finding its `_SUCCESS`. A retry's clean-up has to find it."""
 
-    def round_of(self, number):
+    def round_steps(self, number):
         return [n for n, step in enumerate(self.steps) if step.repeat is self.steps[number].repeat]
 
     @property
     def stages(self):
         """The step and round of each stage, in order."""
         rounds = [(n, round_) for n, step in enumerate(self.steps) for round_ in range(step.rounds)]
-        return sorted(rounds, key=lambda when: (self.round_of(when[0]), when[1]))
+        return sorted(rounds, key=lambda when: (self.round_steps(when[0]), when[1]))
 
     @property
     def described_steps(self):
         return [
-            {"repeat": self.steps[n].repeat if n == self.round_of(n)[-1] else None, "workers": own}
+            {
+                "repeat": self.steps[n].repeat if n == self.round_steps(n)[-1] else None,
+                "workers": own,
+            }
             for n, own in enumerate(self.step_workers)
         ]
 
@@ -188,7 +191,7 @@ class ModelJob:
             self.receipts[attempt.stage, work.index, worker.name, digest] = task.fetched
         # After `atMax: stop`, the last round still moves.
         moves = round_ + 1 < step.rounds or "atMax" in step.repeat
-        if moves and work == Map(0) and number == self.round_of(number)[0]:
+        if moves and work == Map(0) and number == self.round_steps(number)[0]:
             counters["moved"] = 1
         if isinstance(work, Reduce):
             assert 0 not in task.fetched.values(), "a reducer read output that had not been cut"
@@ -217,7 +220,7 @@ class ModelJob:
                 step.repeat["max"] += 1
             else:
                 step.repeat["atMax"] = "stop"
-                for each in self.round_of(number):
+                for each in self.round_steps(number):
                     self.steps[each].rounds = step.repeat["max"]
         elif self.commit_unchecked:
             assert status.message.startswith("it failed this time"), status.message
@@ -281,9 +284,9 @@ class ModelJob:
         stale, edited = None, False
         for number, rounds in enumerate(work.finished_rounds):
             step, stage = self.steps[number], self.output.sealed.get((number, rounds - 1))
-            edited |= any(self.steps[each].edits for each in self.round_of(number))
+            edited |= any(self.steps[each].edits for each in self.round_steps(number))
             if edited and self.versions.get(stage) != step.version(retry):
-                stale = StaleStep(self.round_of(number)[0], "its code changed")
+                stale = StaleStep(self.round_steps(number)[0], "its code changed")
                 break
         kept = work.finished_rounds[: stale.step if stale else None]
         self.output.drop(work.stage, dict(enumerate(kept)))

@@ -34,7 +34,7 @@ def test_every_seed_ends_in_the_right_result(first):
 
 
 def test_a_job_of_many_workers_ends_in_the_right_result_too(monkeypatch):
-    """Its master leaves heartbeats, and what concerns all workers, to the next tick."""
+    """Its master leaves heartbeats, and what concerns all workers, to the next `decide`."""
     monkeypatch.setattr("mapreduce_operator.master.workers.FEW_WORKERS", 0)
     for seed in range(30):
         ModelCluster(seed).run()

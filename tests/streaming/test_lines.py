@@ -60,7 +60,7 @@ def test_the_shuffle_sorts_stably_into_hadoops_partitions(tmp_path, engine, text
 
 @given(made_of(b"a", b"\r", b"\n", b"\r\n", b"bbbbbbb"), st.sets(st.integers(0, 80)))
 def test_blocks_do_not_depend_on_how_the_pipe_cut_the_output(monkeypatch, printed, cuts):
-    monkeypatch.setattr(commands, "BLOCK_BYTES", 4)
+    monkeypatch.setattr(commands, "CHUNK_BYTES", 4)
     pieces = [printed[start:end] for start, end in itertools.pairwise([0, *sorted(cuts), None])]
     blocks = list(commands.whole_lines(pieces, "it"))
     assert blocks == list(commands.whole_lines([printed], "it"))

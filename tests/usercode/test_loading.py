@@ -49,7 +49,7 @@ def test_a_config_map_as_the_kubelet_lays_it_out(stage, tmp_path):
     for key in ("job.py", "helper.py"):
         (folder / key).symlink_to(f"..data/{key}")
     job = stage(code={"configMap": {"name": "code"}})
-    assert set(job.job_plan.code.texts) == {"job.py", "helper.py"}
+    assert set(job.job_plan.code.contents) == {"job.py", "helper.py"}
     assert job.run() == ["a\t7"]
 
 
@@ -78,9 +78,9 @@ def test_sources_are_the_file_and_what_it_imports(tmp_path):
         "ns/leaf.py": "",
     }
     write_files(tmp_path, wanted | {"unused.py": "", "os/data.py": "", "pkg/big.csv": ""})
-    texts = read_source_files(tmp_path / "main.py")
-    assert texts == {name: text.encode() for name, text in wanted.items()}
-    assert next(iter(texts)) == "main.py"
+    contents = read_source_files(tmp_path / "main.py")
+    assert contents == {name: text.encode() for name, text in wanted.items()}
+    assert next(iter(contents)) == "main.py"
 
 
 def test_files_are_in_the_working_folder_before_the_import(stage):

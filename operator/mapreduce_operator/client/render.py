@@ -75,11 +75,11 @@ def _around(job_spec: Json, schedule: "ScheduleSpec") -> Json:
 
 def _keys(file: Path) -> dict[str, bytes]:
     try:
-        texts = read_source_files(file)
+        contents = read_source_files(file)
     except JobError as error:
         raise ManifestError(str(error)) from None
-    keys = {MAIN_KEY: texts.pop(file.name)}
-    for name, content in texts.items():
+    keys = {MAIN_KEY: contents.pop(file.name)}
+    for name, content in contents.items():
         if name == MAIN_KEY:
             raise ManifestError(f"code.file: {file.name} runs as {name}: rename the other {name}")
         # A key cannot hold a slash, so a package's files go under their modules' names.

@@ -50,11 +50,11 @@ def local_request(manifest: Manifest, settings: RunSettings) -> Iterator[LocalRe
     request = LocalRequest(manifest.job, manifest.base, **vars(settings))
     if unused := settings.volumes.keys() - request.mounts.claims.keys():
         raise ManifestError(f"--volume {min(unused)}: no path starts with pvc://{min(unused)}")
-    texts = manifest.config_map_files()
-    if texts is None:
+    contents = manifest.config_map_files()
+    if contents is None:
         yield request
         return
     with tempfile.TemporaryDirectory(prefix="mapreduce-code-") as folder:
-        for key, content in texts.items():
+        for key, content in contents.items():
             Path(folder, key).write_bytes(content)
         yield replace(request, code_folder=Path(folder))

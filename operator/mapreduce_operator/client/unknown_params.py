@@ -21,13 +21,13 @@ def refuse_unknown_params(manifest: Manifest) -> None:
     # Imported late, since most runs have no need of it.
     from mapreduce.usercode.mentions import mentions, own_modules, unpacks_param
 
-    spec, code, texts = manifest.job.spec, _code(manifest), _scripts(manifest)
-    if code is None or texts is None or (code.module and not own_modules(code)):
+    spec, code, contents = manifest.job.spec, _code(manifest), _scripts(manifest)
+    if code is None or contents is None or (code.module and not own_modules(code)):
         return
     written = json.dumps(spec.model_dump(exclude={"code", "params"}), ensure_ascii=False)
     for name in manifest.added_params:
         if not (
-            f"$({name})" in written or mentions(code, name, texts) or unpacks_param(code, name)
+            f"$({name})" in written or mentions(code, name, contents) or unpacks_param(code, name)
         ):
             listed = (spec.params or {}).keys() - manifest.added_params
             close = "".join(f" (it has {n})" for n in difflib.get_close_matches(name, listed, 1))
@@ -46,8 +46,8 @@ def _code(manifest: Manifest) -> JobCode | None:
         return JobCode("job.py", {"job.py": code.inline.encode()})
     if code.file:
         with suppress(JobError):  # Planning or packing says so.
-            texts = read_source_files(manifest.base / code.file)
-            return JobCode(next(iter(texts)), texts)
+            contents = read_source_files(manifest.base / code.file)
+            return JobCode(next(iter(contents)), contents)
     if code.module:
         return JobCode(code.module)
     keys = manifest.config_map_files() or {}
@@ -60,7 +60,7 @@ def _scripts(manifest: Manifest) -> list[bytes] | None:
     called: list[Function | None] = [source.mapper for _, _, source in spec.all_inputs()]
     called += [f for step in spec.steps or [] for f in (step.mapper, step.combiner, step.reducer)]
     commands = [each.command.encode() for each in called if each and each.command]
-    texts = list(commands)
+    contents = list(commands)
     for name, path in (spec.files or {}).items():
         location = spec.locate(path)
         local_path = manifest.base / os.path.expanduser(location.path)
@@ -71,5 +71,5 @@ def _scripts(manifest: Manifest) -> list[bytes] | None:
         for file in local_path.rglob("*") if local_path.is_dir() else [local_path]:
             may_be_code = commands or file.suffix == ".py"
             if may_be_code and file.is_file() and file.stat().st_size <= _LARGEST_SCRIPT:
-                texts.append(file.read_bytes())
-    return texts
+                contents.append(file.read_bytes())
+    return contents

@@ -11,7 +11,7 @@ from mapreduce.errors import JobError
 from mapreduce.formats.write.output_formats import choose_format
 from mapreduce.planning.code_checks import fix_code, resolve_steps
 from mapreduce.planning.listing import Listing
-from mapreduce.planning.loop_counter import unmentioned_counter
+from mapreduce.planning.repeat_counter import unmentioned_counter
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.work import JobIdentity, PlanJob, Topology

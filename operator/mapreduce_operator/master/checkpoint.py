@@ -34,7 +34,7 @@ class StoredFailures(Struct, frozen=True, array_like=True):
 class StoredTasks(Struct, frozen=True):
     winners: list[str]
     winner_planes: list[bytes]
-    """For each task, 0 or its winner's place in `winners` from 1, a byte of it in each plane.
+    """For each task, 0 or its winner's rank in `winners` from 1, a byte of it in each plane.
     The high planes compress far better apart from the low one."""
     counted_but_lost: bytes
     failures: list[StoredFailures] = field(name="troubles")

@@ -127,12 +127,12 @@ class HistoryRecorder:
         sizes, bar = self._history.partition_bytes, index // self._history.partitions_per_bar
         sizes[bar] = max(sizes[bar], size)
 
-    def sample_is_due(self) -> bool:
+    def point_is_due(self) -> bool:
         samples = self._history.samples
         elapsed = self._since_origin(self.now)
         return not samples or elapsed - samples[-1].time >= max(500, 2 * elapsed // MAX_SAMPLES)
 
-    def sample(self, input_in_progress: int, fetched_in_progress: int) -> None:
+    def add_point(self, input_in_progress: int, fetched_in_progress: int) -> None:
         samples = self._history.samples
         last = samples[-1] if samples else BytesSoFar(0, 0, 0, 0)
         samples.append(

@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from mapreduce.protocol.measures import LineTime
 from mapreduce.protocol.work import Counts, Success
 from mapreduce.spec import JobSpec, Repeat
-from mapreduce.spec.steps import round_of
+from mapreduce.spec.steps import round_steps
 from mapreduce_operator.master.counters import Totals, total_of
 from mapreduce_operator.master.job_state import JOB_TRANSITIONS, JobState
 from mapreduce_operator.master.stage_measures import StageMeasures, hottest
@@ -75,7 +75,7 @@ class JobProgress(Struct):
 
     def round_counters(self, spec: JobSpec, counters: dict[str, int]) -> dict[str, int]:
         """Those of the current stage, added to those of the earlier steps of its round."""
-        if self.step == round_of(spec.steps, self.step)[0]:
+        if self.step == round_steps(spec.steps, self.step)[0]:
             return counters
         return total_of(Totals(self.previous_counters), Totals(counters)).counters
 
@@ -113,7 +113,8 @@ class JobProgress(Struct):
         if self.is_last_stage(spec, stage.counters):
             return
         counts = total_of(Totals(counts=self.earlier_rounds), stage).counts
-        loop, counters = round_of(spec.steps, self.step), self.round_counters(spec, stage.counters)
+        loop = round_steps(spec.steps, self.step)
+        counters = self.round_counters(spec, stage.counters)
         end = FinishedStep(self.round + 1, total_of(self.sealed), counts, counters)
         self.finished[self.step] = end
         if self.repeats(spec, stage.counters):
@@ -163,7 +164,7 @@ class JobProgress(Struct):
 
     def _follow_round_limits(self, spec: JobSpec) -> None:
         """A changed `repeat.max` may ask for more rounds of a step that had ended, or for fewer."""
-        begun = (spec.steps or [])[: round_of(spec.steps, self.step).stop]
+        begun = (spec.steps or [])[: round_steps(spec.steps, self.step).stop]
         for step, described in enumerate(begun):
             repeat, end = described.repeat, self.finished.get(step)
             if repeat is None:
@@ -171,9 +172,9 @@ class JobProgress(Struct):
             unsettled = end and (not repeat.while_ or end.last_counters.get(repeat.while_))
             needs_another = not end or (unsettled and repeat.while_ and repeat.at_max != "stop")
             if (end.rounds if end else self.round) + bool(needs_another) > repeat.max:
-                self.go_back_to(round_of(spec.steps, step)[0])
+                self.go_back_to(round_steps(spec.steps, step)[0])
                 return
             if end and unsettled and end.rounds < repeat.max:
                 self.go_back_to(step + 1)
-                self._start_another_round(round_of(spec.steps, step))
+                self._start_another_round(round_steps(spec.steps, step))
                 return

@@ -154,7 +154,7 @@ class Master:
             self.job.fail(reason, message)
 
     def decide(self, now: float) -> None:
-        with self._handling(now, ticking=True):
+        with self._handling(now, is_timer=True):
             self._follow_spec(now)
             self._liveness.remove_silent_workers()
             self._health.expire(self._tracker.clock)
@@ -169,8 +169,8 @@ class Master:
             self._scheduler.start_backups(stage)
         self._pool.send_peer_changes()
         # A job that waits must not rewrite its status every second.
-        if self._tracker.any_running and self._recorder.sample_is_due():
-            self._status.sample()
+        if self._tracker.any_running and self._recorder.point_is_due():
+            self._status.add_point()
 
     def stored(self, snapshot: Snapshot, now: float) -> None:
         with self._handling(now):
@@ -213,7 +213,7 @@ class Master:
 
     @contextmanager
     def _handling(
-        self, now: float, worker: Worker | None = None, *, ticking: bool = False
+        self, now: float, worker: Worker | None = None, *, is_timer: bool = False
     ) -> Iterator[None]:
         self._advance_clock(now)
         try:
@@ -223,8 +223,8 @@ class Master:
             self.job.fail(failure.reason, failure.message)
             if worker is not None and worker.connection is StreamState.CATCHING_UP:
                 worker.connection = StreamState.READY
-        self.wanted.retire_others(worker, check_all=ticking)
-        self._hand_out(worker, ticking or (self._tracker.freed_tasks and self._pool.is_small))
+        self.wanted.retire_others(worker, check_all=is_timer)
+        self._hand_out(worker, is_timer or (self._tracker.freed_tasks and self._pool.is_small))
 
     def _advance_clock(self, now: float) -> None:
         elapsed, self._recorder.now = max(0.0, now - self._recorder.now), now

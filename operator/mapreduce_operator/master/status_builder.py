@@ -67,7 +67,7 @@ class StatusBuilder:
                 self._recorder.announce(new.reason, status.message, warning=warning)
         self._conditions = status.conditions
         if status.ended:
-            self.sample()
+            self.add_point()
         status.checkpoint = self._job.checkpoint().pack()
         status.history = self._recorder.packed_history(
             attempt for attempt in self._tracker.attempts() if not attempt.fetching
@@ -150,10 +150,10 @@ class StatusBuilder:
             found.insert(0, Obstacle(reason, message))
         return found
 
-    def sample(self) -> None:
+    def add_point(self) -> None:
         stage = self._tracker.stage
         if stage is None:
-            self._recorder.sample(0, 0)
+            self._recorder.add_point(0, 0)
             return
         read = sum(a.fraction * stage.split_bytes[a.id.index] for a in stage.maps.attempts())
-        self._recorder.sample(int(read), sum(a.fetched_bytes for a in stage.reduces.attempts()))
+        self._recorder.add_point(int(read), sum(a.fetched_bytes for a in stage.reduces.attempts()))

@@ -4,7 +4,7 @@ from msgspec.structs import asdict
 
 from mapreduce.protocol.work import Counts
 from mapreduce.spec import JobSpec
-from mapreduce.spec.steps import round_of
+from mapreduce.spec.steps import round_steps
 from mapreduce_operator.api.status import (
     CacheUse,
     HeavyKey,
@@ -123,7 +123,7 @@ def heavy_key_warning(name: str, progress: JobProgress, stage: Stage) -> str | N
 
 
 def _repeats(spec: JobSpec, step: int) -> bool:
-    return bool(spec.steps and spec.steps[round_of(spec.steps, step)[-1]].repeat)
+    return bool(spec.steps and spec.steps[round_steps(spec.steps, step)[-1]].repeat)
 
 
 def _cache_use(counts: Counts, reason: str, stage: Stage, finished: bool) -> CacheUse | None:

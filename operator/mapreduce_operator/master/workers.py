@@ -189,5 +189,5 @@ class WorkerPool:
     def take_directives(self) -> dict[str, Directive]:
         if self.is_small:
             self.send_peer_changes()
-        directive, self._outbox = self._outbox, {}
-        return directive
+        directives, self._outbox = self._outbox, {}
+        return directives

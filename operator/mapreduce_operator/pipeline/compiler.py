@@ -16,7 +16,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from mapreduce.pipeline.operation import WITHOUT_ROWS, Operation
-from mapreduce.pipeline.positions import Positions
+from mapreduce.pipeline.positions import WithPosition
 from mapreduce_operator.api.resource import ManifestError
 from mapreduce_operator.pipeline.graph import (
     Apply,
@@ -83,7 +83,7 @@ def compile_steps(vertex: Vertex, ending: Operation) -> list[PipelineStep]:
 def _is_alone(operation: Operation) -> bool:
     # `stateless` only keeps a task whole, which changes nothing for the other operations.
     has_options = bool(operation.options.keys() - {"stateless"})
-    return has_options or operation.is_async or isinstance(operation.argument, Positions)
+    return has_options or operation.is_async or isinstance(operation.argument, WithPosition)
 
 
 def _has_room(operations: list[Operation]) -> bool:

@@ -9,7 +9,7 @@ from typing import Any, Generic, Literal, TypeVar, Unpack, overload
 from mapreduce.formats.compression import compression_of
 from mapreduce.formats.read.file_format import FORMAT_OF_EXTENSION
 from mapreduce.pipeline.operation import CHANGED, COUNTED, Operation
-from mapreduce.pipeline.positions import Positions
+from mapreduce.pipeline.positions import WithPosition
 from mapreduce.spec import JobSpec, Mapper, Repeat
 from mapreduce_operator.api.status import JobStatus
 from mapreduce_operator.client.python_api import AnyPath
@@ -128,7 +128,7 @@ class Dataset(Generic[T]):
 
     def with_position(self) -> "Dataset[tuple[int, T]]":
         """`(position, record)`. Positions rise in the records' order, with gaps."""
-        operation = written("map", Positions(), "with_position()", {"stateless": False})
+        operation = written("map", WithPosition(), "with_position()", {"stateless": False})
         return Dataset(Apply((self._vertex,), operation))
 
     @overload
@@ -235,7 +235,7 @@ class Dataset(Generic[T]):
     def connected_components(
         self, source: Key[T] = 0, target: Key[T] = 1
     ) -> "Dataset[tuple[Any, Any]]":
-        """For each vertex of these edges, `(vertex, the smallest that it is connected to)`."""
+        """For each end of these edges, `(vertex, the smallest vertex that it is connected to)`."""
         return clustering.connected_components(self, function_of(source), function_of(target))
 
     def near_distinct(

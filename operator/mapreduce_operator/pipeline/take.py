@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from mapreduce.pipeline.positions import Positions
+from mapreduce.pipeline.positions import WithPosition
 from mapreduce_operator.pipeline.compiler import PACK
 from mapreduce_operator.pipeline.graph import Apply, Json, Source, Union, Vertex
 from mapreduce_operator.pipeline.running import results
@@ -28,7 +28,7 @@ def first_records(vertex: Vertex, count: int) -> list[Any]:
 
 def _can_run_in_stretches(vertex: Vertex) -> bool:
     if isinstance(vertex, Apply):
-        return not isinstance(vertex.operation.argument, Positions)  # Each would count from 0.
+        return not isinstance(vertex.operation.argument, WithPosition)  # Each would count from 0.
     return isinstance(vertex, Source | Union)
 
 

@@ -84,7 +84,7 @@ class JobDriver:
         self._master = master
         self._observe()
         tasks = [
-            asyncio.create_task(loop(master)) for loop in (self._keep_storing, self._keep_ticking)
+            asyncio.create_task(loop(master)) for loop in (self._keep_storing, self._keep_deciding)
         ]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
@@ -191,7 +191,7 @@ class JobDriver:
         if master.must_store or master.job.output_owner:
             self._decided.set()
 
-    async def _keep_ticking(self, master: Master) -> None:
+    async def _keep_deciding(self, master: Master) -> None:
         last_heartbeat = 0.0
         while True:
             await asyncio.sleep(INTERVAL)

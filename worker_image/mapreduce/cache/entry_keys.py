@@ -40,12 +40,12 @@ def key_of(*content: object) -> str:
     return hashlib.sha256(encoded).hexdigest()[:32]
 
 
-class MapKeys(NamedTuple):
+class MapEntryKeys(NamedTuple):
     task: str
     pairs: str
 
 
-class StageKeys:
+class EntryKeys:
     """The keys of `context.plan`. Only `map_task` needs it to have splits."""
 
     def __init__(self, context: TaskContext) -> None:
@@ -108,7 +108,7 @@ class StageKeys:
     def stage(self, now: LastRun) -> str:
         return key_of(self._stage, self.code, list(now.inputs.values()), self._columns)
 
-    def map_task(self, index: int) -> MapKeys:
+    def map_task(self, index: int) -> MapEntryKeys:
         plan, split = self._plan, self._plan.splits[index]
         pieces = [
             (self._identity(split, plan.files[piece.file]), piece.start, piece.end)
@@ -120,7 +120,7 @@ class StageKeys:
         task_number = self._task_number(index) if {TASK_ID, JOB} & self.code.map.keys() else None
         pairs = key_of(self._calls, self._reading(split.input), pieces, typed, task_number)
         task = key_of(pairs, self._map_side if plan.partitions else self._writing(index))
-        return MapKeys(task, pairs)
+        return MapEntryKeys(task, pairs)
 
     def keeps_pairs(self, index: int) -> bool:
         """Only where they can spare the user's code. A pipeline has only one kind of reducer."""

@@ -5,7 +5,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from mapreduce.cache.entries import LastRun, PartEntry, StageEntry, StageResult
-from mapreduce.cache.entry_keys import StageKeys
+from mapreduce.cache.entry_keys import EntryKeys
 from mapreduce.cache.folder import DamagedEntryError, JobCache
 from mapreduce.cache.kept_parts import PartRestorer, files_digest, files_of
 from mapreduce.cache.sweeping import sweep_if_due
@@ -31,7 +31,7 @@ class CachedStage:
     def __init__(
         self, cache: JobCache, context: TaskContext, inputs: list[list[InputFile]]
     ) -> None:
-        self.cache, self._context, self._keys = cache, context, StageKeys(context)
+        self.cache, self._context, self._keys = cache, context, EntryKeys(context)
         self._now = self._keys.last_run(inputs)
         self.key = self._keys.stage(self._now)
         entry = cache.about(self.key, StageEntry)
@@ -127,7 +127,7 @@ def _keep_result(cache: JobCache, winners: Winners, work: Seal) -> None:
     entry = cache.about(context.plan.cache_key, StageEntry)
     if entry is None or not all(receipt.cache_key for receipt in receipts):
         return
-    keys = StageKeys(context)
+    keys = EntryKeys(context)
     result = StageResult(
         totals=Success(work.counts, work.counters),
         skipping=keys.skipping(),

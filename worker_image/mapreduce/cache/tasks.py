@@ -10,7 +10,7 @@ from typing import IO, TypeVar
 from msgspec.structs import replace
 
 from mapreduce.cache.entries import MapEntry, PairsEntry, PartEntry
-from mapreduce.cache.entry_keys import StageKeys, key_of
+from mapreduce.cache.entry_keys import EntryKeys, key_of
 from mapreduce.cache.folder import CHUNK_BYTES, DamagedEntryError, JobCache
 from mapreduce.cache.kept_parts import PartRestorer, files_of, read_file
 from mapreduce.output.copied_draft import copies_folder
@@ -92,7 +92,7 @@ class _CachedTask:
     ) -> None:
         self._assignment, self._context, self._fetched = assignment, context, fetched
         self._cache, self._plan, self._attempt = cache, context.plan, assignment.attempt
-        keys, index = StageKeys(context), assignment.attempt.index
+        keys, index = EntryKeys(context), assignment.attempt.index
         self._keys = keys
         self._key = keys.reduce_task(index, fetched) if fetched else keys.map_task(index).task
         is_map = self._attempt.kind is TaskKind.MAP

@@ -39,10 +39,10 @@ class FolderColumns:
             name: text for name, text in named_by(folder).items() if name in schema.names
         }
         self._values: dict[str, Any] = {}
-        self.kept = pa.schema(
+        self.written = pa.schema(
             [field for field in schema if not omits or field.name not in self._texts]
         )
-        if not self.kept:
+        if not self.written:
             raise JobError(f"omitColumns leaves no column for the parts in {folder}: remove it")
 
     def take_from(self, batch: Any) -> Any:
@@ -56,7 +56,7 @@ class FolderColumns:
                         f"the subfolder for the value ({NULL_NAME} for None), or not for the column"
                     )
                 self._values[name] = value
-        return batch.select(self.kept.names)
+        return batch.select(self.written.names)
 
     def footer(self) -> dict[bytes, bytes]:
         """One row with every column, in which those that the part holds have no type."""

@@ -42,8 +42,8 @@ def list_commit(winners: Winners, files: StageFiles) -> Commit:
     names = [part.file.name for part in parts]
     old = existing.replaced_files(names, {file.name for file in beside})
     schema = _unified_schema(winners, parts, form, receipts) if form.unifies else b""
-    if kept := existing.kept_parts(names):
-        schema = _schema_beside_kept(winners, kept, form, schema)
+    if left := existing.parts_left(names):
+        schema = _schema_beside_old(winners, left, form, schema)
     if form.unifies:
         parts = Rewriter(winners.context, winners.stage, schema).rewritten(parts, files)
     new = [part.file for part in parts]
@@ -81,17 +81,18 @@ def _unified_schema(
     return unified
 
 
-def _schema_beside_kept(
-    winners: Winners, kept: list[FileInfo], form: OutputFormat, schema: bytes
+def _schema_beside_old(
+    winners: Winners, left: list[FileInfo], form: OutputFormat, schema: bytes
 ) -> bytes:
-    from mapreduce.formats.write.kept_columns import KeptColumns, stored_columns
+    from mapreduce.formats.write.remaining_columns import RemainingColumns, stored_columns
 
     def columns(info: FileInfo) -> tuple[str, Any]:
         name = winners.output.store.name(f"{winners.output.path}/{info.path}")
         with winners.storage.open(InputFile(name, info.size, info.version)) as source:
             return info.path, stored_columns(source, name)
 
-    return KeptColumns(form, dict(winners.output.committer.each(columns, kept))).adopted_by(schema)
+    by_path = dict(winners.output.committer.each(columns, left))
+    return RemainingColumns(form, by_path).adopted_by(schema)
 
 
 def _skipped(
@@ -103,8 +104,8 @@ def _skipped(
     rounds = {(listed.step, listed.round): listed for listed in stage_lists}
     by_stage = {
         listed.stage: [sealed.skipped]
-        for when, listed in rounds.items()
-        if when < (plan.step, plan.round)
+        for step_round, listed in rounds.items()
+        if step_round < (plan.step, plan.round)
         and (sealed := winners.output.sealed(listed))
         and sealed.skipped
     }

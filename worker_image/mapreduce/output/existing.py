@@ -101,13 +101,13 @@ class ExistingOutput:
         folder = dirname(path)
         return self._spec.if_exists != "replaceFolders" or folder in written or folder == SKIPPED
 
-    def kept_parts(self, parts: Collection[str]) -> list[FileInfo]:
+    def parts_left(self, parts: Collection[str]) -> list[FileInfo]:
         """A file with columns from each subfolder that the commit of `parts` leaves.
 
         Fails if a part of another format would stay.
         """
         written = set(map(dirname, parts))
-        kept: dict[str, FileInfo] = {}
+        left: dict[str, FileInfo] = {}
         for info in self._data if parts else ():
             if self._is_replaced(info.path, written) or not info.size:
                 continue
@@ -117,8 +117,8 @@ class ExistingOutput:
                     "parts, so the output could not be read as one table: match it, with "
                     "output.format, or write every subfolder again"
                 )
-            kept.setdefault(dirname(info.path), info)
-        return sorted(kept.values()) if self._format in ("csv", "tsv", "parquet", "arrow") else []
+            left.setdefault(dirname(info.path), info)
+        return sorted(left.values()) if self._format in ("csv", "tsv", "parquet", "arrow") else []
 
     def replaced_files(
         self, parts: Collection[str], beside: Collection[str] = ()

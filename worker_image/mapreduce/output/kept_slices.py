@@ -87,7 +87,7 @@ def slice_folder_named(
     if context.settings.writes_output or context.slices is None:
         return SliceFolder(output_folder(context), key, synced=synced)
     assert context.job_plan is not None
-    return RemoteSliceFolder(context.slices.reach_kept, context.job_plan.output_node, key)
+    return RemoteSliceFolder(context.slices.request_kept, context.job_plan.output_node, key)
 
 
 class KeptSlices:

@@ -33,7 +33,7 @@ class PairOrigin(NamedTuple):
 
     place: Callable[[int], str]
     """Such as "at in/a.csv, offset 20", for a record's index."""
-    kept: Any = None
+    held: Any = None
     """What stays in memory so that one of them can be named or skipped."""
 
 
@@ -173,7 +173,7 @@ class PartSink:
         if self._wanted:
             self._weight += _BLOCK_WEIGHT + weigh((keys, values))
             try:
-                self._weight += weigh(self.origin.kept)
+                self._weight += weigh(self.origin.held)
             except RecursionError:  # The mapper or a reader has made a record hold itself.
                 self._weight = self._wanted
         if self._weight >= self._wanted:

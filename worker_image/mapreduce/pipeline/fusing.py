@@ -68,10 +68,10 @@ LINES = {
     "write_tables": "yield {r} if is_table(type({r})) else as_pair({f}, {r})",
     "tally": "count(COUNTED); yield from ()",
 }
-# To add 1 for each item would cost a tenth of a word count. `compress` uses up a spare for each.
+# To add 1 for each item would cost a tenth of a word count. `compress` counts down for each.
 _COUNTING_FLAT_MAP = (
     "for {out} in all if type(all := {call}) is list and ({n} := {n} + len(all))"
-    " else compress(several(all), {spare}):"
+    " else compress(several(all), {countdown}):"
 )
 # Scalars are keys as they are, so counting a list of them needs no Python for each. Other results
 # go on to `rest`, which has the usual loop.
@@ -197,7 +197,7 @@ def _compiled(operations: Sequence[Operation], counts: dict[int, str]) -> Callab
             "out": f"r{number}",
             "f": function,
             "n": f"n{number}",
-            "spare": f"t{number}",
+            "countdown": f"t{number}",
             "call": f"({'await ' * operation.is_awaited}{call})" if has_call else record,
             "for": "async for" if operation.yields_async else "for",
             "skip": "continue" if loops else "return",

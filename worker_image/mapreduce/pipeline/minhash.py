@@ -79,19 +79,19 @@ class MinHash:
         self._agreeing = HASHES * share - 3 * math.sqrt(HASHES * share * (1 - share))
         # With a low threshold, two texts that met by accident could pass for alike.
         bucket_digits, rows = 8 if threshold >= 0.5 else 16, HASHES // bands
-        self._kept = np.dtype(f"S{math.ceil(bucket_digits / rows)}")
-        size = rows * self._kept.itemsize
+        self._held = np.dtype(f"S{math.ceil(bucket_digits / rows)}")
+        size = rows * self._held.itemsize
         self.bands = {b"%c" % n: slice(n * size, (n + 1) * size) for n in range(bands)}
         """By each band's name, its part of a text's digits."""
 
     def digits(self, text: str) -> bytes:
         words = hashes_of(self._tokenize(text)) if self._tokenize else word_hashes(text)
         hashes = minhashes(words if len(words) else hashes_of([ascii(text)]), self._ngram)
-        return np.frombuffer(hexlify(hashes.astype(">u8")), "S16").astype(self._kept).tobytes()
+        return np.frombuffer(hexlify(hashes.astype(">u8")), "S16").astype(self._held).tobytes()
 
     def sketch(self, digits: bytes) -> bytes:
         """One digit of each hash, two to a byte."""
-        return unhexlify(digits[:: self._kept.itemsize])
+        return unhexlify(digits[:: self._held.itemsize])
 
     def are_alike(self, sketch: bytes, other: bytes) -> bool:
         differences = int.from_bytes(sketch) ^ int.from_bytes(other)

@@ -34,12 +34,12 @@ class FusedOperations:
     def __init__(
         self, operations: Sequence[Operation], cells: dict[int, tuple[CellType, CellType]]
     ) -> None:
-        """Each counted operation has a sum, and spare items that a loop uses up."""
+        """Each counted operation has a sum, and a countdown that a loop uses up."""
         self._operations, self._cells = operations, cells
 
     def reset(self) -> None:
-        for total, spare in self._cells.values():
-            total.cell_contents, spare.cell_contents = 0.0, itertools.repeat(True, sys.maxsize)
+        for total, countdown in self._cells.values():
+            total.cell_contents, countdown.cell_contents = 0.0, itertools.repeat(True, sys.maxsize)
 
     def take_counts(
         self, calls: int, pairs: int, counters: dict[str, int]
@@ -51,8 +51,8 @@ class FusedOperations:
         for index, operation in enumerate(self._operations):
             taken = given
             if index in self._cells:
-                total, spare = (cell.cell_contents for cell in self._cells[index])
-                given = int(total) + sys.maxsize - length_hint(spare)
+                total, countdown = (cell.cell_contents for cell in self._cells[index])
+                given = int(total) + sys.maxsize - length_hint(countdown)
                 given += counters.pop(f"{BETWEEN_OPERATIONS}{index}", 0)
             elif operation.kind in (*_CHANGING, *_ROWS):
                 given = last

@@ -9,7 +9,7 @@ from mapreduce.usercode.unseen_reads import note_fact
 _TASK_SHIFT = 40
 
 
-class Positions:
+class WithPosition:
     """A position is a map task's number, and then a count of its records."""
 
     def __init__(self) -> None:

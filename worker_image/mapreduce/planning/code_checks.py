@@ -36,15 +36,15 @@ def fix_code(context: TaskContext) -> JobCode:
     if code is None:
         return JobCode()
     if code.inline is not None:
-        main, texts = MAIN_FILE, {MAIN_FILE: code.inline.encode()}
+        main, contents = MAIN_FILE, {MAIN_FILE: code.inline.encode()}
     elif code.file is not None:
-        main, texts = Path(code.file).name, read_source_files(Path(mounts.base, code.file))
+        main, contents = Path(code.file).name, read_source_files(Path(mounts.base, code.file))
     elif code.config_map is not None:
-        main, texts = MAIN_FILE, config_map_files(code.config_map.name, mounts.code)
+        main, contents = MAIN_FILE, config_map_files(code.config_map.name, mounts.code)
     else:
-        main, texts = code.module or "", {}
+        main, contents = code.module or "", {}
     pinned = requirements.pin(context, code.requirements) if code.requirements else []
-    return JobCode(main, texts, pinned)
+    return JobCode(main, contents, pinned)
 
 
 def config_map_files(name: str, folder: str) -> dict[str, bytes]:
@@ -57,11 +57,11 @@ def config_map_files(name: str, folder: str) -> dict[str, bytes]:
         for file in (sorted(child.rglob("*")) if child.is_dir() else [child])
         if file.is_file()
     ]
-    texts = {_path_of(file.relative_to(folder).as_posix()): file.read_bytes() for file in files}
-    if MAIN_FILE not in texts:
-        keys = ", ".join(texts) or "nothing"
+    contents = {_path_of(file.relative_to(folder).as_posix()): file.read_bytes() for file in files}
+    if MAIN_FILE not in contents:
+        keys = ", ".join(contents) or "nothing"
         raise JobError(f"code.configMap: {name} needs the key {MAIN_FILE}, and holds {keys}")
-    return texts
+    return contents
 
 
 def _path_of(key: str) -> str:

@@ -3,7 +3,7 @@
 from mapreduce.output.output_folder import KEPT, SEALED, OutputFolder
 from mapreduce.protocol.plan import JobPlan
 from mapreduce.protocol.work import PlanJob, StaleStep
-from mapreduce.spec.steps import Step, round_of
+from mapreduce.spec.steps import Step, round_steps
 from mapreduce.usercode.fingerprint import difference
 
 
@@ -24,7 +24,8 @@ def drop_stale_steps(work: PlanJob, plan: JobPlan, output: OutputFolder) -> Stal
         if sealed := listed and output.sealed(listed):
             reason = difference(sealed.fingerprint, plan.fingerprints[step], output=False)
         if reason:
-            stale = StaleStep(round_of(list(map(Step.model_validate, plan.steps)), step)[0], reason)
+            steps = list(map(Step.model_validate, plan.steps))
+            stale = StaleStep(round_steps(steps, step)[0], reason)
             break
     kept = dict(enumerate(work.finished_rounds[: stale.step if stale else None]))
     # The latest first, so that a step that is half removed is seen to be gone.

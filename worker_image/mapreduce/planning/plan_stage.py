@@ -6,14 +6,14 @@ from functools import partial
 from msgspec.structs import replace
 
 from mapreduce.output.seal import sealed_output
-from mapreduce.planning.loop_counter import unmentioned_counter
 from mapreduce.planning.parquet_columns import parquet_columns
+from mapreduce.planning.repeat_counter import unmentioned_counter
 from mapreduce.planning.splitting import StageInput, default_partitions, make_splits, replicas_of
 from mapreduce.protocol.known_columns import KnownColumn, merged
 from mapreduce.protocol.plan import InputFile, StagePlan, pack
 from mapreduce.protocol.work import AttemptId, Plan, PlanStage, ReplicaSet, StageOutline, Success
 from mapreduce.spec import Input, Step
-from mapreduce.spec.steps import round_of
+from mapreduce.spec.steps import round_steps
 from mapreduce.storage import Storage
 from mapreduce.task_context import TaskContext
 from mapreduce.tasks.choose_runner import runner_class
@@ -93,7 +93,7 @@ def _stage_inputs(
     spec, names = context.spec, context.spec.step_names()
     inputs: list[StageInput] = []
     carried: list[KnownColumn] = []
-    loop = round_of(spec.steps, work.step)
+    loop = round_steps(spec.steps, work.step)
     repeat = spec.steps[loop[-1]].repeat if spec.steps and work.round > 0 else None
     for field, step, source in spec.all_inputs():
         if step != work.step:

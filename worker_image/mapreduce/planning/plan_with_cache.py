@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mapreduce.cache.entries import MapEntry, PairsEntry, PartEntry, StageResult
-from mapreduce.cache.entry_keys import StageKeys
+from mapreduce.cache.entry_keys import EntryKeys
 from mapreduce.cache.folder import JobCache
 from mapreduce.cache.stages import CachedStage
 from mapreduce.cache.tasks import as_reused
@@ -30,7 +30,7 @@ def plan_with_cache(attempt: AttemptId, work: PlanStage, context: TaskContext) -
         return replace(as_reused(stage.result.totals), plan=planner.packed(plan))
     plan = replace(planner.split(stable=True), cache_key=stage.key)
     context = dataclasses.replace(context, stage_plan=plan)
-    keys = list(map(StageKeys(context).map_task, range(len(plan.splits))))
+    keys = list(map(EntryKeys(context).map_task, range(len(plan.splits))))
     stage.note_use([key for each in keys for key in each[: 1 + bool(plan.partitions)]])
     return Success(plan=planner.packed(planner.with_boundaries(plan), stage.reason()))
 
@@ -66,7 +66,7 @@ def forecast(planner: StagePlanner, context: TaskContext, *, input_is_known: boo
     # To cut an earlier step's large part takes reading it, and it has not been restored.
     with suppress(JobError):
         plan = planner.split(stable=True)
-        keys = StageKeys(dataclasses.replace(context, stage_plan=plan))
+        keys = EntryKeys(dataclasses.replace(context, stage_plan=plan))
 
         def is_kept(index: int) -> bool:
             task, pairs = keys.map_task(index)

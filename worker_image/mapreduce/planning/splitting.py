@@ -15,7 +15,7 @@ from typing import BinaryIO, cast
 
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import DamagedArchiveError
-from mapreduce.formats.read.archive_pieces import cut_archive, is_cuttable_archive
+from mapreduce.formats.read.compressed_pieces import cut_compressed, is_cuttable
 from mapreduce.formats.read.file_format import FileFormat, FileFormats
 from mapreduce.formats.read.input_formats import align, needs_aligning, open_piece
 from mapreduce.protocol.plan import InputFile, Piece, Split
@@ -33,7 +33,7 @@ _OPENING_COST = 4096
 """Opening a file takes about as long as mapping this many bytes."""
 _EXPANSION = 4
 """How many bytes of records a compressed byte is taken to hold."""
-_ARCHIVE_SPLITS = 8
+_COMPRESSED_SPLITS = 8
 """An input of few archives is cut into about so many. More would mostly decompress side by side."""
 _MAX_DEFAULT_PARTITIONS = 4096
 _STABLE_SPLIT = 16 * MIB
@@ -87,16 +87,16 @@ def make_splits(
     splits: list[Split] = []
     first_file, record_bytes = 0, sum(each.record_bytes for each in inputs)
     for number, each in enumerate(inputs):
-        for some in _split_files(each, _Size.of(each, default, stable)):
-            index = some.files[0]
+        for packed in _split_files(each, _Size.of(each, default, stable)):
+            index = packed.files[0]
             file, format = each.files[index], each.formats[index]
-            is_alone = len(some.files) == 1 and not stable
-            if some.ranges is not None:
-                pieces = cut_file(first_file + index, file, format, some.ranges, storage, tick)
-            elif is_alone and (count := _archive_pieces(file, format, record_bytes)) > 1:
-                pieces = _cut_archive(first_file + index, file, format, count, storage)
+            is_alone = len(packed.files) == 1 and not stable
+            if packed.ranges is not None:
+                pieces = cut_file(first_file + index, file, format, packed.ranges, storage, tick)
+            elif is_alone and (count := _count_pieces(file, format, record_bytes)) > 1:
+                pieces = _cut_stream(first_file + index, file, format, count, storage)
             else:
-                whole = [Piece(first_file + i, 0, each.files[i].size) for i in some.files]
+                whole = [Piece(first_file + i, 0, each.files[i].size) for i in packed.files]
                 splits.append(Split(number, whole))
                 continue
             splits += [Split(number, [piece]) for piece in pieces]
@@ -191,7 +191,7 @@ def _fitting_default(inputs: Sequence[StageInput], stable: bool) -> int:
     default = _STABLE_SPLIT if stable else max(_MIN_SPLIT, min(share, _MAX_SPLIT))
     while True:
         counts = [
-            sum(some.split_count for some in _split_files(each, _Size.of(each, default, stable)))
+            sum(one.split_count for one in _split_files(each, _Size.of(each, default, stable)))
             for each in inputs
         ]
         if sum(counts) <= MAX_MAP_TASKS:
@@ -237,15 +237,15 @@ def cut_file(
     ]
 
 
-def _archive_pieces(file: InputFile, format: FileFormat, stage_bytes: int) -> int:
+def _count_pieces(file: InputFile, format: FileFormat, stage_bytes: int) -> int:
     """Tasks decompress what precedes their piece too, which pays only where files are too few."""
     options, weight = format.options, _record_bytes(file, format)
-    if options.split_size or options.limit or file.sequential or not is_cuttable_archive(format):
+    if options.split_size or options.limit or file.sequential or not is_cuttable(format):
         return 1
-    return min(round(_ARCHIVE_SPLITS * weight / (stage_bytes or 1)), weight // _MAX_SPLIT)
+    return min(round(_COMPRESSED_SPLITS * weight / (stage_bytes or 1)), weight // _MAX_SPLIT)
 
 
-def _cut_archive(
+def _cut_stream(
     number: int, file: InputFile, format: FileFormat, count: int, storage: Storage
 ) -> list[Piece]:
     whole = Piece(number, 0, file.size)
@@ -255,7 +255,7 @@ def _cut_archive(
         # A `.json` file may be one document.
         if not needs_aligning(format) or align(open_piece(stored, file.path, format, whole), [1]):
             stored.seek(0)
-            return cut_archive(number, file, format, stored, count)
+            return cut_compressed(number, file, format, stored, count)
     return [whole]
 
 

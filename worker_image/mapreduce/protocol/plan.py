@@ -70,7 +70,7 @@ class Split(Struct, frozen=True, array_like=True):
 class JobCode(Struct, frozen=True):
     module: str = ""
     """What to import. Empty when the job has no code."""
-    texts: dict[str, bytes] = msgspec.field(default_factory=dict, name="sources")
+    contents: dict[str, bytes] = msgspec.field(default_factory=dict, name="sources")
     requirements: list[str] = []
     """With every version pinned."""
 

@@ -49,7 +49,7 @@ class WorkerSettings(Struct, frozen=True):
     sharing_workers: int = 1
     """How many workers share those cores and the GPUs: more than one only on one machine."""
     ordinal: int = 0
-    """This worker's place among them."""
+    """This worker's rank among them."""
     grace_seconds: float = GRACE_SECONDS
     """How long it has to leave, after SIGTERM."""
 

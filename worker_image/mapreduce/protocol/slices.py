@@ -78,5 +78,5 @@ class SliceExchange(Protocol):
 
     def borrow(self, borrow: Borrow) -> BorrowReply: ...
 
-    def reach_kept(self, request: KeptRequest) -> bytes:
+    def request_kept(self, request: KeptRequest) -> bytes:
         """Fails as `RemoteFiles` does."""

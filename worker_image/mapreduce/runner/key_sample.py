@@ -101,10 +101,10 @@ class InputSampler:
             sampled.write()
         functions.close_the_rest()
 
-    def _task_function(self, source: int) -> TaskFunction:
+    def _task_function(self, index: int) -> TaskFunction:
         """What is drawn follows from all of the input, and from the number of partitions."""
         context, plan = self._context, self._context.plan
-        identity = source, plan.partitions, [split_identity(context, each) for each in plan.splits]
+        identity = index, plan.partitions, [split_identity(context, each) for each in plan.splits]
         return TaskFunction(context, self._functions, self._chosen, "mapper", "sample", identity)
 
     def _blocks(self, points: Iterable[SamplePoint]) -> Iterator[CallBlock]:

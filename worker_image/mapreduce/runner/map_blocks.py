@@ -30,10 +30,10 @@ def record_place(block: RecordBlock, index: int, value: Any) -> str:
     return f"in the mapper, at {block.path}, {position}: {record}"
 
 
-def record_origin(block: RecordBlock, kept: Any = None) -> PairOrigin:
-    positions = replace(block, keys=(), values=())
+def record_origin(block: RecordBlock, held: Any = None) -> PairOrigin:
+    bare = replace(block, keys=(), values=())
     return PairOrigin(
-        lambda index: f"at {positions.path}, {positions.position(index)}", (block.positions, kept)
+        lambda index: f"at {bare.path}, {bare.position(index)}", (block.positions, held)
     )
 
 

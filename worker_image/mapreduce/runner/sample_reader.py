@@ -43,7 +43,7 @@ class Draw:
     """Keys with their values, in random order."""
     seen: int
     positions: list[tuple[tuple[str, str], int]]
-    """Each record's path and unit, and its place there."""
+    """Each record's path and unit, and its position there."""
 
     def some(self, partitions: float) -> list[Any]:
         """The mapper may be slow, and a small input must not be mapped twice over."""

@@ -9,8 +9,8 @@ from typing import Any, BinaryIO, TypeVar, cast
 
 from mapreduce import task
 from mapreduce.formats.compression import bytes_ahead
-from mapreduce.formats.read.archive_pieces import PieceContent
 from mapreduce.formats.read.arrow_batches import SizedBatch
+from mapreduce.formats.read.compressed_pieces import PieceContent
 from mapreduce.formats.read.file_format import FileFormats
 from mapreduce.formats.read.folder_fields import folder_fields
 from mapreduce.formats.read.input_formats import (
@@ -25,7 +25,7 @@ from mapreduce.formats.read.piece import OnBad, OpenPiece, RecordBlock
 from mapreduce.protocol.plan import Split
 from mapreduce.spec import Input
 from mapreduce.stopwatch import READING, each_spent_on
-from mapreduce.storage import SourceFile, Storage
+from mapreduce.storage import PlannedFile, Storage
 from mapreduce.task_context import TaskContext
 
 __all__ = ["RecordBlock", "SplitReader", "first_records"]
@@ -112,7 +112,7 @@ class SplitReader:
             with stored:
                 format = formats.of(file.path)
                 reads_all = format.name in _READ_IN_ORDER and not self.source.limit
-                if reads_all and isinstance(stored, SourceFile):
+                if reads_all and isinstance(stored, PlannedFile):
                     stored.will_read(piece.start, piece.end)
                 opened = open_piece(cast(BinaryIO, stored), file.name, format, piece)
                 opened.is_whole, opened.grew = size >= file.size, partial(getattr, stored, "grew")

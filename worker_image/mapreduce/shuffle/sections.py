@@ -48,12 +48,12 @@ def _merge_some(
             tick()
 
         while (left := len(sections) - start) and (excess := len(merged) + left - most) > 0:
-            some = sections[start : start + min(most, excess + 1)]
+            neighbours = sections[start : start + min(most, excess + 1)]
             offset = file.tell()
-            with _opened(some, limits) as merge:
+            with _opened(neighbours, limits) as merge:
                 merge.copy_to(write)
             merged.append(Section(str(path), offset, file.tell() - offset))
-            start += len(some)
+            start += len(neighbours)
     return [*merged, *sections[start:]]
 
 

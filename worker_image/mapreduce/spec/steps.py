@@ -128,7 +128,7 @@ def step_names(steps: Sequence[Step]) -> list[str]:
     return [step.name or f"step-{number}" for number, step in enumerate(steps, 1)]
 
 
-def round_of(steps: Sequence[Step] | None, index: int) -> range:
+def round_steps(steps: Sequence[Step] | None, index: int) -> range:
     """The steps that run in one round with this one: itself alone, except under `repeat.after`."""
     for last, step in enumerate(steps or ()):
         if steps and last >= index and step.repeat and step.repeat.after:

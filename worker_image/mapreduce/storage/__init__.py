@@ -1,6 +1,6 @@
 """Where input is read from and output is committed to."""
 
-from mapreduce.storage.planned_file import SourceFile
+from mapreduce.storage.planned_file import PlannedFile
 from mapreduce.storage.stores import Storage
 
-__all__ = ["SourceFile", "Storage"]
+__all__ = ["PlannedFile", "Storage"]

@@ -123,7 +123,7 @@ class PeerRanges:
 Ranges = PlannedRanges | PeerRanges
 
 
-class _RawSource(Readable):
+class _RawFile(Readable):
     def __init__(
         self, ranges: Ranges, planned: InputFile, count: Callable[[int], None], read_ahead: bool
     ) -> None:
@@ -223,7 +223,7 @@ class _RawSource(Readable):
         super().close()
 
 
-class SourceFile(io.BufferedReader):
+class PlannedFile(io.BufferedReader):
     """A seekable binary file that ends at its planned size."""
 
     def __init__(
@@ -236,7 +236,7 @@ class SourceFile(io.BufferedReader):
         slow: bool = False,
     ) -> None:
         self._is_slow = slow
-        self._source = raw = _RawSource(ranges, planned, count, read_ahead=not local)
+        self._source = raw = _RawFile(ranges, planned, count, read_ahead=not local)
         super().__init__(raw, min(_LOCAL_BUFFER, planned.size + 1))
         self._ranges = ranges
         self.size = planned.size
@@ -256,7 +256,7 @@ class SourceFile(io.BufferedReader):
 
 
 class SmallFile(io.BytesIO):
-    """A `SourceFile` that takes one read. Among many, making the layers of one costs the most."""
+    """A `PlannedFile` that takes one read. Among many, making the layers of one costs the most."""
 
     def __init__(self, store: Store, path: str, planned: InputFile) -> None:
         ranges = PlannedRanges(store, path, planned, check=False)

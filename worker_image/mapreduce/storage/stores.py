@@ -23,9 +23,9 @@ from mapreduce.storage.file_system import FileStore, is_within
 from mapreduce.storage.globs import Glob
 from mapreduce.storage.planned_file import (
     PeerRanges,
+    PlannedFile,
     PlannedRanges,
     SmallFile,
-    SourceFile,
     edges_hash,
 )
 from mapreduce.storage.store import FileInfo, Store
@@ -169,11 +169,11 @@ class Storage:
         with closing(PlannedRanges(*self.locate(file.path), file)) as ranges:
             return ranges.read(offset, max(0, min(length, file.size + 1 - offset)))
 
-    def open(self, file: InputFile) -> SourceFile:
+    def open(self, file: InputFile) -> PlannedFile:
         if file.nodes and self._node not in file.nodes:
             if self._remote is None:
                 raise InfrastructureError(f"{file.path} is only on {', '.join(file.nodes)}")
-            return SourceFile(
+            return PlannedFile(
                 PeerRanges(self._remote, file), file, partial(self._count, False), local=False
             )
         store, path = self.locate(file.path)
@@ -182,11 +182,11 @@ class Storage:
         def count(length: int) -> None:
             self._count(store.is_local or ranges.served_locally, length)
 
-        return SourceFile(ranges, file, count, local=store.is_local, slow=store.has_slow_requests)
+        return PlannedFile(ranges, file, count, local=store.is_local, slow=store.has_slow_requests)
 
     def open_each(
         self, files: InputFiles, *, bare: bool = False
-    ) -> Iterator[SourceFile | SmallFile]:
+    ) -> Iterator[PlannedFile | SmallFile]:
         """Files of one store, in order. Where requests are slow, many start to be read at once.
 
         A `bare` file may lack what only users' code asks for, such as `name` and `peek`.
@@ -204,7 +204,7 @@ class Storage:
             yield from map(self.open, files)
             return
 
-        def started(file: InputFile) -> SourceFile:
+        def started(file: InputFile) -> PlannedFile:
             source = self.open(file)
             source.peek()
             return source

@@ -1,4 +1,4 @@
-"""A step's commands as one attempt runs them: blocks of lines in, blocks of lines out."""
+"""A step's commands as one attempt runs them: chunks of lines in, chunks of lines out."""
 
 import signal
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ from mapreduce.streaming.reporter import Reporter
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.exceptions import brief
 
-BLOCK_BYTES = 1 << 18
+CHUNK_BYTES = 1 << 18
 _SHELL_STATUSES = range(126, 160)
 """With these the shell says that a program could not start or was killed."""
 _SILENT_ADVICE = (
@@ -31,10 +31,10 @@ class Commands:
         self._tick = context.progress.tick
 
     def run(
-        self, role: str, text: str, blocks: Iterable[bytes], *, counted: bool = True
+        self, role: str, text: str, chunks: Iterable[bytes], *, counted: bool = True
     ) -> Iterator[bytes]:
-        """What the command prints, in blocks of lines that end with LF."""
-        source, reporter = self._ticking(blocks), Reporter(counted)
+        """What the command prints, in chunks of lines that end with LF."""
+        source, reporter = self._ticking(chunks), Reporter(counted)
         name = f"the {role} {brief(text)}"
 
         def on_stderr(data: bytes) -> None:
@@ -58,10 +58,10 @@ class Commands:
         for _ in source:
             pass
 
-    def _ticking(self, blocks: Iterable[bytes]) -> Iterator[bytes]:
-        for block in blocks:
+    def _ticking(self, chunks: Iterable[bytes]) -> Iterator[bytes]:
+        for chunk in chunks:
             self._tick()
-            yield block
+            yield chunk
 
     def _problem(self, process: CommandProcess) -> str:
         status = process.status
@@ -78,26 +78,26 @@ class Commands:
 
 
 def whole_lines(chunks: Iterable[bytes], speaker: str) -> Iterator[bytes]:
-    """Blocks end at places that the content fixes, however the pipe delivered it."""
+    """Chunks end at places that the content fixes, however the pipe delivered it."""
     held = bytearray()
-    window = BLOCK_BYTES
+    window = CHUNK_BYTES
     for chunk in chunks:
         held += chunk
         # One byte more shows whether a CR at the window's end is half of a CRLF.
         while len(held) > window:
-            lf = held.rfind(b"\n", window - BLOCK_BYTES, window)
-            end = max(lf, held.rfind(b"\r", max(lf, window - BLOCK_BYTES), window)) + 1
+            lf = held.rfind(b"\n", window - CHUNK_BYTES, window)
+            end = max(lf, held.rfind(b"\r", max(lf, window - CHUNK_BYTES), window)) + 1
             if end:
                 end += held[end - 1 : end + 1] == b"\r\n"
                 yield with_lf(bytes(memoryview(held)[:end]))
                 del held[:end]
-                window = BLOCK_BYTES
+                window = CHUNK_BYTES
             elif window >= MAX_RECORD_BYTES:
                 raise JobError(
                     f"{speaker} printed a line longer than {MAX_RECORD_BYTES >> 20} MiB, "
                     "the limit for one record"
                 )
             else:
-                window += BLOCK_BYTES
+                window += CHUNK_BYTES
     if held:
         yield with_lf(bytes(held)).removesuffix(b"\n") + b"\n"

@@ -138,8 +138,8 @@ class CommandEnvironment:
             )
             code = self._plan.code
             # Packed for a cluster, code.file has this name, so it has it here too.
-            main = {MAIN_FILE: code.texts[code.module]} if code.texts else {}
-            for name, source in (main | code.texts).items():
+            main = {MAIN_FILE: code.contents[code.module]} if code.contents else {}
+            for name, source in (main | code.contents).items():
                 if not (folder / name).exists():
                     (folder / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / name).write_bytes(source)

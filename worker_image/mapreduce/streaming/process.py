@@ -64,13 +64,13 @@ class CommandProcess:
         return self._command.wait()
 
     def exchange(
-        self, blocks: Iterator[bytes], on_stderr: Callable[[bytes], None]
+        self, chunks: Iterator[bytes], on_stderr: Callable[[bytes], None]
     ) -> Iterator[bytes]:
-        """What the command prints. It may leave some of `blocks` unread."""
+        """What the command prints. It may leave some of `chunks` unread."""
         while self._selector.get_map() and self._command.poll() is None:
             for key, _ in self._selector.select(_POLL_SECONDS):
                 if key.fileobj is self._stdin:
-                    self._send(blocks)
+                    self._send(chunks)
                 elif key.fileobj is self._stderr:
                     on_stderr(self._receive(self._stderr))
                 elif data := self._receive(self._stdout):
@@ -106,9 +106,9 @@ class CommandProcess:
             self._selector.unregister(pipe)
             pipe.close()
 
-    def _send(self, blocks: Iterator[bytes]) -> None:
+    def _send(self, chunks: Iterator[bytes]) -> None:
         if not self._unsent:
-            self._unsent = memoryview(next(filter(None, blocks), b""))
+            self._unsent = memoryview(next(filter(None, chunks), b""))
         if self._unsent:
             with suppress(BrokenPipeError):
                 self._unsent = self._unsent[self._stdin.write(self._unsent) or 0 :]

@@ -97,8 +97,8 @@ def run_map(
         # Report.
         counts.unseen_reads = len(unseen_reads.so_far())
         is_join, last = len(plan.inputs) > 1, describe_last(lines)
-        source = split.input if is_join else None
-        success = Success(counts, counting.totals(), last_skipped=last, input=source)
+        joined = split.input if is_join else None
+        success = Success(counts, counting.totals(), last_skipped=last, input=joined)
         success = replace(success, measures=Measures(hot_lines=hot_lines))
         if output is None:
             return success, None

@@ -27,17 +27,17 @@ class _Operations(Protocol):
     def known_key(self, key: Any) -> Any: ...
 
 
-def numbered(operations: Iterable[OperationCounts], source: int) -> dict[int, OperationCounts]:
-    return dict(enumerate(operations, source * MAX_OPERATIONS))
+def numbered(operations: Iterable[OperationCounts], input_index: int) -> dict[int, OperationCounts]:
+    return dict(enumerate(operations, input_index * MAX_OPERATIONS))
 
 
 class FunctionReport:
-    """Made before the function is first called. `source` is a mapper's input."""
+    """Made before the function is first called. `input_index` is a mapper's input."""
 
     def __init__(
-        self, functions: Functions, chosen: Function | None, source: int = _REDUCER
+        self, functions: Functions, chosen: Function | None, input_index: int = _REDUCER
     ) -> None:
-        self._source = source
+        self._input_index = input_index
         self._operations: _Operations | None = functions.attribute(chosen, "__operations__")
         if self._operations:
             self._operations.reset()
@@ -46,9 +46,9 @@ class FunctionReport:
         if not self._operations:
             return {}
         found = self._operations.take_counts(calls, pairs, counting.counters)[:MAX_OPERATIONS]
-        if found and self._source == _REDUCER:
+        if found and self._input_index == _REDUCER:
             found[0] = replace(found[0], records_in=None)
-        return numbered(found, self._source)
+        return numbered(found, self._input_index)
 
     def heavy_keys(self, merged: MergedInput) -> list[KeyLoad]:
         known = self._operations.known_key if self._operations else lambda key: key

@@ -149,7 +149,7 @@ class _Steps:
             uses = reachable.uses
         programs = [aspect for command in commands for aspect in self._programs(command)]
         apart, read = self._read_by(uses, commands, programs)
-        for name, content in sorted(self.plan.code.texts.items()):
+        for name, content in sorted(self.plan.code.contents.items()):
             if name not in apart and (commands or not (is_told or name.endswith(".py"))):
                 yield f"the file `{name}`", content
         yield from ((f"the program `{word}`", content) for word, _, content in programs)
@@ -199,9 +199,9 @@ class _Steps:
     def _archives(self) -> dict[str, task_facts.Reads]:
         settings = filter(None, (step.streaming for step in self._spec.steps or []))
         listed = {archive.file for each in settings for archive in each.archives or []}
-        texts, params = self.plan.code.texts, self._spec.params or {}
+        contents, params = self.plan.code.contents, self._spec.params or {}
         return {
-            name: task_facts.read_by_archive(texts.get(name, Path(name)), params)
+            name: task_facts.read_by_archive(contents.get(name, Path(name)), params)
             for name in self._texts
             if (name in listed or task_facts.is_packed(name)) and not Path(name).is_dir()
         }
@@ -215,15 +215,15 @@ class _Steps:
     @cached_property
     def _texts(self) -> dict[str, list[bytes]]:
         """What each name in a command's folder holds."""
-        texts = {name: [content] for name, content in self.plan.code.texts.items()}
-        return texts | {name: task_facts.side_file_texts(name) for name in self.plan.files}
+        contents = {name: [content] for name, content in self.plan.code.contents.items()}
+        return contents | {name: task_facts.side_file_texts(name) for name in self.plan.files}
 
     def _importing(self, modules: set[str]) -> ReachableCode:
         """What a main module would reach that only imported these."""
         named = (name for name in sorted(modules) if all(map(str.isidentifier, name.split("."))))
         lines = (f"import {name}" for name in named if not self._modules.is_standard(name))
-        texts = self.plan.code.texts | {MAIN_FILE: "\n".join(lines).encode()}
-        return ReachableCode(Modules(replace(self.plan.code, texts=texts)), [])
+        contents = self.plan.code.contents | {MAIN_FILE: "\n".join(lines).encode()}
+        return ReachableCode(Modules(replace(self.plan.code, contents=contents)), [])
 
     def _code(self, reachable: ReachableCode) -> Iterator[Aspect]:
         main = self._modules.main

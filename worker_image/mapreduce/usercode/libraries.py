@@ -33,10 +33,10 @@ class Library:
         """What its modules may do with `task`. They are parsed only if one imports it."""
         uses = Uses()
         names = [line[1] for line in self._files if line[1].endswith(".py")]
-        texts = [content for content in map(self._read, names) if b"task" in content]
-        if any(b"mapreduce" in content and _IMPORTS_US.search(content) for content in texts):
+        contents = [content for content in map(self._read, names) if b"task" in content]
+        if any(b"mapreduce" in content and _IMPORTS_US.search(content) for content in contents):
             uses.imports.add("mapreduce")
-            for content in texts:
+            for content in contents:
                 with suppress(SyntaxError, ValueError):
                     for statement in statements(content):
                         uses.add(statement.uses)

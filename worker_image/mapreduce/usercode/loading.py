@@ -40,7 +40,7 @@ class LoadedCode:
             requirements.install(context, code.requirements) if code.requirements else None
         )
         self._code = code
-        self._folder = _write_files(context, code) if code.texts else None
+        self._folder = _write_files(context, code) if code.contents else None
         self._added_paths: list[str] = []
         self._added_modules: list[str] = []
         self.explainer = ErrorExplainer(str(self._folder or ""))
@@ -92,14 +92,14 @@ class LoadedCode:
         importlib.invalidate_caches()
 
     def _import_file(self, path: Path) -> ModuleType:
-        for own in self._code.texts:
-            name = own.partition("/")[0].removesuffix(".py")
-            if own == self._code.module or not own.endswith(".py"):
+        for file in self._code.contents:
+            name = file.partition("/")[0].removesuffix(".py")
+            if file == self._code.module or not file.endswith(".py"):
                 continue
             if name not in sys.modules:
                 self._added_modules.append(name)
             elif name in sys.stdlib_module_names:
-                raise JobError(f"{own} has the name of a module that the worker uses: rename it")
+                raise JobError(f"{file} has the name of a module that the worker uses: rename it")
         # A job.py or a select.py must not replace a module of that name that is already in use.
         name = path.stem.replace(".", "_")
         if name in sys.modules or name in sys.stdlib_module_names:
@@ -168,11 +168,11 @@ def _identity(
 
 def _write_files(context: TaskContext, code: JobCode) -> Path:
     def write(folder: Path) -> None:
-        for name, content in code.texts.items():
+        for name, content in code.contents.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(content)
 
-    folder = Path(context.settings.scratch, "code", digest(code.texts)).absolute()
+    folder = Path(context.settings.scratch, "code", digest(code.contents)).absolute()
     return fill_once(folder, write, context.progress.tick)
 
 

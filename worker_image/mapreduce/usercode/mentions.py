@@ -12,7 +12,7 @@ def own_modules(code: JobCode) -> list[Module]:
     """The main module, the job's other sources, and the user's modules that any of them imports."""
     modules = Modules(code)
     waiting = [modules.main] if modules.main else []
-    for path in code.texts:
+    for path in code.contents:
         if path.endswith(".py"):
             waiting += modules.along(path[:-3].removesuffix("/__init__").replace("/", "."))
     found: dict[str, Module] = {}
@@ -26,7 +26,7 @@ def own_modules(code: JobCode) -> list[Module]:
 
 def mentions(code: JobCode, name: str, texts: Iterable[bytes] = ()) -> bool:
     """Whether `name`, of a param or a counter, is in the code's strings or is a word of `texts`."""
-    data = [content for path, content in code.texts.items() if not path.endswith(".py")]
+    data = [content for path, content in code.contents.items() if not path.endswith(".py")]
     # A command gets a param as a variable, with _ for any sign.
     pattern = re.sub(rb"[^A-Za-z0-9]", rb"[\\W_]", name.encode())
     if any(re.search(rb"(?<!\w)%s(?!\w)" % pattern, text) for text in (*texts, *data)):

@@ -51,11 +51,11 @@ class Modules:
         self._code = code
         self._own: dict[str, Module | None] = {}
         self._libraries: dict[str, list[Library]] = {}
-        self._own_package = "" if code.texts else code.module.partition(".")[0]
+        self._own_package = "" if code.contents else code.module.partition(".")[0]
         self.main: Module | None = None
-        if code.texts:
+        if code.contents:
             name = code.module.removesuffix(".py")
-            self.main = self._own[name] = Module(name, code.texts[code.module])
+            self.main = self._own[name] = Module(name, code.contents[code.module])
         elif code.module:
             self.main = self.own(code.module)
 
@@ -85,11 +85,11 @@ class Modules:
         return name.partition(".")[0] in _NEVER_THE_USERS and not self.along(name)
 
     def _in_plan(self, name: str) -> Module | None:
-        path, texts = name.replace(".", "/"), self._code.texts
-        if (package := f"{path}/__init__.py") in texts:
-            return Module(name, texts[package], is_package=True)
-        if f"{path}.py" in texts:
-            return Module(name, texts[f"{path}.py"])
+        path, contents = name.replace(".", "/"), self._code.contents
+        if (package := f"{path}/__init__.py") in contents:
+            return Module(name, contents[package], is_package=True)
+        if f"{path}.py" in contents:
+            return Module(name, contents[f"{path}.py"])
         return None
 
     def _on_path(self, name: str) -> Module | None:

@@ -13,18 +13,18 @@ def read_source_files(path: Path) -> dict[str, bytes]:
     Names are relative to the file's folder. A package is taken with all its modules.
     """
     try:
-        texts = {path.name: path.read_bytes()}
+        contents = {path.name: path.read_bytes()}
         unread = [path.name]
         while unread:
-            for module in _imported_names(texts[unread.pop()]):
+            for module in _imported_names(contents[unread.pop()]):
                 for file in _files_of(path.parent, module):
                     name = file.relative_to(path.parent).as_posix()
-                    if name not in texts:
-                        texts[name] = file.read_bytes()
+                    if name not in contents:
+                        contents[name] = file.read_bytes()
                         unread.append(name)
     except OSError as error:
         raise JobError(f"code.file: cannot read {error.filename}: {error.strerror}") from None
-    return texts
+    return contents
 
 
 def _imported_names(content: bytes) -> Iterator[str]:

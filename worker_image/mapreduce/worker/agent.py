@@ -109,7 +109,7 @@ class Agent:
 
     async def start(self, tasks: asyncio.TaskGroup) -> str:
         """Returns the address at which peers reach this worker."""
-        self._running = tasks
+        self._spawned = tasks
         tasks.create_task(self._count_stalls())
         return await self._service.start()
 
@@ -147,7 +147,7 @@ class Agent:
             self._helpers.follow(directive.help)
             self._start_helpers()
         if directive.end_slots:
-            self._running.create_task(self.end_slots())
+            self._spawned.create_task(self.end_slots())
         if directive.leave:
             self.leaving.set()
 
@@ -198,7 +198,7 @@ class Agent:
         identity = assignment.attempt
         attempt = _OwnAttempt(assignment, fetching=isinstance(assignment.work, Reduce))
         self._attempts[identity] = attempt
-        task = self._running.create_task(self._run_attempt(attempt, self._unfinished.get(identity)))
+        task = self._spawned.create_task(self._run_attempt(attempt, self._unfinished.get(identity)))
         attempt.waiting = self._unfinished[identity] = task
 
         def forget(_: object) -> None:
@@ -264,7 +264,7 @@ class Agent:
             attempt.fetching = False
         if attempt.assignment.alone:
             # If it were cancelled with the attempt, the slots that it holds would be lost.
-            await asyncio.shield(self._running.create_task(self._end_processes(self.view)))
+            await asyncio.shield(self._spawned.create_task(self._end_processes(self.view)))
         slot = await self._helpers.take_slot()
         attempt.waiting, attempt.slot, attempt.began = None, slot, time.monotonic()
         attempt.advanced()
@@ -321,7 +321,7 @@ class Agent:
 
     def _start_helpers(self) -> None:
         if self.view is not None:
-            self._helpers.start_missing(self.view, self._running)
+            self._helpers.start_missing(self.view, self._spawned)
 
     async def _count_stalls(self) -> None:
         """Counts intervals, not the clock, so a frozen worker suspects no one when it wakes."""

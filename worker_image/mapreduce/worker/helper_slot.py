@@ -30,8 +30,8 @@ class Helper:
 
     async def run(self, slot: Slot, view: JobView, folder: str) -> bool:
         """False if the slot failed, as it probably would again."""
-        helps = SlotWork(self.helps.attempt, folder, *view.files_for(None))
-        running = asyncio.create_task(slot.run(helps, self._note_progress, self._borrow))
+        work = SlotWork(self.helps.attempt, folder, *view.files_for(None))
+        running = asyncio.create_task(slot.run(work, self._note_progress, self._borrow))
         stopped = False
         while not (await asyncio.wait([running], timeout=HEARTBEAT))[0]:
             await self._borrow(Borrow())

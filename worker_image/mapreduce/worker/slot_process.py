@@ -80,7 +80,7 @@ class AgentConnection:
     def borrow(self, borrow: Borrow) -> BorrowReply:
         return self._ask(borrow, BorrowReply)
 
-    def reach_kept(self, request: KeptRequest) -> bytes:
+    def request_kept(self, request: KeptRequest) -> bytes:
         return self._ask(request, Reply).checked().data
 
     def _relay(self, request: ListRequest | ReadRequest) -> Reply:
@@ -125,7 +125,7 @@ def run_slot(
     inherited = list(sys.modules)
     progress = Progress()
     agent = AgentConnection(connection, progress)
-    rate_limiter.source = AgentPermits(permits)
+    rate_limiter.ask_permits = AgentPermits(permits)
     stalls = StallReporter(agent.send)
     threading.Thread(target=_report_advances, args=(agent, progress, stalls), daemon=True).start()
     has_code, memory = False, PeakMemory()

@@ -121,8 +121,8 @@ def _worker_defaults(connection: Connection, namespace: str) -> WorkerDefaults:
             if not config["namespaces"] or namespace in config["namespaces"]:
                 workers = config["workers"]
                 return WorkerDefaults(image=workers["image"], template=workers["template"])
-    api = {"fsGroup": WORKER_USER, "fsGroupChangePolicy": "OnRootMismatch"}
-    return WorkerDefaults(image=PLAIN_IMAGE, template={"spec": {"securityContext": api}})
+    security = {"fsGroup": WORKER_USER, "fsGroupChangePolicy": "OnRootMismatch"}
+    return WorkerDefaults(image=PLAIN_IMAGE, template={"spec": {"securityContext": security}})
 
 
 def _installations(connection: Connection) -> Iterator[Json]:

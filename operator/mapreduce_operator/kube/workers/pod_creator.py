@@ -73,9 +73,9 @@ class PodCreator:
         except ApiError as error:
             self._refused(error)
             return
-        some = pods[:1] if self.obstacle else pods
+        tried = pods[:1] if self.obstacle else pods
         results = await asyncio.gather(
-            *(self._create_one(epoch, locality, pod, count) for pod in some)
+            *(self._create_one(epoch, locality, pod, count) for pod in tried)
         )
         self.obstacle = None
         for failure in filter(None, results):

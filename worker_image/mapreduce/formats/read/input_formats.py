@@ -17,9 +17,9 @@ from typing import Any, BinaryIO
 
 from mapreduce.errors import JobError
 from mapreduce.formats.compression import DamagedArchiveError, decompressing
-from mapreduce.formats.read.archive_pieces import PieceContent
 from mapreduce.formats.read.arrow_batches import SizedBatch, records_to_batch, resized
 from mapreduce.formats.read.as_lines import records_as_lines, undecoded_lines
+from mapreduce.formats.read.compressed_pieces import PieceContent
 from mapreduce.formats.read.file_format import FileFormat
 from mapreduce.formats.read.piece import BATCH_BYTES, OpenPiece, RecordBlock
 from mapreduce.protocol.plan import Piece

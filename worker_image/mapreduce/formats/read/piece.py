@@ -58,7 +58,7 @@ class OpenPiece:
     grew: Callable[[], bool] = lambda: False
     """The file is longer than planned, so a last record that looks cut short is not yet whole."""
     share_read: float | None = None
-    """Set by a format whose place in the file does not say how far it has come."""
+    """Set by a format whose position in the file does not say how far it has come."""
     on_bad: OnBad | None = None
     block_bytes: int = BLOCK_BYTES
     scratch: str | None = None

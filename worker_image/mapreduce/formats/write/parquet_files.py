@@ -89,12 +89,12 @@ def writing(
 ) -> Iterator[AddChunk]:
     named = FolderColumns(folder, checked_depth(columns), omits=omits_columns)
     try:
-        schema = _as_pandas_needs(named.kept, folder, warn)
+        schema = _as_pandas_needs(named.written, folder, warn)
         writer = pq.ParquetWriter(file, schema, compression=codec)
     except pa.ArrowNotImplementedError as error:
         raise JobError(f"Parquet cannot hold the output's columns: {error}") from None
     with writer:
-        groups = RowGroups(writer, named.kept)
+        groups = RowGroups(writer, named.written)
         yield lambda batch: groups.add(batch, lambda rows: named.take_from(conform(rows, columns)))
         groups.flush()
         if footer := named.footer():

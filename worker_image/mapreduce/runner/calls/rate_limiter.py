@@ -25,7 +25,7 @@ def _grant_here(request: PermitRequest) -> Permits:
     return Permits(request.number, count, first, GRACE)
 
 
-source: Callable[[PermitRequest], Permits | None] = _grant_here
+ask_permits: Callable[[PermitRequest], Permits | None] = _grant_here
 """A slot asks its agent instead, which gives None after `LONGEST_WAIT` and is then asked again."""
 
 
@@ -92,6 +92,6 @@ class RateLimiter:
         if self._request is None:
             wanted = len(self._waiting) + len(self._used)
             self._request = PermitRequest(next(_numbers), self._limit, wanted)
-        if permits := source(self._request):
+        if permits := ask_permits(self._request):
             self._request, self._grace, interval = None, permits.grace, self._limit.interval
             self._times.extend(permits.first + n * interval for n in range(permits.count))

@@ -96,8 +96,8 @@ class MapLoop:
 
     def _map_records(self, block: Records, start: int) -> None:
         if self._sink.can_refuse:
-            place, kept = record_origin(block.records)
-            self._sink.origin = PairOrigin(lambda index: place(start + index), kept)
+            place, held = record_origin(block.records)
+            self._sink.origin = PairOrigin(lambda index: place(start + index), held)
         self._values = values = iter(block.values[start:] if start else block.values)
         self._keys = iter(block.keys[start:] if start else block.keys)
 

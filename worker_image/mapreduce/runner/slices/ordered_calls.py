@@ -11,11 +11,11 @@ from mapreduce.errors import UserCodeError
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.own_calls import OwnCalls
-from mapreduce.runner.slices.keeper import WORTH_A_WRITE, WORTH_KEEPING, Keeper
 from mapreduce.runner.slices.lender import Lender
 from mapreduce.runner.slices.messages import PLACE, WORTH_HELP, CallReply, HelperSetup
 from mapreduce.runner.slices.pace import RECORD_SECONDS, Pace, SlowdownCheck
 from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
+from mapreduce.runner.slices.slice_keeping import WORTH_A_WRITE, WORTH_KEEPING, SliceKeeper
 from mapreduce.runner.slices.window import WINDOW_BYTES, HeldCall, Window
 from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import TaskContext
@@ -37,7 +37,7 @@ class OrderedCalls:
         functions: Functions,
         own: OwnCalls,
         setup: HelperSetup | None,
-        keeper: Keeper | None,
+        keeper: SliceKeeper | None,
     ) -> None:
         """With no `setup`, the function is not stateless, and all its calls stay in this slot."""
         self.pace, self.slowdown = Pace(), SlowdownCheck()
@@ -86,12 +86,12 @@ class OrderedCalls:
         return self.own.policy.is_inline and not is_worth_holding
 
     def outcomes(self, calls: Iterable[Call]) -> Iterator[tuple[Call, Outcome]]:
-        in_order, source, self._has_more = self._window.in_order, iter(calls), True
+        in_order, unread, self._has_more = self._window.in_order, iter(calls), True
         self.pace.begin_trial()
         while self._has_more or in_order:
             if self.is_cheap and not in_order:
-                yield from self._cheap_outcomes(source)
-            self._read_ahead(source)
+                yield from self._cheap_outcomes(unread)
+            self._read_ahead(unread)
             self._call_or_wait()
             if self._failures:
                 self._raise_if_due()
@@ -112,11 +112,11 @@ class OrderedCalls:
         if not (waits or (self._lender and self._lender.offered)):
             raise self._functions.explainer.explain(error, call.block.place(call)) from error
 
-    def _cheap_outcomes(self, source: Iterator[Call]) -> Iterator[tuple[Call, Outcome]]:
+    def _cheap_outcomes(self, unread: Iterator[Call]) -> Iterator[tuple[Call, Outcome]]:
         """Until a call is slow, with no reading ahead."""
         own, clock = self.own, time.monotonic
         self._busy_since = None
-        for call in source:
+        for call in unread:
             task.input_path, began = call.block.path, clock()
             outcome = call.block.sampled.get(call.index) or own.make(call)
             if (seconds := clock() - began) > RECORD_SECONDS * call.size or outcome.is_fatal:
@@ -126,7 +126,7 @@ class OrderedCalls:
             yield call, outcome
         self._has_more = False
 
-    def _read_ahead(self, source: Iterator[Call]) -> None:
+    def _read_ahead(self, unread: Iterator[Call]) -> None:
         window, until = self._window, time.monotonic() + _WAIT
         fewest = 2 * self.own.policy.concurrency - 1
         most, room = _TRIAL_RECORDS, _TRIAL_BYTES
@@ -144,7 +144,7 @@ class OrderedCalls:
             if (is_full or time.monotonic() > until) and len(window.in_order) >= fewest:
                 return
             try:
-                self._enter(next(source), is_made=False)
+                self._enter(next(unread), is_made=False)
             except StopIteration:
                 self._has_more = False
             except Exception as error:

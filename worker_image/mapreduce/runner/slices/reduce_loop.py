@@ -8,9 +8,9 @@ from mapreduce.output.part_sink import PairOrigin, PartSink, records_of
 from mapreduce.runner.calls.call import Call, CallBlock
 from mapreduce.runner.calls.replay import Replay
 from mapreduce.runner.group_blocks import place_of_key
-from mapreduce.runner.slices.keeper import WORTH_KEEPING
 from mapreduce.runner.slices.ordered_calls import OrderedCalls
 from mapreduce.runner.slices.pace import PAIR_SECONDS, RECORD_SECONDS
+from mapreduce.runner.slices.slice_keeping import WORTH_KEEPING
 from mapreduce.shuffle import MergedInput
 from mapreduce.shuffle.portable.stream import Values
 from mapreduce.usercode.calling import Functions, UserFunction

@@ -1,6 +1,6 @@
 """Hands the outcomes of range sampling's calls to the map tasks, which would repeat them.
 
-A task finds the few sampled records of a block by their places, and takes an outcome only if the
+A task finds the few sampled records of a block by their positions, and takes an outcome only if the
 record's checksum is the same too. Each file is named for the bytes of the input that it covers, so
 a task reads few outcomes that are not its own. A store that fails costs only those calls.
 """
@@ -29,7 +29,7 @@ _POSITION_BYTES = 8
 
 
 def _origin(block: Records) -> int:
-    """What to add to a place in a file, so that it is not that of another file's record."""
+    """What to add to a position in a file, so that it is not that of another file's record."""
     return xxhash.xxh3_64_intdigest(repr(block.path).encode()) >> 1
 
 
@@ -45,7 +45,7 @@ class SampledCalls:
         self._context, self._folder, self._plan = context, folder, context.plan
         self._starts: list[int] = []
         self._outcomes: Outcomes = {}
-        """Each after its record's place, by the record's checksum."""
+        """Each after its record's position, by the record's checksum."""
         self._drawn: dict[int, tuple[int, bytes, Piece]] = {}
         self._pieces: list[Piece] = []
         self._bytes = 0

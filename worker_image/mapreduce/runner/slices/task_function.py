@@ -16,10 +16,10 @@ from mapreduce.runner.bad_records.crash_search import end_search, search
 from mapreduce.runner.calls.call import CallBlock
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.own_calls import OwnCalls
-from mapreduce.runner.slices.keeper import Keeper
 from mapreduce.runner.slices.messages import CAPTURES, HelperSetup
 from mapreduce.runner.slices.ordered_calls import OrderedCalls
 from mapreduce.runner.slices.sampled_calls import SampledCalls
+from mapreduce.runner.slices.slice_keeping import SliceKeeper
 from mapreduce.spec import Reducer
 from mapreduce.task_context import TaskContext
 from mapreduce.usercode.calling import Functions, UserFunction
@@ -90,13 +90,13 @@ class TaskFunction:
             end_search(notes)
         return notes
 
-    def sampled_calls(self, source: int) -> SampledCalls | None:
+    def sampled_calls(self, input_index: int) -> SampledCalls | None:
         """Of the input that this mapper reads, if the stage samples its mappers."""
         plan, partitioner = self.context.plan, self.functions.step.partitioner
         is_sampled = partitioner and partitioner.builtin == "range" and not plan.passes
         if not (is_sampled and (made_by := self._made_by())):
             return None
-        folder = slice_folder(self.context, made_by, "sampled", source, synced=False)
+        folder = slice_folder(self.context, made_by, "sampled", input_index, synced=False)
         return SampledCalls(self.context, folder)
 
     def _setup(self) -> HelperSetup | None:
@@ -106,13 +106,13 @@ class TaskFunction:
         stage = plan.step, plan.round, plan.inputs, plan.previous_counters
         return HelperSetup(*stage, self.role, self.chosen.to_manifest(), self.sink)
 
-    def _keeper(self) -> Keeper | None:
+    def _keeper(self) -> SliceKeeper | None:
         if not (made_by := self._made_by()):
             return None
         task = self.functions.attempt.index, self.sink, self.input_identity
         slices = KeptSlices(slice_folder(self.context, made_by, task))
         may_vary = self.has_reader or self.sink == "sample"
-        return Keeper(self.context, slices, checks_arguments=may_vary)
+        return SliceKeeper(self.context, slices, checks_arguments=may_vary)
 
     def _made_by(self) -> object:
         """What decides a call's outcome, besides its record. None if calls are not to be kept."""

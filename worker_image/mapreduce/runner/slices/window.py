@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.slices.keeper import Keeper
+from mapreduce.runner.slices.slice_keeping import SliceKeeper
 
 WINDOW_BYTES = 64 << 20
 """Calls run ahead of a slow one until their records, or their outcomes, weigh this much."""
@@ -26,7 +26,7 @@ class HeldCall(Struct, eq=False):
 
 
 class Window:
-    def __init__(self, keeper: Keeper | None) -> None:
+    def __init__(self, keeper: SliceKeeper | None) -> None:
         self._keeper = keeper
         self.in_order: deque[HeldCall] = deque()
         """All of them, in input order."""

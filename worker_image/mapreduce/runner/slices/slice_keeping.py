@@ -22,11 +22,11 @@ KEEP_SECONDS = 10.0
 """Or a hundredth of the attempt's time so far, if that is longer."""
 _MOST_BYTES, _MOST_OUTCOMES = 8 << 20, 4096
 """So that the last write, which the task waits for, is short."""
-_SUM_BYTES = 8
+_CHECKSUM_BYTES = 8
 
 
-class Keeper:
-    """Outcomes are kept with a `checksum` of their record and its place, where those could vary."""
+class SliceKeeper:
+    """Outcomes are kept with a `checksum` of their record and its position, if those could vary."""
 
     def __init__(self, context: TaskContext, slices: KeptSlices, *, checks_arguments: bool) -> None:
         self._context, self._slices, self._checks_arguments = context, slices, checks_arguments
@@ -56,14 +56,14 @@ class Keeper:
         """Ask in rising order."""
         self._found |= {n: d for n, d in self._slices.read_up_to(number).items() if n >= number}
         data = self._found.pop(number, b"")
-        if data[:_SUM_BYTES] != checksum.to_bytes(_SUM_BYTES):
+        if data[:_CHECKSUM_BYTES] != checksum.to_bytes(_CHECKSUM_BYTES):
             return None
-        return unpack_outcome(data[_SUM_BYTES:], self._context, is_from_store=True)
+        return unpack_outcome(data[_CHECKSUM_BYTES:], self._context, is_from_store=True)
 
     def add(self, number: int, checksum: int, outcome: bytes) -> None:
-        self._new.append((number, checksum.to_bytes(_SUM_BYTES) + outcome))
+        self._new.append((number, checksum.to_bytes(_CHECKSUM_BYTES) + outcome))
         with self._counting:
-            self.unwritten += _SUM_BYTES + len(outcome)
+            self.unwritten += _CHECKSUM_BYTES + len(outcome)
 
     def write_if_due(self) -> None:
         now = time.monotonic()

@@ -39,7 +39,7 @@ class ContentRange(NamedTuple):
     file_digest: int
 
 
-def is_cuttable_archive(format: FileFormat) -> bool:
+def is_cuttable(format: FileFormat) -> bool:
     """Only where a record needs nothing before it, and decompressing is a small part of reading."""
     options = format.options
     return (
@@ -50,7 +50,7 @@ def is_cuttable_archive(format: FileFormat) -> bool:
     )
 
 
-def cut_archive(
+def cut_compressed(
     number: int, file: InputFile, format: FileFormat, stored: BinaryIO, count: int
 ) -> list[Piece]:
     """Pieces of about equal size, going by how the file's start expands."""

@@ -45,14 +45,14 @@ def stored_columns(file: BinaryIO, name: str) -> Any:
         raise JobError(f"cannot read the columns of {name} ({error}): mend or remove it") from None
 
 
-class KeptColumns:
-    def __init__(self, form: OutputFormat, kept: Mapping[str, Any]) -> None:
-        """`kept` has the schemas of some files, by their paths in the output."""
-        self._form, self._kept = form, kept
-        self._named = {column for path in kept for column in named_by(dirname(path))}
+class RemainingColumns:
+    def __init__(self, form: OutputFormat, remaining: Mapping[str, Any]) -> None:
+        """`remaining` has the schemas of some files, by their paths in the output."""
+        self._form, self._remaining = form, remaining
+        self._named = {column for path in remaining for column in named_by(dirname(path))}
         try:
             # Where they differ already, the widest lets the folders be mended one by one.
-            self._columns = unify(kept.values())
+            self._columns = unify(remaining.values())
         except JobError as error:
             raise JobError(f"in the subfolders that replaceFolders keeps, {error}") from None
 
@@ -86,7 +86,7 @@ class KeptColumns:
         left_out = self._named - (set(written.names) & set(self._columns.names))
         new, old = self._described(written, left_out), self._described(self._columns, left_out)
         for column in (name for name in new | old if new.get(name) != old.get(name)):
-            for path, columns in self._kept.items():
+            for path, columns in self._remaining.items():
                 theirs = self._described(columns, left_out).get(column, "absent")
                 if theirs != (ours := new.get(column, "absent")):
                     return (

@@ -9,7 +9,7 @@ from msgspec import msgpack
 
 from benchmarks.scale.connections import NullPlatform
 from mapreduce.protocol import channels
-from mapreduce.protocol.control import Directive, Hello, JobUpdate
+from mapreduce.protocol.control import Directive, Hello, JobUpdate, Report
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import Mounts, WorkerSettings
@@ -159,3 +159,25 @@ def test_a_worker_tells_a_stranger_nothing(tmp_path, tls, secret, code):
     with pytest.raises(grpc.aio.AioRpcError) as refusal:
         asyncio.run(ask_worker(tmp_path, [lambda _: ListRequest("node", "in")], tls, secret))
     assert refusal.value.code() == code
+
+
+def test_a_slot_that_opens_as_the_job_ends_is_told_to_end_too():
+    async def told_to_end(outbox):
+        while not (await outbox.get()).end_slots:
+            pass
+
+    async def end_a_job():
+        driver = JobDriver(JOB, SPEC, None, platform := NullPlatform())
+        running = asyncio.create_task(driver.run())
+        await platform.open.wait()
+        early, late = (driver.connect(Hello(n, "node", "address", 1, True)) for n in ("1-0", "1-1"))
+        driver.report("1-0", early, Report(open_slots=1))
+        driver.fail("Test", "the end")
+        await told_to_end(early)
+        driver.report("1-1", late, Report(open_slots=1))
+        await told_to_end(late)
+        driver.report("1-0", early, Report())
+        driver.report("1-1", late, Report())
+        return await running
+
+    assert asyncio.run(asyncio.wait_for(end_a_job(), 20)).phase == "Failed"

@@ -231,13 +231,16 @@ class JobDriver:
 
     async def _end_slots(self) -> None:
         """Whoever sees that the job has ended may read what its code writes on exit."""
-        for worker in self._open_slots:
-            self._streams[worker].put_nowait(Directive(end_slots=True))
+        told: set[object] = set()
         silence = to_seconds(self._spec.faults.worker_timeout)
         deadline = time.monotonic() + STOP_SECONDS + EXIT_SECONDS + 2 * HEARTBEAT
         while (heard := self._open_slots.values()) and time.monotonic() < min(
             deadline, max(heard) + silence
         ):
+            # A helper may open its slot just as the job ends.
+            for stream in {self._streams[worker] for worker in self._open_slots} - told:
+                stream.put_nowait(Directive(end_slots=True))
+                told.add(stream)
             self._slots_ended.clear()
             await wait_at_most(self._slots_ended, INTERVAL)
 

@@ -64,8 +64,8 @@ def test_many_crashes_cost_one_more_pass(jobs):
         if line == "x":
             os.abort()
     """
-    run(jobs, code, {"mapper": {"function": "mapper", "stateless": False}}).succeeded()
-    assert calls(jobs) == {"a": 20, "x": 21}
+    run(jobs, code, {"mapper": {"function": "mapper"}}).succeeded()
+    assert calls(jobs)["x"] == 21 and calls(jobs)["a"] <= 20
 
 
 def test_the_real_run_finds_no_trace_of_the_search(jobs):
@@ -80,6 +80,55 @@ def test_the_real_run_finds_no_trace_of_the_search(jobs):
     """
     result = run(jobs, code, {"mapper": {"function": "mapper", "stateless": False}})
     assert result.succeeded().lines == ["a\t1", "b\t2"]
+
+
+def test_a_class_has_its_state_throughout_the_search(jobs):
+    jobs.write({"in/a": "header\na\nx\nb\n"})
+    code = """
+    class Rows:
+        header = None
+
+        def __call__(self, offset, line):
+            if offset == 0:
+                self.header = line
+            elif line == "x" or self.header is None:
+                os.abort()
+            else:
+                yield self.header, line
+    """
+    result = run(jobs, code, {"mapper": {"function": "Rows"}})
+    assert result.succeeded().lines == ["header\ta", "header\tb"]
+
+
+@pytest.mark.parametrize("options", [{}, {"batchSize": 4}, {"reader": "reader"}])
+def test_the_calls_of_a_search_outlast_its_run(jobs, options):
+    jobs.write({"in/a": numbers(24)})
+    code = """
+    def reader(file):
+        return enumerate(file.read().decode().split())
+    def mapper(*record):
+        lines = record[1:] or record[0]["value"].to_pylist()
+        if {"0", "9", "17"} & set(lines):
+            os.abort()
+        for line in lines:
+            pay(line)
+            yield line, 1
+    def reducer(key, values):
+        if not exists("mended"):
+            task.count("")
+        yield key, 1
+    """
+    inputs = [{"path": "in", **{k: v for k, v in options.items() if k == "reader"}}]
+    mapper = {"function": "mapper", **{k: v for k, v in options.items() if k != "reader"}}
+    spec = {"steps": [{"mapper": mapper, "reducer": {"function": "reducer"}}], "faults": SKIPS}
+    jobs.run(costly(jobs, code), inputs=inputs, processes=1, **spec).failed("counter's name")
+    (jobs.folder / "mended").touch()
+    result = jobs.run(costly(jobs, code), inputs=inputs, processes=1, **spec).succeeded()
+    assert len(result.lines) == 21
+    # A batch with a skipped row is tried again by another run.
+    assert repeated(jobs) <= set(
+        ["1", "2", "3", "8", "10", "11", "16", "18", "19"] if "batchSize" in options else ()
+    )
 
 
 def test_a_record_that_crashes_only_once_in_the_search_is_kept(jobs):

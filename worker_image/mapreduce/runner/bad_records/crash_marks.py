@@ -11,19 +11,17 @@ from pathlib import Path
 from typing import Self
 
 IDLE, ALONE, OVERLAPPING, ENDING = range(4)
+_FIELDS = "state", "number", "size", "kept", "passed", "begun", "alone_until", "is_finished"
 
 
 class Marks(ctypes.Structure):
     """`number` and `size` are of the call that is `ALONE`. The others are numbers of records.
 
-    All before `passed` are searched, none from `begun` on has been called, and those before
-    `alone_until` are called one at a time.
+    All before `passed` are searched, and those before `kept` have their outcomes in the store too.
+    None from `begun` on has been called. Those before `alone_until` are called one at a time.
     """
 
-    _fields_ = [
-        (name, ctypes.c_int64)
-        for name in ("state", "number", "size", "passed", "begun", "alone_until", "is_finished")
-    ]
+    _fields_ = [(name, ctypes.c_int64) for name in _FIELDS]
 
     @classmethod
     def in_folder(cls, search: Path) -> Self:

@@ -12,22 +12,25 @@ from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.slices.pace import allowed_seconds
-from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
+from mapreduce.runner.slices.packing import call_checksum, pack_outcome, unpack_outcome
 from mapreduce.task_context import TaskContext
 
-_HEADER = struct.Struct("<QQQ")
-"""A call's number and size, and the length of its outcome, which follows."""
+_HEADER = struct.Struct("<QQQQ")
+"""A call's number, size and checksum, and the length of its outcome, which follows."""
 _LARGEST = 1 << 30
 
 
 class CrashNotes:
     """They are on the attempt's own disk, since a process may die long before it writes a slice."""
 
-    def __init__(self, context: TaskContext, name: str, policy: CallPolicy, *, saves: bool) -> None:
-        """`saves` says that a call would give the same again."""
+    def __init__(
+        self, context: TaskContext, name: str, policy: CallPolicy, *, stateless: bool, varies: bool
+    ) -> None:
+        """`varies` says that the records need not be the same each time that they are read."""
         assert context.crash_searches is not None
         folder = context.crash_searches / name
-        self._context, self._policy, self._saves = context, policy, saves
+        self._context, self._policy = context, policy
+        self.is_stateless, self._varies = stateless, varies
         self.marks = crash_marks.Marks.in_folder(folder)
         deaths = crash_marks.deaths_in(folder)
         times = Counter((number, size) for number, size, _ in deaths)
@@ -56,41 +59,47 @@ class CrashNotes:
         return self._crashes.get((call.number, call.size))
 
     def outcome_of(self, call: Call) -> Outcome | None:
-        if (saved := self._saved.get((call.number, call.size))) is None:
+        saved = self._saved.get((call.number, call.size))
+        if saved is None or saved[0] != self._checksum(call):
             return None
-        return unpack_outcome(os.pread(self._file, *saved), self._context, is_from_store=False)
+        return unpack_outcome(os.pread(self._file, *saved[1:]), self._context, is_from_store=False)
 
-    def begin(self, call: Call) -> float:
-        if self.is_searching:
+    def begin(self, call: Call) -> tuple[float, int]:
+        """A call that has passed once, and now crashes, is not the cause. So it is not marked."""
+        if self.is_searching and call.number >= self.marks.passed:
             marks = self.marks
             marks.number, marks.size = call.number, call.size
             marks.begun = max(marks.begun, call.number + max(1, call.size))
             marks.state = crash_marks.ALONE if self.is_alone(call) else crash_marks.OVERLAPPING
-        return time.monotonic()
+        return time.monotonic(), self._checksum(call)
 
-    def end(self, call: Call, outcome: Outcome, began: float) -> None:
+    def end(self, call: Call, outcome: Outcome, begun: tuple[float, int]) -> None:
         if not self.is_searching:
             return
         if self.is_alone(call):
             self.marks.state = crash_marks.IDLE
+        began, checksum = begun
         allowed = allowed_seconds(call.size, call.block.weight_of(call) + outcome.weight)
         is_costly = not self._policy.is_inline or time.monotonic() - began > allowed
-        is_worth = self._saves and is_costly and outcome.fault is None
+        is_worth = self.is_stateless and is_costly and outcome.fault is None
         if is_worth and (data := pack_outcome(outcome, None, _LARGEST)):
-            entry = _HEADER.pack(call.number, call.size, len(data)) + data
+            entry = _HEADER.pack(call.number, call.size, checksum, len(data)) + data
             if os.write(self._file, entry) < len(entry):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def is_alone(self, call: Call) -> bool:
         return self._policy.concurrency == 1 or call.number < self.marks.alone_until
 
-    def _find_saved(self) -> dict[tuple[int, int], tuple[int, int]]:
-        """The length and offset of each outcome. A death may have cut the last one short."""
+    def _checksum(self, call: Call) -> int:
+        return call_checksum(call) if self._varies and self.is_stateless else 0
+
+    def _find_saved(self) -> dict[tuple[int, int], tuple[int, int, int]]:
+        """Each outcome's checksum, length and offset. A death may have cut the last one short."""
         saved, end, whole = {}, 0, os.fstat(self._file).st_size
         while (start := end + _HEADER.size) <= whole:
-            number, size, length = _HEADER.unpack(os.pread(self._file, _HEADER.size, end))
+            number, size, checksum, length = _HEADER.unpack(os.pread(self._file, _HEADER.size, end))
             if start + length > whole:
                 break
-            saved[number, size], end = (length, start), start + length
+            saved[number, size], end = (checksum, length, start), start + length
         os.ftruncate(self._file, end)
         return saved

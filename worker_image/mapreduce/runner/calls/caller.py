@@ -143,10 +143,10 @@ class Caller:
             self._limiter.wait()
         if self.stopped.is_set():
             return self._failure(asyncio.CancelledError())
-        began, is_async = self._crashes.begin(call) if self._crashes else 0, self._policy.is_async
+        begun, is_async = self._crashes and self._crashes.begin(call), self._policy.is_async
         outcome = await self._try_async(call, again) if is_async else self._try_plain(call, again)
-        if self._crashes:
-            self._crashes.end(call, outcome, began)
+        if self._crashes and begun:
+            self._crashes.end(call, outcome, begun)
         return outcome
 
     async def _try_async(self, call: Call, again: bool) -> Outcome:

@@ -72,7 +72,11 @@ class OrderedCalls:
         # A service may charge for a call, however quick it was.
         least = WORTH_A_WRITE if self.pace.is_costly else WORTH_KEEPING
         is_worth = self.pace.costly_seconds >= least or not self.own.policy.is_inline
-        if self._keeper and is_worth:
+        if is_worth:
+            self.keep_now()
+
+    def keep_now(self) -> None:
+        if self._keeper:
             self._keeper.write()
 
     @property
@@ -119,7 +123,8 @@ class OrderedCalls:
         for call in unread:
             task.input_path, began = call.block.path, clock()
             outcome = call.block.sampled.get(call.index) or own.make(call)
-            if (seconds := clock() - began) > RECORD_SECONDS * call.size or outcome.is_fatal:
+            is_slow = (seconds := clock() - began) > RECORD_SECONDS * call.size
+            if is_slow or outcome.is_fatal or (own.crashes and own.crashes.knows(call)):
                 self._finish_own(self._enter(call, is_made=True), outcome, seconds)
                 return
             own.fraction += call.size * call.block.share
@@ -218,7 +223,8 @@ class OrderedCalls:
         pace.longest_call = max(pace.longest_call, seconds)
         if self.own.policy.is_inline:
             pace.add(seconds, call.size, call.block.weight_of(call) + outcome.weight)
-        if self._keeper and pace.is_costly and (data := pack_outcome(outcome, self._context)):
+        is_costly = pace.is_costly or (self.own.crashes and self.own.crashes.knows(call))
+        if self._keeper and is_costly and (data := pack_outcome(outcome, self._context)):
             self._keep(held, data)
         self._settle(held, outcome)
 

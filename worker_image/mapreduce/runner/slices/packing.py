@@ -18,6 +18,7 @@ import xxhash
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
 from mapreduce.runner.calls.spilled_blocks import SpilledBlocks
+from mapreduce.runner.map_blocks import BatchRows, Records
 from mapreduce.runner.slices.large_outcomes import CHUNK_BYTES, StoredStream
 from mapreduce.shuffle import weigh
 from mapreduce.shuffle.portable.stream import Values
@@ -56,6 +57,16 @@ def pack_arguments(call: Call) -> bytes | None:
         if (weight := weight + weigh(value)) > LARGEST:
             return None
     return _pack(((arguments[0], values), True))
+
+
+def call_checksum(call: Call) -> int:
+    """Of its record and its position. Ask before the call, which may change the record."""
+    if (arguments := pack_arguments(call)) is None:
+        return secrets.randbits(64)  # Nothing could show that a later record is the same.
+    block = call.block
+    position = block.records.position(call.index) if isinstance(block, Records) else None
+    position = block.place(call) if isinstance(block, BatchRows) else position
+    return xxhash.xxh3_64_intdigest(repr((block.path, position)).encode() + arguments)
 
 
 def record_checksum(record: object) -> int:

@@ -1,17 +1,13 @@
 """Decides when a task's new outcomes are written, and finds those of earlier attempts."""
 
-import secrets
 import threading
 import time
 from collections import deque
 
-import xxhash
-
 from mapreduce.output.kept_slices import KeptSlices, Outcomes
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.map_blocks import BatchRows, Records
-from mapreduce.runner.slices.packing import pack_arguments, unpack_outcome
+from mapreduce.runner.slices.packing import call_checksum, unpack_outcome
 from mapreduce.task_context import TaskContext
 
 WORTH_KEEPING = 0.1
@@ -34,7 +30,7 @@ class SliceKeeper:
         self._new: deque[tuple[int, bytes]] = deque()
         self.unwritten = 0
         """The bytes of new outcomes, which two threads add to."""
-        self._counting = threading.Lock()
+        self._counting, self._writing = threading.Lock(), threading.Lock()
         self._began = self._written = time.monotonic()
 
     @property
@@ -43,14 +39,7 @@ class SliceKeeper:
 
     def checksum(self, call: Call) -> int:
         """Ask before the call is made, since the function may change its record."""
-        if not self._checks_arguments:
-            return 0
-        if (arguments := pack_arguments(call)) is None:
-            return secrets.randbits(64)  # Nothing could show that a later record is the same.
-        block = call.block
-        position = block.records.position(call.index) if isinstance(block, Records) else None
-        position = block.place(call) if isinstance(block, BatchRows) else position
-        return xxhash.xxh3_64_intdigest(repr((block.path, position)).encode() + arguments)
+        return call_checksum(call) if self._checks_arguments else 0
 
     def take(self, number: int, checksum: int) -> Outcome | None:
         """Ask in rising order."""
@@ -72,6 +61,10 @@ class SliceKeeper:
             self.write()
 
     def write(self) -> None:
+        with self._writing:
+            self._write_new()
+
+    def _write_new(self) -> None:
         """In files of bounded size, since each is copied on its way."""
         self._written, left = time.monotonic(), len(self._new)
         while left:

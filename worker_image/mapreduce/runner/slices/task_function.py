@@ -82,8 +82,8 @@ class TaskFunction:
         self, function: UserFunction, policy: CallPolicy, blocks: Iterable[CallBlock], name: str
     ) -> CrashNotes:
         """It returns only in a process that comes after the search. `name` is the search's."""
-        saves = self.functions.is_stateless(self.chosen) and not self.has_reader
-        notes = CrashNotes(self.context, name, policy, saves=saves)
+        stateless = self.functions.is_stateless(self.chosen)
+        notes = CrashNotes(self.context, name, policy, stateless=stateless, varies=self.has_reader)
         if notes.is_searching:
             with self.ordered_calls(function, policy, CAPTURES[self.sink], notes) as ordered:
                 search(ordered, notes, () if notes.one_too_many else blocks, self.context.progress)

@@ -9,11 +9,11 @@ from msgspec import msgpack
 
 from benchmarks.scale.connections import NullPlatform
 from mapreduce.protocol import channels
-from mapreduce.protocol.control import Directive, Hello, JobUpdate, Report
+from mapreduce.protocol.control import Directive, Finished, Hello, JobUpdate, Report
 from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import KeptRequest, ListRequest, ReadRequest, Reply
 from mapreduce.protocol.settings import Mounts, WorkerSettings
-from mapreduce.protocol.work import JobIdentity
+from mapreduce.protocol.work import JobIdentity, Success, Topology
 from mapreduce.spec import JobSpec
 from mapreduce.worker.finished_attempts import FinishedAttempts
 from mapreduce.worker.identity import WorkerIdentity
@@ -21,6 +21,7 @@ from mapreduce.worker.job_view import JobView
 from mapreduce.worker.peer_service import PeerService
 from mapreduce.worker.stored_output import StoredOutput
 from mapreduce_operator.kube.certificates import Authority
+from mapreduce_operator.master.platform_messages import Observation
 from mapreduce_operator.service.driver import JobDriver
 from mapreduce_operator.service.grpc_server import MasterServer
 
@@ -162,22 +163,27 @@ def test_a_worker_tells_a_stranger_nothing(tmp_path, tls, secret, code):
 
 
 def test_a_slot_that_opens_as_the_job_ends_is_told_to_end_too():
-    async def told_to_end(outbox):
-        while not (await outbox.get()).end_slots:
-            pass
+    async def work_until_told(driver, worker):
+        outbox, finished = driver.connect(Hello(worker, "node", "address", 1, True)), []
+        while True:
+            driver.report(worker, outbox, Report(finished=finished, open_slots=1))
+            if (directive := await outbox.get()).end_slots:
+                return outbox
+            finished = [Finished(each.attempt, Success()) for each in directive.start]
 
     async def end_a_job():
         driver = JobDriver(JOB, SPEC, None, platform := NullPlatform())
         running = asyncio.create_task(driver.run())
         await platform.open.wait()
-        early, late = (driver.connect(Hello(n, "node", "address", 1, True)) for n in ("1-0", "1-1"))
-        driver.report("1-0", early, Report(open_slots=1))
+        driver.observe(Observation(topology=Topology()))
+        late = driver.connect(Hello("1-1", "node", "address", 1, False))
         driver.fail("Test", "the end")
-        await told_to_end(early)
+        early = await work_until_told(driver, "1-0")
         driver.report("1-1", late, Report(open_slots=1))
-        await told_to_end(late)
+        while not (await late.get()).end_slots:
+            pass
         driver.report("1-0", early, Report())
         driver.report("1-1", late, Report())
         return await running
 
-    assert asyncio.run(asyncio.wait_for(end_a_job(), 20)).phase == "Failed"
+    assert asyncio.run(asyncio.wait_for(end_a_job(), 10)).phase == "Failed"

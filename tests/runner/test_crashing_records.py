@@ -187,6 +187,21 @@ def test_a_class_keeps_its_threads_and_no_other_record_is_paid_for_twice(jobs, o
     assert calls(jobs)["made"] <= 9
 
 
+def test_a_slow_search_is_shared_out(jobs):
+    jobs.write({"in/a": numbers(120)})
+    code = """
+    def mapper(key, line):
+        if line in ("0", "70"):
+            os.abort()
+        pay(f"{line} {os.getppid()}")
+        yield line, 1
+    """
+    steps = [{"mapper": {"function": "mapper"}}]
+    result = jobs.run(costly(jobs, code), steps=steps, faults=SKIPS, processes=3).succeeded()
+    assert result.lines == [f"{n}\t1" for n in range(120) if n not in (0, 70)]
+    assert len({record.split()[1] for record in calls(jobs)}) > 1
+
+
 def test_halves_that_succeed_are_paid_for_once(jobs):
     jobs.write({"in/a": numbers(16)})
     code = """

@@ -303,6 +303,7 @@ class Agent:
                 return done
             attempt.slot, attempt.slices = slot, SliceQueue()
             attempt.advanced()
+            self.should_report.set()  # Its helpers are dismissed, so those that died may return.
 
     async def _take_offer(self, attempt: _OwnAttempt, view: JobView, offer: Offer) -> OfferReply:
         # The master hears at once that help is wanted or not. How much can wait for a heartbeat.

@@ -33,7 +33,7 @@ class CrashNotes:
         self.is_stateless, self._varies = stateless, varies
         self.marks = crash_marks.Marks.in_folder(folder)
         deaths = crash_marks.deaths_in(folder)
-        times = Counter((number, size) for number, size, _ in deaths)
+        self._suspects = times = Counter((number, size) for number, size, _ in deaths)
         # A record gets a second try. A batch's is to be halved.
         self._crashes = {
             (n, size): how for n, size, how in deaths if size > 1 or times[n, size] > 1
@@ -51,7 +51,9 @@ class CrashNotes:
         return not self.marks.is_finished
 
     def knows(self, call: Call) -> bool:
-        return (call.number, call.size) in self._saved or self.death_of(call) is not None
+        """Such a call is not for a helper."""
+        span = call.number, call.size
+        return span in self._saved or span in self._suspects or self.death_of(call) is not None
 
     def death_of(self, call: Call) -> str | None:
         if self.one_too_many and call.number > self.one_too_many[0]:
@@ -83,8 +85,12 @@ class CrashNotes:
         is_costly = not self._policy.is_inline or time.monotonic() - began > allowed
         is_worth = self.is_stateless and is_costly and outcome.fault is None
         if is_worth and (data := pack_outcome(outcome, None, _LARGEST)):
-            entry = _HEADER.pack(call.number, call.size, checksum, len(data)) + data
-            if os.write(self._file, entry) < len(entry):
+            self.save(call, checksum, data)
+
+    def save(self, call: Call, checksum: int, outcome: bytes) -> None:
+        if self.is_searching:
+            header = _HEADER.pack(call.number, call.size, checksum * self._varies, len(outcome))
+            if os.write(self._file, header + outcome) < len(header) + len(outcome):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     def is_alone(self, call: Call) -> bool:

@@ -45,7 +45,7 @@ class OrderedCalls:
         self._keeper, self._is_stateless = keeper, setup is not None
         self._window = window = Window(keeper)
         self._lender: Lender | None = None
-        if context.slices and setup and not (own.crashes and own.crashes.is_searching):
+        if context.slices is not None and setup is not None:
             at_once = own.policy.concurrency
             self._lender = Lender(context.slices, setup, window, self.pace, at_once, self._arrive)
             if context.has_asked_for_help:  # The helpers need only one slow call to begin.
@@ -248,6 +248,8 @@ class OrderedCalls:
             return
         if reply.outcome:
             self._keep(held, reply.outcome)
+            if self.own.crashes:
+                self.own.crashes.save(held.call, held.checksum, reply.outcome)
         self._window.arrived += len(reply.outcome)
         self._arrivals.append((held, reply.outcome))
 

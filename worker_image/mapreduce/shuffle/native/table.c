@@ -27,8 +27,13 @@ static int grow_cells(Table *table) {
         return -1;
     }
     prefer_huge_pages(cells, count * sizeof *cells);
+    /* Half of them are empty, which no branch could predict. */
+    size_t used = 0;
     for (size_t i = 0; i < table->cell_count; i++) {
-        if (!table->cells[i].fragment) continue;
+        table->cells[used] = table->cells[i];
+        used += table->cells[used].fragment != 0;
+    }
+    for (size_t i = 0; i < used; i++) {
         size_t at = table->cells[i].hash & (count - 1);
         while (cells[at].fragment) at = (at + 1) & (count - 1);
         cells[at] = table->cells[i];

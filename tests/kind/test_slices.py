@@ -68,3 +68,18 @@ class Stateful:
     assert result.lines == lines
     assert len(result.parts) == 4 and all(result.parts.values())
     assert sorted((space.folder / "calls").read_text().split()) == lines
+
+
+def test_records_that_crash_are_skipped_in_a_pod(space):
+    code = """
+import ctypes, time
+def mapper(_, line):
+    if line in ("3", "40"):
+        ctypes.string_at(0)
+    time.sleep(0.05)
+    yield line, 1
+"""
+    space.write({"in/a": "".join(f"{n}\n" for n in range(60))})
+    steps, faults = [{"mapper": {"function": "mapper"}}], {"maxSkippedRecords": 2}
+    result = space.start(code, steps=steps, faults=faults, workers={"count": 2}).wait().succeeded()
+    assert result.lines == [f"{n}\t1" for n in range(60) if n not in (3, 40)]

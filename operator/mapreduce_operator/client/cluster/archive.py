@@ -9,6 +9,7 @@ import secrets
 import shutil
 import sys
 import tarfile
+import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 from typing import IO
@@ -128,10 +129,18 @@ def _serve(action: str, path: str) -> None:
             print(len(sizes), sum(sizes))
         elif action == "remove":
             shutil.rmtree(path, ignore_errors=True)
-        elif action == "data" and "*" in path:
-            write_matching_tar(path, sys.stdout.buffer)
         else:
-            write_tar(Path(path), sys.stdout.buffer, only_data=action == "data")
+            threading.Thread(target=_exit_when_left, daemon=True).start()
+            if action == "data" and "*" in path:
+                write_matching_tar(path, sys.stdout.buffer)
+            else:
+                write_tar(Path(path), sys.stdout.buffer, only_data=action == "data")
+
+
+def _exit_when_left() -> None:
+    """Once the command is gone, a write may block for ever, but the input ends."""
+    os.read(0, 1)
+    os._exit(1)
 
 
 if __name__ == "__main__":

@@ -112,7 +112,7 @@ class ClaimFiles:
         claim, writes = location.authority, action in ("put", "remove")
         source = inspect.getsource(globs) + inspect.getsource(archive)
         command = ["python", "-c", source, action, MOUNT + location.path]
-        streams = ["stdout", "stderr", *(["stdin"] if action == "put" else [])]
+        streams = ["stdin", "stdout", "stderr"]
         query = [("container", CONTAINER), *((name, "true") for name in streams)]
         with claim_pod(
             self.connection,

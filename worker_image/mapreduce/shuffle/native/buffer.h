@@ -187,6 +187,8 @@ void crc_prepare(void);
 PyObject *group_of(const PairBuffer *self, const Fragment *fragment);
 Py_ssize_t partition_of(const PairBuffer *self, const Fragment *fragment, Py_ssize_t partitions,
                         PyObject *partitioner);
+/* Give sorted items their partitions, with one search for each boundary and none for each key. */
+int cut_into_ranges(const Table *table, SortItem *items, size_t count, PyObject *boundaries);
 
 PyObject *buffer_add_columns(PairBuffer *self, PyObject *args);
 PyObject *buffer_add_lines(PairBuffer *self, PyObject *args);

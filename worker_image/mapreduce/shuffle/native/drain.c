@@ -102,12 +102,10 @@ static inline __attribute__((always_inline)) void prefetch_fragments(const Drain
     if (near->last_chunk) __builtin_prefetch(chunk_at(table, near->last_chunk));
 }
 
-static int write_section(Drain *self, SortItem *start, const SortItem *end) {
+static int write_section(Drain *self, SortItem *start, SortItem *end) {
     const Table *table = &self->buffer->table;
     Py_XSETREF(self->section.partition, PyLong_FromUnsignedLong(start->partition));
-    if (!self->section.partition ||
-        sort_items(table, start, self->spare, (size_t)(end - start)) < 0)
-        return -1;
+    if (!self->section.partition) return -1;
     for (const SortItem *item = start; item < end;) {
         Ref earliest;
         const SortItem *group_end = find_group(self, item, end, &earliest);
@@ -120,18 +118,32 @@ static int write_section(Drain *self, SortItem *start, const SortItem *end) {
     return section_flush(&self->section);
 }
 
+static int sort_section(Drain *self, SortItem *start, SortItem *end) {
+    return sort_items(&self->buffer->table, start, self->spare, (size_t)(end - start));
+}
+
+static int each_section(Drain *self, int (*handle)(Drain *, SortItem *, SortItem *)) {
+    SortItem *last = self->items + self->count;
+    for (SortItem *start = self->items, *end = start; start < last; start = end) {
+        while (end < last && end->partition == start->partition) end++;
+        if (handle(self, start, end) < 0) return -1;
+    }
+    return 0;
+}
+
 PyObject *buffer_drain(PairBuffer *buffer, PyObject *args) {
     Drain self = {.buffer = buffer};
     Py_ssize_t partitions;
     PyObject *partitioner;
     if (!PyArg_ParseTuple(args, "nOO", &partitions, &partitioner, &self.section.write)) return NULL;
-    if (partitions < 1) return PyErr_Format(PyExc_ValueError, "there must be a partition");
+    if (partitions <= (PyList_Check(partitioner) ? PyList_GET_SIZE(partitioner) : 0))
+        return PyErr_Format(PyExc_ValueError, "there are too few partitions");
     table_forget_cells(&buffer->table);
     int status = partition_fragments(&self, partitions, partitioner);
-    for (size_t start = 0, end = 0; !status && start < self.count; start = end) {
-        while (end < self.count && self.items[end].partition == self.items[start].partition) end++;
-        status = write_section(&self, self.items + start, self.items + end);
-    }
+    if (!status) status = each_section(&self, sort_section);
+    if (!status && PyList_Check(partitioner))
+        status = cut_into_ranges(&buffer->table, self.items, self.count, partitioner);
+    if (!status) status = each_section(&self, write_section);
     Py_XDECREF(self.section.partition);
     bytes_free(&self.section.pending);
     bytes_free(&self.stored_key);

@@ -25,20 +25,26 @@ static uint32_t crc_of(const uint8_t *data, size_t size) {
     return ~crc;
 }
 
-static Py_ssize_t range_partition(const Fragment *fragment, PyObject *boundaries) {
-    Py_ssize_t low = 0, high = PyList_GET_SIZE(boundaries);
-    while (low < high) {
-        Py_ssize_t middle = (low + high) / 2, size;
+int cut_into_ranges(const Table *table, SortItem *items, size_t count, PyObject *boundaries) {
+    Py_ssize_t partition = 0, size;
+    size_t start = 0;
+    for (; partition < PyList_GET_SIZE(boundaries); partition++) {
         char *boundary;
-        if (PyBytes_AsStringAndSize(PyList_GET_ITEM(boundaries, middle), &boundary, &size) < 0)
+        if (PyBytes_AsStringAndSize(PyList_GET_ITEM(boundaries, partition), &boundary, &size) < 0)
             return -1;
-        if (compare_bytes(fragment->bytes, fragment->group_size, (uint8_t *)boundary,
-                          (size_t)size) < 0)
-            high = middle;
-        else
-            low = middle + 1;
+        size_t low = start, high = count;
+        while (low < high) {
+            size_t middle = (low + high) / 2;
+            const Fragment *one = fragment_at(table, items[middle].fragment);
+            if (compare_bytes(one->bytes, one->group_size, (uint8_t *)boundary, (size_t)size) < 0)
+                low = middle + 1;
+            else
+                high = middle;
+        }
+        while (start < low) items[start++].partition = (uint32_t)partition;
     }
-    return low;
+    while (start < count) items[start++].partition = (uint32_t)partition;
+    return 0;
 }
 
 PyObject *group_of(const PairBuffer *self, const Fragment *fragment) {
@@ -56,15 +62,11 @@ Py_ssize_t partition_of(const PairBuffer *self, const Fragment *fragment, Py_ssi
     if (PyUnicode_Check(partitioner))
         return (hash_line_key(fragment->bytes, fragment->group_size) & INT32_MAX) %
                (uint32_t)partitions;
-    Py_ssize_t partition = -1;
-    if (PyList_Check(partitioner)) {
-        partition = range_partition(fragment, partitioner);
-    } else {
-        PyObject *result = group_of(self, fragment);
-        if (result) Py_SETREF(result, PyObject_CallOneArg(partitioner, result));
-        if (result) partition = PyLong_AsSsize_t(result);
-        Py_XDECREF(result);
-    }
+    if (PyList_Check(partitioner)) return 0; /* Until `cut_into_ranges`. */
+    PyObject *result = group_of(self, fragment);
+    if (result) Py_SETREF(result, PyObject_CallOneArg(partitioner, result));
+    Py_ssize_t partition = result ? PyLong_AsSsize_t(result) : -1;
+    Py_XDECREF(result);
     if (partition >= 0 && partition < partitions) return partition;
     if (!PyErr_Occurred()) PyErr_Format(PyExc_ValueError, "there is no partition %zd", partition);
     return -1;

@@ -7,6 +7,7 @@
 #include "buffer.h"
 
 #define SMALL_RANGE 24
+#define MOST_BITS 11
 
 typedef struct {
     size_t start, count, depth;
@@ -44,30 +45,35 @@ static uint64_t find_difference(const Table *table, SortItem *items, size_t coun
     }
 }
 
-/* Divide a range by its first eight bits that differ, and leave the large parts in `pending`. */
+/* Divide a range by its first bits that differ, and leave the large parts in `pending`. */
 static int divide(const Table *table, SortItem *all, SortItem *spare, Range range, Bytes *pending) {
     SortItem *items = all + range.start;
     uint64_t difference = find_difference(table, items, range.count, &range.depth);
-    int shift = Py_MAX(56 - __builtin_clzll(difference), 0);
-    uint32_t ends[256] = {0}, start = 0;
-    for (size_t i = 0; i < range.count; i++) ends[items[i].word >> shift & 0xFF]++;
-    for (int digit = 0; digit < 256; digit++) {
+    /* About as many buckets as items: empty ones cost time too. */
+    int bits = Py_MIN(64 - __builtin_clzll(range.count), MOST_BITS);
+    int shift = Py_MAX(64 - bits - __builtin_clzll(difference), 0);
+    uint32_t ends[1 << MOST_BITS], last = (1u << bits) - 1, start = 0;
+    memset(ends, 0, sizeof *ends << bits);
+    for (size_t i = 0; i < range.count; i++) ends[items[i].word >> shift & last]++;
+    for (uint32_t digit = 0; digit <= last; digit++) {
         uint32_t count = ends[digit];
         ends[digit] = start;
         start += count;
     }
     for (size_t i = 0; i < range.count; i++)
-        spare[ends[items[i].word >> shift & 0xFF]++] = items[i];
+        spare[ends[items[i].word >> shift & last]++] = items[i];
     memcpy(items, spare, range.count * sizeof *items);
 
-    start = 0;
-    for (int digit = 0; digit < 256; start = ends[digit++]) {
+    /* Neighbouring small buckets are sorted in one go. No item leaves its own. */
+    uint32_t sorted = start = 0;
+    for (uint32_t digit = 0; digit <= last; start = ends[digit++]) {
         Range bucket = {range.start + start, ends[digit] - start, range.depth};
-        if (bucket.count <= SMALL_RANGE)
-            insertion_sort(table, all + bucket.start, bucket.count, bucket.depth);
-        else if (bytes_put(pending, &bucket, sizeof bucket) < 0)
-            return -1;
+        if (bucket.count <= SMALL_RANGE) continue;
+        if (bytes_put(pending, &bucket, sizeof bucket) < 0) return -1;
+        insertion_sort(table, items + sorted, start - sorted, range.depth);
+        sorted = ends[digit];
     }
+    insertion_sort(table, items + sorted, range.count - sorted, range.depth);
     return 0;
 }
 

@@ -8,8 +8,8 @@ import msgspec
 import pytest
 
 from mapreduce.errors import DamagedMapOutputError
-from mapreduce.shuffle import KeyOrder, Limits, MapOutputWriter, MergedInput
-from tests.shuffle.engine import listing, segments_of, write_maps
+from mapreduce.shuffle import KeyOrder, Limits, MapOutputWriter, MergedInput, loops
+from tests.shuffle.engine import listing, segments_of, shuffle, write_maps
 from tests.support.open_files import open_files_in
 
 
@@ -99,3 +99,20 @@ def test_memory_stays_far_below_the_data(kernel, tmp_path, count, size, make_key
         tracemalloc.stop()
     assert total == count * size
     assert peak < total / 5
+
+
+def test_tables_that_inherit_memory_hold_only_their_own_pairs_and_leave_none(kernel):
+    sizes = [900, 100, 3000, 700]
+    maps = [[(n % 2000, bytes([size % 256]) * size) for n in range(5000)] for size in sizes]
+    expected = {}
+    for pairs in maps:
+        for key, value in pairs:
+            expected.setdefault(key, []).append(value)
+    loops.free_spare_arenas()
+    tracemalloc.start()
+    try:
+        assert shuffle(maps, limits=Limits(spill_bytes=8 << 20)) == [[*expected.items()]]
+        loops.free_spare_arenas()
+        assert tracemalloc.get_traced_memory()[0] < 1 << 20
+    finally:
+        tracemalloc.stop()

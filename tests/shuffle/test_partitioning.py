@@ -42,6 +42,22 @@ def test_the_hash_spreads_regular_keys(partitions, make_key):
     assert max(sizes.values()) < share + 5 * share**0.5
 
 
+@pytest.mark.parametrize("count", [0, 1, 30, 20_000])
+@pytest.mark.parametrize("start", ["", "https://example.com/a/long/common/start/"])
+def test_each_key_is_in_its_range_and_in_order(kernel, count, start):
+    chance = Random(count)
+    keys = sorted(
+        {start + str(chance.randrange(10 ** chance.randint(1, 12))) for _ in range(count)}
+    )
+    # Among them are keys, neighbours with no key between them, and ones beyond all keys.
+    cuts = sorted({"", start + "5", start + "5!", start + "5!!", "~", *keys[:: count // 7 + 1]})
+    pairs = [(key, 0) for key in chance.sample(keys, len(keys))]
+    boundaries = [*map(KeyOrder().group_key, cuts)]
+    parts = shuffle([pairs], partitions=len(cuts) + 2, partitioner=boundaries)
+    found = [(index, key) for index, part in enumerate(parts) for key, _ in part]
+    assert found == [(bisect.bisect_right(cuts, key), key) for key in keys]
+
+
 def test_a_function_partitioner_gets_the_group_key(kernel):
     pairs = [((2, "b"), "b"), ((0, "c"), "c"), ((2, "a"), "a")]
     given = set()

@@ -22,6 +22,7 @@ from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
 from mapreduce.protocol.work import Cause, Failure, Map, Reduce, Success
 from mapreduce.runner.calls import rate_limiter
+from mapreduce.shuffle.loops import free_spare_arenas
 from mapreduce.spec import JobSpec
 from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import Progress, TaskContext
@@ -128,10 +129,12 @@ def run_slot(
     rate_limiter.ask_permits = AgentPermits(permits)
     stalls = StallReporter(agent.send)
     threading.Thread(target=_report_advances, args=(agent, progress, stalls), daemon=True).start()
-    has_code, memory = False, PeakMemory()
+    has_code, memory, phase = False, PeakMemory(), None
     # An interrupted task may leave anything half done, so no other follows it in this process.
     while not interruption.came and (work := agent.receive()):
         assert isinstance(work, SlotWork)
+        if phase != (phase := (work.attempt.stage, work.attempt.kind)):
+            free_spare_arenas()
         memory.begin(work.attempt.stage)
         try:
             plans = _plan(work.job_plan, JobPlan), _plan(work.stage_plan, StagePlan)

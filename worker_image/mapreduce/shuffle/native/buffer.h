@@ -158,6 +158,14 @@ int queue_value(PairBuffer *self, Queued *pair, PyObject *value);
 int end_pair(PairBuffer *self, Queued *pair, PyObject *key_to_store, PyObject *spill);
 PyObject *finish_adding(PairBuffer *self, int status);
 
+/* arena.c */
+/* An arena that outgrows this takes the table's whole room at once. Only what it uses is resident.
+ */
+#define SMALL_ARENA ((size_t)1 << 20)
+int arena_take_room(const Table *table, Bytes *arena);
+void arena_give_up(const Table *table, Bytes *arena);
+PyObject *free_spare_arenas(PyObject *module, PyObject *ignored);
+
 /* table.c */
 /* File the queued pairs. `key_to_store` is the last one's key, if that is not plain. */
 int file_queued(PairBuffer *self, PyObject *key_to_store);

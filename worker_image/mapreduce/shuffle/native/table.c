@@ -3,9 +3,6 @@
 
 #define FIRST_CELL_COUNT 1024
 #define MAX_CHUNK_GROWTH 32768
-/* An arena that outgrows this takes the table's whole room at once. Only what it uses is resident.
- */
-#define SMALL_ARENA ((size_t)1 << 20)
 
 static inline uint64_t mix(uint64_t word) {
     __uint128_t product = (__uint128_t)word * UINT64_C(0x9E3779B97F4A7C15);
@@ -51,10 +48,9 @@ static Ref allocate(const Table *table, Bytes *arena, size_t size) {
         PyErr_NoMemory();
         return 0;
     }
-    if (arena->size + size > SMALL_ARENA && arena->capacity < table->room) {
-        if (!bytes_reserve(arena, table->room + table->room / 4)) return 0;
-        prefer_huge_pages(arena->data, arena->capacity);
-    }
+    if (arena->size + size > SMALL_ARENA && arena->capacity < table->room &&
+        arena_take_room(table, arena) < 0)
+        return 0;
     if (!bytes_reserve(arena, 8 * words)) return 0;
     arena->size += 8 * words;
     return (Ref)ref;
@@ -236,7 +232,7 @@ void table_forget_cells(Table *table) {
 
 void table_clear(Table *table) {
     table_forget_cells(table);
-    bytes_free(&table->fragments);
-    bytes_free(&table->chunks);
+    arena_give_up(table, &table->fragments);
+    arena_give_up(table, &table->chunks);
     table->fragment_count = table->weight = 0;
 }

@@ -206,3 +206,7 @@ class PairBuffer:
                     section.clear()
         if section:
             write(partition, bytes(section))
+
+
+def free_spare_arenas() -> None:
+    """A compiled buffer leaves its memory for the next one, until this is called."""

@@ -279,11 +279,10 @@ class OrderedCalls:
         return bool(self._lender.offered) or (has_calls and will_lend)
 
     def _is_worth_help(self) -> bool:
-        since = self._busy_since
+        since, pace = self._busy_since, self.pace
         running = time.monotonic() - since if since else 0.0
-        if running > WORTH_HELP and not self.pace.call_seconds:
-            self.pace.note(running, len(self._flying) or 1)
-        pace = self.pace
+        if running > max(_WAIT / 2, WORTH_HELP - pace.costly_seconds) and not pace.call_seconds:
+            pace.note(running, len(self._flying) or 1)
         is_costly = pace.is_costly and pace.call_seconds > 0 and pace.costly_seconds >= WORTH_HELP
         # Calls are made to overlap because they are slow, so those need not be timed first.
         is_backlog = bool(self._flying and self._window.waiting)

@@ -1,5 +1,6 @@
 """A stage whose mappers cannot be sampled maps first, and gives each of them each record once."""
 
+import errno
 import os
 import random
 import signal
@@ -129,8 +130,25 @@ def test_a_skipped_record_is_listed_once_and_only_its_task_runs_after_a_failure(
     assert listed.read_text().count("\n") == 1
 
 
+def put_scratch_on_another_disk(monkeypatch):
+    link = os.link
+
+    def link_within_a_disk(source, target):
+        if ("/scratch/" in str(source)) != ("/scratch/" in str(target)):
+            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+        link(source, target)
+
+    monkeypatch.setattr(os, "link", link_within_a_disk)
+
+
+@pytest.mark.parametrize("moves_in_pass", [1, 2, None], ids=["copied", "moved", "linked"])
 @pytest.mark.parametrize("lost", ["1", "1-*"], ids=["its sample", "its output"])
-def test_what_is_damaged_is_mapped_again_and_the_parts_stay_the_same(stage, lost, monkeypatch):
+@pytest.mark.parametrize("end", [b"", b"\xfe"], ids=["cut short", "changed"])
+def test_what_is_damaged_is_mapped_again_and_the_parts_stay_the_same(
+    stage, lost, end, moves_in_pass, monkeypatch
+):
+    if moves_in_pass == 1:
+        put_scratch_on_another_disk(monkeypatch)
     source = """
         from mapreduce import task
         def mapper(_, line): task.look(line); yield line, task.id
@@ -146,7 +164,10 @@ def test_what_is_damaged_is_mapped_again_and_the_parts_stay_the_same(stage, lost
     )
     boundaries = job.plan.boundaries
     (file,) = job.folder.glob(f"out/_temporary/slices/{job.plan.passes.folder}/{lost}")
-    file.write_bytes(file.read_bytes()[:-1])
+    assert file.stat().st_nlink == 1 + (lost == "1-*" and moves_in_pass != 1)
+    file.write_bytes(file.read_bytes()[:-1] + end)
+    if moves_in_pass == 2:
+        put_scratch_on_another_disk(monkeypatch)
     job.plan_ranges()
     assert job.plan.boundaries == boundaries
     assert job.run() == [f"{line}\ts0-map-0000{n % 2}" for n, line in enumerate(RECORDS)]

@@ -4,10 +4,11 @@ Their folder is named for all that made them, and not for the job or the attempt
 another run finds them, and changed code or input does not. A store that fails costs only time.
 """
 
+import os
 import re
 import secrets
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import msgspec
@@ -42,10 +43,26 @@ class SliceFolder:
         return unpack_kept(self._store.get(f"{self._folder}/{name}") or b"", Outcomes) or {}
 
     def write(self, name: str, outcomes: Outcomes) -> None:
+        with self._adding(name) as path:
+            self._put(path, pack_kept(outcomes))
+
+    def link(self, name: str, file: str) -> bool:
+        """Keep a file as it is, without a copy. That takes a store on the file's own disk."""
+        if target := self.path_on_disk(name):
+            with suppress(OSError), self._adding(name):
+                os.link(file, target)
+                return True
+        return False
+
+    def path_on_disk(self, name: str) -> str | None:
+        return self._store.path_on_disk(f"{self._folder}/{name}")
+
+    @contextmanager
+    def _adding(self, name: str) -> Iterator[str]:
         output, store, slices = self._output, self._store, f"{self._output.temporary}/{SLICES}"
         store.make_folder(slices)
         store.make_folder(self._folder)
-        self._put(f"{self._folder}/{name}", pack_kept(outcomes))
+        yield f"{self._folder}/{name}"
         if output.commit_right() is None and store.stat(f"{output.path}/{SUCCESS}"):
             # A commit's clean-up may have passed, and will not come back for this.
             store.remove(self._folder, [name])
@@ -73,6 +90,12 @@ class RemoteSliceFolder:
 
     def write(self, name: str, outcomes: Outcomes) -> None:
         self._ask(self._request(name, outcomes))
+
+    def link(self, name: str, file: str) -> bool:
+        return False
+
+    def path_on_disk(self, name: str) -> None:
+        return None
 
 
 def slice_folder(

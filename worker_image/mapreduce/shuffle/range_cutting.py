@@ -5,6 +5,7 @@ Such a file is one sorted section, so ranges are only offsets into it, and no by
 
 import itertools
 import mmap
+import os
 import struct
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
@@ -44,6 +45,13 @@ def sample_fragments(
             SampledFragment(offset, read_fragment(data, offset)[0], len(list(same)))
             for offset, same in itertools.groupby(offsets)
         ]
+
+
+def is_intact(output: MapOutput) -> bool:
+    if os.path.getsize(output.path) != output.size:
+        return False
+    with _mapped(output) as data:
+        return xxhash.xxh3_64_intdigest(data) == output.segment(0).checksum
 
 
 def cut_into_ranges(

@@ -45,6 +45,9 @@ class FileStore(RenamingStore):
             return path if path.startswith("/") else self._inside + path
         return self._inside + path.removeprefix(self._root).lstrip("/")
 
+    def path_on_disk(self, path: str) -> str:
+        return self._checked_path(path)
+
     def folders_above(self, path: str) -> list[str]:
         return super().folders_above(
             path if self.prefix else os.path.realpath(self.real_path(path))

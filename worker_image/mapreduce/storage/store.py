@@ -104,6 +104,10 @@ class Store(ABC):
         names = path.split("/")
         return ["/".join(names[:depth]) for depth in range(len(names) - 1, 0, -1)]
 
+    def path_on_disk(self, path: str) -> str | None:
+        """Where this process finds the file, if the store is a mounted disk."""
+        return None
+
     def hdfs_blocks(self, path: str) -> tuple[HdfsBlock, ...]:
         """Which nodes hold which ranges of a file, where the store knows."""
         return ()

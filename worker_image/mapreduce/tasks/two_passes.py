@@ -5,10 +5,14 @@ second takes it back and cuts it into ranges. Whoever finds it missing or damage
 """
 
 import dataclasses
+import os
 import random
 import secrets
+import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import msgspec
 from msgspec import Struct
@@ -18,7 +22,12 @@ from mapreduce.output.kept_slices import slice_folder_named
 from mapreduce.protocol.intermediates import MapOutput, TaskOutput
 from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.protocol.work import Assignment, Success
-from mapreduce.shuffle.range_cutting import SampledFragment, cut_into_ranges, sample_fragments
+from mapreduce.shuffle.range_cutting import (
+    SampledFragment,
+    cut_into_ranges,
+    is_intact,
+    sample_fragments,
+)
 from mapreduce.stopwatch import SHUFFLE, spent_on
 from mapreduce.task_context import TaskContext
 
@@ -36,6 +45,8 @@ class KeptMap(Struct, frozen=True):
     """The names of the files that hold the output. Each attempt has its own."""
     run: tuple[str, int]
     """The job's UID and the stage. A retry, or another run, tries skipped records again."""
+    linked: str = ""
+    """In place of chunks, the name of the output's own file."""
 
 
 class TwoPassTask:
@@ -75,30 +86,52 @@ class TwoPassTask:
 
     @spent_on(SHUFFLE)
     def _keep(self, success: Success, output: MapOutput) -> KeptMap:
-        tick, chunks = self._context.progress.tick, []
+        tick = self._context.progress.tick
         # Or tasks whose keys are spread alike would all give much the same sample.
         phase = random.Random(self._index).random()
         sample = sample_fragments(output, self._passes.sample_size, phase, tick)
-        with open(output.path, "rb") as file:
-            for data in iter(partial(file.read, _CHUNK_BYTES), b""):
-                chunks.append(f"{self._index}-{secrets.token_hex(8)}")
-                self._folder.write(chunks[-1], {0: data})
-                tick()
-        kept = KeptMap(success, output, sample, chunks, self._run)
+        kept = KeptMap(success, output, sample, [], self._run)
+        if output.size and self._folder.link(name := self._new_name(), output.path):
+            kept = replace(kept, linked=name)
+        else:
+            with open(output.path, "rb") as file:
+                for data in iter(partial(file.read, _CHUNK_BYTES), b""):
+                    kept.chunks.append(name := self._new_name())
+                    self._folder.write(name, {0: data})
+                    tick()
         self._folder.write(str(self._index), {0: msgspec.msgpack.encode(kept)})
         return kept
+
+    def _new_name(self) -> str:
+        return f"{self._index}-{secrets.token_hex(8)}"
 
     @spent_on(SHUFFLE)
     def _restored(self, kept: KeptMap) -> KeptMap | None:
         path = self._context.attempt_folder / "first-pass"
         path.parent.mkdir(parents=True, exist_ok=True)
+        kept = replace(kept, output=replace(kept.output, path=str(path)))
+        if (self._take_linked if kept.linked else self._join_chunks)(kept, path):
+            return kept
+        path.unlink(missing_ok=True)
+        return None
+
+    def _take_linked(self, kept: KeptMap, path: Path) -> bool:
+        if source := self._folder.path_on_disk(kept.linked):
+            with suppress(FileNotFoundError):
+                try:
+                    os.link(source, path)
+                except OSError:  # Another run may have its scratch folder on another disk.
+                    shutil.copyfile(source, path)
+                return is_intact(kept.output)
+        return False
+
+    def _join_chunks(self, kept: KeptMap, path: Path) -> bool:
         with path.open("wb") as file:
             for name in kept.chunks:
                 if (data := self._read(name)) is None:
-                    path.unlink()
-                    return None
+                    return False
                 file.write(data)
-        return replace(kept, output=replace(kept.output, path=str(path)))
+        return True
 
     def _read(self, name: str) -> bytes | None:
         self._context.progress.tick()

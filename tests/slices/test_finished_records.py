@@ -1,6 +1,7 @@
 """Finished records stay finished, and only while all that made them is the same."""
 
 import os
+import time
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -8,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from mapreduce.output.kept_slices import SliceFolder
 from mapreduce.runner.calls.outcome import Outcome
+from mapreduce.runner.slices import ordered_calls, slice_keeping
 from mapreduce.runner.slices.packing import pack_outcome, unpack_outcome
 from mapreduce_operator.api.resource import MapReduceJob
 from mapreduce_operator.local.request import LocalRequest, RunListener
@@ -97,6 +100,31 @@ def test_a_skipped_record_is_asked_again_only_by_another_run(jobs, attempts, run
         jobs.run(costly(jobs, code), **spec).failed("in the combiner")
     assert jobs.run(costly(jobs, code), **spec).succeeded().status.statistics.skipped_records == 1
     assert (repeated(jobs), calls(jobs)["map 3"]) == ({"map 3"}, 2 * runs)  # Each run tries twice.
+
+
+def test_calls_wait_for_a_slow_store_so_that_their_outcomes_do_not_pile_up(stage, monkeypatch):
+    made, stored, behind, write = [], [], [], SliceFolder.write
+
+    def slow_write(folder, name, outcomes):
+        time.sleep(0.2)
+        write(folder, name, outcomes)
+        behind.append(len(made) - len(stored))
+        stored.extend(outcomes)
+
+    monkeypatch.setattr(SliceFolder, "write", slow_write)
+    monkeypatch.setattr(slice_keeping, "_MOST_BYTES", 4000)
+    monkeypatch.setattr(slice_keeping, "_MOST_UNWRITTEN", 16_000)
+    monkeypatch.setattr("mapreduce.task.look", made.append, raising=False)
+    source = """
+        import time
+        from mapreduce import task
+        def mapper(_, line): time.sleep(0.006); task.look(line); yield line, "x" * 2000
+        """
+    job = stage(source, numbers(40), steps=[{"mapper": {"function": "mapper"}}])
+    monkeypatch.setattr(ordered_calls, "WORTH_KEEPING", 0)
+    assert job.run() == [f"{n}\t{'x' * 2000}" for n in range(40)]
+    assert sorted(stored) == [*range(40)]
+    assert max(behind) <= 9
 
 
 def test_tasks_with_little_costly_work_keep_it_too(jobs):

@@ -43,7 +43,7 @@ class OrderedCalls:
         self.pace, self.slowdown = Pace(), SlowdownCheck()
         self._context, self._functions, self.own = context, functions, own
         self._keeper, self._is_stateless = keeper, setup is not None
-        self._window = window = Window(keeper)
+        self._window = window = Window()
         self._lender: Lender | None = None
         if context.slices is not None and setup is not None:
             at_once = own.policy.concurrency
@@ -175,6 +175,8 @@ class OrderedCalls:
         own, window = self.own, self._window
         if self._thread_error is not None:
             raise self._thread_error
+        if self._keeper:
+            self._keeper.wait_for_slow_store()
         window.changed.clear()
         began = self._busy_since = self._busy_since or time.monotonic()
         has_work = bool(self._arrivals)

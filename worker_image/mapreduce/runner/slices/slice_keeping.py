@@ -18,6 +18,7 @@ KEEP_SECONDS = 10.0
 """Or a hundredth of the attempt's time so far, if that is longer."""
 _MOST_BYTES, _MOST_OUTCOMES = 8 << 20, 4096
 """So that the last write, which the task waits for, is short."""
+_MOST_UNWRITTEN = 64 << 20
 _CHECKSUM_BYTES = 8
 
 
@@ -28,7 +29,7 @@ class SliceKeeper:
         self._context, self._slices, self._checks_arguments = context, slices, checks_arguments
         self._found: Outcomes = {}
         self._new: deque[tuple[int, bytes]] = deque()
-        self.unwritten = 0
+        self._unwritten = 0
         """The bytes of new outcomes, which two threads add to."""
         self._counting, self._writing = threading.Lock(), threading.Lock()
         self._began = self._written = time.monotonic()
@@ -52,12 +53,16 @@ class SliceKeeper:
     def add(self, number: int, checksum: int, outcome: bytes) -> None:
         self._new.append((number, checksum.to_bytes(_CHECKSUM_BYTES) + outcome))
         with self._counting:
-            self.unwritten += _CHECKSUM_BYTES + len(outcome)
+            self._unwritten += _CHECKSUM_BYTES + len(outcome)
 
     def write_if_due(self) -> None:
         now = time.monotonic()
         is_late = now - self._written >= max(KEEP_SECONDS, (now - self._began) / 100)
-        if is_late or self.unwritten >= _MOST_BYTES or len(self._new) >= _MOST_OUTCOMES:
+        if is_late or self._unwritten >= _MOST_BYTES or len(self._new) >= _MOST_OUTCOMES:
+            self.write()
+
+    def wait_for_slow_store(self) -> None:
+        if self._unwritten >= _MOST_UNWRITTEN:
             self.write()
 
     def write(self) -> None:
@@ -74,4 +79,4 @@ class SliceKeeper:
                 size, left = size + len(outcomes[number]), left - 1
             self._slices.write(outcomes, under=min(outcomes))
             with self._counting:
-                self.unwritten -= size
+                self._unwritten -= size

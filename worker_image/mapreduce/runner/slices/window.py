@@ -8,7 +8,6 @@ from msgspec import Struct
 
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.outcome import Outcome
-from mapreduce.runner.slices.slice_keeping import SliceKeeper
 
 WINDOW_BYTES = 64 << 20
 """Calls run ahead of a slow one until their records, or their outcomes, weigh this much."""
@@ -26,8 +25,7 @@ class HeldCall(Struct, eq=False):
 
 
 class Window:
-    def __init__(self, keeper: SliceKeeper | None) -> None:
-        self._keeper = keeper
+    def __init__(self) -> None:
         self.in_order: deque[HeldCall] = deque()
         """All of them, in input order."""
         self.waiting: deque[HeldCall] = deque()
@@ -42,9 +40,8 @@ class Window:
 
     @property
     def is_full(self) -> bool:
-        """Of outcomes that wait for an earlier one, or for a slow store."""
-        unwritten = self._keeper.unwritten if self._keeper else 0
-        return max(self.yielded + self.arrived - self.unpacked, unwritten) >= WINDOW_BYTES
+        """Of outcomes that wait for an earlier one."""
+        return self.yielded + self.arrived - self.unpacked >= WINDOW_BYTES
 
     def take(self, *, is_own_slot: bool) -> HeldCall | None:
         """A full window gives only the call that the others' outcomes wait for."""

@@ -108,11 +108,11 @@ def test_tables_that_inherit_memory_hold_only_their_own_pairs_and_leave_none(ker
     for pairs in maps:
         for key, value in pairs:
             expected.setdefault(key, []).append(value)
-    loops.free_spare_arenas()
+    loops.free_spare_arena()
     tracemalloc.start()
     try:
         assert shuffle(maps, limits=Limits(spill_bytes=8 << 20)) == [[*expected.items()]]
-        loops.free_spare_arenas()
+        loops.free_spare_arena()
         assert tracemalloc.get_traced_memory()[0] < 1 << 20
     finally:
         tracemalloc.stop()

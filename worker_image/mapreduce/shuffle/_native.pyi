@@ -1,7 +1,7 @@
 # The compiled classes have the interfaces of the portable ones.
 from mapreduce.shuffle.portable.blocks import Blocks as Blocks
 from mapreduce.shuffle.portable.buffer import PairBuffer as PairBuffer
-from mapreduce.shuffle.portable.buffer import free_spare_arenas as free_spare_arenas
+from mapreduce.shuffle.portable.buffer import free_spare_arena as free_spare_arena
 from mapreduce.shuffle.portable.fragments import fragment_holding as fragment_holding
 from mapreduce.shuffle.portable.lines import line_hash as line_hash
 from mapreduce.shuffle.portable.lines import rejoin_lines as rejoin_lines

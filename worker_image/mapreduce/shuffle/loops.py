@@ -12,7 +12,7 @@ if COMPILED and not TYPE_CHECKING:
         Merge,
         PairBuffer,
         fragment_holding,
-        free_spare_arenas,
+        free_spare_arena,
         is_list_of_scalars,
         journaled_pairs,
         line_hash,
@@ -23,7 +23,7 @@ if COMPILED and not TYPE_CHECKING:
     )
 else:
     from mapreduce.shuffle.portable.blocks import Blocks
-    from mapreduce.shuffle.portable.buffer import PairBuffer, free_spare_arenas
+    from mapreduce.shuffle.portable.buffer import PairBuffer, free_spare_arena
     from mapreduce.shuffle.portable.fragments import fragment_holding
     from mapreduce.shuffle.portable.lines import line_hash, rejoin_lines
     from mapreduce.shuffle.portable.merge import Merge
@@ -37,7 +37,7 @@ __all__ = [
     "Merge",
     "PairBuffer",
     "fragment_holding",
-    "free_spare_arenas",
+    "free_spare_arena",
     "is_list_of_scalars",
     "journaled_pairs",
     "line_hash",

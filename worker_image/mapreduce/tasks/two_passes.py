@@ -22,6 +22,7 @@ from mapreduce.output.kept_slices import slice_folder_named
 from mapreduce.protocol.intermediates import MapOutput, TaskOutput
 from mapreduce.protocol.known_columns import yielded_in
 from mapreduce.protocol.work import Assignment, Success
+from mapreduce.shuffle.loops import free_spare_arena
 from mapreduce.shuffle.range_cutting import (
     SampledFragment,
     cut_into_ranges,
@@ -86,6 +87,7 @@ class TwoPassTask:
 
     @spent_on(SHUFFLE)
     def _keep(self, success: Success, output: MapOutput) -> KeptMap:
+        free_spare_arena()  # The sample maps the file into memory.
         tick = self._context.progress.tick
         # Or tasks whose keys are spread alike would all give much the same sample.
         phase = random.Random(self._index).random()

@@ -22,7 +22,7 @@ from mapreduce.protocol.settings import WorkerSettings
 from mapreduce.protocol.slices import Borrow, BorrowReply, Offer, OfferReply
 from mapreduce.protocol.work import Cause, Failure, Map, Reduce, Success
 from mapreduce.runner.calls import rate_limiter
-from mapreduce.shuffle.loops import free_spare_arenas
+from mapreduce.shuffle.loops import free_spare_arena
 from mapreduce.spec import JobSpec
 from mapreduce.spec.base import to_seconds
 from mapreduce.task_context import Progress, TaskContext
@@ -134,7 +134,7 @@ def run_slot(
     while not interruption.came and (work := agent.receive()):
         assert isinstance(work, SlotWork)
         if phase != (phase := (work.attempt.stage, work.attempt.kind)):
-            free_spare_arenas()
+            free_spare_arena()
         memory.begin(work.attempt.stage)
         try:
             plans = _plan(work.job_plan, JobPlan), _plan(work.stage_plan, StagePlan)

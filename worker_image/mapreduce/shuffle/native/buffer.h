@@ -162,9 +162,9 @@ PyObject *finish_adding(PairBuffer *self, int status);
 /* An arena that outgrows this takes the table's whole room at once. Only what it uses is resident.
  */
 #define SMALL_ARENA ((size_t)1 << 20)
-int arena_take_room(const Table *table, Bytes *arena);
-void arena_give_up(const Table *table, Bytes *arena);
-PyObject *free_spare_arenas(PyObject *module, PyObject *ignored);
+int arena_take_room(Table *table, Bytes *arena);
+void free_arenas(Table *table);
+PyObject *free_spare_arena(PyObject *module, PyObject *ignored);
 
 /* table.c */
 /* File the queued pairs. `key_to_store` is the last one's key, if that is not plain. */

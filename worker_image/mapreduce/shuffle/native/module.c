@@ -47,7 +47,7 @@ static int borrow_from_python(void) {
 
 static PyMethodDef functions[] = {
     {"fragment_holding", fragment_holding, METH_VARARGS, NULL},
-    {"free_spare_arenas", free_spare_arenas, METH_NOARGS, NULL},
+    {"free_spare_arena", free_spare_arena, METH_NOARGS, NULL},
     {"rejoin_lines", rejoin_lines, METH_VARARGS, NULL},
     {"line_hash", line_hash, METH_VARARGS, NULL},
     {"journaled_pairs", journaled_pairs, METH_VARARGS, NULL},

@@ -42,7 +42,7 @@ static int grow_cells(Table *table) {
 }
 
 /* 0 on failure. */
-static Ref allocate(const Table *table, Bytes *arena, size_t size) {
+static Ref allocate(Table *table, Bytes *arena, size_t size) {
     size_t words = whole_words(size), ref = arena->size / 8 + 1;
     if (ref + words > UINT32_MAX) {
         PyErr_NoMemory();
@@ -232,7 +232,6 @@ void table_forget_cells(Table *table) {
 
 void table_clear(Table *table) {
     table_forget_cells(table);
-    arena_give_up(table, &table->fragments);
-    arena_give_up(table, &table->chunks);
+    free_arenas(table);
     table->fragment_count = table->weight = 0;
 }

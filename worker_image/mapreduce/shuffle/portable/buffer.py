@@ -208,5 +208,5 @@ class PairBuffer:
             write(partition, bytes(section))
 
 
-def free_spare_arenas() -> None:
+def free_spare_arena() -> None:
     """A compiled buffer leaves its memory for the next one, until this is called."""

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from tests.slices.costly import calls, costly, numbers, repeated
+from tests.support.waiting import wait_until
 
 SKIPS = {"maxSkippedRecords": 100, "taskTimeout": "30s", "maxAttempts": 1}
 DEATHS = {"os.kill(os.getpid(), 11)": "signal 11", "os._exit(0)": "exited with status 0"}
@@ -148,6 +149,78 @@ def test_the_search_ends_at_the_limit(jobs, options):
     step = {"mapper": {"function": "mapper", **options}}
     result = run(jobs, "def mapper(k, v): os.abort()", step, {"maxSkippedRecords": 2})
     result.failed("faults.maxSkippedRecords (2)", "signal 6", "in/a, offset 4")
+
+
+def test_the_search_ends_at_the_limit_when_records_raise(jobs):
+    jobs.write({"in/a": numbers(1000)})
+    code = """
+    def mapper(key, line):
+        pay(line, 0)
+        if line == "0":
+            os.abort()
+        raise OSError("the service is down")
+    """
+    result = run(jobs, code, {"mapper": {"function": "mapper"}}, {"maxSkippedRecords": 2})
+    result.failed("faults.maxSkippedRecords (2)", "the service is down")
+    assert set(calls(jobs)) == {"0", "1", "2"}
+
+
+@pytest.mark.parametrize("fault", ["os.abort()", "raise OSError"])
+@pytest.mark.parametrize("options", [{}, {"concurrency": 2}])
+def test_a_batch_that_fails_once_stays_whole(jobs, fault, options):
+    jobs.write({"in/a": numbers(48)})
+    code = f"""
+    def mapper(batch):
+        first = batch["value"][0].as_py()
+        if first in ("0", "32") and first_time(first):
+            {fault}
+        yield first, len(batch)
+    """
+    result = run(jobs, code, {"mapper": {"function": "mapper", "batchSize": 16, **options}})
+    assert result.succeeded().lines == ["0\t16", "16\t16", "32\t16"]
+
+
+@pytest.mark.parametrize("stateless", [True, False])
+def test_few_of_the_calls_beside_a_crash_are_made_alone(jobs, stateless):
+    jobs.write({"in/a": numbers(160)})
+    code = """
+    import asyncio
+
+    flying = set()
+
+    async def mapper(key, line):
+        flying.add(line)
+        await asyncio.sleep(0.05)
+        if len(flying) == 1 and line != "159":
+            pay(f"alone {line}", 0)
+        if line == "150":
+            os.abort()
+        await asyncio.sleep(0.05)
+        flying.remove(line)
+        yield line, 1
+    """
+    mapper = {"function": "mapper", "concurrency": 160, "stateless": stateless}
+    result = run(jobs, code, {"mapper": mapper}).succeeded()
+    assert result.lines == [f"{n}\t1" for n in range(160) if n != 150]
+    assert calls(jobs)["alone 150"] == 2 and len(calls(jobs, "alone")) <= 40
+    assert result.status.steps[0].time.function >= 0.5
+
+
+def test_a_search_shows_how_far_it_has_come(jobs):
+    jobs.write({"in/a": numbers(100)})
+    code = """
+    def mapper(key, line):
+        if line == "50":
+            os.abort()
+        pay(line, 0.002)
+        while line == "80" and not exists("seen"):
+            time.sleep(0.01)
+    """
+    steps = [{"mapper": {"function": "mapper"}}]
+    running = jobs.start(costly(jobs, code), steps=steps, faults=SKIPS, processes=1)
+    wait_until(lambda: any(75 < (s.map.percent or 0) < 85 for s in running.status.steps), "80%")
+    (jobs.folder / "seen").touch()
+    running.wait().succeeded()
 
 
 def test_a_crash_outside_a_call_fails_the_task(jobs):

@@ -52,6 +52,8 @@ class _OwnAttempt:
     fetching: bool = False
     slot: Slot | None = None
     began: float = 0.0
+    searched: float = 0.0
+    """The seconds of its earlier processes, which looked for records that crash."""
     fraction: float = 0.0
     stalled: float = 0.0
     timed_out: bool = False
@@ -234,17 +236,18 @@ class Agent:
             self.finished.remove_folder(identity)
             return
         del self._attempts[identity]
-        result = self._with_memory(done, identity.stage)
+        result = self._with_measures(done, identity.stage, attempt.searched)
         finished = Finished(identity, result, attempt.state().seconds)
         self.finished.add(finished, done.output)
         self.unreported.append(finished)
         self.should_report.set()
 
-    def _with_memory(self, done: Done, stage: int) -> AttemptResult:
-        if isinstance(done.result, Failure) or done.result.measures is None:
+    def _with_measures(self, done: Done, stage: int, searched: float) -> AttemptResult:
+        if isinstance(done.result, Failure) or (measures := done.result.measures) is None:
             return done.result
         peak = self._memory.bytes + sum(slot.peak_memory(stage) for slot in self.slots)
-        return replace(done.result, measures=replace(done.result.measures, peak_memory=peak))
+        seconds = replace(measures.seconds, function=measures.seconds.function + searched)
+        return replace(done.result, measures=replace(measures, seconds=seconds, peak_memory=peak))
 
     async def _fetch_and_run(self, attempt: _OwnAttempt, folder: Path) -> Done:
         assert self.view is not None
@@ -302,6 +305,7 @@ class Agent:
             if self._attempts.get(work.attempt) is not attempt:
                 return done
             attempt.slot, attempt.slices = slot, SliceQueue()
+            attempt.searched = time.monotonic() - attempt.began
             attempt.advanced()
             self.should_report.set()  # Its helpers are dismissed, so those that died may return.
 

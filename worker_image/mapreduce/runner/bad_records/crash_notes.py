@@ -5,9 +5,9 @@ import os
 import struct
 import time
 import weakref
-from collections import Counter
+from collections import defaultdict
 
-from mapreduce.runner.bad_records import crash_marks
+from mapreduce.runner.bad_records.crash_marks import CallsInFlight, Marks, Span, deaths_in
 from mapreduce.runner.calls.call import Call
 from mapreduce.runner.calls.call_policy import CallPolicy
 from mapreduce.runner.calls.outcome import Outcome
@@ -18,6 +18,8 @@ from mapreduce.task_context import TaskContext
 _HEADER = struct.Struct("<QQQQ")
 """A call's number, size and checksum, and the length of its outcome, which follows."""
 _LARGEST = 1 << 30
+_GROUPS = 16
+"""The suspects of one death are made again in this many groups, and so on until one is alone."""
 
 
 class CrashNotes:
@@ -31,14 +33,19 @@ class CrashNotes:
         folder = context.crash_searches / name
         self._context, self._policy = context, policy
         self.is_stateless, self._varies = stateless, varies
-        self.marks = crash_marks.Marks.in_folder(folder)
-        deaths = crash_marks.deaths_in(folder)
-        self._suspects = times = Counter((number, size) for number, size, _ in deaths)
-        # A record gets a second try. A batch's is to be halved.
-        self._crashes = {
-            (n, size): how for n, size, how in deaths if size > 1 or times[n, size] > 1
-        }
-        records = sorted(call for call in self._crashes if call[1] <= 1)
+        self.marks = Marks.in_folder(folder)
+        self._in_flight = CallsInFlight(folder, policy.concurrency)
+        self._suspects: dict[Span, int] = {}
+        """With how many of them each may overlap."""
+        self._deaths_alone = defaultdict[Span, list[str]](list)
+        for calls, how in deaths_in(folder):
+            for span in calls:
+                self._suspects[span] = (
+                    min(len(calls), self._suspects.get(span, len(calls))) // _GROUPS
+                )
+            if len(calls) == 1:
+                self._deaths_alone[calls[0]].append(how)
+        records = sorted(s for s, hows in self._deaths_alone.items() if s[1] <= 1 and len(hows) > 1)
         is_over = len(records) > context.spec.faults.max_skipped_records
         self.one_too_many = records[-1] if is_over else None
         """The record that fails the job, after which nothing is worth a call."""
@@ -55,10 +62,25 @@ class CrashNotes:
         span = call.number, call.size
         return span in self._saved or span in self._suspects or self.death_of(call) is not None
 
-    def death_of(self, call: Call) -> str | None:
+    def death_of(self, call: Call, tries: int = 2) -> str | None:
+        """How its process died, if it has done so `tries` times."""
+        span = call.number, call.size
         if self.one_too_many and call.number > self.one_too_many[0]:
-            return self._crashes[self.one_too_many]
-        return self._crashes.get((call.number, call.size))
+            span = self.one_too_many
+        deaths = self._deaths_alone.get(span, [])
+        return deaths[-1] if len(deaths) >= tries else None
+
+    def edges_of_groups(self) -> list[int]:
+        """The numbers of records across which calls must not overlap."""
+        edges: list[int] = []
+        members = most = 0
+        for number, size in sorted(self._suspects.keys() - self._saved.keys()):
+            members, most = members + 1, min(most, self._suspects[number, size])
+            if members > most:
+                edges += [number, number]
+                members, most = 1, self._suspects[number, size]
+            edges[-1] = max(edges[-1], number + max(1, size))
+        return sorted(edges)
 
     def outcome_of(self, call: Call) -> Outcome | None:
         saved = self._saved.get((call.number, call.size))
@@ -69,17 +91,13 @@ class CrashNotes:
     def begin(self, call: Call) -> tuple[float, int]:
         """A call that has passed once, and now crashes, is not the cause. So it is not marked."""
         if self.is_searching and call.number >= self.marks.passed:
-            marks = self.marks
-            marks.number, marks.size = call.number, call.size
-            marks.begun = max(marks.begun, call.number + max(1, call.size))
-            marks.state = crash_marks.ALONE if self.is_alone(call) else crash_marks.OVERLAPPING
+            self._in_flight.add((call.number, call.size))
         return time.monotonic(), self._checksum(call)
 
     def end(self, call: Call, outcome: Outcome, begun: tuple[float, int]) -> None:
         if not self.is_searching:
             return
-        if self.is_alone(call):
-            self.marks.state = crash_marks.IDLE
+        self._in_flight.discard((call.number, call.size))
         began, checksum = begun
         allowed = allowed_seconds(call.size, call.block.weight_of(call) + outcome.weight)
         is_costly = not self._policy.is_inline or time.monotonic() - began > allowed
@@ -92,9 +110,6 @@ class CrashNotes:
             header = _HEADER.pack(call.number, call.size, checksum * self._varies, len(outcome))
             if os.write(self._file, header + outcome) < len(header) + len(outcome):
                 raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-
-    def is_alone(self, call: Call) -> bool:
-        return self._policy.concurrency == 1 or call.number < self.marks.alone_until
 
     def _checksum(self, call: Call) -> int:
         return call_checksum(call) if self._varies and self.is_stateless else 0

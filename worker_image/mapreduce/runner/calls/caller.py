@@ -46,6 +46,11 @@ def _is_running(waiting: Any) -> bool:
     return inspect.iscoroutine(waiting) and waiting.cr_running
 
 
+def _tries_to_fail(call: Call, is_half: bool) -> int:
+    """A fault that passes must not skip a record or cut a batch. A half is tried as its halves."""
+    return 1 if is_half and call.size > 1 else 2
+
+
 class Caller:
     def __init__(
         self,
@@ -90,15 +95,15 @@ class Caller:
         return outcome if outcome.fault is None else run_now(self._mend(call, is_half, outcome))
 
     async def settle(self, call: Call, is_half: bool = False) -> Outcome:
-        if self._crashes and (death := self._crashes.death_of(call)):
+        tries = _tries_to_fail(call, is_half)
+        if self._crashes and (death := self._crashes.death_of(call, tries)):
             return await self._halve(call) if call.size > 1 else Outcome([], {}, fault=death)
         outcome = await self._try(call, False)
         return outcome if outcome.fault is None else await self._mend(call, is_half, outcome)
 
     async def _mend(self, call: Call, is_half: bool, outcome: Outcome) -> Outcome:
-        # A half that fails by chance is tried again as its own halves.
-        retries = 0 if is_half and call.size > 1 else self._policy.retries
-        tries = 1
+        tries, fewest = 1, _tries_to_fail(call, is_half)
+        retries = self._policy.retries if fewest > 1 else 0
         # Waiting does not mend a pair that the engine refuses.
         while tries <= retries and not (outcome.is_fatal or isinstance(outcome.error, JobError)):
             longest = min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** (tries - 1))
@@ -109,12 +114,11 @@ class Caller:
         outcome.is_fatal |= not self._policy.skips
         if outcome.is_fatal:
             return outcome
-        if call.size > 1:
-            return await self._halve(call)
-        if tries == 1:
+        if tries < fewest:
             second = await self._try(call, True)
-            return second if second.fault is None or second.is_fatal else outcome
-        return outcome
+            if second.fault is None or second.is_fatal:
+                return second
+        return await self._halve(call) if call.size > 1 else outcome
 
     async def _halve(self, call: Call) -> Outcome:
         halves = []

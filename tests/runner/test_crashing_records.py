@@ -180,6 +180,20 @@ def test_a_batch_that_fails_once_stays_whole(jobs, fault, options):
     assert result.succeeded().lines == ["0\t16", "16\t16", "32\t16"]
 
 
+@pytest.mark.parametrize("fault", ["os.abort()", "raise OSError"])
+def test_a_half_that_fails_once_stays_whole(jobs, fault):
+    jobs.write({"in/a": numbers(4)})
+    code = f"""
+    def mapper(batch):
+        first = batch["value"][0].as_py()
+        if first == "0" or (first == "2" and first_time(first)):
+            {fault}
+        yield first, len(batch)
+    """
+    result = run(jobs, code, {"mapper": {"function": "mapper", "batchSize": 4}})
+    assert result.succeeded().lines == ["1\t1", "2\t2"]
+
+
 @pytest.mark.parametrize("stateless", [True, False])
 def test_few_of_the_calls_beside_a_crash_are_made_alone(jobs, stateless):
     jobs.write({"in/a": numbers(160)})

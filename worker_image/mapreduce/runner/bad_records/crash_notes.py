@@ -62,13 +62,13 @@ class CrashNotes:
         span = call.number, call.size
         return span in self._saved or span in self._suspects or self.death_of(call) is not None
 
-    def death_of(self, call: Call, tries: int = 2) -> str | None:
-        """How its process died, if it has done so `tries` times."""
+    def death_of(self, call: Call) -> str | None:
+        """How its process died, if it has done so twice."""
         span = call.number, call.size
         if self.one_too_many and call.number > self.one_too_many[0]:
             span = self.one_too_many
         deaths = self._deaths_alone.get(span, [])
-        return deaths[-1] if len(deaths) >= tries else None
+        return deaths[-1] if len(deaths) > 1 else None
 
     def edges_of_groups(self) -> list[int]:
         """The numbers of records across which calls must not overlap."""

@@ -46,11 +46,6 @@ def _is_running(waiting: Any) -> bool:
     return inspect.iscoroutine(waiting) and waiting.cr_running
 
 
-def _tries_to_fail(call: Call, is_half: bool) -> int:
-    """A fault that passes must not skip a record or cut a batch. A half is tried as its halves."""
-    return 1 if is_half and call.size > 1 else 2
-
-
 class Caller:
     def __init__(
         self,
@@ -87,23 +82,22 @@ class Caller:
             return f"{call.block.place(call)}\n{stack}"
         return ""
 
-    def call(self, call: Call, is_half: bool = False) -> Outcome:
+    def call(self, call: Call) -> Outcome:
         """For a plain function."""
         if self._crashes or self._limiter:
-            return run_now(self.settle(call, is_half))
+            return run_now(self.settle(call))
         outcome = self._try_plain(call, False)
-        return outcome if outcome.fault is None else run_now(self._mend(call, is_half, outcome))
+        return outcome if outcome.fault is None else run_now(self._mend(call, outcome))
 
-    async def settle(self, call: Call, is_half: bool = False) -> Outcome:
-        tries = _tries_to_fail(call, is_half)
-        if self._crashes and (death := self._crashes.death_of(call, tries)):
+    async def settle(self, call: Call) -> Outcome:
+        if self._crashes and (death := self._crashes.death_of(call)):
             return await self._halve(call) if call.size > 1 else Outcome([], {}, fault=death)
         outcome = await self._try(call, False)
-        return outcome if outcome.fault is None else await self._mend(call, is_half, outcome)
+        return outcome if outcome.fault is None else await self._mend(call, outcome)
 
-    async def _mend(self, call: Call, is_half: bool, outcome: Outcome) -> Outcome:
-        tries, fewest = 1, _tries_to_fail(call, is_half)
-        retries = self._policy.retries if fewest > 1 else 0
+    async def _mend(self, call: Call, outcome: Outcome) -> Outcome:
+        """A fault that passes must neither skip a record nor cut a batch, even a half of one."""
+        tries, retries = 1, self._policy.retries
         # Waiting does not mend a pair that the engine refuses.
         while tries <= retries and not (outcome.is_fatal or isinstance(outcome.error, JobError)):
             longest = min(LONGEST_BACKOFF, FIRST_BACKOFF * 2 ** (tries - 1))
@@ -114,7 +108,7 @@ class Caller:
         outcome.is_fatal |= not self._policy.skips
         if outcome.is_fatal:
             return outcome
-        if tries < fewest:
+        if tries == 1:
             second = await self._try(call, True)
             if second.fault is None or second.is_fatal:
                 return second
@@ -123,7 +117,7 @@ class Caller:
     async def _halve(self, call: Call) -> Outcome:
         halves = []
         for half in call.halves():
-            if (outcome := await self.settle(half, is_half=True)).is_fatal:
+            if (outcome := await self.settle(half)).is_fatal:
                 return outcome
             halves.append(outcome)
         return Outcome([], {}, sum(half.weight for half in halves), halves)

@@ -75,7 +75,7 @@ class OwnCalls(ExitStack):
     def outcome_of_half(self, call: Call) -> Outcome:
         """Out of turn, for rows whose output has been refused."""
         if self._pool is None:
-            return self._caller.call(call, is_half=True)
+            return self.make(call)
         self._start(queued := QueuedCall(call, is_half=True))
         while not queued.is_finished:
             self._wait(self._pool)

@@ -90,7 +90,7 @@ class ThreadPool(Pool):
     def _work(self) -> None:
         while (queued := self._queue.get()) and not self._caller.stopped.is_set():
             try:
-                outcome = self._caller.call(queued.call, queued.is_half)
+                outcome = self._caller.call(queued.call)
             except BaseException as error:
                 outcome = _engine_failure(error)
             self._finish(queued, outcome)
@@ -123,7 +123,7 @@ class CoroutinePool(Pool):
         with profiling_this_thread(is_async=True):
             for queued in self._queued():
                 try:
-                    outcome = await self._caller.settle(queued.call, queued.is_half)
+                    outcome = await self._caller.settle(queued.call)
                 except BaseException as error:
                     outcome = _engine_failure(error)
                 self._finish(queued, outcome)

@@ -178,6 +178,16 @@ def test_a_slow_task_leaves_the_estimate_while_others_go_on_and_more_wait():
     assert tally.slow_task is None and 5 <= tally.seconds_left <= 20
 
 
+@pytest.mark.parametrize(("replayed", "left"), [(0, 1), (0.5, 8), (0.6, None)])
+def test_replayed_calls_say_nothing_about_the_pace(replayed, left):
+    job = DrivenMaster(["a"], 1)
+    (attempt,) = job.tasks["a"]
+    job.wait(2, silent={"a"})
+    job.master.report("a", Report([Running(attempt, False, 2, 0.6, replayed=replayed)]), job.now)
+    tally = job.status.steps[0].map
+    assert (tally.percent, tally.seconds_left) == (60, left)
+
+
 def test_a_lone_task_that_has_stalled_gets_no_estimate():
     job = DrivenMaster(["a"], 1)
     job.pace["a"] = 0.01

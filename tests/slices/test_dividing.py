@@ -148,6 +148,34 @@ def test_range_sampling_is_shared_and_no_map_task_repeats_it(jobs):
     assert result.status.counters == {"mapped": 100}
 
 
+RANGES = {"reducer": {"builtin": "sum"}, "partitioner": {"builtin": "range"}, "partitions": 2}
+
+
+def test_slow_sampling_shows_its_progress(jobs):
+    jobs.write({"in/a": numbers(400)})
+    code = """
+    calls = []
+
+    def mapper(key, line):
+        calls.append(pay(line, 0.002))
+        while len(calls) == 64 and not exists("seen"):
+            task.count("waits")
+            time.sleep(0.01)
+        yield line, 1
+    """
+    running = jobs.start(costly(jobs, code), steps=[MAP[0] | RANGES], processes=1)
+    wait_until(lambda: running.status.message == "planning step-1 (sampled 49%)", "half the sample")
+    (jobs.folder / "seen").touch()
+    assert len(running.wait().succeeded().lines) == 400
+
+
+def test_a_task_says_how_much_of_its_progress_was_replayed(stage):
+    source = "import time\ndef mapper(_, line): time.sleep(0.001); yield line, 1"
+    job = stage(source, numbers(400), steps=[MAP[0] | RANGES])
+    job.map(0)
+    assert job.progress.replayed == pytest.approx(128 / 400, abs=0.05)
+
+
 def test_equal_records_do_not_share_a_sampled_outcome(jobs):
     jobs.write({"in/a.jsonl": '{"n": 1}\n' * 30, "in/b.jsonl": '{"n": 1}\n' * 30})
     code = """

@@ -22,6 +22,8 @@ class Progress:
     def __init__(self) -> None:
         self.how_far: Callable[[], tuple[int, float]] = lambda: (0, 0.0)
         """Any number that changes whenever the task advances, and the fraction that is done."""
+        self.replayed = 0.0
+        """The part of that fraction whose calls were made earlier, and so took no time."""
         self.ticks = 0
         self.stateful_field = ""
         """The `stateless` field that keeps the task from being divided."""

@@ -1,5 +1,6 @@
 """Shows a job's progress on stderr."""
 
+import re
 import sys
 import time
 from contextlib import AbstractContextManager, closing, nullcontext
@@ -52,8 +53,9 @@ class PlainProgress(RunListener):
             return
         line, now = _with_tasks(status), time.monotonic()
         is_due = line != self._line and now - self._shown_at >= QUIET_SECONDS
-        if status.message != self._message or is_due:
-            self._message, self._line, self._shown_at = status.message, line, now
+        doing = re.sub(r" \(sampled \d+%\)", "", status.message)
+        if doing != self._message or is_due:
+            self._message, self._line, self._shown_at = doing, line, now
             self.note(line)
 
     def note(self, message: str) -> None:

@@ -106,7 +106,7 @@ class AttemptTracker:
             attempt.fetching = running.fetching
             worker.count_attempts()
         attempt.fraction, attempt.fetched_bytes = running.fraction, running.fetched_bytes
-        attempt.is_divided = running.helpers is not None
+        attempt.replayed, attempt.is_divided = running.replayed, running.helpers is not None
         # An ordinary worker would run out of memory on what a larger one lent it.
         if running.helpers and not worker.doublings:
             self.divided[attempt] = running.helpers

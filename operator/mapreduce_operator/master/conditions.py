@@ -18,7 +18,7 @@ def phase_of(progress: JobProgress, suspended: bool, has_workers: bool) -> Phase
     return "Running" if progress.job_plan or has_workers else "Pending"
 
 
-def message_of(job: JobSequencer, phase: Phase, obstacles: list[Obstacle]) -> str:
+def message_of(job: JobSequencer, phase: Phase, obstacles: list[Obstacle], sampled: float) -> str:
     progress, stage = job.progress, job.stage
     if progress.failure_message:
         return progress.failure_message
@@ -36,7 +36,8 @@ def message_of(job: JobSequencer, phase: Phase, obstacles: list[Obstacle]) -> st
     if stage is not None and progress.state is not JobState.PLANNING_RANGES:
         doing = "mapping" if stage.maps.idle or stage.maps.running else "reducing"
         doing = "committing" if progress.state is JobState.SEALING else doing
-    return f"{doing} {job.step_name}" + (f", round {progress.round}" if progress.round else "")
+    doing += f" {job.step_name}" + (f", round {progress.round}" if progress.round else "")
+    return f"{doing} (sampled {int(100 * sampled)}%)" if sampled else doing
 
 
 def with_queue(message: str, queued: Queued, keep_message: bool) -> str:

@@ -85,7 +85,7 @@ class StatusBuilder:
         shortages = [each for each in obstacles if each.reason in _NO_ROOM]
         shortages = shortages if self._has_workers_to_go_on() else []
         obstacles = [each for each in obstacles if each not in shortages]
-        message = message_of(job, phase, obstacles)
+        message = message_of(job, phase, obstacles, self._sampled())
         message += "".join(f"; {shorten(each.message, 500)}" for each in shortages[:1])
         queued = self._liveness.observation.queued if active else Queued()
         steps, totals = job.steps, total_of(*job.subtotals)
@@ -114,6 +114,13 @@ class StatusBuilder:
             self._conditions, progress, status, stuck, bool(queued.workers), timestamp(now)
         )
         return status
+
+    def _sampled(self) -> float:
+        """How far range sampling has come, if it is slow."""
+        if self._job.progress.state is not JobState.PLANNING_STAGE:
+            return 0.0
+        slow = [each for each in self._tracker.attempts() if each.advanced - each.began >= 1]
+        return max((each.fraction for each in slow), default=0.0)
 
     def _has_workers_to_go_on(self) -> bool:
         """Then pods that find no room only make the job slower."""

@@ -7,7 +7,7 @@ from mapreduce_operator.api.status import TaskTally
 from mapreduce_operator.master.task_table import TaskTable
 from mapreduce_operator.master.workers import Attempt
 
-_LONGEST_ESTIMATE = 1e9
+_LONGEST_ESTIMATE, _LEAST_MEASURED = 1e9, 1e-12
 _SLOW_SECONDS, _SLOW_FACTOR = 3.0, 5
 
 
@@ -50,7 +50,8 @@ def _slow_tasks(table: TaskTable, leaders: list[Attempt], clock: float) -> list[
 
 
 def _seconds_left(table: TaskTable, running: list[Attempt], partly: float) -> int | None:
-    if not running or not (measured := len(table.timings) + partly):
+    measured = len(table.timings) + sum(each.fraction - each.replayed for each in running)
+    if not running or measured < _LEAST_MEASURED:
         return None
     spent = sum(seconds for seconds, _ in table.timings)
     spent += sum(max(0.0, attempt.advanced - attempt.began) for attempt in running)

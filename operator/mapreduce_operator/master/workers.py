@@ -33,6 +33,7 @@ class Attempt:
     backup: bool = False
     fetching: bool = False
     fraction: float = 0.0
+    replayed: float = 0.0
     fetched_bytes: int = 0
     is_divided: bool = False
     alone: bool = False

@@ -50,6 +50,8 @@ class Running(Struct, frozen=True, array_like=True):
     """How many other slots it could keep busy. None unless it is divided."""
     stateful_field: Name = ""
     """The `stateless` field that keeps it from being divided."""
+    replayed: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    """The part of `fraction` that took it no time, since the calls were made earlier."""
 
 
 class Finished(Struct, frozen=True, array_like=True):

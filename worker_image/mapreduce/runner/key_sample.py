@@ -38,6 +38,7 @@ class KeySample(PlainSink):
 
     def __init__(self, records: int, chance: random.Random) -> None:
         self.weight = 1.0
+        self.share_mapped = 0.0
         self.records, self.chance = records, chance
         # Not `chance`, since records are drawn while earlier ones are still being mapped.
         self._thinning = random.Random(chance.random())
@@ -90,10 +91,11 @@ class InputSampler:
         sampled = self._sampled = function.sampled_calls(points[0].input)
         with function.ordered_calls(self._mapper, self._policy, sample.capture, crashes) as ordered:
             own, progress = ordered.own, self._context.progress
-            progress.how_far = lambda: (own.advances + counting.increments, 0.0)
+            progress.how_far = lambda: (own.advances + counting.increments, sample.share_mapped)
             replay = Replay(sample, functions, own.outcome_of_half, skips=True)
             for call, outcome in ordered.outcomes(calls_of(self._blocks(points))):
                 sample.weight = self._weights[call.block.first]
+                sample.share_mapped += sample.weight
                 if sampled:
                     sampled.add(call, outcome)
                 replay.add(call, outcome)

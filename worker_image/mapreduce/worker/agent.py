@@ -55,16 +55,17 @@ class _OwnAttempt:
     searched: float = 0.0
     """The seconds of its earlier processes, which looked for records that crash."""
     fraction: float = 0.0
+    replayed: float = 0.0
     stalled: float = 0.0
     timed_out: bool = False
     slices: SliceQueue = field(default_factory=SliceQueue)
     stateful_field: str = ""
 
-    def advanced(self, fraction: float = 0.0) -> None:
-        self.fraction, self.stalled = fraction, 0.0
+    def advanced(self, fraction: float = 0.0, replayed: float = 0.0) -> None:
+        self.fraction, self.replayed, self.stalled = fraction, replayed, 0.0
 
     def moved(self, advance: Advance) -> None:
-        self.advanced(advance.fraction)
+        self.advanced(advance.fraction, advance.replayed)
         self.stateful_field = advance.stateful_field
 
     def state(self) -> Running:
@@ -79,6 +80,7 @@ class _OwnAttempt:
             fetched,
             self.slices.wanted_helpers,
             self.stateful_field,
+            self.replayed,
         )
 
 

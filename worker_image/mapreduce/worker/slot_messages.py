@@ -36,6 +36,7 @@ class Advance(Struct, frozen=True, tag=True):
 
     fraction: float
     stateful_field: str = ""
+    replayed: float = 0.0
 
 
 class Stall(Struct, frozen=True, tag=True):

@@ -147,7 +147,7 @@ def run_slot(
             done = _run(work, context, interruption)
         except Exception as error:
             done = Done(failure_from(error, settings))
-        progress.how_far, progress.stateful_field = Progress().how_far, ""
+        progress.how_far, progress.replayed, progress.stateful_field = Progress().how_far, 0.0, ""
         stalls.expect(math.inf)
         sys.stdout.flush()
         agent.send(Done(done.result, done.output, memory.bytes))
@@ -192,7 +192,8 @@ def _report_advances(agent: AgentConnection, progress: Progress, stalls: StallRe
             else:
                 last = now
                 stalls.advanced()
-                agent.send(Advance(min(1.0, max(0.0, now[1][1])), progress.stateful_field))
+                done = min(1.0, max(0.0, now[1][1]))
+                agent.send(Advance(done, progress.stateful_field, min(done, progress.replayed)))
 
 
 @lru_cache(maxsize=1)

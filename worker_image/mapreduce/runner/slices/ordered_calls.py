@@ -164,6 +164,7 @@ class OrderedCalls:
         keeper = self._keeper if self.has_kept and call.size else None
         kept = keeper.take(call.number, held.checksum) if keeper else None
         if kept := kept or call.block.sampled.get(call.index):
+            self._context.progress.replayed += call.size * call.block.share
             self._settle(held, kept)
         elif self.own.crashes and self.own.crashes.knows(call):
             self._window.staying.append(held)

@@ -3,6 +3,7 @@
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable
+from itertools import groupby
 from numbers import Integral
 from typing import Any
 
@@ -32,7 +33,11 @@ def checked_partitioner(
 
 
 def range_boundaries(sample_keys: Iterable[Any], order: KeyOrder, partitions: int) -> list[bytes]:
-    return boundaries_of_groups(Counter(map(order.group_key, sample_keys)), partitions)
+    counts = Counter[bytes]()
+    for _, same in groupby(sample_keys, id):  # A key is repeated to give it weight.
+        copies = [*same]
+        counts[order.group_key(copies[0])] += len(copies)
+    return boundaries_of_groups(counts, partitions)
 
 
 def boundaries_of_groups(counts: Counter[bytes], partitions: int) -> list[bytes]:

@@ -22,6 +22,14 @@ class DiskInput(OpenFile):
             data += more
         return data
 
+    def read_into(self, offset: int, target: memoryview) -> int:
+        done = 0
+        while target[done:] and (
+            more := os.preadv(self._descriptor, [target[done:]], offset + done)
+        ):
+            done += more
+        return done
+
     def state(self) -> tuple[int, str]:
         status = os.fstat(self._descriptor)
         return status.st_size, str(status.st_mtime_ns)

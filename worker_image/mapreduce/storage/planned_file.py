@@ -15,6 +15,7 @@ from mapreduce.protocol.plan import InputFile
 from mapreduce.protocol.remote import RemoteFiles
 from mapreduce.raw_files import Readable
 from mapreduce.storage.background_request import BackgroundRequest
+from mapreduce.storage.disk_files import DiskInput
 from mapreduce.storage.store import FileInfo, OpenFile, Store, VersionError
 
 _EDGE = 4096
@@ -84,6 +85,13 @@ class PlannedRanges:
             raise self._changed("was removed or changed") from None
         self._verify()
         return data
+
+    def read_into(self, offset: int, target: memoryview) -> int:
+        """Saves a copy. It is for a disk, where a file that is open cannot go away."""
+        assert isinstance(self._file, DiskInput)
+        length = self._file.read_into(offset, target)
+        self._verify()
+        return length
 
     def will_read(self, in_order: range) -> None:
         self._file.will_read(in_order)
@@ -157,10 +165,13 @@ class _RawFile(Readable):
         return self._checked(self._ranges.read(self._offset, length), length)
 
     def _checked(self, data: bytes, length: int) -> bytes:
-        if len(data) != length:
+        self._check(len(data), length)
+        return data
+
+    def _check(self, got: int, length: int) -> None:
+        if got != length:
             raise JobError(f"{self.name} shrank after the job was planned")
         self._count(length)
-        return data
 
     def _fetch_in_order(self) -> bytes:
         """Asks for the next range too, which then arrives while this one is used."""
@@ -188,19 +199,22 @@ class _RawFile(Readable):
 
     def readinto(self, buffer: Buffer, /) -> int:
         target = memoryview(buffer).cast("B")
+        if not self._read_ahead and isinstance(self._ranges, PlannedRanges):
+            if target := target[: max(0, self._size - self._offset)]:
+                self._check(self._ranges.read_into(self._offset, target), len(target))
+                self._offset += len(target)
+            return len(target)
         start = self._offset - self._held_from
         is_held = 0 <= start < len(self._held)
         if not is_held and self._offset in self.in_order:
             data = self._fetch_in_order()
             self._held, self._held_from, start = memoryview(data), self._offset, 0
         elif not is_held:
-            length = len(target)
-            if self._read_ahead:
-                # Requests are slow, so they double for as long as reading is sequential.
-                goes_on = start == len(self._held) and self._offset != self.in_order.stop
-                doubled = 2 * start if goes_on else 0
-                length = max(length, _FIRST_REQUEST, min(doubled, _LARGEST_REQUEST))
-                length = self._within_hdfs_block(length, len(target))
+            # Requests are slow, so they double for as long as reading is sequential.
+            goes_on = start == len(self._held) and self._offset != self.in_order.stop
+            doubled = 2 * start if goes_on else 0
+            length = max(len(target), _FIRST_REQUEST, min(doubled, _LARGEST_REQUEST))
+            length = self._within_hdfs_block(length, len(target))
             self._held, self._held_from, start = memoryview(self._fetch(length)), self._offset, 0
         taken = self._held[start : start + len(target)]
         target[: len(taken)] = taken

@@ -26,6 +26,10 @@ class BackgroundRequest(Generic[Result]):
         finally:
             _running.discard(self._thread)
 
+    @property
+    def is_done(self) -> bool:
+        return self._answer.done()
+
     def wait(self) -> None:
         self._thread.join()
 

@@ -36,13 +36,12 @@ class CrashNotes:
         self.marks = Marks.in_folder(folder)
         self._in_flight = CallsInFlight(folder, policy.concurrency)
         self._suspects: dict[Span, int] = {}
-        """With how many of them each may overlap."""
+        """The most suspects in a group with each. Below 2, it is made alone."""
         self._deaths_alone = defaultdict[Span, list[str]](list)
         for calls, how in deaths_in(folder):
             for span in calls:
-                self._suspects[span] = (
-                    min(len(calls), self._suspects.get(span, len(calls))) // _GROUPS
-                )
+                most = min(len(calls), self._suspects.get(span, len(calls)))
+                self._suspects[span] = most // _GROUPS
             if len(calls) == 1:
                 self._deaths_alone[calls[0]].append(how)
         records = sorted(s for s, hows in self._deaths_alone.items() if s[1] <= 1 and len(hows) > 1)
